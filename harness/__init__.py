@@ -1,0 +1,1 @@
+"""Task and checkout in, patch and report out."""

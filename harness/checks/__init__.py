@@ -1,0 +1,1 @@
+"""One file a check: each compares the base with the patched tree."""

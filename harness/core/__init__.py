@@ -1,0 +1,1 @@
+"""Typed records, settings, budget, errors and the trace."""

@@ -1,0 +1,139 @@
+"""What a run reports. `AgentResult` is the JSON that `querywright fix --json` prints."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Status = Literal["verified", "unverified", "needs_answer", "no_patch"]
+Stopped = Literal["submitted", "cost", "time", "steps", "stuck", "model_error", "question", "cancelled"]
+Outcome = Literal["passed", "failed", "skipped"]
+ConstraintStatus = Literal["shown", "reviewed", "violated", "unchecked"]
+Engine = Literal["postgresql", "clickhouse"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Constraint(Record):
+    """Something that the task demands, with the task's own words for it."""
+
+    text: str
+    quote: str
+    status: ConstraintStatus = "unchecked"
+    evidence: str = ""
+    """The check behind the status, or the reviewing model's reason."""
+
+
+class Check(Record):
+    """Something that the harness ran on the delivered tree, or had to leave out."""
+
+    name: str
+    outcome: Outcome
+    detail: str
+    command: str = ""
+    log: str = ""
+    old_failures: list[str] = []
+    """What already failed on the base, and so does not count against the patch."""
+    new_failures: list[str] = []
+
+
+class Finding(Record):
+    """A reason not to trust the patch. The kind `review` is a model's opinion; the others were observed."""
+
+    kind: str
+    path: str | None = None
+    message: str
+    witness: str | None = None
+
+
+class Case(Record):
+    """One concrete example of the task: rows, a way to run production code on them, and the right output."""
+
+    title: str
+    task_quote: str
+    code_path: str
+    code_quote: str
+    rows: str = ""
+    command: str = ""
+    script: str = ""
+    """Python source, run in place of `command`."""
+    expected: str
+
+
+class Observation(Record):
+    """What a case printed on one side."""
+
+    output: str
+    error: str = ""
+    """The end of standard error, when the case did not exit with 0."""
+    passed: bool
+
+
+class CaseReport(Record):
+    case: Case
+    before: Observation
+    after: Observation
+
+
+class Dispute(Record):
+    """A hold that the writer contested with the task's words, and that the reviewing model lifted."""
+
+    finding: Finding
+    quote: str
+    reason: str
+
+
+class Question(Record):
+    text: str
+    options: list[str] = []
+
+
+class Alternative(Record):
+    """A draft that was not chosen."""
+
+    draft: int
+    summary: str
+    files: list[str]
+    why_not: str
+
+
+class Usage(Record):
+    steps: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
+
+
+class Progress(Record):
+    stage: str
+    message: str
+
+
+class AgentResult(Record):
+    version: Literal[1] = 1
+    run_id: str
+    status: Status
+    stopped: Stopped
+    patch: str = ""
+    """For `git apply`, encoded as UTF-8. Files in any other encoding travel as binary hunks."""
+    cost_usd: float = 0.0
+    gaps: list[str] = []
+    constraints: list[Constraint] = []
+    checks: list[Check] = []
+    findings: list[Finding] = []
+
+    verdict: str = ""
+    """The harness's own sentence on why the status is what it is."""
+    summary: str = ""
+    """The model's account of its change."""
+    files: list[str] = []
+    tree: str = ""
+    """The git tree that the checks ran on: the base with `patch` applied."""
+    case: CaseReport | None = None
+    disputes: list[Dispute] = []
+    question: Question | None = None
+    alternatives: list[Alternative] = []
+    model: str = ""
+    usage: Usage = Usage()

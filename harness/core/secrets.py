@@ -1,0 +1,42 @@
+"""Keeping credentials out of traces, reports and logs."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote, urlsplit
+
+from harness.core.settings import Settings
+
+MASK = "[redacted]"
+
+# Shapes that are credentials wherever they stand. GitHub's installation tokens have no fixed length.
+CREDENTIAL = re.compile(
+    r"\bgh[pousr]_[A-Za-z0-9._-]{36,}"
+    r"|\bgithub_pat_\w{40,}"
+    r"|\bsk-(?:[a-z]+-)*[A-Za-z0-9_-]*[A-Z0-9][A-Za-z0-9_-]{30,}"
+    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|\bxox[abprs]-[A-Za-z0-9-]{20,}"
+    r"|\b[sr]k_live_[A-Za-z0-9]{20,}"
+    r"|\bAIza[\w-]{35}"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]*-----END [A-Z ]*PRIVATE KEY-----)?"
+)
+
+# Masking a short value, such as the password "postgres", would garble ordinary text and reveal it anyway.
+SHORTEST_SECRET = 10
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._secrets = sorted({value for value in secrets if len(value) >= SHORTEST_SECRET}, key=len, reverse=True)
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Redactor":
+        secrets = [settings.api_key.get_secret_value()] if settings.api_key else []
+        for url in (settings.postgres_url, settings.clickhouse_url):
+            if url and (password := urlsplit(url.get_secret_value()).password):
+                secrets += [password, unquote(password)]
+        return cls(secrets)
+
+    def __call__(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return CREDENTIAL.sub(MASK, text)

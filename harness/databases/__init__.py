@@ -1,0 +1,1 @@
+"""Private servers, guarded probes and statement capture."""

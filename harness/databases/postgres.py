@@ -1,0 +1,207 @@
+"""A PostgreSQL server, private or supplied, on which the harness may make databases of its own."""
+
+import functools
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+
+from harness.core.errors import QuerywrightError
+from harness.core.settings import Settings
+from harness.core.text import one_line
+from harness.workspace.cache import Cache, fingerprint
+from harness.workspace.process import Process
+from harness.workspace.sandbox import Cell, Mount, Sandbox
+from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
+
+SUPERUSER = "postgres"
+_START_SECONDS = 60
+
+_SETTINGS = {
+    "listen_addresses": "",
+    "fsync": "off",
+    "synchronous_commit": "off",
+    "full_page_writes": "off",
+    "autovacuum": "off",
+    "jit": "off",
+    "max_connections": "200",
+    "max_locks_per_transaction": "256",
+    "shared_buffers": "64MB",
+    "timezone": "UTC",
+    "log_timezone": "UTC",
+}
+# csvlog rather than jsonlog, which needs PostgreSQL 15.
+_LOG_SETTINGS = {
+    "logging_collector": "on",
+    "log_destination": "csvlog",
+    "log_filename": "statements",
+    "log_rotation_age": "0",
+    "log_rotation_size": "0",
+    "log_statement": "all",
+}
+
+
+@dataclass(frozen=True)
+class Postgres:
+    conninfo: str
+
+    def connect(self, database: str | None = None) -> psycopg.Connection:
+        """A connection in autocommit mode."""
+        try:
+            return psycopg.connect(self.conninfo, dbname=database, autocommit=True, connect_timeout=10)
+        except (psycopg.OperationalError, psycopg.ProgrammingError) as error:
+            raise QuerywrightError(
+                f"Cannot connect to PostgreSQL: {one_line(str(error))}. Check QUERYWRIGHT_POSTGRES_URL, "
+                "or unset it to use a private server."
+            ) from error
+
+    @contextmanager
+    def scratch_database(self, template: str = "template0") -> Iterator[str]:
+        """The name of a new database, which is dropped afterwards. Nobody may be connected to the template."""
+        name = f"querywright_{secrets.token_hex(6)}"
+        with self.connect() as admin:
+            create = sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(sql.Identifier(name), sql.Identifier(template))
+            try:
+                admin.execute(create + self._copy_strategy(admin))
+            except psycopg.errors.InsufficientPrivilege as error:
+                raise QuerywrightError(
+                    "The role in QUERYWRIGHT_POSTGRES_URL cannot create databases. Grant it CREATEDB, "
+                    "or unset the variable to use a private server."
+                ) from error
+        try:
+            yield name
+        finally:
+            with self.connect() as admin:
+                admin.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
+
+    def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:
+        return sql.SQL("")
+
+
+@dataclass(frozen=True)
+class PrivatePostgres(Postgres):
+    """A disposable server in a sandbox of its own, so that a superuser on it is harmless. It trusts every role."""
+
+    socket: Path
+    statement_log: Path
+    _data: Path
+    _process: Process
+
+    def save(self, image: Path) -> None:
+        """Stop the server and keep its data, for `private_postgres` to start from."""
+        postmaster = next(member for member in self._process.family() if member.name() == "postgres")
+        postmaster.send_signal(signal.SIGINT)
+        stopped = self._process.finish(_START_SECONDS)
+        if not stopped.ok:
+            raise QuerywrightError(f"PostgreSQL did not stop cleanly: {one_line(stopped.output)}")
+        _copy_contents(self._data, image)
+
+    def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:
+        # Several times faster without fsync, but it forces checkpoints, which a supplied server should be spared.
+        return sql.SQL(" STRATEGY file_copy" if admin.info.server_version >= 150000 else "")
+
+
+@contextmanager
+def open_postgres(settings: Settings) -> Iterator[Postgres]:
+    """The server that the settings name, or else a private one."""
+    if settings.postgres_url:
+        yield Postgres(settings.postgres_url.get_secret_value())
+        return
+    with private_postgres(Sandbox.if_available(settings), Cache(settings.cache_folder)) as server:
+        yield server
+
+
+@contextmanager
+def private_postgres(
+    sandbox: Sandbox, cache: Cache, *, image: Path | None = None, log_statements: bool = False
+) -> Iterator[PrivatePostgres]:
+    """Start a server on a copy of a saved image, or on an empty cluster."""
+    with scratch_folder() as folder, scratch_folder(SOCKET_PARENT) as sockets:
+        data, logs = folder / "data", folder / "logs"
+        logs.mkdir()
+        if image:
+            _copy_contents(image, data)
+        else:
+            key = fingerprint(str(postgres_programs()), postgres_version())
+            with cache.entry("postgres", key, functools.partial(_initialise, sandbox)) as empty:
+                _copy_contents(empty, data)
+        options = {**_SETTINGS, "unix_socket_directories": str(sockets)}
+        if log_statements:
+            options |= {**_LOG_SETTINGS, "log_directory": str(logs)}
+        argv = [str(postgres_programs() / "postgres"), "-D", str(data), "-p", "5432"]
+        argv += [f"--{name}={value}" for name, value in options.items()]
+        process = sandbox.start(argv, _cell(folder, data, logs, sockets))
+        try:
+            conninfo = make_conninfo(host=str(sockets), port=5432, user=SUPERUSER, dbname="postgres")
+            _await_ready(conninfo, process)
+            yield PrivatePostgres(conninfo, sockets / ".s.PGSQL.5432", logs / "statements.csv", data, process)
+        finally:
+            _stop(process, sandbox)
+
+
+@functools.cache
+def postgres_programs() -> Path:
+    """The folder of the newest installed server. Debian keeps it off the PATH."""
+    installed = sorted(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parents[1].name), reverse=True
+    )
+    if initdb := next(iter(installed), None) or shutil.which("initdb"):
+        return Path(initdb).resolve().parent
+    raise QuerywrightError("PostgreSQL is not installed. Run deploy/install.sh, or install the postgresql package.")
+
+
+@functools.cache
+def postgres_version() -> str:
+    """The private server's version, such as 15.18."""
+    printed = subprocess.check_output([postgres_programs() / "postgres", "--version"], text=True)
+    return str(re.findall(r"\d+(?:\.\d+)*", printed)[0])
+
+
+def _cell(scratch: Path, *writable: Path) -> Cell:
+    mounts = [Mount(postgres_programs().parent), *(Mount(folder, writable=True) for folder in writable)]
+    return Cell(scratch=scratch, mounts=mounts, never_root=True)
+
+
+def _initialise(sandbox: Sandbox, image: Path) -> None:
+    with scratch_folder() as folder:
+        data = folder / "data"
+        data.mkdir()
+        argv = [str(postgres_programs() / "initdb"), "-D", str(data), "-U", SUPERUSER, "--auth=trust", "--no-sync"]
+        argv += ["--encoding=UTF8", "--locale=C.UTF-8", "--wal-segsize=1"]
+        done = sandbox.start(argv, _cell(folder, data)).finish(_START_SECONDS)
+        if not done.ok:
+            raise QuerywrightError(f"PostgreSQL's initdb failed: {one_line(done.output[-400:])}")
+        _copy_contents(data, image)
+
+
+def _copy_contents(source: Path, target: Path) -> None:
+    subprocess.run(["cp", "-R", "--preserve=mode", "--reflink=auto", "-T", source, target], check=True)
+
+
+def _await_ready(conninfo: str, process: Process) -> None:
+    for _ in range(_START_SECONDS * 100):
+        if psycopg.pq.PGconn.ping(conninfo.encode()) == psycopg.pq.Ping.OK:
+            return
+        if process.wait(0.01):
+            break
+    raise QuerywrightError(f"The private PostgreSQL server did not start: {one_line(process.output.take()[-400:])}")
+
+
+def _stop(process: Process, sandbox: Sandbox) -> None:
+    if not sandbox.isolated:
+        # Outside a namespace of its own, a killed server would leave its shared memory behind.
+        for postmaster in process.family()[:1]:
+            with suppress(psutil.Error):
+                postmaster.send_signal(signal.SIGQUIT)
+        process.wait(5)
+    process.kill()

@@ -1,0 +1,1 @@
+"""Responses and Chat Completions behind one interface."""

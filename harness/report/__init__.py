@@ -1,0 +1,1 @@
+"""Markdown and terminal views of the records."""

@@ -1,0 +1,1 @@
+"""Finding the SQL that a patch changes."""

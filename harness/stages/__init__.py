@@ -1,0 +1,1 @@
+"""The stages of a run, with their prompts beside them."""

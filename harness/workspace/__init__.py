@@ -1,0 +1,1 @@
+"""The private checkout, its patch, and the sandbox that commands run in."""
