@@ -1,1 +1,19 @@
 """What a repository needs in order to run, and benches that provide it."""
+
+from harness.project.bench import Bench
+from harness.project.config import Config, read_config
+from harness.project.detect import detect_projects
+from harness.project.plan import Database, Project
+from harness.project.workshop import SchemaError, Workshop, open_workshop
+
+__all__ = [
+    "Bench",
+    "Config",
+    "Database",
+    "Project",
+    "SchemaError",
+    "Workshop",
+    "detect_projects",
+    "open_workshop",
+    "read_config",
+]

@@ -1,0 +1,119 @@
+"""A private, byte-exact snapshot of the user's folder, with its uncommitted changes. The folder is only read."""
+
+import fnmatch
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from harness.core.errors import QuerywrightError
+from harness.workspace.git import GitError, git, split_paths
+from harness.workspace.scratch import scratch_folder
+from harness.workspace.tree import SUBMODULE, Entry, Store, Tree
+
+MAX_FILES = 200_000
+MAX_BYTES = 4 * 2**30
+
+# Left out of snapshots and patches unless the repository tracks them, whatever its .gitignore says.
+CLUTTER = (
+    "__pycache__/", "*.py[cod]", ".*_cache/", ".hypothesis/", ".tox/", ".nox/", "node_modules/", "*.egg-info/",
+    ".venv/", "venv/", "htmlcov/", ".coverage", ".coverage.*", ".DS_Store", ".env", ".env.local",
+)  # fmt: skip
+UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={pattern}" for pattern in CLUTTER))
+# Ignored files that code cannot be imported without. Other ignored files may hold secrets, and stay behind.
+_BUILD_PRODUCTS = ("_version.py", "version.py", "__version__.py", "*.so")
+
+
+@dataclass(frozen=True)
+class Checkout:
+    source: Path
+    base: Tree
+    build_products: list[str]
+    """Ignored files in `source` that each copy of the code also needs."""
+
+
+@contextmanager
+def open_checkout(source: Path) -> Iterator[Checkout]:
+    source = source.expanduser().resolve()
+    if not source.is_dir():
+        raise QuerywrightError(f"{source} is not a folder. Name the project's folder with --repo.")
+    with scratch_folder() as folder:
+        store = Store.create(folder / "store")
+        listing = _list_files(store, source)
+        paths = _within_limits(source, listing.paths)
+        with store.index() as index:
+            store.stage(index, source, paths)
+            store.set_entries(index, listing.absent_submodules)
+            base = store.write_tree(index)
+        _commit(base)
+        yield Checkout(source, base, _build_products(source, base))
+
+
+@dataclass
+class _Listing:
+    paths: set[str] = field(default_factory=set)
+    absent_submodules: dict[str, Entry] = field(default_factory=dict)
+
+
+def _list_files(store: Store, folder: Path) -> _Listing:
+    tracked: list[str] = []
+    with suppress(GitError):
+        tracked = split_paths(_users_git(folder, "ls-files", "-z", "--stage"))
+    if not tracked:
+        return _Listing(set(split_paths(store.git(*UNTRACKED, work_tree=folder))))
+    listing = _Listing(set(split_paths(_users_git(folder, *UNTRACKED))))
+    for row in tracked:
+        facts, path = row.split("\t", 1)
+        mode, blob, _ = facts.split()
+        if mode != SUBMODULE:
+            listing.paths.add(path)
+        elif (folder / path / ".git").exists():
+            listing.paths |= {f"{path}/{inner}" for inner in _list_files(store, folder / path).paths}
+        else:
+            listing.absent_submodules[path] = Entry(mode, blob)
+    return listing
+
+
+def _users_git(folder: Path, *arguments: str) -> bytes:
+    # Their own configuration counts here, since it may be what ignores a file of secrets.
+    env = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
+    env["GIT_CONFIG_GLOBAL"] = os.environ.get("GIT_CONFIG_GLOBAL") or str(Path.home() / ".gitconfig")
+    env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+    return git(*arguments, cwd=folder, env=env)
+
+
+def _within_limits(source: Path, paths: set[str]) -> list[str]:
+    """The paths that exist as files or links, which leaves out deleted files and nested repositories."""
+    advice = "Name a smaller folder with --repo, or ignore the bulk in .gitignore."
+    if len(paths) > MAX_FILES:
+        raise QuerywrightError(f"{source} holds more than {MAX_FILES:,} files. {advice}")
+    present, size = [], 0
+    for path in sorted(paths):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            facts = (source / path).lstat()
+            if stat.S_ISREG(facts.st_mode) or stat.S_ISLNK(facts.st_mode):
+                present.append(path)
+                size += facts.st_size
+    if size > MAX_BYTES:
+        raise QuerywrightError(f"{source} holds more than {MAX_BYTES // 2**30} GB of files. {advice}")
+    return present
+
+
+def _commit(base: Tree) -> None:
+    """Make the base HEAD, so that `git diff` and `git status` answer as expected inside the sandbox."""
+    who = ("-c", "user.name=Querywright", "-c", "user.email=querywright@localhost")
+    commit = base.store.git(*who, "commit-tree", "-m", "base", base.id).decode().strip()
+    base.store.git("update-ref", "HEAD", commit)
+    base.store.git("read-tree", base.id)
+
+
+def _build_products(source: Path, base: Tree) -> list[str]:
+    packages = {PurePosixPath(path).parent for path in base.files if path.endswith("/__init__.py")}
+    candidates = (package / child.name for package in packages for child in (source / package).iterdir())
+    return sorted(
+        str(path)
+        for path in candidates
+        if str(path) not in base.files and any(fnmatch.fnmatch(path.name, pattern) for pattern in _BUILD_PRODUCTS)
+    )
