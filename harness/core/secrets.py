@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
+from pydantic import JsonValue
+
 from harness.core.settings import Settings
 
 MASK = "[redacted]"
@@ -40,3 +42,11 @@ class Redactor:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return CREDENTIAL.sub(MASK, text)
+
+    def within(self, value: JsonValue) -> JsonValue:
+        """The value with every text in it redacted."""
+        if isinstance(value, dict):
+            return {key: self.within(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self.within(inner) for inner in value]
+        return self(value) if isinstance(value, str) else value

@@ -1,0 +1,95 @@
+"""The sample repository's issue, and the model's part in answering it."""
+
+from app.demo.scripted_model import Script, call
+
+ISSUE_TITLE = "Customer revenue is too high for orders with several items"
+ISSUE_BODY = """\
+The revenue report counts an order's total once for each of its items: an order of 50.00 with two items shows as 100.00.
+
+Each order must count exactly once. Customers without orders must stay in the report with 0. \
+Keep the columns and the order of the rows, because the dashboard reads them by position.
+"""
+
+QUERY = "shop/queries/customer_revenue.sql"
+
+_CASE = call(
+    "report_case",
+    title="Two orders of 50.00, one of them with two items",
+    task_quote="Each order must count exactly once.",
+    code_path=QUERY,
+    code_quote="LEFT JOIN order_items i ON i.order_id = o.id",
+    rows="INSERT INTO customers VALUES (1, 'Acme'), (2, 'Bolt');\n"
+    "INSERT INTO orders VALUES (1, 1, 50), (2, 1, 50);\n"
+    "INSERT INTO order_items VALUES (1, 1, 1), (2, 1, 2), (3, 2, 1);",
+    script="import psycopg\nfrom shop.reports import customer_revenue\n\n"
+    "for row in customer_revenue(psycopg.connect()):\n    print(*row)\n",
+    expected="Acme 100.00 4\nBolt 0 0",
+)
+_LEDGER = call(
+    "record_constraints",
+    change="fix",
+    constraints=[
+        {"text": "An order's total is counted once", "quote": "Each order must count exactly once."},
+        {"text": "Customers without orders are listed", "quote": "Customers without orders must stay in the report"},
+        {"text": "Columns and row order are unchanged", "quote": "Keep the columns and the order of the rows"},
+    ],
+)
+_REVIEW = call(
+    "report_review",
+    constraints=[
+        {"number": 1, "kept": True, "reason": "Items are summed for each order before the join."},
+        {"number": 2, "kept": True, "reason": "Both joins are still outer joins, and COALESCE stays."},
+        {"number": 3, "kept": True, "reason": "The select list's names and the ORDER BY are the same."},
+    ],
+)
+
+WRONG_EDIT = call("edit_file", path=QUERY, old="SUM(o.total)", new="SUM(DISTINCT o.total)")
+RIGHT_EDITS = [
+    call(
+        "edit_file",
+        path=QUERY,
+        old="LEFT JOIN order_items i ON i.order_id = o.id",
+        new="LEFT JOIN (\n    SELECT order_id, SUM(quantity) AS quantity FROM order_items GROUP BY order_id\n"
+        ") i ON i.order_id = o.id",
+    ),
+    # A sum of sums is numeric, and callers get an integer today.
+    call("edit_file", path=QUERY, old="SUM(i.quantity), 0)", new="SUM(i.quantity), 0)::bigint"),
+    call(
+        "edit_file",
+        path="tests/test_reports.py",
+        old="    def test_customers_without_orders_are_listed(self):",
+        new="""\
+    def test_each_order_counts_once(self):
+        self.database.execute("INSERT INTO orders VALUES (1, 1, 50), (2, 1, 50)")
+        self.database.execute("INSERT INTO order_items VALUES (1, 1, 1), (2, 1, 2), (3, 2, 1)")
+        self.assertEqual(customer_revenue(self.database)[0], ("Acme", 100, 4))
+
+    def test_customers_without_orders_are_listed(self):""",
+    ),
+]
+_WRONG_DRAFT = [
+    call("read_file", path=QUERY),
+    WRONG_EDIT,
+    call("run_command", command="python -m unittest discover -s tests"),
+    call("submit", summary="Sum distinct order totals, so that the join to items no longer repeats them."),
+]
+_SCOUTING = [call("search", pattern="revenue"), call("read_file", path=QUERY), _CASE]
+
+
+def demo_script() -> Script:
+    """The first patch passes the tests and is wrong. It is held, and the second is right."""
+    correction = [
+        call("edit_file", path=QUERY, old="SUM(DISTINCT o.total)", new="SUM(o.total)"),
+        *RIGHT_EDITS,
+        call(
+            "submit",
+            summary="The join to order_items repeated each order once for every item. Items are now summed for each "
+            "order before the join, so an order gives one row. A new test covers two equal orders.",
+        ),
+    ]
+    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, *correction], review=[_REVIEW])
+
+
+def stubborn_script() -> Script:
+    """The same wrong patch is submitted twice."""
+    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, _WRONG_DRAFT[-1]])

@@ -1,0 +1,1 @@
+"""Reports for a small shop."""

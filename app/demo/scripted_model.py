@@ -1,0 +1,176 @@
+"""A loopback OpenAI endpoint that replays scripted replies, over Chat Completions or Responses."""
+
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+MODEL_NAME = "scripted"
+
+Json = dict[str, Any]
+
+# Each stage is the only one that is offered its closing tool.
+_STAGE_TOOLS = {"submit": "writer", "report_case": "scout", "record_constraints": "ledger", "report_review": "review"}
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Say:
+    text: str = ""
+    calls: Sequence[Call] = ()
+    cut_off: bool = False
+    with_usage: bool = True
+
+
+@dataclass(frozen=True)
+class Raw:
+    """An HTTP answer as given, for an endpoint that misbehaves."""
+
+    status: int
+    body: Json
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    body: Json
+
+    @property
+    def stage(self) -> str:
+        offered = [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        return next((_STAGE_TOOLS[name] for name in offered if name in _STAGE_TOOLS), "other")
+
+    @property
+    def messages(self) -> list[Json]:
+        return list(self.body.get("messages") or self.body["input"])
+
+    @property
+    def results(self) -> list[str]:
+        """What the tools have answered so far."""
+        answers = [m for m in self.messages if m.get("role") == "tool" or m.get("type") == "function_call_output"]
+        return [answer.get("content", answer.get("output")) for answer in answers]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(str(message.get("content") or message.get("output") or "") for message in self.messages)
+
+
+Step = Say | Raw | Callable[[Request], Say | Raw]
+
+
+@dataclass(frozen=True)
+class Script:
+    """Each stage's replies, in order. A stage that runs out of them answers in prose."""
+
+    writer: Sequence[Step] = ()
+    scout: Sequence[Step] = ()
+    ledger: Sequence[Step] = ()
+    review: Sequence[Step] = ()
+    other: Sequence[Step] = ()
+
+
+def call(name: str, /, **arguments: object) -> Say:
+    return Say(calls=[Call(name, json.dumps(arguments))])
+
+
+class ScriptedModel:
+    def __init__(self, script: Script) -> None:
+        self.script = script
+        self.requests: list[Request] = []
+        self._asked: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        model = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                answer = model._answer(Request(self.path, body))
+                content = json.dumps(answer.body).encode()
+                self.send_response(answer.status)
+                for name, value in {"Content-Type": "application/json", **answer.headers}.items():
+                    self.send_header(name, value)
+                self.send_header("Content-Length", str(len(content)))
+                self.end_headers()
+                self.wfile.write(content)
+
+            def log_message(self, format: str, *args: object) -> None:
+                """Keeps the terminal for the demo's own progress."""
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The settings that point a run at this endpoint."""
+        return {
+            "OPENAI_API_KEY": "scripted-key-that-opens-nothing",
+            "OPENAI_BASE_URL": self.url,
+            "QUERYWRIGHT_MODEL": MODEL_NAME,
+            "QUERYWRIGHT_PRICE": "0,0",
+        }
+
+    def requests_of(self, stage: str) -> list[Request]:
+        return [request for request in self.requests if request.stage == stage]
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _answer(self, request: Request) -> Raw:
+        with self._lock:
+            self.requests.append(request)
+            number, turn = len(self.requests), self._asked[request.stage]
+            self._asked[request.stage] += 1
+        steps: Sequence[Step] = getattr(self.script, request.stage)
+        step = steps[turn] if turn < len(steps) else Say("The script has no more replies.")
+        reply = step(request) if callable(step) else step
+        if isinstance(reply, Raw):
+            return reply
+        render = _as_response if request.path.endswith("/responses") else _as_completion
+        body = render(reply, number, len(json.dumps(request.body)) // 4, len(repr(reply)) // 4)
+        return Raw(200, body if reply.with_usage else {**body, "usage": None})
+
+
+def _as_completion(reply: Say, number: int, sent: int, received: int) -> Json:
+    calls = [
+        {"id": f"call_{number}_{index}", "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+        for index, c in enumerate(reply.calls)
+    ]
+    message = {"role": "assistant", "content": reply.text or None, "tool_calls": calls or None}
+    ending = "length" if reply.cut_off else "tool_calls" if calls else "stop"
+    return {
+        "object": "chat.completion",
+        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
+        "usage": {"prompt_tokens": sent, "completion_tokens": received},
+    }
+
+
+def _as_response(reply: Say, number: int, sent: int, received: int) -> Json:
+    output: list[Json] = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": f"e{number}"}]
+    if reply.text:
+        output.append(
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply.text}]}
+        )
+    output += [
+        {"type": "function_call", "call_id": f"call_{number}_{index}", "name": c.name, "arguments": c.arguments}
+        for index, c in enumerate(reply.calls)
+    ]
+    return {
+        "object": "response",
+        "status": "incomplete" if reply.cut_off else "completed",
+        "output": output,
+        "usage": {"input_tokens": sent, "output_tokens": received},
+    }

@@ -1,0 +1,74 @@
+"""The record of a run: one JSON object a line, each with the run's id."""
+
+import json
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TextIO
+
+from pydantic import JsonValue
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Progress
+from harness.core.secrets import Redactor
+
+FORMAT_VERSION = 1
+
+
+class Trace:
+    def __init__(
+        self, run_id: str, file: TextIO | None, redact: Redactor, on_progress: Callable[[Progress], None] | None
+    ) -> None:
+        self.run_id = run_id
+        self.redact = redact
+        self.closing: dict[str, JsonValue] = {}
+        """What the closing row will say."""
+        self._file = file
+        self._on_progress = on_progress
+        self._lock = threading.Lock()
+
+    def write(self, event: str, **fields: JsonValue) -> None:
+        if self._file is None:
+            return
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        row = {"version": FORMAT_VERSION, "run_id": self.run_id, "time": now, "event": event, **fields}
+        with self._lock:
+            print(json.dumps(self.redact.within(row)), file=self._file, flush=True)
+
+    def progress(self, stage: str, message: str) -> None:
+        message = self.redact(" ".join(message.split()))
+        self.write("progress", stage=stage, message=message)
+        if self._on_progress:
+            self._on_progress(Progress(stage=stage, message=message))
+
+
+@contextmanager
+def open_trace(
+    state_folder: Path | None, redact: Redactor, on_progress: Callable[[Progress], None] | None = None
+) -> Iterator[Trace]:
+    """A trace that gets its closing row however the run ends. Without a folder, nothing is kept."""
+    run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+    file = _create(state_folder.expanduser() / "runs" / f"{run_id}.jsonl") if state_folder else None
+    trace = Trace(run_id, file, redact, on_progress)
+    try:
+        yield trace
+    except BaseException as error:
+        trace.closing = {"status": "error", "error": f"{type(error).__name__}: {error}"}
+        raise
+    finally:
+        trace.write("end", **trace.closing)
+        if file:
+            file.close()
+
+
+def _create(path: Path) -> TextIO:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return path.open("x", encoding="utf-8")
+    except OSError as error:
+        raise QuerywrightError(
+            f"Cannot write to {path.parent}: {error.strerror}. Set QUERYWRIGHT_STATE_DIR to a writable folder."
+        ) from error

@@ -1,0 +1,196 @@
+"""Asks the model within a budget, and recovers from what can be recovered from."""
+
+import json
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from urllib.parse import urlsplit
+
+from pydantic import JsonValue, ValidationError
+
+from harness.core.budget import Budget, Stop, Tokens
+from harness.core.errors import QuerywrightError
+from harness.core.settings import Settings
+from harness.core.trace import Trace
+from harness.model.chat import Chat
+from harness.model.dialect import Dialect, Json
+from harness.model.endpoint import OPENAI_URL, Endpoint, Failure, FailureKind, failure_in
+from harness.model.prices import CAUTIOUS_PRICE, Prices
+from harness.model.responses import Responses
+from harness.model.transcript import Reply, ToolSpec, Transcript
+
+_RETRY_PAUSES = (0.5, 2.0, 6.0, 15.0)
+_RETRIES_BEFORE_FIRST_ANSWER = 2
+_OVERFLOW_RETRIES = 3
+_CALL_SECONDS = 300.0
+_MOST_OUTPUT_TOKENS = 16_000
+_LEAST_OUTPUT_TOKENS = 500
+# On the high side for code, since the estimate guards the cost limit and the window.
+_TOKENS_A_CHARACTER = 0.3
+
+_REMEDIES: dict[FailureKind, str] = {
+    "unreachable": "Cannot reach the model at {url} ({detail}). Check OPENAI_BASE_URL and that the server is running.",
+    "timeout": "The model at {url} gave {detail}. Try again, or name another in QUERYWRIGHT_FALLBACK_MODELS.",
+    "busy": "The model at {url} kept failing ({detail}). Try again, or name another in QUERYWRIGHT_FALLBACK_MODELS.",
+    "overflow": "The conversation is too long for the context of {model} even after trimming ({detail}). "
+    "Shorten the task, or set QUERYWRIGHT_MODEL to a model with a larger window.",
+    "billing": "The model's provider refuses for billing reasons ({detail}). Add credit or raise its spend limit.",
+    "key": "The endpoint {url} refused the key ({detail}). Check OPENAI_API_KEY.",
+    "model": "The endpoint {url} does not serve the model {model} ({detail}). "
+    "Check QUERYWRIGHT_MODEL, OPENAI_BASE_URL and QUERYWRIGHT_API.",
+    "rejected": "The endpoint {url} rejected the request ({detail}). Check that {model} supports tool calls.",
+}
+_MISCONFIGURATIONS = ("unreachable", "billing", "key", "model")
+
+
+class ModelClient:
+    def __init__(self, settings: Settings, trace: Trace) -> None:
+        """Raises `QuerywrightError` if the settings name no usable model."""
+        if not settings.api_key:
+            raise QuerywrightError("OPENAI_API_KEY is not set. Set it to your key, or to any text for a local server.")
+        if not settings.model:
+            raise QuerywrightError("QUERYWRIGHT_MODEL is not set. Set it to a model that can call tools.")
+        self._endpoint = Endpoint(_checked_url(settings.base_url), _checked_key(settings.api_key.get_secret_value()))
+        by_openai = self._endpoint.by_openai
+        api = settings.api or ("responses" if by_openai else "chat")
+        self._dialect: Dialect = Responses() if api == "responses" else Chat(by_openai=by_openai)
+        self._models = [settings.model, *settings.fallback_models]
+        self._prices = Prices(settings.price)
+        self._window = settings.context_window
+        self._trace = trace
+        self._rejected: set[str] = set()
+        self._tokens_a_character = _TOKENS_A_CHARACTER
+        self._has_answered = False
+        self.gaps: list[str] = []
+
+    @property
+    def name(self) -> str:
+        return self._models[0]
+
+    def cost_of(self, tokens: Tokens) -> float:
+        return self._prices.cost(self.name, tokens)
+
+    def ask(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
+        """Raises `Stop` when the budget or the models give out, and `QuerywrightError` if they never worked."""
+        while True:
+            try:
+                return self._ask_with_retries(transcript, tools, budget)
+            except Failure as failure:
+                message = _REMEDIES[failure.kind].format(url=self._endpoint.name, model=self.name, detail=failure)
+                message = self._trace.redact(message)
+                if len(self._models) > 1 and failure.kind not in ("billing", "key", "unreachable"):
+                    self._note(f"{self._models.pop(0)} failed ({failure}), so {self.name} took over.")
+                    self._rejected.clear()
+                elif failure.kind in _MISCONFIGURATIONS and not self._has_answered:
+                    raise QuerywrightError(message) from failure
+                else:
+                    raise Stop("model_error", message) from failure
+
+    def _ask_with_retries(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
+        pauses = list(_RETRY_PAUSES if self._has_answered else _RETRY_PAUSES[:_RETRIES_BEFORE_FIRST_ANSWER])
+        overflows = 0
+        while True:
+            try:
+                return self._ask_once(transcript, tools, budget)
+            except Failure as failure:
+                self._trace.write("model_failure", model=self.name, kind=failure.kind, detail=str(failure))
+                if failure.kind == "rejected" and self._leave_out_parameter(failure):
+                    continue
+                if failure.kind == "overflow" and overflows < _OVERFLOW_RETRIES:
+                    overflows += 1
+                    if transcript.shrink(int(transcript.size * 0.6)):
+                        continue
+                if failure.kind not in ("unreachable", "timeout", "busy") or not pauses:
+                    raise
+                budget.check()
+                pause = max(pauses.pop(0), failure.retry_after or 0)
+                if pause >= budget.seconds_left:
+                    raise
+                time.sleep(pause)
+
+    def _ask_once(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
+        most_output = min(_MOST_OUTPUT_TOKENS, self._window // 4)
+        tools_size = len(json.dumps([asdict(tool) for tool in tools]))
+        room = int((self._window - most_output) / _TOKENS_A_CHARACTER) - tools_size
+        if transcript.size > room:
+            transcript.shrink(room // 2)
+        characters = transcript.size + tools_size
+        expected = int(characters * self._tokens_a_character)
+        request = self._dialect.request(self.name, transcript, tools)
+        request |= self._optional(self._affordable_output(expected, most_output, budget))
+        try:
+            body = self._endpoint.post(self._dialect.path, request, min(_CALL_SECONDS, budget.seconds_left))
+        except Failure as failure:
+            if failure.kind == "timeout":
+                # The provider bills a call that we stopped waiting for.
+                self._charge(Tokens(expected, 0), budget)
+            raise
+        # Counted before parsing, because a reply that we cannot use is billed all the same.
+        if tokens := self._reported_tokens(body):
+            self._tokens_a_character = max(_TOKENS_A_CHARACTER, tokens.input / characters)
+            self._charge(tokens, budget)
+        try:
+            reply = self._dialect.reply(self.name, body)
+        except ValidationError:
+            raise failure_in(body) from None
+        if not tokens:
+            self._note("The endpoint reported no token usage, so the cost is an estimate.")
+            self._charge(Tokens(expected, int(len(json.dumps(body)) * _TOKENS_A_CHARACTER)), budget)
+        self._has_answered = True
+        return reply
+
+    def _affordable_output(self, input_tokens: int, most: int, budget: Budget) -> int:
+        """How many tokens the reply may have without passing the cost limit."""
+        least_cost = self.cost_of(Tokens(input_tokens, _LEAST_OUTPUT_TOKENS, cache_written=input_tokens))
+        budget.check(least_cost)
+        most_cost = self.cost_of(Tokens(input_tokens, most, cache_written=input_tokens))
+        if most_cost <= budget.cost_left:
+            return most
+        share = (budget.cost_left - least_cost) / (most_cost - least_cost)
+        return _LEAST_OUTPUT_TOKENS + int(share * (most - _LEAST_OUTPUT_TOKENS))
+
+    def _optional(self, output_tokens: int) -> Json:
+        parameters = self._dialect.optional(self._trace.run_id)
+        if cap := next((name for name in self._dialect.output_caps if name not in self._rejected), None):
+            parameters[cap] = output_tokens
+        return {name: value for name, value in parameters.items() if name not in self._rejected}
+
+    def _leave_out_parameter(self, failure: Failure) -> bool:
+        named = {name for name in self._optional(0) if re.search(rf"\b{name}\b", failure.detail)}
+        self._rejected |= named
+        return bool(named)
+
+    def _reported_tokens(self, body: JsonValue) -> Tokens | None:
+        with suppress(ValidationError):
+            return self._dialect.tokens(body)
+        return None
+
+    def _charge(self, tokens: Tokens, budget: Budget) -> None:
+        if self._prices.is_guess(self.name):
+            self._note(
+                f"No price is known for {self.name}, so it was charged at ${CAUTIOUS_PRICE[0]:g} and "
+                f"${CAUTIOUS_PRICE[1]:g} a million input and output tokens. Set QUERYWRIGHT_PRICE to correct that."
+            )
+        cost = self.cost_of(tokens)
+        budget.charge(cost, tokens)
+        self._trace.write("usage", model=self.name, cost_usd=cost, **asdict(tokens))
+
+    def _note(self, gap: str) -> None:
+        if gap not in self.gaps:
+            self.gaps.append(gap)
+
+
+def _checked_url(url: str | None) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url or OPENAI_URL)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts.geturl()
+    raise QuerywrightError("OPENAI_BASE_URL is not a URL. Give one such as http://127.0.0.1:8080/v1.")
+
+
+def _checked_key(key: str) -> str:
+    if not (key.isascii() and key.isprintable()):
+        raise QuerywrightError("OPENAI_API_KEY holds characters that no key has. Copy it again.")
+    return key

@@ -1,0 +1,43 @@
+"""What the two wire protocols have in common."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from pydantic import BaseModel, JsonValue
+
+from harness.core.budget import Tokens
+from harness.model.transcript import Reply, ToolSpec, Transcript
+
+Json = dict[str, JsonValue]
+
+
+class TokenDetails(BaseModel):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class Dialect(Protocol):
+    path: str
+    output_caps: Sequence[str]
+    """Names for the limit on output tokens, in the order to try them."""
+
+    def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec]) -> Json:
+        """The parameters that a call cannot do without."""
+
+    def optional(self, cache_key: str) -> Json:
+        """Parameters that an endpoint may reject."""
+
+    def tokens(self, body: JsonValue) -> Tokens | None:
+        """Raises `ValidationError` if the usage is malformed."""
+
+    def reply(self, model: str, body: JsonValue) -> Reply:
+        """Raises `ValidationError` if the body holds no reply."""
+
+
+def counted_tokens(sent: int, received: int, details: TokenDetails | None) -> Tokens | None:
+    """No real call takes zero tokens, so zeros mean that the endpoint does not count."""
+    if sent <= 0 or received < 0:
+        return None
+    details = details or TokenDetails()
+    cached = min(max(details.cached_tokens or 0, 0), sent)
+    return Tokens(sent, received, cached, min(max(details.cache_write_tokens or 0, 0), sent - cached))

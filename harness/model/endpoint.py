@@ -1,0 +1,102 @@
+"""One HTTP call to the model's endpoint, under a deadline of our own, with its failures sorted by remedy."""
+
+import json
+import re
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Literal
+from urllib.parse import urlsplit
+
+import openai
+from pydantic import JsonValue
+
+from harness.core.text import one_line
+from harness.model.dialect import Json
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+FailureKind = Literal["unreachable", "timeout", "busy", "overflow", "billing", "key", "model", "rejected"]
+
+_OVERFLOW = re.compile(
+    r"context[ _](?:window|length|size)|prompt is too long|input is too long|too many (?:input )?tokens"
+    r"|maximum (?:prompt length|number of tokens)|reduce the length|request[ _]too[ _]large",
+    re.IGNORECASE,
+)
+_BILLING = re.compile(
+    r"insufficient_quota|credit_balance|spend_limit|billing_hard_limit|insufficient (?:credits|balance)", re.I
+)
+_NO_MODEL = re.compile(r"model_not_found|not a valid model|model\b.{0,80}(?:not found|does not exist)", re.IGNORECASE)
+
+
+class Failure(Exception):
+    def __init__(self, kind: FailureKind, detail: str, retry_after: float | None = None) -> None:
+        super().__init__(one_line(detail))
+        self.kind = kind
+        self.detail = detail
+        self.retry_after = retry_after
+
+
+class Endpoint:
+    def __init__(self, url: str, api_key: str) -> None:
+        parts = urlsplit(url)
+        self.name = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+        self.by_openai = (parts.hostname or "").endswith(("api.openai.com", ".openai.azure.com"))
+        # The SDK's own retries could stretch one call to half an hour.
+        self._client = openai.OpenAI(base_url=url, api_key=api_key, max_retries=0)
+
+    def post(self, path: str, request: Json, seconds: float) -> JsonValue:
+        # The SDK's timeout is for each read, so an endpoint that trickles bytes would never meet it.
+        answer: Future[JsonValue] = Future()
+
+        def call() -> None:
+            try:
+                answer.set_result(self._post(path, request, seconds))
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=call, daemon=True).start()
+        try:
+            return answer.result(seconds)
+        except TimeoutError:
+            raise Failure("timeout", f"no answer within {seconds:.0f} s") from None
+
+    def _post(self, path: str, request: Json, seconds: float) -> JsonValue:
+        # ASCII JSON, because a lone surrogate in a file name or a model's reply cannot be encoded as UTF-8.
+        content = json.dumps(request).encode()
+        timeout = openai.Timeout(seconds + 1, connect=min(seconds, 10))
+        try:
+            text = self._client.post(path, cast_to=str, content=content, options={"timeout": timeout})
+        except openai.APIStatusError as error:
+            raise _sorted(error.status_code, error.response.text, error.response.headers.get("retry-after")) from error
+        except openai.APIConnectionError as error:
+            raise Failure("unreachable", str(error.__cause__ or error)) from error
+        try:
+            body: JsonValue = json.loads(text)
+        except ValueError:
+            raise Failure("busy", f"the reply is not JSON: {text[:200]}") from None
+        return body
+
+
+def failure_in(body: JsonValue) -> Failure:
+    """For a 200 that holds no reply. Gateways put their upstream's error there."""
+    error = body.get("error") if isinstance(body, dict) else None
+    code = error.get("code") if isinstance(error, dict) else None
+    return _sorted(code if isinstance(code, int) else 502, json.dumps(error or body), None)
+
+
+def _sorted(status: int, text: str, retry_after: str | None) -> Failure:
+    detail = f"HTTP {status}: {text[:2000]}"
+    if status == 402 or _BILLING.search(text):
+        return Failure("billing", detail)
+    if status == 413 or _OVERFLOW.search(text):
+        return Failure("overflow", detail)
+    if status == 404 or _NO_MODEL.search(text):
+        return Failure("model", detail)
+    if status in (401, 403):
+        return Failure("key", detail)
+    if status in (408, 409, 429) or status >= 500:
+        with suppress(ValueError):
+            return Failure("busy", detail, float(retry_after or ""))
+        return Failure("busy", detail)
+    return Failure("rejected", detail)

@@ -1,0 +1,100 @@
+"""The Responses API, used statelessly. OpenAI's reasoning models accept tools only here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
+
+from harness.core.budget import Tokens
+from harness.model.dialect import Json, TokenDetails, counted_tokens
+from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
+
+
+class _Usage(BaseModel):
+    input_tokens: int
+    output_tokens: int
+    input_tokens_details: TokenDetails | None = None
+
+
+class _Metered(BaseModel):
+    usage: _Usage
+
+
+class _Call(BaseModel):
+    call_id: str
+    name: str
+    arguments: str = ""
+
+
+class _Part(BaseModel):
+    text: str = ""
+    refusal: str = ""
+
+
+class _Message(BaseModel):
+    content: list[_Part]
+
+
+class _Response(BaseModel):
+    status: Literal["completed", "incomplete"] | None = None
+    output: list[Json]
+
+
+class Responses:
+    path = "/responses"
+    output_caps: Sequence[str] = ("max_output_tokens",)
+
+    def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec]) -> Json:
+        items: list[JsonValue] = [
+            {"role": "developer", "content": transcript.instructions},
+            {"role": "user", "content": transcript.opening},
+            *(item for turn in transcript.turns for item in _items(model, turn)),
+        ]
+        # Strict mode, the default here, would make every optional argument required.
+        return {
+            "model": model,
+            "input": items,
+            "tools": [{"type": "function", "strict": False, **asdict(t)} for t in tools],
+        }
+
+    def optional(self, cache_key: str) -> Json:
+        return {"store": False, "include": ["reasoning.encrypted_content"], "prompt_cache_key": cache_key}
+
+    def tokens(self, body: JsonValue) -> Tokens | None:
+        usage = _Metered.model_validate(body).usage
+        return counted_tokens(usage.input_tokens, usage.output_tokens, usage.input_tokens_details)
+
+    def reply(self, model: str, body: JsonValue) -> Reply:
+        response = _Response.model_validate(body)
+        calls = [_Call.model_validate(item) for item in response.output if item.get("type") == "function_call"]
+        messages = [_Message.model_validate(item) for item in response.output if item.get("type") == "message"]
+        cut_off = response.status == "incomplete"
+        return Reply(
+            text="\n".join(part.text or part.refusal for message in messages for part in message.content),
+            calls=tuple(ToolCall(call.call_id, call.name, call.arguments) for call in calls),
+            cut_off=cut_off,
+            model=model,
+            # A cut-off reply may end in reasoning with nothing after it, which the API does not take back.
+            provider_items=() if cut_off else tuple(filter(_replayable, response.output)),
+        )
+
+
+def _replayable(item: Json) -> bool:
+    """Without its encrypted content, reasoning refers to a stored response, and we store none."""
+    return item.get("type") != "reasoning" or bool(item.get("encrypted_content"))
+
+
+def _items(model: str, turn: Turn) -> Iterator[Json]:
+    reply = turn.reply
+    if reply.model == model and reply.provider_items:
+        yield from reply.provider_items
+    else:
+        if reply.text:
+            yield {"role": "assistant", "content": reply.text}
+        for call in reply.calls:
+            yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+    for call, result in zip(reply.calls, turn.results, strict=True):
+        yield {"type": "function_call_output", "call_id": call.id, "output": result}
+    if turn.notes:
+        yield {"role": "user", "content": "\n\n".join(turn.notes)}

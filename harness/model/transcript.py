@@ -1,0 +1,89 @@
+"""A conversation with the model. It only grows, which suits prompt caching, until the window demands otherwise."""
+
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+_KEPT_OF_OLD_OUTPUT = 200
+_RECENT_TURNS = 2
+_DROPPED_NOTE = "[Earlier turns were removed to fit the context window. Your edits are still in place.]"
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: JsonValue
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which may not be JSON."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    calls: tuple[ToolCall, ...]
+    cut_off: bool = False
+    model: str = ""
+    provider_items: tuple[dict[str, JsonValue], ...] = ()
+    """Reasoning and the like, which the model that wrote it needs back unchanged."""
+
+
+@dataclass
+class Turn:
+    """A reply with everything that answers it, so that trimming can never part a call from its result."""
+
+    reply: Reply
+    results: list[str] = field(default_factory=list)
+    """One for each call, in order."""
+    notes: list[str] = field(default_factory=list)
+    """What the harness says after the results."""
+
+    @property
+    def size(self) -> int:
+        written = [self.reply.text, *(call.arguments for call in self.reply.calls)]
+        return sum(map(len, [*written, *self.results, *self.notes])) + 100 * (1 + len(self.results))
+
+
+@dataclass
+class Transcript:
+    instructions: str
+    brief: str
+    """The task and its ledger, which are never trimmed."""
+    background: str = ""
+    """Helpful at the start, such as the list of files, and the last thing to be trimmed."""
+    turns: list[Turn] = field(default_factory=list)
+
+    @property
+    def opening(self) -> str:
+        return f"{self.brief}\n\n{self.background}".strip()
+
+    @property
+    def size(self) -> int:
+        """In characters."""
+        return len(self.instructions) + len(self.opening) + sum(turn.size for turn in self.turns)
+
+    def shrink(self, target: int) -> bool:
+        """Trim in one batch, oldest and bulkiest first, and say whether anything went."""
+        before = self.size
+        for turn in self.turns[:-_RECENT_TURNS]:
+            _shorten(turn, _KEPT_OF_OLD_OUTPUT)
+        while self.size > target and len(self.turns) > _RECENT_TURNS:
+            del self.turns[0]
+            self.background = _DROPPED_NOTE
+        if self.size > target and self.background != _DROPPED_NOTE:
+            self.background = ""
+        for turn in self.turns:
+            if (excess := self.size - target) > 0 and turn.results:
+                _shorten(turn, max(_KEPT_OF_OLD_OUTPUT, (sum(map(len, turn.results)) - excess) // len(turn.results)))
+        return self.size < before
+
+
+def _shorten(turn: Turn, kept: int) -> None:
+    note = "\n[The rest was removed to fit the context window. Ask again, for less, if you need it.]"
+    turn.results = [text[:kept] + note if len(text) > kept + len(note) else text for text in turn.results]
