@@ -1,0 +1,194 @@
+"""Runs a user's statements in a scratch database, within a time limit, and keeps them inside it."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import psycopg
+from psycopg import errors, sql
+from psycopg.pq import TransactionStatus
+
+from harness.core.errors import QuerywrightError
+from harness.databases.cluster import is_left_out, shared_writes, way_out
+from harness.databases.postgres import Postgres, PrivatePostgres
+from harness.databases.psql import SqlError
+from harness.databases.script import Statement
+
+MAX_ROWS = 100_000
+
+_MISSING_ROLE = re.compile(r'role "(.+)" does not exist')
+_ABOUT_ROLES = re.compile(r"\b(?:(?:CREATE|ALTER|DROP)\s+(?:ROLE|USER|GROUP|DATABASE)|GRANT|REVOKE|OWNER\s+TO)\b", re.I)
+_NAMED_ROLES = re.compile(r'\b(TO|AUTHORIZATION)\s+(?:"[^"]+"|\w+)(?:\s*,\s*(?:"[^"]+"|\w+))*', re.IGNORECASE)
+
+Row = tuple[str | None, ...]
+
+
+class TimeLimitError(SqlError):
+    """A statement was stopped. Its session is gone."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the server answered, with values as it prints them."""
+
+    status: str = ""
+    columns: tuple[str, ...] = ()
+    rows: tuple[Row, ...] = ()
+    left_out: bool = False
+    """The statement concerns roles or the server, and had no effect."""
+
+
+@dataclass
+class Session:
+    server: Postgres
+    connection: psycopg.Connection
+    file: str
+    seconds: float
+
+    @property
+    def in_transaction(self) -> bool:
+        return self.connection.info.transaction_status != TransactionStatus.IDLE
+
+    def run(self, statement: Statement) -> Reply:
+        """Raises psycopg's error if the server refuses the statement, and `TimeLimitError` if it had to be stopped."""
+        private = isinstance(self.server, PrivatePostgres)
+        if is_left_out(statement, private=private):
+            return Reply(left_out=True)
+        with self._time_limit(statement):
+            return self._run_on_private(statement) if private else self._run_on_supplied(statement)
+
+    def explain(self, statement: Statement, error: psycopg.Error) -> SqlError:
+        """The server's complaint, at the line of the file that it points to."""
+        offset = int(error.diag.statement_position or 1) - 1
+        line = statement.line + statement.text.count("\n", 0, offset)
+        return SqlError(self.file, line, server_message(error), error.sqlstate)
+
+    def _run_on_private(self, statement: Statement) -> Reply:
+        """Dumps name roles that they do not create, and a role outlives the database for which it was made."""
+        if not re.search(r"\b(?:ROLE|USER|GRANT|REVOKE|POLICY|AUTHORIZATION|OWNER)\b", statement.text, re.IGNORECASE):
+            return self._send(statement)
+        if statement.outline(1) not in ("CREATE", "ALTER", "GRANT", "REVOKE", "DROP", "DO"):
+            return self._send(statement)
+        made: set[str] = set()
+        while True:
+            try:
+                with self._savepoint():
+                    return self._send(statement)
+            except (errors.UndefinedObject, errors.DuplicateObject) as error:
+                message = error.diag.message_primary or ""
+                if re.fullmatch(r'role ".+" already exists', message):
+                    return Reply(left_out=True)
+                if not (missing := _MISSING_ROLE.fullmatch(message)) or missing[1] in made:
+                    raise
+                made.add(missing[1])
+                self.connection.execute(sql.SQL("CREATE ROLE {}").format(sql.Identifier(missing[1])))
+
+    def _run_on_supplied(self, statement: Statement) -> Reply:
+        if call := way_out(statement):
+            raise SqlError(
+                self.file,
+                statement.line,
+                f"{call} could act outside the scratch database. Unset QUERYWRIGHT_POSTGRES_URL to use a private server",
+            )
+        if statement.outline(2) in ("CREATE POLICY", "ALTER POLICY", "CREATE SCHEMA"):
+            return self._send(replace(statement, text=_with_own_role(statement)))
+        if statement.outline(1) not in ("DO", "CALL", "SELECT", "WITH"):
+            return self._send(statement)
+        try:
+            return self._send_watched(statement)
+        except (errors.InsufficientPrivilege, errors.UndefinedObject):
+            if _ABOUT_ROLES.search(statement.text):
+                return Reply(left_out=True)
+            raise
+        except errors.InvalidTransactionTermination:
+            # A block that commits cannot be watched from inside a transaction, so its text has to do.
+            if self.in_transaction:
+                raise
+            return Reply(left_out=True) if _ABOUT_ROLES.search(statement.text) else self._send(statement)
+
+    def _send_watched(self, statement: Statement) -> Reply:
+        """Code can build any statement, so this goes by what it wrote."""
+        with self.connection.transaction():
+            before = shared_writes(self.connection)
+            reply = self._send(statement)
+            if shared_writes(self.connection) == before:
+                return reply
+            raise psycopg.Rollback
+        return Reply(left_out=True)
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        if not self.in_transaction:
+            yield
+            return
+        with self.connection.transaction():
+            yield
+
+    def _send(self, statement: Statement) -> Reply:
+        cursor = self.connection.cursor()
+        if statement.copy_data is not None:
+            with cursor.copy(statement.text.encode()) as copy:
+                copy.write(statement.copy_data)
+            return Reply(cursor.statusmessage or "")
+        # In a pipeline the server refuses a second statement, should one have slipped past the splitter.
+        with self.connection.pipeline():
+            cursor.execute(statement.text.encode(), prepare=False)
+        if not (result := cursor.pgresult) or not cursor.description:
+            return Reply(cursor.statusmessage or "")
+        if result.ntuples > MAX_ROWS:
+            raise SqlError(self.file, statement.line, f"the statement returns more than the limit of {MAX_ROWS:,} rows")
+        cells = ((result.get_value(row, column) for column in range(result.nfields)) for row in range(result.ntuples))
+        rows = tuple(tuple(None if cell is None else cell.decode(errors="replace") for cell in row) for row in cells)
+        return Reply(cursor.statusmessage or "", tuple(column.name for column in cursor.description), rows)
+
+    @contextmanager
+    def _time_limit(self, statement: Statement) -> Iterator[None]:
+        # Kept from outside, because every dump switches statement_timeout off and a block can catch a cancellation.
+        expired = threading.Event()
+        pid = self.connection.info.backend_pid
+
+        def stop() -> None:
+            expired.set()
+            with suppress(QuerywrightError, psycopg.Error), self.server.connect() as admin:
+                admin.execute("SELECT pg_terminate_backend(%s)", [pid])
+
+        timer = threading.Timer(self.seconds, stop)
+        timer.start()
+        try:
+            yield
+        except psycopg.Error as error:
+            if not expired.is_set():
+                raise
+            cause = f"the statement was stopped at the limit of {self.seconds:.3g} s"
+            raise TimeLimitError(self.file, statement.line, cause) from error
+        finally:
+            timer.cancel()
+
+
+@contextmanager
+def open_session(server: Postgres, database: str, file: str, seconds: float) -> Iterator[Session]:
+    """A session whose open transaction, as in psql, is rolled back at the end."""
+    connection = server.connect(database)
+    try:
+        connection.execute("SET client_encoding = 'UTF8'")
+        yield Session(server, connection, file, seconds)
+    finally:
+        connection.close()
+
+
+def server_message(error: psycopg.Error) -> str:
+    primary, detail = error.diag.message_primary or str(error), error.diag.message_detail
+    return f"{primary} ({detail.rstrip('.')})" if detail else primary
+
+
+def _with_own_role(statement: Statement) -> str:
+    """The roles that a policy or a schema names may not exist on this server, and cannot be made there."""
+    if " RENAME TO " in statement.outline(12):
+        return statement.text
+    head, parenthesis, rest = statement.text.partition("(")
+    if unnamed := re.fullmatch(r"(?is)(CREATE\s+SCHEMA(?:\s+IF\s+NOT\s+EXISTS)?)\s+AUTHORIZATION(\s+\S+)", head):
+        return unnamed[1] + unnamed[2]
+    quoted_name_or_roles = re.compile(rf'"[^"]*"|{_NAMED_ROLES.pattern}', re.IGNORECASE)
+    return quoted_name_or_roles.sub(lambda m: f"{m[1]} CURRENT_USER" if m[1] else m[0], head) + parenthesis + rest
