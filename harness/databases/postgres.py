@@ -19,6 +19,7 @@ from psycopg.conninfo import make_conninfo
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import one_line
+from harness.databases.images import copy_contents
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
@@ -104,7 +105,7 @@ class PrivatePostgres(Postgres):
         stopped = self._process.finish(_START_SECONDS)
         if not stopped.ok:
             raise QuerywrightError(f"PostgreSQL did not stop cleanly: {one_line(stopped.output)}")
-        _copy_contents(self._data, image)
+        copy_contents(self._data, image)
 
     def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:
         # Several times faster without fsync, but it forces checkpoints, which a supplied server should be spared.
@@ -130,11 +131,11 @@ def private_postgres(
         data, logs = folder / "data", folder / "logs"
         logs.mkdir()
         if image:
-            _copy_contents(image, data)
+            copy_contents(image, data)
         else:
             key = fingerprint(str(postgres_programs()), postgres_version())
             with cache.entry("postgres", key, functools.partial(_initialise, sandbox)) as empty:
-                _copy_contents(empty, data)
+                copy_contents(empty, data)
         options = {**_SETTINGS, "unix_socket_directories": str(sockets)}
         if log_statements:
             options |= {**_LOG_SETTINGS, "log_directory": str(logs)}
@@ -181,11 +182,7 @@ def _initialise(sandbox: Sandbox, image: Path) -> None:
         done = sandbox.start(argv, _cell(folder, data)).finish(_START_SECONDS)
         if not done.ok:
             raise QuerywrightError(f"PostgreSQL's initdb failed: {one_line(done.output[-400:])}")
-        _copy_contents(data, image)
-
-
-def _copy_contents(source: Path, target: Path) -> None:
-    subprocess.run(["cp", "-R", "--preserve=mode", "--reflink=auto", "-T", source, target], check=True)
+        copy_contents(data, image)
 
 
 def _await_ready(conninfo: str, process: Process) -> None:
