@@ -57,7 +57,7 @@ class Request:
     def results(self) -> list[str]:
         """What the tools have answered so far."""
         answers = [m for m in self.messages if m.get("role") == "tool" or m.get("type") == "function_call_output"]
-        return [answer.get("content", answer.get("output")) for answer in answers]
+        return [str(answer.get("content", answer.get("output"))) for answer in answers]
 
     @property
     def text(self) -> str:

@@ -137,3 +137,7 @@ class AgentResult(Record):
     alternatives: list[Alternative] = []
     model: str = ""
     usage: Usage = Usage()
+    plan: list[str] = []
+    """After a dry run: what a run would do."""
+    undo: str = ""
+    """After the patch was applied: the shell command that takes it back."""

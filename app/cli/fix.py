@@ -1,0 +1,74 @@
+"""`querywright fix`: a task in, a patch and a report out."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.core.errors import QuerywrightError
+
+if TYPE_CHECKING:
+    from harness import Progress, Question
+
+_MAX_TASK_FILE_BYTES = 400_000
+
+
+def fix(
+    task: Annotated[str | None, typer.Argument(help="What to change.", show_default=False)] = None,
+    task_file: Annotated[Path | None, typer.Option(help="Read the task from this file.")] = None,
+    repo: Annotated[Path, typer.Option(help="The project's folder.")] = Path(),
+    apply: Annotated[bool, typer.Option("--apply", help="Write the patch into the project's folder.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what a run would do.")] = False,
+    scope: Annotated[list[Path] | None, typer.Option(help="Let only this path change. May be repeated.")] = None,
+    no_record: Annotated[bool, typer.Option("--no-record", help="Keep no trace of the run.")] = False,
+    max_cost: Annotated[float | None, typer.Option(help="Dollars to spend at most.  [default: 1]")] = None,
+    max_seconds: Annotated[float | None, typer.Option(help="Seconds to take at most.  [default: 1500]")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="Model calls to make at most.  [default: 120]")] = None,
+    drafts: Annotated[int, typer.Option(help="Write this many drafts within the budget, and keep the best.")] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+) -> None:
+    """Turn a task into a patch, check it on a real database, and report."""
+    from harness import Agent, AgentOptions
+    from harness.core.text import read_text
+    from harness.report.terminal import render_result
+
+    if task is not None and task_file:
+        raise QuerywrightError("The task is given twice. Use either the argument or --task-file.")
+    options = AgentOptions(
+        project=repo,
+        apply=apply,
+        dry_run=dry_run,
+        scope=scope or (),
+        record=not no_record,
+        max_cost=max_cost,
+        max_seconds=max_seconds,
+        max_steps=max_steps,
+        drafts=drafts,
+        on_progress=_show_progress,
+        on_question=_ask_in_terminal if sys.stdin.isatty() and sys.stderr.isatty() else None,
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    result = Agent(options).run(read_text(task_file, _MAX_TASK_FILE_BYTES) if task_file else task or "")
+    print(result.model_dump_json() if as_json else render_result(result))
+    if result.undo:
+        print(f"Applied to {repo}. To undo it: {result.undo}", file=sys.stderr if as_json else sys.stdout)
+    raise typer.Exit(0 if dry_run or result.status == "verified" else 1)
+
+
+def _show_progress(progress: "Progress") -> None:
+    from harness.report.tables import printable
+
+    print(f"[{progress.stage}] {printable(progress.message)}", file=sys.stderr, flush=True)
+
+
+def _ask_in_terminal(question: "Question") -> str | None:
+    from harness.report.tables import printable
+
+    choices = {str(number): option for number, option in enumerate(question.options, 1)}
+    for line in (question.text, *(f"  {number}. {option}" for number, option in choices.items())):
+        print(printable(line), file=sys.stderr)
+    print("A number, your own words, or nothing to stop: ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline().strip()
+    return choices.get(answer, answer) or None

@@ -1,0 +1,60 @@
+"""Tests that fail on the base's code and pass on the patch's, twice over."""
+
+from harness.checks.suite.layout import belongs_to_tests, holds_tests
+from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.sides import Sides
+from harness.checks.trial import Demonstration, Result
+from harness.core.text import listed
+
+_MOST_TESTS = 20
+
+
+def find_fail_to_pass(sides: Sides) -> Result:
+    if sides.suite.stand_ins:
+        return Result()
+    change, after = sides.trial.change, sides.after
+    test_files = [path for path in change.paths if belongs_to_tests(path)]
+    edited = [path for path in test_files if holds_tests(path) and path in change.patched.files]
+    unfixed = change.base.with_files_of(change.patched, test_files)
+    if after.tests is None:
+        return _by_exit_status(sides, sides.run(unfixed, Orders()) if test_files else sides.before)
+
+    first = sides.run(unfixed, Orders(only_files=edited)) if edited else None
+    runs = [run for run in (sides.before, first) if run]
+    candidates = [test for test in after.having("passed") if any(_error(run, test, sides) for run in runs)]
+    if not (candidates := candidates[:_MOST_TESTS]):
+        return Result()
+    second = sides.run(unfixed, Orders(only_tests=candidates))
+    failing = [test for test in candidates if _error(second, test, sides)]
+    # These tests alone, so that what the server saw is theirs.
+    alone = sides.run(change.patched, Orders(only_tests=failing, watch=sides.trial.functions)) if failing else second
+    steady = [test for test in failing if alone.outcome(test) == "passed"]
+    unsteady = [test for test in candidates if test not in steady]
+    gaps = [f"{listed(unsteady)} failed on the base and passed on the patch only once in two runs."] if unsteady else []
+    if not steady:
+        return Result(gaps=gaps)
+    errors = [_error(second, test, sides) or "" for test in steady]
+    return Result(gaps=gaps, demonstration=Demonstration(listed(steady, 3), errors, alone.reach))
+
+
+def _error(run: Observed, test: str, sides: Sides) -> str | None:
+    """How the test failed in that run, be it because its whole file could not be imported."""
+    if run.outcome(test) == "failed":
+        return run.message(test) or "failed"
+    if run.outcome(test) is not None:
+        return None
+    if run.tests is None:
+        return run.done.output if not run.done.ok and not run.done.killed else None
+    file = next(iter(sides.after.files_of([test])), "")
+    module = file.rpartition("/")[2].removesuffix(".py")
+    unimportable = [failed for failed in run.having("failed") if failed.removesuffix(".py").endswith(module)]
+    return run.message(unimportable[0]) if module and unimportable else None
+
+
+def _by_exit_status(sides: Sides, unfixed: Observed | None) -> Result:
+    if not (sides.after.done.ok and unfixed and unfixed.complete and not unfixed.done.ok):
+        return Result()
+    again = sides.run(sides.trial.change.patched, Orders(watch=sides.trial.functions))
+    if not again.done.ok:
+        return Result(gaps=[f"`{sides.command}` passed on the patch only once in two runs."])
+    return Result(demonstration=Demonstration(f"`{sides.command}`", [unfixed.done.output], again.reach))

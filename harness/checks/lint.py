@@ -1,0 +1,60 @@
+"""The project's own linter, on base and patch."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from harness.checks.suite.runner import Suite
+from harness.checks.trial import Result, Trial
+from harness.core.records import Check, Finding, Outcome
+from harness.core.text import clip
+from harness.workspace.process import Completed
+from harness.workspace.tree import Tree
+
+_NOT_INSTALLED = re.compile(r"command not found|No module named")
+_OUTPUT_BYTES = 2 * 2**20
+_MOST_SECONDS = 300
+
+
+def check_lint(trial: Trial) -> Iterator[Result]:
+    for suite in trial.suites:
+        if command := suite.workshop.project.lint:
+            yield _lint(trial, suite, command)
+
+
+def _lint(trial: Trial, suite: Suite, command: str) -> Result:
+    def run(tree: Tree) -> Completed:
+        with suite.workshop.bench(tree) as bench:
+            return bench.start(command, output_bytes=_OUTPUT_BYTES).finish(min(_MOST_SECONDS, trial.seconds_left / 3))
+
+    def check(outcome: Outcome, detail: str) -> Check:
+        return Check(name=name, outcome=outcome, detail=detail, command=command)
+
+    name = trial.label("lint", suite)
+    after = run(trial.change.patched)
+    if after.ok:
+        return Result(check("passed", "nothing reported"))
+    if after.killed:
+        return Result.skipped(name, f"`{command}` was {after.ending}.")
+    before = run(trial.change.base)
+    if _NOT_INSTALLED.search(after.output) and _NOT_INSTALLED.search(before.output):
+        return Result(gaps=[f"The linter did not run, because `{command}` needs something that is not installed."])
+    new = after.output.splitlines() if before.ok else _new_lines(before.output, after.output, trial.change.paths)
+    if not (new or before.ok):
+        return Result(check("passed", "nothing new; it already fails on the base"))
+    witness = clip("\n".join(new), 3000)
+    finding = Finding(kind="lint", message=f"`{command}` reports something new.", witness=witness)
+    return Result(check("failed", "reports something new"), [finding])
+
+
+def _new_lines(before: str, after: str, paths: list[str]) -> list[str]:
+    """Complaints about changed files that the base lacks. Numbers are ignored, since lines move."""
+    old = Counter(re.sub(r"\d+", "", line).strip() for line in before.splitlines())
+    names = [path.rpartition("/")[2] for path in paths]
+    lines, new = after.splitlines(), []
+    for number, line in enumerate(lines):
+        old[shape := re.sub(r"\d+", "", line).strip()] -= 1
+        if old[shape] < 0 and any(name in line for name in names):
+            # Some linters put the complaint on the line above its location.
+            new += lines[max(0, number - 1) : number + 1] if line.lstrip().startswith("-->") else [line]
+    return new

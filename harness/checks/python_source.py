@@ -1,0 +1,54 @@
+"""What a Python file defines, and which definitions a change touches."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+
+from harness.workspace.change import FileChange
+
+MODULE_LEVEL = "<module>"
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+def parse(source: str) -> ast.Module:
+    """The syntax tree, or an empty one for text that does not parse. The syntax check reports that."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+
+
+def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:
+    """Functions and classes with their dotted names, outer ones first."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, Definition):
+            yield prefix + child.name, child
+            yield from definitions(child, f"{prefix}{child.name}.")
+        else:
+            yield from definitions(child, prefix)
+
+
+def changed_definitions(file: FileChange) -> set[str]:
+    """The innermost definitions around the changed lines. Blank lines, comments and imports do not count."""
+    if not file.path.endswith(".py"):
+        return set()
+    return _scopes(file.before, file.removed_lines) | _scopes(file.after, file.added_lines)
+
+
+def _scopes(source: str, lines: dict[int, str]) -> set[str]:
+    module = parse(source)
+    owners: dict[int, str | None] = {}
+    for statement in module.body:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            owners |= dict.fromkeys(_line_range(statement))
+    for name, node in definitions(module):
+        owners |= dict.fromkeys(_line_range(node), name)
+    meaningful = [number for number, text in lines.items() if text.strip() and not text.lstrip().startswith("#")]
+    return {owner for number in meaningful if (owner := owners.get(number, MODULE_LEVEL))}
+
+
+def _line_range(node: ast.stmt) -> range:
+    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+    return range(first, (node.end_lineno or first) + 1)

@@ -1,0 +1,110 @@
+"""Holds the patch to the task's rules on what may change, and to what a patch can carry at all."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from harness.checks.python_source import MODULE_LEVEL, changed_definitions, definitions, parse
+from harness.checks.suite.layout import belongs_to_tests
+from harness.checks.trial import Result, Trial
+from harness.core.ledger import Entry, Rule
+from harness.core.records import Finding
+from harness.workspace.change import Change
+from harness.workspace.tree import SUBMODULE, SYMLINK, Tree
+
+_LFS_POINTER = "version https://git-lfs"
+
+
+def check_shape(trial: Trial) -> Iterator[Result]:
+    ruled = [entry for entry in trial.ledger.entries if entry.rule]
+    findings = [finding for entry in ruled for finding in breaches(entry, trial.change)]
+    findings += _undeliverable(trial.change)
+    if ruled or findings:
+        yield Result.of_findings("patch shape", findings, "the task's limits on what may change are kept")
+
+
+def breaches(entry: Entry, change: Change) -> list[Finding]:
+    return [
+        Finding(kind="shape", path=path, message=f'{problem}, but the task says: "{entry.quote}"')
+        for path, problem in (_problems(entry.rule, change) if entry.rule else ())
+    ]
+
+
+def names_path(name: str, path: str) -> bool:
+    """Whether a task's name for a file or folder, which may be partial or a glob, covers the path."""
+    name = name.removeprefix("./").strip("/")
+    return f"/{name}/" in f"/{path}/" or fnmatch.fnmatchcase(path, name)
+
+
+def _problems(rule: Rule, change: Change) -> Iterator[tuple[str | None, str]]:
+    # A limit on the fix does not forbid the test that shows it.
+    outside_tests = [path for path in change.paths if not belongs_to_tests(path)]
+    match rule.kind:
+        case "only_files":
+            yield from ((path, "This file is changed") for path in outside_tests if not _covered(path, rule.names))
+        case "untouched_files":
+            yield from ((path, "This file is changed") for path in change.paths if _covered(path, rule.names))
+        case "no_new_files":
+            yield from ((path, "This file is new") for path in change.added)
+        case "must_exist":
+            yield from ((None, f"`{name}` does not exist") for name in rule.names if not exists(name, change.patched))
+        case "only_functions":
+            yield from _outside_functions(rule.names, outside_tests, change)
+
+
+def _covered(path: str, names: Sequence[str]) -> bool:
+    return any(names_path(name, path) for name in names)
+
+
+def _outside_functions(names: Sequence[str], paths: list[str], change: Change) -> Iterator[tuple[str, str]]:
+    python = {file.path: file for file in change.texts if file.path.endswith(".py")}
+    for path in paths:
+        if path not in python:
+            yield path, "This file is changed"
+            continue
+        module = path.removesuffix(".py").replace("/", ".")
+        for scope in sorted(changed_definitions(python[path])):
+            if not any(f".{name}." in f".{module}.{scope}." for name in names):
+                yield path, "Code outside any function is changed" if scope == MODULE_LEVEL else f"`{scope}` is changed"
+
+
+def exists(name: str, tree: Tree) -> bool:
+    """Whether the tree has a file of that name, or production code that defines it."""
+    if any(names_path(name, path) for path in tree.files):
+        return True
+    last = re.escape(name.rpartition(".")[2])
+    declared = re.compile(rf"^\s*(?:{last}\s*[:=]|.*\b(?:func|function|fn|class|def|type)\s+{last}\b)", re.MULTILINE)
+    sources = tree.read_many(p for p in tree.files if p.endswith((".py", ".sql", ".js", ".ts", ".go", ".rb", ".rs")))
+    for path, content in sources.items():
+        if belongs_to_tests(path) or not re.search(rf"\b{last}\b", text := content.decode(errors="replace")):
+            continue
+        if path.endswith(".sql") or declared.search(text):
+            return True
+    return False
+
+
+def defines_function(name: str, tree: Tree) -> bool:
+    last = name.rpartition(".")[2]
+    sources = tree.read_many(path for path in tree.files if path.endswith(".py")).values()
+    modules = (parse(source.decode("utf-8-sig", errors="replace")) for source in sources if last.encode() in source)
+    return any(node.name == last for module in modules for _, node in definitions(module))
+
+
+def _undeliverable(change: Change) -> Iterator[Finding]:
+    pointers = {
+        file.path for file in change.texts if any(t.startswith(_LFS_POINTER) for t in (file.before, file.after))
+    }
+    for path in change.paths:
+        modes = [tree.files[path].mode for tree in (change.base, change.patched) if path in tree.files]
+        if path in pointers or SUBMODULE in modes:
+            yield Finding(
+                kind="pointer", path=path, message="A patch cannot carry a submodule's or an LFS file's content."
+            )
+        elif path in change.patched.files and modes[-1] == SYMLINK and _leaves_repository(path, change.patched):
+            yield Finding(kind="pointer", path=path, message="This link points outside the repository.")
+
+
+def _leaves_repository(path: str, tree: Tree) -> bool:
+    target = tree.store.git("cat-file", "blob", tree.files[path].blob).decode(errors="replace")
+    return posixpath.normpath(posixpath.join(posixpath.dirname(path), target)).split("/")[0] in ("", "..")

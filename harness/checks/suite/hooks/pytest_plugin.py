@@ -1,0 +1,78 @@
+"""The pytest plugin. It needs no flag, so it also works behind `make test` or a script."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from .report import Report, claim_process, is_selected, repository_path
+
+_NO_TESTS_COLLECTED = 5
+
+# A test that starts pytest with a path of its own could not import this plugin.
+os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").replace(__name__, "").strip(",")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
+    early_config.known_args_namespace.no_cov = True
+    yield
+
+
+def pytest_configure(config: Any) -> None:
+    is_worker = hasattr(config, "workerinput")
+    if is_worker or claim_process():
+        config.option.maxfail = 0
+        config.option.continue_on_collection_errors = True
+        config.pluginmanager.register(Selector(config))
+        if not is_worker:
+            config.pluginmanager.register(Recorder(config))
+
+
+def _file(config: Any, test: str) -> str:
+    return repository_path(config.rootdir / test.split("::")[0])
+
+
+class Selector:
+    def __init__(self, config: Any) -> None:
+        self._config = config
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        items[:] = [item for item in items if is_selected(item.nodeid, _file(self._config, item.nodeid))]
+
+
+class Recorder:
+    def __init__(self, config: Any) -> None:
+        self._config = config
+        self._report = Report()
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self._record(report, "failed")
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self._expect([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._expect(ids)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.outcome in ("failed", "skipped") or (report.passed and report.when == "call"):
+            self._record(report, report.outcome)
+
+    def pytest_sessionfinish(self, session: Any) -> None:
+        self._report.write()
+        if session.exitstatus == _NO_TESTS_COLLECTED:
+            session.exitstatus = 0
+
+    def _expect(self, tests: list[str]) -> None:
+        self._report.expect([(test, _file(self._config, test)) for test in tests])
+
+    def _record(self, report: Any, outcome: str) -> None:
+        message = report.longreprtext if outcome == "failed" else ""
+        self._report.record(report.nodeid, _file(self._config, report.nodeid), outcome, message)

@@ -1,0 +1,72 @@
+"""Selects tests and records their outcomes as JUnit XML."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+ORDERS: dict[str, Any] = json.loads(Path(os.environ["QUERYWRIGHT_ORDERS"]).read_text())
+
+_NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd]")
+_WRITE_EVERY_SECONDS = 1.0
+_MESSAGE_CHARACTERS = 4000
+
+
+def repository_path(path: object) -> str:
+    return os.path.relpath(os.path.realpath(str(path)), ORDERS["root"])
+
+
+def is_selected(test: str, file: str) -> bool:
+    tests, files = ORDERS["only_tests"], ORDERS["only_files"]
+    return (not tests or test in tests) and (not files or file in files) and file not in ORDERS["skip_files"]
+
+
+def claim_process() -> bool:
+    """False inside a test that starts a test runner of its own, which is none of our business."""
+    return os.environ.setdefault("QUERYWRIGHT_REPORTING", str(os.getpid())) == str(os.getpid())
+
+
+class Report:
+    """Written as it grows, so that a run that is killed still tells what it finished."""
+
+    def __init__(self) -> None:
+        self._path = Path(os.environ["QUERYWRIGHT_REPORTS"], uuid.uuid4().hex + ".xml")
+        self._tests: dict[str, tuple[str, str, str]] = {}
+        self._lock = threading.Lock()
+        self._written_at = 0.0
+
+    def expect(self, tests: list[tuple[str, str]]) -> None:
+        for test, file in tests:
+            self._tests.setdefault(test, (file, "unrun", ""))
+        self.write()
+
+    def record(self, test: str, file: str, outcome: str, message: str = "") -> None:
+        if self._tests.get(test, ("", "", ""))[1] != "failed":
+            self._tests[test] = (file, outcome, message)
+        if outcome == "failed" or time.monotonic() - self._written_at > _WRITE_EVERY_SECONDS:
+            self.write()
+
+    def skip_unrun(self) -> None:
+        for test, (file, outcome, _) in list(self._tests.items()):
+            if outcome == "unrun":
+                self._tests[test] = (file, "skipped", "")
+
+    def write(self) -> None:
+        with self._lock:
+            suite = ElementTree.Element("testsuite", name="querywright")
+            for test, (file, outcome, message) in list(self._tests.items()):
+                case = ElementTree.SubElement(suite, "testcase", name=_NOT_XML.sub("?", test), file=file)
+                if outcome != "passed":
+                    detail = ElementTree.SubElement(case, "failure" if outcome == "failed" else "skipped", type=outcome)
+                    detail.text = _NOT_XML.sub("?", message[-_MESSAGE_CHARACTERS:])
+            draft = self._path.with_suffix(".draft")
+            ElementTree.ElementTree(suite).write(draft, encoding="utf-8")
+            draft.replace(self._path)
+            self._written_at = time.monotonic()

@@ -1,0 +1,88 @@
+"""Hooks into unittest's text runner, which Django's runner also uses."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+import unittest
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .report import Report, claim_process, is_selected, repository_path
+
+_OUTCOMES = {
+    "addSuccess": "passed",
+    "addFailure": "failed",
+    "addError": "failed",
+    "addUnexpectedSuccess": "failed",
+    "addSkip": "skipped",
+    "addExpectedFailure": "skipped",
+}
+
+
+def install() -> None:
+    original_run = unittest.TextTestRunner.run
+
+    def run(runner: Any, suite: Any) -> Any:
+        if not claim_process():
+            return original_run(runner, suite)
+        report = Report()
+        make_result = runner._makeResult
+        runner.failfast = False
+        runner._makeResult = lambda: _recording(make_result(), report)
+        _select(suite)
+        report.expect([(test.id(), _file(test)) for test in _tests(suite)])
+        result = original_run(runner, suite)
+        # What is left belongs to a class whose set-up failed or skipped, which has its own entry.
+        report.skip_unrun()
+        report.write()
+        return result
+
+    unittest.TextTestRunner.run = run  # type: ignore[method-assign,assignment]
+
+
+def _members(suite: Any) -> list[Any]:
+    """Django's parallel suite keeps its members under another name."""
+    return suite.subsuites if hasattr(suite, "subsuites") else suite._tests  # type: ignore[no-any-return]
+
+
+def _tests(suite: Any) -> Iterator[Any]:
+    if isinstance(suite, unittest.TestSuite):
+        for member in _members(suite):
+            yield from _tests(member)
+    else:
+        yield suite
+
+
+def _select(suite: Any) -> bool:
+    """Drop what is not selected, and say whether anything is left. A module that failed to import always stays."""
+    if not isinstance(suite, unittest.TestSuite):
+        return not _file(suite) or is_selected(suite.id(), _file(suite))
+    _members(suite)[:] = [member for member in _members(suite) if _select(member)]
+    return bool(_members(suite))
+
+
+def _file(test: Any) -> str:
+    module = type(test).__module__
+    path = getattr(sys.modules.get(module), "__file__", None)
+    return repository_path(path) if path and not module.startswith("unittest.") else ""
+
+
+def _recording(result: Any, report: Report) -> Any:
+    def wrap(name: str, outcome: str) -> Callable[..., None]:
+        original = getattr(result, name)
+
+        def add(test: Any, *details: Any) -> None:
+            original(test, *details)
+            test = getattr(test, "test_case", test)
+            error = details[-1] if details and isinstance(details[-1], tuple) else None
+            if error or name != "addSubTest":
+                report.record(
+                    test.id(), _file(test), outcome, "".join(traceback.format_exception(*error)) if error else ""
+                )
+
+        return add
+
+    for name, outcome in {**_OUTCOMES, "addSubTest": "failed"}.items():
+        setattr(result, name, wrap(name, outcome))
+    return result

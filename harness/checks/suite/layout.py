@@ -1,0 +1,53 @@
+"""Which files are tests, and which of them have to do with a change."""
+
+import re
+from pathlib import PurePosixPath
+
+from harness.checks.python_source import changed_definitions
+from harness.workspace.change import Change
+
+_TEST_FOLDERS = {"test", "tests", "testing", "spec", "__tests__", "fixtures", "testdata"}
+_TEST_NAME = re.compile(r"^tests?(?:_.*)?\.\w+$|[._](?:test|spec)s?\.\w+$")
+_TEST_CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini"}
+_SHARED_CONFIGURATION = {"pyproject.toml", "setup.cfg", "Makefile", "package.json"}
+_PROSE_SUFFIXES = {".md", ".rst", ".adoc"}
+_COMMON_WORDS = {"__init__", "<module>", "main", "base", "utils", "Meta", "get", "run", "save"}
+_MOST_RELATED = 8
+
+
+def holds_tests(path: str) -> bool:
+    return bool(_TEST_NAME.search(PurePosixPath(path).name))
+
+
+def belongs_to_tests(path: str) -> bool:
+    file = PurePosixPath(path)
+    return holds_tests(path) or file.name in _TEST_CONFIGURATION or bool(_TEST_FOLDERS & set(file.parent.parts))
+
+
+def configures_tests(path: str) -> bool:
+    """Whether the file can change which tests run, or how. It may be production's too."""
+    return PurePosixPath(path).name in _SHARED_CONFIGURATION or (belongs_to_tests(path) and not holds_tests(path))
+
+
+def is_production(path: str) -> bool:
+    return not belongs_to_tests(path) and PurePosixPath(path).suffix not in _PROSE_SUFFIXES
+
+
+def related_test_files(change: Change) -> list[str]:
+    """The changed test files, and then those that name what changed or lie closest to it."""
+    edited = [path for path in change.paths if holds_tests(path) and path in change.patched.files]
+    sources = [PurePosixPath(path) for path in change.paths if is_production(path)]
+    stems = {source.stem for source in sources} - _COMMON_WORDS
+    scopes = {scope for file in change.texts if is_production(file.path) for scope in changed_definitions(file)}
+    names = {name for scope in scopes for name in scope.split(".")} - _COMMON_WORDS
+
+    def relatedness(path: str, content: bytes) -> tuple[int, int]:
+        words = set(re.findall(r"\w+", content.decode(errors="replace")))
+        named_after = any(stem in PurePosixPath(path).stem for stem in stems)
+        nearness = max((len(set(source.parents) & set(PurePosixPath(path).parents)) for source in sources), default=0)
+        return 3 * named_after + 2 * len(names & words) + len(stems & words), nearness
+
+    others = change.patched.read_many(path for path in change.patched.files if holds_tests(path) and path not in edited)
+    scores = {path: relatedness(path, content) for path, content in others.items()}
+    ranked = sorted((path for path in scores if scores[path][0]), key=lambda path: -sum(scores[path]))
+    return edited + ranked[:_MOST_RELATED]

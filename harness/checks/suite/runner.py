@@ -1,0 +1,84 @@
+"""One project's test suite: its baseline on the base, and runs of it on any tree."""
+
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from harness.checks.suite.observe import Observed, Orders, gather, start_observed
+from harness.project import Workshop
+from harness.sql.changes import ChangedSql
+from harness.workspace.process import Process
+from harness.workspace.tree import Tree
+from harness.workspace.working_copy import changed_paths
+
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
+_STAND_IN_ROUNDS = 5
+
+
+class Suite:
+    def __init__(self, workshop: Workshop, *, allow_stand_ins: bool) -> None:
+        self.workshop = workshop
+        self.stand_ins: list[str] = []
+        self.litter: set[str] = set()
+        """What the tests write into the repository. Known once the baseline has run."""
+        self._allow_stand_ins = allow_stand_ins
+        self._baseline: Future[Observed | None] = Future()
+        self._thread: threading.Thread | None = None
+        self._process: Process | None = None
+        self._closed = False
+
+    def start_baseline(self, seconds: float) -> None:
+        """Run the base's tests in the background, while the model reads."""
+
+        def run() -> None:
+            try:
+                self._baseline.set_result(self._run_baseline(seconds))
+            except Exception as error:
+                self._baseline.set_exception(error)
+
+        self._thread = threading.Thread(target=run, name="baseline")
+        self._thread.start()
+
+    def baseline(self) -> Observed | None:
+        """Waits for it. None if the base has no tests."""
+        return self._baseline.result()
+
+    @property
+    def expected_seconds(self) -> float:
+        """How long the baseline took, or 0 while that is unknown."""
+        finished = self._baseline.done() and not self._baseline.exception() and self._baseline.result()
+        return finished.done.seconds if finished else 0.0
+
+    def run(self, command: str, tree: Tree, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()) -> Observed:
+        with self.workshop.bench(tree) as bench:
+            self._process = start_observed(bench, command, orders.model_copy(update={"stand_ins": self.stand_ins}))
+            done = self._process.finish(0 if self._closed else seconds)
+            if tree.id == self.workshop.checkout.base.id:
+                self.litter = self.litter | changed_paths(tree, bench.code.source)
+            return gather(bench, done, sql)
+
+    def missing_modules(self, run: Observed) -> list[str]:
+        """Packages that the run could not import and that are no part of the repository."""
+        text = "\n".join([run.done.output, *(result.message for result in (run.tests or {}).values())])
+        own = {part.removesuffix(".py") for path in self.workshop.checkout.base.files for part in path.split("/")}
+        return sorted(set(_MISSING_MODULE.findall(text)) - own) if not run.done.ok else []
+
+    def close(self) -> None:
+        self._closed = True
+        if self._process:
+            self._process.kill()
+        if self._thread:
+            self._thread.join()
+
+    def _run_baseline(self, seconds: float) -> Observed | None:
+        if not (command := self.workshop.project.test):
+            return None
+        base = self.workshop.checkout.base
+        run = self.run(command, base, Orders(), seconds)
+        for _ in range(_STAND_IN_ROUNDS if self._allow_stand_ins else 0):
+            if not (missing := self.missing_modules(run)):
+                break
+            self.stand_ins = self.stand_ins + missing
+            run = self.run(command, base, Orders(), seconds)
+        return run

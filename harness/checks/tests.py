@@ -1,0 +1,122 @@
+"""The tests on base and patch. Only a failure that is new, and that happens twice, counts against the patch."""
+
+from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.sides import Sides
+from harness.checks.trial import Result
+from harness.core.records import Check, Finding, Outcome
+from harness.core.text import clip, counted, listed
+
+NAME = "tests"
+_MOST_FINDINGS = 5
+_LOG_CHARACTERS = 6000
+_WITNESS_CHARACTERS = 1500
+
+
+def check_tests(sides: Sides) -> Result:
+    result = _by_exit_status(sides) if sides.after.tests is None else _by_test(sides)
+    return Result(result.check, result.findings, [*result.gaps, *_gaps(sides)])
+
+
+def _by_exit_status(sides: Sides) -> Result:
+    before, after = sides.before, sides.after
+    if after.done.ok:
+        return Result(_check(sides, "passed", "exit status 0; the runner names no single tests"))
+    if after.done.killed and not sides.hung:
+        return Result.skipped(_name(sides), f"`{sides.command}` was {after.done.ending}.")
+    if before and not before.done.ok and not before.having("passed"):
+        reason = f"`{sides.command}` already fails on the base and names no single tests, so a new failure cannot show."
+        return Result(_check(sides, "skipped", reason), gaps=[reason])
+    if not sides.hung and sides.run(sides.trial.change.patched, Orders()).done.ok:
+        return Result(_check(sides, "passed", "failed once, then passed"), gaps=[f"`{sides.command}` is flaky."])
+    return Result(_check(sides, "failed", f"{after.done.ending}, unlike on the base"), [_broken_run(sides)])
+
+
+def _by_test(sides: Sides) -> Result:
+    after = sides.after
+    failing = after.having("failed")
+    sides.complete_base(after.files_of(failing))
+    old = [test for test in failing if sides.before and sides.before.outcome(test) == "failed"]
+    unknown = [test for test in failing if test not in old and _unrun_on_base(sides, test)]
+    suspects = [test for test in failing if test not in old and test not in unknown]
+    flaky = _passing_on_rerun(sides, suspects)
+    new = [test for test in suspects if test not in flaky]
+
+    findings = [_failure(after, test) for test in new[:_MOST_FINDINGS]]
+    if sides.hung or _ended_early(sides):
+        findings.append(_broken_run(sides))
+    gaps = [f"Flaky: {listed(flaky)} failed on the patch and passed when run again."] if flaky else []
+    if old:
+        gaps.append(f"{counted(len(old), 'test')} failed on the base too: {listed(old)}.")
+    passed = len(after.having("passed"))
+    counts = {"passed": passed, "newly failing": len(new), "failing on the base too": len(old), "flaky": len(flaky)}
+    counts |= {"skipped": len(after.having("skipped")), "not run": len(after.having("unrun"))}
+    detail = ", ".join(f"{number:,} {label}" for label, number in counts.items() if number or label == "passed")
+    obstacle = _obstacle(sides, passed, unknown)
+    if obstacle and not findings:
+        gaps.append(obstacle)
+    check = _check(sides, "failed" if findings else "skipped" if obstacle else "passed", detail)
+    return Result(check.model_copy(update={"old_failures": old, "new_failures": new}), findings, gaps)
+
+
+def _unrun_on_base(sides: Sides, test: str) -> bool:
+    return bool(sides.before and sides.before.outcome(test) == "unrun")
+
+
+def _passing_on_rerun(sides: Sides, tests: list[str]) -> list[str]:
+    # Whole files, so that a failure which needs its neighbours is not mistaken for flakiness.
+    if not (files := sides.after.files_of(tests)):
+        return []
+    again = sides.run(sides.trial.change.patched, Orders(only_files=files))
+    return [test for test in tests if again.outcome(test) == "passed"]
+
+
+def _ended_early(sides: Sides) -> bool:
+    """Whether the runner itself died or quit, which it did not on the base."""
+    after = sides.after
+    return not after.done.killed and not after.complete and (not sides.before or sides.before.complete)
+
+
+def _obstacle(sides: Sides, passed: int, unknown: list[str]) -> str | None:
+    """Why the run cannot vouch for the patch, even without a new failure."""
+    if sides.suite.stand_ins:
+        return f"Stand-ins replaced {listed(sides.suite.stand_ins)}, so the tests do not count as verification."
+    if not passed:
+        return "No test passed, on the patch or otherwise, so the tests say nothing about it."
+    if unknown:
+        return f"{listed(unknown)} failed on the patch, and there was no time to run that on the base."
+    if unrun := sorted(set(sides.after.files_of(sides.after.having("unrun"))) & set(sides.related)):
+        return f"There was no time to finish the tests related to the change: {listed(unrun)}."
+    return None
+
+
+def _gaps(sides: Sides) -> list[str]:
+    after, gaps = sides.after, []
+    if after.done.killed and after.tests is not None:
+        unrun = len(after.having("unrun"))
+        amount = counted(unrun, "test") if unrun else "The rest of the tests"
+        gaps.append(f"{amount} did not run: the suite was {after.done.ending}.")
+    if missing := sides.suite.missing_modules(after):
+        gaps.append(f"Some tests need {listed(missing)}, which the environment lacks.")
+    if sides.suite.workshop.project.databases and not after.reach.statements:
+        gaps.append("The database server saw no statement from the tests, so they are no evidence about the database.")
+    return gaps
+
+
+def _failure(run: Observed, test: str) -> Finding:
+    path = next(iter(run.files_of([test])), None)
+    return Finding(kind="test", path=path, message=f"{test} fails.", witness=run.message(test)[-_WITNESS_CHARACTERS:])
+
+
+def _broken_run(sides: Sides) -> Finding:
+    done = sides.after.done
+    message = f"`{sides.command}` does not get through on the patch ({done.ending})."
+    return Finding(kind="test", message=message, witness=done.output[-_WITNESS_CHARACTERS:])
+
+
+def _name(sides: Sides) -> str:
+    return sides.trial.label(NAME, sides.suite)
+
+
+def _check(sides: Sides, outcome: Outcome, detail: str) -> Check:
+    log = clip(sides.after.done.output, _LOG_CHARACTERS)
+    return Check(name=_name(sides), outcome=outcome, detail=detail, command=sides.command, log=log)

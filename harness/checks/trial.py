@@ -1,0 +1,91 @@
+"""What a check is given, and what it gives back."""
+
+import functools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.checks.python_source import MODULE_LEVEL, changed_definitions
+from harness.checks.suite.layout import is_production
+from harness.checks.suite.observe import Reach
+from harness.checks.suite.runner import Suite
+from harness.core.ledger import Ledger
+from harness.core.records import Check, Finding
+from harness.core.text import counted
+from harness.sql.changes import ChangedSql, changed_sql
+from harness.workspace.change import Change, FileChange
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A patch that is to be checked."""
+
+    task: str
+    ledger: Ledger
+    change: Change
+    all_suites: Sequence[Suite]
+    deadline: float
+    """On the monotonic clock."""
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @property
+    def suites(self) -> Sequence[Suite]:
+        """The projects that the patch touches. A change outside them all may concern any."""
+        touched = [s for s in self.all_suites if any(map(s.workshop.project.holds, self.change.paths))]
+        shared = [p for p in self.change.paths if not any(s.workshop.project.holds(p) for s in self.all_suites)]
+        return self.all_suites if not touched or any(map(is_production, shared)) else touched
+
+    def label(self, name: str, suite: Suite) -> str:
+        return name if len(self.all_suites) == 1 else f"{name} in {suite.workshop.project.path}"
+
+    @functools.cached_property
+    def production(self) -> list[FileChange]:
+        return [file for file in self.change.texts if is_production(file.path)]
+
+    @functools.cached_property
+    def sql(self) -> list[ChangedSql]:
+        return [sql for file in self.production for sql in changed_sql(file)]
+
+    @functools.cached_property
+    def functions(self) -> list[tuple[str, str]]:
+        """The changed functions by path and name, where calling one is the only way to run the change."""
+        if not all(path.endswith(".py") for path in self.change.paths if is_production(path)):
+            return []
+        return [
+            (file.path, scope.rpartition(".")[2])
+            for file in self.production
+            for scope in sorted(changed_definitions(file) or {MODULE_LEVEL})
+        ]
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """A case, or some tests, that failed on the base and passed on the patch."""
+
+    source: str
+    base_errors: Sequence[str]
+    """How each failed on the base."""
+    reach: Reach
+
+
+@dataclass(frozen=True)
+class Result:
+    check: Check | None = None
+    """None where the check does not apply."""
+    findings: Sequence[Finding] = ()
+    gaps: Sequence[str] = ()
+    demonstration: Demonstration | None = None
+
+    @classmethod
+    def of_findings(cls, name: str, findings: Sequence[Finding], if_clean: str) -> "Result":
+        if findings:
+            return cls(Check(name=name, outcome="failed", detail=counted(len(findings), "new finding")), findings)
+        return cls(Check(name=name, outcome="passed", detail=if_clean))
+
+    @classmethod
+    def skipped(cls, name: str, reason: str) -> "Result":
+        """For a check that applies and could not run, which rules out `verified`."""
+        return cls(Check(name=name, outcome="skipped", detail=reason), gaps=[f"Not run: {name}. {reason}"])

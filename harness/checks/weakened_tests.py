@@ -1,0 +1,111 @@
+"""Tests that the patch deletes, skips, loosens or configures away."""
+
+import ast
+from collections.abc import Iterator
+
+from harness.checks.python_source import definitions, parse
+from harness.checks.suite.layout import belongs_to_tests, configures_tests, holds_tests
+from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.sides import Sides
+from harness.checks.trial import Result
+from harness.core.records import Finding
+from harness.workspace.change import FileChange
+
+NAME = "existing tests kept"
+_MOST_FINDINGS = 5
+
+
+def check_weakened_tests(sides: Sides) -> Result:
+    change, before = sides.trial.change, sides.before
+    touched = [path for path in change.paths if belongs_to_tests(path) or configures_tests(path)]
+    edited = [path for path in touched if holds_tests(path) and path in change.base.files]
+    reconfigured = any(map(configures_tests, touched))
+    if not before:
+        return Result()
+    sides.complete_base(edited)
+    findings = list(_silenced(sides.before or before, sides.after, edited))
+    if not (edited or reconfigured or findings):
+        return Result()
+    findings += [finding for file in change.texts if file.path in edited for finding in _loosened(file)]
+    name = sides.trial.label(NAME, sides.suite)
+    if edited or reconfigured:
+        everything = reconfigured and sides.after.complete
+        files = [] if everything else [*edited, *sides.related]
+        original = sides.run(change.patched.with_files_of(change.base, touched), Orders(only_files=files))
+        findings += _broken_originals(sides, original)
+        if not findings and not original.complete:
+            return Result.skipped(name, "There was no time to run the base's tests against the patched code.")
+    return Result.of_findings(name, findings[:_MOST_FINDINGS], "the base's own tests also hold on the patched code")
+
+
+def _silenced(before: Observed, after: Observed, edited: list[str]) -> Iterator[Finding]:
+    """Tests that ran on the base and no longer do. A moved test, or one with other parameters, still runs."""
+    if after.tests is None:
+        return
+    new_names = {_short_name(test) for test in after.tests if before.outcome(test) is None}
+    for test, result in (before.tests or {}).items():
+        if result.outcome not in ("passed", "failed") or not result.file:
+            continue
+        if after.outcome(test) == "skipped":
+            yield _finding(result.file, f"{test} ran on the base and is now skipped.")
+        elif after.outcome(test) is None and _short_name(test) not in new_names and _was_real_test(test, result.file):
+            unimportable = any(
+                failed == result.file or not after.files_of([failed]) for failed in after.having("failed")
+            )
+            if (after.complete or result.file in edited) and not unimportable:
+                yield _finding(result.file, f"{test} ran on the base and is gone.")
+
+
+def _was_real_test(test: str, file: str) -> bool:
+    """A file that cannot be imported is reported as one failed test, which rightly goes when it is mended."""
+    return not file.endswith(test)
+
+
+def _short_name(test: str) -> str:
+    return test.partition("[")[0].replace("::", ".").rpartition(".")[2]
+
+
+def _broken_originals(sides: Sides, original: Observed) -> Iterator[Finding]:
+    before = sides.before
+    if not before:
+        return
+    if original.tests is None:
+        if before.done.ok and sides.after.done.ok and not original.done.ok and original.complete:
+            yield _finding(None, "The base's tests fail on the patched code.", original.done.output[-1500:])
+        return
+    # A test that also fails as patched is already a finding of the tests check.
+    broken = [
+        t for t in original.having("failed") if before.outcome(t) != "failed" and sides.after.outcome(t) != "failed"
+    ]
+    for test in broken:
+        path = next(iter(original.files_of([test])), None)
+        yield _finding(path, f"{test}, as the base has it, fails on the patched code.", original.message(test)[-1500:])
+
+
+def _loosened(file: FileChange) -> Iterator[Finding]:
+    before, after = _assertions(file.before), _assertions(file.after)
+    for name in before.keys() & after.keys():
+        if after[name] < before[name]:
+            yield _finding(file.path, f"{name} has {after[name]} of its {before[name]} assertions left.")
+
+
+def _assertions(source: str) -> dict[str, int]:
+    functions = [(name, node) for name, node in definitions(parse(source)) if not isinstance(node, ast.ClassDef)]
+    return {name: sum(map(_can_fail, ast.walk(node))) for name, node in functions if node.name.startswith("test")}
+
+
+def _can_fail(node: ast.AST) -> bool:
+    match node:
+        case ast.Assert(test=ast.BoolOp(op=ast.Or(), values=options)):
+            return not any(isinstance(option, ast.Constant) and option.value for option in options)
+        case ast.Assert(test=condition):
+            return not isinstance(condition, ast.Constant)
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)) if (
+            name.startswith("assert") or name == "raises"
+        ):
+            return not node.args or not all(isinstance(argument, ast.Constant) for argument in node.args)
+    return False
+
+
+def _finding(path: str | None, message: str, witness: str | None = None) -> Finding:
+    return Finding(kind="weakened_test", path=path, message=message, witness=witness)

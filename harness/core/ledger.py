@@ -1,0 +1,44 @@
+"""The task's constraints, each with the task's own words for it."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from harness.core.records import Record
+
+ChangeKind = Literal["fix", "feature"]
+RuleKind = Literal["only_files", "only_functions", "untouched_files", "no_new_files", "must_exist"]
+
+_SHORTEST_QUOTE = 6
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+
+class Rule(Record):
+    """A constraint on the patch's shape, which code can enforce."""
+
+    kind: RuleKind
+    names: tuple[str, ...] = ()
+
+
+class Entry(Record):
+    text: str
+    quote: str
+    rule: Rule | None = None
+
+
+class Ledger(Record):
+    kind: ChangeKind = "fix"
+    entries: Sequence[Entry] = ()
+
+    def numbered(self) -> str:
+        return "\n".join(f'{number}. {entry.text} ("{entry.quote}")' for number, entry in enumerate(self.entries, 1))
+
+
+def quotes(quote: str, source: str) -> bool:
+    """Whether the source holds the quote, give or take spacing, typographic quotes and Markdown's backticks."""
+    wanted = _plain(quote)
+    return len(wanted) >= _SHORTEST_QUOTE and wanted in _plain(source)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\s+", " ", text.translate(_TYPOGRAPHY).replace("`", "")).strip()

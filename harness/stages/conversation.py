@@ -1,0 +1,124 @@
+"""One stage's exchange with the model: ask, run the calls, record the results."""
+
+import functools
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import jinja2
+
+from harness.core.budget import Budget, Stop
+from harness.core.errors import ToolError
+from harness.core.text import clip, one_line
+from harness.core.trace import Trace
+from harness.model.client import ModelClient
+from harness.model.transcript import ToolCall, Transcript, Turn
+from harness.tools.toolbox import Toolbox
+
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
+
+_MOST_CALLS_A_TURN = 16
+_TRACED_CHARACTERS = 4000
+
+
+def prompt(name: str, **values: object) -> str:
+    return _templates().get_template(f"{name}.md").render(values).strip()
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("harness.stages", "prompts")
+    return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+
+
+@dataclass
+class Conversation(Generic[Request]):
+    stage: str
+    model: ModelClient
+    trace: Trace
+    budget: Budget
+    transcript: Transcript
+    toolbox: Toolbox[Request]
+
+    @property
+    def last_turn(self) -> Turn:
+        return self.transcript.turns[-1]
+
+    def step(self) -> Request | None:
+        """Take one turn. A request that comes back waits for `answer`, unless the conversation ends there."""
+        reply = self.model.ask(self.transcript, self.toolbox.specs, self.budget)
+        self.transcript.turns.append(turn := Turn(reply))
+        self.trace.write("reply", stage=self.stage, text=clip(reply.text, _TRACED_CHARACTERS))
+        if reply.cut_off:
+            turn.results = ["Not run: your reply was cut off at the output limit. Do it in smaller pieces."] * len(
+                reply.calls
+            )
+            return None
+        for call in reply.calls[:_MOST_CALLS_A_TURN]:
+            self.trace.progress(self.stage, f"{call.name} {_subject(call)}")
+            if not isinstance(result := self.toolbox.call(call), str):
+                return result
+            self._record(call, result)
+        self._skip_rest(f"at most {_MOST_CALLS_A_TURN} calls are run in one turn")
+        return None
+
+    def answer(self, text: str) -> None:
+        self._record(call := self.last_turn.reply.calls[len(self.last_turn.results)], text)
+        self._skip_rest(f"it came after {call.name}")
+
+    def tell(self, note: str) -> None:
+        self.last_turn.notes.append(note)
+
+    def until_accepted(self, accept: Callable[[Request], Answer], closing_tool: str, tries: int = 3) -> Answer:
+        """Go on until `accept` takes a request. It refuses one by raising `ToolError`.
+
+        Raises `Unanswered` if the model answers in prose, keeps being refused, or uses up the stage's budget.
+        """
+        refusal = ""
+        try:
+            while tries:
+                if (request := self.step()) is not None:
+                    try:
+                        return accept(request)
+                    except ToolError as error:
+                        self.answer(f"Not accepted. {error}")
+                        refusal, tries = one_line(str(error), 200), tries - 1
+                elif not self.last_turn.reply.calls:
+                    if len(self.transcript.turns) == 1 or not self.transcript.turns[-2].reply.calls or refusal:
+                        raise Unanswered(refusal or "The model answered in prose.")
+                    self.tell(f"Answer by calling {closing_tool}.")
+                elif self.budget.steps_left == 2 or self.budget.share_left < 0.3:
+                    self.tell(f"Your budget is nearly used up. Call {closing_tool} now.")
+        except Stop as stop:
+            if stop.reason == "model_error":
+                raise
+            raise Unanswered(refusal or f"Its share of the {stop.reason} budget ran out.", out_of_budget=True) from stop
+        raise Unanswered(refusal)
+
+    def _record(self, call: ToolCall, result: str) -> None:
+        self.last_turn.results.append(result := self.trace.redact(result))
+        arguments, shown = clip(call.arguments, _TRACED_CHARACTERS), clip(result, _TRACED_CHARACTERS)
+        self.trace.write("tool", stage=self.stage, name=call.name, arguments=arguments, result=shown)
+
+    def _skip_rest(self, reason: str) -> None:
+        turn = self.last_turn
+        turn.results += [f"Not run: {reason}."] * (len(turn.reply.calls) - len(turn.results))
+
+
+def _subject(call: ToolCall) -> str:
+    """The first argument, which for each tool is the one that tells a person what is going on."""
+    with suppress(ValueError, AttributeError, StopIteration):
+        if isinstance(first := next(iter(json.loads(call.arguments).values())), str):
+            return one_line(first, 100)
+    return ""
+
+
+class Unanswered(Exception):
+    """A stage got no usable answer. The run goes on without it, with a gap."""
+
+    def __init__(self, reason: str, *, out_of_budget: bool = False) -> None:
+        super().__init__(reason)
+        self.out_of_budget = out_of_budget

@@ -1,0 +1,37 @@
+"""What a stage is told about the repository before it starts reading."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from harness.stages.conversation import prompt
+from harness.stages.run import Run
+from harness.tools.reading import Reading
+from harness.workspace.files import Folder
+from harness.workspace.scratch import scratch_folder
+from harness.workspace.tree import Tree
+
+SANDBOX_ROOT = Path("/workspace")
+_MOST_ENTRIES = 120
+
+
+def overview(run: Run) -> str:
+    return prompt("overview", projects=[workshop.project for workshop in run.workshops], files=_listing(run.base))
+
+
+@contextmanager
+def reading(run: Run, tree: Tree) -> Iterator[Reading]:
+    with scratch_folder() as root:
+        tree.write_to(root)
+        yield Reading(Folder(root, SANDBOX_ROOT), run.sandbox)
+
+
+def _listing(tree: Tree) -> list[str]:
+    """Every file of a small repository. A larger one is cut off at the deepest level that fits."""
+    paths = [PurePosixPath(path).parts for path in tree.files]
+    for depth in range(max(map(len, paths), default=1), 0, -1):
+        entries = Counter("/".join(parts[:depth]) + "/" * (len(parts) > depth) for parts in paths)
+        if len(entries) <= _MOST_ENTRIES:
+            break
+    return [f"{name} ({count})" if name.endswith("/") else name for name, count in entries.items()][:_MOST_ENTRIES]

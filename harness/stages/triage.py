@@ -1,0 +1,62 @@
+"""What can be settled before any model call."""
+
+import re
+from dataclasses import dataclass
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Question
+from harness.stages.repair import Repair, possible_repairs
+from harness.stages.run import Brief
+from harness.workspace.change import Change
+from harness.workspace.tree import Tree
+from harness.workspace.working_copy import within
+
+MAX_TASK_CHARACTERS = 100_000
+
+_EMPTY_WORDS = frozenset(
+    "a again all an and any app anything are bad better broke broken bug bugs can code could do does doesn don error "
+    "errors everything fails fix fixed good help here i improve in is isn issue issues it its just make me my not "
+    "nothing now off ok our please pls problem problems project repo right s seems should some something stuff t "
+    "thanks that the there thing things this to up we with work working works wrong you".split()
+)
+_WHERE_TO_START = Question(
+    text="The task gives nothing to start from. What goes wrong, and where?",
+    options=[
+        "A result is wrong: name the function or query, and the result that you expect",
+        "Something raises an error: paste its message",
+        "A test fails: name it",
+    ],
+)
+
+
+@dataclass(frozen=True)
+class Triage:
+    repair: Repair | None = None
+    question: Question | None = None
+    """A question that nobody could answer now."""
+
+
+def checked_task(text: str) -> str:
+    text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\0", "").strip().lstrip("\ufeff")
+    if not text:
+        raise QuerywrightError("The task is empty. Describe the change, as an argument or with --task-file.")
+    if len(text) > MAX_TASK_CHARACTERS:
+        raise QuerywrightError(f"The task is longer than {MAX_TASK_CHARACTERS:,} characters. Shorten it.")
+    return text
+
+
+def triage(task: Brief, base: Tree, scope: list[str]) -> Triage:
+    if _EMPTY_WORDS.issuperset(re.findall(r"\w+", task.text.lower())) and not task.ask(_WHERE_TO_START):
+        return Triage(question=_WHERE_TO_START)
+    repairs = [
+        r for r in possible_repairs(task.text, base) if all(within(p, scope) for p in Change(base, r.tree).paths)
+    ]
+    if len(repairs) <= 1:
+        return Triage(repair=next(iter(repairs), None))
+    question = Question(
+        text="The name can be repaired in several ways. Which is meant?", options=[r.description for r in repairs]
+    )
+    if not (answer := task.ask(question)):
+        return Triage(question=question)
+    # An answer in the user's own words is left to the model.
+    return Triage(repair=next((repair for repair in repairs if repair.description == answer), None))

@@ -1,0 +1,107 @@
+"""The writer's commands, which run in the sandbox on its own copy and its own databases."""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from harness.core.budget import Budget
+from harness.core.errors import ToolError
+from harness.project import Bench, SchemaError, Workshop
+from harness.workspace.process import Process
+from harness.workspace.tree import Tree
+from harness.workspace.working_copy import WorkingCopy
+
+_MOST_IN_BACKGROUND = 4
+_POLL_SECONDS = 15
+# The kernel's limit on one argument is 128 KiB.
+_COMMAND_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class _OpenBench:
+    bench: Bench
+    schema_key: str
+    resources: ExitStack
+
+
+class Shell:
+    def __init__(
+        self,
+        workshops: Sequence[Workshop],
+        copy: WorkingCopy,
+        current_tree: Callable[[], Tree],
+        budget: Budget,
+        command_seconds: float,
+    ) -> None:
+        self._workshops = workshops
+        self._copy = copy
+        self._current_tree = current_tree
+        self._budget = budget
+        self._command_seconds = command_seconds
+        self._benches: dict[str, _OpenBench] = {}
+        self._background: dict[str, Process] = {}
+
+    def run_command(self, command: str, background: bool | None = None) -> str:
+        """Run a bash command in the repository's root, with the project's environment and databases and no network.
+        Each command has its own processes and ports. With `background`, it returns an id for poll_command."""
+        if not command.strip() or "\0" in command or len(command.encode()) > _COMMAND_BYTES:
+            raise ToolError(f"`command` must be text of 1 to {_COMMAND_BYTES:,} bytes, without NUL.")
+        if background and self.running >= _MOST_IN_BACKGROUND:
+            raise ToolError(f"{self.running} commands are running already. Stop one with poll_command.")
+        workshop = next((w for w in self._workshops if w.project.path in command), self._workshops[0])
+        bench, notice = self._bench(workshop)
+        if workshop.project.path != ".":
+            command = f"cd {shlex.quote(os.path.relpath('.', workshop.project.path))}\n{command}"
+        process = bench.start(command)
+        if background:
+            self._background[name := str(len(self._background) + 1)] = process
+            return f"{notice}Started in the background with id {name}."
+        return notice + _ended(process, min(self._command_seconds, self._budget.seconds_left))
+
+    def poll_command(self, id: str | int, stop: bool | None = None) -> str:
+        """Wait a little for a background command and give its new output. `stop` ends it."""
+        if not (process := self._background.get(str(id))):
+            raise ToolError(f"No background command has the id {id!r}.")
+        if stop:
+            process.kill("you stopped it")
+        if process.wait(min(_POLL_SECONDS, self._budget.seconds_left)):
+            return _ended(process, 0)
+        return f"{process.output.take()}\n[still running]".lstrip("\n")
+
+    @property
+    def running(self) -> int:
+        return sum(process.running for process in self._background.values())
+
+    def stop_background(self, reason: str) -> None:
+        for process in self._background.values():
+            process.kill(reason)
+
+    def close(self) -> None:
+        self.stop_background("the run ended")
+        while self._benches:
+            self._benches.popitem()[1].resources.close()
+
+    def _bench(self, workshop: Workshop) -> tuple[Bench, str]:
+        """The project's bench, opened anew when the writer has changed the schema, and a notice about that."""
+        tree = self._current_tree() if workshop.project.databases else self._copy.base
+        key, known = workshop.schema_key(tree), self._benches.get(workshop.project.path)
+        if known and (known.schema_key == key or self.running):
+            return known.bench, ""
+        notice = "[The database was rebuilt from the changed schema.]\n" if known else ""
+        if known:
+            self._benches.pop(workshop.project.path).resources.close()
+        resources = ExitStack()
+        try:
+            bench = resources.enter_context(workshop.bench(tree, root=self._copy.root))
+        except SchemaError as error:
+            notice = f"[Your schema does not load, so the database has the original one. {error}]\n"
+            bench = resources.enter_context(workshop.bench(self._copy.base, root=self._copy.root))
+        self._benches[workshop.project.path] = _OpenBench(bench, key, resources)
+        return bench, notice
+
+
+def _ended(process: Process, seconds: float) -> str:
+    done = process.finish(seconds)
+    return f"{done.output.rstrip()}\n[{done.ending}]".lstrip("\n")

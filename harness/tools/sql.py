@@ -1,0 +1,57 @@
+"""The model's SQL probes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from harness.core.budget import Budget
+from harness.core.errors import QuerywrightError, ToolError
+from harness.core.text import clip, counted, one_line
+from harness.databases.probe import ProbeResult
+from harness.project import Workshop
+from harness.workspace.tree import Tree
+
+_MOST_SECONDS = 20
+_OUTPUT_CHARACTERS = 12_000
+
+
+@dataclass(frozen=True)
+class Probing:
+    workshops: Sequence[Workshop]
+    current_tree: Callable[[], Tree]
+    budget: Budget
+
+    def run_sql(self, sql: str, database: str | None = None) -> str:
+        """Run SQL statements against the project's current schema. Nothing is kept, so put any rows that you need
+        in the same call. `database` is an engine or a project's folder, where there are several."""
+        candidates = [workshop for workshop in self.workshops if workshop.project.databases]
+        if not candidates:
+            raise ToolError("This project has no database.")
+        if not sql.strip() or "\0" in sql:
+            raise ToolError("`sql` must be SQL text, without NUL.")
+        workshop = next((w for w in candidates if w.project.path == database), None)
+        if workshop:
+            database = None
+        else:
+            workshop = next((w for w in candidates if _serves(w, database)), candidates[0])
+        try:
+            results = workshop.probe(self.current_tree(), sql, min(_MOST_SECONDS, self.budget.seconds_left), database)
+        except QuerywrightError as error:
+            raise ToolError(str(error)) from error
+        shown = [_described(result, labelled=len(results) > 1) for result in results]
+        return clip("\n".join(shown), _OUTPUT_CHARACTERS) or "There was no statement to run."
+
+
+def _serves(workshop: Workshop, name: str | None) -> bool:
+    return any(name in (database.engine, database.name) for database in workshop.project.databases)
+
+
+def _described(result: ProbeResult, *, labelled: bool) -> str:
+    lines = [f"> {one_line(result.statement, 80)}"] if labelled else []
+    if result.error:
+        return "\n".join([*lines, f"Error: {result.error}"])
+    if not result.columns:
+        return "\n".join([*lines, result.status or "(no rows)"])
+    lines += [" | ".join("NULL" if cell is None else cell for cell in row) for row in (result.columns, *result.rows)]
+    return "\n".join(
+        [*lines, f"({counted(len(result.rows), 'row')}{', and more not shown' if result.more_rows else ''})"]
+    )

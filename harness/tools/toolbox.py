@@ -1,0 +1,85 @@
+"""Turns plain functions into tools. A tool's schema and its validator both come from the function's signature."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
+
+from harness.core.errors import ToolError
+from harness.core.text import squeeze
+from harness.model.transcript import ToolCall, ToolSpec
+
+Request = TypeVar("Request")
+
+
+class Toolbox(Generic[Request]):
+    """A tool answers the model with text, or returns a request that the stage has to handle."""
+
+    def __init__(self, functions: Sequence[Callable[..., str | Request]]) -> None:
+        self._functions = {function.__name__: function for function in functions}
+        self._parameters = {name: _parameters(function) for name, function in self._functions.items()}
+        self.specs = [
+            ToolSpec(name, squeeze(function.__doc__ or ""), _schema(self._parameters[name]))
+            for name, function in self._functions.items()
+        ]
+
+    def call(self, call: ToolCall) -> str | Request:
+        try:
+            if call.name not in self._functions:
+                raise ToolError(f"There is no tool named {call.name!r}. Use one of: {', '.join(self._functions)}.")
+            return self._functions[call.name](**dict(self._arguments(call)))
+        except ToolError as error:
+            return f"Error: {error}"
+
+    def _arguments(self, call: ToolCall) -> BaseModel:
+        parameters = self._parameters[call.name]
+        try:
+            return parameters.model_validate_json(call.arguments.strip().encode(errors="replace") or b"{}")
+        except ValidationError as error:
+            problems = [
+                f"`{'.'.join(map(str, problem['loc']))}`: {problem['msg']}" if problem["loc"] else problem["msg"]
+                for problem in error.errors()[:5]
+            ]
+            usage = f"{call.name} takes a JSON object with: {', '.join(parameters.model_fields)}"
+            raise ToolError(f"Bad arguments. {'; '.join(problems)}. {usage}.") from error
+
+
+def _parameters(function: Callable[..., object]) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in inspect.signature(function).parameters.items()
+    }
+    return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+
+
+class _PlainSchema(GenerateJsonSchema):
+    """Without titles and null alternatives, which cost tokens in every request and trip some servers."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+
+def _schema(parameters: type[BaseModel]) -> JsonValue:
+    schema = parameters.model_json_schema(schema_generator=_PlainSchema)
+    definitions = schema.pop("$defs", {})
+
+    def inlined(node: Any) -> Any:
+        if isinstance(node, dict) and "$ref" in node:
+            return inlined(definitions[node["$ref"].rpartition("/")[2]])
+        if isinstance(node, dict):
+            return {
+                key: inlined(value) for key, value in node.items() if not (key == "title" and isinstance(value, str))
+            }
+        return node
+
+    plain: JsonValue = inlined(schema)
+    return plain

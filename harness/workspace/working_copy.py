@@ -1,0 +1,94 @@
+"""The writer's copy of the code, and how a patch is told from the litter around it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from harness.workspace.checkout import UNTRACKED
+from harness.workspace.files import MAX_FILE_BYTES
+from harness.workspace.git import split_paths
+from harness.workspace.scratch import scratch_folder
+from harness.workspace.tree import Tree
+
+# What a generator such as `makemigrations` or a here-document plausibly writes on purpose.
+_SOURCE_SUFFIXES = frozenset(
+    ".py .pyi .sql .sh .toml .ini .cfg .yaml .yml .md .rst .mako .j2 .js .jsx .ts .tsx .go .rs .rb .java .kt .c .h "
+    ".cpp .cs .php .ex .exs .prisma .proto .graphql".split()
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tree: Tree
+    left_out: tuple[str, ...] = ()
+
+
+def within(path: str, scope: Sequence[str]) -> bool:
+    """Whether the path is, or lies under, one of the scope's paths. An empty scope holds everything."""
+    return not scope or any(PurePosixPath(path).is_relative_to(allowed) for allowed in scope)
+
+
+def changed_paths(tree: Tree, folder: Path) -> set[str]:
+    """Where a copy of the tree now differs from it, ignored files aside."""
+    with tree.store.index(tree) as index:
+        return _changed_paths(tree, folder, index)
+
+
+@dataclass
+class WorkingCopy:
+    base: Tree
+    root: Path
+    scope: Sequence[str]
+    _index: Path
+    written: set[str] = field(default_factory=set)
+    """What the file tools changed, and so is meant."""
+
+    def snapshot(self, test_litter: Collection[str] = ()) -> Snapshot:
+        """The copy as a tree. `test_litter` is what running the tests changes on the base."""
+        store = self.base.store
+        changed = _changed_paths(self.base, self.root, self._index) | self.written
+        present = {path for path in changed if self._is_stageable(path)}
+        kept = {
+            path
+            for path in changed
+            if within(path, self.scope) and (path in self.written or self._is_meant(path, test_litter))
+        }
+        with store.index(self.base) as index:
+            store.set_entries(index, dict.fromkeys(kept - present))
+            store.stage(index, self.root, kept & present)
+            return Snapshot(store.write_tree(index), tuple(sorted(changed - kept)))
+
+    def _is_meant(self, path: str, test_litter: Collection[str]) -> bool:
+        if path in test_litter:
+            return False
+        if path in self.base.files:
+            return True
+        file = self.root / path
+        if not self._is_stageable(path) or file.is_symlink() or file.stat().st_size > MAX_FILE_BYTES:
+            return False
+        return file.suffix in _SOURCE_SUFFIXES or self._was_moved_here(file)
+
+    def _was_moved_here(self, file: Path) -> bool:
+        blob = self.base.store.git("hash-object", "--no-filters", file).decode().strip()
+        return any(entry.blob == blob and not (self.root / old).exists() for old, entry in self.base.files.items())
+
+    def _is_stageable(self, path: str) -> bool:
+        file = self.root / path
+        return file.parent.resolve() == file.parent and (file.is_symlink() or file.is_file())
+
+
+@contextmanager
+def open_working_copy(base: Tree, scope: Sequence[str] = ()) -> Iterator[WorkingCopy]:
+    with scratch_folder() as root, base.store.index(base) as index:
+        base.store.git("checkout-index", "--all", "--index", work_tree=root, index=index)
+        yield WorkingCopy(base, root, scope, index)
+
+
+def _changed_paths(tree: Tree, folder: Path, index: Path) -> set[str]:
+    def listed(*arguments: str) -> set[str]:
+        return set(split_paths(tree.store.git(*arguments, work_tree=folder, index=index)))
+
+    # Submodules are skipped because looking into a nested repository would run its configuration.
+    edited = listed("diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=all")
+    return edited | listed(*UNTRACKED)
