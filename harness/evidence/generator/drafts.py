@@ -1,0 +1,68 @@
+"""Proposals for data sets. They honour keys and foreign keys; what else a table demands, its engine sees to."""
+
+from dataclasses import replace
+from random import Random
+
+from harness.evidence.generator.material import Material
+from harness.evidence.generator.sketch import Sketch, Temperament
+from harness.evidence.generator.tables import DataSet, Row
+
+_TEMPERAMENTS = (
+    Temperament(sameness=(0.0, 0.5, 0.9), nulls=(0.0,), constants=0.8, edges=0.1),
+    Temperament(sameness=(0.3, 0.6), nulls=(0.2, 0.5), edges=0.4),
+    Temperament(sameness=(0.9, 1.0, 1.0, 0.0), nulls=(0.0,), constants=0.9, edges=0.0),
+    Temperament(sameness=(0.0, 0.2), nulls=(0.0, 0.2), constants=0.5, edges=0.9),
+    Temperament(sameness=(0.7, 1.0), nulls=(0.0, 0.0, 0.0, 0.5), constants=0.9, edges=0.2),
+    Temperament(sameness=(0.0, 1.0), nulls=(0.0,), constants=0.4, edges=0.1),
+    Temperament(nulls=(0.0, 0.4, 1.0), edges=0.6, loops=True),
+)
+_EXTREME_EVERY = 8
+
+
+def draft(material: Material, random: Random, number: int, *, scale: int = 1, nulls: bool = True) -> DataSet:
+    """The data set of this number in a series. `scale` makes it larger, for an engine on which each try is dear."""
+    temperament = _TEMPERAMENTS[number % len(_TEMPERAMENTS)]
+    if number % _EXTREME_EVERY == _EXTREME_EVERY - 1:
+        temperament = replace(temperament, extremes=0.5)
+    if not nulls:
+        temperament = replace(temperament, nulls=(0.0,))
+    sketch = Sketch(material, random, temperament)
+    sizes = {table: random.choice((1, 1, 2, 2, 3, 3, 4, 6)) * random.randint(1, scale) for table in material.targets}
+    if len(sizes) > 1 and random.random() < 0.2:
+        sizes[random.choice(material.targets)] = 0
+    if sizes and material.thresholds and random.random() < 0.6:
+        threshold = random.choices(material.thresholds, [1 / count for count in material.thresholds])[0]
+        if random.random() < 20 / threshold:
+            for table in random.sample(material.targets, min(len(sizes), random.choice((1, 1, 2)))):
+                sizes[table] = threshold + random.choice((0, 1, 1, 2, 3))
+    # Parents that children brought with them count, so that a parent of many children is often the only one.
+    order = material.targets[:: random.choice((1, -1))]
+    for table in order:
+        for _ in range(sizes[table] - sum(row.table is table for row in sketch.rows)):
+            sketch.add(table)
+    return DataSet(tuple(sketch.rows))
+
+
+def vary(material: Material, random: Random, data: DataSet, *, nulls: bool = True) -> DataSet:
+    """A neighbour of a data set that proved fruitful: some rows copied, changed or removed."""
+    temperament = Temperament(sameness=(0.0, 0.5), nulls=(0.0, 0.0, 0.7) if nulls else (0.0,), edges=0.5)
+    for _ in range(random.choice((1, 2, 3, 5))):
+        if not data.rows:
+            break
+        sketch = Sketch(material, random, temperament, data.rows)
+        row, move = random.choice(data.rows), random.random()
+        columns = _changeable(material, row)
+        changed = sketch.redrawn(row, random.sample(columns, min(len(columns), random.choice((1, 1, 2)))))
+        if move < 0.1:
+            data = data.without([row])
+        elif move < 0.55:
+            sketch.add(row.table, random.choice((row, changed)).values)
+            data = DataSet(tuple(sketch.rows))
+        else:
+            data = data.replacing({row: changed})
+    return data
+
+
+def _changeable(material: Material, row: Row) -> list[str]:
+    names = [name for name in row.table.columns if (name,) not in row.table.keys]
+    return [name for name in names if material.matters(name)] or names

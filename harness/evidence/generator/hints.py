@@ -1,0 +1,92 @@
+"""What a piece of SQL says about the data that would exercise it: its constants, and which columns it compares."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from harness.core.records import Engine
+from harness.evidence.generator.tokens import Token, tokenize
+
+MOST_ROWS = 260
+"""Thresholds such as LIMIT 1000 lie beyond what a small data set can reach."""
+
+_BREAKS = frozenset(
+    {"and", "or", "where", "prewhere", "on", "when", "then", "else", "end", "from", "join", "having", "select", "set",
+     "group", "order", "limit", "offset", "fetch", "union", "except", "intersect", "returning", "values", ";"}
+)  # fmt: skip
+_COMPARISONS = frozenset(
+    {"=", "<>", "!=", "<", ">", "<=", ">=", "in", "between", "@>", "<@", "&&", "like", "has", "is"}
+)
+_COUNTING = re.compile(r"count\w*|uniq\w*|limit|offset|fetch|row_number|\w*rank|ntile|nth_value|preceding|following")
+_CLOCKS = frozenset(
+    {"now", "now64", "today", "yesterday", "current_date", "current_timestamp", "localtimestamp", "clock_timestamp",
+     "statement_timestamp", "transaction_timestamp", "age"}
+)  # fmt: skip
+_UNIT = "(second|minute|hour|day|week|month|year)"
+_SPAN = re.compile(rf"(\d+)'?\s*{_UNIT}|(?:interval|subtract|add){_UNIT}s?\((?:.*?,\s*)?(\d+)\)", re.IGNORECASE)
+
+
+@dataclass
+class Phrase:
+    """One condition or output expression."""
+
+    names: list[str] = field(default_factory=list)
+    """Its words, names and bind parameters, in lower case."""
+    numbers: list[str] = field(default_factory=list)
+    strings: list[str] = field(default_factory=list)
+    compares: bool = False
+
+
+@dataclass(frozen=True)
+class Hints:
+    phrases: tuple[Phrase, ...] = ()
+    spans: tuple[str, ...] = ()
+    """Lengths of time, such as `7 day`."""
+    uses_clock: bool = False
+
+    def __add__(self, other: "Hints") -> "Hints":
+        return Hints(self.phrases + other.phrases, self.spans + other.spans, self.uses_clock or other.uses_clock)
+
+    @property
+    def names(self) -> set[str]:
+        return {name for phrase in self.phrases for name in phrase.names}
+
+    def about(self, names: set[str]) -> list[Phrase]:
+        return [phrase for phrase in self.phrases if not names.isdisjoint(phrase.names)]
+
+    def thresholds(self) -> list[int]:
+        """Numbers of rows at which the SQL may change its behaviour, as in HAVING count(*) > 5 or LIMIT 10."""
+        counting = {name for name in self.names if _COUNTING.fullmatch(name)}
+        aliases = {phrase.names[-1] for phrase in self.about(counting)}
+        numbers = {int(text) for p in self.about(counting | aliases) for text in p.numbers if text.isdigit()}
+        return sorted(number for number in numbers if 2 <= number < MOST_ROWS - 2)
+
+
+def read_hints(texts: Iterable[str], engine: Engine = "postgresql") -> Hints:
+    hints = Hints()
+    for text in texts:
+        tokens = tokenize(text, engine)
+        spans = tuple(f"{match[1] or match[4]} {match[2] or match[3]}".lower() for match in _SPAN.finditer(text))
+        hints += Hints(tuple(_phrases(tokens)), spans, any(token.syntax in _CLOCKS for token in tokens))
+    return hints
+
+
+def _phrases(tokens: list[Token]) -> Iterator[Phrase]:
+    phrase, depth, in_between = Phrase(), 0, False
+    for index, token in enumerate(tokens):
+        word = token.syntax
+        before = [earlier.syntax for earlier in tokens[max(index - 2, 0) : index]]
+        continues = (word == "and" and in_between) or before == ["in", "("] or before[-1:] == ["distinct"]
+        if (word in _BREAKS and not continues) or (word == "," and depth <= 0):
+            yield phrase
+            phrase, depth = Phrase(), 0
+        in_between = word == "between" or (in_between and word != "and")
+        depth += (word in ("(", "[")) - (word in (")", "]"))
+        phrase.compares |= word in _COMPARISONS
+        if token.kind == "number":
+            phrase.numbers += [token.text, "-" + token.text] if before[-1:] == ["-"] else [token.text]
+        elif token.kind == "string":
+            phrase.strings.append(token.text)
+        elif token.kind != "symbol":
+            phrase.names.append(token.text.lower())
+    yield phrase

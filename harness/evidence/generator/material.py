@@ -1,0 +1,88 @@
+"""Everything that data sets for some tables are made from: legal values, and which columns belong together."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from harness.core.records import Engine
+from harness.evidence.generator.hints import Hints, read_hints
+from harness.evidence.generator.pools import Clues, Pool, distinct
+from harness.evidence.generator.tables import Column, Row, Table
+from harness.evidence.generator.values import Compose, candidates
+
+_LEAST_PLAIN_VALUES = 16
+
+
+@dataclass(frozen=True)
+class Material:
+    tables: dict[str, Table]
+    """The tables to fill and their ancestors."""
+    targets: list[Table]
+    pools: dict[Table, dict[str, Pool]]
+    kin: dict[str, frozenset[str]]
+    """For a column's name in lower case, the names of all the columns that it is joined or compared with."""
+    hints: Hints
+    thresholds: list[int]
+    existing: Sequence[Row] = ()
+    """Rows that the database already holds, such as a lookup table's. New rows may refer to them."""
+
+    def matters(self, column: str) -> bool:
+        return bool(self.hints.about({column.lower()}))
+
+
+def gather(
+    tables: Sequence[Table],
+    targets: Sequence[Table],
+    hints: Hints,
+    *,
+    engine: Engine,
+    compose: Compose,
+    keep_legal: Callable[[Column, Pool], Pool],
+    existing: Sequence[Row] = (),
+) -> Material:
+    kin = _kin(tables, hints)
+    thresholds = hints.thresholds()
+    size = max([_LEAST_PLAIN_VALUES, *(threshold + 4 for threshold in thresholds)]) + min(len(existing), 40)
+    rules = {table: read_hints(table.definitions, engine) for table in tables}
+    pools: dict[Table, dict[str, Pool]] = {table: {} for table in tables}
+    for table in tables:
+        for name, column in table.columns.items():
+            names = set(kin[name.lower()])
+            asked = candidates(column.type, _clues(hints, _with_aliases(names, hints, kin)), size, compose)
+            required = _clues(rules[table], {name.lower()}, read_hints(column.domain_checks, engine))
+            stray = Clues(list(hints.phrases), hints.spans) if hints.about(names) else Clues()
+            pool = _combined(asked, *(candidates(column.type, clues, size, compose) for clues in (required, stray)))
+            pools[table][name] = keep_legal(column, pool)
+    return Material({table.name: table for table in tables}, list(targets), pools, kin, hints, thresholds, existing)
+
+
+def _clues(hints: Hints, names: set[str], domain: Hints | None = None) -> Clues:
+    phrases = hints.about(names)
+    if domain:
+        return Clues([*phrases, *domain.phrases], hints.spans, bool(phrases) and hints.uses_clock or domain.uses_clock)
+    return Clues(phrases, hints.spans, hints.uses_clock)
+
+
+def _combined(asked: Pool, required: Pool, stray: Pool) -> Pool:
+    """The query's constants for the column come first; its table's, and the rest of the query's, are edges."""
+    edges = distinct([*asked.edges, *required.exact, *required.near, *stray.exact])
+    relative = [] if required.plain == asked.plain else required.plain
+    return Pool(asked.plain, asked.exact, asked.near, edges + relative, asked.extremes)
+
+
+def _with_aliases(names: set[str], hints: Hints, columns: Iterable[str]) -> set[str]:
+    """A condition on `spent`, in `sum(total) AS spent`, is one on `total`."""
+    named = [phrase.names for phrase in hints.about(names) if "as" in phrase.names[:-1]]
+    return names | ({words[index + 1] for words in named for index in range(len(words) - 1) if words[index] == "as"}
+                    - set(columns))  # fmt: skip
+
+
+def _kin(tables: Sequence[Table], hints: Hints) -> dict[str, frozenset[str]]:
+    kin = {name.lower(): frozenset([name.lower()]) for table in tables for name in table.columns}
+    links = [[name for name in phrase.names if name in kin] for phrase in hints.phrases if phrase.compares]
+    for key in (key for table in tables for key in table.foreign_keys):
+        links += [[a.lower(), b.lower()] for a, b in zip(key.columns, key.parent_columns, strict=True)]
+    for link in links:
+        if len(set(link)) <= 4 and set(link) <= kin.keys():
+            joined = frozenset(name for member in link for name in kin[member])
+            kin |= dict.fromkeys(joined, joined)
+    return kin
