@@ -1,0 +1,76 @@
+"""Git over HTTP, served by `git http-backend` behind the same tokens as the API."""
+
+import base64
+from email.parser import BytesHeaderParser
+from pathlib import Path
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from app.demo.github import auth
+from app.demo.github.state import Refusal, Repository, State
+from harness.workspace.git import git
+
+_PRE_RECEIVE = """\
+#!/bin/sh
+[ -z "$PUSH_RULE" ] || { echo "error: GH013: Repository rule violations found: $PUSH_RULE"; exit 1; }
+while read -r old new ref; do
+  workflow=$(git log --format= --name-only "$new" --not --all -- .github/workflows | head -n 1)
+  if [ -n "$workflow" ] && [ "$WORKFLOWS" != write ]; then
+    echo "refusing to allow a GitHub App to create or update workflow $workflow without workflows permission"
+    exit 1
+  fi
+done
+"""
+
+
+def create_bare(folder: Path, default_branch: str) -> None:
+    (folder / "hooks").mkdir(parents=True)
+    git("init", "--quiet", "--bare", "--template=", f"--initial-branch={default_branch}", cwd=folder)
+    hook = folder / "hooks/pre-receive"
+    hook.write_text(_PRE_RECEIVE)
+    hook.chmod(0o755)
+
+
+def git_route(state: State) -> Route:
+    async def endpoint(request: Request) -> Response:
+        pushing = "git-receive-pack" in (request.path_params["service"], request.query_params.get("service"))
+        try:
+            grant = auth.grant_of(state, _token(request))
+            repository = state.repository("{owner}/{name}".format(**request.path_params))
+            auth.require_access(grant, repository, "contents", "write" if pushing else "read")
+        except Refusal as refusal:
+            challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'}
+            return PlainTextResponse(refusal.body["message"], refusal.status, challenge)
+        rules = {"PUSH_RULE": repository.push_rule, "WORKFLOWS": grant.permissions.get("workflows", "")}
+        return await run_in_threadpool(_backend, repository, request, await request.body(), rules)
+
+    return Route("/{owner}/{name}.git/{service:path}", endpoint, methods=["GET", "POST"])
+
+
+def _token(request: Request) -> str:
+    basic = request.headers.get("authorization", "").partition(" ")[2]
+    user, _, password = base64.b64decode(basic).decode().partition(":")
+    return password if user == "x-access-token" else ""
+
+
+def _backend(repository: Repository, request: Request, body: bytes, rules: dict[str, str]) -> Response:
+    env = {
+        "GIT_PROJECT_ROOT": str(repository.folder),
+        "GIT_HTTP_EXPORT_ALL": "1",
+        "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
+        "PATH_INFO": f"/{request.path_params['service']}",
+        "QUERY_STRING": request.url.query,
+        "REQUEST_METHOD": request.method,
+        "REMOTE_USER": "x-access-token",
+        "CONTENT_TYPE": request.headers.get("content-type", ""),
+        "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
+        **rules,
+    }
+    hooks = f"core.hooksPath={repository.folder / 'hooks'}"
+    output = git("-c", hooks, "http-backend", cwd=repository.folder, env=env, stdin=body)
+    head, _, content = output.partition(b"\r\n\r\n")
+    headers = dict(BytesHeaderParser().parsebytes(head).items())
+    return Response(content, int(headers.pop("Status", "200").split()[0]), headers)

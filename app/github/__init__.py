@@ -1,0 +1,1 @@
+"""GitHub as Querywright uses it: credentials, the REST API, and git over HTTP."""

@@ -1,0 +1,129 @@
+"""One REST call through githubkit, with its failures sorted into those that pass and those that stay."""
+
+import asyncio
+import functools
+import ssl
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar
+
+import httpx
+from githubkit import BaseAuthStrategy, GitHub
+from githubkit.cache import MemCacheStrategy
+from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Record
+from harness.core.text import one_line
+
+RETRY_PAUSES = (1.0, 4.0, 15.0, 45.0)
+_LONGEST_PAUSE = 300.0
+_RATE_LIMIT_PAUSE = 60.0
+_TIMEOUT_SECONDS = 30.0
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+
+class GitHubError(QuerywrightError):
+    def __init__(self, message: str, *, status: int = 0, transient: bool = False, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.transient = transient
+        self.retry_after = retry_after
+
+
+class _Detail(Record):
+    message: str = ""
+    field: str = ""
+    code: str = ""
+
+
+class _Refusal(Record):
+    message: str = ""
+    errors: list[_Detail | str] = []
+
+
+def retried(action: Callable[Arguments, Awaitable[Value]]) -> Callable[Arguments, Coroutine[Any, Any, Value]]:
+    """Repeats the whole action after a passing fault. A failed write may have landed, so it must look first."""
+
+    @functools.wraps(action)
+    async def persist(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
+        for pause in RETRY_PAUSES:
+            try:
+                return await action(*arguments, **options)
+            except GitHubError as error:
+                if not error.transient or error.retry_after > _LONGEST_PAUSE:
+                    raise
+                await asyncio.sleep(max(pause, error.retry_after))
+        return await action(*arguments, **options)
+
+    return persist
+
+
+async def send(
+    api_url: str,
+    auth: BaseAuthStrategy,
+    method: str,
+    path: str,
+    *,
+    query: Mapping[str, str | int] | None = None,
+    body: JsonValue = None,
+) -> httpx.Response:
+    # githubkit's own retry would send a POST again without looking whether the first one landed.
+    github = GitHub(
+        auth,
+        base_url=api_url,
+        user_agent="querywright",
+        timeout=_TIMEOUT_SECONDS,
+        ssl_verify=_certificates(),
+        cache_strategy=MemCacheStrategy(),
+        http_cache=False,
+        auto_retry=False,
+    )
+    try:
+        return (await github.arequest(method, path, params=query, json=body)).raw_response
+    except RequestFailed as error:
+        raise _refusal(f"{method} {path}", error) from None
+    except RequestError as error:
+        cause = one_line(str(error.exc)) or type(error.exc).__name__
+        raise GitHubError(
+            f"Cannot reach GitHub at {api_url} ({cause}). Check GITHUB_API_URL and the network.", transient=True
+        ) from None
+
+
+def parsed(response: httpx.Response, shape: type[Value]) -> Value:
+    try:
+        return TypeAdapter(shape).validate_json(response.content)
+    except ValidationError:
+        raise GitHubError(
+            f"The answer to {response.request.url.path} is not what GitHub sends. Check GITHUB_API_URL."
+        ) from None
+
+
+def _refusal(call: str, error: RequestFailed) -> GitHubError:
+    response = error.response.raw_response
+    status, reason = response.status_code, _reason(response)
+    message = f"GitHub answered {call} with {status} ({reason})."
+    if isinstance(error, RateLimitExceeded):
+        return GitHubError(message, status=status, transient=True, retry_after=error.retry_after.total_seconds())
+    if status == 429 or (status == 403 and "rate limit" in reason.lower()):
+        return GitHubError(message, status=status, transient=True, retry_after=_RATE_LIMIT_PAUSE)
+    return GitHubError(message, status=status, transient=status >= 500)
+
+
+def _reason(response: httpx.Response) -> str:
+    with suppress(ValidationError):
+        refusal = _Refusal.model_validate_json(response.content)
+        details = [
+            item if isinstance(item, str) else item.message or f"{item.field} {item.code}" for item in refusal.errors
+        ]
+        return one_line(": ".join([refusal.message or response.reason_phrase, *details]))
+    return response.reason_phrase
+
+
+@functools.cache
+def _certificates() -> ssl.SSLContext:
+    """Shared, because loading them takes longer than a call."""
+    return httpx.create_ssl_context()

@@ -1,0 +1,1 @@
+"""One round, from a label to a draft pull request. It knows neither the queue nor the server."""
