@@ -1,0 +1,159 @@
+#!/usr/bin/env bash
+# Installs Querywright into a virtual environment, with whichever system programs are missing (Debian or Ubuntu).
+#
+#   deploy/install.sh --venv DIR [--editable] [--extras NAME[,NAME]]
+#
+# PYTHON names the interpreter to use. Otherwise it is the first one found that is 3.11 or newer.
+#
+# To renew the pins, run this in the project's folder:
+#   uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
+#     --no-header --no-annotate -o constraints.txt
+set -euo pipefail
+
+project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv='' editable='' extras=''
+
+say() { echo "install: $*" >&2; }
+fail() { say "$@"; exit 2; }
+has() { command -v "$1" >/dev/null; }
+
+read_arguments() {
+  local usage='Usage: deploy/install.sh --venv DIR [--editable] [--extras NAME[,NAME]]'
+  while (($#)); do
+    case $1 in
+      --venv) venv=${2:-}; shift || true ;;
+      --extras) extras=${2:-}; shift || true ;;
+      --editable) editable=yes ;;
+      -h | --help) echo "$usage"; exit ;;
+      *) fail "Unknown argument $1. $usage" ;;
+    esac
+    shift || true
+  done
+  [[ $venv ]] || fail "No folder was named. $usage"
+  venv=$(realpath -m -- "$venv")
+}
+
+# Without a terminal, sudo could not ask for a password.
+can_be_root() { ((EUID == 0)) || { has sudo && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; }; }
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo --preserve-env=http_proxy,https_proxy,no_proxy "$@"; fi
+}
+
+has_postgres() {
+  local server
+  for server in /usr/lib/postgresql/*/bin/postgres; do
+    [[ -x $server && -e /usr/share/postgresql/$(cut -d/ -f5 <<<"$server")/extension/hstore.control ]] && return
+  done
+  has initdb
+}
+
+find_python() {
+  local name
+  for name in ${PYTHON:-python3 python3.13 python3.12 python3.11 python3.14 /usr/bin/python3}; do
+    "$name" -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo "$name" && return
+  done
+  return 1
+}
+
+missing_packages() {
+  local pair
+  for pair in git:git rg:ripgrep socat:socat bwrap:bubblewrap redis-server:redis-server setpriv:util-linux; do
+    has "${pair%:*}" || echo "${pair#*:}"
+  done
+  [[ -s /etc/ssl/certs/ca-certificates.crt ]] || ! has apt-get || echo ca-certificates
+  has_postgres || echo postgresql # It includes the contrib extensions.
+  if [[ ! -x $venv/bin/python && ! ${PYTHON:-} ]] && ! find_python >/dev/null; then
+    # Ubuntu 22.04's own Python is 3.10.
+    if grep -qs 'VERSION_CODENAME=jammy' /etc/os-release; then echo python3.11-venv; else echo python3-venv; fi
+  fi
+}
+
+# Runs as root. Querywright starts servers of its own, so the packages' services are kept from starting.
+apt_install() {
+  local policy=/usr/sbin/policy-rc.d service fresh=()
+  export DEBIAN_FRONTEND=noninteractive
+  if [[ ! -e $policy ]]; then
+    trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+    printf '#!/bin/sh\nexit 101\n' >"$policy"
+    chmod +x "$policy"
+  fi
+  for service in postgresql redis-server; do
+    [[ " $* " != *" $service "* || -e /etc/init.d/$service ]] || fresh+=("$service")
+  done
+  apt-get -qq update || echo 'install: Some package lists could not be updated. Going on with the rest.' >&2
+  apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@" >/dev/null
+  for service in "${fresh[@]}"; do
+    systemctl disable --quiet "$service" 2>/dev/null || true # Nor at the next boot.
+  done
+}
+
+install_system_packages() {
+  local packages
+  mapfile -t packages < <(missing_packages)
+  ((${#packages[@]})) || return 0
+  has apt-get || fail "These are missing, and there is no apt-get: ${packages[*]}. Install them, then run this again."
+  can_be_root || fail "Installing needs root, and sudo is not available. Ask an administrator to run:" \
+    "apt-get install ${packages[*]}"
+  say "Installing ${packages[*]}"
+  as_root bash -ec "$(declare -f apt_install); apt_install \"\$@\"" apt_install "${packages[@]}" ||
+    fail "apt-get could not install ${packages[*]}. Its reason is above."
+}
+
+sandbox_works() { bwrap --unshare-all --unshare-user --ro-bind / / --proc /proc true 2>/dev/null; }
+
+# Ubuntu 24.04 lets only programs with an AppArmor profile use user namespaces. This gives bubblewrap one, which
+# is narrower than lifting the rule for the whole machine.
+allow_sandbox() {
+  local profile=/etc/apparmor.d/querywright-bwrap
+  grep -qsx 1 /proc/sys/kernel/apparmor_restrict_unprivileged_userns || return 0
+  ! sandbox_works || return 0
+  if can_be_root; then
+    say "Allowing bubblewrap to use user namespaces, in $profile"
+    printf 'abi <abi/4.0>,\nprofile querywright-bwrap %s flags=(unconfined) {\n  userns,\n}\n' \
+      "$(realpath "$(command -v bwrap)")" | as_root tee "$profile" >/dev/null &&
+      as_root apparmor_parser --replace "$profile" && sandbox_works && return
+  fi
+  say "AppArmor keeps bubblewrap from making a sandbox. Run this script once with sudo rights, outside any container."
+}
+
+make_venv() {
+  local python
+  ! "$venv/bin/python" -c 'import pip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || return 0
+  [[ -e $venv/pyvenv.cfg || ! $(ls -A "$venv" 2>/dev/null) ]] ||
+    fail "$venv holds other files. Name a new or empty folder with --venv."
+  python=$(find_python) || fail "No Python 3.11 or newer with venv was found. Install one, and name it in PYTHON."
+  say "Making $venv with $("$python" --version)"
+  "$python" -m venv --clear "$venv" || fail "Cannot make $venv. Name a writable folder with --venv."
+}
+
+# Of all that decides what pip would do. An editable install follows the source by itself.
+fingerprint() {
+  cd "$project"
+  {
+    echo "$project $venv $editable"
+    cat pyproject.toml constraints.txt
+    [[ $editable ]] || find app harness -type f -not -path '*/__pycache__/*' -print0 | sort -z | xargs -0 sha256sum
+  } | sha256sum
+}
+
+install_project() {
+  local stamp=$venv/.querywright-installed base wanted
+  base=$(fingerprint)
+  wanted="$base [$extras]"
+  # An install with extras also serves a request for none.
+  if [[ -x $venv/bin/querywright && -x $venv/bin/python ]] && grep -qsF -- "$base ${extras:+[$extras]}" "$stamp"; then
+    return
+  fi
+  make_venv
+  say "Installing Querywright${extras:+ with the extras $extras} into $venv"
+  rm -f "$stamp"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --constraint "$project/constraints.txt" \
+    ${editable:+--editable} "$project${extras:+[$extras]}" >&2 || fail "pip could not install it. Its reason is above."
+  echo "$wanted" >"$stamp"
+}
+
+read_arguments "$@"
+install_system_packages
+allow_sandbox
+install_project
