@@ -8,7 +8,7 @@ from psycopg import sql
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
-from harness.databases.script import Statement, tokens
+from harness.databases.script import Statement, split_statements, tokens
 
 # These change only what psql shows, or which database it talks to, and the harness chooses the database.
 _IGNORED = {
@@ -50,11 +50,15 @@ class Psql:
 
     file: str
     variables: dict[str, str] = field(default_factory=dict)
+    position: int = 0
+    """How many of the script's statements have been read."""
     _branches: list[_Branch] = field(default_factory=list)
+    _generated: list[Statement] = field(default_factory=list)
 
     def statements(self, script: Iterable[Statement]) -> Iterator[Statement]:
         """What to send. Each is worked out only when asked for, since it may need the result of the one before."""
         for statement in script:
+            self.position += 1
             if statement.is_psql_command:
                 name, *arguments = statement.text[1:].split(maxsplit=1) or [""]
                 if name in ("q", "quit") and self._active:
@@ -62,10 +66,15 @@ class Psql:
                 self._obey(name, "".join(arguments), statement.line)
             elif self._active:
                 yield replace(statement, text=_substitute(statement.text, self.variables))
+                while self._generated:
+                    yield self._generated.pop(0)
 
     def store(self, statement: Statement, columns: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str | None:
-        """Keep the row of a statement that ends in \\gset. Returns psql's complaint, if there is not exactly one."""
+        """Keep the result that \\gset or \\gexec asks for. Returns psql's complaint, if it has one."""
         command, *prefix = statement.sent_by.rstrip(";").split() or [""]
+        if command == "\\gexec":
+            texts = (cell for row in rows for cell in row if cell)
+            self._generated += [replace(it, line=statement.line) for text in texts for it in split_statements(text)]
         if command != "\\gset":
             return None
         if len(rows) != 1:

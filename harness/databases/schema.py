@@ -62,10 +62,6 @@ def _run(session: Session, psql: Psql, statement: Statement) -> None:
     reply = session.run(statement)
     if complaint := psql.store(statement, reply.columns, reply.rows):
         raise SqlError(session.file, statement.line, complaint)
-    if statement.sent_by == "\\gexec":
-        for text in (cell for row in reply.rows for cell in row if cell):
-            for generated in split_statements(text):
-                session.run(replace(generated, line=statement.line))
 
 
 def _set_on_database(session: Session, database: str, setting: Statement) -> None:

@@ -87,11 +87,8 @@ class Session:
 
     def _run_on_supplied(self, statement: Statement) -> Reply:
         if call := way_out(statement):
-            raise SqlError(
-                self.file,
-                statement.line,
-                f"{call} could act outside the scratch database. Unset QUERYWRIGHT_POSTGRES_URL to use a private server",
-            )
+            remedy = "Unset QUERYWRIGHT_POSTGRES_URL to use a private server"
+            raise SqlError(self.file, statement.line, f"{call} could act outside the scratch database. {remedy}")
         if statement.outline(2) in ("CREATE POLICY", "ALTER POLICY", "CREATE SCHEMA"):
             return self._send(replace(statement, text=_with_own_role(statement)))
         if statement.outline(1) not in ("DO", "CALL", "SELECT", "WITH"):
@@ -134,14 +131,11 @@ class Session:
             return Reply(cursor.statusmessage or "")
         # In a pipeline the server refuses a second statement, should one have slipped past the splitter.
         with self.connection.pipeline():
-            cursor.execute(statement.text.encode(), prepare=False)
-        if not (result := cursor.pgresult) or not cursor.description:
-            return Reply(cursor.statusmessage or "")
-        if result.ntuples > MAX_ROWS:
+            cursor.execute(statement.text.encode())
+        if cursor.description and cursor.rowcount > MAX_ROWS:
             raise SqlError(self.file, statement.line, f"the statement returns more than the limit of {MAX_ROWS:,} rows")
-        cells = ((result.get_value(row, column) for column in range(result.nfields)) for row in range(result.ntuples))
-        rows = tuple(tuple(None if cell is None else cell.decode(errors="replace") for cell in row) for row in cells)
-        return Reply(cursor.statusmessage or "", tuple(column.name for column in cursor.description), rows)
+        columns = tuple(column.name for column in cursor.description or ())
+        return Reply(cursor.statusmessage or "", columns, text_rows(cursor))
 
     @contextmanager
     def _time_limit(self, statement: Statement) -> Iterator[None]:
@@ -172,10 +166,19 @@ def open_session(server: Postgres, database: str, file: str, seconds: float) -> 
     """A session whose open transaction, as in psql, is rolled back at the end."""
     connection = server.connect(database)
     try:
+        connection.prepare_threshold = None
         connection.execute("SET client_encoding = 'UTF8'")
         yield Session(server, connection, file, seconds)
     finally:
         connection.close()
+
+
+def text_rows(cursor: psycopg.Cursor) -> tuple[Row, ...]:
+    """The cursor's result as the server printed it."""
+    if not (result := cursor.pgresult):
+        return ()
+    cells = ((result.get_value(row, column) for column in range(result.nfields)) for row in range(result.ntuples))
+    return tuple(tuple(None if cell is None else cell.decode(errors="replace") for cell in row) for row in cells)
 
 
 def server_message(error: psycopg.Error) -> str:

@@ -1,5 +1,6 @@
 """Reads SQL files, and folders of migrations, as people keep them."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,9 +33,12 @@ def read_sql_file(path: Path) -> SqlFile:
     return SqlFile(str(path), read_text(path, MAX_FILE_BYTES))
 
 
-def read_schema(paths: Iterable[Path]) -> list[SqlFile]:
-    """The files in the order given, each folder's migrations in the order that they apply, and no "down" part."""
-    files = (file for path in paths for file in (_migrations_in(path) if path.is_dir() else [path]))
+def read_schema(paths: Iterable[Path], before: Path | None = None) -> list[SqlFile]:
+    """The files in the order given, each folder's migrations in the order that they apply, and no "down" part.
+
+    A folder that holds the migration `before` is read only up to it.
+    """
+    files = (file for path in paths for file in (_migrations_in(path, before) if path.is_dir() else [path]))
     return [up_part(read_sql_file(file)) for file in files]
 
 
@@ -49,12 +53,13 @@ def up_part(file: SqlFile) -> SqlFile:
     return SqlFile(file.name, "\n".join(lines))
 
 
-def _migrations_in(folder: Path) -> list[Path]:
+def _migrations_in(folder: Path, before: Path | None) -> list[Path]:
     found = (path.relative_to(folder) for path in folder.rglob("*.[sS][qQ][lL]") if path.is_file())
     forward = sorted((path for path in found if _goes_forward(path)), key=_order)
     if not forward:
         raise QuerywrightError(f"{folder} holds no .sql migrations. Name a schema file, or a folder of SQL migrations.")
-    return [folder / path for path in forward]
+    paths = (folder / path for path in forward)
+    return list(itertools.takewhile(lambda path: not (before and path.resolve() == before.resolve()), paths))
 
 
 def _goes_forward(path: Path) -> bool:

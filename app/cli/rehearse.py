@@ -1,0 +1,31 @@
+"""`querywright rehearse`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli._evidence import JsonOption, SchemaOption, finish
+
+
+def rehearse(
+    migration: Annotated[Path, typer.Argument(metavar="MIGRATION", help="One SQL file, run as psql would run it.")],
+    schema: SchemaOption,
+    single_transaction: Annotated[
+        bool, typer.Option("--single-transaction", help="Run the file in one transaction, as many migration tools do.")
+    ] = False,
+    max_seconds: Annotated[float, typer.Option(min=1, help="Stop searching after this long.")] = 30,
+    as_json: JsonOption = False,
+) -> None:
+    """Apply a PostgreSQL migration to populated tables, and show what it locks, loses, fails on and breaks."""
+    from harness.core.settings import Settings
+    from harness.databases.postgres import open_postgres
+    from harness.databases.schema import load_postgres_schema, read_schema, read_sql_file
+    from harness.evidence import rehearse as engine
+    from harness.report.rehearsal import rehearsal_fields, rehearsal_text
+
+    file, files = read_sql_file(migration), read_schema(schema, before=migration)
+    with open_postgres(Settings.load()) as server, server.scratch_database() as database:
+        load_postgres_schema(server, database, files)
+        result = engine.rehearse(server, database, file, seconds=max_seconds, single_transaction=single_transaction)
+    finish(found=bool(result.hazards), as_json=as_json, fields=rehearsal_fields(result), text=rehearsal_text(result))

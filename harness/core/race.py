@@ -1,0 +1,64 @@
+"""What racing two transactions showed."""
+
+from typing import Literal
+
+from harness.core.records import Record
+
+Side = Literal["A", "B"]
+AnomalyKind = Literal["outcome", "deadlock", "error"]
+Row = tuple[str | None, ...]
+
+
+class Step(Record):
+    """One statement as it was sent, and the server's answer."""
+
+    side: Side
+    line: int
+    sql: str
+    status: str = ""
+    columns: tuple[str, ...] = ()
+    rows: tuple[Row, ...] = ()
+    error: str | None = None
+    sqlstate: str | None = None
+    waited: bool = False
+    """It waited for a lock of the other side, and was answered only after later steps."""
+    implied: bool = False
+    """Not in the file: the commit of a statement outside BEGIN, or the rollback after an error."""
+
+
+class TableRows(Record):
+    name: str
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]
+
+
+class SerialRun(Record):
+    """The transactions that committed in the schedule, one after the other."""
+
+    order: list[Side]
+    steps: list[Step]
+    tables: list[TableRows]
+
+
+class Anomaly(Record):
+    kind: AnomalyKind
+    rows: str
+    """INSERT statements for the generated starting rows. Empty when the schema's own rows were enough."""
+    schedule: list[Step]
+    tables: list[TableRows]
+    """How the schedule leaves each table that a serial order leaves otherwise."""
+    serial: list[SerialRun]
+
+
+class Race(Record):
+    first: str
+    second: str
+    anomaly: Anomaly | None
+    schedules: int
+    data_sets: int
+    """How many generated data sets were tried, besides the schema's own rows."""
+    complete: bool
+    """False if time ran out with interleavings left and no anomaly found."""
+    aborts: int = 0
+    """Schedules in which a transaction failed to serialize, and so would have to be retried."""
+    gaps: list[str] = []

@@ -1,0 +1,126 @@
+"""The search as a whole: which starting rows, which schedules, and what to say at the end."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+
+from harness.core.race import Anomaly, Race, Step
+from harness.databases.postgres import Postgres
+from harness.databases.psql import SqlError
+from harness.databases.sql_files import SqlFile
+from harness.evidence.deadline import Deadline, OutOfTime
+from harness.evidence.race.client import Script
+from harness.evidence.race.judge import SERIALIZATION_FAILURE, Judge
+from harness.evidence.race.search import SEES_LOCKS, interleavings
+from harness.evidence.race.stage import Play, Stage
+from harness.evidence.race.starting_rows import starting_rows
+
+DEFAULT_SECONDS = 30.0
+
+# Syntax, unknown names and unsupported features: mistakes in the file, whatever the rows.
+_MISTAKES = ("42", "0A", "3F", "25", "3B")
+_ROUTINES = """
+SELECT prosrc FROM pg_proc WHERE oid >= 16384
+UNION ALL SELECT pg_get_viewdef(oid) FROM pg_class WHERE oid >= 16384 AND relkind = 'v'
+"""
+
+
+def race(server: Postgres, database: str, a: SqlFile, b: SqlFile, *, seconds: float = DEFAULT_SECONDS) -> Race:
+    """Race two files on copies of a loaded database, which stays as it is and must have no open connection.
+
+    Raises `SqlError` for a file that cannot run. When time runs out, the result says that it is not complete.
+    """
+    search = _Search(server, database, (Script.read("A", a), Script.read("B", b)), Deadline(seconds))
+    anomaly, complete = None, True
+    try:
+        anomaly = search.run()
+    except OutOfTime:
+        complete = False
+        search.gaps.append(f"The time limit of {seconds:g} s ended the search with interleavings left to try.")
+    return Race(
+        first=a.name,
+        second=b.name,
+        anomaly=anomaly,
+        schedules=search.schedules,
+        data_sets=search.data_sets,
+        complete=complete,
+        aborts=search.aborts,
+        gaps=search.gaps,
+    )
+
+
+@dataclass
+class _Search:
+    server: Postgres
+    database: str
+    scripts: tuple[Script, Script]
+    deadline: Deadline
+    schedules: int = 0
+    data_sets: int = 0
+    aborts: int = 0
+    gaps: list[str] = field(default_factory=list)
+    _serial_plays: list[Play] = field(default_factory=list)
+
+    def run(self) -> Anomaly | None:
+        text = ";\n".join(statement.text for script in self.scripts for statement in script.statements)
+        with self.server.connect(self.database) as connection:
+            sources = [text, *(source for (source,) in connection.execute(_ROUTINES))]
+        every_order = any(SEES_LOCKS.search(source) for source in sources)
+        with closing(starting_rows(self.server, self.database, self.scripts)) as data_sets:
+            for rows in data_sets:
+                self.data_sets += bool(rows)
+                if anomaly := self._search(rows, every_order=every_order):
+                    return anomaly
+        self._note_what_never_ran()
+        return None
+
+    def _search(self, rows: str, *, every_order: bool) -> Anomaly | None:
+        with ExitStack() as stages:
+            stage = stages.enter_context(Stage(self.server, self.database, rows, self.deadline))
+            judge = Judge(stage, self.scripts)
+            self._serial_plays += judge.serial_plays()
+            self._refuse_mistakes(judge.serial_plays())
+            second_opinions: dict[tuple[str, ...], Judge] = {}
+            for play in interleavings(stage, self.scripts, every_order=every_order):
+                self.schedules += 1
+                self.aborts += any(step.sqlstate == SERIALIZATION_FAILURE for step in play.steps)
+                if not judge.suspects(play):
+                    continue
+                # Who draws which number from a sequence is no anomaly, so it must survive giving each side its own.
+                if drawn := tuple(sorted(state.name for state in play.contents.sequences - stage.start.sequences)):
+                    if drawn not in second_opinions:
+                        apart = stages.enter_context(Stage(self.server, self.database, rows, self.deadline, drawn))
+                        second_opinions[drawn] = Judge(apart, self.scripts)
+                    other = second_opinions[drawn]
+                    if not other.verdict(other.stage.play(self.scripts, play.plan)):
+                        continue
+                if kind := judge.verdict(play):
+                    return judge.witness(kind, play, rows)
+        return None
+
+    def _refuse_mistakes(self, serial: Sequence[Play]) -> None:
+        for script in self.scripts:
+            errors = [_last_error(play, script) for play in serial]
+            if (error := errors[0]) and all(it and (it.sqlstate or "").startswith(_MISTAKES) for it in errors):
+                raise SqlError(script.name, error.line, error.error or "", error.sqlstate)
+
+    def _note_what_never_ran(self) -> None:
+        for script in self.scripts:
+            errors = [_last_error(play, script) for play in self._serial_plays]
+            if (error := errors[0]) and all(errors):
+                raise SqlError(script.name, error.line, f"it fails even without a race: {error.error}", error.sqlstate)
+            steps = [step for play in self._serial_plays for step in play.steps if step.side == script.side]
+            busy = {step.line for step in steps if not _touched_nothing(step)}
+            for line in sorted({step.line for step in steps} - busy):
+                self.gaps.append(f"{script.name}, line {line} matched no row in either serial order.")
+
+
+def _last_error(play: Play, script: Script) -> Step | None:
+    """The error that ended the script, if one did."""
+    if play.committed[script.side].whole:
+        return None
+    return next((step for step in reversed(play.steps) if step.side == script.side and step.error), None)
+
+
+def _touched_nothing(step: Step) -> bool:
+    return step.status in ("UPDATE 0", "DELETE 0", "INSERT 0 0", "MERGE 0")

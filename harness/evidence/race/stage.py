@@ -1,0 +1,203 @@
+"""Plays two scripts against each other in a chosen order, always from the same starting rows."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+
+import psycopg
+
+from harness.core.race import Side, Step
+from harness.databases.copies import copy_of
+from harness.databases.postgres import Postgres
+from harness.databases.session import open_session
+from harness.evidence.deadline import Deadline
+from harness.evidence.race.client import Client, Script
+from harness.evidence.race.contents import Contents, Keeper
+
+SIDES: tuple[Side, Side] = ("A", "B")
+_POLL_SECONDS = 0.002
+_OWN_RANGE = 1000
+_WAITS_FOR = "SELECT %(other)s = ANY(pg_blocking_pids(%(pid)s) || pg_safe_snapshot_blocking_pids(%(pid)s))"
+_CHANGES_THE_CATALOG = re.compile(r"(?:CREATE(?! TEMP)|ALTER|DROP|REFRESH|ANALYZE|VACUUM|CLUSTER)\b")
+_RELEASES = re.compile(r"advisory_unlock|^(?:COMMIT|END|ROLLBACK|ABORT|CALL|DO)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that decides how a schedule goes on.
+
+    Until it commits, waits or lets a lock go, a transaction's statements commute with the other side's. So two
+    schedules have the same future once each side has made the same moves, with those events in the same places.
+    """
+
+    moves: tuple[int, int]
+    events: tuple[tuple[Side, int, int], ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A point at which either side could have moved."""
+
+    situation: Situation
+    side: Side
+
+
+@dataclass(frozen=True)
+class Play:
+    scripts: tuple[Script, ...]
+    choices: tuple[Choice, ...]
+    steps: list[Step]
+    committed_steps: dict[Side, list[Step]]
+    committed: dict[Side, Script]
+    """What took effect of each script."""
+    contents: Contents
+
+    @property
+    def plan(self) -> tuple[Side, ...]:
+        return tuple(choice.side for choice in self.choices)
+
+
+class Stage:
+    """A copy of the database, two sessions and an observer."""
+
+    def __init__(
+        self, server: Postgres, database: str, rows: str, deadline: Deadline, own_ranges: Sequence[str] = ()
+    ) -> None:
+        """Each side draws from a range of its own in the sequences named in `own_ranges`."""
+        self._server, self._database, self._rows = server, database, rows
+        self._deadline, self._own_ranges = deadline, own_ranges
+        self._resources = ExitStack()
+        self._left_behind: Contents | None = None
+        self._reusable = True
+
+    def __enter__(self) -> "Stage":
+        self._open()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._resources.close()
+
+    @property
+    def start(self) -> Contents:
+        return self._keeper.start
+
+    def play(self, scripts: Sequence[Script], plan: Sequence[Side] = ()) -> Play:
+        """Follow the plan at each choice. Past its end, whoever moved last goes on for as long as it can."""
+        self._deadline.check()
+        self._reset()
+        self._reusable = not any(_CHANGES_THE_CATALOG.match(s.outline(2)) for it in scripts for s in it.statements)
+        clients = {script.side: self._client(script) for script in scripts}
+        game = _Game(clients, self._observer, self._threads)
+        game.run(plan)
+        self._left_behind = self._keeper.read()
+        return Play(
+            tuple(scripts),
+            tuple(game.choices),
+            game.schedule(),
+            {side: client.committed_steps for side, client in clients.items()},
+            {side: client.script.first(client.committed_statements) for side, client in clients.items()},
+            self._left_behind,
+        )
+
+    def _open(self) -> None:
+        with ExitStack() as stack:
+            self._threads = stack.enter_context(ThreadPoolExecutor(len(SIDES)))
+            copy = stack.enter_context(copy_of(self._server, self._database))
+            self._observer = stack.enter_context(self._server.connect(copy))
+            self._observer.execute("SET client_encoding = 'UTF8'; SET synchronous_commit = off; SET jit = off")
+            if self._rows:
+                self._observer.execute(self._rows.encode())
+            for sequence in self._own_ranges:
+                self._observer.execute(f"ALTER SEQUENCE {sequence} CACHE {_OWN_RANGE}".encode())
+            self._keeper = Keeper(self._observer)
+            self._sessions = {side: stack.enter_context(open_session(self._server, copy, "", 0)) for side in SIDES}
+            stack.callback(self._interrupt, [s.connection.info.backend_pid for s in self._sessions.values()])
+            self._resources = stack.pop_all()
+
+    def _interrupt(self, pids: list[int]) -> None:
+        """A session cannot be closed while a thread waits in it."""
+        with suppress(psycopg.Error):
+            self._observer.execute("SELECT pg_terminate_backend(pid) FROM unnest(%s::int[]) AS pid", [pids])
+        self._threads.shutdown()
+
+    def _reset(self) -> None:
+        if self._left_behind and not (self._reusable and self._keeper.restore(self._left_behind)):
+            self._resources.close()
+            self._open()
+        self._left_behind = None
+        for seed, session in enumerate(self._sessions.values()):
+            setup = ["DISCARD SEQUENCES", "SET client_encoding = 'UTF8'", f"SELECT setseed({seed})"]
+            if session.connection.info.parameter_status("is_superuser") == "on":
+                setup.append("SET deadlock_timeout = '20ms'")
+            session.connection.execute(";".join(setup).encode())
+            for sequence in self._own_ranges:
+                session.connection.execute("SELECT nextval(%s)", [sequence], prepare=False)
+
+    def _client(self, script: Script) -> Client:
+        session = self._sessions[script.side]
+        session.file, session.seconds = script.name, self._deadline.statement_seconds
+        return Client(script, session)
+
+
+@dataclass
+class _Game:
+    clients: dict[Side, Client]
+    observer: psycopg.Connection
+    threads: ThreadPoolExecutor
+    choices: list[Choice] = field(default_factory=list)
+    _moves: list[Side] = field(default_factory=list)
+    _first_steps: list[int] = field(default_factory=list)
+    _events: list[tuple[Side, int, int]] = field(default_factory=list)
+    _waited: set[tuple[Side, int]] = field(default_factory=set)
+    _running: dict[Side, Future[None]] = field(default_factory=dict)
+
+    def run(self, plan: Sequence[Side]) -> None:
+        while ready := [s for s, client in self.clients.items() if s not in self._running and not client.finished]:
+            side = self._moves[-1] if self._moves and self._moves[-1] in ready else ready[0]
+            if len(ready) > 1:
+                side = plan[len(self.choices)] if len(self.choices) < len(plan) else side
+                self.choices.append(Choice(Situation(self._made(), tuple(self._events)), side))
+            self._move(side)
+
+    def schedule(self) -> list[Step]:
+        """The steps in the order in which they were sent."""
+        steps = []
+        for number, (side, first) in enumerate(zip(self._moves, self._first_steps, strict=True)):
+            later = (self._first_steps[n] for n in range(number + 1, len(self._moves)) if self._moves[n] == side)
+            own = self.clients[side].steps
+            for index in range(first, next(later, len(own))):
+                steps.append(own[index].model_copy(update={"waited": (side, index) in self._waited}))
+        return steps
+
+    def _made(self) -> tuple[int, int]:
+        return self._moves.count("A"), self._moves.count("B")
+
+    def _move(self, side: Side) -> None:
+        client = self.clients[side]
+        first = len(client.steps)
+        self._moves.append(side)
+        self._first_steps.append(first)
+        self._running[side] = self.threads.submit(client.move)
+        contended = len(self._running) > 1
+        self._settle()
+        released = any(step.error or _RELEASES.search(step.sql) for step in client.steps[first:])
+        if contended or self._running or released or not client.session.in_transaction:
+            self._events.append((side, *self._made()))
+
+    def _settle(self) -> None:
+        """Return once nobody is working, and at most one side waits for the other. The server breaks a deadlock."""
+        while self._running:
+            wait(self._running.values(), _POLL_SECONDS)
+            for side in [side for side, move in self._running.items() if move.done()]:
+                self._running.pop(side).result()
+            waiting = [side for side in self._running if self._is_waiting(side)]
+            self._waited.update((side, len(self.clients[side].steps)) for side in waiting if len(self._running) == 1)
+            if len(waiting) == len(self._running) == 1:
+                return
+
+    def _is_waiting(self, side: Side) -> bool:
+        pids = {other: client.pid for other, client in self.clients.items()}
+        pid = pids.pop(side)
+        return any(next(self.observer.execute(_WAITS_FOR, {"pid": pid, "other": other}))[0] for other in pids.values())

@@ -1,0 +1,28 @@
+"""The rows that a race starts from: the schema's own, and generated ones if it has none where they matter."""
+
+import itertools
+from collections.abc import Generator, Sequence
+
+from harness.databases.copies import copy_of
+from harness.databases.postgres import Postgres
+from harness.evidence.generator import PostgresGenerator
+from harness.evidence.hints import script_hints
+from harness.evidence.race.client import Script
+
+_DRAFTS = 40
+_DATA_SETS = 12
+_MOST_ROWS = 16
+
+
+def starting_rows(server: Postgres, database: str, scripts: Sequence[Script]) -> Generator[str]:
+    """The SQL that loads each start, smallest first. The first is empty."""
+    yield ""
+    with copy_of(server, database) as copy, server.connect(copy) as connection:
+        generator = PostgresGenerator(
+            connection, hints=script_hints(s for script in scripts for s in script.statements)
+        )
+        if not generator.tables or any(row.table.name in generator.reach.tables for row in generator.material.existing):
+            return
+        drafts = itertools.islice(generator.data_sets(), _DRAFTS)
+        small = sorted((data for data in drafts if 0 < len(data) <= _MOST_ROWS), key=len)
+        yield from list(dict.fromkeys(map(generator.sql, small)))[:_DATA_SETS]

@@ -1,0 +1,136 @@
+"""What stops working for code that was written against the old schema."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import psycopg
+from psycopg import errors
+
+from harness.core.rehearsal import Hazard
+from harness.databases.script import Statement
+from harness.evidence.generator import DataSet, PostgresGenerator, Row
+from harness.evidence.generator.postgres_types import literal
+from harness.evidence.rehearse import safer
+from harness.evidence.rehearse.names import Name, Names, missing_names, new_name
+from harness.evidence.rehearse.trials import Trials
+from harness.evidence.rehearse.watching import Watched
+
+_CHECKED_COLUMN = """
+SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND ARRAY[attnum] = conkey
+WHERE conname = %s AND conrelid = to_regclass(format('%%I.%%I', %s::text, %s::text))
+"""
+
+
+@dataclass(frozen=True)
+class _Insert:
+    sql: str
+    columns: frozenset[str]
+
+
+def lost_names(watched: Watched) -> Iterator[Hazard]:
+    """A name that a view or a new column has taken over by the end still works."""
+    history = [(seen.statement, seen.names) for seen in watched.observations if seen.names is not None]
+    after = watched.final_names
+    for name in missing_names(watched.names, after):
+        last_known = max((number for number, (_, names) in enumerate(history) if name.is_in(names)), default=-1)
+        yield _lost_name(name, watched.names, after, history[last_known + 1][0])
+
+
+def broken_inserts(trials: Trials, generator: PostgresGenerator, data: DataSet, row: Row) -> Iterator[Hazard]:
+    """Send INSERTs of this row, with and without each column, before the migration and after it."""
+    parents = generator.sql(data.without([row]))
+    with trials.quick(parents) as trial:
+        valid = _valid_inserts(trial.connection, row)
+        failed = trial.migrate() is not None
+        complaints = {} if failed else _complaints(trial.connection, valid)
+    if failed:
+        # NOT NULL is checked before foreign keys, so a row without parents still shows what it lacks.
+        parents = ""
+        with trials.quick(parents) as trial:
+            complaints = {} if trial.migrate() else _complaints(trial.connection, valid)
+    if complaints:
+        yield from _confirmed(trials, parents, row.table.name, list(complaints.values()))
+
+
+def _lost_name(name: Name, before: Names, after: Names, statement: Statement) -> Hazard:
+    renamed = new_name(name, before, after)
+    thing = "Column" if name.column else "Table" if before[name.relation].is_table else "View"
+    return Hazard(
+        kind="breaks_callers",
+        line=statement.line,
+        table=name.relation,
+        message=f"{thing} {name} is {f'renamed to {renamed}' if renamed else 'removed'}.",
+        caller=f"SELECT {name.column or '*'} FROM {name.relation}",
+        safer=safer.RENAMED if renamed else safer.REMOVED,
+    )
+
+
+def _confirmed(trials: Trials, rows: str, table: str, inserts: list[_Insert]) -> Iterator[Hazard]:
+    since: dict[str, int] = {}
+    with trials.exact(rows) as trial:
+
+        def look(statement: Statement) -> None:
+            now = _complaints(trial.connection, inserts)
+            lasting = {complaint: since.get(complaint, statement.line) for complaint in now}
+            since.clear()
+            since.update(lasting)
+
+        complaints = {} if trial.migrate(look) else _complaints(trial.connection, inserts)
+    for complaint, insert in complaints.items():
+        yield Hazard(
+            kind="breaks_callers",
+            line=since.get(complaint, 1),
+            table=table,
+            message=f"An INSERT into {table} that was valid now fails: {complaint}.",
+            rows=rows,
+            caller=insert.sql,
+            safer=safer.REQUIRED,
+        )
+
+
+def _valid_inserts(connection: psycopg.Connection, row: Row) -> list[_Insert]:
+    """The shortest first, since it makes the clearest witness."""
+    given = [name for name, value in row.values.items() if value is not None]
+    without_one = {name: _insert(row, set(given) - {name}) for name in given}
+    optional = [name for name in given if _refusal(connection, without_one[name]) is None]
+    others = [_insert(row, set(given) - set(optional)), _insert(row, set(given))]
+    shortest, *whole = [insert for insert in others if _refusal(connection, insert) is None] or [None]
+    return [insert for insert in (shortest, *(without_one[name] for name in optional), *whole) if insert]
+
+
+def _insert(row: Row, names: set[str]) -> _Insert:
+    columns = [column for column in row.table.columns.values() if column.name in names]
+    listed, values = ", ".join(c.quoted for c in columns), ", ".join(literal(row.values[c.name]) for c in columns)
+    overriding = " OVERRIDING SYSTEM VALUE" if row.table.identity_always and any(c.sequence for c in columns) else ""
+    body = f"({listed}){overriding} VALUES ({values})" if columns else "DEFAULT VALUES"
+    return _Insert(f"INSERT INTO {row.table.name} {body}", frozenset(names))
+
+
+def _complaints(connection: psycopg.Connection, inserts: list[_Insert]) -> dict[str, _Insert]:
+    """Each way in which the server says that a column is missing, with the first INSERT that provokes it."""
+    found: dict[str, _Insert] = {}
+    for insert in inserts:
+        if (error := _refusal(connection, insert)) and _lacks_a_column(connection, insert, error):
+            found.setdefault(error.diag.message_primary or "", insert)
+    return found
+
+
+def _lacks_a_column(connection: psycopg.Connection, insert: _Insert, error: psycopg.Error) -> bool:
+    if isinstance(error, errors.CheckViolation):
+        where = [error.diag.constraint_name, error.diag.schema_name, error.diag.table_name or error.diag.datatype_name]
+        checked = connection.execute(_CHECKED_COLUMN, where).fetchone() if all(where) else None
+        return checked is not None and checked[0] not in insert.columns
+    # The second is a view, in the table's place, that takes no INSERT at all.
+    return isinstance(error, errors.NotNullViolation | errors.ObjectNotInPrerequisiteState)
+
+
+def _refusal(connection: psycopg.Connection, insert: _Insert) -> psycopg.Error | None:
+    try:
+        with connection.transaction(force_rollback=True):
+            connection.execute(f"RESET ALL; SET client_encoding = 'UTF8'; {insert.sql}".encode())
+    except psycopg.errors.UniqueViolation:
+        # A sequence may hand out a key that the generated rows hold. That says nothing of the INSERT's shape.
+        return None
+    except psycopg.Error as error:
+        return error
+    return None

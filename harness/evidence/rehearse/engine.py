@@ -1,0 +1,191 @@
+"""A rehearsal from start to end."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+
+from harness.core.rehearsal import Hazard, Rehearsal
+from harness.databases.copies import copy_of
+from harness.databases.postgres import Postgres
+from harness.databases.session import Session, open_session
+from harness.databases.sql_files import SqlFile
+from harness.evidence.deadline import Deadline, OutOfTime
+from harness.evidence.generator import DataSet, PostgresCatalog, PostgresGenerator
+from harness.evidence.hints import script_hints
+from harness.evidence.rehearse.callers import broken_inserts, lost_names
+from harness.evidence.rehearse.hunt import FailureSign, Hunt, failure_hazard
+from harness.evidence.rehearse.locking import effects_and_hazards
+from harness.evidence.rehearse.migration import Failure, Migration
+from harness.evidence.rehearse.names import altered_columns
+from harness.evidence.rehearse.sameness import Sameness
+from harness.evidence.rehearse.samples import Samples
+from harness.evidence.rehearse.scope import stored_tables, tables_at_stake
+from harness.evidence.rehearse.snapshot import take_snapshot
+from harness.evidence.rehearse.squawk import squawk_advice
+from harness.evidence.rehearse.trials import IllegalRows, Trials
+from harness.evidence.rehearse.watching import Observation, Watched, watch
+
+DEFAULT_SECONDS = 30.0
+
+# Syntax, unknown names, unsupported features and misplaced statements: mistakes in the file, whatever the rows.
+_MISTAKES = ("42", "0A", "3F", "25", "2B", "2D")
+_TRIES_FOR_NEEDED_ROWS = 40
+
+
+def rehearse(
+    server: Postgres,
+    database: str,
+    file: SqlFile,
+    *,
+    seconds: float = DEFAULT_SECONDS,
+    single_transaction: bool = False,
+) -> Rehearsal:
+    """Rehearse a migration on copies of a loaded database, which stays as it is and must have no open connection.
+
+    Raises `SqlError` for a migration that no rows let through. When time runs out, the result says so.
+    """
+    migration, deadline = Migration.read(file, single_transaction=single_transaction), Deadline(seconds)
+    with _session_on_copy(server, database, migration, deadline) as session:
+        first = watch(migration, session, {})
+    if first.failure and (first.failure.error.sqlstate or "").startswith(_MISTAKES):
+        raise first.failure.error
+    if first.failure:
+        with _emptied(server, database) as emptied:
+            with _session_on_copy(server, emptied, migration, deadline) as session:
+                second = watch(migration, session, {})
+            if not second.failure:
+                return _rehearse(server, emptied, migration, deadline, second, own_rows_failure=first.failure)
+    return _rehearse(server, database, migration, deadline, first)
+
+
+def _rehearse(
+    server: Postgres,
+    database: str,
+    migration: Migration,
+    deadline: Deadline,
+    first: Watched,
+    own_rows_failure: Failure | None = None,
+) -> Rehearsal:
+    with _session_on_copy(server, database, migration, deadline) as workbench:
+        run = _Run(migration, deadline, first, workbench, Trials(server, database, migration, workbench))
+        return run.result(own_rows_failure)
+
+
+class _Run:
+    def __init__(
+        self, migration: Migration, deadline: Deadline, first: Watched, workbench: Session, trials: Trials
+    ) -> None:
+        self._migration, self._deadline, self._first, self._trials = migration, deadline, first, trials
+        self._connection = connection = workbench.connection
+        hints = script_hints(migration.statements)
+        self._generator = PostgresGenerator(connection, tables_at_stake(connection, first, hints), hints)
+        self._samples = Samples(self._generator, altered_columns(first.names, first.final_names))
+        tables = stored_tables(connection, self._generator.tables)
+        newest = max((relation.oid for relation in first.names.values()), default=16383)
+        self._hunt = Hunt(trials, self._generator, Sameness(connection), tables, newest, deadline)
+        self._gaps: list[str] = []
+
+    def result(self, own_rows_failure: Failure | None) -> Rehearsal:
+        whole = self._whole_run()
+        full = self._watch(self._samples.full)
+        hazards = list(lost_names(whole))
+        if own_rows_failure:
+            self._hunt.settled.add(FailureSign.of(own_rows_failure))
+            hazards.append(failure_hazard(own_rows_failure, ""))
+        complete = self._search(hazards)
+        effects, blocking = effects_and_hazards(whole.names, self._observations(whole, full))
+        advice = squawk_advice(self._migration, self._connection.info.server_version)
+        return Rehearsal(
+            migration=self._migration.name,
+            hazards=sorted([*blocking, *self._hunt.hazards, *hazards], key=lambda hazard: hazard.line),
+            statements=effects,
+            data_sets=self._hunt.data_sets,
+            complete=complete,
+            advice=advice or [],
+            gaps=[*self._gaps, *self._blind_spots(whole), *(["squawk could not run."] if advice is None else [])],
+        )
+
+    def _whole_run(self) -> Watched:
+        """A run that reaches the end. A migration may count on rows that only production has."""
+        if not (failure := self._first.failure):
+            self._trials.calibrate("")
+            return self._first
+        for data in itertools.islice(self._samples.hostile(), _TRIES_FOR_NEEDED_ROWS):
+            if self._deadline.seconds_left <= 0:
+                break
+            with suppress(IllegalRows):
+                if not (watched := self._watch(data)).failure:
+                    self._trials.calibrate(self._generator.sql(data))
+                    self._hunt.settled.add(FailureSign.of(failure))
+                    self._gaps.append(f"It counts on existing rows. Without them: {failure.error}")
+                    return watched
+        raise failure.error
+
+    def _watch(self, data: DataSet) -> Watched:
+        with self._trials.exact(self._generator.sql(data)) as trial:
+            snapshot = take_snapshot(trial.connection, self._hunt.tables, self._hunt.newest_table)
+            return watch(self._migration, trial.session, {oid: len(table.rows) for oid, table in snapshot.items()})
+
+    def _search(self, hazards: list[Hazard]) -> bool:
+        plain = self._samples.plain
+        try:
+            for table, rows in plain.by_table().items():
+                self._deadline.check()
+                if table in self._generator.material.targets:
+                    with suppress(IllegalRows):
+                        hazards += broken_inserts(self._trials, self._generator, plain, rows[-1])
+            self._hunt.run(self._samples.hostile())
+        except OutOfTime:
+            self._gaps.append(f"The time limit of {self._deadline.seconds:g} s ended the search with data sets left.")
+            return False
+        return True
+
+    def _observations(self, whole: Watched, full: Watched) -> list[Observation]:
+        """From the run on full tables as far as it got, since only rows tell a scan from a look-up."""
+        if not (failure := full.failure):
+            return full.observations
+        rest = [seen for seen in whole.observations if seen.position >= failure.position]
+        if rest and self._fails_on_any_row(failure):
+            rest[0].blocked.clear()
+        return [seen for seen in full.observations if seen.position < failure.position] + rest
+
+    def _fails_on_any_row(self, failure: Failure) -> bool:
+        """A new required column without a value stops at the first row, so its lock is short whatever the size."""
+
+        def is_its_table(name: str) -> bool:
+            return name.rpartition(".")[2].strip('"') == failure.table
+
+        old = (column for name, it in self._first.names.items() if is_its_table(name) for column in it.columns.values())
+        is_new = failure.column not in (column.strip('"') for column in old)
+        was_migrated = any(map(is_its_table, self._hunt.migrated_with_rows))
+        return failure.error.sqlstate == "23502" and is_new and not was_migrated
+
+    def _blind_spots(self, whole: Watched) -> Iterator[str]:
+        for table, reason in self._generator.unfilled().items():
+            yield f"No row could be generated for {table}: {reason}."
+        for seen in whole.observations:
+            if seen.left_out:
+                yield f"Line {seen.statement.line} concerns roles, owners or the server, and was not run."
+            if seen.unseen:
+                yield f"Line {seen.statement.line} commits as it goes, and only a superuser can observe its locks."
+
+
+@contextmanager
+def _session_on_copy(server: Postgres, database: str, migration: Migration, deadline: Deadline) -> Iterator[Session]:
+    with (
+        copy_of(server, database) as copy,
+        open_session(server, copy, migration.name, deadline.statement_seconds) as session,
+    ):
+        yield session
+
+
+@contextmanager
+def _emptied(server: Postgres, database: str) -> Iterator[str]:
+    """A copy without the rows that the schema brought, as far as they can be removed."""
+    with copy_of(server, database) as copy:
+        with server.connect(copy) as connection, suppress(psycopg.Error):
+            if tables := PostgresCatalog(connection).table_names():
+                connection.execute(f"TRUNCATE {', '.join(tables)} CASCADE".encode())
+        yield copy

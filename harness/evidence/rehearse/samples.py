@@ -1,0 +1,112 @@
+"""Which of the generator's rows a migration is tried on.
+
+A migration usually trips on one value, and a value that makes it fail hides another that it would have cut short.
+So each column that it touches gets each of its hostile values in turn, in rows that are otherwise plain.
+"""
+
+import itertools
+from collections.abc import Collection, Iterator
+from random import Random
+
+from harness.evidence.generator import Column, DataSet, PostgresGenerator, Row, Table, Value
+from harness.evidence.generator.pools import Pool, distinct
+from harness.evidence.generator.sketch import Sketch, Temperament
+
+_FULL_TABLE = 16
+_RANDOM_DATA_SETS = 32
+_MOST_PROBES = 400
+_MOST_NEAR_VALUES = 16
+_LONGEST_TEXT = 100_000
+_PLAIN = Temperament(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
+
+# Values that a query takes in its stride but a conversion to another type does not.
+_HARD_TO_CONVERT = {
+    "text": ["1", "007", "1.2345", "2024-01-02", "true", '{"a": 1}', "00000000-0000-4000-8000-000000000001"],
+    "integer": ["16777217", "9007199254740993"],
+    "decimal": ["0.123456789012345678901", "1234567.89", "12345678901234567.89"],
+    "float": ["0.123456789012345", "1e+300"],
+    "timestamp": ["2024-01-02 03:04:05.678912", "2024-03-10 02:30:00", "2024-03-31 02:30:00"],
+    "time": ["03:04:05.678912"],
+    "interval": ["1 mon 2 days 03:04:05.678912"],
+    "json": ['{"a": 1, "a": 2}', '"\\u0000"'],
+}
+
+
+class Samples:
+    def __init__(self, generator: PostgresGenerator, altered: Collection[str]) -> None:
+        """`altered` names the columns that the migration changes, whether or not its text does."""
+        self._generator, self._material, self._altered = generator, generator.material, altered
+        self.plain = self._plain_rows(1)
+        """One row in each table, without a NULL."""
+        self.full = self._plain_rows(_FULL_TABLE)
+
+    def hostile(self) -> Iterator[DataSet]:
+        """Proposals, of which the schema may refuse some."""
+        yield self.plain
+        rows = [row for row in self.plain.rows if row.table in self._material.targets]
+        for row in rows:
+            yield self.plain.without([row])
+            yield self._with_twin(self.plain, row, {})
+        columns = [(row, column) for row in rows for column in row.table.columns.values() if self._matters(column)]
+        values = [[(row, column.name, value) for value in self._values(row.table, column)] for row, column in columns]
+        in_turn = [probe for turn in itertools.zip_longest(*values) for probe in turn if probe]
+        yield from (self._with_value(row, name, value) for row, name, value in in_turn[:_MOST_PROBES])
+        yield self.full
+        if self._material.targets:
+            yield from itertools.islice(self._generator.data_sets(), _RANDOM_DATA_SETS)
+        for row, name, value in in_turn[: _MOST_PROBES // 2]:
+            yield self._with_twin(self.plain, row, {name: value})
+
+    def _plain_rows(self, count: int) -> DataSet:
+        random = Random(0)
+        sketch = Sketch(self._material, random, _PLAIN)
+        for table in self._material.targets:
+            for number in range(sum(row.table is table for row in sketch.rows), count):
+                pools = self._material.pools[table].items()
+                own = {name: pool.plain for name, pool in pools if pool.plain and name not in table.linking_columns}
+                sketch.add(table, {name: plain[number % len(plain)] for name, plain in own.items()})
+        with self._generator.rolled_back():
+            return self._generator.populate(DataSet(tuple(sketch.rows)), random)
+
+    def _matters(self, column: Column) -> bool:
+        return column.quoted in self._altered or self._material.matters(column.name) or self._is_written(column)
+
+    def _is_written(self, column: Column) -> bool:
+        """An INSERT collides in a key that it need not name, and an enum's label lives in columns that go unnamed."""
+        names = self._material.hints.names
+        keys = (key for table in self._material.targets if column in table.columns.values() for key in table.keys)
+        return column.type.name.strip('"').lower() in names or (
+            "insert" in names and any(column.name in k for k in keys)
+        )
+
+    def _values(self, table: Table, column: Column) -> list[Value]:
+        nulls: list[Value] = [None] if column.nullable else []
+        if column.name in table.linking_columns:
+            return nulls
+        pool = self._material.pools[table][column.name]
+        few = pool.plain if len(pool.plain) < _FULL_TABLE or column.type.family == "enum" else []
+        own = self._generator.keep_legal(column, Pool([], edges=self._own_values(column))).edges
+        return [
+            *nulls,
+            *distinct([*pool.extremes, *few, *pool.exact, *own, *pool.edges, *pool.near[:_MOST_NEAR_VALUES]]),
+        ]
+
+    def _own_values(self, column: Column) -> list[str]:
+        phrases = self._material.hints.phrases
+        constants = distinct(text for phrase in phrases for text in (*phrase.strings, *phrase.numbers))
+        values = [*_HARD_TO_CONVERT.get(column.type.family, []), *(text for text in constants if len(text) < 60)][:24]
+        if column.type.family == "text":
+            lengths = [int(text) + 1 for text in constants if text.isdigit() and int(text) < _LONGEST_TEXT]
+            values += ["x" * length for length in lengths[:4] if length <= (column.type.length or length)]
+        return values
+
+    def _with_value(self, row: Row, name: str, value: Value) -> DataSet:
+        changed = row.having({name: value})
+        orphans = [other for other in self.plain.rows if other.refers_to(row) and not other.refers_to(changed)]
+        return self.plain.without(orphan for orphan in orphans if orphan is not row).replacing({row: changed})
+
+    def _with_twin(self, data: DataSet, row: Row, changes: dict[str, Value]) -> DataSet:
+        """With a second row that differs from this one only in `changes`, and where a key forces it to."""
+        sketch = Sketch(self._material, Random(0), _PLAIN, data.rows)
+        sketch.add(row.table, row.having(changes).values)
+        return DataSet(tuple(sketch.rows))

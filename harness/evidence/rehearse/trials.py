@@ -1,0 +1,134 @@
+"""Tries a migration on a data set: quickly, in a transaction that is rolled back, or exactly, on a new copy."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import psycopg
+
+from harness.databases.copies import copy_of
+from harness.databases.postgres import Postgres
+from harness.databases.script import Statement, tokens
+from harness.databases.session import Reply, Session, open_session
+from harness.evidence.rehearse.migration import Failure, Migration, is_control
+
+_DEFERRED = """
+SELECT string_agg(DISTINCT connamespace::regnamespace || '.' || quote_ident(conname), ', ')
+FROM pg_catalog.pg_constraint WHERE condeferred
+"""
+_ENDS = re.compile(r"(?:COMMIT|END|ROLLBACK|ABORT)\b(?! (?:WORK |TRANSACTION )?TO\b)")
+
+AfterEach = Callable[[Statement], None]
+
+
+class IllegalRows(Exception):
+    """The schema refuses the data set, so it says nothing of the migration."""
+
+
+@dataclass
+class Trial:
+    """A database that holds the rows, before the migration."""
+
+    migration: Migration
+    session: Session
+
+    @property
+    def connection(self) -> psycopg.Connection:
+        return self.session.connection
+
+    def migrate(self, after_each: AfterEach | None = None) -> Failure | None:
+        def send(_: int, statement: Statement) -> Reply:
+            reply = self._send(statement)
+            if after_each and not is_control(statement):
+                after_each(statement)
+            return reply
+
+        return self.migration.run(self.session, send)
+
+    def load(self, rows: str) -> None:
+        try:
+            self.connection.execute(f"{rows} SET CONSTRAINTS ALL IMMEDIATE".encode())
+        except psycopg.Error as error:
+            raise IllegalRows from error
+
+    def _send(self, statement: Statement) -> Reply:
+        return self.session.run(statement)
+
+
+@dataclass
+class _QuickTrial(Trial):
+    """Savepoints stand for the migration's transactions. Whatever this finds is confirmed on a copy."""
+
+    defers: bool
+    _in_block: bool = False
+
+    def load(self, rows: str) -> None:
+        super().load(rows)
+        self._as_at_commit()
+
+    def _send(self, statement: Statement) -> Reply:
+        outline, reply = statement.outline(3), Reply()
+        if outline.startswith(("BEGIN", "START")):
+            self.connection.execute("SAVEPOINT querywright")
+            self._in_block = True
+        elif _ENDS.match(outline):
+            if self._in_block and outline.startswith(("ROLLBACK", "ABORT")):
+                self.connection.execute("ROLLBACK TO querywright")
+            self._in_block = False
+        elif not outline.startswith(("SET TRANSACTION", "VACUUM")):
+            reply = self.session.run(_without_concurrently(statement))
+        if not self._in_block:
+            self._as_at_commit()
+        return reply
+
+    def _as_at_commit(self) -> None:
+        if self.defers:
+            self.connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+            if deferred := next(self.connection.execute(_DEFERRED))[0]:
+                self.connection.execute(f"SET CONSTRAINTS {deferred} DEFERRED".encode())
+
+
+class Trials:
+    def __init__(self, server: Postgres, database: str, migration: Migration, workbench: Session) -> None:
+        """`workbench` is a session on a copy of the database."""
+        self._server, self._database, self._migration, self._workbench = server, database, migration, workbench
+        mentioned = any(re.search(r"(?i)\bDEFERRED\b", statement.text) for statement in migration.statements)
+        self._defers = mentioned or bool(next(workbench.connection.execute(_DEFERRED))[0])
+        self.can_roll_back = True
+
+    def calibrate(self, rows: str) -> None:
+        """Given rows on which the migration succeeds, learn whether it can do so inside a transaction."""
+        with self.quick(rows) as trial:
+            self.can_roll_back = trial.migrate() is None
+
+    @contextmanager
+    def exact(self, rows: str) -> Iterator[Trial]:
+        name, seconds = self._migration.name, self._workbench.seconds
+        with copy_of(self._server, self._database) as copy, open_session(self._server, copy, name, seconds) as session:
+            trial = Trial(self._migration, session)
+            trial.load(rows)
+            yield trial
+
+    @contextmanager
+    def quick(self, rows: str) -> Iterator[Trial]:
+        if not self.can_roll_back:
+            with self.exact(rows) as trial:
+                yield trial
+            return
+        connection = self._workbench.connection
+        connection.execute("BEGIN")
+        try:
+            trial = _QuickTrial(self._migration, self._workbench, self._defers)
+            trial.load(rows)
+            yield trial
+        finally:
+            with suppress(psycopg.OperationalError):
+                connection.execute("ROLLBACK; DEALLOCATE ALL")
+
+
+def _without_concurrently(statement: Statement) -> Statement:
+    for token in tokens(statement.text):
+        if token.kind == "word" and token.text.upper() == "CONCURRENTLY":
+            return replace(statement, text=statement.text[: token.start] + statement.text[token.end :])
+    return statement

@@ -1,0 +1,119 @@
+"""A race, as text and as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from harness.core.race import Anomaly, Race, SerialRun, Step, TableRows
+from harness.core.text import counted, one_line
+from harness.report.tables import indented, printable, shown, side_by_side, text_table
+
+_HEADLINES = {
+    "outcome": "this schedule has an outcome that no serial order gives",
+    "deadlock": "this schedule deadlocks",
+    "error": "this schedule raises an error that no serial order raises",
+}
+_REMEDIES = {
+    "outcome": "Compute the new value inside one UPDATE, lock a row that both sides need before reading (SELECT ... "
+    "FOR UPDATE), or run both at SERIALIZABLE and retry on SQLSTATE 40001. Readers need only REPEATABLE READ.",
+    "deadlock": "Take locks in the same order on both sides, and take the strongest first (FOR UPDATE, not FOR SHARE).",
+    "error": "Let one statement check and write (INSERT ... ON CONFLICT), lock before checking, or handle the error.",
+}
+_ROWS_IN_A_LINE = 3
+
+
+def race_fields(race: Race) -> dict[str, object]:
+    """What `querywright race --json` prints."""
+    anomaly = race.anomaly
+    return {
+        "anomaly": anomaly is not None,
+        "kind": anomaly.kind if anomaly else None,
+        "schedule": [_step_fields(step) for step in anomaly.schedule] if anomaly else None,
+        "rows": (anomaly.rows or None) if anomaly else None,
+        "schedules_tried": race.schedules,
+        "complete": race.complete,
+        "gaps": race.gaps,
+    }
+
+
+def race_text(race: Race) -> str:
+    lines = [race_verdict(race), f"A is {printable(race.first)}, and B is {printable(race.second)}."]
+    if race.anomaly:
+        lines += ["", *anomaly_lines(race.anomaly), "", f"Safer: {_REMEDIES[race.anomaly.kind]}"]
+    elif race.aborts:
+        lines.append(f"In {race.aborts:,} of them one side failed to serialize (40001), so callers must retry.")
+    return "\n".join(lines + [f"Gap: {printable(gap)}" for gap in race.gaps])
+
+
+def race_verdict(race: Race) -> str:
+    if race.anomaly:
+        return f"Anomaly: {_HEADLINES[race.anomaly.kind]}."
+    rows = "the schema's own rows" + (f" and {counted(race.data_sets, 'generated data set')}" if race.data_sets else "")
+    return f"No anomaly found in {counted(race.schedules, 'schedule')}, starting from {rows}."
+
+
+def anomaly_lines(anomaly: Anomaly) -> list[str]:
+    """The witness: the starting rows, the schedule, and how each serial order differs from it."""
+    lines = ["Starting rows:", *indented([*map(printable, anomaly.rows.splitlines())]), ""] if anomaly.rows else []
+    for number, step in enumerate(anomaly.schedule, 1):
+        indent = "    " if step.side == "B" else ""
+        lines.append(f"{number:>3} {indent}{step.side}: {_statement(step)}")
+        if answer := _answer(step):
+            lines.append(f"    {indent}   -> {answer}")
+    if anomaly.kind == "outcome":
+        for run in anomaly.serial:
+            lines += ["", f"{_title(run)}:", *indented(_differences(anomaly, run))]
+    return lines
+
+
+def _step_fields(step: Step) -> dict[str, object]:
+    return {"transaction": step.side, "line": step.line, "sql": step.sql, "result": _answer(step) or step.status}
+
+
+def _statement(step: Step) -> str:
+    return printable(one_line(step.sql, 200)) + (" (implied)" if step.implied else "")
+
+
+def _answer(step: Step) -> str:
+    result = _result(step)
+    return f"waits for the other side, then: {result or step.status}" if step.waited else result
+
+
+def _result(step: Step) -> str:
+    if step.error:
+        return f"ERROR: {printable(one_line(step.error))}"
+    if not step.columns:
+        return step.status if step.status[-1:].isdigit() else ""
+    rows = [
+        ", ".join(f"{printable(name)} = {shown(cell)}" for name, cell in zip(step.columns, row, strict=True))
+        for row in step.rows[:_ROWS_IN_A_LINE]
+    ]
+    rest = len(step.rows) - len(rows)
+    return "; ".join(rows + ([f"and {counted(rest, 'more row')}"] if rest else [])) or "no rows"
+
+
+def _title(run: SerialRun) -> str:
+    if len(run.order) > 1:
+        return f"Against {' then '.join(run.order)}"
+    return f"Against {run.order[0]} alone, since only it committed" if run.order else "Against the starting rows"
+
+
+def _differences(anomaly: Anomaly, run: SerialRun) -> list[str]:
+    lines = []
+    for side in sorted(run.order):
+        ours, theirs = ([step for step in steps if step.side == side] for steps in (anomaly.schedule, run.steps))
+        for step, serial in zip(ours, theirs, strict=False):
+            if step.line == serial.line and _result(step) != _result(serial):
+                lines.append(f"{side}, line {step.line} gives {_result(serial) or serial.status}, not {_result(step)}")
+    for table, serial_table in zip(anomaly.tables, run.tables, strict=True):
+        here, there = _only_in(table, serial_table), _only_in(serial_table, table)
+        if here or there:
+            left, right = (
+                ["the schedule", *text_table(table.columns, here)],
+                ["serially", *text_table(table.columns, there)],
+            )
+            lines += [f"{printable(table.name)} ends with different rows:", *indented(side_by_side(left, right))]
+    return lines
+
+
+def _only_in(table: TableRows, other: TableRows) -> Sequence[Sequence[str | None]]:
+    return list((Counter(table.rows) - Counter(other.rows)).elements())
