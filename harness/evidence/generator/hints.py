@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from harness.core.records import Engine
 from harness.evidence.generator.tokens import Token, tokenize
 
-MOST_ROWS = 260
+MOST_ROWS = 250
 """Thresholds such as LIMIT 1000 lie beyond what a small data set can reach."""
 
 _BREAKS = frozenset(
@@ -17,7 +17,9 @@ _BREAKS = frozenset(
 _COMPARISONS = frozenset(
     {"=", "<>", "!=", "<", ">", "<=", ">=", "in", "between", "@>", "<@", "&&", "like", "has", "is"}
 )
-_COUNTING = re.compile(r"count\w*|uniq\w*|limit|offset|fetch|row_number|\w*rank|ntile|nth_value|preceding|following")
+_COUNTING = re.compile(
+    r"count|countif|countdistinct|uniq\w*|limit|offset|fetch|row_number|\w*rank|ntile|nth_value|preceding|following"
+)
 _CLOCKS = frozenset(
     {"now", "now64", "today", "yesterday", "current_date", "current_timestamp", "localtimestamp", "clock_timestamp",
      "statement_timestamp", "transaction_timestamp", "age"}
@@ -56,10 +58,16 @@ class Hints:
 
     def thresholds(self) -> list[int]:
         """Numbers of rows at which the SQL may change its behaviour, as in HAVING count(*) > 5 or LIMIT 10."""
-        counting = {name for name in self.names if _COUNTING.fullmatch(name)}
-        aliases = {phrase.names[-1] for phrase in self.about(counting)}
-        numbers = {int(text) for p in self.about(counting | aliases) for text in p.numbers if text.isdigit()}
-        return sorted(number for number in numbers if 2 <= number < MOST_ROWS - 2)
+        return sorted(number for number in self._counts() if 2 <= number <= MOST_ROWS)
+
+    def beyond_reach(self) -> int | None:
+        return min((number for number in self._counts() if number > MOST_ROWS), default=None)
+
+    def _counts(self) -> set[int]:
+        counting = self.about({name for name in self.names if _COUNTING.fullmatch(name)})
+        aliases = {phrase.names[-1] for phrase in counting if not phrase.compares}
+        phrases = [*counting, *self.about(aliases)]
+        return {int(text) for phrase in phrases for text in phrase.numbers if text.isdigit() and len(text) < 10}
 
 
 def read_hints(texts: Iterable[str], engine: Engine = "postgresql") -> Hints:
@@ -77,6 +85,7 @@ def _phrases(tokens: list[Token]) -> Iterator[Phrase]:
         word = token.syntax
         before = [earlier.syntax for earlier in tokens[max(index - 2, 0) : index]]
         continues = (word == "and" and in_between) or before == ["in", "("] or before[-1:] == ["distinct"]
+        continues |= word in ("order", "from") and depth > 0  # Within OVER (...) or extract(...).
         if (word in _BREAKS and not continues) or (word == "," and depth <= 0):
             yield phrase
             phrase, depth = Phrase(), 0

@@ -146,7 +146,9 @@ class PostgresGenerator:
         return sketch.redrawn(row, random.sample(columns, min(len(columns), random.randint(1, attempt + 1))))
 
     def _attempt(self, statements: str) -> psycopg.Error | None:
-        script = f"SAVEPOINT attempt; {statements} SET CONSTRAINTS ALL IMMEDIATE; RELEASE attempt"
+        # Deferred constraints are checked, and then deferred again for whatever runs next.
+        check = "SAVEPOINT deferred; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO deferred"
+        script = f"SAVEPOINT attempt; {statements} {check}; RELEASE attempt"
         try:
             self._connection.execute(script.encode(), prepare=False)
         except psycopg.Error as error:

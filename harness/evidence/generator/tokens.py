@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from harness.core.records import Engine
 
 _COMMON = r"""
-    | (?P<parameter> \$\d+ | %\(\w+\)s | %s\b | (?<![:\w\]):'"]):[^\W\d]\w* | \{\s*\w+\s*:[^{}]+\} )
+    | (?P<parameter> \$\d+ | %\(\w+\)s | %s\b | (?<![:\w\]):'"]):(?:[^\W\d]\w*|'\w+') | \{\s*\w+\s*:[^{}]+\} )
     | (?P<number> (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? )
     | (?P<word> [^\W\d][\w$]* )
     | (?P<symbol> :: | ->> | -> | \#>> | \#> | <> | != | <= | >= | @> | <@ | && | \|\| | %% | !?~~?\*? | \S )

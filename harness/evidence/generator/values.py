@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from harness.evidence.generator.documents import document_pool
+from harness.evidence.generator.hints import Phrase
 from harness.evidence.generator.patterns import matching_strings
 from harness.evidence.generator.pools import Clues, Pool, distinct
-from harness.evidence.generator.tables import DataType, Expression, Value
+from harness.evidence.generator.tables import DataType, Value
 from harness.evidence.generator.times import moment_pool
 
 Compose = Callable[[DataType, Sequence[Value]], str]
@@ -84,6 +85,9 @@ def _text_pool(type_: DataType, clues: Clues, size: int) -> Pool:
     lengths = [int(text) for text in clues.numbers if text.isdigit() and 0 < int(text) < _MOST_CHARACTERS]
     near += [char * (length + step) for length in lengths[:4] for step in (0, 1, -1) for char in "aAbB12"]
     near += clues.numbers[:4]
+    if any(name.startswith(("json", "simplejson", "visitparam")) for phrase in clues.phrases for name in phrase.names):
+        documents = document_pool(clues, size)
+        exact, near = [*documents.exact, *exact], [*documents.near, *near]
     longest = min(type_.length or 300, _MOST_CHARACTERS)
     pool = Pool(plain, exact, near, _TEXT_EDGES, ["x" * longest, "it's"[:longest]])
     return pool.mapped(lambda text: text if len(text) <= (type_.length or _MOST_CHARACTERS) else None)
@@ -91,8 +95,6 @@ def _text_pool(type_: DataType, clues: Clues, size: int) -> Pool:
 
 def _container_pool(type_: DataType, clues: Clues, size: int, compose: Compose) -> Pool:
     pools = [candidates(part, _with_elements(clues), size, compose) for part in type_.parts]
-    if type_.family != "tuple":
-        pools = [pool.mapped(lambda value: None if isinstance(value, Expression) else value) for pool in pools]
     if not all(pool.plain for pool in pools):
         return Pool([compose(type_, [])])
     first, last = pools[0], pools[-1]
@@ -124,10 +126,10 @@ def _container_pool(type_: DataType, clues: Clues, size: int, compose: Compose) 
 def _with_elements(clues: Clues) -> Clues:
     """A constant such as '{a,b}' or '[1,5)' stands for its elements."""
     phrases = [
-        type(phrase)(phrase.names, phrase.numbers, [part for text in phrase.strings for part in _elements(text)])
+        Phrase(phrase.names, phrase.numbers, [part for text in phrase.strings for part in _elements(text)])
         for phrase in clues.phrases
     ]
-    return Clues(phrases, clues.spans, clues.uses_clock)
+    return Clues(phrases, clues.spans)
 
 
 def _elements(text: str) -> list[str]:

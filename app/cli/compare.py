@@ -1,0 +1,33 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli._evidence import JsonOption, SchemaOption, finish
+
+
+class EngineName(StrEnum):
+    postgresql = "postgresql"
+    clickhouse = "clickhouse"
+
+
+def compare(
+    before: Annotated[Path, typer.Argument(metavar="BEFORE", help="A file with the query as it was.")],
+    after: Annotated[Path, typer.Argument(metavar="AFTER", help="A file with the query as it is now.")],
+    schema: SchemaOption,
+    engine: Annotated[EngineName, typer.Option(help="The engine that runs them.")] = EngineName.postgresql,
+    seed: Annotated[int, typer.Option(help="Another seed gives other data sets.")] = 0,
+    max_seconds: Annotated[float, typer.Option(min=1, help="Stop searching after this long.")] = 20,
+    as_json: JsonOption = False,
+) -> None:
+    """Search for rows on which two queries disagree, and show them."""
+    from harness.core.settings import Settings
+    from harness.databases.sql_files import read_schema, read_sql_file
+    from harness.evidence.compare import Limits, Query, compare_on_schema
+    from harness.report.comparison import comparison_fields, comparison_text
+
+    queries = Query(read_sql_file(before)), Query(read_sql_file(after))
+    limits = Limits(seed=seed, seconds=max_seconds)
+    found = compare_on_schema(Settings.load(), engine.value, read_schema(schema), *queries, limits)
+    finish(found=found.differs, as_json=as_json, fields=comparison_fields(found), text=comparison_text(found))

@@ -1,0 +1,65 @@
+"""What `compare` found. Every row in these records was generated, or computed from generated rows."""
+
+from typing import Literal, get_args
+
+from harness.core.records import Engine, Record
+
+Kind = Literal["grain", "null", "order", "contract", "values", "error"]
+Shape = Literal["fan-out", "equal values", "NULL", "empty", "tie", "unmerged parts", "particular values", "any data"]
+Cells = tuple[str | None, ...]
+
+
+class Grid(Record):
+    """Some rows, as the server prints them."""
+
+    name: str = ""
+    columns: list[str] = []
+    rows: list[Cells] = []
+
+
+class Answer(Record):
+    """What one query did on a witness."""
+
+    result: Grid = Grid()
+    types: list[str] = []
+    error: str | None = None
+    tables: list[Grid] = []
+    """The tables that the two queries left in different states."""
+
+
+class Witness(Record):
+    shape: Shape
+    """What the data has to be like for the difference to show."""
+    kinds: list[Kind]
+    summary: str
+    sql: str
+    """Loads the rows into a database with the schema."""
+    tables: list[Grid]
+    """Those rows, in their keys and the columns that the queries use."""
+    parameters: dict[str, str] = {}
+    """The generated bind values, as SQL."""
+    before: Answer
+    after: Answer
+
+
+class Comparison(Record):
+    engine: Engine
+    witnesses: list[Witness] = []
+    data_sets: int
+    before_returned_rows: int
+    """On how many of the data sets the query returned a row, or wrote one."""
+    after_returned_rows: int
+    undetermined: list[str] = []
+    """What a query leaves to the server's choice. That is never counted as a difference."""
+    masked: list[str] = []
+    """The columns that were left out because they differ between two runs of one query."""
+    gaps: list[str] = []
+    """Why finding nothing means less than usual."""
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.witnesses)
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in get_args(Kind) if any(kind in witness.kinds for witness in self.witnesses)]

@@ -1,0 +1,123 @@
+"""Decides whether two queries differ on one data set, or only seem to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.evidence.compare.arena import Arena, Trial
+from harness.evidence.compare.orderings import is_cut, is_ordered, tie_breakers
+from harness.evidence.compare.queries import bind
+from harness.evidence.compare.results import Mismatch, Result, changing_columns, mismatch
+
+SIDES = ("before", "after")
+_RANDOM_REPEATS = 12
+_FEW_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Observation:
+    trial: Trial
+    before: Result
+    after: Result
+
+    @property
+    def results(self) -> tuple[Result, Result]:
+        return self.before, self.after
+
+
+class Judge:
+    def __init__(self, arena: Arena, sample: Trial) -> None:
+        self._arena, self._sample = arena, sample
+        self.ordered = [is_ordered(script.texts[-1], arena.engine) for script in arena.scripts]
+        self.cut = [any(is_cut(text, arena.engine) for text in script.texts) for script in arena.scripts]
+        self.mask: dict[tuple[str, int], str] = {}
+        """Each masked column, with its name."""
+        self.undetermined: dict[int, str] = {}
+        random = any(name.startswith(("rand", "tablesample")) for name in arena.material.hints.names)
+        self._repeats = _RANDOM_REPEATS if random else 1
+
+    def observe(self, trial: Trial) -> Observation:
+        """Run both sides on the rows that the arena holds."""
+        return Observation(trial, *(self._run(script.texts, trial) for script in self._arena.scripts))
+
+    def replay(self, trial: Trial) -> Observation | None:
+        """Load the rows afresh and run both sides, unless the rows are not legal."""
+        with self._arena.holding(trial.data) as legal:
+            return self.observe(trial) if legal else None
+
+    def apparent(self, seen: Observation) -> Mismatch | None:
+        if (seen.before.stopped or seen.after.stopped) and len(seen.trial.data) > _FEW_ROWS:
+            return None  # Slow, perhaps, rather than endless.
+        return mismatch(seen.before, seen.after, self.mask.keys(), ordered=all(self.ordered))
+
+    def confirmed(self, seen: Observation) -> bool:
+        """Whether the difference remains under every choice that the queries leave to the server."""
+        if seen.before.stopped or seen.after.stopped:
+            return self.apparent(seen) is not None
+        runs = self.alternatives(seen)
+        found = self.apparent(seen)
+        if found is None:
+            return False
+        if all(self._is_steady(side, runs[side], ordered=found == "order") for side in range(2)):
+            return True
+        # Which rows come back is open, but how many is not.
+        sizes = [[run.sizes for run in side] for side in runs]
+        return sizes[0][0] != sizes[1][0] and all(side.count(side[0]) == len(side) for side in sizes)
+
+    def alternatives(self, seen: Observation) -> list[list[Result]]:
+        """Each side's results when it is repeated, has its ties broken, and meets the rows in other orders."""
+        trial, scripts = seen.trial, self._arena.scripts
+        runs = [[seen.before], [seen.after]]
+        with self._arena.holding(trial.data) as legal:
+            for side, script in enumerate(scripts if legal else ()):
+                for seed in range(1, self._repeats + 1):
+                    runs[side].append(self._run(script.texts, trial, seed))
+                    self._mask_changes(runs[side][0], runs[side][-1])
+                runs[side] += [self._run(texts, trial) for texts in self._tie_breakers[side]]
+        for layout in range(1, self._arena.layouts(trial.data) + 1):
+            with self._arena.holding(trial.data, layout) as legal:
+                for side, script in enumerate(scripts if legal else ()):
+                    runs[side].append(self._run(script.texts, trial))
+        for side in range(2):
+            self._note_choices(side, runs[side])
+        return runs
+
+    def _is_steady(self, side: int, runs: list[Result], *, ordered: bool) -> bool:
+        ordered = ordered and self.ordered[side]
+        return not any(mismatch(runs[0], run, self.mask.keys(), ordered=ordered) for run in runs[1:])
+
+    def _note_choices(self, side: int, runs: list[Result]) -> None:
+        if any(run.error for run in runs):
+            return
+        if not self._is_steady(side, runs, ordered=False):
+            if self._repeats > 1:
+                self.undetermined[side] = "returns other rows from run to run."
+            elif self.cut[side]:
+                self.undetermined[side] = "leaves it open which rows it keeps: no ORDER BY settles its LIMIT or pick."
+            else:
+                self.undetermined[side] = "gives a result that depends on the order in which rows are read."
+        elif not self._is_steady(side, runs, ordered=True):
+            self.undetermined.setdefault(side, "leaves the order of rows open where its ORDER BY ties.")
+
+    def _mask_changes(self, first: Result, second: Result) -> None:
+        for table, index in sorted(changing_columns(first, second)):
+            self.mask[table, index] = f"{table}.{first.parts[table].columns[index]}".lstrip(".")
+
+    def _run(self, texts: list[str], trial: Trial, seed: int = 0) -> Result:
+        return self._arena.run([self._bound(text, trial) for text in texts], seed)
+
+    def _bound(self, text: str, trial: Trial) -> str:
+        return bind(text, self._arena.engine, trial.values.__getitem__) if trial.values else text
+
+    @cached_property
+    def _tie_breakers(self) -> list[list[list[str]]]:
+        """For each side, its versions with every tie broken."""
+
+        def accepts(text: str) -> bool:
+            return self._arena.accepts(self._bound(text, self._sample))
+
+        sides = []
+        for script in self._arena.scripts:
+            versions = [tie_breakers(text, self._arena.engine, accepts) for text in script.texts]
+            both = [broken or [text, text] for broken, text in zip(versions, script.texts, strict=True)]
+            sides.append([list(texts) for texts in zip(*both, strict=True)] if any(versions) else [])
+        return sides

@@ -1,0 +1,189 @@
+"""The search: draw data sets, vary the fruitful ones, and shrink each difference to a witness."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from random import Random
+
+from harness.core.comparison import Comparison, Shape, Witness
+from harness.core.text import counted
+from harness.databases.psql import SqlError
+from harness.evidence.compare.arena import Arena, Trial
+from harness.evidence.compare.judge import SIDES, Judge, Observation
+from harness.evidence.compare.orderings import sort_words
+from harness.evidence.compare.queries import Limits
+from harness.evidence.compare.shapes import simplify
+from harness.evidence.compare.witnesses import contract_changes, contract_witness, row_witness
+from harness.evidence.generator.drafts import draft, vary
+from harness.evidence.generator.shrinking import shrink
+from harness.evidence.generator.tables import DataSet
+
+_PERSISTENCE = 8
+"""How many times the usual number of data sets to try while the queries seldom return rows."""
+_PROBE_EVERY = 12
+"""One in so many data sets on which the queries agree is checked for an undetermined order or LIMIT."""
+
+
+class Search:
+    def __init__(self, arena: Arena, limits: Limits) -> None:
+        self._arena, self._limits = arena, limits
+        self._started = time.monotonic()
+        self._empty = self._trial(DataSet(), Random(limits.seed))
+        self._judge = Judge(arena, self._empty)
+        self._witnesses: dict[Shape, Witness] = {}
+        self._contract: Observation | None = None
+        self._fruitful: list[Trial] = []
+        """The trials on which a query answered otherwise than it does on empty tables."""
+        self._baseline: Observation | None = None
+        self._returned_rows = [0, 0]
+        self._failures: list[str] = []
+        self._tried = self._shrinks = self._probes = 0
+        self._last_try: int | None = None
+        self._endless = False
+
+    def run(self) -> Comparison:
+        self._baseline = self._judge.replay(self._empty)
+        if self._baseline:
+            self._refuse_if_endless(self._baseline)
+            self._consider(self._baseline)
+        while self.wants_more() and not self._is_late():
+            random = Random(f"{self._limits.seed}/{self._tried}")
+            proposal = self.propose(random)
+            with self._arena.populated(proposal.data, random) as data:
+                seen = self._judge.observe(replace(proposal, data=data))
+            self._consider(seen)
+        return self._conclusion()
+
+    def wants_more(self) -> bool:
+        effort, material = self._arena.effort, self._arena.material
+        if self._endless or self._shrinks >= effort.shrinks or not (material.targets or self._arena.parameters):
+            return False
+        if self._last_try is not None:
+            return self._tried < self._last_try
+        if self._tried < effort.data_sets * (3 if material.thresholds else 1):
+            return True
+        return len(self._fruitful) < effort.data_sets / 2 and self._tried < effort.data_sets * _PERSISTENCE
+
+    def propose(self, random: Random) -> Trial:
+        material = self._arena.material
+        # Once NULL has its witness, it would only hide the other shapes.
+        nulls = "NULL" not in self._witnesses
+        if self._fruitful and not self._witnesses and random.random() < 0.4:
+            parent = random.choice(self._fruitful)
+            data = vary(material, random, parent.data, nulls=nulls)
+            return replace(parent, data=data) if random.random() < 0.7 else self._trial(data, random)
+        return self._trial(
+            draft(material, random, self._tried - 1, scale=self._arena.effort.scale, nulls=nulls), random
+        )
+
+    def _trial(self, data: DataSet, random: Random) -> Trial:
+        return Trial(data, {parameter.name: parameter.draw(data, random) for parameter in self._arena.parameters})
+
+    def _consider(self, seen: Observation) -> None:
+        self._count(seen)
+        if contract_changes(seen) and not (self._contract and self._contract.before.has_rows):
+            self._contract = seen
+        if self._judge.apparent(seen):
+            if self._judge.confirmed(seen):
+                self._keep(seen)
+        elif self._is_worth_probing(seen):
+            self._probes += 1
+            self._judge.alternatives(seen)
+
+    def _count(self, seen: Observation) -> None:
+        self._tried += 1
+        for side, result in enumerate(seen.results):
+            self._returned_rows[side] += result.has_rows
+        if seen.before.error and seen.after.error:
+            self._failures.append(seen.after.error)
+        elif self._baseline and any(
+            now.wrote or now.returned.cells != then.returned.cells
+            for now, then in zip(seen.results, self._baseline.results, strict=True)
+        ):
+            self._fruitful.append(seen.trial)
+
+    def _is_worth_probing(self, seen: Observation) -> bool:
+        judge = self._judge
+        open_sides = [
+            side for side in range(2) if (judge.ordered[side] or judge.cut[side]) and side not in judge.undetermined
+        ]
+        enough_rows = len(seen.after.returned.cells) > 1 or (
+            any(judge.cut) and len(seen.trial.data) > 2 and seen.after.has_rows
+        )
+        return bool(open_sides) and enough_rows and self._probes < self._arena.effort.data_sets // _PROBE_EVERY
+
+    def _keep(self, seen: Observation) -> None:
+        self._shrinks += 1
+        shape: Shape = "particular values" if seen.trial.data.rows else "empty"
+        self._endless = seen.before.stopped or seen.after.stopped
+        # The quick test may slide into a difference that is only undetermined. Then every step has to be confirmed.
+        for careful in () if self._endless else (False, True):
+            smallest, its_shape = self._smallest(seen, careful=careful)
+            if smallest and (careful or self._judge.confirmed(smallest)):
+                seen, shape = smallest, its_shape
+                break
+        found = self._judge.apparent(seen)
+        if found and (shape not in self._witnesses or found == "error" and "error" not in self._witnesses[shape].kinds):
+            self._witnesses[shape] = row_witness(self._arena, seen, found, shape, self._judge.mask.keys())
+            # With a difference in hand, only a short look for other shapes remains.
+            self._last_try = self._last_try or self._tried + self._arena.effort.after_first_witness
+
+    def _smallest(self, seen: Observation, *, careful: bool) -> tuple[Observation | None, Shape]:
+        judge, found = self._judge, self._judge.apparent(seen)
+        holds = self._test(
+            seen, lambda again: judge.apparent(again) == found and (not careful or judge.confirmed(again))
+        )
+        sorted_by = {word for s in self._arena.scripts for text in s.texts for word in sort_words(text, s.engine)}
+        data, shape = simplify(shrink(seen.trial.data, holds), self._arena.material, sorted_by, holds)
+        return judge.replay(replace(seen.trial, data=data)), shape
+
+    def _test(self, seen: Observation, passes: Callable[[Observation], bool]) -> Callable[[DataSet], bool]:
+        def holds(data: DataSet) -> bool:
+            again = None if self._is_late(grace=1.5) else self._judge.replay(replace(seen.trial, data=data))
+            return again is not None and passes(again)
+
+        return holds
+
+    def _is_late(self, grace: float = 1.0) -> bool:
+        return time.monotonic() - self._started > self._limits.seconds * grace
+
+    def _refuse_if_endless(self, seen: Observation) -> None:
+        if seen.before.stopped and seen.after.stopped:
+            script = self._arena.scripts[0]
+            raise SqlError(script.file, script.statements[0].line, f"both queries were {seen.before.error}")
+
+    def _conclusion(self) -> Comparison:
+        gaps = self._gaps()
+        witnesses = sorted(self._witnesses.values(), key=lambda witness: not witness.tables)
+        if seen := self._contract:
+            holds = self._test(seen, lambda again: again.before.has_rows and bool(contract_changes(again)))
+            smallest = self._judge.replay(replace(seen.trial, data=shrink(seen.trial.data, holds)))
+            witnesses.append(contract_witness(self._arena, smallest or seen))
+        undetermined = [f"{SIDES[side]} {note}" for side, note in sorted(self._judge.undetermined.items())]
+        if self._judge.ordered.count(True) == 1:
+            undetermined.append(
+                f"{SIDES[self._judge.ordered.index(False)]} has no ORDER BY, so order was not compared."
+            )
+        return Comparison(
+            engine=self._arena.engine,
+            witnesses=witnesses,
+            data_sets=self._tried,
+            before_returned_rows=self._returned_rows[0],
+            after_returned_rows=self._returned_rows[1],
+            undetermined=undetermined,
+            masked=list(dict.fromkeys(self._judge.mask.values())),
+            gaps=gaps,
+        )
+
+    def _gaps(self) -> list[str]:
+        gaps = [f"no legal row was found for {table}: {why}" for table, why in self._arena.unfilled().items()]
+        if len(self._failures) * 2 > self._tried:
+            gaps.append(f"both queries failed on {counted(len(self._failures), 'data set')}: {self._failures[-1]}")
+        if self.wants_more():
+            gaps.append(f"the search was stopped at its limit of {self._limits.seconds:.3g} s.")
+        first, second = (script.labels for script in self._arena.scripts)
+        if alone := [label for name, label in {**first, **second}.items() if (name in first) != (name in second)]:
+            gaps.append(f"only one query has the parameter {', '.join(alone)}.")
+        if beyond := self._arena.material.hints.beyond_reach():
+            gaps.append(f"a count or LIMIT of {beyond:,} is more rows than a data set holds.")
+        return gaps

@@ -1,0 +1,76 @@
+"""A comparison, for the terminal and as JSON."""
+
+from harness.core.comparison import Answer, Comparison, Grid, Witness
+from harness.core.text import counted, one_line
+from harness.report.tables import indented, printable, side_by_side, text_table
+
+_WIDTH = 120
+
+
+def comparison_fields(comparison: Comparison) -> dict[str, object]:
+    """`differs`, `kinds` and `witness` are public. The rest may change with `version`."""
+    return {
+        "version": 1,
+        "differs": comparison.differs,
+        "kinds": comparison.kinds,
+        "witness": comparison.witnesses[0].sql if comparison.witnesses else None,
+        **comparison.model_dump(mode="json"),
+    }
+
+
+def comparison_text(comparison: Comparison) -> str:
+    lines = [_verdict(comparison)]
+    for number, witness in enumerate(comparison.witnesses, start=1):
+        heading = f"{number}. {witness.shape[0].upper()}{witness.shape[1:]} ({', '.join(witness.kinds)})"
+        lines += ["", printable(f"{heading}: {witness.summary}"), *indented(witness_lines(witness), 3)]
+    notes = [f"Undetermined: {note}" for note in comparison.undetermined]
+    if comparison.masked:
+        notes.append(f"Masked, as it differs between two runs of one query: {', '.join(comparison.masked)}.")
+    notes += [f"Gap: {gap}" for gap in comparison.gaps]
+    if comparison.witnesses:
+        notes.append("--json gives the SQL that loads each witness.")
+    return "\n".join([*lines, *([""] if notes else []), *map(printable, notes)])
+
+
+def witness_lines(witness: Witness) -> list[str]:
+    """The witness's rows, and below them both results side by side."""
+    lines: list[str] = []
+    for table in witness.tables:
+        lines += ["", *_grid(table.name, table)]
+    if not witness.tables:
+        lines += ["", "(no rows are added to any table)"]
+    if witness.parameters:
+        lines += ["", printable("with " + ", ".join(f"{name} = {sql}" for name, sql in witness.parameters.items()))]
+    typed = "contract" in witness.kinds
+    before, after = _answer("before", witness.before, typed), _answer("after", witness.after, typed)
+    together = side_by_side(before, after)
+    return [*lines, "", *(together if max(map(len, together)) <= _WIDTH else [*before, "", *after])]
+
+
+def _verdict(comparison: Comparison) -> str:
+    if comparison.differs:
+        return f"The queries differ: {', '.join(comparison.kinds)}."
+    before, after = comparison.before_returned_rows, comparison.after_returned_rows
+    if not before and not after:
+        rows = "Neither query returned or wrote a row on any of them, so this says little."
+    elif before == after:
+        rows = f"The queries returned or wrote rows on {before:,} of them. This is evidence, not a proof."
+    else:
+        rows = f"Before returned or wrote rows on {before:,} of them, after on {after:,}. This is not a proof."
+    return f"No difference found in {counted(comparison.data_sets, 'data set')}. {rows}"
+
+
+def _answer(side: str, answer: Answer, typed: bool) -> list[str]:
+    if answer.error:
+        return [side, printable(f"ERROR: {one_line(answer.error, 110)}")]
+    result = answer.result
+    if typed:
+        columns = [f"{name} ({type_})" for name, type_ in zip(result.columns, answer.types, strict=True)]
+        result = Grid(columns=columns, rows=result.rows)
+    blocks = [_grid(side, result)] if result.columns else []
+    blocks += [_grid(f"{side}: {table.name}", table) for table in answer.tables]
+    return [line for block in blocks for line in ["", *block]][1:] or [side, "(succeeded)"]
+
+
+def _grid(title: str, grid: Grid) -> list[str]:
+    return [printable(title), *text_table(grid.columns, grid.rows)]
