@@ -29,7 +29,9 @@ DEFAULT_MODEL = "gpt-6.1-sol"
 _SAMPLE = Path(__file__).parent / "sample"
 _MODEL_SETTINGS = ("MODEL", "FALLBACK_MODELS", "API", "PRICE", "CONTEXT_WINDOW", "SANDBOX")
 _LIMIT_SETTINGS = ("MAX_COST", "MAX_SECONDS", "MAX_STEPS")
-_PROGRESS = re.compile(r"#\d+ (\[\w+\]) (.*)")
+# Lines of the server's log: time, level, issue, message.
+_PROGRESS = re.compile(r"\S+ \w+ \S+ (\[\w+\]) (.*)")
+_END = r"(?m)^\S+ \w+ \S+ (?:ended: (?P<outcome>\w+)|(?:failed|could not be answered): (?P<cause>.*))"
 
 _out = Console(highlight=False, markup=False, emoji=False)
 _aside = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -90,14 +92,14 @@ def _label_and_follow(github: GitHubStandIn, repository: Repository, issue: Issu
         _step("[webhook]", f"The issue got the label {LABEL}. The signed delivery was answered {answer.status_code}.")
         if answer.is_error:
             raise QuerywrightError(f"The server refused the demo's delivery: {squeeze(answer.text)}")
-        end = service.wait_for_log(r"#\d+ (?:ended: (?P<outcome>\w+)|(?:failed|could not be answered): (?P<cause>.*))")
+        end = service.wait_for_log(_END)
     if end["cause"]:
         raise QuerywrightError(end["cause"])
     return end["outcome"]
 
 
 def _show_progress(line: str) -> None:
-    if match := _PROGRESS.search(line):
+    if match := _PROGRESS.match(line):
         _step(match[1], match[2])
 
 

@@ -71,10 +71,7 @@ class Queue:
 
         async def run(_: dict[str, Any], payload: object) -> None:
             try:
-                await self._run(Job.model_validate(payload), handle)
-            except ValidationError:
-                log.error("A job has a format that this version cannot read. It is left for a newer worker.")
-                raise Retry(_UNREADABLE_SECONDS) from None
+                await self._run(_read(payload), handle)
             except TryLater as later:
                 raise Retry(later.seconds) from None
             except RedisError:
@@ -174,6 +171,14 @@ async def open_queue(url: str) -> AsyncIterator[Queue]:
         yield queue
     finally:
         await pool.disconnect()
+
+
+def _read(payload: object) -> Job:
+    try:
+        return Job.model_validate(payload)
+    except ValidationError:
+        log.error("A job has a format that this version cannot read. It is left for a newer worker.")
+        raise TryLater(_UNREADABLE_SECONDS) from None
 
 
 def _key(kind: str, name: str) -> str:

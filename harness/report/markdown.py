@@ -1,6 +1,7 @@
 """A result as Markdown, laid out so that a reviewer can decide from the first screen."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -55,11 +56,20 @@ def render_markdown(result: AgentResult, *, context: str = "") -> str:
     """The report, within `MAX_BYTES`. `context` is the caller's own Markdown, which is set below the verdict."""
     template = _environment().get_template("report.md.jinja")
     table = _case_table(result.case) if result.case else None
-    for room in _ROOMS:
-        body = template.render(result=result, context=context, table=table, room=room, first=_FIRST_SCREEN_FINDINGS)
-        if len(body.encode()) <= MAX_BYTES:
-            break
-    return body
+    values = {"result": result, "context": context, "table": table, "first": _FIRST_SCREEN_FINDINGS}
+    for room in _ROOMS[:-1]:
+        if body := _if_it_fits(template.generate(values, room=room)):
+            return body
+    return template.render(values, room=_ROOMS[-1])
+
+
+def _if_it_fits(pieces: Iterable[str]) -> str | None:
+    body = bytearray()
+    for piece in pieces:
+        body += piece.encode()
+        if len(body) > MAX_BYTES:
+            return None
+    return body.decode()
 
 
 def _case_table(report: CaseReport) -> _CaseTable:
