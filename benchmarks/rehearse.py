@@ -66,7 +66,7 @@ def score(server: Postgres, schema: str, migration: str, label: set[str]) -> Sco
 def replay(server: Postgres, database: str, migration: str, hazard: Hazard) -> bool:
     """The rows load; the migration fails on them only where that is the claim; a caller works before and not after."""
     with server.scratch_database(database) as copy:
-        argv = [postgres_programs() / "psql", "-Xq", "-vON_ERROR_STOP=1", make_conninfo(server.conninfo, dbname=copy)]
+        argv = [f"{postgres_programs()}/psql", "-Xq", "-vON_ERROR_STOP=1", make_conninfo(server.conninfo, dbname=copy)]
 
         def runs(script: str) -> bool:
             return subprocess.run(argv, input=script, text=True, capture_output=True, check=False).returncode == 0

@@ -16,7 +16,12 @@ _OWNERSHIP = re.compile(
     r"ALTER (?!.* (?:ADD|DROP|ALTER|RENAME|SET) ).* OWNER TO \S+$"
     r"|(?:RE)?SET (?:SESSION |LOCAL )?(?:ROLE|SESSION AUTHORIZATION)\b"
 )
-_ROLES = re.compile(r"(?:CREATE|ALTER|DROP) (?:ROLE|USER|GROUP)\b|GRANT\b|REVOKE\b|ALTER DEFAULT PRIVILEGES\b")
+# Without user mappings and dblink, no foreign table or function can log in to another database.
+_PRIVATE_ONLY = re.compile(
+    r"(?:CREATE|ALTER|DROP) (?:ROLE|USER|GROUP)\b|GRANT\b|REVOKE\b|ALTER DEFAULT PRIVILEGES\b"
+    r"|CREATE EXTENSION (?:IF NOT EXISTS )?DBLINK\b"
+)
+_RUNS_CODE = ("DO", "CALL", "SELECT", "WITH")
 # The ways for a superuser's statement to act outside its transaction, wherever in the text they stand.
 _WAYS_OUT = re.compile(
     r"\b(?:dblink\w*|lo_export|pg_file_write|pg_terminate_backend|pg_cancel_backend|pg_reload_conf"
@@ -33,16 +38,21 @@ WHERE oid < 16384 AND relisshared AND relkind = 'r' AND relname <> 'pg_shdepend'
 
 def is_left_out(statement: Statement, *, private: bool) -> bool:
     """Whether it concerns the server or an object's owner. Roles and grants run only on a private server."""
-    outline = statement.outline(200)
-    return bool(_SERVER_WIDE.match(outline) or _OWNERSHIP.match(outline) or (not private and _ROLES.match(outline)))
+    outline = statement.outline(None if statement.outline(1) in ("ALTER", "GRANT", "REVOKE") else 8)
+    return bool(
+        _SERVER_WIDE.match(outline) or _OWNERSHIP.match(outline) or (not private and _PRIVATE_ONLY.match(outline))
+    )
 
 
 def way_out(statement: Statement) -> str | None:
     """The call by which a statement would act on the server in a way that no rollback undoes."""
-    if statement.outline(4).startswith(("COMMENT", "CREATE FUNCTION", "CREATE OR REPLACE", "CREATE PROCEDURE")):
-        return None
-    match = _WAYS_OUT.search(statement.text)
+    match = _WAYS_OUT.search(statement.text) if statement.outline(1) in (*_RUNS_CODE, "COPY") else None
     return re.split(r"\W", match[0])[0] if match else None
+
+
+def may_write_shared_catalogs(statement: Statement) -> bool:
+    first = statement.outline(1)
+    return first in _RUNS_CODE or (first in ("INSERT", "UPDATE", "DELETE") and "pg_" in statement.text.lower())
 
 
 def shared_writes(connection: psycopg.Connection) -> int:

@@ -78,7 +78,7 @@ def tokens(text: str, engine: Engine = "postgresql", start: int = 0) -> Iterator
 
 
 def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement]:
-    statements = []
+    statements: list[Statement] = []
     position, counted_to, line = 0, 0, 1
     while True:
         body, ending = _next_statement(text, engine, position)

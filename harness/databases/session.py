@@ -11,33 +11,19 @@ from psycopg import errors, sql
 from psycopg.pq import TransactionStatus
 
 from harness.core.errors import QuerywrightError
-from harness.databases.cluster import is_left_out, shared_writes, way_out
+from harness.databases.cluster import is_left_out, may_write_shared_catalogs, shared_writes, way_out
 from harness.databases.postgres import Postgres, PrivatePostgres
 from harness.databases.psql import SqlError
+from harness.databases.replies import Reply, Row, UnreadableReply, ask, rows_of
 from harness.databases.script import Statement
-
-MAX_ROWS = 100_000
 
 _MISSING_ROLE = re.compile(r'role "(.+)" does not exist')
 _ABOUT_ROLES = re.compile(r"\b(?:(?:CREATE|ALTER|DROP)\s+(?:ROLE|USER|GROUP|DATABASE)|GRANT|REVOKE|OWNER\s+TO)\b", re.I)
 _NAMED_ROLES = re.compile(r'\b(TO|AUTHORIZATION)\s+(?:"[^"]+"|\w+)(?:\s*,\s*(?:"[^"]+"|\w+))*', re.IGNORECASE)
 
-Row = tuple[str | None, ...]
-
 
 class TimeLimitError(SqlError):
     """A statement was stopped. Its session is gone."""
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What the server answered, with values as it prints them."""
-
-    status: str = ""
-    columns: tuple[str, ...] = ()
-    rows: tuple[Row, ...] = ()
-    left_out: bool = False
-    """The statement concerns roles or the server, and had no effect."""
 
 
 @dataclass
@@ -91,7 +77,7 @@ class Session:
             raise SqlError(self.file, statement.line, f"{call} could act outside the scratch database. {remedy}")
         if statement.outline(2) in ("CREATE POLICY", "ALTER POLICY", "CREATE SCHEMA"):
             return self._send(replace(statement, text=_with_own_role(statement)))
-        if statement.outline(1) not in ("DO", "CALL", "SELECT", "WITH"):
+        if not may_write_shared_catalogs(statement):
             return self._send(statement)
         try:
             return self._send_watched(statement)
@@ -124,18 +110,14 @@ class Session:
             yield
 
     def _send(self, statement: Statement) -> Reply:
-        cursor = self.connection.cursor()
         if statement.copy_data is not None:
-            with cursor.copy(statement.text.encode()) as copy:
+            with self.connection.cursor() as cursor, cursor.copy(statement.text.encode()) as copy:
                 copy.write(statement.copy_data)
-            return Reply(cursor.statusmessage or "")
-        # In a pipeline the server refuses a second statement, should one have slipped past the splitter.
-        with self.connection.pipeline():
-            cursor.execute(statement.text.encode())
-        if cursor.description and cursor.rowcount > MAX_ROWS:
-            raise SqlError(self.file, statement.line, f"the statement returns more than the limit of {MAX_ROWS:,} rows")
-        columns = tuple(column.name for column in cursor.description or ())
-        return Reply(cursor.statusmessage or "", columns, text_rows(cursor))
+            return Reply("COPY")
+        try:
+            return ask(self.connection, statement.text)
+        except UnreadableReply as error:
+            raise SqlError(self.file, statement.line, str(error)) from error
 
     @contextmanager
     def _time_limit(self, statement: Statement) -> Iterator[None]:
@@ -174,11 +156,8 @@ def open_session(server: Postgres, database: str, file: str, seconds: float) -> 
 
 
 def text_rows(cursor: psycopg.Cursor) -> tuple[Row, ...]:
-    """The cursor's result as the server printed it."""
-    if not (result := cursor.pgresult):
-        return ()
-    cells = ((result.get_value(row, column) for column in range(result.nfields)) for row in range(result.ntuples))
-    return tuple(tuple(None if cell is None else cell.decode(errors="replace") for cell in row) for row in cells)
+    """A cursor's result as the server printed it."""
+    return tuple(rows_of(cursor.pgresult)) if cursor.pgresult else ()
 
 
 def server_message(error: psycopg.Error) -> str:

@@ -15,6 +15,7 @@ from harness.databases.sql_files import SqlFile
 
 MAX_STATEMENTS = 200
 GSET_FAILED = "gset"
+LEFT_OUT = "not run"
 
 # The other side cannot tell when these run, so each joins the move after it.
 _UNSEEN = re.compile(r"(?:BEGIN|START|SAVEPOINT|RELEASE|SET(?! CONSTRAINTS)|RESET|SHOW)\b")
@@ -110,7 +111,8 @@ class Client:
             line = self.session.explain(statement, error).line
             step = step.model_copy(update={"error": server_message(error), "sqlstate": error.sqlstate, "line": line})
         else:
-            step = step.model_copy(update={"status": reply.status, "columns": reply.columns, "rows": reply.rows})
+            status = LEFT_OUT if reply.left_out else reply.status
+            step = step.model_copy(update={"status": status, "columns": reply.columns, "rows": reply.rows})
             if complaint := self._psql.store(statement, reply.columns, reply.rows):
                 step = step.model_copy(update={"error": complaint, "sqlstate": GSET_FAILED})
         self._record(step)

@@ -22,7 +22,8 @@ SELECT coalesce(sum(hashtext(concat(c.oid, c.relname, c.relnatts, c.relchecks)))
 FROM pg_class c WHERE {_OWN} AND c.relkind <> 't' AND c.relname NOT LIKE 'pg\\_toast%'
 """
 _SEQUENCES = f"""
-SELECT c.oid::regclass::text, coalesce(pg_sequence_last_value(c.oid), seqstart), pg_sequence_last_value(c.oid) IS NOT NULL
+SELECT c.oid::regclass::text, coalesce(pg_sequence_last_value(c.oid), seqstart),
+       pg_sequence_last_value(c.oid) IS NOT NULL
 FROM pg_class c JOIN pg_sequence ON seqrelid = c.oid WHERE {_OWN}
 """
 _TRIGGERS = """

@@ -9,7 +9,7 @@ from harness.databases.postgres import Postgres
 from harness.databases.psql import SqlError
 from harness.databases.sql_files import SqlFile
 from harness.evidence.deadline import Deadline, OutOfTime
-from harness.evidence.race.client import Script
+from harness.evidence.race.client import LEFT_OUT, Script
 from harness.evidence.race.judge import SERIALIZATION_FAILURE, Judge
 from harness.evidence.race.search import SEES_LOCKS, interleavings
 from harness.evidence.race.stage import Play, Stage
@@ -100,19 +100,31 @@ class _Search:
 
     def _refuse_mistakes(self, serial: Sequence[Play]) -> None:
         for script in self.scripts:
-            errors = [_last_error(play, script) for play in serial]
-            if (error := errors[0]) and all(it and (it.sqlstate or "").startswith(_MISTAKES) for it in errors):
+            if (error := _constant_error(serial, script)) and (error.sqlstate or "").startswith(_MISTAKES):
                 raise SqlError(script.name, error.line, error.error or "", error.sqlstate)
 
     def _note_what_never_ran(self) -> None:
+        doomed = [
+            SqlError(s.name, it.line, f"it fails even without a race: {it.error}", it.sqlstate)
+            for s in self.scripts
+            if (it := _constant_error(self._serial_plays, s))
+        ]
+        if len(doomed) == len(self.scripts):
+            raise doomed[0]
+        self.gaps += map(str, doomed)
         for script in self.scripts:
-            errors = [_last_error(play, script) for play in self._serial_plays]
-            if (error := errors[0]) and all(errors):
-                raise SqlError(script.name, error.line, f"it fails even without a race: {error.error}", error.sqlstate)
             steps = [step for play in self._serial_plays for step in play.steps if step.side == script.side]
-            busy = {step.line for step in steps if not _touched_nothing(step)}
+            busy = {step.line for step in steps if not step.implied and not _touched_nothing(step)}
             for line in sorted({step.line for step in steps} - busy):
-                self.gaps.append(f"{script.name}, line {line} matched no row in either serial order.")
+                self.gaps.append(f"{script.name}, line {line} changed no row in either serial order.")
+            for line in sorted({step.line for step in steps if step.status == LEFT_OUT}):
+                self.gaps.append(f"{script.name}, line {line} concerns roles or the server, and was not run.")
+
+
+def _constant_error(plays: Sequence[Play], script: Script) -> Step | None:
+    """The error that ended the script in the first play, if one ended it in every play."""
+    errors = [_last_error(play, script) for play in plays]
+    return errors[0] if all(errors) else None
 
 
 def _last_error(play: Play, script: Script) -> Step | None:

@@ -19,7 +19,7 @@ class Judge:
         self.stage = stage
         self._scripts = scripts
         self._masks = Masks(stage.start)
-        self._serial: dict[Order, Play] = {}
+        self._serial: dict[Order, list[Play]] = {}
 
     def serial_plays(self) -> list[Play]:
         return [self._serially(order) for order in itertools.permutations(self._scripts)]
@@ -35,7 +35,9 @@ class Judge:
         self._masks.learn(play, again)
         # The serial runs come before and after the schedule, so that even a clock of whole seconds shows its ticks.
         for order in _orders(play):
-            self._masks.learn(self._serially(order), self.stage.play(order))
+            later = self.stage.play(order)
+            self._masks.learn(self._serially(order), later)
+            self._serial[order].append(later)
         return self._fault(play) if self._fault(again) else None
 
     def witness(self, kind: AnomalyKind, play: Play, rows: str) -> Anomaly:
@@ -56,11 +58,15 @@ class Judge:
         unusual = {sqlstate for _, sqlstate in errors - usual} - {SERIALIZATION_FAILURE}
         if unusual:
             return "deadlock" if _DEADLOCK in unusual else "error"
-        return None if any(self._alike(play, self._serially(order)) for order in _orders(play)) else "outcome"
+        serial_plays = (serial for order in _orders(play) for serial in self._all_runs(order))
+        return None if any(self._alike(play, serial) for serial in serial_plays) else "outcome"
 
     def _serially(self, order: Order) -> Play:
+        return self._all_runs(order)[0]
+
+    def _all_runs(self, order: Order) -> list[Play]:
         if order not in self._serial:
-            self._serial[order] = self.stage.play(order)
+            self._serial[order] = [self.stage.play(order)]
         return self._serial[order]
 
     def _alike(self, play: Play, serial: Play) -> bool:

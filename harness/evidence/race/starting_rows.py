@@ -10,7 +10,7 @@ from harness.evidence.hints import script_hints
 from harness.evidence.race.client import Script
 
 _DRAFTS = 40
-_DATA_SETS = 12
+_DATA_SETS = 10
 _MOST_ROWS = 16
 
 
@@ -25,4 +25,5 @@ def starting_rows(server: Postgres, database: str, scripts: Sequence[Script]) ->
             return
         drafts = itertools.islice(generator.data_sets(), _DRAFTS)
         small = sorted((data for data in drafts if 0 < len(data) <= _MOST_ROWS), key=len)
-        yield from list(dict.fromkeys(map(generator.sql, small)))[:_DATA_SETS]
+        loads = list(dict.fromkeys(map(generator.sql, small)))
+    yield from loads[:: len(loads) // _DATA_SETS + 1]

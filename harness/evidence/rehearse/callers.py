@@ -15,6 +15,7 @@ from harness.evidence.rehearse.names import Name, Names, missing_names, new_name
 from harness.evidence.rehearse.trials import Trials
 from harness.evidence.rehearse.watching import Watched
 
+_INSERT_SECONDS = 1
 _CHECKED_COLUMN = """
 SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND ARRAY[attnum] = conkey
 WHERE conname = %s AND conrelid = to_regclass(format('%%I.%%I', %s::text, %s::text))
@@ -93,9 +94,9 @@ def _valid_inserts(connection: psycopg.Connection, row: Row) -> list[_Insert]:
     given = [name for name, value in row.values.items() if value is not None]
     without_one = {name: _insert(row, set(given) - {name}) for name in given}
     optional = [name for name in given if _refusal(connection, without_one[name]) is None]
-    others = [_insert(row, set(given) - set(optional)), _insert(row, set(given))]
-    shortest, *whole = [insert for insert in others if _refusal(connection, insert) is None] or [None]
-    return [insert for insert in (shortest, *(without_one[name] for name in optional), *whole) if insert]
+    shortest, whole = _insert(row, set(given) - set(optional)), _insert(row, set(given))
+    candidates = (shortest, *(without_one[name] for name in optional), whole)
+    return [insert for insert in candidates if _refusal(connection, insert) is None]
 
 
 def _insert(row: Row, names: set[str]) -> _Insert:
@@ -127,7 +128,8 @@ def _lacks_a_column(connection: psycopg.Connection, insert: _Insert, error: psyc
 def _refusal(connection: psycopg.Connection, insert: _Insert) -> psycopg.Error | None:
     try:
         with connection.transaction(force_rollback=True):
-            connection.execute(f"RESET ALL; SET client_encoding = 'UTF8'; {insert.sql}".encode())
+            connection.execute(f"RESET ALL; SET client_encoding = 'UTF8'; SET statement_timeout = '{_INSERT_SECONDS}s'")
+            connection.execute(insert.sql.encode())
     except psycopg.errors.UniqueViolation:
         # A sequence may hand out a key that the generated rows hold. That says nothing of the INSERT's shape.
         return None

@@ -12,13 +12,14 @@ from harness.databases.postgres import Postgres
 from harness.databases.session import Session, open_session
 from harness.databases.sql_files import SqlFile
 from harness.evidence.deadline import Deadline, OutOfTime
-from harness.evidence.generator import DataSet, PostgresCatalog, PostgresGenerator
+from harness.evidence.generator import DataSet, PostgresCatalog
 from harness.evidence.hints import script_hints
 from harness.evidence.rehearse.callers import broken_inserts, lost_names
 from harness.evidence.rehearse.hunt import FailureSign, Hunt, failure_hazard
 from harness.evidence.rehearse.locking import effects_and_hazards
 from harness.evidence.rehearse.migration import Failure, Migration
 from harness.evidence.rehearse.names import altered_columns
+from harness.evidence.rehearse.old_rows import OldRowsGenerator
 from harness.evidence.rehearse.sameness import Sameness
 from harness.evidence.rehearse.samples import Samples
 from harness.evidence.rehearse.scope import stored_tables, tables_at_stake
@@ -80,7 +81,7 @@ class _Run:
         self._migration, self._deadline, self._first, self._trials = migration, deadline, first, trials
         self._connection = connection = workbench.connection
         hints = script_hints(migration.statements)
-        self._generator = PostgresGenerator(connection, tables_at_stake(connection, first, hints), hints)
+        self._generator = OldRowsGenerator(connection, tables_at_stake(connection, first, hints), hints)
         self._samples = Samples(self._generator, altered_columns(first.names, first.final_names))
         tables = stored_tables(connection, self._generator.tables)
         newest = max((relation.oid for relation in first.names.values()), default=16383)
@@ -158,7 +159,7 @@ class _Run:
             return name.rpartition(".")[2].strip('"') == failure.table
 
         old = (column for name, it in self._first.names.items() if is_its_table(name) for column in it.columns.values())
-        is_new = failure.column not in (column.strip('"') for column in old)
+        is_new = failure.column not in {column.strip('"') for column in old}
         was_migrated = any(map(is_its_table, self._hunt.migrated_with_rows))
         return failure.error.sqlstate == "23502" and is_new and not was_migrated
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import psycopg
 
 from harness.databases.psql import Psql, SqlError
+from harness.databases.replies import Reply
 from harness.databases.script import Statement, split_statements
-from harness.databases.session import Reply, Session
+from harness.databases.session import Session
 from harness.databases.sql_files import SqlFile, up_part
 
 MAX_STATEMENTS = 2_000

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import psycopg
 
 _NAMES = """
-SELECT CASE nspname WHEN 'public' THEN '' ELSE pg_catalog.quote_ident(nspname) || '.' END || pg_catalog.quote_ident(relname),
+SELECT CASE nspname WHEN 'public' THEN '' ELSE pg_catalog.quote_ident(nspname) || '.' END
+       || pg_catalog.quote_ident(relname),
        c.oid::int8, relkind::text, coalesce(numbers, '{}'), coalesce(names, '{}'), coalesce(types, '{}')
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace,
 LATERAL (SELECT array_agg(attnum ORDER BY attnum) AS numbers,

@@ -15,6 +15,7 @@ from harness.evidence.generator.sketch import Sketch, Temperament
 _FULL_TABLE = 16
 _RANDOM_DATA_SETS = 32
 _MOST_PROBES = 400
+_COMBINATIONS = 40
 _MOST_NEAR_VALUES = 16
 _LONGEST_TEXT = 100_000
 _PLAIN = Temperament(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
@@ -50,8 +51,10 @@ class Samples:
         columns = [(row, column) for row in rows for column in row.table.columns.values() if self._matters(column)]
         values = [[(row, column.name, value) for value in self._values(row.table, column)] for row, column in columns]
         in_turn = [probe for turn in itertools.zip_longest(*values) for probe in turn if probe]
-        yield from (self._with_value(row, name, value) for row, name, value in in_turn[:_MOST_PROBES])
+        yield from (self._with_values(row, {name: value}) for row, name, value in in_turn[:_MOST_PROBES])
         yield self.full
+        for row in rows:
+            yield from (self._with_values(row, values) for values in self._combinations(row.table))
         if self._material.targets:
             yield from itertools.islice(self._generator.data_sets(), _RANDOM_DATA_SETS)
         for row, name, value in in_turn[: _MOST_PROBES // 2]:
@@ -100,8 +103,20 @@ class Samples:
             values += ["x" * length for length in lengths[:4] if length <= (column.type.length or length)]
         return values
 
-    def _with_value(self, row: Row, name: str, value: Value) -> DataSet:
-        changed = row.having({name: value})
+    def _combinations(self, table: Table) -> list[dict[str, Value]]:
+        """Values that may meet conditions on several columns at once."""
+        choices: dict[str, list[Value]] = {}
+        for name, column in table.columns.items():
+            if self._material.matters(name) and name not in table.linking_columns:
+                pool = self._material.pools[table][name]
+                telling = [*pool.exact[:3], *pool.near[:2]] or pool.plain[:2]
+                choices[name] = [*telling, *[None] * column.nullable] or [None]
+        random = Random(0)
+        draws = _COMBINATIONS if len(choices) > 1 else 0
+        return [{name: random.choice(values) for name, values in choices.items()} for _ in range(draws)]
+
+    def _with_values(self, row: Row, values: dict[str, Value]) -> DataSet:
+        changed = row.having(values)
         orphans = [other for other in self.plain.rows if other.refers_to(row) and not other.refers_to(changed)]
         return self.plain.without(orphan for orphan in orphans if orphan is not row).replacing({row: changed})
 

@@ -9,8 +9,9 @@ import psycopg
 
 from harness.databases.copies import copy_of
 from harness.databases.postgres import Postgres
+from harness.databases.replies import Reply
 from harness.databases.script import Statement, tokens
-from harness.databases.session import Reply, Session, open_session
+from harness.databases.session import Session, open_session
 from harness.evidence.rehearse.migration import Failure, Migration, is_control
 
 _DEFERRED = """

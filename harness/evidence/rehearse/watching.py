@@ -10,8 +10,9 @@ import psycopg
 from psycopg import errors
 
 from harness.databases.psql import SqlError
+from harness.databases.replies import Reply
 from harness.databases.script import Statement
-from harness.databases.session import Reply, Session
+from harness.databases.session import Session
 from harness.evidence.rehearse.migration import Failure, Migration, is_control
 from harness.evidence.rehearse.names import Names, read_names
 
