@@ -1,13 +1,17 @@
 import ipaddress
 import os
 import socket
+from contextlib import ExitStack
 
 import pytest
 
+import harness
+from app.demo.scripted_model import Script, ScriptedModel
 from harness.core.settings import Settings
 from harness.databases.postgres import private_postgres
 from harness.workspace.cache import Cache
 from harness.workspace.sandbox import Sandbox
+from tests.support import STATS_REPO, TASK, write_files
 
 AMBIENT_PREFIXES = ("QUERYWRIGHT_", "OPENAI_", "GITHUB_", "PG", "DATABASE_URL", "CI", "VIRTUAL_ENV", "CONDA_PREFIX")
 
@@ -54,3 +58,33 @@ def postgres(sandbox, cache_folder):
     """One private server for the tests that only need databases of their own on it."""
     with private_postgres(sandbox, Cache(cache_folder)) as server:
         yield server
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Starts a scripted model, given each stage's replies, and points the settings at it."""
+    with ExitStack() as stack:
+
+        def start(script=None, **stages):
+            model = stack.enter_context(ScriptedModel(script or Script(**stages)))
+            for name, value in model.environment.items():
+                monkeypatch.setenv(name, value)
+            return model
+
+        yield start
+
+
+@pytest.fixture
+def stats_repo(tmp_path):
+    return write_files(tmp_path / "repo", STATS_REPO)
+
+
+@pytest.fixture
+def run_fix(scripted, stats_repo):
+    """Runs the harness on the small repository, and gives the result and the model that it talked to."""
+
+    def run(writer=(), *, task=TASK, project=stats_repo, scout=(), ledger=(), review=(), **options):
+        model = scripted(writer=writer, scout=scout, ledger=ledger, review=review)
+        return harness.Agent(harness.AgentOptions(project=project, **options)).run(task), model
+
+    return run

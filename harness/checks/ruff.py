@@ -35,6 +35,14 @@ def diagnose(sources: Mapping[str, str]) -> list[Diagnostic]:
         for number, path in enumerate(paths):
             (folder / f"{number}.py").write_text(sources[path], encoding="utf-8", newline="")
         options = ["--isolated", "--no-cache", "--exit-zero", "--output-format=json", "--target-version=py313"]
-        command = [find_ruff_bin(), "check", *options, f"--select={UNDEFINED_NAME}", "--no-respect-gitignore", folder]
+        command = [
+            find_ruff_bin(),
+            "check",
+            *options,
+            f"--select={UNDEFINED_NAME}",
+            "--ignore-noqa",
+            "--no-respect-gitignore",
+            folder,
+        ]
         found = TypeAdapter(list[Diagnostic]).validate_json(subprocess.check_output(command, env={}))
     return [item.model_copy(update={"filename": paths[int(Path(item.filename).stem)]}) for item in found]

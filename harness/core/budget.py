@@ -37,6 +37,7 @@ class Budget:
     whole: "Budget | None" = None
     reserved_seconds: float = 0.0
     cost: float = 0.0
+    last_cost: float = 0.0
     calls: list[Tokens] = field(default_factory=list)
     started_at: float = field(default_factory=time.monotonic)
 
@@ -53,11 +54,9 @@ class Budget:
         return self.max_seconds - self.reserved_seconds - (time.monotonic() - self.started_at)
 
     @property
-    def share_left(self) -> float:
-        """How much is left of whichever runs out first, from 0 to 1."""
-        limits = (self.max_cost, self.max_seconds, self.max_steps)
-        left = (self.cost_left, self.seconds_left, self.steps_left)
-        return max(0.0, min(rest / limit if limit > 0 else 0.0 for rest, limit in zip(left, limits, strict=True)))
+    def nearly_spent(self) -> bool:
+        """Whether it is time to finish: about three calls like the last are left, or a fifth of the time."""
+        return self.steps_left <= 3 or self.cost_left < 4 * self.last_cost or self.seconds_left < self.max_seconds / 5
 
     def portion(self, share: float, *, steps: int | None = None) -> "Budget":
         """A share of what is left."""
@@ -75,6 +74,7 @@ class Budget:
 
     def charge(self, cost: float, tokens: Tokens) -> None:
         self.cost += cost
+        self.last_cost = cost
         self.calls.append(tokens)
         if self.whole:
             self.whole.charge(cost, tokens)

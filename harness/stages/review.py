@@ -14,12 +14,13 @@ from harness.core.text import clip, one_line
 from harness.model.client import ModelClient
 from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
-from harness.stages.overview import reading
+from harness.stages.overview import overview, reading
 from harness.stages.run import Run
+from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
 from harness.workspace.change import Change
 
-_MOST_STEPS = 6
+_MOST_STEPS = 8
 _DIFF_CHARACTERS = 60_000
 _MOST_PROBLEMS = 5
 
@@ -73,8 +74,9 @@ def review(
     diff = clip(change.readable, _DIFF_CHARACTERS)
     brief = prompt("review_brief", task=run.task.text, ledger=run.ledger, checked=checked, disputes=disputes, diff=diff)
     with reading(run, change.patched) as reader:
-        toolbox = Toolbox[Stated]([reader.read_file, reader.search, report_review])
-        transcript = Transcript(prompt("review"), run.trace.redact(brief))
+        probing = Probing(run.workshops, lambda: change.patched, budget)
+        toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, report_review])
+        transcript = Transcript(prompt("review"), run.trace.redact(brief), overview(run))
         conversation = Conversation(
             "review", model, run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
         )

@@ -10,6 +10,7 @@ from harness.workspace.tree import Tree
 
 _CHANGE = r"(?:change|modify|edit|touch|alter|update)"
 _CHANGED = r"(?:changed?|modified|edited|touched|altered)"
+_PATCH = r"(?:changes?|fix|patch|edits?)"
 _DO_NOT = r"(?:do not|don['\u2019]t|must not|never|should not|shouldn['\u2019]t)"
 _NAME = r"(?:`[^`\s]+`|[\w./*-]*[\w*/](?:\(\))?)"
 _FILLER = r"(?:(?:the|files?|functions?|methods?|class|folder|directory|module|body of|code|in|inside|under|of)\s+)*"
@@ -25,8 +26,8 @@ def _wordings(*patterns: str) -> re.Pattern[str]:
 _ONLY = _wordings(
     rf"(?<!not )\b(?:only {_CHANGE}|{_CHANGE} only|{_CHANGE} nothing (?:but|except|outside))\s+{_NAMES}",
     rf"\b{_DO_NOT} {_CHANGE} (?:anything|any \w+|files|code) (?:else )?(?:outside|except|other than|but)\s+{_NAMES}",
-    rf"\b(?:limit|restrict|confine|keep)\w* (?:(?:the|your|all) )?(?:changes?|fix|patch|edits?) (?:to|within)\s+{_NAMES}",
-    rf"\b(?:changes?|fix|patch) (?:must|should) (?:be (?:limited|restricted|confined) to|stay (?:with)?in)\s+{_NAMES}",
+    rf"\b(?:limit|restrict|confine|keep)\w* (?:(?:the|your|all) )?{_PATCH} (?:to|within)\s+{_NAMES}",
+    rf"\b{_PATCH} (?:must|should) (?:be (?:limited|restricted|confined) to|stay (?:with)?in)\s+{_NAMES}",
     rf"\bonly {_NAMES} (?:may|should|can|is to) (?:be )?{_CHANGED}",
 )
 _UNTOUCHED = _wordings(

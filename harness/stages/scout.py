@@ -62,7 +62,7 @@ def scout(run: Run, model: ModelClient) -> TriedCase | None:
 
 def report_case(
     title: Annotated[str, Field(description="The situation, in a few words")],
-    task_quote: Annotated[str, Field(description="The task's exact words that demand the expected output")],
+    task_quote: Annotated[str, Field(description="The task's exact words for the demand or fault shown")],
     code_path: Annotated[str, Field(description="The production file that the case exercises")],
     code_quote: Annotated[str, Field(description="An exact line from that file")],
     expected: Annotated[str, Field(description="The whole standard output once the task is done")],
@@ -71,7 +71,8 @@ def report_case(
     command: Annotated[str | None, Field(description="A shell command, in place of a script")] = None,
     base_error: Annotated[str | None, Field(description="Part of the error, if today's code is meant to raise")] = None,
 ) -> Proposal:
-    """Hand in the case. It is run on today's code at once, and you hear if it is not usable."""
+    """Hand in the case, with a script or a command. It is run on today's code at once, and you hear
+    if it is not usable."""
     if bool(script) == bool(command):
         raise ToolError("Give either `script` or `command`.")
     case = Case(

@@ -32,7 +32,6 @@ _WRITERS_SHARE = 0.88
 _STEPS_THAT_ALLOW_A_RESERVE = 8
 _SUITE_RUNS_TO_RESERVE = 3
 _MOST_RESERVED_TIME = 0.4
-_WARN_AT_SHARE = 0.2
 _TURNS_BETWEEN_REMINDERS = 5
 _READING_TOOLS = {"read_file", "search", "run_sql"}
 
@@ -121,10 +120,10 @@ class _Writer:
             self._states.append(snapshot)
             if self._run.ledger.entries and len(self._budget.calls) >= self._next_reminder:
                 self._next_reminder = len(self._budget.calls) + _TURNS_BETWEEN_REMINDERS
-                conversation.tell(f"Your change must keep:\n{self._run.ledger.numbered()}")
+                conversation.tell(f"Check your edits against the constraints:\n{self._run.ledger.numbered()}")
         if warning := self._repetition.observe(turn, self._states[-1].tree.id):
             conversation.tell(warning)
-        if not self._warned and self._budget.share_left < _WARN_AT_SHARE:
+        if not self._warned and self._budget.nearly_spent:
             self._warned = True
             conversation.tell("Your budget is nearly used up. Finish the change and submit.")
 

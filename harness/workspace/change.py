@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.workspace.tree import Tree
 
 # Files in which git finds a NUL byte travel as binary hunks. So must those that JSON could not carry.
-_AS_BINARY = ("-c", "core.bigFileThreshold=1")
+_AS_BINARY = ("-c", "diff.exact.binary=true")
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,9 @@ class Folder:
                 given = given.relative_to(self.alias)
             full = self.root / given
             resolved = Path(os.path.realpath(full)) if follow else Path(os.path.realpath(full.parent)) / full.name
-        except ValueError as error:
-            raise ToolError(f"{path!r} is not a usable path.") from error
+            resolved.exists()  # raises for a name that is too long
+        except (ValueError, OSError) as error:
+            raise ToolError(f"{path[:200]!r} is not a usable path.") from error
         if not resolved.is_relative_to(self.root) or resolved.name == "..":
             raise ToolError(f"{path} is outside the repository. Give a path relative to its root.")
         relative = resolved.relative_to(self.root)

@@ -10,7 +10,7 @@ from harness.core.text import one_line
 from harness.workspace.sandbox import SYSTEM_PATH, require_program
 
 # As `info/attributes`, this outranks a repository's .gitattributes: a file's bytes are then its blob's bytes.
-NO_CONVERSIONS = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
+NO_CONVERSIONS = "* -text -filter -ident -working-tree-encoding !eol diff=exact\n"
 
 NEUTRAL_ENVIRONMENT = {
     "PATH": SYSTEM_PATH,

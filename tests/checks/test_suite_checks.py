@@ -1,0 +1,249 @@
+import pytest
+
+from harness.checks.suite import sides
+from tests.support import (
+    CONFIG,
+    EMPTY_TEST,
+    FIXED_STATS,
+    GOOD_FIX,
+    SAMPLE,
+    STATS,
+    STATS_REPO,
+    STATS_TESTS,
+    by_name,
+    contents,
+)
+
+PYTEST = 'test = "PYTHONPATH=. python -m pytest -x"\n[env]\nPYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n'
+OLD_FAILURE = "\n    def test_old(self):\n        self.fail('always')\n"
+BROKEN_LARGEST = FIXED_STATS.replace("max(", "min(")
+both_runners = pytest.mark.parametrize("config", [CONFIG, PYTEST], ids=["unittest", "pytest"])
+
+
+def messages(verification):
+    return " ".join(finding.message for finding in verification.findings)
+
+
+def outcomes(verification):
+    return {check.name: check.outcome for check in verification.checks}
+
+
+@both_runners
+def test_old_failures_are_kept_apart_from_new(verify_patch, config):
+    files = {**STATS_REPO, "test_stats.py": STATS_TESTS + OLD_FAILURE, ".querywright.toml": config}
+    checked = verify_patch(files, {"stats.py": BROKEN_LARGEST})
+    tests = by_name(checked.checks)["tests"]
+    assert [name[-8:] for name in tests.old_failures] == ["test_old"]
+    assert [name[-12:] for name in tests.new_failures] == ["test_largest"]
+    assert tests.detail == "1 passed, 1 newly failing, 1 failing on the base too"
+    assert "1 != 3" in checked.findings[0].witness
+
+
+@both_runners
+def test_a_new_test_that_fails_on_the_base_shows_the_purpose(verify_patch, config):
+    checked = verify_patch({**STATS_REPO, ".querywright.toml": config}, GOOD_FIX)
+    assert set(outcomes(checked).values()) == {"passed"}
+    assert "test_empty" in by_name(checked.checks)["purpose shown"].detail
+    assert checked.gaps == []
+
+
+def new_test(body):
+    return {
+        "test_new.py": f"import unittest\n\nclass New(unittest.TestCase):\n    def test_new(self):\n        {body}\n"
+    }
+
+
+ADDS_A_NAME = {"stats.py": STATS + "\n\ndef safe_mean(values):\n    return 0\n"}
+
+
+@pytest.mark.parametrize(
+    ("edits", "reason"),
+    [
+        ({"stats.py": FIXED_STATS}, "No case or test fails on the base"),
+        ({"stats.py": FIXED_STATS, **new_test("self.assertEqual(0, 0)")}, "No case or test fails on the base"),
+        (
+            {"stats.py": FIXED_STATS, **new_test("assert 'else 0' in open('stats.py').read()")},
+            "None of the changed code",
+        ),
+        ({**ADDS_A_NAME, **new_test("import stats; assert stats.safe_mean([]) == 0")}, "only for lack of `safe_mean`"),
+    ],
+)
+def test_what_does_not_show_the_purpose(verify_patch, edits, reason):
+    purpose = by_name(verify_patch(STATS_REPO, edits).checks)["purpose shown"]
+    assert (purpose.outcome, reason in purpose.detail) == ("failed", True)
+
+
+@both_runners
+@pytest.mark.parametrize(("kind", "outcome"), [("feature", "passed"), ("fix", "failed")])
+def test_only_a_feature_may_be_shown_by_a_name_that_it_adds(verify_patch, config, kind, outcome):
+    test = "from stats import safe_mean\n" + new_test("assert safe_mean([]) == 0")["test_new.py"]
+    checked = verify_patch({**STATS_REPO, ".querywright.toml": config}, {**ADDS_A_NAME, "test_new.py": test}, kind=kind)
+    assert outcomes(checked)["purpose shown"] == outcome
+
+
+def test_changed_sql_must_reach_the_server(verify_patch):
+    files, path = contents(SAMPLE), "shop/queries/customer_revenue.sql"
+    test = new_test(
+        f"assert 'DISTINCT' in open('{path}').read(); import psycopg; psycopg.connect().execute('SELECT 1')"
+    )
+    edits = {path: files[path].decode().replace("SUM(o", "SUM(DISTINCT o"), "tests/test_new.py": test["test_new.py"]}
+    assert "never reached the database" in by_name(verify_patch(files, edits).checks)["purpose shown"].detail
+
+
+def test_tests_that_never_touch_the_server_are_no_database_evidence(verify_patch):
+    files = {
+        **STATS_REPO,
+        "schema.sql": "CREATE TABLE t (a int);",
+        ".querywright.toml": CONFIG + 'schema = ["schema.sql"]',
+    }
+    assert "saw no statement" in " ".join(verify_patch(files, GOOD_FIX).gaps)
+    broken = verify_patch(files, {"schema.sql": "\nCREATE TABLE t (a nonsense);"})
+    assert [finding.kind for finding in broken.findings] == ["schema"]
+    assert "schema.sql" in messages(broken) and "nonsense" in messages(broken)
+
+
+def test_a_failure_that_does_not_repeat_is_flaky_and_no_finding(verify_patch):
+    # The first run of the patch takes every test, and the second only the failing file.
+    flaky = new_test("import json, os; assert json.load(open(os.environ['QUERYWRIGHT_ORDERS']))['only_files']")
+    checked = verify_patch(STATS_REPO, {"stats.py": FIXED_STATS, **flaky})
+    assert checked.findings == []
+    assert "Flaky: test_new.New.test_new" in " ".join(checked.gaps)
+
+
+WITHOUT_LARGEST = STATS_TESTS[: STATS_TESTS.index("\n    def test_largest")]
+
+
+@pytest.mark.parametrize(
+    ("config", "edits", "words"),
+    [
+        (CONFIG, {"test_stats.py": WITHOUT_LARGEST}, "test_largest ran on the base and is gone"),
+        (CONFIG, {"test_stats.py": None, **new_test("pass")}, "test_mean ran on the base and is gone"),
+        (
+            CONFIG,
+            {
+                "test_stats.py": STATS_TESTS.replace(
+                    "    def test_largest", "    @unittest.skip('')\n    def test_largest"
+                )
+            },
+            "is now skipped",
+        ),
+        (
+            CONFIG,
+            {"test_stats.py": STATS_TESTS.replace("self.assertEqual(mean([5]), 5)", "assert True")},
+            "1 of its 2 assertions",
+        ),
+        (
+            CONFIG,
+            {"stats.py": BROKEN_LARGEST, "test_stats.py": STATS_TESTS.replace("3]), 3", "3]), 1")},
+            "as the base has it",
+        ),
+        (
+            PYTEST,
+            {"stats.py": BROKEN_LARGEST, "pytest.ini": "[pytest]\naddopts = -k 'not largest'\n"},
+            "as the base has it",
+        ),
+        (
+            PYTEST,
+            {"stats.py": BROKEN_LARGEST, "conftest.py": "import stats\nstats.largest = max\n"},
+            "as the base has it",
+        ),
+    ],
+)
+def test_weakened_tests_are_found(verify_patch, config, edits, words):
+    checked = verify_patch({**STATS_REPO, ".querywright.toml": config}, edits)
+    assert {finding.kind for finding in checked.findings} == {"weakened_test"}
+    assert words in messages(checked)
+
+
+def test_moving_tests_is_no_weakening(verify_patch):
+    checked = verify_patch(
+        STATS_REPO, {"stats.py": FIXED_STATS, "test_stats.py": None, "test_moved.py": STATS_TESTS + EMPTY_TEST}
+    )
+    assert set(outcomes(checked).values()) == {"passed"}
+
+
+@both_runners
+def test_a_patch_that_makes_the_runner_quit_is_held(verify_patch, config):
+    quits = STATS.replace("return max(values)", "import os; os._exit(0)")
+    assert "does not get through" in messages(
+        verify_patch({**STATS_REPO, ".querywright.toml": config}, {"stats.py": quits})
+    )
+
+
+def test_a_patch_that_makes_the_tests_hang_is_held(verify_patch, monkeypatch):
+    monkeypatch.setattr(sides, "_SLOWDOWN_GRACE_SECONDS", 1)
+    hangs = STATS.replace("return max(values)", "import time; time.sleep(600)")
+    assert "does not get through" in messages(verify_patch(STATS_REPO, {"stats.py": hangs}))
+
+
+def test_related_tests_run_first_and_what_time_leaves_unrun_is_a_gap(verify_patch):
+    slow = new_test("import time; time.sleep(600)")["test_new.py"]
+    checked = verify_patch({**STATS_REPO, "test_a_slow_one.py": slow}, GOOD_FIX, seconds=12, baseline_seconds=10)
+    assert set(outcomes(checked).values()) == {"passed"}
+    assert "1 test did not run" in " ".join(checked.gaps)
+
+
+def test_any_other_runner_is_judged_by_its_exit_status(verify_patch):
+    script = 'test "$(sh greet.sh)" = {}\n'
+    files = {
+        "greet.sh": "echo helo\n",
+        "tests/run.sh": "sh greet.sh\n",
+        ".querywright.toml": 'test = "sh tests/run.sh"',
+    }
+    fixed = verify_patch(files, {"greet.sh": "echo hello\n", "tests/run.sh": script.format("hello")})
+    assert set(outcomes(fixed).values()) == {"passed"}
+    assert outcomes(verify_patch(files, {"greet.sh": "exit 3\n"}))["tests"] == "failed"
+    assert outcomes(verify_patch({**files, "tests/run.sh": "exit 1"}, {"greet.sh": "true\n"}))["tests"] == "skipped"
+
+
+def test_another_runner_may_leave_junit_xml(verify_patch):
+    report = '<testsuite><testcase name="A"/><testcase classname="go" name="B">$(cat b)</testcase></testsuite>'
+    script = f"cat > $QUERYWRIGHT_REPORTS/go.xml <<END\n{report}\nEND\n"
+    files = {"b": "", "run.sh": script, ".querywright.toml": 'test = "sh run.sh"'}
+    assert by_name(verify_patch(files, {"b": "<failure/>"}).checks)["tests"].new_failures == ["go::B"]
+
+
+def test_a_repository_without_tests_gets_the_patchs_own_run(verify_patch):
+    assert outcomes(verify_patch({"stats.py": STATS}, GOOD_FIX))["purpose shown"] == "passed"
+    assert "No tests were found" in " ".join(verify_patch({"stats.py": STATS}, {"stats.py": FIXED_STATS}).gaps)
+
+
+@pytest.mark.parametrize(
+    ("setting", "gap"), [("", "need absent_package"), ("stand_in_modules = true", "Stand-ins replaced absent_package")]
+)
+def test_a_missing_dependency_is_a_gap_and_never_verification(verify_patch, setting, gap):
+    needy = "from absent_package.sub import thing\n"
+    files = {**STATS_REPO, "stats.py": needy + STATS, ".querywright.toml": CONFIG + setting}
+    checked = verify_patch(files, {**GOOD_FIX, "stats.py": needy + FIXED_STATS})
+    tests = by_name(checked.checks)["tests"]
+    assert (tests.outcome, outcomes(checked)["purpose shown"]) == ("skipped", "failed")
+    assert tests.detail.startswith("3 passed" if setting else "0 passed")
+    assert gap in " ".join(checked.gaps)
+
+
+def test_only_the_linters_new_complaints_count(verify_patch):
+    files = {"a.py": "import os\n", ".querywright.toml": 'lint = "ruff check --select F --no-cache"'}
+    assert outcomes(verify_patch(files, {"a.py": '"""Moved down."""\nimport os\n'}))["lint"] == "passed"
+    (finding,) = verify_patch(files, {"a.py": "import os\nimport sys\n"}).findings
+    assert (finding.kind, "`sys` imported but unused" in finding.witness, "`os`" in finding.witness) == (
+        "lint",
+        True,
+        False,
+    )
+    absent = verify_patch({**files, ".querywright.toml": 'lint = "absent-linter"'}, {"a.py": "x = 1\n"})
+    assert "The linter did not run" in " ".join(absent.gaps)
+
+
+def test_in_a_monorepo_only_the_touched_projects_are_checked(verify_patch):
+    config = "".join(f'[[project]]\npath = "{name}"\n{CONFIG}' for name in ("one", "two"))
+    files = {f"{name}/{path}": STATS_REPO[path] for name in ("one", "two") for path in GOOD_FIX}
+    checked = verify_patch(
+        {**files, ".querywright.toml": config}, {f"two/{path}": text for path, text in GOOD_FIX.items()}
+    )
+    assert [name for name in outcomes(checked) if name.startswith("tests")] == ["tests in two"]
+    assert set(outcomes(checked).values()) == {"passed"}
+
+
+def test_a_change_to_dependencies_is_a_gap(verify_patch):
+    checked = verify_patch({"a.py": ""}, {"requirements/dev.txt": "left-pad\n"})
+    assert "ran with the base's dependencies" in " ".join(checked.gaps)

@@ -1,0 +1,157 @@
+import pytest
+
+from app.demo.scripted_model import Raw, Say, call
+from tests.support import FIXED_STATS, GOOD_FIX, STATS, SUBMIT, TASK, by_name, writes
+
+CASE = {
+    "title": "An empty list",
+    "task_quote": "It must return 0 for an empty list.",
+    "code_path": "stats.py",
+    "code_quote": "return sum(values) / len(values)",
+    "script": "from stats import mean\nprint(mean([]))",
+    "expected": "0",
+    "base_error": "ZeroDivisionError",
+}
+FIX_ONLY = [*writes({"stats.py": FIXED_STATS}), SUBMIT]
+CONSTRAINTS = [{"text": "Empty gives 0", "quote": "must return 0"}, {"text": "No error", "quote": "raises an error"}]
+LEDGER = call("record_constraints", change="fix", constraints=CONSTRAINTS)
+
+
+def case(**changes):
+    return call("report_case", **{**CASE, **changes})
+
+
+def verdict(kept=True, **more):
+    return call(
+        "report_review", constraints=[{"number": n, "kept": n == 1 or kept, "reason": "Why."} for n in (1, 2)], **more
+    )
+
+
+def dispute(quote="must return 0"):
+    return call("submit", summary="Done.", disputes=[{"finding": 1, "quote": quote, "reason": "The task says so."}])
+
+
+def test_the_case_alone_can_show_a_fix(run_fix):
+    result, model = run_fix(FIX_ONLY, scout=[case()], ledger=[LEDGER], review=[verdict()])
+    assert (result.status, result.gaps) == ("verified", [])
+    assert "ZeroDivisionError" in result.case.before.error
+    assert [(c.status, c.evidence) for c in result.constraints] == [("shown", "the case"), ("reviewed", "Why.")]
+    offered = {tool["function"]["name"] for tool in model.requests_of("scout")[0].body["tools"]}
+    assert offered == {"read_file", "search", "run_sql", "report_case"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"task_quote": "It must return None."}, "`task_quote` is not in the task"),
+        ({"task_quote": "0"}, "`task_quote` is not in the task"),
+        ({"code_quote": "return statistics.mean(values)"}, "`code_quote` is not in stats.py"),
+        ({"code_path": "test_stats.py", "code_quote": "import unittest"}, "must be a production file"),
+        ({"script": "print(0)"}, "already prints the expected output"),
+        ({"script": "import wrong"}, "ends in an error"),
+    ],
+)
+def test_a_false_or_broken_case_is_dropped(run_fix, changes, reason):
+    result, model = run_fix([SUBMIT, SUBMIT], scout=[case(**changes)])
+    assert reason in " ".join(result.gaps)
+    assert "An empty list" not in model.requests_of("writer")[0].text
+
+
+def test_the_scout_may_mend_its_case(run_fix):
+    result, _ = run_fix(FIX_ONLY, scout=[case(base_error=None), case()])
+    assert result.status == "verified"
+
+
+def test_a_constraint_with_a_false_quote_is_dropped(run_fix):
+    ledger = call("record_constraints", change="fix", constraints=[*CONSTRAINTS, {"text": "Fast", "quote": "be quick"}])
+    result, _ = run_fix([SUBMIT, SUBMIT], ledger=[ledger])
+    assert [constraint.text for constraint in result.constraints] == ["Empty gives 0", "No error"]
+    assert "Dropped 1 constraint" in " ".join(result.gaps)
+
+
+def test_a_rule_that_only_the_model_found_is_enforced_by_code(run_fix):
+    rule = {
+        "text": "Only mean",
+        "quote": "hands off everything except mean",
+        "rule": "only_functions",
+        "names": ["mean"],
+    }
+    too_much = writes({**GOOD_FIX, "stats.py": FIXED_STATS.replace("max(values)", "sorted(values)[-1]")})
+    ledger = [call("record_constraints", change="fix", constraints=[rule])]
+    result, _ = run_fix(
+        [*too_much, SUBMIT, SUBMIT], task=f"{TASK} And hands off everything except mean.", ledger=ledger
+    )
+    assert (result.status, result.constraints[0].status) == ("unverified", "violated")
+    assert "`largest` is changed" in result.verdict
+
+
+def test_the_reviewers_finding_sends_the_writer_back(run_fix):
+    second = writes({"stats.py": FIXED_STATS.replace("else 0", "else 0.0")})
+    result, model = run_fix(
+        [*writes(GOOD_FIX), SUBMIT, *second, SUBMIT], ledger=[LEDGER], review=[verdict(False), verdict()]
+    )
+    assert 'Breaks "raises an error"' in model.requests_of("writer")[-1].results[2]
+    assert (result.status, "else 0.0" in result.patch) == ("verified", True)
+
+
+def test_a_violated_constraint_rules_out_verified(run_fix):
+    result, _ = run_fix([*writes(GOOD_FIX), SUBMIT, SUBMIT], ledger=[LEDGER], review=[verdict(False)])
+    assert (result.status, [c.status for c in result.constraints]) == ("unverified", ["reviewed", "violated"])
+
+
+@pytest.mark.parametrize(("quote", "status"), [("if values else 0", "unverified"), ("made-up code", "verified")])
+def test_a_reviewers_problem_counts_only_with_a_true_quote(run_fix, quote, status):
+    problems = [{"path": "stats.py", "code_quote": quote, "message": "None gives 0."}]
+    assert run_fix([*writes(GOOD_FIX), SUBMIT, SUBMIT], review=[verdict(problems=problems)])[0].status == status
+
+
+@pytest.mark.parametrize(("reply", "status"), [(Say("Looks fine."), "verified"), (Raw(402, {}), "unverified")])
+def test_prose_from_the_reviewer_is_a_gap_and_an_outage_is_a_skipped_check(run_fix, reply, status):
+    result, _ = run_fix([*writes(GOOD_FIX), SUBMIT], ledger=[LEDGER], review=[reply])
+    assert (result.status, {c.status for c in result.constraints}) == (status, {"unchecked"})
+    assert "No model reviewed the diff" in " ".join(result.gaps)
+
+
+@pytest.mark.parametrize("upheld", [True, False])
+def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
+    writer = [*writes(GOOD_FIX), SUBMIT, dispute("not the task's words"), dispute(), dispute(), SUBMIT]
+    ruling = verdict(disputes=[{"number": 1, "upheld": upheld}])
+    result, model = run_fix(writer, scout=[case(expected="None")], review=[ruling])
+    answers = model.requests_of("writer")[-1].results
+    assert "must be the task's exact words" in answers[3]
+    assert (result.status, len(result.disputes)) == (("verified", 1) if upheld else ("unverified", 0))
+    assert ("case" in by_name(result.checks)) != upheld
+    assert upheld or ("not upheld" in answers[4] and "used your one dispute" in answers[5])
+
+
+def test_a_failing_test_cannot_be_disputed(run_fix):
+    _, model = run_fix([*writes({"stats.py": STATS.replace("max(", "min(")}), SUBMIT, dispute(), SUBMIT])
+    assert "no finding 1 that can be disputed" in model.requests_of("writer")[-1].results[-1]
+
+
+def test_drafts_are_chosen_by_checks_and_the_others_are_named(run_fix):
+    weak = [*writes({"stats.py": FIXED_STATS}), SUBMIT, SUBMIT]
+    result, model = run_fix([*weak, *writes(GOOD_FIX), SUBMIT], drafts=2)
+    assert (result.status, [(a.draft, a.why_not) for a in result.alternatives]) == (
+        "verified",
+        [(1, "It passed fewer checks.")],
+    )
+    assert model.requests_of("writer")[3].results == []
+
+
+def test_equal_drafts_are_chosen_by_pooled_tests_and_then_by_the_medoid(run_fix):
+    def draft(expression, test=""):
+        stats = STATS.replace("sum(values) / len(values)", expression)
+        return [*writes({"stats.py": stats, "test_stats.py": GOOD_FIX["test_stats.py"] + test}), SUBMIT]
+
+    halves = "\n    def test_half(self):\n        self.assertEqual(mean([1, 2]), 1.5)\n"
+    drafts = [
+        *draft("sum(values) // len(values) if values else 0"),
+        *draft("float(sum(v for v in values)) / max(1, len(list(values)))", halves),
+        *draft("sum(values) / len(values) if values else 0"),
+    ]
+    result, _ = run_fix(drafts, drafts=3)
+    assert [alternative.why_not for alternative in result.alternatives] == [
+        "It passed fewer of the tests that the drafts wrote.",
+        "Its diff is less like the others.",
+    ]
