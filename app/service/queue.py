@@ -133,12 +133,13 @@ class Queue:
 class _PatientWorker(Worker):
     """Outlasts a restart of Redis, which ends arq's own worker along with its running jobs."""
 
-    async def _poll_iteration(self) -> None:
-        try:
-            await super()._poll_iteration()
-        except RedisError as error:
-            log.warning("Waiting for Redis: %s", error)
-            await asyncio.sleep(_REDIS_SECONDS)
+    async def main(self) -> None:
+        while True:
+            try:
+                await super().main()
+            except RedisError as error:
+                log.warning("Waiting for Redis: %s", error)
+                await asyncio.sleep(BUSY_SECONDS)
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
         try:

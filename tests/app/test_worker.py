@@ -1,5 +1,6 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import pytest
 import redis
@@ -113,6 +114,33 @@ def test_a_job_of_a_newer_format_is_left_in_the_queue(redis_url, caplog):
     asyncio.run(run())
 
     assert redis.Redis.from_url(redis_url).zcard(QUEUE_NAME) == 1
+
+
+def test_a_worker_waits_for_redis_to_come_back(redis_url, monkeypatch, caplog):
+    monkeypatch.setattr(queue_module, "BUSY_SECONDS", 0.01)
+    socket, handled = Path(redis_url.removeprefix("unix://")), []
+
+    async def handle(taken, _):
+        handled.append(taken.delivery)
+        return True
+
+    async def run():
+        async with consuming(redis_url, handle) as queue:
+            for delivery in ("after an outage at the start", "after one while idle"):
+                caplog.clear()
+                with redis.Redis.from_url(redis_url) as client:
+                    client.ping()
+                    hidden = socket.rename(socket.with_name("hidden"))
+                    client.client_kill_filter(_type="normal", skipme=True)
+                while "Waiting for Redis" not in caplog.text:
+                    await asyncio.sleep(0.02)
+                hidden.rename(socket)
+                await queue.add(job(delivery))
+                await drained(redis_url)
+
+    asyncio.run(run())
+
+    assert len(handled) == 2
 
 
 def test_the_private_redis_keeps_its_queue_and_is_not_shared(tmp_path):
