@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 import clickhouse_connect
 import urllib3
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings

@@ -1,6 +1,5 @@
 """Gives chdb what a ClickHouse server has: sessions, settings for one query, one statement a request, and KILL."""
 
-import json
 import re
 import threading
 import uuid
@@ -14,6 +13,7 @@ from clickhouse_connect.driver.binding import format_str, quote_identifier
 
 from harness.databases.clickhouse_ddl import on_one_node
 from harness.databases.script import split_statements, tokens
+from harness.databases.statements import log_statement
 
 # Background merges would remove a ReplacingMergeTree's duplicates at a moment that differs from run to run.
 # OPTIMIZE ... FINAL still merges.
@@ -73,7 +73,7 @@ class Reply:
 
 class _Session:
     def __init__(self, path: str, earlier: Sequence[str] = ()) -> None:
-        self.connection = chdb.connect(path)
+        self.connection = chdb.connect(path)  # type: ignore[no-untyped-call]
         self.lock = threading.Lock()
         self.tag = str(uuid.uuid4())
         """chdb chooses its own query ids, so a running query is found by its log_comment."""
@@ -148,14 +148,15 @@ class Embedded:
             self.kill(kill[1])
             return Reply(b"", "", {})
         statement = _only_statement(statement)
-        self._record(statement)
+        if self._log:
+            log_statement(self._log, statement)
         try:
             with self._session(query) as session:
                 session.prepare(query)
                 if format:
                     return session.insert(statement, format, rows)
                 return session.execute(on_one_node(statement), query)
-        except (chdb.ChdbError, RuntimeError) as error:
+        except RuntimeError as error:
             raise QueryError(str(error)) from error
 
     def kill(self, query_id: str) -> None:
@@ -185,16 +186,11 @@ class Embedded:
 
     def _kept_session(self, name: str) -> _Session:
         with self._lock:
-            self._sessions[name] = self._sessions.pop(name, None) or _Session(self._path)
+            self._sessions[name] = self._sessions.pop(name) if name in self._sessions else _Session(self._path)
             oldest = next(iter(self._sessions))
             if len(self._sessions) > _MAX_SESSIONS and not self._sessions[oldest].lock.locked():
                 self._sessions.pop(oldest).close()
             return self._sessions[name]
-
-    def _record(self, statement: str) -> None:
-        if self._log:
-            with self._lock, self._log.open("a") as log:
-                log.write(json.dumps(statement) + "\n")
 
 
 def _only_statement(text: str) -> str:

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import quote_identifier
-from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.databases.clickhouse import ClickHouse, PrivateClickHouse, error_message
 from harness.databases.clickhouse_ddl import Relocation, code_tokens, on_one_node, self_contained

@@ -4,7 +4,8 @@ from harness.project.bench import Bench
 from harness.project.config import Config, read_config
 from harness.project.detect import detect_projects
 from harness.project.plan import Database, Project
-from harness.project.workshop import SchemaError, Workshop, open_workshop
+from harness.project.schemas import SchemaError
+from harness.project.workshop import Workshop, open_workshop
 
 __all__ = [
     "Bench",

@@ -1,15 +1,52 @@
 """One copy of the code with databases of its own, on which commands run."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.databases.postgres import PrivatePostgres
+from harness.core.records import Engine
+from harness.databases.clickhouse import ClickHouse
+from harness.databases.clickhouse_probe import probe_clickhouse
+from harness.databases.postgres import Postgres
 from harness.databases.probe import ProbeResult, probe_postgres
 from harness.databases.statements import log_position, logged_statements
 from harness.project.plan import Project
 from harness.workspace.process import OUTPUT_BYTES, Completed, Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
+
+
+@dataclass(frozen=True)
+class Attached:
+    """One engine's server, as a bench has it."""
+
+    server: Postgres | ClickHouse
+    database: str
+    """The name, on that server, of the database that holds the schema."""
+    socket: Path
+    statement_log: Path
+
+    @property
+    def engine(self) -> Engine:
+        return "postgresql" if isinstance(self.server, Postgres) else "clickhouse"
+
+    def tables(self) -> set[str]:
+        if isinstance(self.server, ClickHouse):
+            with closing(self.server.client()) as client:
+                found = client.query(
+                    "SELECT name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')"
+                )
+                return {row[0] for row in found.result_rows}
+        with self.server.connect(self.database) as connection:
+            return {row[0] for row in connection.execute("SELECT relname FROM pg_stat_user_tables")}
+
+    def run_sql(self, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
+        if isinstance(self.server, ClickHouse):
+            return probe_clickhouse(self.server, database or self.database, text, seconds, read_only=False)
+        with self.server.connect(database or self.database) as connection:
+            return probe_postgres(connection, text, seconds)
 
 
 @dataclass
@@ -21,8 +58,19 @@ class Bench:
     """A folder for files that are no part of the code, such as a case's script and test reports."""
     sandbox: Sandbox
     cell: Cell
-    postgres: PrivatePostgres | None
-    _log_position: int = 0
+    servers: Sequence[Attached]
+    """The main database's comes first."""
+    test_turn: "threading.Lock | None" = None
+    """Held while the tests run on a server that benches share, where their fixed database names would collide."""
+    _log_positions: dict[Path, int] = field(default_factory=dict)
+
+    @property
+    def postgres(self) -> Postgres | None:
+        return next((each.server for each in self.servers if isinstance(each.server, Postgres)), None)
+
+    @property
+    def clickhouse(self) -> ClickHouse | None:
+        return next((each.server for each in self.servers if isinstance(each.server, ClickHouse)), None)
 
     def start(
         self,
@@ -38,23 +86,50 @@ class Bench:
         if python_path:
             variables["PYTHONPATH"] = f"{python_path}:{variables['PYTHONPATH']}"
         cell = replace(self.cell, env=variables)
-        return self.sandbox.start(["bash", "-c", command], cell, split_errors=split_errors, output_bytes=output_bytes)
+        turn = self.test_turn if command == self.project.test else None
+        if turn:
+            turn.acquire()
+        process = None
+        try:
+            argv = ["bash", "-c", command]
+            process = self.sandbox.start(argv, cell, split_errors=split_errors, output_bytes=output_bytes)
+            return process
+        finally:
+            if turn:
+                threading.Thread(target=_release_after, args=(process, turn), daemon=True).start()
 
     def run(self, command: str, seconds: float) -> Completed:
         return self.start(command).finish(seconds)
 
     def run_sql(self, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
-        """Run statements on this bench's database, up to the first error. Their effects stay until it closes."""
-        if not self.postgres:
+        """Run statements up to the first error. Their effects stay until the bench closes.
+
+        `database` is an engine or the name of one of the project's databases. Without it, the engine that has
+        the tables named in the text is used.
+        """
+        if not self.servers:
             return [ProbeResult(text, error="This project has no database.")]
-        with self.postgres.connect(self.project.databases[0].name) as connection:
-            return probe_postgres(connection, text, seconds)
+        if database is None and len(self.servers) > 1:
+            words = set(re.findall(r"\w+", text))
+            database = max(self.servers, key=lambda each: len(words & each.tables())).engine
+        wanted = next((each for each in self.project.databases if database in (None, each.engine, each.name)), None)
+        if not wanted:
+            names = ", ".join(f"{each.name} ({each.engine})" for each in self.project.databases)
+            return [ProbeResult(text, error=f"There is no database {database}. There are: {names}.")]
+        server = next(each for each in self.servers if each.engine == wanted.engine)
+        is_main = wanted.name == self.project.main_database(wanted.engine).name
+        return server.run_sql(text, seconds, None if is_main else wanted.name)
 
     def forget_statements(self) -> None:
-        if self.postgres:
-            self._log_position = log_position(self.postgres.statement_log)
+        self._log_positions = {each.statement_log: log_position(each.statement_log) for each in self.servers}
 
     def statements(self) -> Iterator[str]:
         """What the bench's database servers received since it opened, or since `forget_statements`."""
-        if self.postgres:
-            yield from logged_statements(self.postgres.statement_log, self._log_position)
+        for each in self.servers:
+            yield from logged_statements(each.statement_log, self._log_positions.get(each.statement_log, 0))
+
+
+def _release_after(process: Process | None, turn: threading.Lock) -> None:
+    while process and not process.wait(60):
+        pass
+    turn.release()

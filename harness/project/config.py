@@ -1,17 +1,27 @@
 """`.querywright.toml`, which overrides what is detected."""
 
+import posixpath
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine, Record
 from harness.core.text import read_text
+from harness.project.files import items
 
 FILE_NAME = ".querywright.toml"
 _MAX_BYTES = 100_000
+
+
+def _engine_name(value: object) -> object:
+    return {"postgres": "postgresql"}.get(value.lower(), value.lower()) if isinstance(value, str) else value
+
+
+def _as_variable(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 class _Table(Record):
@@ -29,15 +39,16 @@ class LimitsTable(_Table):
 
 
 class ProjectTable(_Table):
-    path: str = "."
-    engine: Engine | None = None
+    path: Annotated[str, AfterValidator(posixpath.normpath)] = "."
+    engine: Annotated[Engine | None, BeforeValidator(_engine_name)] = None
+    python: str | None = Field(None, pattern=r"^3\.\d+$", strict=True)
     setup: str | None = None
     test: str | None = None
     lint: str | None = None
-    schema_files: list[str] | None = Field(None, alias="schema")
+    schema_files: Annotated[list[str] | None, BeforeValidator(items)] = Field(None, alias="schema")
     migrate: str | None = None
     environment: str | None = None
-    env: dict[str, str] = {}
+    env: dict[Annotated[str, Field(pattern=r"^\w+$")], Annotated[str, BeforeValidator(_as_variable)]] = {}
 
 
 class Config(ProjectTable):
@@ -46,6 +57,15 @@ class Config(ProjectTable):
     """Let tests be collected despite a missing dependency. Such a run never counts as verification."""
     limits: LimitsTable = LimitsTable()
     project: list[ProjectTable] = []
+
+    @property
+    def describes_a_project(self) -> bool:
+        return bool(self.model_fields_set & ProjectTable.model_fields.keys() - {"env", "environment"})
+
+    def inherited_by(self, table: ProjectTable) -> ProjectTable:
+        """The table, with the file's top-level keys as its defaults."""
+        shared = self.model_fields_set & ProjectTable.model_fields.keys() - table.model_fields_set
+        return table.model_copy(update={**{name: getattr(self, name) for name in shared}, "env": self.env | table.env})
 
 
 def read_config(root: Path) -> Config:

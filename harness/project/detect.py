@@ -1,42 +1,171 @@
-"""Works out a repository's projects from its files."""
+"""Works out a repository's projects. `.querywright.toml` outranks CI, which outranks the layout."""
 
+import itertools
+import posixpath
+import re
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
-from harness.project.config import Config, ProjectTable
-from harness.project.plan import Database, Project
+from harness.core.errors import QuerywrightError
+from harness.core.records import Engine
+from harness.core.text import listed
+from harness.project import layout
+from harness.project.addresses import wanted_variables
+from harness.project.ci.choice import PROJECT_MARKERS, recipes_by_project
+from harness.project.ci.expressions import UNKNOWN
+from harness.project.ci.recipe import Recipe, all_of, in_folder, read_recipe, setup_script
+from harness.project.ci.workflows import Job, Step
+from harness.project.config import FILE_NAME, Config, ProjectTable
+from harness.project.dependencies import mentioned_packages
+from harness.project.draft import Draft
+from harness.project.files import Files, is_test_path
+from harness.project.needs import engines_used, find_databases, find_redis
+from harness.project.plan import Project, Redis
+from harness.project.schema_plan import engine_of_schema, plan_schema
+from harness.project.services import Container, compose_containers
 
-_SCHEMA_FILES = ("schema.sql", "db/schema.sql", "sql/schema.sql", "db/structure.sql")
-_DRIVERS = ("psycopg", "asyncpg", "pg8000", "DATABASE_URL")
+_LAYOUT = "the project's files"
+# These steer CI's own tools, or would undo what the bench sets.
+_NOT_FOR_TESTS = re.compile(
+    r"PATH|HOME|VIRTUAL_ENV|(?:UV|PIP|POETRY|TOX|COVERAGE|GITHUB|CODECOV)_\w+|TOXENV|\w*_COLORS?"
+)
+_MOST_PROJECTS = 12
 
 
 def detect_projects(root: Path, config: Config) -> list[Project]:
-    return [_detect(root / table.path, table) for table in config.project or [config]]
+    repository = Files(root)
+    recipes = recipes_by_project(repository)
+    tables: list[ProjectTable] = [config.inherited_by(table) for table in config.project]
+    if not tables and config.describes_a_project:
+        tables = [config]
+    folders = [] if tables else _project_folders(repository, list(recipes))
+    tables += [ProjectTable(path=folder, env=config.env, environment=config.environment) for folder in folders]
+    return [_detect(repository, table, recipes.get(table.path)) for table in tables]
 
 
-def _detect(folder: Path, table: ProjectTable) -> Project:
-    schema = table.schema_files or [name for name in _SCHEMA_FILES if (folder / name).is_file()][:1]
-    sources = [path.read_text(errors="replace") for path in folder.rglob("*.py") if not path.is_symlink()]
-    uses_database = schema or table.engine or table.migrate or any(d in text for text in sources for d in _DRIVERS)
-    return Project(
-        path=table.path,
-        setup=table.setup or ("pip install -r requirements.txt" if (folder / "requirements.txt").is_file() else None),
-        test=table.test or _test_command(folder),
-        lint=table.lint,
-        schema_files=[] if table.migrate else schema,
-        migrate=table.migrate,
-        env=table.env,
-        databases=[Database()] if uses_database else [],
-        environment=table.environment,
-    )
+def _project_folders(repository: Files, tested_in_ci: list[str]) -> list[str]:
+    markers = [*repository.matching("|".join(map(re.escape, PROJECT_MARKERS)))]
+    marked = sorted({posixpath.dirname(path) or "." for path in markers if not is_test_path(path)})
+    if "." in tested_in_ci or ("." in marked and not tested_in_ci):
+        return sorted({".", *tested_in_ci})[:_MOST_PROJECTS]
+    outermost = [folder for folder in marked if not any(folder.startswith(f"{other}/") for other in marked)]
+    tests = repository.matching(r"test[^/]*\.py|[^/]*_test\.py")
+    with_tests = [folder for folder in outermost if any(path.startswith(f"{folder}/") for path in tests)]
+    return sorted({*tested_in_ci, *with_tests})[:_MOST_PROJECTS] or ["."]
 
 
-def _test_command(folder: Path) -> str | None:
-    tests = [*folder.rglob("test*.py"), *folder.rglob("*_test.py")]
-    if not tests:
+def _detect(repository: Files, table: ProjectTable, recipe: Recipe | None) -> Project:
+    folder = repository.folder / table.path
+    if not folder.is_dir() or not folder.resolve().is_relative_to(repository.folder):
+        raise QuerywrightError(f"{FILE_NAME}: the project `{table.path}` is not a folder of the repository.")
+    files = repository if table.path == "." else Files(folder)
+    draft = Draft(Project(path=table.path))
+    draft.offer(FILE_NAME, **table.model_dump(exclude={"path", "engine", "env"}, exclude_none=True))
+    recipe = recipe or _tox_recipe(repository, files, table.path)
+    env = _take_from_ci(draft, repository, files, recipe) if recipe else {}
+    draft.offer(_LAYOUT, test=layout.test_of(files), python=layout.python_of(files))
+    draft.offer(_LAYOUT, setup=layout.setup_of(files, draft.project.test))
+    containers = _containers(repository, files, recipe)
+    _find_servers(draft, files, table, containers, env | table.env)
+    plan_schema(draft, files, containers, recipe)
+    return draft.project
+
+
+def _tox_recipe(repository: Files, files: Files, path: str) -> Recipe | None:
+    if not files.has("tox.ini"):
         return None
-    if (folder / "manage.py").is_file():
-        return "python manage.py test"
-    if all(b"TestCase" in path.read_bytes() and b"pytest" not in path.read_bytes() for path in tests):
-        loose = (folder / "tests").is_dir() and not (folder / "tests" / "__init__.py").exists()
-        return "python -m unittest discover" + (" -s tests" if loose else "")
-    return "python -m pytest"
+    job = Job(posixpath.join(path, "tox.ini").removeprefix("./"), "", {}, 1, True, layout.python_of(files))
+    job.steps.append(Step("tox", path, {}))
+    recipe = read_recipe(repository, job)
+    return recipe if recipe.tests else None
+
+
+def _take_from_ci(draft: Draft, repository: Files, files: Files, recipe: Recipe) -> dict[str, str]:
+    """Returns the variables that CI gives the tests."""
+    path, source = draft.project.path, recipe.job.source
+    own = [each for each in recipe.installs if each.folder in (".", path) or each.folder.startswith(f"{path}/")]
+    prepare = list(recipe.prepare)
+    if recipe.collects_static and any("ManifestStaticFiles" in text for text in files.python_texts()):
+        prepare.append(recipe.collects_static)
+    setup = setup_script(recipe.installs if path == "." else own, repository, path)
+    draft.offer(
+        source,
+        python=recipe.job.python,
+        setup=setup if setup and re.search(r"install (?!(?:-U|--upgrade) pip$)|sync", setup, re.MULTILINE) else None,
+        test=all_of(in_folder(test, path) for test in recipe.tests),
+        lint=next((each.text for each in recipe.lint if each.folder == path and UNKNOWN not in each.text), None),
+        prepare=[in_folder(each, path) for each in prepare],
+        provision=[in_folder(each, path) for each in recipe.provision],
+    )
+    if others := [each.repository for each in recipe.containers if each.image and not (each.database or each.redis)]:
+        draft.note(f"CI also runs {listed(others)} ({source}), which the checks do not have.")
+    env = {name: value for name, value in recipe.tests[0].env.items() if not _NOT_FOR_TESTS.fullmatch(name)}
+    if unknown := [name for name, value in env.items() if UNKNOWN in value]:
+        draft.note(f"CI takes {listed(unknown)} from secrets or other steps. Set stand-ins under [env] in {FILE_NAME}.")
+    if "PYTHONPATH" in env:
+        entries = [
+            entry for entry in env.pop("PYTHONPATH").split(":") if entry and not re.search(f"[${UNKNOWN}]", entry)
+        ]
+        roots = (posixpath.join("/workspace", recipe.tests[0].folder, entry) for entry in entries)
+        draft.offer(source, import_roots=[posixpath.relpath(root, f"/workspace/{path}") for root in roots])
+    return {name: value for name, value in env.items() if UNKNOWN not in value and name.isidentifier()}
+
+
+def _containers(repository: Files, files: Files, recipe: Recipe | None) -> list[Container]:
+    if recipe and any(each.database for each in recipe.containers):
+        return recipe.containers
+    composed = compose_containers(files)
+    if not composed and files is not repository:
+        inside = files.folder.relative_to(repository.folder).as_posix()
+        composed = [
+            replace(each, init_files=[posixpath.relpath(f"/{file}", f"/{inside}") for file in each.init_files])
+            for each in compose_containers(repository)
+            if "/" not in each.source
+        ]
+    return [*(recipe.containers if recipe else []), *composed]
+
+
+def _find_servers(
+    draft: Draft, files: Files, table: ProjectTable, containers: list[Container], env: dict[str, str]
+) -> None:
+    project, packages = draft.project, mentioned_packages(files)
+    in_ci = [each.database.engine for each in containers if each.database and each.in_ci]
+    engines = _engines(files, table, in_ci, packages)
+    steps = "\n".join([*project.provision, *(f"CREATE DATABASE {name}" for name in _created_by_createdb(project))])
+    known = {name: value for name, value in env.items() if "_url}" not in value}
+    databases = find_databases(files, engines, containers, known, steps)
+    wanted = {}
+    for variable in wanted_variables(files) if databases else ():
+        database = next((each for each in databases if variable.engine in (None, each.engine)), None)
+        if database and not re.fullmatch(r"DATABASE_URL|PG[A-Z]+", variable.name):
+            wanted[variable.name] = variable.value(database)
+    redis = find_redis(files, containers, packages, in_ci=bool(in_ci) or not databases)
+    if "{redis_url}" in " ".join(env.values()):
+        redis = redis or [Redis()]
+    draft.update(databases=databases, redis=redis, env=wanted | env)
+    if "clickhouse" in engines and packages & {"clickhouse-driver", "asynch"}:
+        draft.note("The project uses ClickHouse's native protocol, and the checks offer only its HTTP interface.")
+
+
+def _engines(files: Files, table: ProjectTable, in_ci: list[Engine], packages: set[str]) -> list[Engine]:
+    if table.engine:
+        return list(dict.fromkeys([table.engine, *in_ci]))
+    placeholders: dict[Engine, str] = {"postgresql": "{postgres_url}", "clickhouse": "{clickhouse_url}"}
+    asked = [engine for engine, text in placeholders.items() if text in " ".join(table.env.values())]
+    engines = list(dict.fromkeys([*asked, *in_ci, *engines_used(files, packages)]))
+    schemas = table.schema_files or layout.schema_candidates(files)
+    if not engines and (schemas or table.migrate or any("DATABASE_URL" in text for text in files.python_texts())):
+        return [engine_of_schema(files, schemas[0]) if schemas else "postgresql"]
+    # The engine whose schema the project keeps is the one that its SQL is likeliest written for.
+    kept = {engine_of_schema(files, schema) for schema in schemas}
+    own_migrations = layout.manage_script(files) or layout.alembic_of(files)
+    return engines if in_ci or own_migrations else sorted(engines, key=lambda engine: engine not in kept)
+
+
+def _created_by_createdb(project: Project) -> list[str]:
+    names = []
+    for words in (shlex.split(command) for command in project.provision if command.startswith("createdb ")):
+        pairs = itertools.pairwise(words)
+        names += [word for previous, word in pairs if word[:1] != "-" and not re.fullmatch(r"-[hpUOET]", previous)][:1]
+    return names

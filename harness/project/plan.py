@@ -1,10 +1,14 @@
 """What a project needs in order to run its tests."""
 
+from urllib.parse import quote
+
 from harness.core.records import Engine, Record
+
+ENGINE_NAMES: dict[Engine, str] = {"postgresql": "PostgreSQL", "clickhouse": "ClickHouse"}
 
 
 class Database(Record):
-    """A database as the project's tests expect to find it."""
+    """A database as the project's tests expect to find it. Those of one engine share a server."""
 
     engine: Engine = "postgresql"
     host: str = "localhost"
@@ -12,21 +16,77 @@ class Database(Record):
     user: str = "postgres"
     password: str = "postgres"
     name: str = "querywright"
+    scheme: str = "postgresql"
+    """How the project's URLs start, such as `postgresql+asyncpg`."""
+    version: str | None = None
+    """The version that the project is tested with, if it names one."""
+    extensions: list[str] = []
+    source: str = "the default"
+    """Where it was found."""
+
+    @classmethod
+    def default(cls, engine: Engine) -> "Database":
+        if engine == "postgresql":
+            return cls()
+        return cls(engine=engine, port=8123, user="default", password="", name="default", scheme="http")
+
+    @property
+    def url(self) -> str:
+        login = quote(self.user, safe="") + (f":{quote(self.password, safe='')}" if self.password else "")
+        return f"{self.scheme}://{login}@{self.host}:{self.port}/{quote(self.name, safe='')}"
+
+    @property
+    def address(self) -> str:
+        """Without the password."""
+        return f"{self.user}@{self.host}:{self.port}/{self.name}"
+
+
+class Redis(Record):
+    host: str = "localhost"
+    port: int = 6379
 
 
 class Project(Record):
     path: str = "."
     """The project's folder in the repository. Commands run there."""
+    python: str | None = None
+    """The version that its CI uses, such as 3.12."""
+    environment: str | None = None
+    """A Python environment that the user prepared."""
     setup: str | None = None
+    """Fills a new environment. The only command that has the network."""
+    prepare: list[str] = []
+    """Commands that each copy of the code needs, such as copying a settings file into place."""
     test: str | None = None
     lint: str | None = None
+    env: dict[str, str] = {}
+    import_roots: list[str] = []
+    """Folders besides `path` and its `src` that code is imported from, relative to `path`."""
+
+    databases: list[Database] = []
+    """The first is the main one."""
+    redis: list[Redis] = []
+    provision: list[str] = []
+    """Commands that create roles, databases and extensions, before the schema."""
     schema_files: list[str] = []
     """Files, folders or globs, relative to `path`."""
     migrate: str | None = None
-    env: dict[str, str] = {}
-    databases: list[Database] = []
-    environment: str | None = None
-    """A Python environment that the user prepared."""
+    schema_is_detected: bool = False
+    """A detected schema that does not build is a gap. A configured one is an error."""
+    django: str | None = None
+    """How Django's commands are run, such as `python manage.py`, if its test database is to be kept."""
+
+    origins: dict[str, str] = {}
+    """Where the value of each field was found."""
+    gaps: list[str] = []
+    """What the project's CI has that cannot be provided."""
 
     def holds(self, path: str) -> bool:
         return self.path == "." or path.startswith(self.path + "/")
+
+    @property
+    def engines(self) -> list[Engine]:
+        return list(dict.fromkeys(database.engine for database in self.databases))
+
+    def main_database(self, engine: Engine) -> Database:
+        return next(database for database in self.databases if database.engine == engine)

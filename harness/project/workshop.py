@@ -1,38 +1,48 @@
 """Provides benches for one project: its environment, and fresh databases with the schema of a given tree."""
 
-import fnmatch
-import posixpath
+import json
 import shutil
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote
 
-from psycopg import sql
-
-from harness.core.errors import QuerywrightError
+from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.core.text import one_line
-from harness.databases.postgres import SUPERUSER, PrivatePostgres, postgres_version, private_postgres
+from harness.databases.clickhouse import PrivateClickHouse, private_clickhouse
+from harness.databases.postgres import PrivatePostgres, private_postgres
 from harness.databases.probe import ProbeResult
-from harness.databases.schema import load_postgres_schema, read_schema
-from harness.project.bench import Bench
+from harness.databases.redis import private_redis
+from harness.project.bench import Attached, Bench
+from harness.project.cell import CellMaker
 from harness.project.config import Config
-from harness.project.environment import WORKSPACE, Environment, open_environment
+from harness.project.environment import WORKSPACE, Environment, environment_key, open_environment
+from harness.project.files import Files
+from harness.project.mismatches import mismatches, private_version
 from harness.project.plan import Project
+from harness.project.schemas import (
+    SchemaError,
+    build_schema,
+    create_databases,
+    only_adds_migrations,
+    schema_inputs,
+    schema_paths,
+)
+from harness.project.supplied import Supplied, find_supplied, on_supplied_servers
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
 from harness.workspace.limits import Limits
-from harness.workspace.sandbox import Cell, Forward, Mount, Sandbox
+from harness.workspace.sandbox import Mount, Sandbox
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
-_MIGRATE_SECONDS = 3600
+PRIVATE = "private"
+"""As a probe's database: the project's own schema, even though a server was supplied."""
 
-
-class SchemaError(QuerywrightError):
-    """A tree's schema files or migrations do not build a database."""
+_PREPARE_SECONDS = 300
+_GAPS_FILE = "gaps.json"
 
 
 @dataclass
@@ -47,93 +57,141 @@ class Workshop:
     limits: Limits
     gaps: list[str] = field(default_factory=list)
     """Where what is provided differs from what the project's CI has."""
+    supplied: Mapping[Engine, Supplied] = field(default_factory=dict)
+    _test_turn: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
     def bench(self, tree: Tree, *, root: Path | None = None) -> Iterator[Bench]:
         """A fresh copy of the tree, or the caller's own copy in `root`, with fresh databases of the tree's schema."""
         with ExitStack() as stack:
-            image = None
-            if self.project.databases:
-                key = self.schema_key(tree)
-                image = stack.enter_context(self.cache.entry("schema", key, lambda to: self._build_schema(tree, to)))
-            yield stack.enter_context(self._bench(tree, root, image))
+            if self._leased:
+                # A supplied server cannot start from an image, so its part of the schema is built each time.
+                servers = self._servers(stack, None)
+                builder = stack.enter_context(self._bench(tree, None, servers))
+                create_databases(builder, [engine for engine in self.project.engines if engine not in self._leased])
+                build_schema(builder, tree)
+            else:
+                servers = self._servers(stack, self._image(stack, tree))
+            yield stack.enter_context(self._bench(tree, root, servers))
 
     def probe(self, tree: Tree, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
-        """Run the model's SQL against the tree's schema, leaving no trace."""
+        """Run the model's SQL, leaving no trace: read-only on a supplied server, or else on the tree's schema.
+
+        `database` is an engine, the name of one of the project's databases, or `PRIVATE`.
+        """
+        named = next((each.engine for each in self.project.databases if database in (None, each.name)), database)
+        for supplied in self.supplied.values():
+            if named in (None, supplied.engine) and not supplied.disposable:
+                return supplied.probe(text, seconds)
         with scratch_folder() as no_code, self.bench(tree, root=no_code) as bench:
-            return bench.run_sql(text, seconds, database)
+            return bench.run_sql(text, seconds, None if database == PRIVATE else database)
 
     def schema_paths(self, tree: Tree) -> list[str]:
         """The files that the tree's database schema is built from."""
-        if self.project.migrate:
-            return [path for path in tree.files if "migrat" in path or "alembic" in path]
-        patterns = [posixpath.normpath(f"{self.project.path}/{pattern}") for pattern in self.project.schema_files]
-        return [
-            p for pattern in patterns for p in tree.files if fnmatch.fnmatch(p, pattern) or p.startswith(pattern + "/")
-        ]
+        return schema_paths(self.project, tree)
 
     def schema_key(self, tree: Tree) -> str:
         """Equal for two trees exactly when they get the same databases."""
-        blobs = [f"{path} {tree.files[path].blob}" for path in self.schema_paths(tree)]
-        return fingerprint(postgres_version(), self.project.model_dump_json(), *blobs)
+        project = self.project
+        recipe = project.model_dump_json(include={"path", "provision", "schema_files", "migrate", "django"})
+        databases = [f"{private_version(db.engine)} {db.user} {db.name} {db.extensions}" for db in project.databases]
+        packages = [environment_key(project, self.checkout.base), json.dumps(project.env)] if project.migrate else []
+        files = [f"{path} {blob}" for path, blob in schema_inputs(project, tree).items()]
+        return fingerprint(recipe, *databases, *packages, *files)
 
-    def _build_schema(self, tree: Tree, image: Path) -> None:
-        database = self.project.databases[0]
-        with self._bench(tree, None, None) as bench:
-            assert bench.postgres
-            with bench.postgres.connect() as admin:
-                if database.user != SUPERUSER:
-                    admin.execute(sql.SQL("CREATE ROLE {} LOGIN SUPERUSER").format(sql.Identifier(database.user)))
-                admin.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(database.name)))
-            if self.project.migrate:
-                if not (done := bench.run(self.project.migrate, _MIGRATE_SECONDS)).ok:
-                    raise SchemaError(f"`{self.project.migrate}` failed: {one_line(done.output[-300:])}")
-            elif paths := self.schema_paths(tree):
-                try:
-                    load_postgres_schema(
-                        bench.postgres, database.name, read_schema([bench.code.source / p for p in paths])
-                    )
-                except QuerywrightError as error:
-                    raise SchemaError(str(error).replace(f"{bench.code.source}/", "")) from error
-            bench.postgres.save(image)
+    def warm_up(self, progress: Callable[[str], None]) -> None:
+        """Build the base's schema, and note what it lacks."""
+        base = self.checkout.base
+        if self._leased:
+            with self.bench(base):
+                return
+        if self.project.databases and not self.cache.has("schema", self.schema_key(base)):
+            progress("Building the database schema")
+        with ExitStack() as stack:
+            if image := self._image(stack, base):
+                self.gaps += json.loads((image / _GAPS_FILE).read_text())
+
+    @property
+    def _leased(self) -> list[Engine]:
+        return [
+            engine for engine in self.project.engines if engine in self.supplied and self.supplied[engine].disposable
+        ]
+
+    def _image(self, stack: ExitStack, tree: Tree) -> Path | None:
+        if not self.project.databases:
+            return None
+        return stack.enter_context(self.cache.entry("schema", self.schema_key(tree), lambda to: self._build(tree, to)))
+
+    def _build(self, tree: Tree, image: Path) -> None:
+        base = self.checkout.base
+        with ExitStack() as stack:
+            start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
+            bench = stack.enter_context(self._bench(tree, None, self._servers(stack, start)))
+            gaps = [] if start else create_databases(bench, self.project.engines)
+            build_schema(bench, tree)
+            for attached in bench.servers:
+                assert isinstance(attached.server, PrivatePostgres | PrivateClickHouse)
+                attached.server.save(image / attached.engine)
+            (image / _GAPS_FILE).write_text(json.dumps(gaps))
+
+    def _servers(self, stack: ExitStack, image: Path | None) -> list[Attached]:
+        servers = []
+        for engine in self.project.engines:
+            if engine in self._leased:
+                servers.append(stack.enter_context(self.supplied[engine].lease(self.project)))
+                continue
+            saved = image / engine if image else None
+            server: PrivatePostgres | PrivateClickHouse
+            if engine == "postgresql":
+                server = stack.enter_context(
+                    private_postgres(self.sandbox, self.cache, image=saved, log_statements=True)
+                )
+            else:
+                server = stack.enter_context(private_clickhouse(self.sandbox, image=saved, log_statements=True))
+            servers.append(
+                Attached(server, self.project.main_database(engine).name, server.socket, server.statement_log)
+            )
+        return servers
 
     @contextmanager
-    def _bench(self, tree: Tree, root: Path | None, image: Path | None) -> Iterator[Bench]:
+    def _bench(self, tree: Tree, root: Path | None, servers: list[Attached]) -> Iterator[Bench]:
         with ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
             code = Mount(root or folder / "code", WORKSPACE, writable=True)
             if root is None:
                 tree.write_to(code.source)
-            for path in self.checkout.build_products:
-                if (code.source / path).parent.is_dir() and not (code.source / path).exists():
-                    shutil.copy2(self.checkout.source / path, code.source / path)
+            self._add_build_products(code.source)
             exchange = Mount(folder / "exchange", Path("/run/querywright"), writable=True)
             exchange.source.mkdir()
-            postgres = None
-            if self.project.databases:
-                postgres = stack.enter_context(
-                    private_postgres(self.sandbox, self.cache, image=image, log_statements=True)
-                )
-            cell = self._cell(folder, code, exchange, postgres)
-            bench = Bench(self.project, code, exchange, self.sandbox, cell, postgres)
+            redis = stack.enter_context(private_redis(self.sandbox)) if self.project.redis else None
+            maker = CellMaker(self.checkout, self.sandbox, self.environment, self.limits)
+            cell = maker.cell(self.project, folder, code, exchange, servers, redis)
+            turn = self._test_turn if self._leased else None
+            bench = Bench(self.project, code, exchange, self.sandbox, cell, servers, turn)
+            if any(code.source.iterdir()):
+                self._prepare(bench)
             bench.forget_statements()
             yield bench
 
-    def _cell(self, scratch: Path, code: Mount, exchange: Mount, postgres: PrivatePostgres | None) -> Cell:
-        workdir = self.sandbox.inside(code) / self.project.path
-        env = {**self.environment.variables, "PYTHONPATH": f"{workdir}:{workdir}/src", "CI": "true"}
-        forwards, url = [], ""
-        if postgres:
-            database = self.project.databases[0]
-            port = self.sandbox.port(database.port)
-            forwards.append(Forward(port, postgres.socket))
-            url = f"postgresql://{quote(database.user)}:{quote(database.password)}@localhost:{port}/{quote(database.name)}"
-            env |= {"DATABASE_URL": url, "PGHOST": "localhost", "PGPORT": str(port), "PGUSER": database.user}
-            env |= {"PGPASSWORD": database.password, "PGDATABASE": database.name}
-        env |= {name: value.replace("{postgres_url}", url) for name, value in self.project.env.items()}
-        history = Mount(self.checkout.base.store.folder, WORKSPACE / ".git")
-        mounts = [code, exchange, history, *self.environment.mounts]
-        return Cell(scratch, mounts, workdir, env, forwards, limits=self.limits)
+    def _prepare(self, bench: Bench) -> None:
+        for command in self.project.prepare:
+            if not (done := bench.run(command, _PREPARE_SECONDS)).ok:
+                gap = f"CI's step `{one_line(command, 120)}` failed here: {one_line(done.output[-200:])}"
+                self.gaps += [] if gap in self.gaps else [gap]
+
+    def _add_build_products(self, code: Path) -> None:
+        built = Files(self.environment.products)
+        products = {path: self.checkout.source / path for path in self.checkout.build_products}
+        products |= {path: built.folder / path for path in built.paths if built.has(path)}
+        for path, source in products.items():
+            target = code / path
+            # The code may be the model's, with a link in place of a folder.
+            if target.resolve() != target or target.exists():
+                continue
+            if target.parent.suffix == ".egg-info" and target.parents[1].is_dir():
+                target.parent.mkdir(exist_ok=True)
+            if target.parent.is_dir():
+                shutil.copy2(source, target)
 
 
 @contextmanager
@@ -148,10 +206,17 @@ def open_workshop(
     """Do the slow, cacheable preparation, which lies outside a round's clock: the environment and the base's schema."""
     cache = Cache(settings.cache_folder)
     limits = Limits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
-    with open_environment(project, checkout, sandbox, cache) as environment:
-        workshop = Workshop(project, checkout, sandbox, cache, environment, limits)
-        if project.databases and not cache.has("schema", workshop.schema_key(checkout.base)):
-            progress("Building the database schema")
-            with workshop.bench(checkout.base):
-                pass
+    supplied = find_supplied(project, checkout.source, settings)
+    project = on_supplied_servers(project, checkout.base, supplied)
+    with open_environment(project, checkout, sandbox, cache, progress) as environment:
+        gaps = [*project.gaps, *mismatches(project, environment.python, supplied, sandbox)]
+        workshop = Workshop(project, checkout, sandbox, cache, environment, limits, gaps, supplied)
+        try:
+            workshop.warm_up(progress)
+        except SchemaError as error:
+            if not project.schema_is_detected:
+                raise
+            workshop.project = project.model_copy(update={"schema_files": [], "migrate": None, "django": None})
+            gaps.append(f"The schema was not built. {error} Set `schema` or `migrate` in .querywright.toml.")
+            workshop.warm_up(progress)
         yield workshop

@@ -1,0 +1,18 @@
+"""Finds out whether this machine, the model and a repository are ready for a run."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from app.doctor.machine import examine_machine, examine_model
+from app.doctor.repository import examine_repository
+from harness.core.diagnosis import Diagnosis
+from harness.core.secrets import Redactor
+from harness.core.settings import Settings
+
+
+def diagnose(repository: Path, settings: Settings, *, run: bool, progress: Callable[[str], None]) -> Diagnosis:
+    in_repository = examine_repository(repository, settings, run=run, progress=progress)
+    redact = Redactor.of(settings)
+    found = [*examine_machine(settings), examine_model(settings), *in_repository]
+    items = [item.model_copy(update={"detail": redact(item.detail)}) for item in found]
+    return Diagnosis(ready=all(item.state != "missing" for item in items), items=items)

@@ -1,0 +1,166 @@
+"""What was detected in a repository, and with `--run` how its setup and tests fare."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.doctor.machine import attempt
+from harness.checks.suite.observe import Observed, Orders, TestOutcome, gather, start_observed
+from harness.core.diagnosis import Item, State
+from harness.core.errors import QuerywrightError
+from harness.core.settings import Settings
+from harness.core.text import counted, listed, one_line
+from harness.project import Config, Project, Workshop, detect_projects, open_workshop, read_config
+from harness.project.config import FILE_NAME
+from harness.project.discovery import discover, in_ci
+from harness.project.environment import environment_key, prepared_environment
+from harness.project.mismatches import mismatches
+from harness.project.plan import ENGINE_NAMES
+from harness.project.pythons import nearest_python
+from harness.project.supplied import VARIABLES, find_supplied, on_supplied_servers
+from harness.workspace.cache import Cache
+from harness.workspace.checkout import Checkout, open_checkout
+from harness.workspace.sandbox import Sandbox, require_program
+
+_TEST_SECONDS = 3600
+_MOST_ADDRESSES = 4
+_OUTCOMES: tuple[TestOutcome, ...] = ("passed", "failed", "skipped", "unrun")
+_PASSWORD = re.compile(r"(://[^:/@\s]*:)[^@\s]+@")
+
+
+def examine_repository(source: Path, settings: Settings, *, run: bool, progress: Callable[[str], None]) -> list[Item]:
+    with open_checkout(source) as checkout:
+        config = read_config(checkout.source)
+        items: list[Item] = []
+        for project in detect_projects(checkout.source, config):
+            examination = _Examination(project, checkout, config, settings)
+            try:
+                items += examination.describe()
+                if run:
+                    items += examination.run(progress, [item.detail for item in items])
+            except QuerywrightError as error:
+                items.append(examination.item("preparation", str(error), "missing"))
+        return items
+
+
+@dataclass(frozen=True)
+class _Examination:
+    project: Project
+    checkout: Checkout
+    config: Config
+    settings: Settings
+
+    @property
+    def section(self) -> str:
+        return "Repository" if self.project.path == "." else f"Project {self.project.path}"
+
+    def item(self, name: str, detail: str, state: State = "ok", source: str = "", seconds: float | None = None) -> Item:
+        detail = _PASSWORD.sub(r"\1***@", detail)
+        return Item(section=self.section, name=name, state=state, detail=detail, source=source, seconds=seconds)
+
+    def describe(self) -> Iterator[Item]:
+        project = self.project
+        prepared = prepared_environment(project, self.checkout.source, self.checkout.base)
+        python = prepared.python if prepared else nearest_python(project.python)
+        if prepared:
+            yield self.item("environment", f"{prepared.prefix}, Python {python}: {prepared.origin}")
+        elif project.setup:
+            built = Cache(self.settings.cache_folder).has("environment", environment_key(project, self.checkout.base))
+            yield self.item("environment", f"Python {python}, {'cached' if built else 'built on the first run'}")
+            yield self._field("setup", "setup", project.setup)
+        yield from self._commands()
+        yield from self._databases()
+        supplied = find_supplied(project, self.checkout.source, self.settings)
+        for each in supplied.values():
+            use = "disposable, so tests run on it" if each.disposable else "used only for probes that read"
+            yield self.item(
+                "supplied", f"{ENGINE_NAMES[each.engine]} {each.version}, {each.database}: {use}", source=each.source
+            )
+        yield from self._addresses_left_alone()
+        project = on_supplied_servers(project, self.checkout.base, supplied)
+        for gap in (*project.gaps, *mismatches(project, python, supplied, Sandbox.if_available(self.settings))):
+            yield self.item("gap", gap, "note")
+
+    def run(self, progress: Callable[[str], None], said: list[str]) -> Iterator[Item]:
+        sandbox, started = Sandbox.required(self.settings), time.monotonic()
+        with open_workshop(self.project, self.checkout, self.config, self.settings, sandbox, progress) as workshop:
+            yield self.item("preparation", "environment and schema are ready", seconds=time.monotonic() - started)
+            if command := workshop.project.test:
+                progress("Running the tests")
+                with workshop.bench(self.checkout.base) as bench:
+                    run = gather(bench, start_observed(bench, command, Orders()).finish(_TEST_SECONDS))
+                yield from self._outcome(workshop, run)
+            yield from (self.item("gap", gap, "note") for gap in workshop.gaps if gap not in said)
+
+    def _outcome(self, workshop: Workshop, run: Observed) -> Iterator[Item]:
+        failed, passed = run.having("failed"), run.having("passed")
+        counts = (f"{len(found):,} {name}" for name in _OUTCOMES if (found := run.having(name)))
+        detail = ", ".join(counts) or run.done.ending
+        if failed:
+            detail += f"\n{listed(failed, 3)}\n{one_line(run.message(failed[0])[-300:])}"
+        elif not run.done.ok:
+            detail += f"\n{run.done.ending}: {one_line(run.done.output[-500:], 500)}"
+        state: State = "ok" if run.done.ok else "note" if passed else "missing"
+        if state == "missing":
+            detail += f"\nCorrect `setup`, `test` or [env] in {FILE_NAME}."
+        yield self.item("test run", detail, state, seconds=run.done.seconds)
+        if run.reach.statements:
+            yield self.item("statements", f"the servers received {counted(run.reach.statements, 'statement')}")
+        elif workshop.project.databases:
+            yield self.item(
+                "statements",
+                "The servers received none, so these tests are no evidence about the database. If they fall back to "
+                f'SQLite, give them the server under [env] in {FILE_NAME}, as in APP_DB = "{{postgres_url}}".',
+                "note",
+            )
+
+    def _commands(self) -> Iterator[Item]:
+        project = self.project
+        if project.prepare:
+            yield self._field("prepare", "prepare", "\n".join(project.prepare))
+        if project.test:
+            yield self._field("tests", "test", project.test)
+        else:
+            yield self.item("tests", f"None found. If there are some, set `test` in {FILE_NAME}.", "note")
+        if project.lint:
+            yield self._field("lint", "lint", project.lint)
+        if project.env:
+            yield self.item("variables", ", ".join(project.env))
+
+    def _databases(self) -> Iterator[Item]:
+        project = self.project
+        if not project.databases:
+            yield self.item("database", f"None found. If the project has one, set `engine` in {FILE_NAME}.", "note")
+            return
+        for engine in project.engines:
+            main = project.main_database(engine)
+            addresses = "\nalso ".join(each.address for each in project.databases if each.engine == engine)
+            yield self.item("database", f"{ENGINE_NAMES[engine]} as {addresses}", source=main.source)
+        if project.redis:
+            addresses = ", ".join(f"{each.host}:{each.port}" for each in project.redis)
+            yield attempt(self.section, "Redis", lambda: require_program("redis-server") and addresses)
+        if project.provision:
+            yield self._field("provision", "provision", "\n".join(project.provision))
+        if project.schema_files:
+            yield self._field("schema", "schema_files", ", ".join(project.schema_files))
+        if project.migrate:
+            yield self._field("schema", "migrate", project.migrate)
+        if not (project.schema_files or project.migrate):
+            remedy = f"Set `schema` or `migrate` in {FILE_NAME}."
+            yield self.item("schema", f"None found, so probes and cases start on an empty database. {remedy}", "note")
+
+    def _addresses_left_alone(self) -> Iterator[Item]:
+        provided = {each.address for each in self.project.databases}
+        found = [] if in_ci() else [each.database for each in discover(self.project, self.checkout.source)]
+        for each in [each for each in found if each.address not in provided or "variable" in each.source][
+            :_MOST_ADDRESSES
+        ]:
+            remedy = f"For probes that only read, put it in {VARIABLES[each.engine]}."
+            yield self.item(
+                "address", f"{each.address} is not contacted: it may be production. {remedy}", "note", each.source
+            )
+
+    def _field(self, name: str, field: str, value: str) -> Item:
+        return self.item(name, value, source=self.project.origins.get(field, ""))

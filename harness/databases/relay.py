@@ -1,0 +1,34 @@
+"""A Unix socket, served from this process, through which a sandbox reaches a supplied server."""
+
+import socketserver
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
+
+
+@dataclass(frozen=True)
+class Relay:
+    socket: Path
+    statement_log: Path
+
+
+class _Server(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 256
+
+
+@contextmanager
+def serve_relay(handler: Callable[[Path], type[socketserver.BaseRequestHandler]]) -> Iterator[Relay]:
+    """`handler` is given the statement log, which lies outside the folder that the sandbox sees."""
+    with scratch_folder(SOCKET_PARENT) as sockets, scratch_folder() as logs:
+        relay = Relay(sockets / "relay", logs / "statements.jsonl")
+        with _Server(str(relay.socket), handler(relay.statement_log)) as server:
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            try:
+                yield relay
+            finally:
+                server.shutdown()

@@ -1,0 +1,171 @@
+"""The database addresses and variables in a project's settings, conftest and other files, read without running them."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from harness.core.records import Engine
+from harness.project.files import Files, is_test_path
+from harness.project.plan import Database
+
+_SETTINGS_FILE = (
+    r"(?:conftest|\w*settings\w*|\w*conf(?:ig\w*)?|db|database|session|connection)\.py|(?:settings|config)/\w+\.py"
+    r"|alembic\.ini|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|\.env\.(?:test\w*|ci|example|sample|template)"
+    r"|(?:config|settings|database)[\w.]*\.(?:ya?ml|toml|ini|json)"
+)
+_URL = re.compile(
+    r"""\b(?:postgres(?:ql)?|postgis|clickhouse(?:db)?)(?:\+\w+)?://[^\s'"`,;)]+|http://[^\s'"]*:8123[^\s'"]*"""
+)
+_CONNINFO = re.compile(r"""["']((?:(?:host|port|user|password|dbname)=[^\s'"{}%]+\s*){2,})["']""")
+_KEYS = {
+    "host": "host", "port": "port", "user": "user", "username": "user", "password": "password",
+    "name": "name", "dbname": "name", "database": "name",
+}  # fmt: skip
+_READS_VARIABLE = re.compile(r"(?:os\.)?(?:environ(?:\.get)?|getenv)|env(?:\.(?:str|int|db|db_url))?|config")
+_DATABASE_VARIABLE = re.compile(
+    r"(?:\w+_)?(?:POSTGRES(?:QL)?|PG|DATABASE|DB|CLICKHOUSE|CH)_?(?:\w+_)?"
+    r"(URL|URI|DSN|CONNINFO|HOST|PORT|USER(?:NAME)?|PASS(?:WORD)?|NAME|DATABASE|DB)"
+)
+_OTHER_SYSTEMS = re.compile(
+    r"MYSQL|MARIA|MONGO|REDIS|SQLITE|MSSQL|ORACLE|INFLUX|DYNAMO|COCKROACH|NATIVE|REPLICA|SEARCH"
+)
+_FOR_ELSEWHERE = re.compile(r"(?:example|sample)\.py|prod|staging|deploy|cockroach|mysql")
+_MOST_FILES = 200
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    engine: Engine | None
+    """None where the name says only "database"."""
+    part: str
+
+    def value(self, database: Database) -> str:
+        if self.part in ("URL", "URI", "DSN", "CONNINFO"):
+            return database.url
+        parts = {"HOST": database.host, "PORT": str(database.port), "USER": database.user, "PASS": database.password}
+        return parts.get(self.part[:4], database.name)
+
+
+def settings_addresses(files: Files, env: Mapping[str, str]) -> list[Database]:
+    """Those meant for tests come first. `env` is what the project's code would find in its environment."""
+    paths = [path for path in files.matching(_SETTINGS_FILE) if not _FOR_ELSEWHERE.search(path)][:_MOST_FILES]
+    found: list[Database] = []
+    for path in sorted(paths, key=lambda path: "test" not in path):
+        text = re.sub(r"(?m)^\s*#.*", "", files.text(path))
+        if path.endswith(".py"):
+            found += _in_python(files.text(path), path, env)
+        found += addresses_in(text, path)
+        found += (
+            _from_parts(dict(pair.split("=", 1) for pair in words.split()), path) for words in _CONNINFO.findall(text)
+        )
+    return found
+
+
+def variable_addresses(env: Mapping[str, str]) -> Iterator[Database]:
+    """Those given whole, as a URL or as JSON."""
+    for name, value in env.items():
+        yield from addresses_in(value, f"the variable {name}")
+        if value.startswith("{"):
+            yield from _in_python(value, f"the variable {name}", env)
+
+
+def addresses_in(text: str, source: str) -> Iterator[Database]:
+    for url in _URL.findall(text):
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            if re.search(r"[{}<>$]|%[s(]", url):
+                continue
+            base = Database.default("postgresql" if parts.scheme.startswith("post") else "clickhouse")
+            given = {
+                "scheme": parts.scheme, "host": parts.hostname, "port": parts.port, "source": source,
+                "user": unquote(parts.username or ""), "password": unquote(parts.password or ""),
+                "name": unquote(parts.path.strip("/")),
+            }  # fmt: skip
+            yield base.model_copy(update={key: value for key, value in given.items() if value})
+
+
+def address_in_variables(env: Mapping[str, str], base: Database, source: str) -> Database:
+    """The address that variables such as PGUSER and DB_NAME make of a base."""
+    parts = {}
+    for name, value in env.items():
+        if (variable := _variable(name)) and (variable.engine or "postgresql") == base.engine:
+            parts[{"PASS": "password", "DB": "name"}.get(variable.part, variable.part.lower())] = value
+    return _from_parts(parts, source, base)
+
+
+def wanted_variables(files: Files) -> list[Variable]:
+    """Database variables that the code needs and has no default for, or that the tests look for."""
+    names = []
+    for path in files.matching(r"[^/]*\.py"):
+        text = files.text(path)
+        if "environ" in text or "getenv" in text:
+            names += re.findall(r"""environ\[["'](\w+)["']\](?!\s*=[^=])""", text)
+            optional = re.findall(r"""(?:environ\.get|getenv)\(\s*["'](\w+)["']\s*\)(?!\s*or\b)""", text)
+            names += [name for name in optional if is_test_path(path) or re.search(_SETTINGS_FILE, path)]
+    return [variable for name in dict.fromkeys(names) if (variable := _variable(name))]
+
+
+def _variable(name: str) -> Variable | None:
+    if not (match := _DATABASE_VARIABLE.fullmatch(name)) or _OTHER_SYSTEMS.search(name):
+        return None
+    if re.search(r"CLICKHOUSE|(?:^|_)CH_", name):
+        return Variable(name, "clickhouse", match[1])
+    if re.search(r"(?:^|_)CH[A-Z]", name):
+        return None
+    return Variable(name, "postgresql" if re.search("POSTGRES|PG", name) else None, match[1])
+
+
+def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[Database]:
+    """Django's DATABASES, and any other dictionary or call that spells out an address."""
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    for node in nodes:
+        if isinstance(node, ast.Dict):
+            pairs = {str(_constant(key, env)).lower(): value for key, value in zip(node.keys, node.values, strict=True)}
+        elif isinstance(node, ast.Call):
+            pairs = {(keyword.arg or "").lower(): keyword.value for keyword in node.keywords}
+        else:
+            continue
+        parts = {key: value for key in (*_KEYS, "engine") if (value := _constant(pairs.get(key), env)) is not None}
+        called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+        if re.search("clickhouse|get_client", called + parts.get("engine", "")) and "clickhouse" in text and parts:
+            yield _from_parts(parts, path, Database.default("clickhouse"))
+        elif "engine" in pairs:
+            if "postg" in ast.unparse(pairs["engine"]) and "name" in parts:
+                yield _from_parts(parts, path)
+        elif _OTHER_SYSTEMS.search(called.upper()) or parts.get("port") == "3306":
+            continue
+        elif {"user", "host"} <= pairs.keys() and parts.keys() & {"name", "dbname", "database"}:
+            yield _from_parts(parts, path)
+
+
+def _constant(node: ast.expr | None, env: Mapping[str, str]) -> str | None:
+    """A literal, or what reading a variable with a default would give."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str | int):
+        return str(node.value)
+    if isinstance(node, ast.BoolOp):
+        return next(filter(None, (_constant(value, env) for value in node.values)), None)
+    if isinstance(node, ast.Subscript) and _READS_VARIABLE.fullmatch(ast.unparse(node.value)):
+        return env.get(_constant(node.slice, env) or "")
+    if isinstance(node, ast.Call) and node.args:
+        if ast.unparse(node.func) in ("int", "str"):
+            return _constant(node.args[0], env)
+        if _READS_VARIABLE.fullmatch(ast.unparse(node.func)):
+            defaults = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg == "default"), None]
+            return env.get(_constant(node.args[0], env) or "") or _constant(defaults[0], env)
+    return None
+
+
+def _from_parts(parts: Mapping[str, str], source: str, base: Database | None = None) -> Database:
+    base = base or Database()
+    given: dict[str, object] = {_KEYS[key]: value for key, value in parts.items() if key in _KEYS and value}
+    port = str(given.pop("port", ""))
+    if port.isdecimal() and 0 < int(port) < 2**16:
+        given["port"] = int(port)
+    return base.model_copy(update={**given, "source": source}) if given else base

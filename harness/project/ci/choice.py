@@ -1,0 +1,76 @@
+"""Chooses, for each project in a repository, the CI job that runs its tests on our engines."""
+
+import posixpath
+import re
+from dataclasses import replace
+
+from harness.core.errors import QuerywrightError
+from harness.databases.postgres import postgres_version
+from harness.project.ci.expressions import UNKNOWN, as_text
+from harness.project.ci.recipe import Recipe, read_recipe
+from harness.project.ci.shell import Command
+from harness.project.ci.workflows import read_jobs
+from harness.project.files import Files
+from harness.project.pythons import OWN_VERSION, installed_pythons, minor
+
+PROJECT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
+
+_OURS = re.compile(r"(?i)postg|psql|psycopg|asyncpg|clickhouse|(?<![a-z])pg")
+_OTHERS = re.compile(r"(?i)sqlite|mysql|maria|mssql|oracle|cockroach|mongo")
+_SPECIAL = re.compile(
+    r"(?i)integration|e2e|acceptance|bench|perf|smoke|nightly|example|doc|release|publish|minimum|lowest"
+)
+_UNSTABLE = re.compile(r"(?i)\b(?:main|master|dev|pre|nightly|head|beta|rc\d*|lowest|min)\b|pypy|git\+")
+_MOST_TEST_COMMANDS = 4
+
+
+def recipes_by_project(files: Files) -> dict[str, Recipe]:
+    """The best job for each folder that CI runs tests in, with only the test commands that belong to it."""
+    found: dict[str, list[Recipe]] = {}
+    for recipe in (read_recipe(files, job) for job in read_jobs(files)):
+        groups: dict[tuple[str, str], list[Command]] = {}
+        for test in (test for test in recipe.tests if UNKNOWN not in test.folder and not test.folder.startswith("..")):
+            settings = repr(sorted(test.env.items()))
+            groups.setdefault((project_folder(files, test.folder), settings), []).append(test)
+        for (folder, _), tests in groups.items():
+            found.setdefault(folder, []).append(replace(recipe, tests=tests[:_MOST_TEST_COMMANDS]))
+    return {folder: max(recipes, key=_merit) for folder, recipes in found.items()}
+
+
+def project_folder(files: Files, folder: str) -> str:
+    while folder != "." and not any(files.has(f"{folder}/{marker}") for marker in PROJECT_MARKERS):
+        folder = posixpath.dirname(folder) or "."
+    return folder
+
+
+def _merit(recipe: Recipe) -> tuple[object, ...]:
+    job, test = recipe.job, recipe.tests[0]
+    databases = [container.database for container in recipe.containers if container.database]
+    choices = " ".join(map(as_text, job.matrix.values()))
+    values = " ".join([test.text, choices, job.name, *test.env.values()])
+    mentions_ours = bool(_OURS.search(values) or _OURS.search(" ".join(test.env)))
+    other_engine = _OTHERS.search(values) and not _OURS.search(values)
+    python = job.python or OWN_VERSION
+    return (
+        not other_engine,
+        not _OTHERS.search(choices),
+        bool(databases) or mentions_ours or recipe.starts_compose,
+        job.on_changes,
+        not _SPECIAL.search(f"{posixpath.basename(job.workflow)} {job.name}"),
+        bool(databases),
+        mentions_ours,
+        job.combinations,
+        not _UNSTABLE.search(choices) and job.matrix.get("experimental") != "true",
+        python in installed_pythons(),
+        -min((_distance(each.version) for each in databases if each.engine == "postgresql"), default=0),
+        -abs(minor(python) - minor(OWN_VERSION)),
+        [int(number) for number in re.findall(r"\d+", choices)],
+    )
+
+
+def _distance(version: str | None) -> int:
+    """From the private server's major version."""
+    try:
+        return abs(int((version or "99").split(".")[0]) - int(postgres_version().split(".")[0]))
+    except QuerywrightError:
+        return 0

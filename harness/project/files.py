@@ -1,0 +1,101 @@
+"""A project's files, for detection. What cannot be read counts as empty, and no link is followed."""
+
+import configparser
+import functools
+import os
+import posixpath
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.core.errors import QuerywrightError
+from harness.core.text import read_text
+
+_MAX_BYTES = 1_000_000
+_SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages", "venv", "htmlcov"}
+_SIDE_FOLDERS = re.compile(r"(?:^|/)(?:docs?|examples?|demos?|samples?|templates?|benchmarks?|vendor|third_party)/")
+_TEST_PATH = re.compile(r"(?:^|/)(?:tests?/|testing/|conftest\.py$|tests?(?:_\w*)?\.py$|\w+_test(?:s|ing)?\.py$)")
+
+
+class Files:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self._texts: dict[str, str] = {}
+
+    @functools.cached_property
+    def paths(self) -> list[str]:
+        """Every file, the shallowest first."""
+        found = []
+        for parent, folders, names in os.walk(self.folder):
+            if "pyvenv.cfg" in names:
+                folders.clear()
+                continue
+            folders[:] = [f for f in folders if f == ".github" or not (f.startswith(".") or f in _SKIPPED_FOLDERS)]
+            prefix = Path(parent).relative_to(self.folder)
+            found += [(prefix / name).as_posix() for name in names]
+        return sorted(found, key=lambda path: (path.count("/"), path))
+
+    def matching(self, pattern: str) -> list[str]:
+        """The files whose path ends in a match, leaving out examples and documentation."""
+        ending = re.compile(rf"(?:^|/)(?:{pattern})$")
+        return [path for path in self.paths if ending.search(path) and not _SIDE_FOLDERS.search(path)]
+
+    def has(self, path: str) -> bool:
+        with suppress(OSError, ValueError, RuntimeError):
+            return (file := (self.folder / path).resolve()).is_relative_to(self.folder) and file.is_file()
+        return False
+
+    def text(self, path: str) -> str:
+        if (path := posixpath.normpath(path)) not in self._texts:
+            self._texts[path] = ""
+            with suppress(QuerywrightError):
+                self._texts[path] = read_text(self.folder / path, _MAX_BYTES) if self.has(path) else ""
+        return self._texts[path]
+
+    def python_texts(self, *, tests: bool | None = None) -> Iterator[str]:
+        return (self.text(path) for path in self.matching(r"[^/]*\.py") if tests in (None, is_test_path(path)))
+
+    def toml(self, path: str) -> dict[str, Any]:
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(self.text(path))
+        return {}
+
+    def yaml(self, path: str) -> dict[str, Any]:
+        """With every scalar as the text that was typed, so that 3.10 is not 3.1 and `on` is not true."""
+        with suppress(yaml.YAMLError, RecursionError):
+            return table(yaml.load(self.text(path), yaml.BaseLoader))
+        return {}
+
+    def ini(self, path: str) -> configparser.RawConfigParser:
+        return parse_ini(self.text(path))
+
+
+def parse_ini(text: str) -> configparser.RawConfigParser:
+    parser = configparser.RawConfigParser(strict=False)
+    with suppress(configparser.Error):
+        parser.read_string(text)
+    return parser
+
+
+def is_test_path(path: str) -> bool:
+    return _TEST_PATH.search(path) is not None
+
+
+def table(value: object, *keys: str) -> dict[str, Any]:
+    """The mapping under those keys, or an empty one where a file holds something else."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    if not isinstance(value, dict):
+        return {}
+    merged = {key: item for base in items(value.get("<<")) for key, item in table(base).items()}
+    return merged | {key: item for key, item in value.items() if key != "<<"}
+
+
+def items(value: object) -> list[Any]:
+    """A list as it is, and a lone value as a list of one."""
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]

@@ -1,0 +1,89 @@
+"""Which databases a project's tests need, and at which addresses."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from harness.core.records import Engine
+from harness.project.addresses import address_in_variables, settings_addresses, variable_addresses
+from harness.project.files import Files
+from harness.project.plan import Database, Redis
+from harness.project.services import Container
+
+_DRIVERS: dict[Engine, re.Pattern[str]] = {
+    "postgresql": re.compile(r"psycopg|asyncpg|pg8000|aiopg|backends\.postg|postgres(?:ql)?(?:\+\w+)?://"),
+    "clickhouse": re.compile(r"clickhouse[_-](?:connect|driver|sqlalchemy|backend)|aiochclient|\basynch\b|:8123\b"),
+}
+_CREATED = re.compile(r"""(?i)\bCREATE\s+DATABASE\s+(?:IF NOT EXISTS\s+)?\\?"?(\w+)""")
+_MOST_ADDRESSES = 4
+
+
+def engines_used(files: Files, packages: set[str]) -> list[Engine]:
+    """By the drivers that the code or its dependencies name."""
+    texts = [" ".join(packages), *files.python_texts()]
+    return [engine for engine, driver in _DRIVERS.items() if any(map(driver.search, texts))]
+
+
+def find_databases(
+    files: Files, engines: Sequence[Engine], containers: Sequence[Container], env: Mapping[str, str], steps: str
+) -> list[Database]:
+    """For each engine, the address that the tests use and then any other that they may reach for."""
+    in_settings = settings_addresses(files, env) if engines else []
+    found: list[Database] = []
+    for engine in engines:
+        services = [each for each in containers if each.database and each.database.engine == engine]
+        named = [each for each in in_settings if each.engine == engine]
+        main = _main_address(engine, next(iter(services), None), named, env, steps)
+        provided = [each.database for each in services if each.database]
+        if any(each.in_ci for each in services):
+            named = [each for each in named if each.port in {service.port for service in provided}]
+        distinct = {_place(main): main}
+        for other in filter(_can_be_served, [*provided, *named[:_MOST_ADDRESSES]]):
+            distinct.setdefault(_place(other), other)
+        found += distinct.values()
+    return _without_clashes(found)
+
+
+def _main_address(
+    engine: Engine, container: Container | None, named: Sequence[Database], env: Mapping[str, str], steps: str
+) -> Database:
+    """What the tests' variables say outranks what CI provides, then settings for tests, compose, and other settings."""
+    service = container.database if container else None
+    for_tests = [each for each in named if "test" in each.source]
+    if container and service and container.in_ci:
+        names = [*(_CREATED.findall(steps) if engine == "postgresql" else ())]
+        names += [each.name for each in named if "settings" in each.source and each.name != Database().name]
+        main = service.model_copy(update={"name": names[0]} if names else {})
+    else:
+        main = next(iter([*for_tests, *filter(None, [service]), *named]), Database.default(engine))
+    if named:
+        main = main.model_copy(update={"scheme": named[0].scheme})
+    main = address_in_variables(env, main, "the tests' variables")
+    main = next((each for each in variable_addresses(env) if each.engine == engine), main)
+    return main.model_copy(update=service.model_dump(include={"version", "extensions", "source"}) if service else {})
+
+
+def _place(database: Database) -> str:
+    return database.address.replace("@127.0.0.1:", "@localhost:")
+
+
+def find_redis(files: Files, containers: Sequence[Container], packages: set[str], *, in_ci: bool) -> list[Redis]:
+    if provided := [container.redis for container in containers if container.redis]:
+        return provided
+    used = packages & {"redis", "django-redis", "rq", "django-rq", "arq"} and "fakeredis" not in packages
+    return [Redis()] if used and not in_ci and any("redis" in text.lower() for text in files.python_texts()) else []
+
+
+def _can_be_served(database: Database) -> bool:
+    """Only a name can be made to lead to the sandbox's own loopback."""
+    return bool(re.fullmatch(r"127\.0\.0\.1|[A-Za-z][\w.-]*", database.host)) and database.port >= 1024
+
+
+def _without_clashes(databases: Sequence[Database]) -> list[Database]:
+    engine_at: dict[int, Engine] = {}
+    served = (
+        each
+        if _can_be_served(each)
+        else each.model_copy(update=Database.default(each.engine).model_dump(include={"host", "port"}))
+        for each in databases
+    )
+    return [each for each in served if engine_at.setdefault(each.port, each.engine) == each.engine]

@@ -1,0 +1,47 @@
+"""The Python interpreters on this machine."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+@functools.cache
+def installed_pythons() -> Mapping[str, Path]:
+    """One interpreter for each minor version, such as 3.12."""
+    found = {OWN_VERSION: Path(sys.executable).resolve()}
+    for folder in _folders():
+        for path in sorted(folder.glob("python3.*")):
+            if re.fullmatch(r"python3\.\d+", path.name) and os.access(path, os.X_OK):
+                found.setdefault(path.name.removeprefix("python"), path.resolve())
+    return found
+
+
+def nearest_python(wanted: str | None) -> str:
+    """The wanted version if it is installed, or else the next newer one, or else the newest."""
+    versions = sorted(installed_pythons(), key=minor)
+    if wanted is None:
+        return OWN_VERSION
+    return next((version for version in versions if minor(version) >= minor(wanted)), versions[-1])
+
+
+def minor(version: str) -> int:
+    return int(version.split(".")[1])
+
+
+def _folders() -> Iterator[Path]:
+    home = Path.home()
+    collections = {
+        Path(os.environ.get("RUNNER_TOOL_CACHE", "/opt/hostedtoolcache")): "Python/*/*/bin",
+        Path(os.environ.get("PYENV_ROOT", home / ".pyenv")): "versions/3.*/bin",
+        Path(os.environ.get("UV_PYTHON_INSTALL_DIR", home / ".local/share/uv/python")): "cpython-*/bin",
+    }
+    for root, pattern in collections.items():
+        if os.access(root, os.R_OK):
+            yield from sorted(root.glob(pattern), reverse=True)
+    # A version manager's shim is a script that only works with the user's home folder.
+    yield from (Path(folder) for folder in os.get_exec_path() if "shims" not in folder and os.access(folder, os.R_OK))

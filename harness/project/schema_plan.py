@@ -1,0 +1,122 @@
+"""Decides how a project's schema is built, and adapts its test command to databases that already have it."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+
+from harness.core.records import Engine
+from harness.project import layout
+from harness.project.ci.recipe import DJANGO, Recipe, in_folder
+from harness.project.dependencies import mentioned_packages
+from harness.project.draft import Draft
+from harness.project.files import Files
+from harness.project.schemas import is_clickhouse_sql
+from harness.project.services import Container
+
+EMPTY_DATABASE = 'dropdb --force "$PGDATABASE" && createdb "$PGDATABASE" || exit; '
+"""Goes before tests that build their own tables. Probes and cases still find the schema in place."""
+
+_FOUND = "the project's files"
+_BUILDS_TABLES = re.compile(r"create_all\(|command\.upgrade|alembic\W+upgrade|generate_schemas|create_tables?\(")
+
+
+def plan_schema(draft: Draft, files: Files, containers: Sequence[Container], recipe: Recipe | None) -> None:
+    settings, manage = layout.pytest_settings(files), layout.manage_script(files)
+    roots = [*draft.project.import_roots, *settings.get("PYTHONPATH", "").split(), posixpath.dirname(manage or "")]
+    draft.update(import_roots=[root for root in dict.fromkeys(roots) if root not in ("", ".")])
+    if "--cov" in settings.get("ADDOPTS", ""):
+        _add_option(draft, "pytest", "--no-cov")
+    if not draft.project.databases:
+        return
+    if not (draft.has("schema_files") or draft.has("migrate")):
+        draft.update(schema_is_detected=True)
+        _detect_schema(draft, files, containers, recipe)
+    if re.search(rf"{DJANGO} migrate\b", draft.project.migrate or "") and (django := _django(draft, files)):
+        _keep_test_database(draft, files, django, settings.get("ADDOPTS", ""))
+
+
+def engine_of_schema(files: Files, entry: str) -> Engine:
+    folder = re.split(r"[*?\[]", posixpath.normpath(entry))[0]
+    texts = (files.text(path) for path in [entry, *files.paths] if path.startswith(folder) and path.endswith(".sql"))
+    return "clickhouse" if any(map(is_clickhouse_sql, texts)) else "postgresql"
+
+
+def _detect_schema(draft: Draft, files: Files, containers: Sequence[Container], recipe: Recipe | None) -> None:
+    project = draft.project
+    if recipe and recipe.migrate:
+        draft.offer(recipe.job.source, migrate="\n".join(in_folder(each, project.path) for each in recipe.migrate))
+        return
+    in_containers = [path for each in containers for path in each.init_files if _defines_tables(files, path)]
+    candidates = [*in_containers, *layout.schema_candidates(files)]
+    django = _django(draft, files) if "postgresql" in project.engines else None
+    is_application = layout.manage_script(files) is not None
+    has_sql = any(engine_of_schema(files, each) == "postgresql" for each in candidates)
+    if django and (is_application or not has_sql):
+        draft.offer(_FOUND, migrate=f"{django} migrate --noinput --run-syncdb")
+    else:
+        draft.offer(_FOUND, migrate=layout.alembic_of(files))
+    migrated = ("postgresql" if "postgresql" in project.engines else "clickhouse") if draft.has("migrate") else None
+    chosen: list[str] = []
+    for engine in (engine for engine in project.engines if engine != migrated):
+        fitting = [each for each in candidates if len(project.engines) == 1 or engine_of_schema(files, each) == engine]
+        chosen += [each for each in fitting if each in in_containers] or fitting[:1]
+    draft.offer(_FOUND, schema_files=list(dict.fromkeys(chosen)))
+    if _tests_start_empty(draft, files, containers):
+        draft.update(test=f"{EMPTY_DATABASE}{draft.project.test}")
+
+
+def _tests_start_empty(draft: Draft, files: Files, containers: Sequence[Container]) -> bool:
+    project = draft.project
+    own_files = [each for each in project.schema_files if engine_of_schema(files, each) == "postgresql"]
+    has_schema = own_files or (project.migrate and not re.search(DJANGO, project.migrate))
+    if not (project.test and has_schema and "postgresql" in project.engines) or project.provision:
+        return False
+    names = [posixpath.basename(each) for each in own_files]
+
+    def builds_tables(test: str) -> bool:
+        loads_them = ".sql" in test and "clickhouse" not in test and any(name in test for name in names)
+        return loads_them or _BUILDS_TABLES.search(test) is not None
+
+    return any(map(builds_tables, files.python_texts(tests=True))) and not any(each.init_files for each in containers)
+
+
+def _django(draft: Draft, files: Files) -> str | None:
+    """How to run Django's commands under the settings that the tests use."""
+    test = draft.project.test or ""
+    named = re.search(r"--(?:settings|ds)[= ](\S+)", test)
+    module = named[1] if named else draft.project.env.get("DJANGO_SETTINGS_MODULE")
+    module = module or layout.pytest_settings(files).get("DJANGO_SETTINGS_MODULE")
+    manage = layout.manage_script(files)
+    if not (module or manage):
+        defaults = (
+            re.search(r"""DJANGO_SETTINGS_MODULE["']\]?\s*[,=]\s*["']([\w.]+)""", text)
+            for text in files.python_texts(tests=True)
+        )
+        module = next((match[1] for match in defaults if match), None)
+    if module:
+        draft.update(env=draft.project.env | {"DJANGO_SETTINGS_MODULE": module.strip("'\"")})
+    return f"python {shlex.quote(manage)}" if manage else "python -m django" if module else None
+
+
+def _keep_test_database(draft: Draft, files: Files, django: str, pytest_options: str) -> None:
+    options = f"{draft.project.test} {pytest_options}"
+    if re.search(r"--no-?migrations|--create-db", options):
+        return
+    if re.search(rf"{DJANGO} test\b", options):
+        _add_option(draft, rf"{DJANGO} test", "--keepdb")
+    elif "DJANGO_SETTINGS_MODULE" in draft.project.env and "pytest-django" in mentioned_packages(files):
+        _add_option(draft, "pytest", "--reuse-db")
+    else:
+        return
+    draft.update(django=django)
+
+
+def _add_option(draft: Draft, runner: str, option: str) -> None:
+    if (test := draft.project.test) and option not in test:
+        draft.update(test=re.sub(rf"(?<![\w/.=-])({runner})(?=$|[\s);])", rf"\1 {option}", test))
+
+
+def _defines_tables(files: Files, entry: str) -> bool:
+    paths = (path for path in [entry, *files.paths] if path.startswith(entry) and path.endswith(".sql"))
+    return any(re.search(r"(?i)CREATE\s+TABLE", files.text(path)) for path in paths)

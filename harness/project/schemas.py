@@ -1,0 +1,193 @@
+"""Which files a project's schema comes from, and building it on a bench."""
+
+import fnmatch
+import posixpath
+import re
+import shlex
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+from clickhouse_connect.driver.binding import quote_identifier
+from psycopg import sql
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Engine
+from harness.core.text import one_line
+from harness.databases.clickhouse import ClickHouse, PrivateClickHouse
+from harness.databases.clickhouse_schema import load_clickhouse_databases, load_clickhouse_schema
+from harness.databases.postgres import Postgres
+from harness.databases.schema import SqlFile, load_postgres_schema, read_schema
+from harness.project.bench import Bench
+from harness.project.files import is_test_path
+from harness.project.plan import Database, Project
+from harness.workspace.tree import SYMLINK, Tree
+
+_MIGRATE_SECONDS = 3600
+_PROVISION_SECONDS = 600
+_MIGRATION_FILE = re.compile(r"(?:^|/)(?:\w*migrations?\w*|alembic\w*|migrate)/.*\.(?:py|sql)$|(?:^|/)alembic\.ini$")
+_MODELS_FILE = re.compile(r"(.*?)/?models(?:\.py|/.*\.py)")
+_KNOWS_WHAT_RAN = re.compile(
+    r"(?:manage\.py|django(?:-admin)?) migrate\b|\balembic\b.* upgrade\b|\bflask\b.* db upgrade"
+)
+_CLICKHOUSE_SQL = re.compile(r"(?i)\bENGINE\s*=?\s*\w*(?:MergeTree|Memory|Log|Null|Distributed)\b")
+# Django only migrates its kept test database further, so a copy of the migrated one spares it the whole history.
+_CLONE_FOR_TESTS = """
+from django.db import connections
+for alias in connections:
+    connection = connections[alias]
+    if connection.vendor == "postgresql" and alias == "default":
+        quote, name = connection.ops.quote_name, connection.settings_dict["NAME"]
+        test_name = connection.creation._get_test_db_name()
+        connection.close()
+        getattr(connection, "close_pool", lambda: None)()
+        if test_name != name:
+            with connection._nodb_cursor() as cursor:
+                cursor.execute("DROP DATABASE IF EXISTS " + quote(test_name))
+                cursor.execute("CREATE DATABASE " + quote(test_name) + " TEMPLATE " + quote(name))
+"""
+
+
+class SchemaError(QuerywrightError):
+    """A tree's schema files or migrations do not build a database."""
+
+
+def schema_paths(project: Project, tree: Tree) -> list[str]:
+    """The schema files and migrations that the tree's databases are built from."""
+    paths = [path for group in _schema_groups(project, tree) for path in group]
+    if project.migrate:
+        paths += [path for path in tree.files if project.holds(path) and _MIGRATION_FILE.search(path)]
+    commands = " ".join([*project.provision, project.migrate or ""])
+    named = (_in_repository(project, word) for word in re.findall(r"[\w./-]+\.sql\b", commands))
+    return list(dict.fromkeys([*paths, *(path for path in named if path in tree.files)]))
+
+
+def schema_inputs(project: Project, tree: Tree) -> dict[str, str]:
+    """Each file that may decide the schema, with its hash."""
+    paths = schema_paths(project, tree)
+    own = [path for path in tree.files if project.holds(path)]
+    if project.migrate and not _KNOWS_WHAT_RAN.search(project.migrate):
+        # A command of the project's own may build its tables from any code.
+        paths += [path for path in own if path.endswith((".py", ".sql", ".sh")) and not is_test_path(path)]
+    elif project.migrate:
+        # Django builds an app that has no migrations from its models.
+        models = (match for path in own if (match := _MODELS_FILE.fullmatch(path)))
+        migrated = {path.partition("migrations/")[0].rstrip("/") for path in paths}
+        paths += [match[0] for match in models if match[1] not in migrated and "syncdb" in project.migrate]
+    return {path: tree.files[path].blob for path in paths}
+
+
+def only_adds_migrations(project: Project, base: Tree, tree: Tree) -> bool:
+    """Whether the tree's schema can be had by migrating the base's further."""
+    before, after = schema_inputs(project, base), schema_inputs(project, tree)
+    added_models = any(_MODELS_FILE.fullmatch(path) for path in after.keys() - before.keys())
+    resumable = _KNOWS_WHAT_RAN.search(project.migrate or "") and not project.schema_files
+    return bool(resumable) and before.items() < after.items() and not added_models
+
+
+def create_databases(bench: Bench, engines: list[Engine]) -> list[str]:
+    """Give those engines' servers the roles, databases and extensions that the project expects. Returns the gaps."""
+    gaps = []
+    for database in (database for database in bench.project.databases if database.engine in engines):
+        if database.engine == "postgresql" and bench.postgres:
+            gaps += _create_in_postgres(bench.postgres, database)
+        elif bench.clickhouse:
+            with closing(bench.clickhouse.client()) as client:
+                client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(database.name)}")
+    for command in bench.project.provision:
+        done = bench.run(command, _PROVISION_SECONDS)
+        if not done.ok and "already exists" not in done.output:
+            gaps.append(f"CI's step `{one_line(command, 120)}` failed here: {one_line(done.output[-200:])}")
+    return gaps
+
+
+def build_schema(bench: Bench, tree: Tree) -> None:
+    project = bench.project
+    try:
+        for engine, files in _schema_by_engine(project, tree, bench.code.source).items():
+            _load(bench, engine, files)
+    except QuerywrightError as error:
+        raise SchemaError(str(error).replace(f"{bench.code.source}/", "")) from error
+    if project.migrate:
+        _run(bench, project.migrate, f"`{one_line(project.migrate, 120)}`")
+    if project.django:
+        script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {{}})")
+        _run(bench, f"{project.django} shell -c {script}", "Copying the migrated database for Django's tests")
+
+
+def _run(bench: Bench, command: str, what: str) -> None:
+    if not (done := bench.run(f"set -e\n{command}", _MIGRATE_SECONDS)).ok:
+        raise SchemaError(f"{what} failed ({done.ending}): {one_line(done.output[-500:], 500)}")
+
+
+def _load(bench: Bench, engine: Engine, files: list[SqlFile]) -> None:
+    for attached in bench.servers:
+        if attached.engine != engine:
+            continue
+        if isinstance(attached.server, PrivateClickHouse):
+            load_clickhouse_databases(attached.server, attached.database, files)
+        elif isinstance(attached.server, ClickHouse):
+            load_clickhouse_schema(attached.server, attached.database, files)
+        else:
+            load_postgres_schema(attached.server, attached.database, files)
+
+
+def is_clickhouse_sql(text: str) -> bool:
+    return _CLICKHOUSE_SQL.search(text) is not None
+
+
+def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, list[SqlFile]]:
+    found: dict[Engine, list[SqlFile]] = {}
+    for pattern, group in zip(project.schema_files, _schema_groups(project, tree), strict=True):
+        if not group:
+            raise QuerywrightError(f"The schema `{pattern}` matches no file. Correct `schema` in .querywright.toml.")
+        if any(not (code / path).resolve().is_relative_to(code) for path in group):
+            raise QuerywrightError(f"The schema `{pattern}` holds a link that leaves the repository.")
+        # The folder's reader knows the order of migrations, and which files undo them.
+        common = code / posixpath.commonpath(group)
+        files = read_schema([common])
+        files = [file for file in files if str(Path(file.name).relative_to(code)) in group]
+        clickhouse = len(project.engines) > 1 and any(is_clickhouse_sql(file.text) for file in files)
+        engine = "clickhouse" if clickhouse else "postgresql" if len(project.engines) > 1 else project.engines[0]
+        found.setdefault(engine, []).extend(files)
+    return found
+
+
+def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:
+    """The files that each entry of `schema` stands for."""
+    groups = []
+    for entry in project.schema_files:
+        pattern = _in_repository(project, entry)
+        globs = (pattern, pattern.replace("**/", ""), f"{pattern}/*.[sS][qQ][lL]")
+        matches = (path for path in tree.files if any(fnmatch.fnmatchcase(path, glob) for glob in globs))
+        groups.append([path for path in matches if path == pattern or tree.files[path].mode != SYMLINK])
+    return groups
+
+
+def _in_repository(project: Project, path: str) -> str:
+    return posixpath.normpath(posixpath.join(project.path, path))
+
+
+def _create_in_postgres(server: Postgres, database: Database) -> list[str]:
+    role, name = sql.Identifier(database.user), sql.Identifier(database.name)
+    with server.connect() as admin:
+        if not admin.execute("SELECT FROM pg_roles WHERE rolname = %s", [database.user]).rowcount:
+            # As in the official image, whose POSTGRES_USER is a superuser.
+            admin.execute(sql.SQL("CREATE ROLE {} LOGIN SUPERUSER CREATEDB CREATEROLE").format(role))
+        if not admin.execute("SELECT FROM pg_database WHERE datname = %s", [database.name]).rowcount:
+            admin.execute(sql.SQL("CREATE DATABASE {} OWNER {}").format(name, role))
+    gaps = []
+    with server.connect(database.name) as connection:
+        available = {row[0] for row in connection.execute("SELECT name FROM pg_available_extensions")}
+        for extension in database.extensions:
+            if extension not in available:
+                gaps.append(
+                    f"The project uses the extension {extension}, which this PostgreSQL lacks. Install its package, "
+                    "or supply a server with QUERYWRIGHT_POSTGRES_URL and QUERYWRIGHT_DISPOSABLE=1."
+                )
+            elif extension == "postgis":  # Its image creates it, while the others only offer theirs.
+                try:
+                    connection.execute("CREATE EXTENSION IF NOT EXISTS postgis")
+                except psycopg.Error as error:
+                    gaps.append(f"The extension postgis could not be created: {one_line(str(error))}")
+    return gaps

@@ -1,0 +1,156 @@
+"""The databases that a project's containers provide, in CI or in a compose file."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.project.ci.expressions import UNKNOWN, as_text
+from harness.project.files import Files, items, table
+from harness.project.plan import Database, Redis
+
+_POSTGRES = re.compile(
+    r"(?!.*(?:exporter|postgrest|backup|meta))(?:.*(?:postgres|postgis|pgvector|timescale|paradedb))"
+)
+_CLICKHOUSE = re.compile(r"(?!.*(?:keeper|backup|exporter|client))(?:.*clickhouse)")
+_REDIS = re.compile(r"(?:.*/)?(?:redis|valkey|redis-stack(?:-server)?)$")
+_EXTENSIONS = {"postgis": "postgis", "pgvector": "vector", "timescale": "timescaledb", "paradedb": "pg_search"}
+_ACTION_OPTIONS = {
+    "POSTGRES_USER": ("username", "user", "postgresql user", "postgres_user"),
+    "POSTGRES_PASSWORD": ("password", "postgresql password", "postgres_password"),
+    "POSTGRES_DB": ("database", "postgresql db", "postgres_db"),
+}
+_COMPOSE_FILE = r"(?:docker-)?compose[\w.-]*\.ya?ml"
+
+
+@dataclass(frozen=True)
+class Container:
+    image: str
+    env: Mapping[str, str]
+    host: str
+    ports: Mapping[int, int]
+    """The port outside for each port inside."""
+    source: str
+    init_files: Sequence[str] = field(default=())
+    """What is mounted into docker-entrypoint-initdb.d."""
+
+    @property
+    def repository(self) -> str:
+        return re.sub(r":[^/]*$", "", self.image.partition("@")[0]).lower()
+
+    @property
+    def in_ci(self) -> bool:
+        return self.source.startswith(".github/")
+
+    @property
+    def database(self) -> Database | None:
+        tag = self.image.partition("@")[0][len(self.repository) + 1 :]
+        if _POSTGRES.match(self.repository):
+            user = self._setting("POSTGRES_USER", "POSTGRESQL_USERNAME") or "postgres"
+            extensions = [name for word, name in _EXTENSIONS.items() if word in self.repository]
+            version = re.search(r"pg(\d+)", tag) or re.match(r"(9\.\d|[1-9]\d)(?!\d)", tag)
+            return Database(
+                host=self.host,
+                port=self.ports.get(5432, 5432),
+                user=user,
+                password=self._setting("POSTGRES_PASSWORD", "POSTGRESQL_PASSWORD") or "postgres",
+                name=self._setting("POSTGRES_DB", "POSTGRESQL_DATABASE") or user,
+                version=version[1] if version else None,
+                extensions=extensions,
+                source=self.source,
+            )
+        if _CLICKHOUSE.match(self.repository):
+            version = re.match(r"\d\d(?:\.\d+)*", tag)
+            return Database(
+                engine="clickhouse",
+                scheme="http",
+                host=self.host,
+                port=self.ports.get(8123, 8123),
+                user=self._setting("CLICKHOUSE_USER", "CLICKHOUSE_ADMIN_USER") or "default",
+                password=self._setting("CLICKHOUSE_PASSWORD", "CLICKHOUSE_ADMIN_PASSWORD"),
+                name=self._setting("CLICKHOUSE_DB") or "default",
+                version=version[0] if version else None,
+                source=self.source,
+            )
+        return None
+
+    @property
+    def redis(self) -> Redis | None:
+        return Redis(host=self.host, port=self.ports.get(6379, 6379)) if _REDIS.match(self.repository) else None
+
+    def _setting(self, *names: str) -> str:
+        return next((self.env[name] for name in names if UNKNOWN not in self.env.get(name, UNKNOWN)), "")
+
+
+def published_ports(mappings: Iterable[str]) -> dict[int, int]:
+    """Where Docker would choose a port at random, the container's own will do."""
+    matches = (re.search(r"(?:(?<![\d.])(\d{2,5}):)?(\d{2,5})(?:/tcp)?$", mapping) for mapping in mappings)
+    return {int(match[2]): int(match[1] or match[2]) for match in matches if match}
+
+
+def container_of_action(action: str, options: Mapping[str, str], source: str) -> Container | None:
+    """The equal of an action that starts a server, such as action-setup-postgres."""
+    name = action.partition("@")[0].lower()
+    image = next((word for word in ("postgres", "clickhouse", "redis") if word in name.partition("/")[2]), None)
+    if not image:
+        return None
+    version = next((value for key, value in options.items() if "version" in key), "")
+    env = {name: options[key] for name, keys in _ACTION_OPTIONS.items() for key in keys if key in options}
+    port = next((value for key, value in options.items() if key.endswith("port") and value.isdigit()), None)
+    ports = dict.fromkeys((5432, 8123, 6379), int(port)) if port else {}
+    return Container(f"{image}:{version}", env, "localhost", ports, source)
+
+
+def container_of_docker_run(words: Sequence[str], source: str) -> Container | None:
+    env, mappings = {}, []
+    for previous, word in zip(["", *words], words, strict=False):
+        if previous in ("-e", "--env"):
+            env[word.partition("=")[0]] = word.partition("=")[2]
+        elif previous in ("-p", "--publish"):
+            mappings.append(word)
+        elif not word.startswith("-") and previous not in ("--name", "--hostname", "--network", "-v", "--health-cmd"):
+            container = Container(word, env, "localhost", published_ports(mappings), source)
+            if container.database or container.redis:
+                return container
+    return None
+
+
+def compose_containers(files: Files) -> list[Container]:
+    """The services of the compose file that is likeliest to serve the tests."""
+
+    def rank(path: str) -> tuple[bool, bool, bool]:
+        return "prod" in path or "deploy" in path, not re.search(r"test|\bci\b", path), "override" in path
+
+    for path in sorted(files.matching(_COMPOSE_FILE), key=rank):
+        if found := [each for each in _compose_services(files, path) if each.database or each.redis]:
+            return found
+    return []
+
+
+def _compose_services(files: Files, path: str) -> Iterator[Container]:
+    folder = posixpath.dirname(path)
+    for name, raw in table(files.yaml(path), "services").items():
+        service = table(raw)
+        listed = (as_text(entry).partition("=") for entry in items(service.get("environment")) if not table(entry))
+        env = {key: value for key, _, value in listed} | table(service, "environment")
+        ports = published_ports(
+            _defaults(f"{port.get('published')}:{port.get('target')}" if table(port) else as_text(port))
+            for port in items(service.get("ports"))
+        )
+        volumes = (as_text(volume).split(":") for volume in items(service.get("volumes")))
+        scripts = sorted((v[1], v[0]) for v in volumes if len(v) > 1 and v[1].startswith("/docker-entrypoint-initdb.d"))
+        yield Container(
+            image=_defaults(as_text(service.get("image"))),
+            env={key: _defaults(as_text(value)) for key, value in env.items()},
+            host="localhost" if ports else name,
+            ports=ports,
+            source=path,
+            init_files=[posixpath.normpath(posixpath.join(folder, source)) for _, source in scripts],
+        )
+
+
+def _defaults(text: str) -> str:
+    """The text as compose reads it when no variable is set."""
+    return re.sub(
+        r"\$\{\w+:?-([^}]*)\}|\$\{[^}]*\}|\$\w+", lambda match: UNKNOWN if match[1] is None else match[1], text
+    )

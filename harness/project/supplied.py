@@ -1,0 +1,152 @@
+"""Database servers that the user supplies, or that a CI run names, and what may be done with them."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import psycopg
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+from pydantic import SecretStr
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Engine
+from harness.core.settings import Settings
+from harness.databases.clickhouse import ClickHouse
+from harness.databases.clickhouse_probe import probe_clickhouse
+from harness.databases.clickhouse_relay import clickhouse_relay
+from harness.databases.guarded_probe import probe_supplied_postgres
+from harness.databases.postgres import Postgres
+from harness.databases.postgres_relay import postgres_relay
+from harness.databases.probe import ProbeResult
+from harness.project.bench import Attached
+from harness.project.discovery import discover, in_ci
+from harness.project.plan import ENGINE_NAMES, Database, Project
+from harness.project.schema_plan import EMPTY_DATABASE
+from harness.project.schemas import schema_paths
+from harness.workspace.tree import Tree
+
+Room = Literal["database", "schema", "nothing"]
+
+VARIABLES: dict[Engine, str] = {"postgresql": "QUERYWRIGHT_POSTGRES_URL", "clickhouse": "QUERYWRIGHT_CLICKHOUSE_URL"}
+_MOST_ATTEMPTS = 4
+_FACTS = """
+SELECT current_database(), split_part(current_setting('server_version'), ' ', 1),
+       CASE WHEN rolcreatedb OR rolsuper THEN 'database'
+            WHEN has_database_privilege(current_database(), 'CREATE') THEN 'schema' ELSE 'nothing' END
+FROM pg_roles WHERE rolname = current_user
+"""
+
+
+@dataclass(frozen=True)
+class Supplied:
+    engine: Engine
+    server: Postgres | ClickHouse
+    database: str
+    version: str
+    room: Room
+    """The most that its role may create for one bench."""
+    disposable: bool
+    """If so, tests and cases run on it. Otherwise it only answers guarded probes."""
+    source: str
+
+    @classmethod
+    def connect(cls, engine: Engine, url: str, source: str, *, disposable: bool) -> "Supplied":
+        if engine == "postgresql":
+            with Postgres(url).connect() as connection:
+                name, version, room = next(connection.execute(_FACTS))
+            return cls(engine, Postgres(url), name, version, room, disposable, source)
+        server, may_create = ClickHouse(url), False
+        with closing(server.client(seconds=10)) as client:
+            name, version = str(client.command("SELECT currentDatabase()")), str(client.server_version)
+        if disposable:
+            with suppress(QuerywrightError, ClickHouseError), server.scratch_database():
+                may_create = True
+        return cls(engine, server, name, version, "database" if may_create else "nothing", disposable, source)
+
+    def probe(self, text: str, seconds: float) -> list[ProbeResult]:
+        if isinstance(self.server, Postgres):
+            return probe_supplied_postgres(self.server, text, seconds)
+        return probe_clickhouse(self.server, None, text, seconds, read_only=True)
+
+    @contextmanager
+    def lease(self, project: Project) -> Iterator[Attached]:
+        """A place of one bench's own, as far as the role allows, and a socket that leads there."""
+        has_schema = bool(project.schema_files or project.migrate)
+        with ExitStack() as stack:
+            server, name = self.server, self.database
+            if self.room == "database" and has_schema:
+                name = stack.enter_context(server.scratch_database())
+            elif self.room == "database" and isinstance(server, Postgres):
+                with suppress(psycopg.errors.ObjectInUse, QuerywrightError):
+                    name = stack.enter_context(server.scratch_database(template=name))
+            elif self.room == "schema" and has_schema and isinstance(server, Postgres):
+                server = stack.enter_context(_scratch_schema(server))
+            names = dict.fromkeys(["", project.main_database(self.engine).name], name)
+            relay = postgres_relay(server, names) if isinstance(server, Postgres) else clickhouse_relay(server, names)
+            opened = stack.enter_context(relay)
+            yield Attached(server, name, opened.socket, opened.statement_log)
+
+
+def find_supplied(project: Project, source: Path, settings: Settings) -> dict[Engine, Supplied]:
+    """Outside CI nothing but the settings' own URLs is contacted, since a discovered address may be production."""
+    urls: dict[Engine, SecretStr | None] = {"postgresql": settings.postgres_url, "clickhouse": settings.clickhouse_url}
+    found: dict[Engine, Supplied] = {}
+    for engine, url in urls.items():
+        if url:
+            found[engine] = Supplied.connect(
+                engine, url.get_secret_value(), VARIABLES[engine], disposable=settings.disposable
+            )
+    # Declaring one's own URL disposable says nothing about a server that was merely found.
+    declared = settings.disposable and not found
+    candidates = (
+        [each for each in discover(project, source) if each.database.engine in project.engines] if in_ci() else []
+    )
+    for each in candidates[:_MOST_ATTEMPTS]:
+        if (engine := each.database.engine) not in found:
+            with suppress(QuerywrightError):
+                disposable = each.is_ci_service or declared
+                found[engine] = Supplied.connect(engine, each.url, each.database.source, disposable=disposable)
+    return found
+
+
+def on_supplied_servers(project: Project, tree: Tree, supplied: Mapping[Engine, Supplied]) -> Project:
+    """The plan, without what a shared server cannot do, and with the gaps that follow."""
+    leased = [each for each in supplied.values() if each.disposable]
+    if not project.databases:
+        project = project.model_copy(update={"databases": [Database.default(each.engine) for each in leased]})
+    for each in (each for each in leased if each.engine in project.engines):
+        test = project.test
+        if each.engine == "postgresql" and test:
+            # A database kept from one bench would give the next the wrong schema.
+            test = test.removeprefix(EMPTY_DATABASE).replace(" --keepdb", " --noinput").replace(" --reuse-db", "")
+        project = project.model_copy(update={"test": test, "django": None})
+        names_public = each.room == "schema" and any(
+            "public." in tree.text(path) for path in schema_paths(project, tree)
+        )
+        if each.room == "nothing" or names_public:
+            project = project.model_copy(update={"schema_files": [], "migrate": None})
+        if each.room != "database" and not (project.schema_files or project.migrate):
+            gap = (
+                f"The supplied {ENGINE_NAMES[each.engine]} role cannot create databases, so all runs share "
+                f"{each.database} as it stands, and no change to the schema is applied to it."
+            )
+            project = project.model_copy(update={"gaps": [*project.gaps, gap]})
+    return project
+
+
+@contextmanager
+def _scratch_schema(server: Postgres) -> Iterator[Postgres]:
+    """The same database, with a new schema first on its search path."""
+    name = f"querywright_{secrets.token_hex(6)}"
+    with server.connect() as connection:
+        connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(name)))
+    try:
+        yield Postgres(make_conninfo(server.conninfo, options=f"-csearch_path={name},public"))
+    finally:
+        with server.connect() as connection:
+            connection.execute(sql.SQL("DROP SCHEMA IF EXISTS {} CASCADE").format(sql.Identifier(name)))
