@@ -26,18 +26,26 @@ class Step(Record):
     """Not in the file: the commit of a statement outside BEGIN, or the rollback after an error."""
 
 
-class TableRows(Record):
+class AnswerDifference(Record):
+    in_schedule: Step
+    serially: Step
+
+
+class TableDifference(Record):
+    """The rows that only one of the two leaves behind."""
+
     name: str
     columns: tuple[str, ...]
-    rows: tuple[Row, ...]
+    in_schedule: list[Row]
+    serially: list[Row]
 
 
 class SerialRun(Record):
-    """The transactions that committed in the schedule, one after the other."""
+    """How the schedule differs from running what committed in it one after the other."""
 
     order: list[Side]
-    steps: list[Step]
-    tables: list[TableRows]
+    answers: list[AnswerDifference]
+    tables: list[TableDifference]
 
 
 class Anomaly(Record):
@@ -45,9 +53,8 @@ class Anomaly(Record):
     rows: str
     """INSERT statements for the generated starting rows. Empty when the schema's own rows were enough."""
     schedule: list[Step]
-    tables: list[TableRows]
-    """How the schedule leaves each table that a serial order leaves otherwise."""
     serial: list[SerialRun]
+    """Empty for a deadlock or an error."""
 
 
 class Race(Record):

@@ -40,7 +40,7 @@ def ask(connection: psycopg.Connection, text: str) -> Reply:
     endings = []
     for result in _results(connection.pgconn):
         if result.status == ExecStatus.SINGLE_TUPLE and len(rows) < MAX_ROWS:
-            rows += rows_of(result)
+            rows += _rows(result)
         elif result.status in (ExecStatus.SINGLE_TUPLE, ExecStatus.COPY_OUT, ExecStatus.COPY_IN):
             connection.close()
             too_many = f"the statement returns more than the limit of {MAX_ROWS:,} rows"
@@ -52,6 +52,11 @@ def ask(connection: psycopg.Connection, text: str) -> Reply:
         raise errors.error_from_result(ending)
     columns = tuple(_text(ending.fname(column)) or "" for column in range(ending.nfields))
     return Reply(_text(ending.command_status) or "", columns, tuple(rows))
+
+
+def text_rows(cursor: psycopg.Cursor) -> tuple[Row, ...]:
+    """A cursor's result as the server printed it."""
+    return tuple(_rows(cursor.pgresult)) if cursor.pgresult else ()
 
 
 def _results(pgconn: PGconn) -> Iterator[PGresult]:
@@ -69,7 +74,7 @@ def _results(pgconn: PGconn) -> Iterator[PGresult]:
         yield result
 
 
-def rows_of(result: PGresult) -> Iterator[Row]:
+def _rows(result: PGresult) -> Iterator[Row]:
     for row in range(result.ntuples):
         yield tuple(_text(result.get_value(row, column)) for column in range(result.nfields))
 

@@ -14,7 +14,7 @@ from harness.core.errors import QuerywrightError
 from harness.databases.cluster import is_left_out, may_write_shared_catalogs, shared_writes, way_out
 from harness.databases.postgres import Postgres, PrivatePostgres
 from harness.databases.psql import SqlError
-from harness.databases.replies import Reply, Row, UnreadableReply, ask, rows_of
+from harness.databases.replies import Reply, UnreadableReply, ask
 from harness.databases.script import Statement
 
 _MISSING_ROLE = re.compile(r'role "(.+)" does not exist')
@@ -155,14 +155,9 @@ def open_session(server: Postgres, database: str, file: str, seconds: float) -> 
         connection.close()
 
 
-def text_rows(cursor: psycopg.Cursor) -> tuple[Row, ...]:
-    """A cursor's result as the server printed it."""
-    return tuple(rows_of(cursor.pgresult)) if cursor.pgresult else ()
-
-
 def server_message(error: psycopg.Error) -> str:
     primary, detail = error.diag.message_primary or str(error), error.diag.message_detail
-    return f"{primary} ({detail.rstrip('.')})" if detail else primary
+    return f"{primary} ({detail.rstrip('.')})" if detail and not isinstance(error, errors.DeadlockDetected) else primary
 
 
 def _with_own_role(statement: Statement) -> str:

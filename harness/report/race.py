@@ -1,9 +1,6 @@
 """A race, as text and as JSON."""
 
-from collections import Counter
-from collections.abc import Sequence
-
-from harness.core.race import Anomaly, Race, SerialRun, Step, TableRows
+from harness.core.race import Anomaly, Race, SerialRun, Step
 from harness.core.text import counted, one_line
 from harness.report.tables import indented, printable, shown, side_by_side, text_table
 
@@ -19,6 +16,7 @@ _REMEDIES = {
     "error": "Let one statement check and write (INSERT ... ON CONFLICT), lock before checking, or handle the error.",
 }
 _ROWS_IN_A_LINE = 3
+_HALF_A_SCREEN = 56
 
 
 def race_fields(race: Race) -> dict[str, object]:
@@ -59,9 +57,8 @@ def anomaly_lines(anomaly: Anomaly) -> list[str]:
         lines.append(f"{number:>3} {indent}{step.side}: {_statement(step)}")
         if answer := _answer(step):
             lines.append(f"    {indent}   -> {answer}")
-    if anomaly.kind == "outcome":
-        for run in anomaly.serial:
-            lines += ["", f"{_title(run)}:", *indented(_differences(anomaly, run))]
+    for run in anomaly.serial:
+        lines += ["", f"{_title(run)}:", *indented(_differences(run))]
     return lines
 
 
@@ -97,23 +94,15 @@ def _title(run: SerialRun) -> str:
     return f"Against {run.order[0]} alone, since only it committed" if run.order else "Against the starting rows"
 
 
-def _differences(anomaly: Anomaly, run: SerialRun) -> list[str]:
-    lines = []
-    for side in sorted(run.order):
-        ours, theirs = ([step for step in steps if step.side == side] for steps in (anomaly.schedule, run.steps))
-        for step, serial in zip(ours, theirs, strict=False):
-            if step.line == serial.line and _result(step) != _result(serial):
-                lines.append(f"{side}, line {step.line} gives {_result(serial) or serial.status}, not {_result(step)}")
-    for table, serial_table in zip(anomaly.tables, run.tables, strict=True):
-        here, there = _only_in(table, serial_table), _only_in(serial_table, table)
-        if here or there:
-            left, right = (
-                ["the schedule", *text_table(table.columns, here)],
-                ["serially", *text_table(table.columns, there)],
-            )
-            lines += [f"{printable(table.name)} ends with different rows:", *indented(side_by_side(left, right))]
+def _differences(run: SerialRun) -> list[str]:
+    lines = [
+        f"{it.serially.side}, line {it.serially.line} gives {_result(it.serially) or it.serially.status}, "
+        f"not {_result(it.in_schedule) or it.in_schedule.status}"
+        for it in run.answers
+    ]
+    for table in run.tables:
+        left = ["in the schedule", *text_table(table.columns, table.in_schedule)]
+        right = ["serially", *text_table(table.columns, table.serially)]
+        both = side_by_side(left, right) if max(map(len, left)) <= _HALF_A_SCREEN else [*left, *right]
+        lines += [f"{printable(table.name)} ends with different rows:", *indented(both)]
     return lines
-
-
-def _only_in(table: TableRows, other: TableRows) -> Sequence[Sequence[str | None]]:
-    return list((Counter(table.rows) - Counter(other.rows)).elements())

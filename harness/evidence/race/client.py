@@ -48,6 +48,8 @@ class Script:
 class Client:
     script: Script
     session: Session
+    timeline: list[tuple[Side, int]]
+    """Shared with the other side: whose step, and which, was sent next."""
     steps: list[Step] = field(default_factory=list)
     committed_steps: list[Step] = field(default_factory=list)
     committed_statements: int = 0
@@ -102,6 +104,7 @@ class Client:
         return saved and handled and self.steps[-1].sqlstate not in ("40001", GSET_FAILED)
 
     def _send(self, statement: Statement, *, implied: bool = False) -> Step:
+        self.timeline.append((self.script.side, len(self.steps)))
         step = Step(side=self.script.side, line=statement.line, sql=statement.text, implied=implied)
         try:
             reply = self.session.run(statement)

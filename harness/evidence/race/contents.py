@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import psycopg
 from psycopg import sql
 
-from harness.core.race import TableRows
-from harness.databases.session import text_rows
+from harness.databases.replies import Row, text_rows
 
 _MAX_RESTORED_ROWS = 2_000
 
@@ -31,6 +30,13 @@ SELECT tgrelid::regclass::text, quote_ident(tgname), CASE tgenabled WHEN 'A' THE
 FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
 WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') AND (tgtype & 32 > 0 OR tgrelid::regclass::text = ANY(%s))
 """
+
+
+@dataclass(frozen=True)
+class TableRows:
+    name: str
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """The search as a whole: which starting rows, which schedules, and what to say at the end."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
-from harness.core.race import Anomaly, Race, Step
+from harness.core.race import Anomaly, Race, SerialRun, Step
 from harness.databases.postgres import Postgres
 from harness.databases.psql import SqlError
 from harness.databases.sql_files import SqlFile
@@ -76,26 +77,20 @@ class _Search:
 
     def _search(self, rows: str, *, every_order: bool) -> Anomaly | None:
         with ExitStack() as stages:
-            stage = stages.enter_context(Stage(self.server, self.database, rows, self.deadline))
-            judge = Judge(stage, self.scripts)
+
+            @functools.cache
+            def judge_with(own_ranges: tuple[str, ...]) -> Judge:
+                stage = Stage(self.server, self.database, rows, self.deadline, own_ranges)
+                return Judge(stages.enter_context(stage), self.scripts)
+
+            judge = judge_with(())
             self._serial_plays += judge.serial_plays()
             self._refuse_mistakes(judge.serial_plays())
-            second_opinions: dict[tuple[str, ...], Judge] = {}
-            for play in interleavings(stage, self.scripts, every_order=every_order):
+            for play in interleavings(judge.stage, self.scripts, every_order=every_order):
                 self.schedules += 1
                 self.aborts += any(step.sqlstate == SERIALIZATION_FAILURE for step in play.steps)
-                if not judge.suspects(play):
-                    continue
-                # Who draws which number from a sequence is no anomaly, so it must survive giving each side its own.
-                if drawn := tuple(sorted(state.name for state in play.contents.sequences - stage.start.sequences)):
-                    if drawn not in second_opinions:
-                        apart = stages.enter_context(Stage(self.server, self.database, rows, self.deadline, drawn))
-                        second_opinions[drawn] = Judge(apart, self.scripts)
-                    other = second_opinions[drawn]
-                    if not other.verdict(other.stage.play(self.scripts, play.plan)):
-                        continue
-                if kind := judge.verdict(play):
-                    return judge.witness(kind, play, rows)
+                if judge.suspects(play) and (anomaly := _confirmed(play, judge_with, rows)):
+                    return anomaly
         return None
 
     def _refuse_mistakes(self, serial: Sequence[Play]) -> None:
@@ -119,6 +114,32 @@ class _Search:
                 self.gaps.append(f"{script.name}, line {line} changed no row in either serial order.")
             for line in sorted({step.line for step in steps if step.status == LEFT_OUT}):
                 self.gaps.append(f"{script.name}, line {line} concerns roles or the server, and was not run.")
+
+
+def _confirmed(play: Play, judge_with: Callable[[tuple[str, ...]], Judge], rows: str) -> Anomaly | None:
+    """Who draws which number from a sequence is no anomaly, so one must survive giving each side its own numbers."""
+    judge = judge_with(())
+    drawn = tuple(sorted(state.name for state in play.contents.sequences - judge.stage.start.sequences))
+    apart = judge_with(drawn)
+    replay = apart.stage.play(play.scripts, play.plan) if drawn else play
+    if (drawn and not apart.verdict(replay)) or not (kind := judge.verdict(play)):
+        return None
+    serial = judge.comparisons(play) if kind == "outcome" else []
+    if serial and drawn:
+        lasting = {tuple(run.order): run for run in apart.comparisons(replay)}
+        serial = [_narrowed(run, lasting.get(tuple(run.order), run)) for run in serial]
+    return Anomaly(kind=kind, rows=rows, schedule=play.steps, serial=serial)
+
+
+def _narrowed(run: SerialRun, lasting: SerialRun) -> SerialRun:
+    """Without the differences that are only a matter of sequence numbers."""
+    lines = {(it.serially.side, it.serially.line) for it in lasting.answers}
+    tables = {table.name for table in lasting.tables}
+    return SerialRun(
+        order=run.order,
+        answers=[it for it in run.answers if (it.serially.side, it.serially.line) in lines],
+        tables=[table for table in run.tables if table.name in tables],
+    )
 
 
 def _constant_error(plays: Sequence[Play], script: Script) -> Step | None:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from harness.core.race import Anomaly, AnomalyKind, SerialRun, TableRows
+from harness.core.race import AnomalyKind, AnswerDifference, SerialRun, Step, TableDifference
 from harness.evidence.race.client import Script
 from harness.evidence.race.masks import Masks
 from harness.evidence.race.stage import Play, Stage
@@ -40,17 +40,8 @@ class Judge:
             self._serial[order].append(later)
         return self._fault(play) if self._fault(again) else None
 
-    def witness(self, kind: AnomalyKind, play: Play, rows: str) -> Anomaly:
-        serial = [self._serially(order) for order in _orders(play)] if kind == "outcome" else self.serial_plays()
-        names = sorted({name for other in serial for name in self._differing_tables(play, other)})
-        shapes = {name: table for other in (play, *serial) for name, table in other.contents.tables.items()}
-
-        def tables(of: Play) -> list[TableRows]:
-            shown = names if kind == "outcome" else []
-            return [of.contents.tables.get(name) or shapes[name].model_copy(update={"rows": ()}) for name in shown]
-
-        runs = [SerialRun(order=[s.side for s in it.scripts], steps=it.steps, tables=tables(it)) for it in serial]
-        return Anomaly(kind=kind, rows=rows, schedule=play.steps, tables=tables(play), serial=runs)
+    def comparisons(self, play: Play) -> list[SerialRun]:
+        return [self._compared(play, self._serially(order)) for order in _orders(play)]
 
     def _fault(self, play: Play) -> AnomalyKind | None:
         errors = {(step.side, step.sqlstate) for step in play.steps if step.error}
@@ -70,15 +61,34 @@ class Judge:
         return self._serial[order]
 
     def _alike(self, play: Play, serial: Play) -> bool:
-        def answers(of: Play) -> list[object]:
-            steps = (step for side in sorted(of.committed_steps) for step in of.committed_steps[side])
-            return [(step.side, step.line, step.status, step.sqlstate, self._masks.of_step(step)) for step in steps]
+        ours, theirs = ([self._answer(step) for step in _committed_steps(it)] for it in (play, serial))
+        return ours == theirs and not self._table_differences(play, serial)
 
-        return answers(play) == answers(serial) and not self._differing_tables(play, serial)
+    def _answer(self, step: Step) -> tuple[object, ...]:
+        return step.side, step.line, step.status, step.sqlstate, self._masks.of_step(step)
 
-    def _differing_tables(self, play: Play, serial: Play) -> list[str]:
-        ours, theirs, masked = play.contents.tables, serial.contents.tables, self._masks.of_table
-        return [name for name in ours.keys() | theirs.keys() if masked(ours.get(name)) != masked(theirs.get(name))]
+    def _compared(self, play: Play, serial: Play) -> SerialRun:
+        answers = [
+            AnswerDifference(in_schedule=ours, serially=theirs)
+            for side, steps in play.committed_steps.items()
+            for ours, theirs in zip(steps, (step for step in serial.steps if step.side == side), strict=False)
+            if ours.line == theirs.line and self._answer(ours) != self._answer(theirs)
+        ]
+        order = [script.side for script in serial.scripts]
+        return SerialRun(order=order, answers=answers, tables=self._table_differences(play, serial))
+
+    def _table_differences(self, play: Play, serial: Play) -> list[TableDifference]:
+        differences = []
+        for name, table in sorted((play.contents.tables | serial.contents.tables).items()):
+            ours, theirs = (self._masks.of_table(it.contents.tables.get(name)) for it in (play, serial))
+            if ours != theirs:
+                here, there = list((ours - theirs).elements()), list((theirs - ours).elements())
+                differences.append(TableDifference(name=name, columns=table.columns, in_schedule=here, serially=there))
+        return differences
+
+
+def _committed_steps(play: Play) -> list[Step]:
+    return [step for side in sorted(play.committed_steps) for step in play.committed_steps[side]]
 
 
 def _orders(play: Play) -> list[Order]:

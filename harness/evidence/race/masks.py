@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.core.race import Row, Step, TableRows
-from harness.evidence.race.contents import Contents
+from harness.core.race import Row, Step
+from harness.evidence.race.contents import Contents, TableRows
 from harness.evidence.race.stage import Play
 
 _MASK = "<varies>"

@@ -11,7 +11,7 @@ import psycopg
 from harness.core.race import Side, Step
 from harness.databases.copies import copy_of
 from harness.databases.postgres import Postgres
-from harness.databases.session import open_session
+from harness.databases.session import Session, open_session
 from harness.evidence.deadline import Deadline
 from harness.evidence.race.client import Client, Script
 from harness.evidence.race.contents import Contents, Keeper
@@ -88,14 +88,15 @@ class Stage:
         self._deadline.check()
         self._reset()
         self._reusable = not any(_CHANGES_THE_CATALOG.match(s.outline(2)) for it in scripts for s in it.statements)
-        clients = {script.side: self._client(script) for script in scripts}
+        timeline: list[tuple[Side, int]] = []
+        clients = {script.side: Client(script, self._session(script), timeline) for script in scripts}
         game = _Game(clients, self._observer, self._threads)
         game.run(plan)
         self._left_behind = self._keeper.read()
         return Play(
             tuple(scripts),
             tuple(game.choices),
-            game.schedule(),
+            [game.step(side, index) for side, index in timeline],
             {side: client.committed_steps for side, client in clients.items()},
             {side: client.script.first(client.committed_statements) for side, client in clients.items()},
             self._left_behind,
@@ -135,10 +136,10 @@ class Stage:
             for sequence in self._own_ranges:
                 session.connection.execute("SELECT nextval(%s)", [sequence], prepare=False)
 
-    def _client(self, script: Script) -> Client:
+    def _session(self, script: Script) -> Session:
         session = self._sessions[script.side]
         session.file, session.seconds = script.name, self._deadline.statement_seconds
-        return Client(script, session)
+        return session
 
 
 @dataclass
@@ -148,7 +149,6 @@ class _Game:
     threads: ThreadPoolExecutor
     choices: list[Choice] = field(default_factory=list)
     _moves: list[Side] = field(default_factory=list)
-    _first_steps: list[int] = field(default_factory=list)
     _events: list[tuple[Side, int, int]] = field(default_factory=list)
     _waited: set[tuple[Side, int]] = field(default_factory=set)
     _running: dict[Side, Future[None]] = field(default_factory=dict)
@@ -161,15 +161,8 @@ class _Game:
                 self.choices.append(Choice(Situation(self._made(), tuple(self._events)), side))
             self._move(side)
 
-    def schedule(self) -> list[Step]:
-        """The steps in the order in which they were sent."""
-        steps = []
-        for number, (side, first) in enumerate(zip(self._moves, self._first_steps, strict=True)):
-            later = (self._first_steps[n] for n in range(number + 1, len(self._moves)) if self._moves[n] == side)
-            own = self.clients[side].steps
-            for index in range(first, next(later, len(own))):
-                steps.append(own[index].model_copy(update={"waited": (side, index) in self._waited}))
-        return steps
+    def step(self, side: Side, index: int) -> Step:
+        return self.clients[side].steps[index].model_copy(update={"waited": (side, index) in self._waited})
 
     def _made(self) -> tuple[int, int]:
         return self._moves.count("A"), self._moves.count("B")
@@ -178,7 +171,6 @@ class _Game:
         client = self.clients[side]
         first = len(client.steps)
         self._moves.append(side)
-        self._first_steps.append(first)
         self._running[side] = self.threads.submit(client.move)
         contended = len(self._running) > 1
         self._settle()

@@ -52,6 +52,6 @@ def _hazard(seen: Observation, oid: int, table: str, taker: Observation) -> Haza
         kind="blocks_writes",
         line=seen.statement.line,
         table=table,
-        message=f"{table} is {work} under the {MODES[mode]} lock{origin}. {waiting} wait, longer as it grows.",
+        message=f"{table} is {work} under the {MODES[mode]} lock{origin}. {waiting} wait until that ends.",
         safer=safer.EARLIER_LOCK if harmless_alone else safer.for_blocking(seen.statement),
     )

@@ -29,7 +29,7 @@ _FAILING = (
     ("23502", "Fill the column first, or give a new one a default. Require it only once no NULL is left."),
     ("23505|23P01", "Resolve the rows that collide first. For rows that the migration inserts, use ON CONFLICT."),
     ("23503", "Mend or remove the rows whose reference leads nowhere before the key is validated."),
-    ("23514", "Mend the rows that break the condition first, or add it NOT VALID so that it binds only new rows."),
+    ("23514", "Mend the rows that break the condition first. While a CHECK is NOT VALID, it binds only new rows."),
     ("55006", "Commit between changing rows and altering their table, or run SET CONSTRAINTS ALL IMMEDIATE there."),
     ("22...", "Find and mend the values that do not fit first, or say in a USING or CASE clause what they become."),
 )

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import psycopg
 
-from harness.databases.replies import Row
-from harness.databases.session import text_rows
+from harness.databases.replies import Row, text_rows
 
 _COLUMNS = """
 SELECT c.oid::int8, c.oid::regclass::text, attnum, quote_ident(attname),
