@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, cast
 
 from harness.core.records import Engine
@@ -91,6 +91,10 @@ def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement
         start = body[0].start if body else cast(Token, ending).start
         line += text.count("\n", counted_to, start)
         counted_to = start
+        if not body and command.startswith("\\gset") and statements and not statements[-1].is_psql_command:
+            # psql would run the statement before the semicolon a second time. Once is what its writer means.
+            statements[-1] = replace(statements[-1], sent_by=command)
+            continue
         if not body:
             statements.append(Statement(command, line))
             continue

@@ -109,7 +109,9 @@ class Samples:
         for name, column in table.columns.items():
             if self._material.matters(name) and name not in table.linking_columns:
                 pool = self._material.pools[table][name]
-                telling = [*pool.exact[:3], *pool.near[:2]] or pool.plain[:2]
+                escaped = (text for it in self._material.hints.about({name.lower()}) for text in it.strings)
+                like_matches = [text.replace("\\", "") for text in escaped if "\\" in text]
+                telling = [*like_matches, *pool.exact[:3], *pool.near[:2]] or pool.plain[:2]
                 choices[name] = [*telling, *[None] * column.nullable] or [None]
         random = Random(0)
         draws = _COMBINATIONS if len(choices) > 1 else 0

@@ -1,0 +1,141 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from harness.databases.postgres import Postgres
+from harness.databases.schema import SqlError, SqlFile, load_postgres_schema
+from harness.evidence.deadline import Deadline
+from harness.evidence.race import race
+from harness.evidence.race.client import Script
+from harness.evidence.race.search import interleavings
+from harness.evidence.race.stage import Stage
+from harness.report.race import race_text
+
+TABLES = """
+CREATE TABLE wallet (id integer PRIMARY KEY, coins integer NOT NULL);
+CREATE TABLE entry (id serial PRIMARY KEY, wallet integer REFERENCES wallet, name text UNIQUE,
+                    token uuid DEFAULT gen_random_uuid(), at timestamptz(0) DEFAULT now());
+"""
+SCHEMA = TABLES + "INSERT INTO wallet VALUES (1, 50), (2, 80); INSERT INTO entry (wallet) VALUES (1);"
+READ_THEN_WRITE = "SELECT coins FROM wallet WHERE id = 1 {} \\gset\nUPDATE wallet SET coins = :coins + 1 WHERE id = 1;"
+LOST_UPDATE = READ_THEN_WRITE.format("")
+ADD = "UPDATE wallet SET coins = coins + 1 WHERE id = {};\n"
+LOG = "INSERT INTO entry (wallet) VALUES ({}) RETURNING id, token;\n"
+
+
+def transaction(body, level="READ COMMITTED"):
+    return f"BEGIN ISOLATION LEVEL {level};\n{body}\nCOMMIT;"
+
+
+def raced(server, a, b=None, schema=SCHEMA, **options):
+    with server.scratch_database() as database:
+        load_postgres_schema(server, database, [SqlFile("schema.sql", schema)])
+        return race(server, database, SqlFile("a.sql", a), SqlFile("b.sql", b or a), **options)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "kind"),
+    [
+        (LOST_UPDATE, None, "outcome"),
+        (transaction(READ_THEN_WRITE.format("FOR UPDATE")), None, None),
+        (transaction(ADD.format(1) + ADD.format(2)), transaction(ADD.format(2) + ADD.format(1)), "deadlock"),
+        ("INSERT INTO entry (name) SELECT 'x' WHERE NOT EXISTS (SELECT FROM entry WHERE name = 'x')", None, "error"),
+        ("INSERT INTO entry (name) VALUES ('x')", None, None),
+        (transaction(LOG.format(1) * 2), transaction(LOG.format(2)), None),
+        (transaction(f"SELECT pg_advisory_xact_lock(1);\n{LOST_UPDATE}"), None, None),
+        (f"BEGIN;\n{ADD.format(1)}ROLLBACK;", transaction("TABLE wallet; TABLE wallet;"), None),
+        (transaction("ALTER TABLE wallet ADD note text;"), ADD.format(1), None),
+    ],
+    ids=[
+        "autocommit", "row lock", "opposite orders", "check then insert", "error that a serial order raises too",
+        "sequences and clocks", "advisory lock", "rolled back", "schema change",
+    ],
+)  # fmt: skip
+def test_verdicts(postgres, a, b, kind):
+    result = raced(postgres, a, b)
+    assert (result.anomaly.kind if result.anomaly else None, result.complete) == (kind, True)
+
+
+def test_a_serialization_failure_is_a_clean_abort(postgres):
+    result = raced(postgres, transaction(LOST_UPDATE, "REPEATABLE READ"))
+    assert result.anomaly is None
+    assert "callers must retry" in race_text(result)
+
+
+def test_the_schedule_replays_and_shows_only_what_matters(postgres):
+    anomaly = raced(postgres, transaction(LOG.format(2) + LOST_UPDATE)).anomaly
+    for run in anomaly.serial:
+        assert [(it.name, it.in_schedule, it.serially) for it in run.tables] == [
+            ("wallet", [("1", "51")], [("1", "52")])
+        ]
+    with postgres.scratch_database() as database, postgres.connect(database) as a, postgres.connect(database) as b:
+        a.execute(SCHEMA)
+        for step in anomaly.schedule:
+            {"A": a, "B": b}[step.side].execute(step.sql)
+        assert a.execute("SELECT coins FROM wallet WHERE id = 1").fetchone() == (51,)
+
+
+def test_rows_are_generated_when_the_schema_has_none(postgres):
+    assert "INSERT INTO wallet" in raced(postgres, transaction(LOST_UPDATE), schema=TABLES).anomaly.rows
+
+
+def test_a_role_that_is_no_superuser_is_enough(postgres):
+    with postgres.connect() as admin:
+        admin.execute("CREATE ROLE racer LOGIN CREATEDB")
+    server = Postgres(make_conninfo(postgres.conninfo, user="racer"))
+    assert raced(server, transaction(LOST_UPDATE)).anomaly.kind == "outcome"
+
+
+def test_skipping_commuting_schedules_loses_no_outcome(postgres):
+    bodies = {"A": ADD.format(1) + "TABLE wallet;" + ADD.format(2), "B": "TABLE wallet;" + ADD.format(2)}
+    scripts = [Script.read(side, SqlFile(side, transaction(body))) for side, body in bodies.items()]
+
+    def outcome(play):
+        return frozenset((step.side, step.line, frozenset(step.rows)) for step in play.steps)
+
+    with postgres.scratch_database() as database:
+        load_postgres_schema(postgres, database, [SqlFile("schema.sql", SCHEMA)])
+        with Stage(postgres, database, "", Deadline(120)) as stage:
+            few, every = ([*map(outcome, interleavings(stage, scripts, every_order=it))] for it in (False, True))
+    assert len(few) < len(every)
+    assert set(few) == set(every)
+
+
+def test_running_out_of_time_is_said(postgres):
+    result = raced(postgres, transaction(LOST_UPDATE), seconds=0)
+    assert (result.complete, result.anomaly) == (False, None)
+    assert "time limit" in result.gaps[0]
+
+
+def test_a_write_that_never_matched_a_row_is_a_gap(postgres):
+    assert raced(postgres, ADD.format(9), ADD.format(1)).gaps == [
+        "a.sql, line 1 changed no row in either serial order."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("b", "message"),
+    [
+        ("BEGIN;\nSELECT\n  cions FROM wallet;\nCOMMIT", 'line 3: column "cions" does not exist'),
+        ("BEGIN;\nSELECT 1;", "line 2: the transaction is still open"),
+        ("-- nothing", "line 1: the file holds no SQL statement"),
+        ("SELECT pg_sleep(600)", "line 1: the statement was stopped at the limit of 2 s"),
+    ],
+)
+def test_a_file_that_cannot_run_is_named(postgres, b, message):
+    with pytest.raises(SqlError, match=f"b.sql, {message}"):
+        raced(postgres, "SELECT 1", b, seconds=30 if "sleep" not in b else 2)
+
+
+def test_the_command(postgres, tmp_path, monkeypatch):
+    monkeypatch.setenv("QUERYWRIGHT_POSTGRES_URL", postgres.conninfo)
+    (tmp_path / "schema.sql").write_text(SCHEMA)
+    (tmp_path / "pay.sql").write_text(transaction(LOST_UPDATE).rstrip(";"), encoding="utf-8-sig", newline="\r\n")
+    paths = [tmp_path / name for name in ("schema.sql", "pay.sql", "pay.sql")]
+    done = subprocess.run([sys.executable, "-m", "app", "race", "--json", "--schema", *paths], capture_output=True)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["anomaly"]) == (1, True)
+    assert "".join(step["transaction"] for step in report["schedule"]) == "AABBBBAA"

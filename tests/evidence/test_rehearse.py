@@ -1,0 +1,125 @@
+import json
+import subprocess
+import sys
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from harness.databases.postgres import Postgres
+from harness.databases.schema import SqlError, SqlFile, load_postgres_schema
+from harness.evidence.rehearse import rehearse
+
+SCHEMA = """
+CREATE TABLE teams (id integer PRIMARY KEY);
+CREATE TABLE people (id integer PRIMARY KEY, team integer, nick varchar(9), pay numeric(8, 2) NOT NULL DEFAULT 0);
+"""
+BACKFILL = "ALTER TABLE people ADD seen boolean;\nUPDATE people SET seen = true;"
+
+
+def rehearsed(server, migration, schema=SCHEMA, **options):
+    with server.scratch_database() as database:
+        load_postgres_schema(server, database, [SqlFile("schema.sql", schema)])
+        return rehearse(server, database, SqlFile("m.sql", migration), **options)
+
+
+def found(result):
+    return {(hazard.kind, hazard.line) for hazard in result.hazards}
+
+
+@pytest.mark.parametrize(
+    ("migration", "expected"),
+    [
+        (BACKFILL, set()),
+        (f"-- +goose Up\n{BACKFILL}\n-- +goose Down\nDROP TABLE people;", {("blocks_writes", 3)}),
+        ("DO $$ BEGIN UPDATE teams SET id = id; ALTER TABLE teams ADD n int; END $$", set()),
+        ("VACUUM FULL teams", {("blocks_writes", 1)}),
+        ("TRUNCATE teams", {("data_loss", 1)}),
+        ("CREATE UNIQUE INDEX CONCURRENTLY ON people (nick)", {("fails_on_data", 1)}),
+        ("SELECT 1;\nALTER TABLE teams ADD n int NOT NULL", {("fails_on_data", 2), ("breaks_callers", 2)}),
+        ("ALTER TABLE teams RENAME TO crews; CREATE VIEW teams AS TABLE crews", set()),
+        (
+            "ALTER TABLE people ADD a text;\nUPDATE people SET a = nick;\nALTER TABLE people DROP nick",
+            {("breaks_callers", 3)},
+        ),
+    ],
+    ids=[
+        "backfill in autocommit", "backfill in goose's transaction", "scan before the lock", "outside a transaction",
+        "truncate copies nothing", "duplicates", "stops at the first row", "renamed behind a view", "copied first",
+    ],
+)  # fmt: skip
+def test_hazards_and_their_lines(postgres, migration, expected):
+    result = rehearsed(postgres, migration)
+    assert (found(result), result.gaps) == (expected, [])
+
+
+def test_a_failure_does_not_hide_a_loss_and_both_witnesses_replay(postgres):
+    migration = "ALTER TABLE people ALTER pay TYPE numeric(4, 1)"
+    hazards = {hazard.kind: hazard for hazard in rehearsed(postgres, migration).hazards}
+    with postgres.scratch_database() as database, postgres.connect(database) as connection:
+        connection.execute(SCHEMA + hazards["fails_on_data"].rows)
+        with pytest.raises(psycopg.errors.NumericValueOutOfRange):
+            connection.execute(migration)
+        connection.execute("TRUNCATE people;" + hazards["data_loss"].rows)
+        (before,) = connection.execute("SELECT pay FROM people").fetchall()
+        connection.execute(migration)
+        assert connection.execute("SELECT pay FROM people").fetchall() != [before]
+
+
+def test_a_lock_is_traced_to_the_statement_that_took_it(postgres):
+    result = rehearsed(postgres, BACKFILL, single_transaction=True)
+    update = result.statements[1]
+    assert [(lock.table, lock.mode, lock.since_line) for lock in update.locks] == [("people", "ACCESS EXCLUSIVE", 1)]
+    assert (update.scanned, update.rewritten) == (["people"], [])
+    assert result.hazards[0].safer.startswith("Commit before this statement")
+    assert ("require-lock-timeout", 1) in {(advice.rule, advice.line) for advice in result.advice}
+
+
+def test_rows_may_be_older_than_a_constraint_that_is_not_valid(postgres):
+    schema = SCHEMA + "ALTER TABLE teams ADD CONSTRAINT positive CHECK (id > 0) NOT VALID"
+    assert found(rehearsed(postgres, "ALTER TABLE teams VALIDATE CONSTRAINT positive", schema)) == {
+        ("fails_on_data", 1)
+    }
+
+
+def test_a_migration_that_counts_on_existing_rows_is_still_rehearsed(postgres):
+    result = rehearsed(postgres, "SELECT id FROM teams LIMIT 1 \\gset\nDELETE FROM teams WHERE id = :id")
+    assert found(result) == {("data_loss", 2)}
+    assert "counts on existing rows" in result.gaps[0]
+
+
+def test_a_role_that_is_no_superuser_is_enough(postgres):
+    with postgres.connect() as admin:
+        admin.execute("CREATE ROLE rehearser LOGIN CREATEDB")
+    server = Postgres(make_conninfo(postgres.conninfo, user="rehearser"))
+    result = rehearsed(server, "CREATE INDEX ON teams (id);\nGRANT SELECT ON teams TO nobody")
+    assert found(result) == {("blocks_writes", 1)}
+    assert result.gaps == ["Line 2 concerns roles, owners or the server, and was not run."]
+
+
+def test_running_out_of_time_keeps_what_was_seen(postgres):
+    result = rehearsed(postgres, "CREATE INDEX ON people (nick)", seconds=0)
+    assert (result.kinds, result.complete) == (["blocks_writes"], False)
+
+
+@pytest.mark.parametrize(
+    ("migration", "message"),
+    [
+        ("SELECT 1;\nALTER TABLE peeple ADD a int", 'line 2: relation "peeple" does not exist'),
+        ("BEGIN;\nCREATE INDEX CONCURRENTLY ON people (nick);\nCOMMIT", "line 2: .* cannot run inside a transaction"),
+        ("BEGIN;\nDROP TABLE people", "line 2: the transaction is still open"),
+        ("SELECT 1 / 0", "line 1: division by zero"),
+    ],
+)
+def test_a_migration_that_cannot_run_is_named(postgres, migration, message):
+    with pytest.raises(SqlError, match=f"m.sql, {message}"):
+        rehearsed(postgres, migration)
+
+
+def test_the_command_reads_a_folder_up_to_the_migration(postgres, tmp_path, monkeypatch):
+    monkeypatch.setenv("QUERYWRIGHT_POSTGRES_URL", postgres.conninfo)
+    (tmp_path / "1_start.sql").write_text(SCHEMA)
+    (tmp_path / "2_drop.sql").write_text("DROP TABLE teams", encoding="utf-8-sig")
+    argv = [sys.executable, "-m", "app", "rehearse", "--json", "--schema", tmp_path, tmp_path / "2_drop.sql"]
+    done = subprocess.run(argv, capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)["hazards"]) == (1, ["data_loss", "breaks_callers"])
