@@ -71,7 +71,7 @@ class Psql:
 
     def store(self, statement: Statement, columns: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str | None:
         """Keep the result that \\gset or \\gexec asks for. Returns psql's complaint, if it has one."""
-        command, *prefix = statement.sent_by.rstrip(";").split() or [""]
+        command, *prefix = statement.sent_by.partition("--")[0].replace(";", " ").split() or [""]
         if command == "\\gexec":
             texts = (cell for row in rows for cell in row if cell)
             self._generated += [replace(it, line=statement.line) for text in texts for it in split_statements(text)]
@@ -80,7 +80,7 @@ class Psql:
         if len(rows) != 1:
             return f"{'more than one row' if rows else 'no rows'} returned for \\gset"
         for column, value in zip(columns, rows[0], strict=True):
-            name = "".join(prefix) + column
+            name = "".join(prefix[:1]) + column
             if value is None:
                 self.variables.pop(name, None)
             else:

@@ -7,14 +7,16 @@ import psycopg
 
 from harness.databases.replies import Row, text_rows
 
+# Subqueries rather than joins: this runs twice in every trial, and is quick to plan only in this form.
 _COLUMNS = """
-SELECT c.oid::int8, c.oid::regclass::text, attnum, quote_ident(attname),
-       format_type(coalesce(nullif(typbasetype, 0), atttypid), -1), typcategory::text, attgenerated <> '',
-       EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY(indkey))
-FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
-WHERE (c.oid = ANY(%s::oid[]) OR c.oid > %s::oid) AND relkind = 'r' AND relpersistence <> 't'
-  AND attnum > 0 AND NOT attisdropped
-ORDER BY c.oid, attnum
+SELECT attrelid::int8, attrelid::regclass::text, attnum, quote_ident(attname),
+       (SELECT format_type(coalesce(nullif(typbasetype, 0), oid), -1) FROM pg_type WHERE oid = atttypid),
+       (SELECT typcategory::text FROM pg_type WHERE oid = atttypid), attgenerated <> '',
+       coalesce(attnum = ANY((SELECT indkey FROM pg_index WHERE indrelid = attrelid AND indisprimary)::int2[]), false)
+FROM pg_attribute
+WHERE attnum > 0 AND NOT attisdropped AND attrelid = ANY(ARRAY(
+    SELECT oid FROM pg_class WHERE (oid = ANY(%s::oid[]) OR oid > %s::oid) AND relkind = 'r' AND relpersistence <> 't'))
+ORDER BY 1, attnum
 """
 
 
