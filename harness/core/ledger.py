@@ -33,6 +33,11 @@ class Ledger(Record):
     def numbered(self) -> str:
         return "\n".join(f'{number}. {entry.text} ("{entry.quote}")' for number, entry in enumerate(self.entries, 1))
 
+    def closest_to(self, quote: str) -> Entry | None:
+        """The constraint on behaviour that shares the most of its words with the quote."""
+        nested = [e for e in self.entries if not e.rule and (quotes(e.quote, quote) or quotes(quote, e.quote))]
+        return max(nested, key=lambda entry: min(len(entry.quote), len(quote)), default=None)
+
 
 def quotes(quote: str, source: str) -> bool:
     """Whether the source holds the quote, give or take spacing, typographic quotes and Markdown's backticks."""

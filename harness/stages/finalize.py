@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness.checks.shape import breaches
-from harness.core.ledger import Entry, quotes
+from harness.core.ledger import Entry, Ledger
 from harness.core.records import AgentResult, Alternative, Constraint, ConstraintStatus, Question, Status, Stopped
 from harness.core.text import counted, listed, one_line
 from harness.core.trace import Trace
@@ -22,7 +22,7 @@ def finalize(run: Run, draft: Draft, alternatives: Sequence[Alternative] = (), m
         summary=attempt.summary,
         cost_usd=round(run.budget.cost, 6),
         gaps=list(dict.fromkeys(_gaps(run, draft))),
-        constraints=[_constraint(number, entry, attempt) for number, entry in enumerate(run.ledger.entries, 1)],
+        constraints=_constraints(run.ledger, attempt),
         checks=attempt.checks,
         findings=attempt.findings,
         files=attempt.change.paths,
@@ -90,12 +90,18 @@ def _gaps(run: Run, draft: Draft) -> list[str]:
     return [*gaps, *run.gaps, *(gap for workshop in run.workshops for gap in workshop.gaps)]
 
 
-def _constraint(number: int, entry: Entry, attempt: Attempt) -> Constraint:
-    status, evidence = _standing(number, entry, attempt)
-    return Constraint(text=entry.text, quote=entry.quote, status=status, evidence=evidence)
+def _constraints(ledger: Ledger, attempt: Attempt) -> list[Constraint]:
+    report = attempt.verification.case
+    # One case speaks for one constraint, however much of the task the scout quoted.
+    of_case = ledger.closest_to(report.case.task_quote) if report else None
+    constraints = []
+    for number, entry in enumerate(ledger.entries, 1):
+        status, evidence = _standing(number, entry, attempt, about_case=entry is of_case)
+        constraints.append(Constraint(text=entry.text, quote=entry.quote, status=status, evidence=evidence))
+    return constraints
 
 
-def _standing(number: int, entry: Entry, attempt: Attempt) -> tuple[ConstraintStatus, str]:
+def _standing(number: int, entry: Entry, attempt: Attempt, *, about_case: bool) -> tuple[ConstraintStatus, str]:
     if not attempt.verification.results:
         return "unchecked", ""
     if entry.rule:
@@ -103,8 +109,6 @@ def _standing(number: int, entry: Entry, attempt: Attempt) -> tuple[ConstraintSt
         if not broken:
             return "shown", "patch shape"
         return ("reviewed", "an upheld dispute") if all(map(attempt.is_lifted, broken)) else ("violated", "patch shape")
-    report = attempt.verification.case
-    about_case = report and (quotes(entry.quote, report.case.task_quote) or quotes(report.case.task_quote, entry.quote))
     if about_case and any(finding.kind == "case" for finding in attempt.findings):
         return "violated", "the case"
     opinion = attempt.review.opinions.get(number) if attempt.review else None
