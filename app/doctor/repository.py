@@ -12,7 +12,7 @@ from harness.core.diagnosis import Item, State
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import counted, listed, one_line
-from harness.project import Config, Project, Workshop, detect_projects, open_workshop, read_config
+from harness.project import Config, Project, Workshop, open_workshop
 from harness.project.config import FILE_NAME
 from harness.project.discovery import discover, in_ci
 from harness.project.environment import environment_key, prepared_environment
@@ -20,6 +20,7 @@ from harness.project.mismatches import mismatches
 from harness.project.plan import ENGINE_NAMES
 from harness.project.pythons import nearest_python
 from harness.project.supplied import VARIABLES, find_supplied, on_supplied_servers
+from harness.stages.prepare import survey
 from harness.workspace.cache import Cache
 from harness.workspace.checkout import Checkout, open_checkout
 from harness.workspace.sandbox import Sandbox, require_program
@@ -32,10 +33,10 @@ _PASSWORD = re.compile(r"(://[^:/@\s]*:)[^@\s]+@")
 
 def examine_repository(source: Path, settings: Settings, *, run: bool, progress: Callable[[str], None]) -> list[Item]:
     with open_checkout(source) as checkout:
-        config = read_config(checkout.source)
+        surveyed = survey(checkout)
         items: list[Item] = []
-        for project in detect_projects(checkout.source, config):
-            examination = _Examination(project, checkout, config, settings)
+        for project in surveyed.projects:
+            examination = _Examination(project, checkout, surveyed.config, settings)
             try:
                 items += examination.describe()
                 if run:

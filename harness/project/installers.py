@@ -16,7 +16,7 @@ _PASSED_ON = re.compile(
     r"|UV_(?:\w*INDEX\w*|FIND_LINKS|NATIVE_TLS|HTTP_TIMEOUT|INSECURE_HOST|OFFLINE)|POETRY_HTTP_BASIC_\w+"
     r"|(?i:(?:https?|all|no)_proxy)|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE"
 )
-_RUN_THROUGH_UV = ("poetry", "pipenv", "pdm")
+_UV_TOOLS = {"uvx": "", "poetry": "--with poetry-plugin-export poetry", "pipenv": "pipenv", "pdm": "pdm"}
 
 
 def installer_variables(prefix: Path) -> dict[str, str]:
@@ -55,7 +55,7 @@ def write_installers(folder: Path) -> None:
     """Programs for the PATH. Poetry and the like run from environments of their own, so the project's stays clean."""
     folder.mkdir()
     (folder / "uv").symlink_to(find_uv_bin())
-    for name, arguments in {"uvx": "", **{name: name for name in _RUN_THROUGH_UV}}.items():
+    for name, arguments in _UV_TOOLS.items():
         (folder / name).write_text(f'#!/bin/sh\nexec uv tool run {arguments} "$@"\n')
         (folder / name).chmod(0o755)
 

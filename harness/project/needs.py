@@ -35,7 +35,7 @@ def find_databases(
         main = _main_address(engine, next(iter(services), None), named, env, steps)
         provided = [each.database for each in services if each.database]
         if any(each.in_ci for each in services):
-            named = [each for each in named if each.port in {service.port for service in provided}]
+            named = []  # Tests that pass there create whatever else they need, and may fail if it exists.
         distinct = {_place(main): main}
         for other in filter(_can_be_served, [*provided, *named[:_MOST_ADDRESSES]]):
             distinct.setdefault(_place(other), other)

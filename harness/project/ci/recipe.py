@@ -28,7 +28,8 @@ _LOADS_A_FILE = re.compile(r"\.sql\b")
 _MIGRATE = re.compile(
     rf"{DJANGO} migrate\b(?!.*--check)"
     rf"|(?:{_PYTHON}-m )?(?:alembic\b.* upgrade|flask\b.* db upgrade|aerich upgrade|yoyo apply)"
-    rf"|{_PYTHON}(?:-m )?(?!\S*manage\.py)\S*(?:migrat|(?:init|create|setup)_?(?:db|database|tables|schema))"
+    rf"|{_PYTHON}(?:-m )?(?!\S*manage\.py)\S*(?:migrat|seed|initial_data"
+    r"|(?:init|create|setup)_?(?:db|database|tables|schema))"
 )
 _PREPARE = re.compile(r"(?:cp|ln|mkdir|touch) |(?:echo|printf|cat) .*>(?!&)")
 _LINT = re.compile(rf"(?:{_PYTHON}-m )?(?:ruff check|flake8|pylint)\b")

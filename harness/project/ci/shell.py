@@ -20,6 +20,8 @@ _TOKEN = re.compile(
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"'[^']*'|\\.|\$(?:\{(?P<braced>[\w@*]+)(?::?[-=](?P<default>[^}]*))?\}|(?P<bare>[\d@*]|\w+))")
 _SET_BY_THE_BENCH = re.compile(r"PATH|HOME|PYTHONPATH|VIRTUAL_ENV|GITHUB_(?:ENV|PATH|OUTPUT)")
+_ARRAY = re.compile(r"\b(\w+)=\(\s*([^\s()]*)[^()]*\)")
+_QUESTIONS = {"grep", "test", "[", "[[", "which"}
 _BLOCKS = {"for": "done", "while": "done", "until": "done", "case": "esac", "if": "fi", "{": "}"}
 
 
@@ -53,15 +55,17 @@ class Shell:
     def read(self, script: str) -> Iterator[Command]:
         blocks: list[_Block] = []
         subshells: list[str] = []
-        for before, typed in _simple_commands(script):
+        after_a_question = False
+        for before, typed in _simple_commands(_ARRAY.sub(r"\1=\2", script)):
             if before == "(":
                 subshells.append(self.folder)
             elif before == ")" and subshells:
                 self.folder = subshells.pop()
-            words = [filled for word in typed for filled in self._fill(word)]
-            words = _enter_and_leave(blocks, words)
-            if words and before != "||" and all(block.active for block in blocks):
+            words = _enter_and_leave(blocks, [filled for word in typed for filled in self._fill(word)])
+            # After `||` comes a fallback, unless what came before only asked whether to go on.
+            if words and (before != "||" or after_a_question) and all(block.active for block in blocks):
                 yield from self._run(words)
+            after_a_question = bool(_QUESTIONS.intersection(words))
 
     def _run(self, words: list[str]) -> Iterator[Command]:
         words = words[1:] if words[0] in ("export", "env") else words
@@ -93,7 +97,7 @@ class Shell:
             # What is left to the shell is either unset or one of the bench's own, such as $DATABASE_URL.
             return match[0] if text is None or re.search(r"""['"`$\\;&|<>()\n]""", text) else text
 
-        filled = _VARIABLE.sub(value, word.replace("$(pwd)", "$PWD"))
+        filled = _VARIABLE.sub(value, word.replace("$(pwd)", "$PWD").replace("[@]}", "}"))
         return [filled] if re.search(r"""['"=]""", word) else filled.split()
 
 
@@ -126,15 +130,18 @@ def _simple_commands(script: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _enter_and_leave(blocks: list[_Block], words: list[str]) -> list[str]:
-    """Follow `if`, and pass over loops and functions. Returns the command that is left on the line."""
+    """Follow `if` and the first turn of `for`, and pass over other blocks. Returns the command that is left."""
     while words and words[0] in ("then", "do", "else"):
         if words[0] == "else" and blocks:
             blocks[-1].active = not blocks[-1].settled
         words = words[1:]
     first = words[0] if words else ""
-    if first in _BLOCKS:
+    if first == "for" and len(words) > 3:
+        blocks.append(_Block("done", active=True, settled=True))
+        return [f"{words[1]}={words[3]}"]
+    if first in _BLOCKS or first == "function":
         taken = first == "if" and _holds(words[1:])
-        blocks.append(_Block(_BLOCKS[first], taken, taken))
+        blocks.append(_Block(_BLOCKS.get(first, "}"), taken, taken))
     elif first == "elif" and blocks:
         blocks[-1].active = not blocks[-1].settled and _holds(words[1:])
         blocks[-1].settled |= blocks[-1].active

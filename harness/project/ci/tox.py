@@ -155,5 +155,10 @@ def _expand_list(text: str) -> list[str]:
 
 def _expand(pattern: str) -> list[str]:
     """py{311,312}-pg as its two names."""
+    pattern = re.sub(r"(?<=[{,])(\d{1,3})-(\d{1,3})(?=[,}])", _spell_out, pattern)
     parts = [part.split(",") if number % 2 else [part] for number, part in enumerate(re.split(r"[{}]", pattern))]
     return ["".join(map(str.strip, choice)) for choice in itertools.islice(itertools.product(*parts), 1000)]
+
+
+def _spell_out(numbers: re.Match[str]) -> str:
+    return ",".join(map(str, range(int(numbers[1]), int(numbers[2]) + 1)))

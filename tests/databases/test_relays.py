@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from harness.databases.postgres import Postgres, private_postgres
+from harness.databases.postgres_relay import postgres_relay
+from harness.databases.probe import probe_postgres
+from harness.databases.statements import logged_statements
+from harness.workspace.cache import Cache
+from tests.databases.loopback import loopback_port
+
+RULES = "local all scram scram-sha-256\nlocal all hashed md5\nlocal all plain password\nlocal all postgres trust\n"
+
+
+@pytest.fixture(scope="module")
+def guarded(sandbox, cache_folder):
+    """A server that asks for passwords."""
+    with private_postgres(sandbox, Cache(cache_folder)) as server, server.connect() as admin:
+        admin.execute("CREATE ROLE scram LOGIN PASSWORD 'sécret'; CREATE ROLE plain LOGIN PASSWORD 'sécret'")
+        admin.execute("SET password_encryption = md5; CREATE ROLE hashed LOGIN PASSWORD 'sécret'")
+        Path(admin.execute("SHOW hba_file").fetchone()[0]).write_text(RULES)
+        admin.execute("SELECT pg_reload_conf(), pg_sleep(0.2)")
+        yield server
+
+
+@pytest.mark.parametrize("role", ["scram", "hashed", "plain"])
+def test_the_relay_logs_in_and_records_statements(guarded, role):
+    server = Postgres(make_conninfo(guarded.conninfo, user=role, password="sécret"))
+    with (
+        postgres_relay(server, {"app": "postgres"}) as relay,
+        loopback_port(relay.socket) as port,
+        psycopg.connect(f"postgresql://someone:else@127.0.0.1:{port}/app", autocommit=True) as connection,
+    ):
+        assert connection.execute("SELECT current_user").fetchone() == (role,)
+        large = "x" * 3_000_000
+        assert connection.execute("SELECT %s::text", [large]).fetchone() == (large,)
+        assert "out of time" in probe_postgres(connection, "SELECT pg_sleep(60)", 0.1)[0].error
+        with pytest.raises(psycopg.OperationalError, match='"other" does not exist'):
+            psycopg.connect(f"postgresql://a@127.0.0.1:{port}/other")
+        assert list(logged_statements(relay.statement_log)) == [
+            "SELECT current_user",
+            "SELECT $1::text",
+            "SELECT pg_sleep(60)",
+        ]

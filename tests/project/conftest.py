@@ -1,0 +1,43 @@
+import itertools
+from contextlib import contextmanager
+
+import pytest
+
+from harness.core.settings import Settings
+from harness.project import detect_projects, open_workshop, read_config
+from harness.workspace.checkout import open_checkout
+from tests.support import write_files
+
+
+@pytest.fixture
+def repository(tmp_path):
+    numbers = itertools.count()
+    return lambda files: write_files(tmp_path / f"repo{next(numbers)}", files)
+
+
+@pytest.fixture
+def detect(repository):
+    """The one project in a repository of the given files."""
+
+    def run(files):
+        root = repository(files)
+        (project,) = detect_projects(root, read_config(root))
+        return project
+
+    return run
+
+
+@pytest.fixture
+def workshop_of(repository, sandbox):
+    @contextmanager
+    def run(files, *, sandbox=sandbox, progress=lambda message: None, **settings):
+        root = repository(files)
+        config = read_config(root)
+        (project,) = detect_projects(root, config)
+        with (
+            open_checkout(root) as checkout,
+            open_workshop(project, checkout, config, Settings(**settings), sandbox, progress) as workshop,
+        ):
+            yield workshop
+
+    return run

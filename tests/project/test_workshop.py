@@ -1,0 +1,175 @@
+import subprocess
+import sys
+
+import pytest
+
+from harness.core.errors import QuerywrightError
+from harness.project import SchemaError
+from harness.workspace.sandbox import Sandbox
+from tests.support import write_files
+
+CI = """
+on: push
+jobs:
+  test:
+    container: python:3.99
+    services:
+      db: {image: "timescale/timescaledb:latest-pg11", env: {POSTGRES_USER: shop, POSTGRES_DB: shop}}
+      cache: {image: redis}
+    steps:
+      - run: |
+          cp local.example.py local.py
+          psql -c 'CREATE DATABASE shop'
+          psql -c 'CREATE EXTENSION hstore'
+          psql -f db/tables.sql
+          python -m unittest
+"""
+HARD_CODED = """
+import unittest, psycopg, redis, local
+
+class Servers(unittest.TestCase):
+    def test_they_are_fresh(self):
+        with psycopg.connect("postgresql://shop:secret@db:5432/shop") as connection:
+            connection.execute("INSERT INTO once VALUES (1, 'a=>b')")
+        self.assertEqual(redis.Redis(host="cache").incr("runs"), 1)
+"""
+EVENTS = """-- +goose Up
+CREATE TABLE events (id UInt8) ENGINE = ReplacingMergeTree ORDER BY id;
+-- +goose Down
+DROP TABLE events;
+"""
+COUNT_EVENTS = (
+    "import clickhouse_connect as c; print(c.get_client(host='localhost').command('SELECT count() FROM events'))"
+)
+TABLE = {"schema.sql": "CREATE TABLE t (id int);"}
+
+
+def rows(workshop, tree, text, database=None):
+    result = workshop.probe(tree, text, 20, database)[-1]
+    return result.error or result.rows
+
+
+def test_each_bench_has_what_ci_provides_at_cis_addresses(workshop_of):
+    files = {".github/workflows/ci.yml": CI, "test_it.py": HARD_CODED, "local.example.py": ""}
+    with workshop_of(files | {"db/tables.sql": "CREATE TABLE once (id int PRIMARY KEY, tags hstore);"}) as workshop:
+        for _ in range(2):
+            with workshop.bench(workshop.checkout.base) as bench:
+                done = bench.run(workshop.project.test, 60)
+                assert done.ok, done.output
+                assert [text for text in bench.statements() if "once" in text] == [
+                    "INSERT INTO once VALUES (1, 'a=>b')"
+                ]
+        assert workshop.schema_paths(workshop.checkout.base) == ["db/tables.sql"]
+    assert len(workshop.gaps) == 3
+    for word, gap in zip(["Python 3.99", "PostgreSQL 11", "timescaledb"], workshop.gaps, strict=True):
+        assert word in gap
+
+
+def test_both_engines_serve_one_project(workshop_of):
+    files = TABLE | {"ch/migrations/1.sql": EVENTS, "app.py": "import psycopg, clickhouse_connect"}
+    with workshop_of(files) as workshop, workshop.bench(workshop.checkout.base) as bench:
+        loaded = bench.run_sql("INSERT INTO events VALUES (1); INSERT INTO events VALUES (1)", 20)
+        assert [result.status for result in loaded] == ["done", "done"]
+        assert bench.run_sql("INSERT INTO t VALUES (1)", 20)[0].status == "INSERT 0 1"
+        bench.forget_statements()
+        assert bench.run(f'python -c "{COUNT_EVENTS}"', 60).output == "2\n"
+        assert list(bench.statements()) == ["SELECT count() FROM events"]
+        assert "There is no database" in bench.run_sql("SELECT 1", 20, "other")[0].error
+
+
+def test_a_patchs_migrations_are_applied_in_order_and_only_upwards(workshop_of):
+    files = {"migrations/2_a.up.sql": "CREATE TABLE t (a int);", "migrations/2_a.down.sql": "DROP TABLE t;"}
+    with workshop_of(files) as workshop:
+        base = workshop.checkout.base
+        patched = base.with_content("migrations/10_b.up.sql", b"ALTER TABLE t ADD b int DEFAULT 7;")
+        assert rows(workshop, patched, "INSERT INTO t VALUES (1) RETURNING b") == (("7",),)
+        assert rows(workshop, patched, "SELECT count(*) FROM t") == (("0",),)
+        assert workshop.schema_key(base) == workshop.schema_key(base.with_content("app.py", b""))
+        with pytest.raises(SchemaError, match=r"^migrations/3.up.sql, line 2: "):
+            workshop.probe(base.with_content("migrations/3.up.sql", b"\nALTER TABLE none ADD b int;"), "SELECT 1", 20)
+
+
+def test_a_schema_that_does_not_build_is_a_gap_if_detected_and_an_error_if_configured(workshop_of):
+    files = {"schema.sql": "CREATE TABLE t (id nonsense);"}
+    with workshop_of(files) as workshop:
+        assert "schema.sql, line 1" in workshop.gaps[0]
+        assert rows(workshop, workshop.checkout.base, "SELECT 1") == (("1",),)
+    with pytest.raises(SchemaError, match="matches no file"), workshop_of({".querywright.toml": 'schema = ["no.sql"]'}):
+        pass
+
+
+def test_without_the_sandbox_variables_lead_to_the_runs_own_server(workshop_of):
+    files = TABLE | {".querywright.toml": '[env]\nAPP_DB = "{postgres_url}"'}
+    with (
+        workshop_of(files, sandbox=Sandbox(isolated=False)) as workshop,
+        workshop.bench(workshop.checkout.base) as bench,
+    ):
+        assert ":5432/" not in bench.cell.env["APP_DB"]
+        assert bench.run('psql "$APP_DB" -Atc "SELECT count(*) FROM t"', 20).output == "0\n"
+
+
+def test_an_active_environment_is_used_and_its_editable_install_follows_the_bench(workshop_of, tmp_path, monkeypatch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    write_files(packages, {"private.py": "", "shop.pth": str(tmp_path / "repo0" / "backend")})
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "env"))
+    with workshop_of({"backend/shop.py": "print('base')", "requirements.txt": "private"}) as workshop:
+        patched = workshop.checkout.base.with_content("backend/shop.py", b"print('patched')")
+        with workshop.bench(patched) as bench:
+            assert bench.run("python -c 'import private, shop'", 20).output == "patched\n"
+            assert not bench.run(f"touch {packages}/new.py", 20).ok
+
+
+def test_a_failing_setup_names_its_output_and_the_remedy(workshop_of):
+    with (
+        pytest.raises(QuerywrightError, match=r"exit status 3.*no wheel.*set `setup`"),
+        workshop_of({".querywright.toml": 'setup = "echo no wheel; exit 3"'}),
+    ):
+        pass
+
+
+DJANGO_SITE = {
+    "requirements.txt": "Django>=4.2,<6\npsycopg[binary]\n",
+    "manage.py": """
+        import os, sys
+        from django.core.management import execute_from_command_line
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "settings")
+        execute_from_command_line(sys.argv)
+    """,
+    "settings.py": """
+        SECRET_KEY, INSTALLED_APPS = "x", ["shop"]
+        DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "site", "USER": "w", "HOST": "db"}}
+    """,
+    "shop/__init__.py": "",
+    "shop/migrations/__init__.py": "",
+    "shop/tests.py": """
+        from django.db import connection
+        from django.test import TestCase
+
+        class Kept(TestCase):
+            def test_it(self):
+                with connection.cursor() as cursor:
+                    cursor.execute("SELECT * FROM second")
+    """,
+}
+MIGRATION = """
+from django.db import migrations
+class Migration(migrations.Migration):
+    dependencies = {}
+    operations = [migrations.RunSQL("CREATE TABLE {} AS SELECT random()")]
+"""
+
+
+def test_django_is_installed_and_migrated_once_and_a_patch_adds_only_its_own_migration(workshop_of):
+    files, said = DJANGO_SITE | {"shop/migrations/0001_a.py": MIGRATION.format([], "first")}, []
+    with workshop_of(files, progress=said.append) as workshop:
+        first = rows(workshop, workshop.checkout.base, "TABLE first")
+    assert len(said) == 2
+    with workshop_of(files | {"README.md": "changed"}, progress=said.append) as workshop:
+        added = MIGRATION.format([("shop", "0001_a")], "second").encode()
+        with workshop.bench(workshop.checkout.base.with_content("shop/migrations/0002_b.py", added)) as bench:
+            done = bench.run(workshop.project.test, 60)
+            assert done.ok, done.output
+            assert not any("CREATE TABLE" in text for text in bench.statements())
+            assert bench.run_sql("TABLE first", 20)[0].rows == first
+    assert (len(said), workshop.gaps) == (2, [])
