@@ -28,7 +28,7 @@ class Effort:
     data_sets: int
     after_first_witness: int
     shrinks: int
-    scale: int
+    layers: int
 
 
 class Arena(Protocol):
@@ -43,6 +43,9 @@ class Arena(Protocol):
 
     def holding(self, data: DataSet, layout: int = 0) -> AbstractContextManager[bool]:
         """Hold exactly these rows, if they are legal. Each layout stores or reads them in another order."""
+
+    def one_clock(self) -> AbstractContextManager[None]:
+        """now() is the same for all the data sets that are held within."""
 
     def layouts(self, data: DataSet) -> int:
         """How many layouts besides the first are worth trying."""

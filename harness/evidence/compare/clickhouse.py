@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from random import Random
 
 from clickhouse_connect.driver import Client
@@ -54,7 +54,7 @@ def clickhouse_arena(
 
 class ClickHouseArena:
     engine: Engine = "clickhouse"
-    effort = Effort(data_sets=24, after_first_witness=3, shrinks=2, scale=4)
+    effort = Effort(data_sets=18, after_first_witness=3, shrinks=2, layers=12)
 
     def __init__(self, server: ClickHouse, client: Client, scripts: tuple[Script, Script], limits: Limits) -> None:
         self._server, self._client, self.scripts, self._limits = server, client, scripts, limits
@@ -86,6 +86,9 @@ class ClickHouseArena:
     def holding(self, data: DataSet, layout: int = 0) -> Iterator[bool]:
         self._held, self._backwards = data, bool(layout)
         yield self._generator.try_load(data, backwards=self._backwards)
+
+    def one_clock(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def layouts(self, data: DataSet) -> int:
         sensitive = any(map(_ORDER_SENSITIVE.fullmatch, self.material.hints.names))

@@ -1,5 +1,6 @@
 """Small changes to ClickHouse statements, and the reading of their results."""
 
+import itertools
 import json
 import re
 from collections.abc import Set
@@ -55,7 +56,7 @@ def outside_reference(statement: str, other_databases: Set[str]) -> str | None:
     tokens = tokenize(statement, "clickhouse")
     if tokens[0].syntax == "alter" and not {"update", "delete"} & {token.syntax for token in tokens[3:8]}:
         return "This ALTER"
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in itertools.pairwise(tokens):
         name = token.text if token.kind == "name" else statement[token.start : token.end]
         if following.syntax == "." and name in other_databases and (name != "system" or is_write(statement)):
             return f"The database {name}"

@@ -54,7 +54,7 @@ class Judge:
         if seen.before.stopped or seen.after.stopped:
             return self.apparent(seen) is not None
         runs = self.alternatives(seen)
-        found = self.apparent(seen)
+        found = self.apparent(Observation(seen.trial, runs[0][0], runs[1][0]))
         if found is None:
             return False
         if all(self._is_steady(side, runs[side], ordered=found == "order") for side in range(2)):
@@ -66,20 +66,32 @@ class Judge:
     def alternatives(self, seen: Observation) -> list[list[Result]]:
         """Each side's results when it is repeated, has its ties broken, and meets the rows in other orders."""
         trial, scripts = seen.trial, self._arena.scripts
-        runs = [[seen.before], [seen.after]]
-        with self._arena.holding(trial.data) as legal:
-            for side, script in enumerate(scripts if legal else ()):
-                for seed in range(1, self._repeats + 1):
-                    runs[side].append(self._run(script.texts, trial, seed))
-                    self._mask_changes(runs[side][0], runs[side][-1])
-                runs[side] += [self._run(texts, trial) for texts in self._tie_breakers[side]]
-        for layout in range(1, self._arena.layouts(trial.data) + 1):
-            with self._arena.holding(trial.data, layout) as legal:
-                for side, script in enumerate(scripts if legal else ()):
-                    runs[side].append(self._run(script.texts, trial))
+        with self._arena.one_clock():
+            with self._arena.holding(trial.data) as legal:
+                if not legal:
+                    return [[Result()], [Result()]]
+                runs = [self._repeated(side, trial) for side in range(2)]
+            for layout in range(1, self._arena.layouts(trial.data) + 1):
+                if self._is_settled(seen, runs):
+                    break
+                with self._arena.holding(trial.data, layout) as legal:
+                    for side, script in enumerate(scripts if legal else ()):
+                        runs[side].append(self._run(script.texts, trial))
         for side in range(2):
             self._note_choices(side, runs[side])
         return runs
+
+    def _repeated(self, side: int, trial: Trial) -> list[Result]:
+        first, *others = (self._run(self._arena.scripts[side].texts, trial, seed) for seed in range(self._repeats + 1))
+        for other in others:
+            self._mask_changes(first, other)
+        return [first, *others, *(self._run(texts, trial) for texts in self._tie_breakers[side])]
+
+    def _is_settled(self, seen: Observation, runs: list[list[Result]]) -> bool:
+        """More runs cannot turn an undetermined result into a difference."""
+        ordered = self.apparent(seen) != "rows"
+        steady = all(self._is_steady(side, runs[side], ordered=ordered) for side in range(2))
+        return not steady and seen.before.sizes == seen.after.sizes
 
     def _is_steady(self, side: int, runs: list[Result], *, ordered: bool) -> bool:
         ordered = ordered and self.ordered[side]

@@ -62,7 +62,7 @@ def describe_parameters(
         words = {word for phrase in phrases for word in phrase.names}
         columns = compared_columns(name, material)
         clues = Clues(material.hints.about(set(columns)) + phrases, material.hints.spans, material.hints.uses_clock)
-        pool = candidates(type_, clues, 8, compose)
+        pool = _legal_pool(type_, columns, material) or candidates(type_, clues, 8, compose)
         if words & _COUNTS or (type_.family == "integer" and not columns):
             pool, columns = Pool(["1", "2", "3"], edges=["0", "5"]), frozenset()
         elif type_.family == "text" and (listed := words & _ARGUMENTS.keys()):
@@ -75,9 +75,21 @@ def describe_parameters(
     return [describe(name, types[name]) for name in labels]
 
 
+def _legal_pool(type_: DataType, columns: frozenset[str], material: Material) -> Pool | None:
+    """The values of a column beside the parameter, which have passed its domain and its checks."""
+    for table, pools in material.pools.items():
+        for name, pool in pools.items():
+            column = table.columns[name]
+            if (
+                name.lower() in columns
+                and column.type.family == type_.family
+                and (column.checks or column.domain_checks)
+            ):
+                return pool if pool.plain else None
+    return None
+
+
 def compared_columns(parameter: str, material: Material) -> frozenset[str]:
-    """The columns that stand beside the parameter. One in a list of VALUES has none, and so may be meant for any."""
+    """The columns that stand beside the parameter."""
     words = {word for phrase in material.hints.about({f":{parameter.lower()}"}) for word in phrase.names}
-    if "values" in words:
-        return frozenset(material.kin)
     return frozenset(name for word in words for name in material.kin.get(word, ()))

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from random import Random
 
 import psycopg
@@ -21,7 +21,6 @@ from harness.evidence.compare.postgres_statements import RowReader, describe, pa
 from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Limits, Query, Script, read_scripts
 from harness.evidence.compare.results import RESULT, Result, Rows
 from harness.evidence.generator import DataSet, Expression, PostgresGenerator, Value
-from harness.evidence.generator.postgres_inserts import sequence_statements
 from harness.evidence.generator.postgres_types import compose, literal
 from harness.evidence.generator.tables import DataType
 
@@ -69,7 +68,7 @@ def postgres_arena(
 
 class PostgresArena:
     engine: Engine = "postgresql"
-    effort = Effort(data_sets=160, after_first_witness=40, shrinks=6, scale=1)
+    effort = Effort(data_sets=160, after_first_witness=40, shrinks=7, layers=1)
 
     def __init__(self, connection: psycopg.Connection, scripts: tuple[Script, Script], limits: Limits) -> None:
         self._connection, self.scripts, self._limits = connection, scripts, limits
@@ -89,15 +88,13 @@ class PostgresArena:
         self._written: list[str] = [table.name for table in self.material.targets]
         self._sequences: dict[str, str] = {}
         """For each sequence that a query uses, the statement that puts it back."""
-        self._held = DataSet()
         self._untouched: dict[str, Rows] = {}
         self._loads = 0
 
     @contextmanager
     def populated(self, proposal: DataSet, random: Random) -> Iterator[DataSet]:
         with self._transaction():
-            self._held = self._generator.populate(proposal, random)
-            yield self._held
+            yield self._generator.populate(proposal, random)
 
     @contextmanager
     def holding(self, data: DataSet, layout: int = 0) -> Iterator[bool]:
@@ -109,8 +106,10 @@ class PostgresArena:
         with self._transaction():
             if layout > 1:
                 self._execute(_OTHER_PLANS[(layout - 2) % len(_OTHER_PLANS)])
-            self._held = data
             yield self._generator.try_load(DataSet(tuple(rows)))
+
+    def one_clock(self) -> AbstractContextManager[None]:
+        return self._generator.rolled_back()
 
     def layouts(self, data: DataSet) -> int:
         return min(len(data) * 2, 7) if len(data) > 1 else 0
@@ -154,7 +153,7 @@ class PostgresArena:
     def _write(self, start: str, statements: Sequence[str]) -> Result:
         self._execute(start)
         self._untouched = self._untouched or self._tables()
-        self._execute("; ".join([*self._sequences.values(), *sequence_statements(self._held)]))
+        self._execute("; ".join(self._sequences.values()))
         cursor = self._execute("\n; ".join([*statements, "SET CONSTRAINTS ALL IMMEDIATE"]))
         returned = self._reader.read(cursor.set_result(-2))
         surprised = self._learn_what_is_written()
@@ -194,7 +193,9 @@ class PostgresArena:
     def _transaction(self) -> Iterator[None]:
         self._loads += 1
         self._untouched = {}
-        if self._loads % _VACUUM_EVERY == 0 and self._generator.tables:
+        idle = self._connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+        if self._loads >= _VACUUM_EVERY and idle and self._generator.tables:
+            self._loads = 0
             # Rows that were rolled back stay in the table, and every scan would read them.
             self._execute(f"VACUUM (TRUNCATE, INDEX_CLEANUP ON) {', '.join(t.name for t in self._generator.tables)}")
         with self._generator.rolled_back():

@@ -11,8 +11,9 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
 from harness.databases.psql import SqlError
+from harness.databases.replies import text_rows
 from harness.databases.script import Statement
-from harness.databases.session import server_message, text_rows
+from harness.databases.session import server_message
 from harness.evidence.compare.queries import Script, bind
 from harness.evidence.compare.results import Item, Rows, number
 

@@ -9,7 +9,7 @@ from harness.core.records import Engine
 from harness.databases.psql import SqlError
 from harness.databases.script import Statement, split_statements
 from harness.databases.sql_files import SqlFile
-from harness.evidence.generator.tokens import Edit, Token, edited, tokenize
+from harness.evidence.generator.tokens import Edit, Token, edited, identifiers, tokenize
 
 MOST_RESULT_ROWS = 20_000
 MOST_QUERY_CHARACTERS = 200_000
@@ -17,6 +17,7 @@ MOST_QUERY_CHARACTERS = 200_000
 BindValue = str | int | float | bool | None
 """A text is read as the server would read a bind value in text form."""
 
+_WRITES = frozenset({"insert", "update", "delete", "merge", "truncate", "call"})
 _VERBS = {
     "postgresql": ("select", "with", "values", "table", "(", "insert", "update", "delete", "merge", "truncate", "call"),
     "clickhouse": ("select", "with", "from", "(", "insert", "update", "delete", "alter"),
@@ -89,6 +90,8 @@ def _read(file: SqlFile, engine: Engine) -> Script:
         statements = statements[1:-1]
     if not statements:
         raise QuerywrightError(f"{file.name} holds no statement. Put the query in it.")
+    if len(statements) > 1 and _WRITES.isdisjoint(identifiers(file.text, engine)):
+        raise SqlError(file.name, statements[1].line, "this is a second query, and compare takes one a file")
     labels: dict[str, str] = {}
     types: dict[str, str] = {}
     positions = itertools.count(1)

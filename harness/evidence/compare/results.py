@@ -81,7 +81,7 @@ def changing_columns(first: Result, second: Result) -> set[tuple[str, int]]:
         (name, index)
         for name, rows in first.parts.items()
         for index in range(len(rows.columns))
-        if not _same_bag(*([(row[index],) for row in side.items] for side in (rows, second.parts[name])))
+        if not _same_bag([(row[index],) for row in rows.items], [(row[index],) for row in second.parts[name].items])
     }
 
 

@@ -18,7 +18,7 @@ from harness.evidence.generator.drafts import draft, vary
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
 
-_PERSISTENCE = 8
+_PERSISTENCE = 6
 """How many times the usual number of data sets to try while the queries seldom return rows."""
 _PROBE_EVERY = 12
 """One in so many data sets on which the queries agree is checked for an undetermined order or LIMIT."""
@@ -60,21 +60,20 @@ class Search:
             return False
         if self._last_try is not None:
             return self._tried < self._last_try
-        if self._tried < effort.data_sets * (3 if material.thresholds else 1):
+        if self._tried < effort.data_sets * (2 if material.thresholds else 1):
             return True
-        return len(self._fruitful) < effort.data_sets / 2 and self._tried < effort.data_sets * _PERSISTENCE
+        return len(self._fruitful) < effort.data_sets / 3 and self._tried < effort.data_sets * _PERSISTENCE
 
     def propose(self, random: Random) -> Trial:
         material = self._arena.material
-        # Once NULL has its witness, it would only hide the other shapes.
-        nulls = "NULL" not in self._witnesses
-        if self._fruitful and not self._witnesses and random.random() < 0.4:
+        if self._fruitful and not self._witnesses and random.random() < 0.4 / self._arena.effort.layers:
             parent = random.choice(self._fruitful)
-            data = vary(material, random, parent.data, nulls=nulls)
+            data = vary(material, random, parent.data)
             return replace(parent, data=data) if random.random() < 0.7 else self._trial(data, random)
-        return self._trial(
-            draft(material, random, self._tried - 1, scale=self._arena.effort.scale, nulls=nulls), random
-        )
+        # Small data sets come first, and keep coming: they are quick to shrink, and leave parents childless.
+        number = self._tried - 1
+        layers = 1 if number < 3 or number % 3 == 0 or self._witnesses else self._arena.effort.layers
+        return self._trial(draft(material, random, number, layers=layers, avoid=self._witnesses.keys()), random)
 
     def _trial(self, data: DataSet, random: Random) -> Trial:
         return Trial(data, {parameter.name: parameter.draw(data, random) for parameter in self._arena.parameters})
@@ -113,7 +112,6 @@ class Search:
         return bool(open_sides) and enough_rows and self._probes < self._arena.effort.data_sets // _PROBE_EVERY
 
     def _keep(self, seen: Observation) -> None:
-        self._shrinks += 1
         shape: Shape = "particular values" if seen.trial.data.rows else "empty"
         self._endless = seen.before.stopped or seen.after.stopped
         # The quick test may slide into a difference that is only undetermined. Then every step has to be confirmed.
@@ -122,8 +120,11 @@ class Search:
             if smallest and (careful or self._judge.confirmed(smallest)):
                 seen, shape = smallest, its_shape
                 break
+        # Shrinking is the dear part, so a large witness counts for more, and so does one that shows nothing new.
+        self._shrinks += 1 + (shape in self._witnesses) + len(seen.trial.data) // 8 * 2
         found = self._judge.apparent(seen)
-        if found and (shape not in self._witnesses or found == "error" and "error" not in self._witnesses[shape].kinds):
+        known = self._witnesses.get(shape)
+        if found and (known is None or (found == "error" and "error" not in known.kinds)):
             self._witnesses[shape] = row_witness(self._arena, seen, found, shape, self._judge.mask.keys())
             # With a difference in hand, only a short look for other shapes remains.
             self._last_try = self._last_try or self._tried + self._arena.effort.after_first_witness

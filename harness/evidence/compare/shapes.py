@@ -1,6 +1,7 @@
 """Finds what about a witness matters, by taking each oddity away and seeing whether the difference stays."""
 
 from collections.abc import Callable, Iterator, Set
+from dataclasses import replace
 from random import Random
 
 from harness.core.comparison import Shape
@@ -41,7 +42,9 @@ def simplify(
         needed.update(_repetition(data, material, table, name, sort_words))
     if any(not holds(linked) for linked in _with_parents(data, material)):
         needed.add("NULL")
-    needed.update(_structure(data, material))
+    needed.update(_structure(data))
+    if not data.rows or (not needed and any(not holds(fuller) for fuller in _with_every_table(data, material))):
+        needed.add("empty")
     return data, next((shape for shape in _BY_PRECEDENCE if shape in needed), "particular values")
 
 
@@ -92,15 +95,20 @@ def _with_parents(data: DataSet, material: Material) -> Iterator[DataSet]:
                     yield DataSet(tuple(sketch.rows))
 
 
-def _structure(data: DataSet, material: Material) -> Iterator[Shape]:
-    tables = data.by_table()
-    for table, rows in tables.items():
+def _with_every_table(data: DataSet, material: Material) -> Iterator[DataSet]:
+    """For each table without rows, the data with one that matches what is there."""
+    for table in material.targets:
+        sketch = Sketch(material, Random(0), replace(_ORDINARY, constants=1.0), data.rows)
+        if table not in data.by_table() and sketch.add(table):
+            yield DataSet(tuple(sketch.rows))
+
+
+def _structure(data: DataSet) -> Iterator[Shape]:
+    for table, rows in data.by_table().items():
         if table.merge_key is not None and _repeats(rows, table.merge_key):
             yield "unmerged parts"
         if any(_repeats(rows, key.columns) for key in table.foreign_keys):
             yield "fan-out"
-    if not tables or any(table not in tables for table in material.targets):
-        yield "empty"
 
 
 def _repeats(rows: list[Row], columns: tuple[str, ...]) -> bool:

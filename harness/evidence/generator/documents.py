@@ -23,7 +23,7 @@ def document_pool(clues: Clues, size: int) -> Pool:
         whole = _merged(whole, document)
     near += [_merged(whole, document) for document in near]
     plain: list[object] = [{"a": index + 1} for index in range(size)]
-    edges: list[object] = [{}, {"a": None}, {"a": {"b": 1}}, [], None]
+    edges: list[object] = [{}, {"a": None}, {"a": {"b": 1}}, [], [1], [{"a": 1}, {"a": 1}], None]
     groups = (plain, [whole, *exact] if exact else [], near[:160], edges)
     return Pool(*(distinct(json.dumps(document) for document in group) for group in groups))
 

@@ -1,11 +1,13 @@
 """Proposals for data sets. They honour keys and foreign keys; what else a table demands, its engine sees to."""
 
+from collections.abc import Set
 from dataclasses import replace
 from random import Random
 
+from harness.core.comparison import Shape
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import DataSet, Row
+from harness.evidence.generator.tables import DataSet, Row, Table
 
 _TEMPERAMENTS = (
     Temperament(sameness=(0.0, 0.5, 0.9), nulls=(0.0,), constants=0.8, edges=0.1),
@@ -19,33 +21,47 @@ _TEMPERAMENTS = (
 _EXTREME_EVERY = 8
 
 
-def draft(material: Material, random: Random, number: int, *, scale: int = 1, nulls: bool = True) -> DataSet:
-    """The data set of this number in a series. `scale` makes it larger, for an engine on which each try is dear."""
-    temperament = _TEMPERAMENTS[number % len(_TEMPERAMENTS)]
-    if number % _EXTREME_EVERY == _EXTREME_EVERY - 1:
-        temperament = replace(temperament, extremes=0.5)
-    if not nulls:
-        temperament = replace(temperament, nulls=(0.0,))
-    sketch = Sketch(material, random, temperament)
-    sizes = {table: random.choice((1, 1, 2, 2, 3, 3, 4, 6)) * random.randint(1, scale) for table in material.targets}
+def draft(
+    material: Material, random: Random, number: int, *, layers: int = 1, avoid: Set[Shape] = frozenset()
+) -> DataSet:
+    """The data set of this number in a series. With `layers` it holds several, for when each try is dear."""
+    rows: list[Row] = []
+    for layer in range(number, number + layers):
+        temperament = _TEMPERAMENTS[layer % len(_TEMPERAMENTS)]
+        if number % _EXTREME_EVERY == _EXTREME_EVERY - 1:
+            temperament = replace(temperament, extremes=0.5)
+        # A shape that already has its witness would only hide the others.
+        temperament = replace(
+            temperament,
+            nulls=(0.0,) if "NULL" in avoid else temperament.nulls,
+            equal_values=avoid.isdisjoint({"equal values", "tie"}),
+            fan_out="fan-out" not in avoid,
+        )
+        sketch = Sketch(material, random, temperament, rows, mingle=layer % 3 == 0)
+        sizes = _sizes(material, random)
+        # Parents that children brought with them count, so that a parent of many children is often the only one.
+        for table in material.targets[:: random.choice((1, -1))]:
+            for _ in range(sizes[table] - sum(row.table is table for row in sketch.rows[len(rows) :])):
+                sketch.add(table)
+        rows = sketch.rows
+    return DataSet(tuple(rows))
+
+
+def _sizes(material: Material, random: Random) -> dict[Table, int]:
+    sizes = {table: random.choice((1, 1, 2, 2, 3, 3, 4, 6)) for table in material.targets}
     if len(sizes) > 1 and random.random() < 0.2:
         sizes[random.choice(material.targets)] = 0
     if sizes and material.thresholds and random.random() < 0.6:
         threshold = random.choices(material.thresholds, [1 / count for count in material.thresholds])[0]
-        if random.random() < 20 / threshold:
+        if random.random() < 12 / threshold:
             for table in random.sample(material.targets, min(len(sizes), random.choice((1, 1, 2)))):
                 sizes[table] = threshold + random.choice((0, 1, 1, 2, 3))
-    # Parents that children brought with them count, so that a parent of many children is often the only one.
-    order = material.targets[:: random.choice((1, -1))]
-    for table in order:
-        for _ in range(sizes[table] - sum(row.table is table for row in sketch.rows)):
-            sketch.add(table)
-    return DataSet(tuple(sketch.rows))
+    return sizes
 
 
-def vary(material: Material, random: Random, data: DataSet, *, nulls: bool = True) -> DataSet:
+def vary(material: Material, random: Random, data: DataSet) -> DataSet:
     """A neighbour of a data set that proved fruitful: some rows copied, changed or removed."""
-    temperament = Temperament(sameness=(0.0, 0.5), nulls=(0.0, 0.0, 0.7) if nulls else (0.0,), edges=0.5)
+    temperament = Temperament(sameness=(0.0, 0.5), nulls=(0.0, 0.0, 0.7), edges=0.5)
     for _ in range(random.choice((1, 2, 3, 5))):
         if not data.rows:
             break

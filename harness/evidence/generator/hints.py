@@ -75,8 +75,22 @@ def read_hints(texts: Iterable[str], engine: Engine = "postgresql") -> Hints:
     for text in texts:
         tokens = tokenize(text, engine)
         spans = tuple(f"{match[1] or match[4]} {match[2] or match[3]}".lower() for match in _SPAN.finditer(text))
-        hints += Hints(tuple(_phrases(tokens)), spans, any(token.syntax in _CLOCKS for token in tokens))
+        hints += Hints(
+            (*_phrases(tokens), *_assignments(tokens)), spans, any(token.syntax in _CLOCKS for token in tokens)
+        )
     return hints
+
+
+def _assignments(tokens: list[Token]) -> Iterator[Phrase]:
+    """`INSERT INTO t (a, b) VALUES (1, :x)` says as much as `a = 1` and `b = :x`."""
+    words = [token.syntax for token in tokens]
+    for index in range(1, len(tokens) - 1):
+        if words[index - 1] == ")" and words[index] in ("values", "select") and "(" in words[:index]:
+            opening = max(place for place in range(index) if words[place] == "(")
+            start = index + 1 + (words[index] == "values")
+            values = list(_phrases(tokens[start:]))
+            for column, value in zip(tokens[opening + 1 : index : 2], values, strict=False):
+                yield Phrase([column.identifier, *value.names], value.numbers, value.strings)
 
 
 def _phrases(tokens: list[Token]) -> Iterator[Phrase]:

@@ -58,12 +58,13 @@ def gather(
 def _clues(hints: Hints, names: set[str], domain: Hints | None = None) -> Clues:
     phrases = hints.about(names)
     if domain:
-        return Clues([*phrases, *domain.phrases], hints.spans, bool(phrases) and hints.uses_clock or domain.uses_clock)
+        uses_clock = domain.uses_clock or (hints.uses_clock and bool(phrases))
+        return Clues([*phrases, *domain.phrases], hints.spans, uses_clock)
     return Clues(phrases, hints.spans, hints.uses_clock)
 
 
 def _combined(asked: Pool, required: Pool, stray: Pool) -> Pool:
-    """The query's constants for the column come first; its table's, and the rest of the query's, are edges."""
+    """The query's constants for the column lead. Its table's, and the rest of the query's, are edges."""
     edges = distinct([*asked.edges, *required.exact, *required.near, *stray.exact])
     relative = [] if required.plain == asked.plain else required.plain
     return Pool(asked.plain, asked.exact, asked.near, edges + relative, asked.extremes)

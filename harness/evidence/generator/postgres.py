@@ -132,18 +132,31 @@ class PostgresGenerator:
         self, row: Row, error: psycopg.Error, sketch: Sketch, random: Random, attempt: int, alone: bool
     ) -> Row:
         table = row.table
-        blamed = table.rules.get(error.diag.constraint_name or "")
-        if blamed is None and not alone and error.diag.constraint_name:
+        rule = error.diag.constraint_name or ""
+        if rule in table.formulas and (solved := self._solved(row, *table.formulas[rule])).values != row.values:
+            return solved
+        blamed = table.rules.get(rule)
+        if blamed is None and not alone and rule:
             return row
         columns = list(blamed or table.columns)
-        if not alone:
-            columns = [name for name in columns if name not in table.linking_columns and (name,) not in table.keys]
         own = [name for name in columns if name not in table.linking_columns and (name,) not in table.keys]
+        columns = columns if alone else own
         collides = isinstance(error, psycopg.errors.UniqueViolation | psycopg.errors.ExclusionViolation)
         if attempt >= 4 and attempt % 2 == 0 and own and not collides and table in self._examples:
             example = random.choice(self._examples[table])
             return row.having({name: example.values[name] for name in own})
         return sketch.redrawn(row, random.sample(columns, min(len(columns), random.randint(1, attempt + 1))))
+
+    def _solved(self, row: Row, name: str, formula: str) -> Row:
+        columns = row.table.columns
+        given = ", ".join(f"({literal(row.values[c.name])})::{c.type.name} AS {c.quoted}" for c in columns.values())
+        query = f"SELECT ({formula})::{columns[name].type.name}::text FROM (SELECT {given}) given"
+        try:
+            with self._connection.transaction():
+                ((value,),) = self._connection.execute(query.encode(), prepare=False).fetchall()
+        except psycopg.Error:
+            return row
+        return row.having({name: value})
 
     def _attempt(self, statements: str) -> psycopg.Error | None:
         # Deferred constraints are checked, and then deferred again for whatever runs next.

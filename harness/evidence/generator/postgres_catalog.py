@@ -1,6 +1,7 @@
 """Reading PostgreSQL's live catalog. Only what is asked for is read, so a large schema costs no more than a small."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import psycopg
@@ -33,8 +34,9 @@ SELECT conrelid::regclass::text FROM pg_constraint
 WHERE confrelid = ANY (%s::regclass[]) AND contype = 'f' AND conparentid = 0 ORDER BY oid
 """
 _COLUMNS = """
-SELECT attname::text AS name, quote_ident(attname) AS quoted, atttypid AS type, atttypmod AS modifier, attnotnull AS not_null,
-       attidentity = 'a' AS identity_always, attgenerated <> '' AS generated, pg_get_expr(adbin, adrelid) AS expression,
+SELECT attname::text AS name, quote_ident(attname) AS quoted, atttypid AS type, atttypmod AS modifier,
+       attnotnull AS not_null, attidentity = 'a' AS identity_always, attgenerated <> '' AS generated,
+       pg_get_expr(adbin, adrelid) AS expression,
        coalesce(pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass::text,
                 (SELECT min(refobjid::regclass::text) FROM pg_depend JOIN pg_sequence ON seqrelid = refobjid
                  WHERE classid = 'pg_attrdef'::regclass AND objid = d.oid)) AS sequence
@@ -54,7 +56,8 @@ UNION ALL
 SELECT relname, CASE WHEN indisunique AND indpred IS NULL AND indexprs IS NULL THEN 'key' ELSE 'index' END,
        concat_ws(' AND ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)),
        {_NAMES_OF.format("(indkey::int2[])[:indnkeyatts - 1]", "indrelid")}, NULL, NULL
-FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = %(table)s::regclass AND (indisunique OR indisexclusion)
+FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+WHERE indrelid = %(table)s::regclass AND (indisunique OR indisexclusion)
 UNION ALL
 SELECT '', 'partition', string_agg(coalesce(pg_get_partition_constraintdef(relid), 'true'), ' OR '), '{{}}', NULL, NULL
 FROM pg_partition_tree(%(table)s::regclass) WHERE isleaf AND level > 0 HAVING count(*) > 0
@@ -169,9 +172,18 @@ class PostgresCatalog:
                 if rule.kind == "f"
             ),
             rules=involved,
+            formulas={rule.name: found for rule in conditions if (found := _formula(rule.definition, columns))},
             definitions=(*(rule.definition for rule in rules), *generated.values(), *self.trigger_bodies(name)),
             identity_always=any(column.identity_always for column in settable),
         )
 
     def _column(self, query: str, *parameters: object) -> list[str]:
         return [row[0] for row in self._connection.execute(query, parameters or None)]
+
+
+def _formula(check: str, columns: Mapping[str, Column]) -> tuple[str, str] | None:
+    for name, column in columns.items():
+        quoted = re.escape(column.quoted)
+        if match := re.fullmatch(rf"\({quoted} = (?!ANY )(.+)\)|\((.+) = {quoted}\)", check):
+            return name, match[1] or match[2]
+    return None

@@ -11,7 +11,7 @@ _TYPE = """
 SELECT t.typname::text, format_type(t.oid, %(modifier)s), t.typtype::text, t.typcategory::text, t.typnotnull,
        coalesce(nullif(t.typbasetype, 0), r.rngsubtype, t.typelem), t.typtypmod,
        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder),
-       ARRAY(SELECT pg_get_expr(conbin, 0) FROM pg_constraint WHERE contypid = t.oid AND contype = 'c' ORDER BY conname),
+       ARRAY(SELECT pg_get_expr(conbin, 0) FROM pg_constraint WHERE contypid = t.oid AND contype = 'c' ORDER BY 1),
        ARRAY(SELECT ARRAY[atttypid::int8, atttypmod] FROM pg_attribute
              WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
 FROM pg_type t LEFT JOIN pg_range r ON r.rngtypid = t.oid WHERE t.oid = %(oid)s
@@ -23,10 +23,10 @@ _FAMILIES: dict[str, Family] = {
 }  # fmt: skip
 _INTEGER_BITS = {"int2": 15, "int4": 31, "int8": 63}
 _EXAMPLES = {
-    "inet": "10.0.0.{}", "cidr": "10.0.{}.0/24", "macaddr": "08:00:2b:00:00:{:02}", "bytea": "\\x{:02}", "ltree": "a.b{}",
+    "inet": "10.0.0.{}", "cidr": "10.0.{}.0/24", "macaddr": "08:00:2b:00:00:{:02}", "bytea": "\\x{:02}",
     "macaddr8": "08:00:2b:00:00:00:00:{:02}", "point": "({},1)", "hstore": "a=>{}", "xml": "<a>{}</a>", "money": "{}",
     "tsvector": "a{}", "box": "(0,0),({},1)", "circle": "<(0,0),{}>", "polygon": "((0,0),(0,1),({},1))", "oid": "{}",
-    "geometry": "POINT({} 1)", "geography": "POINT({} 1)", "pg_lsn": "0/{}", "varbit": "{:b}",
+    "geometry": "POINT({} 1)", "geography": "POINT({} 1)", "pg_lsn": "0/{}", "varbit": "{:b}", "ltree": "a.b{}",
 }  # fmt: skip
 _HEADER = 4  # A type modifier counts the four bytes of a value's header.
 

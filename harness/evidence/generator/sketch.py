@@ -24,6 +24,8 @@ class Temperament:
     """The chance that a column leans towards the query's constants."""
     edges: float = 0.3
     extremes: float = 0.0
+    equal_values: bool = True
+    fan_out: bool = True
     loops: bool = False
     """Whether a row may be its own parent where it could have none."""
 
@@ -37,7 +39,16 @@ class _Habit:
 
 
 class Sketch:
-    def __init__(self, material: Material, random: Random, temperament: Temperament, rows: Iterable[Row] = ()) -> None:
+    def __init__(
+        self,
+        material: Material,
+        random: Random,
+        temperament: Temperament,
+        rows: Iterable[Row] = (),
+        *,
+        mingle: bool = True,
+    ) -> None:
+        """Unless new rows are to `mingle` with the given ones, they repeat only each other's values."""
         self.rows: list[Row] = []
         self._material, self._random, self._temperament = material, random, temperament
         self._habits: dict[tuple[Table, str], _Habit] = {}
@@ -48,6 +59,8 @@ class Sketch:
             self._of_table[row.table.name].append(row)
         for row in rows:
             self.keep(row)
+        if not mingle:
+            self._seen.clear()
 
     def keep(self, row: Row) -> None:
         self.rows.append(row)
@@ -130,11 +143,16 @@ class Sketch:
             ]
             return [other for other in rows if None not in other.pick(key.parent_columns)]
 
+        self._settle_keys(key, [*self._unfinished, row], wanted)
+        if key.parent == row.table.name:
+            wanted = wanted | {name: row.values[name] for name in set(key.columns) & set(key.parent_columns)}
         parents = fitting(self._of_table[key.parent])
         if closing := fitting([*self._unfinished, row]):
             if key.parent != row.table.name or not optional or self._temperament.loops:
                 parents += closing[:1]
             may_add = False
+        if not self._temperament.fan_out and may_add:
+            parents = []
         if parents and self._random.random() < sameness:
             return parents[0] if sameness > 0.8 else self._random.choice(parents)
         wants_new = not parents or (len(wanted) < len(key.columns) and self._random.random() < 0.4)
@@ -146,6 +164,13 @@ class Sketch:
             if parent := self.add(table, wanted, firm=True):
                 return parent
         return self._random.choice(parents) if parents else None
+
+    def _settle_keys(self, key: ForeignKey, unfinished: list[Row], wanted: dict[str, Value]) -> None:
+        """A cycle can only close on a whole key, although part of it, such as a tenant, may come from the cycle."""
+        for row in unfinished:
+            for name in key.parent_columns if row.table.name == key.parent else ():
+                if name not in row.values and name in row.table.columns:
+                    row.values[name] = wanted.get(name) or self._value(row.table, row.table.columns[name], fresh=False)
 
     def _clash(self, row: Row) -> tuple[str, ...] | None:
         others = self._of_table[row.table.name]
@@ -159,6 +184,8 @@ class Sketch:
         habit = self._habit(table, column.name)
         if not pool.plain or (column.nullable and random.random() < habit.nulls):
             return None
+        if not self._temperament.equal_values and not pool.exact and len(self._material.kin[column.name.lower()]) == 1:
+            return self._next_plain(table, column.name)
         if not fresh and random.random() < habit.sameness:
             seen = self._seen.get(self._material.kin[column.name.lower()])
             if seen and (value := random.choice(seen)) in pool.values:

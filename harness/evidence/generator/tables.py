@@ -68,6 +68,8 @@ class Table:
     """The columns behind each constraint and unique index, by the name that the server gives in an error."""
     definitions: tuple[str, ...] = ()
     """The SQL of its checks, partial indexes, partitions and generated columns, whose constants are worth trying."""
+    formulas: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For each check of the form `column = expression`, by its name, those two. Chance would hardly ever meet it."""
     identity_always: bool = False
     merge_key: tuple[str, ...] | None = None
     """ClickHouse: rows that agree in these columns become one when their parts merge."""

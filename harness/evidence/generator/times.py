@@ -1,7 +1,9 @@
 """Dates and times worth trying: beside the SQL's own, around now, and at midnight, year ends and clock changes."""
 
+import itertools
 import re
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from harness.evidence.generator.pools import Clues, Pool, distinct
 from harness.evidence.generator.tables import DataType, Expression
@@ -9,7 +11,7 @@ from harness.evidence.generator.tables import DataType, Expression
 _START = datetime(2024, 6, 10, 12)
 _EDGES = [
     "2024-06-10 00:00:00", "2024-06-10 23:59:59.999999", "2024-06-11 00:00:00", "2024-06-10 12:00:00.5",
-    "2024-06-10 12:30:00", "2024-06-09 23:30:00", "2024-06-11 02:00:00", "2023-06-10 12:00:00", "2024-07-10 12:00:00",
+    "2024-06-10 22:30:00", "2024-06-09 23:30:00", "2024-06-11 02:00:00", "2023-06-10 12:00:00", "2024-07-10 12:00:00",
     "2024-01-31 12:00:00", "2024-02-29 12:00:00", "2024-12-31 23:59:59", "2025-01-01 00:00:00", "2023-01-01 00:30:00",
     # Around the changes to and from summer time in America and in Europe, in UTC.
     "2024-03-09 17:00:00", "2024-03-10 07:00:00", "2024-11-03 05:30:00", "2024-11-03 06:30:00", "2024-03-30 12:00:00",
@@ -23,9 +25,12 @@ def moment_pool(type_: DataType, clues: Clues, size: int) -> Pool:
     exact = _constants(clues)
     steps = [tick, *_STEPS, timedelta(days=1) - tick]
     near = [moment + sign * step for moment in exact for step in steps for sign in (1, -1)]
+    # The last instant before a bound is where BETWEEN and a half-open range part ways.
+    exact += [moment - tick for moment in exact] if type_.family == "timestamp" else []
     origins = [*exact[:2], _START]
     near += [at + sign * _length(span) for span in clues.spans[:4] for at in origins for sign in (1, -1)]
     near += [_START + timedelta(days=int(text)) for text in clues.numbers if text.isdigit() and int(text) < 1000]
+    near += [moment for text in clues.strings for moment in _local_edges(text)]
     plain = [_START + timedelta(days=index) for index in range(size)]
     edges = [datetime.fromisoformat(text) for text in _EDGES]
     extremes = [datetime(1970, 1, 1), datetime(2100, 1, 1)]
@@ -63,6 +68,22 @@ def _constants(clues: Clues) -> list[datetime]:
         if 1000 < moment.year < 9000:
             found.append(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
     return found[:8]
+
+
+def _local_edges(name: str) -> list[datetime]:
+    """If the text names a time zone: half an hour to either side of its midnights and of its clock changes."""
+    try:
+        zone = ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return []
+    marks = [datetime(2024, month, 1, tzinfo=zone).astimezone(UTC) for month in (1, 7)]
+    days = (datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=day) for day in range(366))
+    for day, following in itertools.pairwise(days):
+        if (offset := day.astimezone(zone).utcoffset()) != following.astimezone(zone).utcoffset():
+            hours = (day + timedelta(hours=hour) for hour in range(25))
+            change = next(hour for hour in hours if hour.astimezone(zone).utcoffset() != offset)
+            marks += [change, change - timedelta(hours=12)]
+    return [mark.replace(tzinfo=None) + timedelta(minutes=minutes) for mark in marks for minutes in (-30, 30)]
 
 
 def _length(span: str) -> timedelta:

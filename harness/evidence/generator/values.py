@@ -84,6 +84,7 @@ def _text_pool(type_: DataType, clues: Clues, size: int) -> Pool:
         near += examples
     lengths = [int(text) for text in clues.numbers if text.isdigit() and 0 < int(text) < _MOST_CHARACTERS]
     near += [char * (length + step) for length in lengths[:4] for step in (0, 1, -1) for char in "aAbB12"]
+    near += [text.ljust(length, char) for length in lengths[:2] for text in exact[:3] for char in "12Aa"]
     near += clues.numbers[:4]
     if any(name.startswith(("json", "simplejson", "visitparam")) for phrase in clues.phrases for name in phrase.names):
         documents = document_pool(clues, size)
@@ -100,7 +101,7 @@ def _container_pool(type_: DataType, clues: Clues, size: int, compose: Compose) 
     first, last = pools[0], pools[-1]
     plain: Sequence[Sequence[Value]]
     exact: Sequence[Sequence[Value]] = []
-    near: Sequence[Sequence[Value]] = []
+    near: list[Sequence[Value]] = []
     edges: list[Sequence[Value]] = [[]]
     if type_.family == "tuple":
         plain, edges = list(zip(*(pool.plain for pool in pools), strict=False)), []
@@ -118,6 +119,8 @@ def _container_pool(type_: DataType, clues: Clues, size: int, compose: Compose) 
         plain = [[value] for value in first.plain]
         exact = [*([value] for value in first.exact), *([first.exact] if first.exact else [])]
         near = [*itertools.product([*first.exact[:4], one], repeat=2), *([value] for value in first.near[:6])]
+        lengths = [int(text) + step for text in clues.numbers[:3] if text.isdigit() for step in (0, 1)]
+        near += [(first.plain * 8)[start : start + n] for n in lengths if n < 64 for start in (0, 1)]
         edges += [[one, one], [other, one], first.plain[:3], first.edges[:1]]
         edges += [[None], *([value, None] for value in [one, *first.exact[:2]])] if type_.parts[0].nullable else []
     return Pool(*(distinct(compose(type_, items) for items in group) for group in (plain, exact, near, edges)))

@@ -1,0 +1,99 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness.core.errors import QuerywrightError
+from harness.databases.sql_files import SqlFile
+from harness.evidence.compare import Limits, Query, compare_postgres
+from harness.report.comparison import comparison_text
+
+SCHEMA = r"""\restrict key
+SELECT pg_catalog.set_config('search_path', '', false);
+CREATE TABLE public.orders (id int PRIMARY KEY, total int);
+ALTER TABLE public.orders OWNER TO shop"""
+
+
+@pytest.fixture
+def command(tmp_path, postgres):
+    def run(before, after, *options):
+        for name, text in (("schema", SCHEMA), ("before", before), ("after", after)):
+            (tmp_path / f"{name}.sql").write_text(text, encoding="utf-8-sig", newline="\r\n")
+        argv = [sys.executable, "-m", "app", "compare", "--schema", "schema.sql", "before.sql", "after.sql", *options]
+        environment = {**os.environ, "QUERYWRIGHT_POSTGRES_URL": postgres.conninfo}
+        return subprocess.run(argv, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
+
+    return run
+
+
+@pytest.fixture
+def compare(postgres, shop):
+    def run(before, after, values=(None, None), **limits):
+        queries = (Query(SqlFile(name, text), v) for name, text, v in zip("ab", (before, after), values, strict=True))
+        return compare_postgres(postgres, shop, *queries, Limits(**limits))
+
+    return run
+
+
+def test_json_for_files_as_people_save_them(command):
+    done = command(
+        "-- revenue\nSELECT sum(total) FROM orders; -- end", "SELECT sum(DISTINCT total)\nFROM orders", "--json"
+    )
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["differs"]) == (1, True)
+    assert "grain" in report["kinds"]
+    assert report["witness"].startswith("INSERT INTO orders")
+
+
+def test_an_error_names_file_line_and_message(command):
+    done = command("SELECT id FROM orders", "-- note\nSELECT id,\n  totl\nFROM orders")
+    assert done.returncode == 2
+    assert 'after.sql, line 3: column "totl" does not exist' in done.stderr
+
+
+def test_each_shape_gets_its_own_smallest_witness(compare):
+    found = compare("SELECT count(*) FROM orders", "SELECT count(DISTINCT weight) FROM orders")
+    assert {witness.shape: len(witness.tables[0].rows) for witness in found.witnesses} == {"NULL": 1, "equal values": 2}
+    assert any(line.split() == ["before", "after"] for line in comparison_text(found).splitlines())
+
+
+def test_finding_nothing_says_how_much_was_tried(compare):
+    text = comparison_text(compare("SELECT 1 AS a WHERE false", "SELECT 2 AS a WHERE false"))
+    assert text.startswith("No difference found in 1 data set. Neither query returned")
+
+
+def test_an_open_order_is_reported_as_that(compare):
+    found = compare("SELECT id FROM orders ORDER BY status, id", "SELECT id FROM orders ORDER BY status")
+    assert not found.differs
+    assert found.undetermined == ["after leaves the order of rows open where its ORDER BY ties."]
+
+
+def test_captured_values_are_each_side_s_own(compare):
+    queries = "SELECT id FROM orders WHERE total > $1", "SELECT id FROM orders WHERE total > %(least)s"
+    assert compare(*queries, values=(["314.15"], {"least": 314.16})).witnesses[0].tables[0].rows[0][-1] == "314.16"
+
+
+@pytest.mark.parametrize(
+    "endless", ["SELECT 1 AS n FROM pg_sleep(60)", "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL TABLE r) TABLE r"]
+)
+def test_an_endless_query_is_stopped(compare, endless):
+    assert (
+        "stopped at the limit of" in compare("SELECT 1 AS n", endless, statement_seconds=0.5).witnesses[0].after.error
+    )
+    with pytest.raises(QuerywrightError, match="both queries were stopped at the limit"):
+        compare(endless, endless, statement_seconds=0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("-- nothing", "holds no statement"),
+        ("DELETE FROM orders;\nCOMMIT", "line 2: compare takes queries"),
+        ("SELECT 1;\nSELECT 2", "line 2: this is a second query"),
+    ],
+)
+def test_what_is_not_one_query_is_refused(compare, text, message):
+    with pytest.raises(QuerywrightError, match=message):
+        compare("SELECT 1", text)
