@@ -72,15 +72,14 @@ class Samples:
             return self._generator.populate(DataSet(tuple(sketch.rows)), random)
 
     def _matters(self, column: Column) -> bool:
-        return column.quoted in self._altered or self._material.matters(column.name) or self._is_written(column)
+        return column.quoted in self._altered or self._material.matters(column.name) or self._is_implied(column)
 
-    def _is_written(self, column: Column) -> bool:
-        """An INSERT collides in a key that it need not name, and an enum's label lives in columns that go unnamed."""
+    def _is_implied(self, column: Column) -> bool:
+        """A migration need not name the key that it inserts into or partitions by, nor the columns of a type."""
         names = self._material.hints.names
         keys = (key for table in self._material.targets if column in table.columns.values() for key in table.keys)
-        return column.type.name.strip('"').lower() in names or (
-            "insert" in names and any(column.name in k for k in keys)
-        )
+        collides = "insert" in names and any(column.name in key for key in keys)
+        return collides or "partition" in names or column.type.name.strip('"').lower() in names
 
     def _values(self, table: Table, column: Column) -> list[Value]:
         nulls: list[Value] = [None] if column.nullable else []
