@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 
 from harness.databases.copies import copy_of
 from harness.databases.postgres import Postgres
-from harness.evidence.generator import PostgresGenerator
+from harness.evidence.generator import PostgresCatalog, PostgresGenerator
 from harness.evidence.hints import script_hints
 from harness.evidence.race.client import Script
 
@@ -17,12 +17,13 @@ _MOST_ROWS = 16
 def starting_rows(server: Postgres, database: str, scripts: Sequence[Script]) -> Generator[str]:
     """The SQL that loads each start, smallest first. The first is empty."""
     yield ""
-    with copy_of(server, database) as copy, server.connect(copy) as connection:
-        generator = PostgresGenerator(
-            connection, hints=script_hints(s for script in scripts for s in script.statements)
-        )
-        if not generator.tables or any(row.table.name in generator.reach.tables for row in generator.material.existing):
+    hints = script_hints(statement for script in scripts for statement in script.statements)
+    with server.connect(database) as connection:
+        tables = PostgresCatalog(connection).reach(hints).tables
+        if not tables or any(connection.execute(f"SELECT FROM {name} LIMIT 1".encode()).rowcount for name in tables):
             return
+    with copy_of(server, database) as copy, server.connect(copy) as connection:
+        generator = PostgresGenerator(connection, hints=hints)
         drafts = itertools.islice(generator.data_sets(), _DRAFTS)
         small = sorted((data for data in drafts if 0 < len(data) <= _MOST_ROWS), key=len)
         loads = list(dict.fromkeys(map(generator.sql, small)))

@@ -78,7 +78,7 @@ class _QuickTrial(Trial):
                 self.connection.execute("ROLLBACK TO querywright")
             self._in_block = False
         elif not outline.startswith(("SET TRANSACTION", "VACUUM")):
-            reply = self.session.run(_without_concurrently(statement))
+            reply = self.session.run(_inside_a_transaction(statement))
         if not self._in_block:
             self._as_at_commit()
         return reply
@@ -128,7 +128,10 @@ class Trials:
                 connection.execute("ROLLBACK; DEALLOCATE ALL")
 
 
-def _without_concurrently(statement: Statement) -> Statement:
+def _inside_a_transaction(statement: Statement) -> Statement:
+    """The same change to the rows, in a form that a transaction allows."""
+    if statement.outline(1) == "DO":
+        return replace(statement, text=re.sub(r"(?i)\bCOMMIT\s*;", "NULL;", statement.text))
     for token in tokens(statement.text):
         if token.kind == "word" and token.text.upper() == "CONCURRENTLY":
             return replace(statement, text=statement.text[: token.start] + statement.text[token.end :])
