@@ -9,11 +9,12 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
+import psutil
 import psycopg
 from clickhouse_connect.driver.exceptions import DatabaseError
 
@@ -144,16 +145,26 @@ def observed(run: Callable[[str], tuple[list[object], list[object]]], text: str,
     return rows if witness.kinds == ["order"] else Counter(map(repr, rows))
 
 
+def processor_seconds() -> float:
+    """Of this process and its private server. Unlike the clock's, they hardly grow when other work shares the cores."""
+    total = time.process_time()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += sum(child.cpu_times()[:4])
+    return total
+
+
 def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
     is_postgres = isinstance(server, Postgres)
     compare, arena_for = (compare_postgres, postgres_arena) if is_postgres else (compare_clickhouse, clickhouse_arena)
-    tally, times = Counter[str](), []
+    tally, times, work = Counter[str](), [], []
     with ExitStack() as stack:
         databases = {schema: database_for(server, schema, stack) for schema in {case.schema for case in cases}}
         for case in cases:
-            started = time.perf_counter()
+            worked, started = processor_seconds(), time.perf_counter()
             witnesses = case.witnesses(compare(server, databases[case.schema], *case.queries))
             times.append(time.perf_counter() - started)
+            work.append(processor_seconds() - worked)
             tally["differing" if case.differs else "same"] += 1
             tally["found" if case.differs else "false alarms"] += bool(witnesses)
             tally["witnesses"] += len(witnesses)
@@ -166,8 +177,9 @@ def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
                 tally["found in the baseline's time"] += bool(case.witnesses(within))
                 with arena_for(server, databases[case.schema], *case.queries, limits) as arena:
                     tally["found by uniform"] += bool(case.witnesses(UniformSearch(arena, limits).run()))
+    print(f"{cases[0].group}: {dict(tally)}")
     print(
-        f"{cases[0].group}: {dict(tally)}, median {statistics.median(times):.2f} s, slowest {max(times):.1f} s",
+        f"  median {statistics.median(times):.2f} s a pair, {statistics.median(work):.2f} s of processor time",
         flush=True,
     )
 

@@ -1,6 +1,7 @@
 """The ways to start a comparison. ClickHouse's client is imported only for ClickHouse, as it is slow to load."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -55,4 +56,15 @@ def compare_on_schema(
             replace(query, file=SqlFile(query.file.name, relocation.apply(query.file.text)))
             for query in (before, after)
         )
-        return compare_clickhouse(clickhouse, database, before, after, limits)
+        found = compare_clickhouse(clickhouse, database, before, after, limits)
+    homes = {table: home for home, table in sorted(relocation.tables)}
+    witnesses = [witness.model_copy(update={"sql": _at_home(witness.sql, homes)}) for witness in found.witnesses]
+    return found.model_copy(update={"witnesses": witnesses})
+
+
+def _at_home(sql: str, homes: Mapping[str, str]) -> str:
+    """The schema was loaded into one database, but a witness has to replay on the databases that it names."""
+    statement = re.compile(r"^(INSERT INTO|SYSTEM STOP MERGES|SYSTEM RELOAD DICTIONARY) (\w+)", re.MULTILINE)
+    return statement.sub(
+        lambda match: f"{match[1]} `{homes[match[2]]}`.{match[2]}" if match[2] in homes else match[0], sql
+    )

@@ -104,6 +104,8 @@ def _item(text: str | None, type_name: str) -> Item:
         return None
     if type_name in _EXACT or type_name == "double precision":
         return number(text, inexact=type_name not in _EXACT)
+    if type_name in ("double precision[]", "real[]", "numeric[]") and re.fullmatch(r"\{[^{}]+\}", text):
+        return tuple(_item(None if part == "NULL" else part, type_name[:-2]) for part in text[1:-1].split(","))
     if type_name == "real":
         return number(f"{float(text):.5g}", inexact=True)
     if type_name in ("json", "jsonb"):

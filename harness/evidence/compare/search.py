@@ -18,8 +18,8 @@ from harness.evidence.generator.drafts import draft, vary
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
 
-_PERSISTENCE = 6
-"""How many times the usual number of data sets to try while the queries seldom return rows."""
+_PERSISTENCE = 8
+"""How many times the usual number of data sets to try where the queries count rows, or seldom return any."""
 _PROBE_EVERY = 12
 """One in so many data sets on which the queries agree is checked for an undetermined order or LIMIT."""
 
@@ -60,9 +60,8 @@ class Search:
             return False
         if self._last_try is not None:
             return self._tried < self._last_try
-        if self._tried < effort.data_sets * (2 if material.thresholds else 1):
-            return True
-        return len(self._fruitful) < effort.data_sets / 3 and self._tried < effort.data_sets * _PERSISTENCE
+        hard = len(self._fruitful) < effort.data_sets / 3 or (effort.layers == 1 and material.hints.counts_groups())
+        return self._tried < effort.data_sets * (_PERSISTENCE if hard else 1)
 
     def propose(self, random: Random) -> Trial:
         material = self._arena.material
@@ -180,7 +179,7 @@ class Search:
         gaps = [f"no legal row was found for {table}: {why}" for table, why in self._arena.unfilled().items()]
         if len(self._failures) * 2 > self._tried:
             gaps.append(f"both queries failed on {counted(len(self._failures), 'data set')}: {self._failures[-1]}")
-        if self.wants_more():
+        if self.wants_more() and not self._witnesses:
             gaps.append(f"the search was stopped at its limit of {self._limits.seconds:.3g} s.")
         first, second = (script.labels for script in self._arena.scripts)
         if alone := [label for name, label in {**first, **second}.items() if (name in first) != (name in second)]:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from harness.core.comparison import Answer, Grid, Kind, Shape, Witness
-from harness.core.text import counted, listed
+from harness.core.text import counted, listed, squeeze
 from harness.evidence.compare.arena import Arena
 from harness.evidence.compare.judge import Observation
 from harness.evidence.compare.results import RESULT, Mask, Mismatch, Result, Rows, shared_items, unequal_parts
@@ -68,13 +68,15 @@ def _witness(
     shown = {column for result in seen.results for column in result.returned.columns}
     by_table = data.by_table()
     tables = [table for table in arena.material.tables.values() if table in by_table]
+    parameters = {parameter.label: seen.trial.values[parameter.name] for parameter in arena.parameters}
+    bindings = "".join(f"-- {squeeze(f'{label} = {value}')}\n" for label, value in parameters.items())
     return Witness(
         shape=shape,
         kinds=kinds,
         summary=summary,
-        sql=arena.sql(data) or _NO_ROWS,
+        sql=bindings + (arena.sql(data) or _NO_ROWS),
         tables=[_data_grid(table, by_table[table], arena.material, shown, table.name in written) for table in tables],
-        parameters={parameter.label: seen.trial.values[parameter.name] for parameter in arena.parameters},
+        parameters=parameters,
         before=_answer(seen.before, written),
         after=_answer(seen.after, written),
     )

@@ -115,6 +115,7 @@ def _table(client: Client, name: str, engine_full: str, definition: str, sorting
         keys=tuple(keys),
         rules={rule: behind(check) for rule, check in checks.items()},
         definitions=(*checks.values(), *computed.values()),
+        generated=computed,
         merge_key=behind(sorting) if _merges_rows(engine) else None,
     )
 

@@ -7,7 +7,7 @@ from random import Random
 from harness.core.comparison import Shape
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import DataSet, Row, Table
+from harness.evidence.generator.tables import DataSet, Row, Table, Value
 
 _TEMPERAMENTS = (
     Temperament(sameness=(0.0, 0.5, 0.9), nulls=(0.0,), constants=0.8, edges=0.1),
@@ -19,6 +19,7 @@ _TEMPERAMENTS = (
     Temperament(nulls=(0.0, 0.4, 1.0), edges=0.6, loops=True),
 )
 _EXTREME_EVERY = 8
+_MOST_TWINNED = 30
 
 
 def draft(
@@ -62,6 +63,8 @@ def _sizes(material: Material, random: Random) -> dict[Table, int]:
 def vary(material: Material, random: Random, data: DataSet) -> DataSet:
     """A neighbour of a data set that proved fruitful: some rows copied, changed or removed."""
     temperament = Temperament(sameness=(0.0, 0.5), nulls=(0.0, 0.0, 0.7), edges=0.5)
+    if data.rows and len(data) <= _MOST_TWINNED and random.random() < 0.35:
+        return _with_twin(material, random, Sketch(material, random, temperament, data.rows))
     for _ in range(random.choice((1, 2, 3, 5))):
         if not data.rows:
             break
@@ -77,6 +80,29 @@ def vary(material: Material, random: Random, data: DataSet) -> DataSet:
         else:
             data = data.replacing({row: changed})
     return data
+
+
+def _with_twin(material: Material, random: Random, sketch: Sketch) -> DataSet:
+    """Copy the rows under other values in some related columns, which makes a second group that joins as the first."""
+    rows = list(sketch.rows)
+    names = sorted({name.lower() for row in rows for name in row.values if material.matters(name)})
+    related = {
+        name
+        for chosen in random.choices(names, k=random.randint(1, 3) if names else 0)
+        for name in material.kin[chosen]
+    }
+    taken = {value for row in rows for name, value in row.values.items() if name.lower() in related}
+    renamed: dict[Value, Value] = {None: None}
+    for row in rows:
+        changes = {}
+        for name, value in row.values.items():
+            if name.lower() in related:
+                unused = (other for other in material.pools[row.table][name].plain if other not in taken)
+                changes[name] = renamed.setdefault(value, next(unused, value))
+                taken.add(changes[name])
+        if changes:
+            sketch.add(row.table, row.having(changes).values)
+    return DataSet(tuple(sketch.rows))
 
 
 def _changeable(material: Material, row: Row) -> list[str]:

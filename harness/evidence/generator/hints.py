@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from harness.core.records import Engine
 from harness.evidence.generator.tokens import Token, tokenize
@@ -49,7 +50,7 @@ class Hints:
     def __add__(self, other: "Hints") -> "Hints":
         return Hints(self.phrases + other.phrases, self.spans + other.spans, self.uses_clock or other.uses_clock)
 
-    @property
+    @cached_property
     def names(self) -> set[str]:
         return {name for phrase in self.phrases for name in phrase.names}
 
@@ -60,14 +61,21 @@ class Hints:
         """Numbers of rows at which the SQL may change its behaviour, as in HAVING count(*) > 5 or LIMIT 10."""
         return sorted(number for number in self._counts() if 2 <= number <= MOST_ROWS)
 
+    def counts_groups(self) -> bool:
+        """Whether rows pass or fail by what they add up to with others, or by their place among them."""
+        return "having" in self.names or any(phrase.compares for phrase in self._counting())
+
     def beyond_reach(self) -> int | None:
         return min((number for number in self._counts() if number > MOST_ROWS), default=None)
 
     def _counts(self) -> set[int]:
+        return {
+            int(text) for phrase in self._counting() for text in phrase.numbers if text.isdigit() and len(text) < 10
+        }
+
+    def _counting(self) -> list[Phrase]:
         counting = self.about({name for name in self.names if _COUNTING.fullmatch(name)})
-        aliases = {phrase.names[-1] for phrase in counting if not phrase.compares}
-        phrases = [*counting, *self.about(aliases)]
-        return {int(text) for phrase in phrases for text in phrase.numbers if text.isdigit() and len(text) < 10}
+        return [*counting, *self.about({phrase.names[-1] for phrase in counting if not phrase.compares})]
 
 
 def read_hints(texts: Iterable[str], engine: Engine = "postgresql") -> Hints:

@@ -1,10 +1,11 @@
 """Everything that data sets for some tables are made from: legal values, and which columns belong together."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.core.records import Engine
-from harness.evidence.generator.hints import Hints, read_hints
+from harness.evidence.generator.hints import Hints, Phrase, read_hints
 from harness.evidence.generator.pools import Clues, Pool, distinct
 from harness.evidence.generator.tables import Column, Row, Table
 from harness.evidence.generator.values import Compose, candidates
@@ -39,6 +40,7 @@ def gather(
     keep_legal: Callable[[Column, Pool], Pool],
     existing: Sequence[Row] = (),
 ) -> Material:
+    hints += Hints(tuple(_through_generated_columns(tables, hints, engine)))
     kin = _kin(tables, hints)
     thresholds = hints.thresholds()
     size = max([_LEAST_PLAIN_VALUES, *(threshold + 4 for threshold in thresholds)]) + min(len(existing), 40)
@@ -53,6 +55,13 @@ def gather(
             pool = _combined(asked, *(candidates(column.type, clues, size, compose) for clues in (required, stray)))
             pools[table][name] = keep_legal(column, pool)
     return Material({table.name: table for table in tables}, list(targets), pools, kin, hints, thresholds, existing)
+
+
+def _through_generated_columns(tables: Sequence[Table], hints: Hints, engine: Engine) -> Iterator[Phrase]:
+    """A condition on a generated column is one on the columns that it is computed from."""
+    for name, expression in (pair for table in tables for pair in table.generated.items()):
+        for asked, source in itertools.product(hints.about({name.lower()}), read_hints([expression], engine).phrases):
+            yield Phrase(source.names + asked.names, asked.numbers + source.numbers, source.strings + asked.strings)
 
 
 def _clues(hints: Hints, names: set[str], domain: Hints | None = None) -> Clues:

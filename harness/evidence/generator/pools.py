@@ -1,5 +1,6 @@
 """The values that a column may take, sorted by why they are worth trying."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,9 @@ class Clues:
     phrases: list[Phrase] = field(default_factory=list)
     spans: tuple[str, ...] = ()
     uses_clock: bool = False
+
+    def mention(self, words: re.Pattern[str]) -> bool:
+        return any(words.search(name) for phrase in self.phrases for name in phrase.names)
 
     @property
     def strings(self) -> list[str]:

@@ -172,6 +172,7 @@ class PostgresCatalog:
                 if rule.kind == "f"
             ),
             rules=involved,
+            generated=generated,
             formulas={rule.name: found for rule in conditions if (found := _formula(rule.definition, columns))},
             definitions=(*(rule.definition for rule in rules), *generated.values(), *self.trigger_bodies(name)),
             identity_always=any(column.identity_always for column in settable),

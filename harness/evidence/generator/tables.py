@@ -70,6 +70,8 @@ class Table:
     """The SQL of its checks, partial indexes, partitions and generated columns, whose constants are worth trying."""
     formulas: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For each check of the form `column = expression`, by its name, those two. Chance would hardly ever meet it."""
+    generated: Mapping[str, str] = field(default_factory=dict)
+    """The expression behind each generated column."""
     identity_always: bool = False
     merge_key: tuple[str, ...] | None = None
     """ClickHouse: rows that agree in these columns become one when their parts merge."""

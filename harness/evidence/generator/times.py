@@ -17,6 +17,9 @@ _EDGES = [
     "2024-03-09 17:00:00", "2024-03-10 07:00:00", "2024-11-03 05:30:00", "2024-11-03 06:30:00", "2024-03-30 12:00:00",
     "2024-03-31 01:00:00", "2024-10-27 00:30:00", "2024-10-27 01:30:00",
 ]  # fmt: skip
+_CALENDAR = re.compile(
+    r"^(date|extract|to_char|date_trunc|date_part|datediff|to(date|start|y|mon|day|week|iso|hour)\w*)$"
+)
 _STEPS = [timedelta(seconds=1), timedelta(hours=3), timedelta(hours=12), timedelta(days=1), timedelta(days=31)]
 
 
@@ -33,6 +36,7 @@ def moment_pool(type_: DataType, clues: Clues, size: int) -> Pool:
     near += [moment for text in clues.strings for moment in _local_edges(text)]
     plain = [_START + timedelta(days=index) for index in range(size)]
     edges = [datetime.fromisoformat(text) for text in _EDGES]
+    near += edges if clues.mention(_CALENDAR) else []
     extremes = [datetime(1970, 1, 1), datetime(2100, 1, 1)]
     pool = Pool(*(distinct(_spell(at, type_) for at in group) for group in (plain, exact, near, edges, extremes)))
     return _around_now(pool, type_, clues) if clues.uses_clock else pool

@@ -19,6 +19,9 @@ Compose = Callable[[DataType, Sequence[Value]], str]
 _NUMBER = re.compile(r"-?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d)?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _TEXT_EDGES = ["", "A", "B", " a", "a ", " ", "ab", "a b", "a_b", "a%", "1", "10", "01", "é", "a@b.co", "A@b.co", "a,b"]
+_SUMMING = re.compile(r"^sum")
+_FOLDING = re.compile(r"^(lower|upper|initcap|ilike|citext)|trim")
+_READING_JSON = re.compile(r"^(json|simplejson|visitparam)")
 _MOST_CHARACTERS = 1100
 
 
@@ -66,6 +69,7 @@ def _number_pool(type_: DataType, clues: Clues, size: int) -> Pool:
     near += [number * factor for number in exact[:6] for factor in (Decimal("0.5"), 2)]
     for first, second in itertools.permutations(exact[:3], 2):
         near += [first - second, first + second, *([first / second] if second else [])]
+    exact += [number / 2 for number in exact] if clues.mention(_SUMMING) else []
     fractions = [Decimal(text) for text in ("0.5", "1.5", "2.5", "0.25", "0.03", "0.13", "9.99", "-0.5")]
     edges = [0, -1, -3, 10, 100, 250, 1000, *([tick, 1 + tick * 5, *fractions] if scale else [])]
     extremes = [high, low, 2**31, 40000, high - 1 + tick]
@@ -86,7 +90,9 @@ def _text_pool(type_: DataType, clues: Clues, size: int) -> Pool:
     near += [char * (length + step) for length in lengths[:4] for step in (0, 1, -1) for char in "aAbB12"]
     near += [text.ljust(length, char) for length in lengths[:2] for text in exact[:3] for char in "12Aa"]
     near += clues.numbers[:4]
-    if any(name.startswith(("json", "simplejson", "visitparam")) for phrase in clues.phrases for name in phrase.names):
+    if clues.mention(_FOLDING):
+        near += ["a", "A", "a ", " a", ""]
+    if clues.mention(_READING_JSON):
         documents = document_pool(clues, size)
         exact, near = [*documents.exact, *exact], [*documents.near, *near]
     longest = min(type_.length or 300, _MOST_CHARACTERS)
