@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.doctor.machine import attempt
-from harness.checks.suite.observe import Observed, Orders, TestOutcome, gather, start_observed
+from harness.checks.suite.observe import Observed, Orders, TestOutcome
+from harness.checks.suite.runner import Suite
 from harness.core.diagnosis import Item, State
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
@@ -19,7 +20,7 @@ from harness.project.environment import environment_key, prepared_environment
 from harness.project.mismatches import mismatches
 from harness.project.plan import ENGINE_NAMES
 from harness.project.pythons import nearest_python
-from harness.project.supplied import VARIABLES, find_supplied, on_supplied_servers
+from harness.project.supplied import VARIABLES, find_supplied, fit_to_servers
 from harness.stages.prepare import survey
 from harness.workspace.cache import Cache
 from harness.workspace.checkout import Checkout, open_checkout
@@ -80,7 +81,7 @@ class _Examination:
                 "supplied", f"{ENGINE_NAMES[each.engine]} {each.version}, {each.database}: {use}", source=each.source
             )
         yield from self._addresses_left_alone()
-        project = on_supplied_servers(project, self.checkout.base, supplied)
+        project = fit_to_servers(project, self.checkout.base, supplied)
         for gap in (*project.gaps, *mismatches(project, python, supplied, Sandbox.if_available(self.settings))):
             yield self.item("gap", gap, "note")
 
@@ -90,8 +91,7 @@ class _Examination:
             yield self.item("preparation", "environment and schema are ready", seconds=time.monotonic() - started)
             if command := workshop.project.test:
                 progress("Running the tests")
-                with workshop.bench(self.checkout.base) as bench:
-                    run = gather(bench, start_observed(bench, command, Orders()).finish(_TEST_SECONDS))
+                run = Suite(workshop, allow_stand_ins=False).run(command, self.checkout.base, Orders(), _TEST_SECONDS)
                 yield from self._outcome(workshop, run)
             yield from (self.item("gap", gap, "note") for gap in workshop.gaps if gap not in said)
 
@@ -148,7 +148,7 @@ class _Examination:
             yield self._field("schema", "schema_files", ", ".join(project.schema_files))
         if project.migrate:
             yield self._field("schema", "migrate", project.migrate)
-        if not (project.schema_files or project.migrate):
+        if not project.has_schema:
             remedy = f"Set `schema` or `migrate` in {FILE_NAME}."
             yield self.item("schema", f"None found, so probes and cases start on an empty database. {remedy}", "note")
 

@@ -188,7 +188,7 @@ def clickhouse_version() -> str:
     if importlib.util.find_spec("chdb") is None:
         raise QuerywrightError(
             "Embedded ClickHouse is not installed. Install Querywright with its extra "
-            "(pip install 'querywright[clickhouse]'), or set QUERYWRIGHT_CLICKHOUSE_URL."
+            "(pip install 'querywright[clickhouse]'), or supply a server with QUERYWRIGHT_CLICKHOUSE_URL."
         )
     return importlib.metadata.version("chdb-core")
 

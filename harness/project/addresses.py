@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from harness.core.records import Engine
-from harness.project.files import Files, is_test_path
+from harness.project.files import Files, is_test_path, table
 from harness.project.plan import Database
 
 _SETTINGS_FILE = (
     r"(?:conftest|\w*settings\w*|\w*conf(?:ig\w*)?|db|database|session|connection)\.py|(?:settings|config)/\w+\.py"
-    r"|alembic\.ini|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|\.env\.(?:test\w*|ci|example|sample|template)"
+    r"|alembic\.ini|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|\.env(?:\.(?:test\w*|ci|local|example|sample|template))?"
     r"|(?:config|settings|database)[\w.]*\.(?:ya?ml|toml|ini|json)"
 )
 _URL = re.compile(
@@ -33,7 +33,9 @@ _OTHER_SYSTEMS = re.compile(
     r"MYSQL|MARIA|MONGO|REDIS|SQLITE|MSSQL|ORACLE|INFLUX|DYNAMO|COCKROACH|NATIVE|REPLICA|SEARCH"
 )
 _FOR_ELSEWHERE = re.compile(r"(?:example|sample)\.py|prod|staging|deploy|cockroach|mysql")
+_NAMES_A_HOST = re.compile(r"PGHOST|(?:POSTGRES|PG|DB|DATABASE|CLICKHOUSE)_HOST")
 _MOST_FILES = 200
+_MOST_NESTING = 3
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ def settings_addresses(files: Files, env: Mapping[str, str]) -> list[Database]:
         text = re.sub(r"(?m)^\s*#.*", "", files.text(path))
         if path.endswith(".py"):
             found += _in_python(files.text(path), path, env)
+        elif ".env" in path:
+            found += addresses_in_parts(_dotenv(text), path)
+        elif path.endswith(".ini"):
+            found += _in_tables({name: dict(section) for name, section in files.ini(path).items()}, path)
+        else:
+            found += _in_tables(files.toml(path) if path.endswith(".toml") else files.yaml(path), path)
         found += addresses_in(text, path)
         found += (
             _from_parts(dict(pair.split("=", 1) for pair in words.split()), path) for words in _CONNINFO.findall(text)
@@ -97,6 +105,15 @@ def address_in_variables(env: Mapping[str, str], base: Database, source: str) ->
     return _from_parts(parts, source, base)
 
 
+def addresses_in_parts(env: Mapping[str, str], source: str) -> Iterator[Database]:
+    for name in filter(_NAMES_A_HOST.fullmatch, env):
+        engine: Engine = "clickhouse" if "CLICKHOUSE" in name else "postgresql"
+        related = {key: value for key, value in env.items() if key.startswith(name.removesuffix("HOST"))}
+        base = Database.default(engine)
+        found = address_in_variables(related, base, source)
+        yield found.model_copy(update={"name": found.user}) if found.name == Database().name else found
+
+
 def wanted_variables(files: Files) -> list[Variable]:
     """Database variables that the code needs and has no default for, or that the tests look for."""
     names = []
@@ -117,6 +134,25 @@ def _variable(name: str) -> Variable | None:
     if re.search(r"(?:^|_)CH[A-Z]", name):
         return None
     return Variable(name, "postgresql" if re.search("POSTGRES|PG", name) else None, match[1])
+
+
+def _dotenv(text: str) -> dict[str, str]:
+    pairs = re.findall(r"""(?m)^\s*(?:export\s+)?(\w+)\s*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S*))""", text)
+    return {name: "".join(value) for name, *value in pairs if "$" not in "".join(value)}
+
+
+def _in_tables(value: object, path: str, title: str = "", depth: int = 0) -> Iterator[Database]:
+    """Sections of a settings file that are named for a database and give a host and a user."""
+    section = {key.lower(): item for key, item in table(value).items()}
+    parts = {key: str(item) for key, item in section.items() if isinstance(item, str | int)}
+    about = f"{title} {parts.get('engine', '')} {parts.get('adapter', '')} {parts.get('driver', '')}".upper()
+    if "host" in parts and parts.keys() & {"user", "username"} and not _OTHER_SYSTEMS.search(about):
+        if "CLICKHOUSE" in about:
+            yield _from_parts(parts, path, Database.default("clickhouse"))
+        elif re.search(r"POSTG|DATABASE|\bDB\b", about):
+            yield _from_parts(parts, path)
+    for key, item in section.items() if depth < _MOST_NESTING else ():
+        yield from _in_tables(item, path, f"{title} {key}", depth + 1)
 
 
 def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[Database]:

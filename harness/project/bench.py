@@ -91,7 +91,8 @@ class Bench:
             turn.acquire()
         process = None
         try:
-            argv = ["bash", "-c", command]
+            # A worker started in the background ignores SIGINT, and tests that send signals would inherit that.
+            argv = ["env", "--default-signal", "bash", "-c", command]
             process = self.sandbox.start(argv, cell, split_errors=split_errors, output_bytes=output_bytes)
             return process
         finally:
@@ -107,18 +108,7 @@ class Bench:
         `database` is an engine or the name of one of the project's databases. Without it, the engine that has
         the tables named in the text is used.
         """
-        if not self.servers:
-            return [ProbeResult(text, error="This project has no database.")]
-        if database is None and len(self.servers) > 1:
-            words = set(re.findall(r"\w+", text))
-            database = max(self.servers, key=lambda each: len(words & each.tables())).engine
-        wanted = next((each for each in self.project.databases if database in (None, each.engine, each.name)), None)
-        if not wanted:
-            names = ", ".join(f"{each.name} ({each.engine})" for each in self.project.databases)
-            return [ProbeResult(text, error=f"There is no database {database}. There are: {names}.")]
-        server = next(each for each in self.servers if each.engine == wanted.engine)
-        is_main = wanted.name == self.project.main_database(wanted.engine).name
-        return server.run_sql(text, seconds, None if is_main else wanted.name)
+        return run_sql(self.project, self.servers, text, seconds, database)
 
     def forget_statements(self) -> None:
         self._log_positions = {each.statement_log: log_position(each.statement_log) for each in self.servers}
@@ -127,6 +117,24 @@ class Bench:
         """What the bench's database servers received since it opened, or since `forget_statements`."""
         for each in self.servers:
             yield from logged_statements(each.statement_log, self._log_positions.get(each.statement_log, 0))
+
+
+def run_sql(
+    project: Project, servers: Sequence[Attached], text: str, seconds: float, database: str | None
+) -> list[ProbeResult]:
+    if not servers:
+        return [ProbeResult(text, error="This project has no database server.")]
+    if database is None and len(servers) > 1:
+        words = set(re.findall(r"\w+", text))
+        database = max(servers, key=lambda each: len(words & each.tables())).engine
+    served = [each for each in project.databases if each.on_benches]
+    wanted = next((each for each in served if database in (None, each.engine, each.name)), None)
+    if not wanted:
+        names = ", ".join(f"{each.name} ({each.engine})" for each in served)
+        return [ProbeResult(text, error=f"There is no database {database}. There are: {names}.")]
+    server = next(each for each in servers if each.engine == wanted.engine)
+    is_main = wanted.name == project.main_database(wanted.engine).name
+    return server.run_sql(text, seconds, None if is_main else wanted.name)
 
 
 def _release_after(process: Process | None, turn: threading.Lock) -> None:

@@ -30,6 +30,7 @@ _LAYOUT = "the project's files"
 _NOT_FOR_TESTS = re.compile(
     r"PATH|HOME|VIRTUAL_ENV|(?:UV|PIP|POETRY|TOX|COVERAGE|GITHUB|CODECOV)_\w+|TOXENV|\w*_COLORS?"
 )
+_LINTERS = {"ruff", "flake8", "pylint"}
 _MOST_PROJECTS = 12
 
 
@@ -88,13 +89,16 @@ def _take_from_ci(draft: Draft, repository: Files, files: Files, recipe: Recipe)
     prepare = list(recipe.prepare)
     if recipe.collects_static and any("ManifestStaticFiles" in text for text in files.python_texts()):
         prepare.append(recipe.collects_static)
-    setup = setup_script(recipe.installs if path == "." else own, repository, path)
+    tests = [in_folder(test, path) for test in recipe.tests if test.words]
+    setup = setup_script(recipe.installs if path == "." else own, repository, path) if tests else None
+    installed = mentioned_packages(files) | set(re.findall(r"\w+", setup or ""))
+    linters = [each for each in recipe.lint if each.folder == path and installed & {*each.words} & _LINTERS]
     draft.offer(
         source,
         python=recipe.job.python,
         setup=setup if setup and re.search(r"install (?!(?:-U|--upgrade) pip$)|sync", setup, re.MULTILINE) else None,
-        test=all_of(in_folder(test, path) for test in recipe.tests),
-        lint=next((each.text for each in recipe.lint if each.folder == path and UNKNOWN not in each.text), None),
+        test=all_of(tests) if tests else None,
+        lint=next((each.text for each in linters if UNKNOWN not in each.text), None),
         prepare=[in_folder(each, path) for each in prepare],
         provision=[in_folder(each, path) for each in recipe.provision],
     )

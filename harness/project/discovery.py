@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.core.records import Engine
-from harness.project.addresses import address_in_variables, settings_addresses, variable_addresses
+from harness.project.addresses import addresses_in_parts, settings_addresses, variable_addresses
 from harness.project.ci.workflows import read_jobs
 from harness.project.files import Files
 from harness.project.plan import Database, Project
 
-_NAMES_A_HOST = re.compile(r"PGHOST|(?:POSTGRES|PG|DB|DATABASE|CLICKHOUSE)_HOST")
 _LOOPBACK = ("localhost", "127.0.0.1")
 
 
@@ -32,7 +30,7 @@ def discover(project: Project, source: Path) -> list[Discovered]:
     """The likeliest first. Nothing is contacted."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("QUERYWRIGHT_")}
     services = list(_running_jobs_services(Files(source)))
-    named = [*variable_addresses(env), *_in_parts(env), *services]
+    named = [*variable_addresses(env), *addresses_in_parts(env, "the environment's variables"), *services]
     named += settings_addresses(Files(source / project.path), env)
     places = {_place(service) for service in services}
     distinct: dict[str, Discovered] = {}
@@ -41,15 +39,6 @@ def discover(project: Project, source: Path) -> list[Discovered]:
         url = each.model_copy(update={"scheme": scheme}).url
         distinct.setdefault(url, Discovered(each, _place(each) in places, url))
     return list(distinct.values())
-
-
-def _in_parts(env: dict[str, str]) -> Iterator[Database]:
-    for name in filter(_NAMES_A_HOST.fullmatch, env):
-        engine: Engine = "clickhouse" if "CLICKHOUSE" in name else "postgresql"
-        related = {key: value for key, value in env.items() if key.startswith(name.removesuffix("HOST"))}
-        base = Database.default(engine)
-        found = address_in_variables(related, base, f"the variable {name}")
-        yield found.model_copy(update={"name": found.user}) if found.name == Database().name else found
 
 
 def _running_jobs_services(files: Files) -> Iterator[Database]:

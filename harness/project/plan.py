@@ -23,6 +23,8 @@ class Database(Record):
     extensions: list[str] = []
     source: str = "the default"
     """Where it was found."""
+    on_benches: bool = True
+    """False where no server can be provided, so that at most a supplied one answers probes."""
 
     @classmethod
     def default(cls, engine: Engine) -> "Database":
@@ -86,7 +88,12 @@ class Project(Record):
 
     @property
     def engines(self) -> list[Engine]:
-        return list(dict.fromkeys(database.engine for database in self.databases))
+        """Those that each bench has a server for."""
+        return list(dict.fromkeys(database.engine for database in self.databases if database.on_benches))
+
+    @property
+    def has_schema(self) -> bool:
+        return bool(self.schema_files or self.migrate)
 
     def main_database(self, engine: Engine) -> Database:
         return next(database for database in self.databases if database.engine == engine)

@@ -18,6 +18,7 @@ EMPTY_DATABASE = 'dropdb --force "$PGDATABASE" && createdb "$PGDATABASE" || exit
 """Goes before tests that build their own tables. Probes and cases still find the schema in place."""
 
 _FOUND = "the project's files"
+_EXTENSION = re.compile(r"""(?i)CREATE EXTENSION IF NOT EXISTS\s+\\?["']?([\w-]+)""")
 _BUILDS_TABLES = re.compile(r"create_all\(|command\.upgrade|alembic\W+upgrade|generate_schemas|create_tables?\(")
 
 
@@ -32,7 +33,7 @@ def plan_schema(draft: Draft, files: Files, containers: Sequence[Container], rec
     if not (draft.has("schema_files") or draft.has("migrate")):
         draft.update(schema_is_detected=True)
         _detect_schema(draft, files, containers, recipe)
-    if re.search(rf"{DJANGO} migrate\b", draft.project.migrate or "") and (django := _django(draft, files)):
+    if re.fullmatch(rf".*{DJANGO} migrate\b.*", draft.project.migrate or "") and (django := _django(draft, files)):
         _keep_test_database(draft, files, django, settings.get("ADDOPTS", ""))
 
 
@@ -64,6 +65,11 @@ def _detect_schema(draft: Draft, files: Files, containers: Sequence[Container], 
     draft.offer(_FOUND, schema_files=list(dict.fromkeys(chosen)))
     if _tests_start_empty(draft, files, containers):
         draft.update(test=f"{EMPTY_DATABASE}{draft.project.test}")
+    if "postgresql" in project.engines and (draft.project.migrate or chosen):
+        # Test fixtures often create what the schema needs, and here the schema is built without them.
+        names = sorted({name for text in files.python_texts(tests=True) for name in _EXTENSION.findall(text)})
+        steps = [f"""psql -c 'CREATE EXTENSION IF NOT EXISTS "{name}"'""" for name in names]
+        draft.update(provision=[*project.provision, *steps])
 
 
 def _tests_start_empty(draft: Draft, files: Files, containers: Sequence[Container]) -> bool:
@@ -75,7 +81,11 @@ def _tests_start_empty(draft: Draft, files: Files, containers: Sequence[Containe
     names = [posixpath.basename(each) for each in own_files]
 
     def builds_tables(test: str) -> bool:
-        loads_them = ".sql" in test and "clickhouse" not in test and any(name in test for name in names)
+        loads_them = (
+            ".sql" in test
+            and "clickhouse" not in test
+            and any(re.search(rf"""{re.escape(name)}/?["']""", test) for name in names)
+        )
         return loads_them or _BUILDS_TABLES.search(test) is not None
 
     return any(map(builds_tables, files.python_texts(tests=True))) and not any(each.init_files for each in containers)

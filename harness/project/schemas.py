@@ -21,6 +21,7 @@ from harness.databases.schema import SqlFile, load_postgres_schema, read_schema
 from harness.project.bench import Bench
 from harness.project.files import is_test_path
 from harness.project.plan import Database, Project
+from harness.workspace.process import Completed
 from harness.workspace.tree import SYMLINK, Tree
 
 _MIGRATE_SECONDS = 3600
@@ -97,8 +98,12 @@ def create_databases(bench: Bench, engines: list[Engine]) -> list[str]:
     for command in bench.project.provision:
         done = bench.run(command, _PROVISION_SECONDS)
         if not done.ok and "already exists" not in done.output:
-            gaps.append(f"CI's step `{one_line(command, 120)}` failed here: {one_line(done.output[-200:])}")
+            gaps.append(failed_step(command, done))
     return gaps
+
+
+def failed_step(command: str, done: Completed) -> str:
+    return f"CI's step `{one_line(command, 120)}` failed here: {one_line(done.output[-200:])}"
 
 
 def build_schema(bench: Bench, tree: Tree) -> None:
@@ -147,8 +152,9 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
         common = code / posixpath.commonpath(group)
         files = read_schema([common])
         files = [file for file in files if str(Path(file.name).relative_to(code)) in group]
-        clickhouse = len(project.engines) > 1 and any(is_clickhouse_sql(file.text) for file in files)
-        engine = "clickhouse" if clickhouse else "postgresql" if len(project.engines) > 1 else project.engines[0]
+        engines = {database.engine for database in project.databases}
+        by_content: Engine = "clickhouse" if any(is_clickhouse_sql(file.text) for file in files) else "postgresql"
+        engine = engines.pop() if len(engines) == 1 else by_content
         found.setdefault(engine, []).extend(files)
     return found
 

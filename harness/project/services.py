@@ -55,7 +55,7 @@ class Container:
                 user=user,
                 password=self._setting("POSTGRES_PASSWORD", "POSTGRESQL_PASSWORD") or "postgres",
                 name=self._setting("POSTGRES_DB", "POSTGRESQL_DATABASE") or user,
-                version=version[1] if version else None,
+                version=version[1] if version else self._floating_version,
                 extensions=extensions,
                 source=self.source,
             )
@@ -69,7 +69,7 @@ class Container:
                 user=self._setting("CLICKHOUSE_USER", "CLICKHOUSE_ADMIN_USER") or "default",
                 password=self._setting("CLICKHOUSE_PASSWORD", "CLICKHOUSE_ADMIN_PASSWORD"),
                 name=self._setting("CLICKHOUSE_DB") or "default",
-                version=version[0] if version else None,
+                version=version[0] if version else self._floating_version,
                 source=self.source,
             )
         return None
@@ -77,6 +77,11 @@ class Container:
     @property
     def redis(self) -> Redis | None:
         return Redis(host=self.host, port=self.ports.get(6379, 6379)) if _REDIS.match(self.repository) else None
+
+    @property
+    def _floating_version(self) -> str | None:
+        """An image without a number is the newest release. An empty or unknown tag stands for no image at all."""
+        return None if self.image.endswith(":") or UNKNOWN in self.image else "latest"
 
     def _setting(self, *names: str) -> str:
         return next((self.env[name] for name in names if UNKNOWN not in self.env.get(name, UNKNOWN)), "")

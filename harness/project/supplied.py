@@ -16,7 +16,7 @@ from pydantic import SecretStr
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.databases.clickhouse import ClickHouse
+from harness.databases.clickhouse import ClickHouse, clickhouse_version
 from harness.databases.clickhouse_probe import probe_clickhouse
 from harness.databases.clickhouse_relay import clickhouse_relay
 from harness.databases.guarded_probe import probe_supplied_postgres
@@ -25,6 +25,7 @@ from harness.databases.postgres_relay import postgres_relay
 from harness.databases.probe import ProbeResult
 from harness.project.bench import Attached
 from harness.project.discovery import discover, in_ci
+from harness.project.draft import Draft
 from harness.project.plan import ENGINE_NAMES, Database, Project
 from harness.project.schema_plan import EMPTY_DATABASE
 from harness.project.schemas import schema_paths
@@ -74,17 +75,18 @@ class Supplied:
         return probe_clickhouse(self.server, None, text, seconds, read_only=True)
 
     @contextmanager
-    def lease(self, project: Project) -> Iterator[Attached]:
+    def lease(self, project: Project, template: str | None = None) -> Iterator[Attached]:
         """A place of one bench's own, as far as the role allows, and a socket that leads there."""
-        has_schema = bool(project.schema_files or project.migrate)
         with ExitStack() as stack:
             server, name = self.server, self.database
-            if self.room == "database" and has_schema:
+            if template and isinstance(server, Postgres):
+                name = stack.enter_context(server.scratch_database(template))
+            elif self.room == "database" and project.has_schema:
                 name = stack.enter_context(server.scratch_database())
             elif self.room == "database" and isinstance(server, Postgres):
                 with suppress(psycopg.errors.ObjectInUse, QuerywrightError):
                     name = stack.enter_context(server.scratch_database(template=name))
-            elif self.room == "schema" and has_schema and isinstance(server, Postgres):
+            elif self.room == "schema" and project.has_schema and isinstance(server, Postgres):
                 server = stack.enter_context(_scratch_schema(server))
             names = dict.fromkeys(["", project.main_database(self.engine).name], name)
             relay = postgres_relay(server, names) if isinstance(server, Postgres) else clickhouse_relay(server, names)
@@ -114,29 +116,40 @@ def find_supplied(project: Project, source: Path, settings: Settings) -> dict[En
     return found
 
 
-def on_supplied_servers(project: Project, tree: Tree, supplied: Mapping[Engine, Supplied]) -> Project:
-    """The plan, without what a shared server cannot do, and with the gaps that follow."""
-    leased = [each for each in supplied.values() if each.disposable]
+def fit_to_servers(project: Project, tree: Tree, supplied: Mapping[Engine, Supplied]) -> Project:
+    """The plan, without what the servers at hand cannot do, and with the gaps that follow."""
+    draft = Draft(project)
     if not project.databases:
-        project = project.model_copy(update={"databases": [Database.default(each.engine) for each in leased]})
-    for each in (each for each in leased if each.engine in project.engines):
-        test = project.test
-        if each.engine == "postgresql" and test:
-            # A database kept from one bench would give the next the wrong schema.
-            test = test.removeprefix(EMPTY_DATABASE).replace(" --keepdb", " --noinput").replace(" --reuse-db", "")
-        project = project.model_copy(update={"test": test, "django": None})
-        names_public = each.room == "schema" and any(
-            "public." in tree.text(path) for path in schema_paths(project, tree)
+        unnamed = ((Database.default(each.engine), each.disposable) for each in supplied.values())
+        draft.update(databases=[database.model_copy(update={"on_benches": used}) for database, used in unnamed])
+    leased = {engine: each for engine, each in supplied.items() if each.disposable and engine in draft.project.engines}
+    for each in leased.values():
+        _fit_to_lease(draft, tree, each)
+    if "clickhouse" in draft.project.engines and "clickhouse" not in leased:
+        try:
+            clickhouse_version()
+        except QuerywrightError as error:
+            draft.note(f"Tests and cases ran without ClickHouse. {error}")
+            kept = (each.model_copy(update={"on_benches": each.engine != "clickhouse"}) for each in project.databases)
+            draft.update(databases=list(kept))
+    return draft.project
+
+
+def _fit_to_lease(draft: Draft, tree: Tree, supplied: Supplied) -> None:
+    if supplied.engine == "postgresql" and (test := draft.project.test):
+        # A database kept from one bench would give the next the wrong schema.
+        test = test.removeprefix(EMPTY_DATABASE).replace(" --keepdb", " --noinput").replace(" --reuse-db", "")
+        draft.update(test=test, django=None)
+    if supplied.room == "database":
+        return
+    names_public = any("public." in tree.text(path) for path in schema_paths(draft.project, tree))
+    if supplied.room == "nothing" or names_public:
+        draft.update(schema_files=[], migrate=None)
+    if not draft.project.has_schema:
+        draft.note(
+            f"The supplied {ENGINE_NAMES[supplied.engine]} role cannot create databases, so all runs share "
+            f"{supplied.database} as it stands, and no change to the schema is applied to it."
         )
-        if each.room == "nothing" or names_public:
-            project = project.model_copy(update={"schema_files": [], "migrate": None})
-        if each.room != "database" and not (project.schema_files or project.migrate):
-            gap = (
-                f"The supplied {ENGINE_NAMES[each.engine]} role cannot create databases, so all runs share "
-                f"{each.database} as it stands, and no change to the schema is applied to it."
-            )
-            project = project.model_copy(update={"gaps": [*project.gaps, gap]})
-    return project
 
 
 @contextmanager

@@ -1,21 +1,22 @@
 """Provides benches for one project: its environment, and fresh databases with the schema of a given tree."""
 
 import json
+import re
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.core.text import one_line
 from harness.databases.clickhouse import PrivateClickHouse, private_clickhouse
+from harness.databases.guarded_probe import READ_ONLY
 from harness.databases.postgres import PrivatePostgres, private_postgres
 from harness.databases.probe import ProbeResult
 from harness.databases.redis import private_redis
-from harness.project.bench import Attached, Bench
+from harness.project.bench import Attached, Bench, run_sql
 from harness.project.cell import CellMaker
 from harness.project.config import Config
 from harness.project.environment import WORKSPACE, Environment, environment_key, open_environment
@@ -26,11 +27,12 @@ from harness.project.schemas import (
     SchemaError,
     build_schema,
     create_databases,
+    failed_step,
     only_adds_migrations,
     schema_inputs,
     schema_paths,
 )
-from harness.project.supplied import Supplied, find_supplied, on_supplied_servers
+from harness.project.supplied import Supplied, find_supplied, fit_to_servers
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
 from harness.workspace.limits import Limits
@@ -58,21 +60,17 @@ class Workshop:
     gaps: list[str] = field(default_factory=list)
     """Where what is provided differs from what the project's CI has."""
     supplied: Mapping[Engine, Supplied] = field(default_factory=dict)
+    kept: ExitStack = field(default_factory=ExitStack)
+    """What lasts until the workshop closes."""
+    _templates: dict[str, str] = field(default_factory=dict)
+    _template_turn: threading.Lock = field(default_factory=threading.Lock)
     _test_turn: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
     def bench(self, tree: Tree, *, root: Path | None = None) -> Iterator[Bench]:
         """A fresh copy of the tree, or the caller's own copy in `root`, with fresh databases of the tree's schema."""
         with ExitStack() as stack:
-            if self._leased:
-                # A supplied server cannot start from an image, so its part of the schema is built each time.
-                servers = self._servers(stack, None)
-                builder = stack.enter_context(self._bench(tree, None, servers))
-                create_databases(builder, [engine for engine in self.project.engines if engine not in self._leased])
-                build_schema(builder, tree)
-            else:
-                servers = self._servers(stack, self._image(stack, tree))
-            yield stack.enter_context(self._bench(tree, root, servers))
+            yield stack.enter_context(self._bench(tree, root, self._servers_with_schema(stack, tree)))
 
     def probe(self, tree: Tree, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
         """Run the model's SQL, leaving no trace: read-only on a supplied server, or else on the tree's schema.
@@ -82,9 +80,10 @@ class Workshop:
         named = next((each.engine for each in self.project.databases if database in (None, each.name)), database)
         for supplied in self.supplied.values():
             if named in (None, supplied.engine) and not supplied.disposable:
-                return supplied.probe(text, seconds)
-        with scratch_folder() as no_code, self.bench(tree, root=no_code) as bench:
-            return bench.run_sql(text, seconds, None if database == PRIVATE else database)
+                return [self._with_hint(result) for result in supplied.probe(text, seconds)]
+        with ExitStack() as stack:
+            servers = self._servers_with_schema(stack, tree)
+            return run_sql(self.project, servers, text, seconds, None if database == PRIVATE else database)
 
     def schema_paths(self, tree: Tree) -> list[str]:
         """The files that the tree's database schema is built from."""
@@ -94,7 +93,11 @@ class Workshop:
         """Equal for two trees exactly when they get the same databases."""
         project = self.project
         recipe = project.model_dump_json(include={"path", "provision", "schema_files", "migrate", "django"})
-        databases = [f"{private_version(db.engine)} {db.user} {db.name} {db.extensions}" for db in project.databases]
+        databases = [
+            f"{private_version(db.engine)} {db.user} {db.name} {db.extensions}"
+            for db in project.databases
+            if db.on_benches
+        ]
         packages = [environment_key(project, self.checkout.base), json.dumps(project.env)] if project.migrate else []
         files = [f"{path} {blob}" for path, blob in schema_inputs(project, tree).items()]
         return fingerprint(recipe, *databases, *packages, *files)
@@ -102,14 +105,13 @@ class Workshop:
     def warm_up(self, progress: Callable[[str], None]) -> None:
         """Build the base's schema, and note what it lacks."""
         base = self.checkout.base
-        if self._leased:
-            with self.bench(base):
-                return
-        if self.project.databases and not self.cache.has("schema", self.schema_key(base)):
+        if self.project.has_schema and (self._leased or not self.cache.has("schema", self.schema_key(base))):
             progress("Building the database schema")
         with ExitStack() as stack:
-            if image := self._image(stack, base):
-                self.gaps += json.loads((image / _GAPS_FILE).read_text())
+            if self._leased:
+                self._servers_with_schema(stack, base)
+            elif image := self._image(stack, base):
+                self._note(*json.loads((image / _GAPS_FILE).read_text()))
 
     @property
     def _leased(self) -> list[Engine]:
@@ -117,8 +119,45 @@ class Workshop:
             engine for engine in self.project.engines if engine in self.supplied and self.supplied[engine].disposable
         ]
 
+    def _with_hint(self, result: ProbeResult) -> ProbeResult:
+        if self.project.engines and result.error and re.search(f"{READ_ONLY}|read-?only", result.error):
+            return replace(
+                result, error=f'{result.error} With the database "{PRIVATE}" you get a copy of the schema to write to.'
+            )
+        return result
+
+    def _servers_with_schema(self, stack: ExitStack, tree: Tree) -> list[Attached]:
+        if not self._leased:
+            return self._servers(stack, self._image(stack, tree))
+        postgres = self.supplied.get("postgresql")
+        if postgres and postgres.room == "database" and self.project.migrate and self.project.engines == ["postgresql"]:
+            return [stack.enter_context(postgres.lease(self.project, self._template(tree)))]
+        return self._built_servers(stack, tree)
+
+    def _template(self, tree: Tree) -> str:
+        """A supplied server cannot start from an image, so a migrated database stays on it for the whole run."""
+        key = json.dumps(schema_inputs(self.project, tree))
+        with self._template_turn:
+            if key not in self._templates:
+                with ExitStack() as stack:
+                    self._templates[key] = self._built_servers(stack, tree)[0].database
+                    self.kept.push(stack.pop_all())
+            return self._templates[key]
+
+    def _built_servers(self, stack: ExitStack, tree: Tree) -> list[Attached]:
+        servers = self._servers(stack, None)
+        if self.project.has_schema or self.project.provision or self._leased != self.project.engines:
+            with self._bench(tree, None, servers) as builder:
+                private = [engine for engine in self.project.engines if engine not in self._leased]
+                self._note(*create_databases(builder, private))
+                build_schema(builder, tree)
+        return servers
+
+    def _note(self, *gaps: str) -> None:
+        self.gaps += [gap for gap in gaps if gap not in self.gaps]
+
     def _image(self, stack: ExitStack, tree: Tree) -> Path | None:
-        if not self.project.databases:
+        if not self.project.engines:
             return None
         return stack.enter_context(self.cache.entry("schema", self.schema_key(tree), lambda to: self._build(tree, to)))
 
@@ -168,16 +207,14 @@ class Workshop:
             cell = maker.cell(self.project, folder, code, exchange, servers, redis)
             turn = self._test_turn if self._leased else None
             bench = Bench(self.project, code, exchange, self.sandbox, cell, servers, turn)
-            if any(code.source.iterdir()):
-                self._prepare(bench)
+            self._prepare(bench)
             bench.forget_statements()
             yield bench
 
     def _prepare(self, bench: Bench) -> None:
         for command in self.project.prepare:
             if not (done := bench.run(command, _PREPARE_SECONDS)).ok:
-                gap = f"CI's step `{one_line(command, 120)}` failed here: {one_line(done.output[-200:])}"
-                self.gaps += [] if gap in self.gaps else [gap]
+                self._note(failed_step(command, done))
 
     def _add_build_products(self, code: Path) -> None:
         built = Files(self.environment.products)
@@ -207,10 +244,10 @@ def open_workshop(
     cache = Cache(settings.cache_folder)
     limits = Limits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
     supplied = find_supplied(project, checkout.source, settings)
-    project = on_supplied_servers(project, checkout.base, supplied)
-    with open_environment(project, checkout, sandbox, cache, progress) as environment:
+    project = fit_to_servers(project, checkout.base, supplied)
+    with open_environment(project, checkout, sandbox, cache, progress) as environment, ExitStack() as kept:
         gaps = [*project.gaps, *mismatches(project, environment.python, supplied, sandbox)]
-        workshop = Workshop(project, checkout, sandbox, cache, environment, limits, gaps, supplied)
+        workshop = Workshop(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept)
         try:
             workshop.warm_up(progress)
         except SchemaError as error:

@@ -88,11 +88,12 @@ def test_a_private_probe_shows_the_servers_text_and_cannot_lift_its_deadline(pos
 @contextmanager
 def as_user(port, level):
     """chdb has no users. A session on which `readonly` was set refuses what such a user's profile would."""
-    session = {"session_id": secrets.token_hex(4)}
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            session = {"session_id": secrets.token_hex(4)}
+            client.post("/", params=session, content=f"SET readonly = {level}")
             reply = client.post(httpx.URL(self.path).copy_merge_params(session), content=body)
             self.send_response(reply.status_code)
             for name, value in reply.headers.items():
@@ -104,7 +105,6 @@ def as_user(port, level):
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as client,
         http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy,
     ):
-        client.post("/", params=session, content=f"SET readonly = {level}")
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         yield ClickHouse(f"http://127.0.0.1:{proxy.server_port}")
         proxy.shutdown()
@@ -131,6 +131,8 @@ def test_a_clickhouse_probe_only_reads_whatever_the_user_may_do(clickhouse, clic
         assert probe("SELECT n, NULL FROM t").rows == (("1.5", None),)
 
 
-def test_a_clickhouse_probe_keeps_our_deadline(clickhouse):
-    endless = "SELECT count() FROM system.numbers SETTINGS max_execution_time = 0"
-    assert "out of time" in probe_clickhouse(clickhouse, None, endless, 0.3, read_only=True)[0].error
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_clickhouse_probe_keeps_our_deadline(clickhouse_port, level):
+    with as_user(clickhouse_port, level) as server:
+        (result,) = probe_clickhouse(server, None, "SELECT count() FROM system.numbers", 0.3, read_only=True)
+    assert "out of time" in result.error

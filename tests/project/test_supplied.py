@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.databases.clickhouse import private_clickhouse
 from harness.project.discovery import discover
@@ -38,7 +39,7 @@ def test_a_server_that_is_not_disposable_only_answers_probes(workshop_of, suppli
     with workshop_of(SCHEMA, postgres_url=supplied("SUPERUSER")) as workshop:
         base = workshop.checkout.base
         assert workshop.probe(base, "TABLE theirs", 20)[0].rows == (("real",),)
-        assert "only statements that read" in workshop.probe(base, "DELETE FROM theirs", 20)[0].error
+        assert 'the database "private"' in workshop.probe(base, "DELETE FROM theirs", 20)[0].error
         assert workshop.probe(base, "INSERT INTO t VALUES (1)", 20, "private")[0].error is None
         with workshop.bench(base) as bench:
             assert "does not exist" in bench.run("psql -c 'TABLE theirs'", 20).output
@@ -59,6 +60,31 @@ def test_a_disposable_server_runs_the_tests_and_is_left_clean(workshop_of, suppl
                     assert "role_" in seen
                     assert "their-password" not in seen
         assert admin.execute(names).fetchall() == before
+
+
+def test_a_disposable_server_is_migrated_once(workshop_of, supplied, postgres):
+    files = {".querywright.toml": """migrate = "psql -c 'CREATE TABLE stamp AS SELECT random()'" """}
+    count = "SELECT count(*) FROM pg_database"
+    with postgres.connect() as admin:
+        before = admin.execute(count).fetchone()
+        with workshop_of(files, postgres_url=supplied("CREATEDB"), disposable=True) as workshop:
+            first, second = (workshop.probe(workshop.checkout.base, "DELETE FROM stamp RETURNING *", 20) for _ in "12")
+            assert first[0].rows == second[0].rows != ()
+        assert admin.execute(count).fetchone() == before
+
+
+def test_without_the_clickhouse_extra_the_rest_still_runs(workshop_of, monkeypatch):
+    def missing():
+        raise QuerywrightError("Embedded ClickHouse is not installed.")
+
+    monkeypatch.setattr("harness.project.supplied.clickhouse_version", missing)
+    files = SCHEMA | {
+        "ch/schema.sql": "CREATE TABLE e (a Int8) ENGINE = Log",
+        "a.py": "import psycopg, clickhouse_connect",
+    }
+    with workshop_of(files) as workshop:
+        assert workshop.probe(workshop.checkout.base, "TABLE t", 20)[0].error is None
+        assert workshop.gaps == ["Tests and cases ran without ClickHouse. Embedded ClickHouse is not installed."]
 
 
 def test_a_role_that_can_create_nothing_uses_the_database_as_it_stands(workshop_of, supplied):

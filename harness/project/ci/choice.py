@@ -56,6 +56,7 @@ def _merit(recipe: Recipe) -> tuple[object, ...]:
         not _OTHERS.search(choices),
         bool(databases) or mentions_ours or recipe.starts_compose,
         job.on_changes,
+        bool(test.words),
         not _SPECIAL.search(f"{posixpath.basename(job.workflow)} {job.name}"),
         bool(databases),
         mentions_ours,
@@ -71,6 +72,9 @@ def _merit(recipe: Recipe) -> tuple[object, ...]:
 def _distance(version: str | None) -> int:
     """From the private server's major version."""
     try:
-        return abs(int((version or "99").split(".")[0]) - int(postgres_version().split(".")[0]))
+        return abs(
+            int(version.split(".")[0] if version and version[0].isdigit() else 99)
+            - int(postgres_version().split(".")[0])
+        )
     except QuerywrightError:
         return 0

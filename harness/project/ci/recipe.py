@@ -19,6 +19,11 @@ _TEST = re.compile(
     rf"(?:{_PYTHON}-m )?(?:pytest|unittest|nose2)\b(?!.* --(?:version|co|collect-only)\b)|{DJANGO} test\b"
     rf"|{_PYTHON}?\S*run_?tests?\.py"
 )
+# What these do is written in code, so only the job around them can be followed.
+_TASK_RUNNER = re.compile(
+    r"(?:python -m )?nox\b(?!.*(?:lint|docs|mypy|build))"
+    r"|(?:hatch|just|inv|invoke|poe|task|mise)\b.*(?:test|cov)|tests?$"
+)
 _INSTALL = re.compile(
     r"(?:python -m |uv )?pip (?:install|sync)\b|(?:uv|poetry|pipenv|pdm) (?:install|sync|add|export)\b"
     r"|python setup\.py (?:develop|build_ext)"
@@ -53,6 +58,7 @@ class Recipe:
     provision: list[Command] = field(default_factory=list)
     migrate: list[Command] = field(default_factory=list)
     tests: list[Command] = field(default_factory=list)
+    """One without words stands for a task runner."""
     lint: list[Command] = field(default_factory=list)
     collects_static: Command | None = None
     starts_compose: bool = False
@@ -77,6 +83,8 @@ def _sort(recipe: Recipe, command: Command) -> None:
     text = command.text
     if _TEST.match(text):
         recipe.tests.append(_without_gates(command))
+    elif _TASK_RUNNER.match(text):
+        recipe.tests.append(command.with_words())
     elif _LINT.match(text):
         recipe.lint.append(command.with_words(*(word for word in command.words if word != "--fix")))
     elif recipe.tests and recipe.tests[-1].folder == command.folder and not _INSTALL.match(text):
@@ -88,7 +96,7 @@ def _sort(recipe: Recipe, command: Command) -> None:
     elif text.startswith("docker run "):
         recipe.containers += filter(None, [container_of_docker_run(command.values[2:], recipe.job.source)])
     elif re.match(r"(?:service|systemctl|pg_ctlcluster)\b.*(?:postgres|main)", text):
-        recipe.containers.append(Container("postgres", {}, "localhost", {}, recipe.job.source))
+        recipe.containers.append(Container("postgres:", {}, "localhost", {}, recipe.job.source))
     elif UNKNOWN in text:
         return
     elif _MIGRATE.match(text) or (_PROVISION.match(text) and _LOADS_A_FILE.search(text)):
