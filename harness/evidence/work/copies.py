@@ -1,0 +1,64 @@
+"""A small data set multiplied: which columns change together, and the SQL of each copy's rows."""
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Literal
+
+from harness.evidence.generator.tables import Column, DataSet, Row, Table
+from harness.evidence.work.shifts import Dialect, Shift
+
+Pace = Literal["serial", "every", "most", "few"]
+"""serial: rises with the order of insertion, as an identity does. every: another value in each copy.
+most: the same, but some copies keep the original, so that a constant finds several rows. few: for a partition key."""
+
+_KEEPING_ONE_IN = 200
+_PARTITIONS = 8
+
+
+@dataclass(frozen=True)
+class Change:
+    shift: Shift
+    pace: Pace
+    keeps_null: bool = True
+
+
+@dataclass(frozen=True)
+class Copies:
+    seed: DataSet
+    changes: Mapping[tuple[str, str], Change] = field(default_factory=dict)
+    """By table and column. Other columns keep their values."""
+    count: int = 1
+    single: Set[str] = frozenset()
+    """Tables whose keys leave no room for copies."""
+    only_last: bool = False
+    """Just the copy that is furthest from the original, as a trial."""
+
+    def by_table(self, dialect: Dialect) -> Iterator["TableCopies"]:
+        for table, rows in self.seed.by_table().items():
+            count = 1 if table.name in self.single else self.count
+            # With the original in the middle, no LIMIT finds it at once by walking from either end.
+            step = "copy" if self.only_last else f"(copy + {count // 2}) % {count}"
+            cells = [{name: self._cell(dialect, row, column) for name, column in table.columns.items()} for row in rows]
+            yield TableCopies(table, range(count - 1 if self.only_last else 0, count), step, cells)
+
+    def _cell(self, dialect: Dialect, row: Row, column: Column) -> str:
+        value, change = row.values[column.name], self.changes.get((row.table.name, column.name))
+        original = dialect.typed(value, column.type)
+        if change is None or (value is None and change.keeps_null):
+            return original
+        step = {"serial": "copy", "few": f"(step % {_PARTITIONS} * {self.count // _PARTITIONS})"}.get(
+            change.pace, "step"
+        )
+        kept = max(2, self.count // _KEEPING_ONE_IN) if change.pace == "most" else 1
+        changed = change.shift.spell(value, column.type, step, self.count)
+        return f"CASE WHEN {step} < {kept} THEN {original} ELSE CAST({changed} AS {column.type.name}) END"
+
+
+@dataclass(frozen=True)
+class TableCopies:
+    table: Table
+    numbers: range
+    """The values of `copy`."""
+    step: str
+    rows: list[dict[str, str]]
+    """For each original row, the SQL for each column."""

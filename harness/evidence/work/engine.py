@@ -1,0 +1,140 @@
+"""Fills both sides with more and more rows for as long as time allows, and reports the last two sizes."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass
+
+import psycopg
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from harness.core.errors import QuerywrightError
+from harness.core.text import listed, one_line
+from harness.core.work import Work, WorkComparison
+from harness.databases.clickhouse import ClickHouse, error_message
+from harness.databases.postgres import Postgres
+from harness.evidence.compare.results import RESULT, Result, Rows, mismatch
+from harness.evidence.deadline import Deadline, OutOfTime
+from harness.evidence.work.bench import Bench
+from harness.evidence.work.clickhouse import clickhouse_bench
+from harness.evidence.work.postgres import postgres_bench
+from harness.evidence.work.recipe import Recipe, find_recipe
+
+_MEASURING_SHARE = 0.95
+"""The rest of the time is for tidying up."""
+_SEARCHING_SHARE = 0.25
+_QUADRATIC_GROWTH = 100
+_UNSETTLED = frozenset({"limit", "offset", "fetch", "random", "rand", "gen_random_uuid", "any", "anylast"})
+
+
+@dataclass(frozen=True)
+class Side:
+    server: Postgres | ClickHouse
+    database: str
+    """Disposable, with its schema loaded and no other connection."""
+    query: str
+    """One statement, without placeholders."""
+
+
+@dataclass(frozen=True)
+class _Round:
+    works: list[Work]
+    answers: list[Rows]
+    query_seconds: float
+
+
+def measure_work(before: Side, after: Side, *, seconds: float = 15) -> WorkComparison:
+    """Raises `QuerywrightError` if two sizes cannot be measured."""
+    if isinstance(before.server, Postgres) != isinstance(after.server, Postgres):
+        raise QuerywrightError("Work cannot be compared between PostgreSQL and ClickHouse.")
+    deadline, now = Deadline(seconds * _MEASURING_SHARE), int(time.time())
+    try:
+        with ExitStack() as stack:
+            queries = [side.query.strip().removesuffix(";") for side in (before, after)]
+            shared = (before.server, before.database) == (after.server, after.database)
+            benches = [
+                stack.enter_context(_bench(side, query, queries, deadline, now))
+                for side, query in zip([before] if shared else [before, after], queries, strict=False)
+            ]
+            recipe = find_recipe(benches, Deadline(seconds * _SEARCHING_SHARE))
+            return _comparison(benches, recipe, _rounds(benches, queries, recipe, deadline))
+    except OutOfTime as error:
+        raise QuerywrightError(f"The work could not be measured at two sizes within {seconds:g} s.") from error
+    except psycopg.Error as error:
+        cause = error.diag.message_primary or str(error)
+        raise QuerywrightError(f"The work could not be measured: {one_line(cause)}") from error
+    except ClickHouseError as error:
+        raise QuerywrightError(f"The work could not be measured: {one_line(error_message(error))}") from error
+
+
+def _bench(side: Side, query: str, hints: Sequence[str], deadline: Deadline, now: int) -> AbstractContextManager[Bench]:
+    if isinstance(side.server, Postgres):
+        return postgres_bench(side.server, side.database, query, hints, deadline)
+    return clickhouse_bench(side.server, side.database, query, hints, deadline, now)
+
+
+def _rounds(benches: Sequence[Bench], queries: Sequence[str], recipe: Recipe, deadline: Deadline) -> list[_Round]:
+    rounds: list[_Round] = []
+    with suppress(OutOfTime):
+        for size in benches[0].sizes:
+            if len(rounds) > 1:
+                earlier, last = (done.query_seconds for done in rounds[-2:])
+                if last * min(last / earlier, _QUADRATIC_GROWTH) > deadline.seconds_left:
+                    break
+            rounds.append(_round(benches, queries, recipe, size))
+    if len(rounds) < 2:
+        raise OutOfTime
+    return rounds
+
+
+def _round(benches: Sequence[Bench], queries: Sequence[str], recipe: Recipe, size: int) -> _Round:
+    copies = recipe.sized(size)
+    works, answers, seconds = [], [], 0.0
+    for index, (bench, query) in enumerate(zip((benches[0], benches[-1]), queries, strict=True)):
+        # Even a write that is rolled back leaves dead rows, which the next query would pay for.
+        if index < len(benches) or bench.writes:
+            bench.fill(copies)
+        started = time.monotonic()
+        work, answer = bench.measure(query, copies.count * recipe.rows_per_copy)
+        seconds += time.monotonic() - started
+        works.append(work)
+        answers.append(answer)
+    return _Round(works, answers, seconds)
+
+
+def _comparison(benches: Sequence[Bench], recipe: Recipe, rounds: list[_Round]) -> WorkComparison:
+    small, large = rounds[-2:]
+    first, second = (Result({RESULT: answer}) for answer in large.answers)
+    same = mismatch(first, second, set(), ordered=False) is None
+    doubts = list(_doubts(benches, recipe, same=same))
+    gaps = list(doubts)
+    if len(rounds) < len(benches[0].sizes):
+        gaps.append(f"There was no time for {benches[0].sizes[-1]:,} rows, so smaller sizes were measured.")
+    if single := sorted(recipe.copies.single):
+        gaps.append(f"Only a few rows were put in {listed(single)}, whose keys could not be multiplied.")
+    return WorkComparison(
+        unit=benches[0].unit,
+        before=[small.works[0], large.works[0]],
+        after=[small.works[1], large.works[1]],
+        same_results=None if doubts else same,
+        gaps=gaps,
+    )
+
+
+def _doubts(benches: Sequence[Bench], recipe: Recipe, *, same: bool) -> Iterator[str]:
+    """The reasons for which equal or unequal answers say nothing about the change."""
+    before, after = benches[0].material, benches[-1].material
+    if any(bench.writes for bench in benches) and same:
+        yield "The statement writes, and the rows that it leaves were not compared."
+    if same and not recipe.answered:
+        yield "The query found nothing in the generated rows."
+    if not same and (before.hints.uses_clock or before.hints.names & _UNSETTLED):
+        yield "The results differ, but may depend on the clock, on chance or on which rows a limit keeps."
+    new = [
+        f"{table.name}.{name}"
+        for table in after.targets
+        for name in table.columns
+        if after.matters(name) and (table.name not in before.tables or name not in before.tables[table.name].columns)
+    ]
+    if new and not same:
+        yield f"The results differ, but nothing was backfilled into {listed(new)}, so the work may not be comparable."

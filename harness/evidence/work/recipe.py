@@ -1,0 +1,165 @@
+"""Finds rows on which the query has an answer, and how to multiply them so that its constants stay selective.
+
+The server decides both: what is legal by taking a trial copy, and what is selective by answering the query on it.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from harness.core.errors import QuerywrightError
+from harness.evidence.compare.results import Rows
+from harness.evidence.deadline import Deadline
+from harness.evidence.generator.pools import distinct
+from harness.evidence.generator.tables import Column, DataSet, Table, Value
+from harness.evidence.work.bench import Bench
+from harness.evidence.work.copies import Change, Copies, Pace
+from harness.evidence.work.shifts import constant, shifts
+
+_MOST_DRAFTS = 140
+_ORDINARY_DRAFTS = 7
+"""Later ones in a series hold a type's largest values, which leave no room for copies."""
+_MOST_FILLERS = 5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    copies: Copies
+    answered: bool
+    """Whether the query finds anything in these rows."""
+
+    def sized(self, rows: int) -> Copies:
+        return replace(self.copies, count=max(rows // self.rows_per_copy, 2))
+
+    @property
+    def rows_per_copy(self) -> int:
+        tables = self.copies.seed.by_table()
+        return max(len(rows) for table, rows in tables.items() if table.name not in self.copies.single)
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Columns that a key or the query joins, and that therefore change alike."""
+
+    members: list[tuple[Table, Column]]
+    values: list[str]
+
+    def changed(self, copies: Copies, change: Change) -> Copies:
+        places = [(table.name, column.name) for table, column in self.members]
+        return replace(copies, changes={**copies.changes, **dict.fromkeys(places, change)})
+
+
+def find_recipe(benches: Sequence[Bench], deadline: Deadline) -> Recipe:
+    """The rows come from the first side's schema, and suit every side. The `deadline` ends the search for an answer."""
+    bench = benches[0]
+    empty = bench.trial(Copies(DataSet()))
+    seed, answered = _find_seed(benches, empty, deadline)
+    count = bench.sizes[-1] // max(map(len, seed.by_table().values()))
+    copies = unchanged = Copies(seed, count=count, only_last=True)
+    for group in _groups(bench, seed):
+        options = _options(benches, group, count)
+        if answered and _is_filtered(bench, group):
+            every = list(options)
+            selective = (change for change in every if bench.trial(group.changed(unchanged, change)) == empty)
+            options = itertools.chain(selective, (change for change in every if change.keeps_null))
+        trials = (group.changed(copies, change) for change in options)
+        copies = next((trial for trial in trials if _is_legal(benches, group, trial)), copies)
+    copies = _without_crowded_tables(benches, replace(copies, only_last=False))
+    if copies.single >= {table.name for table in seed.by_table()}:
+        raise QuerywrightError(f"The keys of {', '.join(sorted(copies.single))} leave no room for many generated rows.")
+    return Recipe(copies, answered)
+
+
+def _find_seed(benches: Sequence[Bench], empty: Rows | None, deadline: Deadline) -> tuple[DataSet, bool]:
+    first, *others = benches
+    best, best_score = DataSet(), (False, 0)
+    for number in range(_MOST_DRAFTS):
+        seed = first.propose(Random(number), number % _ORDINARY_DRAFTS)
+        filled = len(seed.by_table().keys() & first.material.targets)
+        answer = first.trial(Copies(seed))
+        score = (answer != empty, filled)
+        if answer and score > best_score and all(other.trial(Copies(seed)) for other in others):
+            best, best_score = seed, score
+        if best_score == (True, len(first.material.targets)) or (best.rows and deadline.seconds_left <= 0):
+            break
+    if not best.rows:
+        raise QuerywrightError("No generated rows suit both sides' tables and queries, so no work could be measured.")
+    return best, best_score[0]
+
+
+def _groups(bench: Bench, seed: DataSet) -> Iterator[_Group]:
+    material, rows = bench.material, seed.by_table()
+    joined = {(table.name, name) for table in rows for name in table.linking_columns}
+    joined |= {(key.parent, name) for table in rows for key in table.foreign_keys for name in key.parent_columns}
+    groups: dict[object, list[tuple[Table, Column]]] = {}
+    for table in rows:
+        for name, column in table.columns.items():
+            shared = (table.name, name) in joined or material.matters(name)
+            kin = material.kin[name.lower()] if shared else (table.name, name)
+            groups.setdefault((kin, column.type.family, column.type.labels), []).append((table, column))
+    for members in groups.values():
+        values = (row.values[column.name] for table, column in members for row in rows[table])
+        yield _Group(members, distinct(value for value in values if value is not None))
+
+
+def _options(benches: Sequence[Bench], group: _Group, count: int) -> Iterator[Change]:
+    bench, names = benches[0], {column.name for _, column in group.members}
+    linked = any(column.name in table.linking_columns for table, column in group.members)
+    unique = any(column.name in key for table, column in group.members for key in _keys(benches, table))
+    stored = any(names & side.sorted_by for side in benches)
+    if not (linked or unique or stored or any(map(bench.material.matters, names))):
+        return
+    pools = [bench.material.pools[table][column.name] for table, column in group.members]
+    types = [column.type for _, column in group.members]
+    pace: Pace = "every" if linked or unique else "most"
+    if any(names & side.partitioned_by for side in benches):
+        pace = "few"
+    elif pace == "every" and not any(pool.exact for pool in pools):
+        pace = "serial"
+    moving = list(shifts(bench.dialect, types, group.values, count, unique=unique)) if group.values else []
+    yield from (Change(shift, pace) for shift in moving)
+    if _is_filtered(bench, group) and not linked and not (unique and moving):
+        pool = pools[0]
+        nulls: list[Value] = [None] if all(column.nullable for _, column in group.members) else []
+        fillers = distinct([*pool.plain[:2], *pool.exact, *pool.near, *pool.plain])[:_MOST_FILLERS]
+        yield from (Change(constant(bench.dialect, filler), "most", keeps_null=False) for filler in [*fillers, *nulls])
+
+
+def _keys(benches: Sequence[Bench], table: Table) -> list[tuple[str, ...]]:
+    return [key for bench in benches for key in bench.keys.get(table.name, ())]
+
+
+def _is_filtered(bench: Bench, group: _Group) -> bool:
+    """A flag filters without any comparison."""
+    phrases = bench.material.hints.about({column.name.lower() for _, column in group.members})
+    flag = group.members[0][1].type.family == "boolean"
+    return any(flag or phrase.compares or phrase.strings for phrase in phrases)
+
+
+def _is_legal(benches: Sequence[Bench], group: _Group, copies: Copies) -> bool:
+    """Only a side that has a rule about these columns is asked."""
+    return all(bench.trial(copies) for bench in benches if any(_is_ruled(bench, *member) for member in group.members))
+
+
+def _is_ruled(bench: Bench, table: Table, column: Column) -> bool:
+    own = bench.material.tables.get(table.name, table)
+    return bool(column.domain_checks) or any(column.name in columns for columns in own.rules.values())
+
+
+def _without_crowded_tables(benches: Sequence[Bench], copies: Copies) -> Copies:
+    """A table with a key that no change keeps unique stays as it is, and so do the references to it."""
+    changes, single = dict(copies.changes), set[str]()
+    tables = list(copies.seed.by_table())
+
+    def is_crowded(table: Table) -> bool:
+        fresh = {name for (owner, name), change in changes.items() if owner == table.name and change.shift.distinct}
+        return any(fresh.isdisjoint(key) for key in _keys(benches, table) if set(key) <= table.columns.keys())
+
+    while crowded := {table.name for table in tables if table.name not in single and is_crowded(table)}:
+        single |= crowded
+        for table in tables:
+            references = [name for key in table.foreign_keys if key.parent in single for name in key.columns]
+            for name in table.columns if table.name in single else references:
+                changes.pop((table.name, name), None)
+    return replace(copies, changes=changes, single=single)
