@@ -42,6 +42,7 @@ DIFFERING = {
         "UPDATE orders SET placed_at = now() + interval '8 days'",
         "values",
     ),
+    "generated column": ("SELECT id FROM orders WHERE tax > 30", "SELECT id FROM orders WHERE tax >= 30", "values"),
     "like": (
         "SELECT id FROM customers WHERE name LIKE 'Mc%'",
         "SELECT id FROM customers WHERE name ILIKE 'Mc%'",
@@ -111,6 +112,10 @@ SAME = {
     "float sum": (
         "SELECT sum(weight * 0.1::float8) AS s FROM orders",
         "SELECT sum(weight ORDER BY id DESC) * 0.1::float8 AS s FROM orders",
+    ),
+    "float array": (
+        "SELECT ARRAY[weight / 3 * 3] AS a FROM orders",
+        "SELECT ARRAY[weight * 0.1 * 10] AS a FROM orders",
     ),
     "average": (
         "SELECT avg(total) AS a FROM orders",

@@ -26,7 +26,7 @@ def test_every_data_set_loads_and_every_table_gets_rows(connection):
             connection.execute(generator.sql(data))
             connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
             filled |= {name for name in names if connection.execute(f"SELECT FROM {name}").rowcount}
-    assert generator.unfilled().keys() <= {'"Odd one".currencies'}
+    assert generator.unfilled() == {}
     assert filled == set(names)
 
 

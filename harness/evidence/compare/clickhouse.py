@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from random import Random
 
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import ClickHouseError, DatabaseError
+from clickhouse_connect.driver.exceptions import DatabaseError
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine

@@ -54,7 +54,8 @@ def frozen(statement: str, now: int) -> str:
 def outside_reference(statement: str, other_databases: Set[str]) -> str | None:
     """What in the statement could read or write something other than the current database's tables."""
     tokens = tokenize(statement, "clickhouse")
-    if tokens[0].syntax == "alter" and not {"update", "delete"} & {token.syntax for token in tokens[3:8]}:
+    words = [token.syntax for token in tokens[:8]]
+    if words[0] == "alter" and (words[1:2] != ["table"] or {"update", "delete"}.isdisjoint(words)):
         return "This ALTER"
     for token, following in itertools.pairwise(tokens):
         name = token.text if token.kind == "name" else statement[token.start : token.end]

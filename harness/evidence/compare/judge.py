@@ -69,7 +69,7 @@ class Judge:
         with self._arena.one_clock():
             with self._arena.holding(trial.data) as legal:
                 if not legal:
-                    return [[Result()], [Result()]]
+                    return [[Result(error="the rows did not load")] for _ in scripts]
                 runs = [self._repeated(side, trial) for side in range(2)]
             for layout in range(1, self._arena.layouts(trial.data) + 1):
                 if self._is_settled(seen, runs):

@@ -109,7 +109,8 @@ class PostgresGenerator:
 
     def unfilled(self) -> dict[str, str]:
         """The tables that have refused every row so far, each with the server's last reason."""
-        return {table.name: why[-1] for table, why in self._refusals.items() if table not in self._examples}
+        filled = {*self._examples, *(row.table for row in self.material.existing)}
+        return {table.name: why[-1] for table, why in self._refusals.items() if table not in filled}
 
     def keep_legal(self, column: Column, pool: Pool) -> Pool:
         """The values that the column's type, domain and own checks allow."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import psycopg
-from psycopg.rows import namedtuple_row
+from psycopg.rows import class_row
 
 from harness.evidence.generator.postgres_types import PostgresTypes
 from harness.evidence.generator.tables import Column, ForeignKey, Table
@@ -64,6 +64,29 @@ FROM pg_partition_tree(%(table)s::regclass) WHERE isleaf AND level > 0 HAVING co
 ORDER BY 1
 """
 _WRITING = frozenset({"insert", "update", "delete", "merge", "truncate", "call", "nextval", "setval"})
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    name: str
+    quoted: str
+    type: int
+    modifier: int
+    not_null: bool
+    identity_always: bool
+    generated: bool
+    expression: str
+    sequence: str | None
+
+
+@dataclass(frozen=True)
+class _Rule:
+    name: str
+    kind: str
+    definition: str
+    columns: list[str]
+    parent: str
+    parent_columns: list[str]
 
 
 @dataclass
@@ -137,9 +160,8 @@ class PostgresCatalog:
         return list(dict.fromkeys(self._column(query, list(names))))
 
     def table(self, name: str) -> Table:
-        cursor = self._connection.cursor(row_factory=namedtuple_row)
-        attributes = cursor.execute(_COLUMNS, [name]).fetchall()
-        rules = cursor.execute(_RULES, {"table": name}).fetchall()
+        attributes = self._connection.cursor(row_factory=class_row(_Attribute)).execute(_COLUMNS, [name]).fetchall()
+        rules = self._connection.cursor(row_factory=class_row(_Rule)).execute(_RULES, {"table": name}).fetchall()
         generated = {column.name: column.expression for column in attributes if column.generated}
         settable = [column for column in attributes if not column.generated]
 

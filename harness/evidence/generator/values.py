@@ -60,7 +60,9 @@ def _number_pool(type_: DataType, clues: Clues, size: int) -> Pool:
     low, high = type_.bounds or (-(10**12), 10**12)
 
     def spell(numbers: Sequence[Decimal | int]) -> list[str]:
-        fitting = (Decimal(number) // tick * tick for number in numbers if low <= number <= high and abs(number) < 1e19)
+        fitting = (
+            Decimal(number) // tick * tick for number in numbers if low <= number <= high and -1e19 < number < 1e19
+        )
         return distinct(f"{number.normalize() + 0:f}" for number in fitting)
 
     exact = [Decimal(text) for text in [*clues.numbers, *clues.strings] if _NUMBER.fullmatch(text)]
@@ -71,8 +73,8 @@ def _number_pool(type_: DataType, clues: Clues, size: int) -> Pool:
         near += [first - second, first + second, *([first / second] if second else [])]
     exact += [number / 2 for number in exact] if clues.mention(_SUMMING) else []
     fractions = [Decimal(text) for text in ("0.5", "1.5", "2.5", "0.25", "0.03", "0.13", "9.99", "-0.5")]
-    edges = [0, -1, -3, 10, 100, 250, 1000, *([tick, 1 + tick * 5, *fractions] if scale else [])]
-    extremes = [high, low, 2**31, 40000, high - 1 + tick]
+    edges: list[Decimal | int] = [0, -1, -3, 10, 100, 250, 1000, *([tick, 1 + tick * 5, *fractions] if scale else [])]
+    extremes: list[Decimal | int] = [high, low, 2**31, 40000, high - 1 + tick]
     return Pool(spell(range(1, size + 1)), spell(exact), spell(near), spell(edges), spell(extremes))
 
 
