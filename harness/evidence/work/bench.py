@@ -19,6 +19,8 @@ class Bench(Protocol):
     sizes: tuple[int, ...]
     dialect: Dialect
     material: Material
+    unsettled: Set[str]
+    """Words of SQL with which the same rows can give different answers."""
     writes: bool
     keys: Mapping[str, Sequence[tuple[str, ...]]]
     """By table, the sets of columns that the server keeps unique."""

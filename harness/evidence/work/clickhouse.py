@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import closing, contextmanager
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
+from urllib3 import HTTPResponse
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
@@ -46,8 +47,10 @@ def clickhouse_bench(
 class ClickHouseBench:
     unit: WorkUnit = "rows read"
     sizes: tuple[int, ...] = (4_000, 40_000, 400_000)
-    dialect = Dialect(
-        literal, later="addSeconds({moment}, {seconds})", uuid="reinterpretAsUUID(sipHash128({text}))"
+    dialect = Dialect(literal, later="addSeconds({moment}, {seconds})", uuid="reinterpretAsUUID(sipHash128({text}))")
+    unsettled: Set[str] = frozenset(
+        {"limit", "offset", "row_number", "rand", "any", "anylast", "argmin", "argmax", "grouparray", "groupuniqarray",
+         "topk", "quantile", "quantiles", "median"}
     )  # fmt: skip
     writes = False
 
@@ -121,8 +124,9 @@ class ClickHouseBench:
         try:
             with self._server.deadline(self._deadline.seconds_left) as query_id:
                 settings = {"query_id": query_id, "wait_end_of_query": 1}
-                with self._client.raw_stream(frozen(statement, self._now), settings=settings, fmt=format) as reply:
-                    summary = json.loads(reply.headers["X-ClickHouse-Summary"])  # type: ignore[attr-defined]
+                stream = self._client.raw_stream(frozen(statement, self._now), settings=settings, fmt=format)
+                with cast(HTTPResponse, stream) as reply:
+                    summary = json.loads(reply.headers["X-ClickHouse-Summary"])
                     return reply.read(), int(summary.get("read_rows", 0))
         except DatabaseError:
             self._deadline.check()

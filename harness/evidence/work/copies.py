@@ -12,7 +12,7 @@ Pace = Literal["serial", "every", "most", "few"]
 most: the same, but some copies keep the original, so that a constant finds several rows. few: for a partition key."""
 
 _KEEPING_ONE_IN = 200
-_PARTITIONS = 8
+_PARTITIONS = 4
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Copies:
         original = dialect.typed(value, column.type)
         if change is None or (value is None and change.keeps_null):
             return original
-        step = {"serial": "copy", "few": f"(step % {_PARTITIONS} * {self.count // _PARTITIONS})"}.get(
-            change.pace, "step"
-        )
-        kept = max(2, self.count // _KEEPING_ONE_IN) if change.pace == "most" else 1
+        block = max(2, self.count // _KEEPING_ONE_IN)
+        stripe = f"(CAST(floor(step / {block}) AS bigint) % {_PARTITIONS} * {self.count // _PARTITIONS})"
+        step = {"serial": "copy", "few": stripe}.get(change.pace, "step")
+        kept = block if change.pace == "most" else 1
         changed = change.shift.spell(value, column.type, step, self.count)
         return f"CASE WHEN {step} < {kept} THEN {original} ELSE CAST({changed} AS {column.type.name}) END"
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 
 import psycopg
-from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed, one_line
@@ -20,11 +20,10 @@ from harness.evidence.work.clickhouse import clickhouse_bench
 from harness.evidence.work.postgres import postgres_bench
 from harness.evidence.work.recipe import Recipe, find_recipe
 
-_MEASURING_SHARE = 0.95
+_MEASURING_SHARE = 0.9
 """The rest of the time is for tidying up."""
-_SEARCHING_SHARE = 0.25
+_SEARCHING_SHARE = 0.4
 _QUADRATIC_GROWTH = 100
-_UNSETTLED = frozenset({"limit", "offset", "fetch", "random", "rand", "gen_random_uuid", "any", "anylast"})
 
 
 @dataclass(frozen=True)
@@ -110,6 +109,10 @@ def _comparison(benches: Sequence[Bench], recipe: Recipe, rounds: list[_Round]) 
     gaps = list(doubts)
     if len(rounds) < len(benches[0].sizes):
         gaps.append(f"There was no time for {benches[0].sizes[-1]:,} rows, so smaller sizes were measured.")
+    if recipe.hurried:
+        gaps.append(
+            f"There was no time to make the filters on {listed(recipe.hurried)} selective, which can hide a gain."
+        )
     if single := sorted(recipe.copies.single):
         gaps.append(f"Only a few rows were put in {listed(single)}, whose keys could not be multiplied.")
     return WorkComparison(
@@ -128,8 +131,8 @@ def _doubts(benches: Sequence[Bench], recipe: Recipe, *, same: bool) -> Iterator
         yield "The statement writes, and the rows that it leaves were not compared."
     if same and not recipe.answered:
         yield "The query found nothing in the generated rows."
-    if not same and (before.hints.uses_clock or before.hints.names & _UNSETTLED):
-        yield "The results differ, but may depend on the clock, on chance or on which rows a limit keeps."
+    if not same and (unsettled := sorted(before.hints.names & benches[0].unsettled)):
+        yield f"The results differ, but with {listed(unsettled)} the same rows can give different results."
     new = [
         f"{table.name}.{name}"
         for table in after.targets

@@ -51,6 +51,10 @@ class PostgresBench:
     dialect = Dialect(
         lambda value, _: literal(value), later="{moment} + {seconds} * interval '1 second'", uuid="md5({text})"
     )
+    unsettled: Set[str] = frozenset(
+        {"limit", "offset", "fetch", "row_number", "random", "gen_random_uuid", "array_agg", "string_agg", "json_agg",
+         "jsonb_agg", "now", "current_timestamp", "localtimestamp", "clock_timestamp", "statement_timestamp"}
+    )  # fmt: skip
     sorted_by: Set[str] = frozenset()
     partitioned_by: Set[str] = frozenset()
 

@@ -28,6 +28,8 @@ class Recipe:
     copies: Copies
     answered: bool
     """Whether the query finds anything in these rows."""
+    hurried: list[str]
+    """The filtered columns whose change was chosen untried, for lack of time."""
 
     def sized(self, rows: int) -> Copies:
         return replace(self.copies, count=max(rows // self.rows_per_copy, 2))
@@ -51,15 +53,19 @@ class _Group:
 
 
 def find_recipe(benches: Sequence[Bench], deadline: Deadline) -> Recipe:
-    """The rows come from the first side's schema, and suit every side. The `deadline` ends the search for an answer."""
+    """The rows come from the first side's schema, and suit every side. The `deadline` ends the optional trials."""
     bench = benches[0]
     empty = bench.trial(Copies(DataSet()))
     seed, answered = _find_seed(benches, empty, deadline)
     count = bench.sizes[-1] // max(map(len, seed.by_table().values()))
     copies = unchanged = Copies(seed, count=count, only_last=True)
+    hurried: list[str] = []
     for group in _groups(bench, seed):
         options = _options(benches, group, count)
-        if answered and _is_filtered(bench, group):
+        filtered = answered and _is_filtered(bench, group)
+        if filtered and deadline.seconds_left <= 0:
+            hurried += [column.name for _, column in group.members]
+        elif filtered:
             every = list(options)
             selective = (change for change in every if bench.trial(group.changed(unchanged, change)) == empty)
             options = itertools.chain(selective, (change for change in every if change.keeps_null))
@@ -68,7 +74,7 @@ def find_recipe(benches: Sequence[Bench], deadline: Deadline) -> Recipe:
     copies = _without_crowded_tables(benches, replace(copies, only_last=False))
     if copies.single >= {table.name for table in seed.by_table()}:
         raise QuerywrightError(f"The keys of {', '.join(sorted(copies.single))} leave no room for many generated rows.")
-    return Recipe(copies, answered)
+    return Recipe(copies, answered, distinct(hurried))
 
 
 def _find_seed(benches: Sequence[Bench], empty: Rows | None, deadline: Deadline) -> tuple[DataSet, bool]:
@@ -81,7 +87,9 @@ def _find_seed(benches: Sequence[Bench], empty: Rows | None, deadline: Deadline)
         score = (answer != empty, filled)
         if answer and score > best_score and all(other.trial(Copies(seed)) for other in others):
             best, best_score = seed, score
-        if best_score == (True, len(first.material.targets)) or (best.rows and deadline.seconds_left <= 0):
+        if best_score == (True, len(first.material.targets)) or (
+            best.rows and deadline.seconds_left <= deadline.seconds / 2
+        ):
             break
     if not best.rows:
         raise QuerywrightError("No generated rows suit both sides' tables and queries, so no work could be measured.")
@@ -138,8 +146,11 @@ def _is_filtered(bench: Bench, group: _Group) -> bool:
 
 
 def _is_legal(benches: Sequence[Bench], group: _Group, copies: Copies) -> bool:
-    """Only a side that has a rule about these columns is asked."""
-    return all(bench.trial(copies) for bench in benches if any(_is_ruled(bench, *member) for member in group.members))
+    """A side is asked if it has a rule about these columns. The query may have its own, such as a cast."""
+    asked = [bench for bench in benches if any(_is_ruled(bench, *member) for member in group.members)]
+    if not asked and any(benches[0].material.matters(column.name) for _, column in group.members):
+        asked = [benches[0]]
+    return all(bench.trial(copies) for bench in asked)
 
 
 def _is_ruled(bench: Bench, table: Table, column: Column) -> bool:
