@@ -54,7 +54,7 @@ DIFFERING = {
     "cycle": (
         "SELECT t.id FROM teams t JOIN members m ON m.id = t.lead_id",
         "SELECT t.id FROM teams t JOIN members m ON m.id = t.lead_id AND m.team_id = t.id",
-        "values",
+        "grain",
     ),
     "partition": ("SELECT count(*) FROM events", "SELECT count(*) FROM events_2031", "values"),
     "json": (

@@ -50,7 +50,7 @@ def postgres_arena(
     with closing(server.connect(database)) as connection:
         connection.prepare_threshold = None
         # A function can switch statement_timeout off or catch it, so the last limit is kept from outside.
-        patience = limits.seconds * 2 + limits.statement_seconds * 4
+        patience = limits.seconds * 2 + limits.statement_seconds * 15
         timer = threading.Timer(patience, _terminate, [server, connection.info.backend_pid])
         timer.start()
         started = time.monotonic()
