@@ -30,6 +30,7 @@ _LAYOUT = "the project's files"
 _NOT_FOR_TESTS = re.compile(
     r"PATH|HOME|VIRTUAL_ENV|(?:UV|PIP|POETRY|TOX|COVERAGE|GITHUB|CODECOV)_\w+|TOXENV|\w*_COLORS?"
 )
+_DECISIVE_FILE = re.compile(r"^\.github/|compose|(?:tox|pytest|alembic)\.ini$|pyproject\.toml$|Makefile$")
 _LINTERS = {"ruff", "flake8", "pylint"}
 _MOST_PROJECTS = 12
 
@@ -70,6 +71,9 @@ def _detect(repository: Files, table: ProjectTable, recipe: Recipe | None) -> Pr
     containers = _containers(repository, files, recipe)
     _find_servers(draft, files, table, containers, env | table.env)
     plan_schema(draft, files, containers, recipe)
+    for path, cause in (repository.unreadable | files.unreadable).items():
+        if _DECISIVE_FILE.search(path):
+            draft.note(f"{path} could not be read, so nothing was detected from it: {cause}")
     return draft.project
 
 

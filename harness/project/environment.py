@@ -31,6 +31,17 @@ _SETUP_SECONDS = 1800
 _SITE_PACKAGES = "lib/python*/site-packages"
 _PRODUCTS_FOLDER = "querywright-products"
 _PRODUCTS = ("*_version.py", "*/version.py", "*/__version__.py", "*.so", "*.egg-info/*")
+_BROKEN_PLUGINS_FILE = "querywright-broken-plugins"
+# A pinned pytest stops at start-up once an unpinned package, such as anyio, ships a plug-in for a newer one.
+_LIST_BROKEN_PLUGINS = """
+from importlib.metadata import distributions
+for point in (p for d in distributions() for p in d.entry_points if p.group == "pytest11"):
+    try:
+        point.load()
+    except Exception as error:
+        if isinstance(error, (ImportError, AttributeError)) and "pytest" in str(error):
+            print("broken", point.name)
+"""
 _BARE_SETUP = "pip install pytest 'psycopg[binary]' clickhouse-connect"
 
 
@@ -67,6 +78,12 @@ class Environment:
     def products(self) -> Path:
         """Files that the setup wrote among the code and that the code needs, such as a generated _version.py."""
         return self.prefix / _PRODUCTS_FOLDER
+
+    @property
+    def broken_plugins(self) -> list[str]:
+        """pytest plug-ins that came with the setup and cannot load under its pytest."""
+        file = self.prefix / _BROKEN_PLUGINS_FILE
+        return re.findall(r"(?m)^broken ([\w.-]+)$", file.read_text(errors="replace")) if is_plain_file(file) else []
 
     def packages(self) -> set[str]:
         found = self.prefix.glob(f"{_SITE_PACKAGES}/*.*-info")
@@ -171,6 +188,8 @@ def _build(environment: Environment, project: Project, tree: Tree, sandbox: Sand
                 f"The project's setup failed ({done.ending}): {one_line(done.output[-500:], 500)} "
                 "Activate an environment that has its dependencies, or set `setup` in .querywright.toml."
             )
+        listing = f'python -c "$0" > "$VIRTUAL_ENV/{_BROKEN_PLUGINS_FILE}"'
+        sandbox.start(["bash", "-c", listing, _LIST_BROKEN_PLUGINS], cell).finish(_SETUP_SECONDS)
         _keep_products(code.source, tree, environment.products)
 
 

@@ -7,14 +7,14 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from harness.core.errors import QuerywrightError
-from harness.core.text import read_text
+from harness.core.text import one_line, read_text
 
 _MAX_BYTES = 1_000_000
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages", "venv", "htmlcov"}
@@ -25,6 +25,8 @@ _TEST_PATH = re.compile(r"(?:^|/)(?:tests?/|testing/|conftest\.py$|tests?(?:_\w*
 class Files:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
+        self.unreadable: dict[str, str] = {}
+        """Why each file that was asked for counted as empty."""
         self._texts: dict[str, str] = {}
 
     @functools.cached_property
@@ -53,7 +55,7 @@ class Files:
     def text(self, path: str) -> str:
         if (path := posixpath.normpath(path)) not in self._texts:
             self._texts[path] = ""
-            with suppress(QuerywrightError):
+            with self._noting(path, QuerywrightError):
                 self._texts[path] = read_text(self.folder / path, _MAX_BYTES) if self.has(path) else ""
         return self._texts[path]
 
@@ -61,18 +63,28 @@ class Files:
         return (self.text(path) for path in self.matching(r"[^/]*\.py") if tests in (None, is_test_path(path)))
 
     def toml(self, path: str) -> dict[str, Any]:
-        with suppress(tomllib.TOMLDecodeError):
+        with self._noting(path, tomllib.TOMLDecodeError):
             return tomllib.loads(self.text(path))
         return {}
 
     def yaml(self, path: str) -> dict[str, Any]:
         """With every scalar as the text that was typed, so that 3.10 is not 3.1 and `on` is not true."""
-        with suppress(yaml.YAMLError, RecursionError):
+        with self._noting(path, yaml.YAMLError, RecursionError):
             return table(yaml.load(self.text(path), yaml.BaseLoader))
         return {}
 
     def ini(self, path: str) -> configparser.RawConfigParser:
-        return parse_ini(self.text(path))
+        parser = configparser.RawConfigParser(strict=False)
+        with self._noting(path, configparser.Error):
+            parser.read_string(self.text(path), path)
+        return parser
+
+    @contextmanager
+    def _noting(self, path: str, *kinds: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except kinds as error:
+            self.unreadable[posixpath.normpath(path)] = one_line(str(error).replace(f"{self.folder}/", ""), 200)
 
 
 def parse_ini(text: str) -> configparser.RawConfigParser:

@@ -14,8 +14,8 @@ from harness.project.files import Files
 from harness.project.schemas import is_clickhouse_sql
 from harness.project.services import Container
 
-EMPTY_DATABASE = 'dropdb --force "$PGDATABASE" && createdb "$PGDATABASE" || exit; '
-"""Goes before tests that build their own tables. Probes and cases still find the schema in place."""
+EMPTY_DATABASE = '(export PGOPTIONS=-clog_statement=none; dropdb -f "$PGDATABASE" && createdb) || exit; '
+"""Goes before tests that build their own tables. It is not logged, so it cannot pass for the tests' work."""
 
 _FOUND = "the project's files"
 _EXTENSION = re.compile(r"""(?i)CREATE EXTENSION IF NOT EXISTS\s+\\?["']?([\w-]+)""")

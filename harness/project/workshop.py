@@ -11,6 +11,7 @@ from pathlib import Path
 
 from harness.core.records import Engine
 from harness.core.settings import Settings
+from harness.core.text import listed
 from harness.databases.clickhouse import PrivateClickHouse, private_clickhouse
 from harness.databases.guarded_probe import READ_ONLY
 from harness.databases.postgres import PrivatePostgres, private_postgres
@@ -247,6 +248,8 @@ def open_workshop(
     project = fit_to_servers(project, checkout.base, supplied)
     with open_environment(project, checkout, sandbox, cache, progress) as environment, ExitStack() as kept:
         gaps = [*project.gaps, *mismatches(project, environment.python, supplied, sandbox)]
+        if broken := environment.broken_plugins:
+            gaps.append(f"These plug-ins cannot load under the project's pytest, and are off: {listed(broken)}.")
         workshop = Workshop(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept)
         try:
             workshop.warm_up(progress)

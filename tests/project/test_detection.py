@@ -305,6 +305,17 @@ def test_a_wrong_configuration_names_its_cause(detect, config, message):
         detect({".querywright.toml": config})
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [(CI, "jobs: [", "line 1"), (CI, MATRIX.encode("utf-16"), "UTF-8"), ("tox.ini", "deps = a", "section")],
+    ids=["yaml", "utf-16", "ini"],
+)
+def test_a_file_that_cannot_be_read_is_a_gap(detect, name, content, cause):
+    (gap,) = detect({name: content}).gaps
+    assert gap.startswith(f"{name} could not be read")
+    assert cause in gap
+
+
 def test_damaged_files_never_crash_detection(detect):
     chance = random.Random(4)
     for _ in range(40):

@@ -89,6 +89,15 @@ def test_a_patchs_migrations_are_applied_in_order_and_only_upwards(workshop_of):
             workshop.probe(base.with_content("migrations/3.up.sql", b"\nALTER TABLE none ADD b int;"), "SELECT 1", 20)
 
 
+def test_tests_that_load_the_schema_start_empty_while_probes_have_it(workshop_of):
+    files = TABLE | {"test_it.py": "SCHEMA = 'schema.sql'", ".querywright.toml": 'test = "psql -f schema.sql"'}
+    with workshop_of(files) as workshop, workshop.bench(workshop.checkout.base) as bench:
+        assert bench.run_sql("TABLE t", 20)[0].error is None
+        bench.forget_statements()
+        assert bench.run(workshop.project.test, 20).output == "CREATE TABLE\n"
+        assert list(bench.statements()) == ["CREATE TABLE t (id int);"]
+
+
 def test_a_schema_that_does_not_build_is_a_gap_if_detected_and_an_error_if_configured(workshop_of):
     files = {"schema.sql": "CREATE TABLE t (id nonsense);"}
     with workshop_of(files) as workshop:
@@ -126,6 +135,19 @@ def test_a_failing_setup_names_its_output_and_the_remedy(workshop_of):
         workshop_of({".querywright.toml": 'setup = "echo no wheel; exit 3"'}),
     ):
         pass
+
+
+def test_what_the_setup_generates_reaches_each_bench_and_a_broken_plugin_is_switched_off(workshop_of):
+    setup = """
+        echo 'print(7)' > shop/_version.py
+        cd "$VIRTUAL_ENV"/lib/*/site-packages
+        mkdir newer-1.dist-info
+        printf '[pytest11]\\nnewer = _pytest.later' > newer-1.dist-info/entry_points.txt
+    """
+    files = {".querywright.toml": 'setup = "sh setup.sh"', "setup.sh": setup, "shop/__init__.py": ""}
+    with workshop_of(files) as workshop, workshop.bench(workshop.checkout.base) as bench:
+        assert bench.run('python -m shop._version; echo "$PYTEST_ADDOPTS"', 20).output == "7\n-p no:newer\n"
+        assert "newer" in workshop.gaps[0]
 
 
 DJANGO_SITE = {
