@@ -136,6 +136,13 @@ def test_results_are_compared_where_that_means_something(postgres, measure, quer
     assert comparison.before == comparison.after
 
 
+def test_a_column_that_needs_a_backfill_is_a_gap(postgres, measure):
+    change = {"new_schema": "CREATE TABLE t (a int, twice int)", "new_query": "SELECT a FROM t WHERE twice = 10"}
+    comparison = measure(postgres, "CREATE TABLE t (a int)", "SELECT a FROM t WHERE a * 2 = 10", **change)
+    assert comparison.same_results is None
+    assert "nothing was backfilled into t.twice" in comparison.gaps[0]
+
+
 @pytest.mark.parametrize(
     ("query", "seconds", "cause"),
     [
@@ -165,3 +172,11 @@ def test_a_filter_that_now_uses_the_sort_key_reads_fewer_rows(clickhouse, databa
 def test_a_skip_index_is_a_gain_only_on_the_filtered_column(clickhouse, measure):
     useless, useful = (EVENTS.format(f", INDEX skip {column} TYPE bloom_filter") for column in ("path", "visitor"))
     assert_gain(measure(clickhouse, useless, "SELECT path FROM events WHERE visitor = 77", new_schema=useful))
+
+
+def test_both_sides_keep_the_same_version_of_a_replaced_row(clickhouse, measure):
+    table = "CREATE TABLE t (kind Enum8('a' = 1), amount UInt32) ENGINE ReplacingMergeTree ORDER BY kind"
+    comparison = measure(clickhouse, table, "SELECT amount FROM t FINAL", new_schema=table)
+    assert comparison.same_results is True
+    assert comparison.before == comparison.after
+    assert comparison.before[1].rows == 1

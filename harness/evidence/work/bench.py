@@ -38,5 +38,5 @@ class Bench(Protocol):
     def fill(self, copies: Copies) -> None:
         """Replace the tables' rows."""
 
-    def measure(self, query: str, rows: int) -> tuple[Work, Rows]:
+    def measure(self, query: str) -> tuple[Work, Rows]:
         """The work and the answer of its own query, or of another on the same schema."""

@@ -93,9 +93,10 @@ class ClickHouseBench:
         for name in self._generator.reach.dictionaries:
             self._send(f"SYSTEM RELOAD DICTIONARY {name}")
 
-    def measure(self, query: str, rows: int) -> tuple[Work, Rows]:
+    def measure(self, query: str) -> tuple[Work, Rows]:
         answer, amount = self._answer(query)
         root = json.loads(self._send(f"EXPLAIN json = 1, indexes = 1 {without_format(query)}", "TSVRaw")[0])[0]["Plan"]
+        rows = max(int(self._send(f"SELECT count() FROM {name}")[0]) for name in self.material.tables)
         return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 200)), answer
 
     def empty(self) -> None:
@@ -111,9 +112,13 @@ class ClickHouseBench:
         columns = [column for name, column in part.table.columns.items() if name in own]
         numbers = f"numbers({part.numbers.start}, {len(part.numbers)})"
         source = f"(SELECT toInt64(number) AS copy, {part.step} AS step FROM {numbers})"
-        selects = (f"SELECT {', '.join(row[column.name] for column in columns)} FROM {source}" for row in part.rows)
+        # Not UNION ALL, whose order varies, and with it the row that a ReplacingMergeTree keeps.
+        arrays = {
+            f"cell_{index}": ", ".join(row[column.name] for row in part.rows) for index, column in enumerate(columns)
+        }
+        joined = ", ".join(f"[{cells}] AS {alias}" for alias, cells in arrays.items())
         names = ", ".join(column.quoted for column in columns)
-        return f"INSERT INTO {part.table.name} ({names}) {' UNION ALL '.join(selects)}"
+        return f"INSERT INTO {part.table.name} ({names}) SELECT {', '.join(arrays)} FROM {source} ARRAY JOIN {joined}"
 
     def _columns(self, condition: str) -> Set[str]:
         return {name for (name,) in self._client.query(_KEY_COLUMNS.format(condition)).result_rows}

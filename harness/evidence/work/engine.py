@@ -94,7 +94,7 @@ def _round(benches: Sequence[Bench], queries: Sequence[str], recipe: Recipe, siz
         if index < len(benches) or bench.writes:
             bench.fill(copies)
         started = time.monotonic()
-        work, answer = bench.measure(query, copies.count * recipe.rows_per_copy)
+        work, answer = bench.measure(query)
         seconds += time.monotonic() - started
         works.append(work)
         answers.append(answer)

@@ -94,7 +94,7 @@ class PostgresBench:
         names = [*self.material.tables, *self._generator.reach.materialized_views]
         self._send(f"VACUUM ANALYZE {', '.join(names)}")
 
-    def measure(self, query: str, rows: int) -> tuple[Work, Rows]:
+    def measure(self, query: str) -> tuple[Work, Rows]:
         # A query's first run also reads the catalog, so the second is the one to count.
         with self._generator.rolled_back():
             answer = self._answer(query)
@@ -102,6 +102,7 @@ class PostgresBench:
             explained = self._send(f"EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) {query}", alone=True)
         root = next(explained)[0][0]["Plan"]
         amount = root["Shared Hit Blocks"] + root["Shared Read Blocks"]
+        rows = max(next(self._send(f"SELECT count(*) FROM {table.name}"))[0] for table in self._tables)
         return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 200)), answer
 
     def _answer(self, query: str) -> Rows:

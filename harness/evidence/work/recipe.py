@@ -32,12 +32,9 @@ class Recipe:
     """The filtered columns whose change was chosen untried, for lack of time."""
 
     def sized(self, rows: int) -> Copies:
-        return replace(self.copies, count=max(rows // self.rows_per_copy, 2))
-
-    @property
-    def rows_per_copy(self) -> int:
         tables = self.copies.seed.by_table()
-        return max(len(rows) for table, rows in tables.items() if table.name not in self.copies.single)
+        per_copy = max(len(seed) for table, seed in tables.items() if table.name not in self.copies.single)
+        return replace(self.copies, count=max(rows // per_copy, 2))
 
 
 @dataclass(frozen=True)
