@@ -1,0 +1,1 @@
+"""A theatre's box office."""
