@@ -186,7 +186,9 @@ def _pass_on(client: socket.socket, server: socket.socket, recorder: _Recorder) 
         waiting = select.poll()
         for end in peer:
             waiting.register(end, (0 if owed[peer[end]] else select.POLLIN) | (select.POLLOUT if owed[end] else 0))
-        waiting.poll()
+        # What TLS has already decrypted would never wake the poll.
+        if owed[client] or not (isinstance(server, ssl.SSLSocket) and server.pending()):
+            waiting.poll()
         for end, other in peer.items():
             with suppress(BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
                 if not owed[other]:

@@ -1,14 +1,16 @@
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from harness.databases.postgres import Postgres, private_postgres
+from harness.databases.postgres import Postgres, postgres_programs, private_postgres
 from harness.databases.postgres_relay import postgres_relay
 from harness.databases.probe import probe_postgres
 from harness.databases.statements import logged_statements
 from harness.workspace.cache import Cache
+from harness.workspace.sandbox import Cell, Mount, free_port
 from tests.databases.loopback import loopback_port
 
 RULES = "local all scram scram-sha-256\nlocal all hashed md5\nlocal all plain password\nlocal all postgres trust\n"
@@ -44,3 +46,37 @@ def test_the_relay_logs_in_and_records_statements(guarded, role):
             "SELECT $1::text",
             "SELECT pg_sleep(60)",
         ]
+
+
+@contextmanager
+def tls_server(sandbox, folder):
+    """The port of a server that only takes encrypted connections."""
+    port, programs = free_port(), postgres_programs()
+    script = f"""
+        {programs}/initdb -D data -U app --no-sync --locale=C.UTF-8 && cd data
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=localhost \\
+            -keyout server.key -out server.crt && cp server.crt {folder}
+        echo 'hostssl all all all trust' > pg_hba.conf
+        exec {programs}/postgres -D . -p {port} -k '' -c ssl=on -c listen_addresses=127.0.0.1
+    """
+    cell = Cell(folder, [Mount(folder, writable=True), Mount(programs.parent)], network=True)
+    process = sandbox.start(["sh", "-ec", script], cell)
+    try:
+        while psycopg.pq.PGconn.ping(f"host=127.0.0.1 port={port}".encode()) != psycopg.pq.Ping.OK:
+            assert not process.wait(0.05), process.output.take()
+        yield port
+    finally:
+        process.kill()
+
+
+def test_the_relay_encrypts_as_the_url_asks(sandbox, tmp_path):
+    with tls_server(sandbox, tmp_path) as port:
+        checked = {"sslmode": "verify-full", "sslrootcert": str(tmp_path / "server.crt")}
+        server = Postgres(make_conninfo(host="localhost", port=port, user="app", dbname="postgres", **checked))
+        with (
+            postgres_relay(server, {}) as relay,
+            loopback_port(relay.socket) as inner,
+            psycopg.connect(f"postgresql://127.0.0.1:{inner}/postgres", connect_timeout=10) as connection,
+        ):
+            large = "x" * 3_000_000
+            assert connection.execute("SELECT %s::text", [large]).fetchone() == (large,)
