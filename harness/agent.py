@@ -64,7 +64,7 @@ class Agent:
     def _run(self, task: Brief, checkout: Checkout, settings: Settings, trace: Trace) -> AgentResult:
         found, scope = survey(checkout), scope_paths(checkout.source, self.options.scope)
         triaged = triage(task, checkout.base, scope)
-        ledger = Ledger(entries=rules_in(task.text, checkout.base))
+        ledger = Ledger(kind=self.options.kind, entries=rules_in(task.text, checkout.base))
         limits = new_budget(self.options, found.config)
         if self.options.dry_run:
             plan = list(describe(found, triaged, ledger, scope, limits, settings))
@@ -93,8 +93,8 @@ def _repair(run: Run, repair: Repair) -> Draft:
 def _with_model(run: Run, model: ModelClient, count: int) -> AgentResult:
     drafts: list[Draft] = []
     try:
-        run.case = scout(run, model)
         run.ledger = draw_up_ledger(run, model)
+        run.case = scout(run, model)
         for left in range(count, 0, -1):
             drafts.append(write(run, model, run.budget.portion(1 / left)))
             if drafts[-1].stopped in ("question", "cancelled", "model_error"):

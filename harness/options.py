@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from harness.core.budget import DEFAULT_COST, DEFAULT_SECONDS, DEFAULT_STEPS, Budget
 from harness.core.errors import QuerywrightError
@@ -21,6 +22,8 @@ class AgentOptions:
     """Run nothing and call no model. The result's `plan` says what a run would do."""
     scope: Sequence[str | Path] = ()
     """The only files and folders that may change, from the project's root."""
+    kind: Literal["fix", "refactor"] = "fix"
+    """With `fix`, the task's words decide whether it is a fix, a feature, a refactoring or about speed."""
     record: bool = True
     """Keep a trace in the state folder."""
     max_cost: float | None = None

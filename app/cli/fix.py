@@ -1,16 +1,16 @@
 """`querywright fix`: a task in, a patch and a report out."""
 
-import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from app.cli._progress import show_progress, stop_on_sigterm
 from harness.core.errors import QuerywrightError
 
 if TYPE_CHECKING:
-    from harness import Progress, Question
+    from harness import Question
 
 _MAX_TASK_FILE_BYTES = 400_000
 
@@ -22,6 +22,9 @@ def fix(
     apply: Annotated[bool, typer.Option("--apply", help="Write the patch into the project's folder.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what a run would do.")] = False,
     scope: Annotated[list[Path] | None, typer.Option(help="Let only this path change. May be repeated.")] = None,
+    kind: Annotated[
+        Literal["fix", "refactor"], typer.Option(help="With refactor, any difference in results holds the patch.")
+    ] = "fix",
     no_record: Annotated[bool, typer.Option("--no-record", help="Keep no trace of the run.")] = False,
     max_cost: Annotated[float | None, typer.Option(help="Dollars to spend at most.  [default: 1]")] = None,
     max_seconds: Annotated[float | None, typer.Option(help="Seconds to take at most.  [default: 1500]")] = None,
@@ -41,26 +44,21 @@ def fix(
         apply=apply,
         dry_run=dry_run,
         scope=scope or (),
+        kind=kind,
         record=not no_record,
         max_cost=max_cost,
         max_seconds=max_seconds,
         max_steps=max_steps,
         drafts=drafts,
-        on_progress=_show_progress,
+        on_progress=show_progress,
         on_question=_ask_in_terminal if sys.stdin.isatty() and sys.stderr.isatty() else None,
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_sigterm()
     result = Agent(options).run(read_text(task_file, _MAX_TASK_FILE_BYTES) if task_file else task or "")
     print(result.model_dump_json() if as_json else render_result(result))
     if result.undo:
         print(f"Applied to {repo}. To undo it: {result.undo}", file=sys.stderr if as_json else sys.stdout)
     raise typer.Exit(0 if dry_run or result.status == "verified" else 1)
-
-
-def _show_progress(progress: "Progress") -> None:
-    from harness.report.tables import printable
-
-    print(f"[{progress.stage}] {printable(progress.message)}", file=sys.stderr, flush=True)
 
 
 def _ask_in_terminal(question: "Question") -> str | None:

@@ -1,6 +1,11 @@
 """The sample repository's issue, and the model's part in answering it."""
 
-from app.demo.scripted_model import Script, call
+import re
+from collections.abc import Sequence
+from typing import get_args
+
+from app.demo.scripted_model import Json, Request, Say, Script, Step, call
+from harness.core.records import DifferenceKind
 
 ISSUE_TITLE = "Customer revenue is too high for orders with several items"
 ISSUE_BODY = """\
@@ -14,16 +19,16 @@ QUERY = "shop/queries/customer_revenue.sql"
 
 _CASE = call(
     "report_case",
-    title="Two orders of 50.00, one of them with two items",
+    title="One order with two items, and one with a single item",
     task_quote="Each order must count exactly once.",
     code_path=QUERY,
     code_quote="LEFT JOIN order_items i ON i.order_id = o.id",
     rows="INSERT INTO customers VALUES (1, 'Acme'), (2, 'Bolt');\n"
-    "INSERT INTO orders VALUES (1, 1, 50), (2, 1, 50);\n"
+    "INSERT INTO orders VALUES (1, 1, 50), (2, 1, 20);\n"
     "INSERT INTO order_items VALUES (1, 1, 1), (2, 1, 2), (3, 2, 1);",
     script="import psycopg\nfrom shop.reports import customer_revenue\n\n"
     "for row in customer_revenue(psycopg.connect()):\n    print(*row)\n",
-    expected="Acme 100.00 4\nBolt 0 0",
+    expected="Acme 70.00 4\nBolt 0 0",
 )
 _LEDGER = call(
     "record_constraints",
@@ -34,14 +39,11 @@ _LEDGER = call(
         {"text": "Columns and row order are unchanged", "quote": "Keep the columns and the order of the rows"},
     ],
 )
-_REVIEW = call(
-    "report_review",
-    constraints=[
-        {"number": 1, "kept": True, "reason": "Items are summed for each order before the join."},
-        {"number": 2, "kept": True, "reason": "Both joins are still outer joins, and COALESCE stays."},
-        {"number": 3, "kept": True, "reason": "The select list's names and the ORDER BY are the same."},
-    ],
-)
+_OPINIONS = [
+    {"number": 1, "kept": True, "reason": "Items are summed for each order before the join."},
+    {"number": 2, "kept": True, "reason": "Both joins are still outer joins, and COALESCE stays."},
+    {"number": 3, "kept": True, "reason": "The select list's names and the ORDER BY are the same."},
+]
 
 WRONG_EDIT = call("edit_file", path=QUERY, old="SUM(o.total)", new="SUM(DISTINCT o.total)")
 RIGHT_EDITS = [
@@ -76,20 +78,49 @@ _WRONG_DRAFT = [
 _SCOUTING = [call("search", pattern="revenue"), call("read_file", path=QUERY), _CASE]
 
 
+_SUMMARY = (
+    "The join to order_items repeated each order once for every item. Items are now summed for each order before the "
+    "join, so an order gives one row. A new test covers two equal orders."
+)
+
+
 def demo_script() -> Script:
-    """The first patch passes the tests and is wrong. It is held, and the second is right."""
+    """The first patch passes the tests and the case, and is wrong. The rows show it, and the second is right."""
     correction = [
         call("edit_file", path=QUERY, old="SUM(DISTINCT o.total)", new="SUM(o.total)"),
         *RIGHT_EDITS,
-        call(
-            "submit",
-            summary="The join to order_items repeated each order once for every item. Items are now summed for each "
-            "order before the join, so an order gives one row. A new test covers two equal orders.",
-        ),
+        call("submit", summary=_SUMMARY),
+        declare_intended(_SUMMARY, "Each order must count exactly once.", "The order is no longer counted twice."),
     ]
-    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, *correction], review=[_REVIEW])
+    review = uphold_all(_OPINIONS)
+    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, *correction], review=[review])
 
 
 def stubborn_script() -> Script:
     """The same wrong patch is submitted twice."""
     return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, _WRONG_DRAFT[-1]])
+
+
+def declare_intended(summary: str, quote: str, reason: str) -> Step:
+    """A submission that calls every changed result in the last hold intended."""
+
+    def answer(request: Request) -> Say:
+        hold = next((text for text in reversed(request.results) if text.startswith("Held")), "")
+        numbers = re.findall(rf"^(\d+)\. \[(?:{'|'.join(get_args(DifferenceKind))})\]", hold, re.MULTILINE)
+        return call(
+            "submit", summary=summary, intended=[{"finding": int(n), "quote": quote, "reason": reason} for n in numbers]
+        )
+
+    return answer
+
+
+def uphold_all(opinions: Sequence[Json] = ()) -> Step:
+    """A review that accepts whatever the writer disputes or calls intended."""
+
+    def answer(request: Request) -> Say:
+        numbers = re.findall(r"^Dispute (\d+)\.", request.text, re.MULTILINE)
+        return call(
+            "report_review", constraints=opinions, disputes=[{"number": int(n), "upheld": True} for n in numbers]
+        )
+
+    return answer

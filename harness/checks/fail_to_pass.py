@@ -1,4 +1,4 @@
-"""Tests that fail on the base's code and pass on the patch's, twice over."""
+"""Tests that show a patch's purpose: failing on the base and passing on the patch, or passing on both."""
 
 from harness.checks.suite.layout import belongs_to_tests, holds_tests
 from harness.checks.suite.observe import Observed, Orders
@@ -27,14 +27,27 @@ def find_fail_to_pass(sides: Sides) -> Result:
     second = sides.run(unfixed, Orders(only_tests=candidates))
     failing = [test for test in candidates if _error(second, test, sides)]
     # These tests alone, so that what the server saw is theirs.
-    alone = sides.run(change.patched, Orders(only_tests=failing, watch=sides.trial.functions)) if failing else second
+    alone = (
+        sides.run(change.patched, Orders(only_tests=failing, watch=sides.trial.watched_functions))
+        if failing
+        else second
+    )
     steady = [test for test in failing if alone.outcome(test) == "passed"]
     unsteady = [test for test in candidates if test not in steady]
     gaps = [f"{listed(unsteady)} failed on the base and passed on the patch only once in two runs."] if unsteady else []
     if not steady:
         return Result(gaps=gaps)
     errors = [_error(second, test, sides) or "" for test in steady]
-    return Result(gaps=gaps, demonstration=Demonstration(listed(steady, 3), errors, alone.reach))
+    return Result(gaps=gaps, demonstration=Demonstration("change", listed(steady, 3), errors, alone.reach))
+
+
+def find_pass_to_pass(sides: Sides) -> Result:
+    """For a refactoring. The tests check has already compared the outcomes, so this asks what they reach."""
+    if sides.suite.stand_ins:
+        return Result()
+    run = sides.run(sides.trial.change.patched, Orders(only_files=sides.related, watch=sides.trial.watched_functions))
+    passed = run.having("passed") if run.tests is not None else run.done.ok
+    return Result(demonstration=Demonstration("sameness", "the related tests", reach=run.reach) if passed else None)
 
 
 def _error(run: Observed, test: str, sides: Sides) -> str | None:
@@ -54,7 +67,7 @@ def _error(run: Observed, test: str, sides: Sides) -> str | None:
 def _by_exit_status(sides: Sides, unfixed: Observed | None) -> Result:
     if not (sides.after.done.ok and unfixed and unfixed.complete and not unfixed.done.ok):
         return Result()
-    again = sides.run(sides.trial.change.patched, Orders(watch=sides.trial.functions))
+    again = sides.run(sides.trial.change.patched, Orders(watch=sides.trial.watched_functions))
     if not again.done.ok:
         return Result(gaps=[f"`{sides.command}` passed on the patch only once in two runs."])
-    return Result(demonstration=Demonstration(f"`{sides.command}`", [unfixed.done.output], again.reach))
+    return Result(demonstration=Demonstration("change", f"`{sides.command}`", [unfixed.done.output], again.reach))

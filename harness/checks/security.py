@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from harness.checks.python_source import definitions, parse
 from harness.checks.trial import Result, Trial
 from harness.core.records import Finding
 from harness.core.secrets import CREDENTIAL
-from harness.sql.changes import literal_text, looks_like_sql
+from harness.sql.python_source import definitions, parse
+from harness.sql.texts import literal_text, looks_like_sql
 
 _HARMLESS_CALL = re.compile(r"^(?:int|float|bool|len|range|Identifier|Literal|Placeholder)$|quote|escape")
 

@@ -5,11 +5,11 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from harness.checks.python_source import MODULE_LEVEL, changed_definitions, definitions, parse
 from harness.checks.suite.layout import belongs_to_tests
 from harness.checks.trial import Result, Trial
 from harness.core.ledger import Entry, Rule
 from harness.core.records import Finding
+from harness.sql.python_source import MODULE_LEVEL, changed_definitions, definitions, parse
 from harness.workspace.change import Change
 from harness.workspace.tree import SUBMODULE, SYMLINK, Tree
 

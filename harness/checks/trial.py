@@ -4,16 +4,20 @@ import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from harness.checks.python_source import MODULE_LEVEL, changed_definitions
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Reach
 from harness.checks.suite.runner import Suite
+from harness.core.comparison import Comparison
 from harness.core.ledger import Ledger
 from harness.core.records import Check, Finding
 from harness.core.text import counted
 from harness.sql.changes import ChangedSql, changed_sql
+from harness.sql.python_source import MODULE_LEVEL, changed_definitions
 from harness.workspace.change import Change, FileChange
+
+Shows = Literal["change", "sameness", "less work"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Trial:
     """A patch that is to be checked."""
 
     task: str
+    """Empty for a person's change, which has no purpose to show."""
     ledger: Ledger
     change: Change
     all_suites: Sequence[Suite]
@@ -50,25 +55,28 @@ class Trial:
         return [sql for file in self.production for sql in changed_sql(file)]
 
     @functools.cached_property
-    def functions(self) -> list[tuple[str, str]]:
-        """The changed functions by path and name, where calling one is the only way to run the change."""
-        if not all(path.endswith(".py") for path in self.change.paths if is_production(path)):
-            return []
-        return [
-            (file.path, scope.rpartition(".")[2])
-            for file in self.production
-            for scope in sorted(changed_definitions(file) or {MODULE_LEVEL})
-        ]
+    def changed_functions(self) -> list[tuple[str, str]]:
+        """By path and name."""
+        python = (file for file in self.production if file.path.endswith(".py"))
+        scopes = {file.path: sorted(changed_definitions(file) or {MODULE_LEVEL}) for file in python}
+        return [(path, scope.rpartition(".")[2]) for path in scopes for scope in scopes[path]]
+
+    @property
+    def watched_functions(self) -> list[tuple[str, str]]:
+        """The changed functions, where calling one is the only way to run the change."""
+        only_python = all(path.endswith(".py") for path in self.change.paths if is_production(path))
+        return self.changed_functions if only_python else []
 
 
 @dataclass(frozen=True)
 class Demonstration:
-    """A case, or some tests, that failed on the base and passed on the patch."""
+    """An execution that may show the patch's purpose."""
 
+    shows: Shows
     source: str
-    base_errors: Sequence[str]
-    """How each failed on the base."""
-    reach: Reach
+    base_errors: Sequence[str] = ()
+    """How each test, or the case, failed on the base."""
+    reach: Reach | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,9 @@ class Result:
     findings: Sequence[Finding] = ()
     gaps: Sequence[str] = ()
     demonstration: Demonstration | None = None
+    compared: Sequence[Comparison] = ()
+    incomplete: bool = False
+    """Whether a part of the check could not run, which its findings would otherwise hide."""
 
     @classmethod
     def of_findings(cls, name: str, findings: Sequence[Finding], if_clean: str) -> "Result":

@@ -1,32 +1,26 @@
 """Runs every check on a patch, quick ones first."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from harness.checks import case as case_check
-from harness.checks import purpose, tests
-from harness.checks.fail_to_pass import find_fail_to_pass
+from harness.checks import tests
+from harness.checks.case import SOURCE, TriedCase, check_case
+from harness.checks.database import check_databases, migrations, queries
+from harness.checks.dependencies import check_dependencies
+from harness.checks.fail_to_pass import find_fail_to_pass, find_pass_to_pass
 from harness.checks.lint import check_lint
+from harness.checks.purpose import check_purpose
 from harness.checks.security import check_security
 from harness.checks.shape import check_shape
 from harness.checks.suite.sides import run_sides
 from harness.checks.syntax import check_syntax
 from harness.checks.trial import Result, Trial
-from harness.checks.unexamined import check_unexamined
 from harness.checks.weakened_tests import check_weakened_tests
-from harness.core.records import Case, CaseReport, Check, Finding, Observation
+from harness.core.records import CaseReport, Check, Finding
 from harness.project import SchemaError
 
-_READING_CHECKS = (check_syntax, check_security, check_shape, check_unexamined)
+_READING_CHECKS = (check_syntax, check_security, check_shape, check_dependencies)
 _LEAST_SECONDS = 1.0
-
-
-@dataclass(frozen=True)
-class TriedCase:
-    """The scout's case, with what it gave on the base."""
-
-    case: Case
-    before: Observation
 
 
 @dataclass
@@ -47,11 +41,16 @@ class Verification:
     def gaps(self) -> list[str]:
         return [gap for result in self.results for gap in result.gaps]
 
+    @property
+    def ran_changed_sql(self) -> bool:
+        engines = (migrations.NAME, queries.NAME)
+        return any(check.name.startswith(engines) and check.outcome != "skipped" for check in self.checks)
+
 
 def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]) -> Verification:
     verification = Verification()
 
-    def add(results: Sequence[Result] | Iterator[Result]) -> None:
+    def add(results: Iterable[Result]) -> None:
         for result in results:
             verification.results.append(result)
             if result.check:
@@ -67,27 +66,30 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
         return verification
     try:
         if case:
-            result, verification.case = case_check.check_case(trial, case.case, case.before)
+            result, verification.case = check_case(trial, case)
             add([result])
-        add(_check_suites(trial))
+        add(_check_suites(trial, case))
         add(check_lint(trial))
     except SchemaError as error:
         add([Result.of_findings("schema", [Finding(kind="schema", message=str(error))], "")])
         add([Result.skipped(tests.NAME, "The patched schema does not load.")])
         return verification
-    result, sound = purpose.check_purpose(trial, [r.demonstration for r in verification.results if r.demonstration])
-    add([result])
-    verification.shown_by_case = any(shown.source == case_check.SOURCE for shown in sound)
+    if trial.task:
+        result, sound = check_purpose(trial, verification.results)
+        add([result])
+        verification.shown_by_case = any(shown.source == SOURCE for shown in sound)
     return verification
 
 
-def _check_suites(trial: Trial) -> Iterator[Result]:
+def _check_suites(trial: Trial, case: TriedCase | None) -> Iterator[Result]:
     for suite in trial.suites:
-        if not (sides := run_sides(trial, suite)):
+        if sides := run_sides(trial, suite):
+            yield tests.check_tests(sides)
+            yield check_weakened_tests(sides)
+            if trial.task and trial.ledger.kind != "speed":
+                yield find_pass_to_pass(sides) if trial.ledger.kind == "refactor" else find_fail_to_pass(sides)
+        else:
             yield Result(
                 gaps=[f"No {trial.label('tests', suite)} were found. Name them with `test` in .querywright.toml."]
             )
-            continue
-        yield tests.check_tests(sides)
-        yield check_weakened_tests(sides)
-        yield find_fail_to_pass(sides)
+        yield from check_databases(trial, suite, sides, case)

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from harness.checks.python_source import definitions, parse
 from harness.checks.suite.layout import belongs_to_tests, configures_tests, holds_tests
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.core.records import Finding
+from harness.sql.python_source import definitions, parse
 from harness.workspace.change import FileChange
 
 NAME = "existing tests kept"

@@ -6,7 +6,7 @@ from typing import Literal
 
 from harness.core.records import Record
 
-ChangeKind = Literal["fix", "feature"]
+ChangeKind = Literal["fix", "feature", "refactor", "speed"]
 RuleKind = Literal["only_files", "only_functions", "untouched_files", "no_new_files", "must_exist"]
 
 _SHORTEST_QUOTE = 6

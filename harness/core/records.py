@@ -1,14 +1,16 @@
 """What a run reports. `AgentResult` is the JSON that `querywright fix --json` prints."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 Status = Literal["verified", "unverified", "needs_answer", "no_patch"]
 Stopped = Literal["submitted", "cost", "time", "steps", "stuck", "model_error", "question", "cancelled"]
+ReviewStatus = Literal["clean", "findings", "incomplete"]
 Outcome = Literal["passed", "failed", "skipped"]
 ConstraintStatus = Literal["shown", "reviewed", "violated", "unchecked"]
 Engine = Literal["postgresql", "clickhouse"]
+DifferenceKind = Literal["grain", "null", "order", "contract", "values", "error"]
 
 
 class Record(BaseModel):
@@ -45,6 +47,16 @@ class Finding(Record):
     path: str | None = None
     message: str
     witness: str | None = None
+    """What shows it without a model. For the evidence engines, this is SQL that loads the rows."""
+    illustration: str = ""
+    """The witness as people read it, in plain text."""
+    statements: list[str] = []
+    """The statements that the witness is about, the base's or the reference first."""
+
+    @property
+    def is_difference(self) -> bool:
+        """Whether it only says that a result changed, which a fix may well intend."""
+        return self.kind in get_args(DifferenceKind)
 
 
 class Case(Record):
@@ -59,6 +71,8 @@ class Case(Record):
     script: str = ""
     """Python source, run in place of `command`."""
     expected: str
+    reference: str = ""
+    """A slow but obvious query for what the task asks."""
 
 
 class Observation(Record):
@@ -77,7 +91,7 @@ class CaseReport(Record):
 
 
 class Dispute(Record):
-    """A hold that the writer contested with the task's words, and that the reviewing model lifted."""
+    """A finding that the writer contested or declared intended, by the task's words, and the reviewing model lifted."""
 
     finding: Finding
     quote: str
@@ -111,28 +125,40 @@ class Progress(Record):
     message: str
 
 
-class AgentResult(Record):
+class Report(Record):
+    """What the checks made of a change."""
+
     version: Literal[1] = 1
+    verdict: str = ""
+    """The harness's own sentence on why the status is what it is."""
+    gaps: list[str] = []
+    checks: list[Check] = []
+    findings: list[Finding] = []
+    files: list[str] = []
+
+
+class ReviewResult(Report):
+    status: ReviewStatus
+    cost_usd: float = 0.0
+
+
+class AgentResult(Report):
     run_id: str
     status: Status
     stopped: Stopped
     patch: str = ""
     """For `git apply`, encoded as UTF-8. Files in any other encoding travel as binary hunks."""
     cost_usd: float = 0.0
-    gaps: list[str] = []
     constraints: list[Constraint] = []
-    checks: list[Check] = []
-    findings: list[Finding] = []
 
-    verdict: str = ""
-    """The harness's own sentence on why the status is what it is."""
     summary: str = ""
     """The model's account of its change."""
-    files: list[str] = []
     tree: str = ""
     """The git tree that the checks ran on: the base with `patch` applied."""
     case: CaseReport | None = None
     disputes: list[Dispute] = []
+    caught: list[Finding] = []
+    """What the evidence engines found in an earlier submission, and no longer find."""
     question: Question | None = None
     alternatives: list[Alternative] = []
     model: str = ""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from harness.core.records import AgentResult, CaseReport, Observation
+from harness.core.records import AgentResult, CaseReport, Observation, ReviewResult
 from harness.core.text import clip, counted, listed, one_line
 from harness.report import inert
 
@@ -52,11 +52,12 @@ class _CaseTable:
     left_out: int
 
 
-def render_markdown(result: AgentResult, *, context: str = "") -> str:
+def render_markdown(result: AgentResult | ReviewResult, *, context: str = "") -> str:
     """The report, within `MAX_BYTES`. `context` is the caller's own Markdown, which is set below the verdict."""
     template = _environment().get_template("report.md.jinja")
-    table = _case_table(result.case) if result.case else None
-    values = {"result": result, "context": context, "table": table, "first": _FIRST_SCREEN_FINDINGS}
+    run = result if isinstance(result, AgentResult) else None
+    table = _case_table(run.case) if run and run.case else None
+    values = {"result": result, "run": run, "context": context, "table": table, "first": _FIRST_SCREEN_FINDINGS}
     for room in _ROOMS[:-1]:
         if body := _if_it_fits(template.generate(values, room=room)):
             return body

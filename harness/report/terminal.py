@@ -2,25 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.core.records import AgentResult, CaseReport, Finding, Observation
+from harness.core.records import AgentResult, CaseReport, Finding, Observation, Report, ReviewResult
 from harness.core.text import counted
 from harness.report.tables import indented, printable
 
 _HEADINGS = {
-    "verified": "Verified",
-    "unverified": "Not verified",
-    "needs_answer": "Needs an answer",
-    "no_patch": "No patch",
-}
+    "verified": "Verified", "unverified": "Not verified", "needs_answer": "Needs an answer", "no_patch": "No patch",
+    "clean": "Clean", "findings": "Not clean", "incomplete": "Incomplete",
+}  # fmt: skip
 
 
-def render_result(result: AgentResult) -> str:
-    lines = [line for block in _blocks(result) for text in (*block, "") for line in text.split("\n")]
+def render_result(result: AgentResult | ReviewResult) -> str:
+    blocks = _of_run(result) if isinstance(result, AgentResult) else _of_review(result)
+    lines = [line for block in blocks for text in (*block, "") for line in text.split("\n")]
     # Models and repositories wrote much of this, and must not get to send the terminal commands.
     return "\n".join("\t".join(map(printable, line.removesuffix("\r").split("\t"))) for line in lines).rstrip()
 
 
-def _blocks(result: AgentResult) -> Iterator[list[str]]:
+def _of_review(result: ReviewResult) -> Iterator[list[str]]:
+    yield [f"{_HEADINGS[result.status]}. {result.verdict}"]
+    yield from map(_finding, result.findings)
+    yield from _checks_and_gaps(result)
+
+
+def _checks_and_gaps(result: Report) -> Iterator[list[str]]:
+    yield from _section("Checks run", [f"{check.outcome:<10}{check.name}: {check.detail}" for check in result.checks])
+    yield from _section("Known gaps", [f"- {gap}" for gap in result.gaps])
+
+
+def _of_run(result: AgentResult) -> Iterator[list[str]]:
     if result.plan:
         yield from _section("A run would", [f"- {step}" for step in result.plan])
         yield [result.verdict]
@@ -31,13 +41,13 @@ def _blocks(result: AgentResult) -> Iterator[list[str]]:
     if question := result.question:
         yield [question.text, *indented([f"{number}. {option}" for number, option in enumerate(question.options, 1)])]
     yield from _section("Summary" + (", in the model's words" if result.model else ""), result.summary.splitlines())
-    yield from _section("Findings", [line for finding in result.findings for line in _finding(finding)])
+    yield from map(_finding, result.findings)
     if result.case:
         yield from _section(f"Case: {result.case.case.title}", _case(result.case))
-    yield from _section("Upheld disputes", [f'{d.finding.message} Overruled by "{d.quote}"' for d in result.disputes])
+    for dispute in result.disputes:
+        yield from _section(f'Accepted by a model only, for "{dispute.quote}"', _finding(dispute.finding))
     yield from _section("Retained constraints", [f'{c.status:<10}{c.text} ("{c.quote}")' for c in result.constraints])
-    yield from _section("Checks run", [f"{check.outcome:<10}{check.name}: {check.detail}" for check in result.checks])
-    yield from _section("Known gaps", [f"- {gap}" for gap in result.gaps])
+    yield from _checks_and_gaps(result)
     yield from _section("Other drafts", [f"{a.draft}. {a.summary} {a.why_not}" for a in result.alternatives])
     usage = result.usage
     yield [f"{counted(usage.steps, 'model call')}, ${result.cost_usd:.4f}, {usage.seconds:,.0f} s. Run {result.run_id}"]
@@ -51,7 +61,10 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[list[str]]:
 def _finding(finding: Finding) -> list[str]:
     source = "the reviewing model" if finding.kind == "review" else finding.kind
     place = f"{finding.path}: " if finding.path else ""
-    return [f"[{source}] {place}{finding.message}", *indented((finding.witness or "").splitlines(), 4)]
+    lines = [f"[{source}] {place}{finding.message}"]
+    if shown := finding.illustration or finding.witness:
+        lines += ["", *indented(shown.splitlines(), 4)]
+    return lines
 
 
 def _case(report: CaseReport) -> list[str]:

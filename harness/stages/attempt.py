@@ -1,13 +1,14 @@
 """One state of the patch, with all that is known about it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from harness.checks import purpose
-from harness.checks.trial import Trial
+from harness.checks.trial import Result, Trial
 from harness.checks.verification import Verification, verify
 from harness.core.records import Check, Dispute, Finding, Question, Stopped
+from harness.core.trace import Trace
 from harness.stages.review import Review
 from harness.stages.run import Run
 from harness.workspace.change import Change
@@ -24,9 +25,11 @@ class Attempt:
     verification: Verification = field(default_factory=Verification)
     review: Review | None = None
     upheld: Sequence[Dispute] = ()
+    caught: Sequence[Finding] = ()
+    """What the engines found in earlier attempts, and no longer find."""
 
     def is_lifted(self, finding: Finding) -> bool:
-        return any((d.finding.kind, d.finding.message) == (finding.kind, finding.message) for d in self.upheld)
+        return any(same_finding(dispute.finding, finding) for dispute in self.upheld)
 
     @property
     def findings(self) -> list[Finding]:
@@ -35,12 +38,20 @@ class Attempt:
 
     @property
     def checks(self) -> list[Check]:
-        """Without a check whose every finding was lifted. The dispute stands in the report in its place."""
-        results = [r for r in self.verification.results if not r.findings or not all(map(self.is_lifted, r.findings))]
-        checks = [result.check for result in results if result.check]
+        checks = [check for result in self.verification.results if (check := self._as_it_stands(result))]
         if self.review and self.review.cut_short:
             checks.append(Check(name="review", outcome="skipped", detail=self.review.gap or ""))
         return checks
+
+    def _as_it_stands(self, result: Result) -> Check | None:
+        if not (result.check and result.findings and all(map(self.is_lifted, result.findings))):
+            return result.check
+        if not all(finding.is_difference for finding in result.findings):
+            return None  # The dispute stands in the report in its place.
+        detail = f"{result.check.detail}, accepted as intended by the reviewing model"
+        return result.check.model_copy(
+            update={"outcome": "skipped" if result.incomplete else "passed", "detail": detail}
+        )
 
     @property
     def purpose(self) -> Check | None:
@@ -72,11 +83,17 @@ class Draft:
     question: Question | None = None
 
 
-def check(run: Run, change: Change) -> Verification:
-    def report(check: Check) -> None:
-        run.trace.progress("check", f"{check.name} {check.outcome}: {check.detail}")
+def same_finding(a: Finding, b: Finding) -> bool:
+    """With a witness, what was accepted is those very rows, whichever test brought the statement to light."""
+    return a.kind == b.kind and (a.illustration == b.illustration if a.illustration else a.message == b.message)
 
+
+def reporter(trace: Trace) -> Callable[[Check], None]:
+    return lambda check: trace.progress("check", f"{check.name} {check.outcome}: {check.detail}")
+
+
+def check(run: Run, change: Change) -> Verification:
     trial = Trial(run.task.text, run.ledger, change, run.suites, time.monotonic() + run.budget.seconds_left)
-    verification = verify(trial, run.case, report)
+    verification = verify(trial, run.case, reporter(run.trace))
     run.trace.write("verification", tree=change.patched.id, findings=[f.model_dump() for f in verification.findings])
     return verification

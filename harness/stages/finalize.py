@@ -4,10 +4,19 @@ from collections.abc import Sequence
 
 from harness.checks.shape import breaches
 from harness.core.ledger import Entry, Ledger
-from harness.core.records import AgentResult, Alternative, Constraint, ConstraintStatus, Question, Status, Stopped
+from harness.core.records import (
+    AgentResult,
+    Alternative,
+    Constraint,
+    ConstraintStatus,
+    Finding,
+    Question,
+    Status,
+    Stopped,
+)
 from harness.core.text import counted, listed, one_line
 from harness.core.trace import Trace
-from harness.stages.attempt import Attempt, Draft
+from harness.stages.attempt import Attempt, Draft, same_finding
 from harness.stages.run import Run
 
 
@@ -28,7 +37,8 @@ def finalize(run: Run, draft: Draft, alternatives: Sequence[Alternative] = (), m
         files=attempt.change.paths,
         tree=attempt.change.patched.id,
         case=attempt.verification.case,
-        disputes=list(attempt.upheld),
+        disputes=[d for d in attempt.upheld if not d.finding.is_difference or _still_found(d.finding, attempt)],
+        caught=list(attempt.caught),
         question=draft.question,
         alternatives=list(alternatives),
         model=model,
@@ -47,6 +57,10 @@ def unstarted(
     return AgentResult(
         run_id=trace.run_id, status=status, stopped=stopped, verdict=verdict, question=question, plan=list(plan)
     )
+
+
+def _still_found(finding: Finding, attempt: Attempt) -> bool:
+    return any(same_finding(finding, found) for found in attempt.verification.findings)
 
 
 def _status(draft: Draft) -> Status:
@@ -109,8 +123,8 @@ def _standing(number: int, entry: Entry, attempt: Attempt, *, about_case: bool) 
         if not broken:
             return "shown", "patch shape"
         return ("reviewed", "an upheld dispute") if all(map(attempt.is_lifted, broken)) else ("violated", "patch shape")
-    if about_case and any(finding.kind == "case" for finding in attempt.findings):
-        return "violated", "the case"
+    if about_case and any(finding.kind in ("case", "reference") for finding in attempt.findings):
+        return "violated", "the case or its reference query"
     opinion = attempt.review.opinions.get(number) if attempt.review else None
     if opinion and not opinion.kept:
         standing = any(finding.kind == "review" and entry.quote in finding.message for finding in attempt.findings)

@@ -55,7 +55,7 @@ def draw_up_ledger(run: Run, model: ModelClient) -> Ledger:
     entries = [_entry(constraint, run.task.text) for constraint in quoted[:_MOST_CONSTRAINTS]]
     entries = [entry for entry in entries if not any(_repeats(entry, known) for known in found)]
     run.trace.progress("ledger", counted(len(entries) + len(found), "constraint"))
-    return Ledger(kind=stated.kind, entries=[*entries, *found])
+    return Ledger(kind="refactor" if run.ledger.kind == "refactor" else stated.kind, entries=[*entries, *found])
 
 
 def _entry(constraint: StatedConstraint, task: str) -> Entry:

@@ -11,10 +11,12 @@ from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.trace import Trace
 from harness.project import Config, Project, detect_projects, open_workshop, read_config
+from harness.project.config import FILE_NAME as CONFIG_FILE
 from harness.workspace.cache import Cache
 from harness.workspace.checkout import Checkout
 from harness.workspace.sandbox import Sandbox
 from harness.workspace.scratch import scratch_folder, sweep_abandoned
+from harness.workspace.tree import Tree
 
 _BASELINES_SHARE_OF_TIME = 0.2
 
@@ -28,9 +30,10 @@ class Survey:
     projects: Sequence[Project]
 
 
-def survey(checkout: Checkout) -> Survey:
+def survey(checkout: Checkout, configured_by: Tree | None = None) -> Survey:
+    """The configuration is the base's, unless a person's own change brings one."""
     with scratch_folder() as root:
-        checkout.base.write_to(root)
+        (checkout.base.with_files_of(configured_by, [CONFIG_FILE]) if configured_by else checkout.base).write_to(root)
         config = read_config(root)
         return Survey(checkout, config, detect_projects(root, config))
 

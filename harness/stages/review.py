@@ -68,11 +68,25 @@ def report_review(
 
 
 def review(
-    run: Run, model: ModelClient, budget: Budget, change: Change, checked: Verification, disputes: Sequence[Dispute]
+    run: Run,
+    model: ModelClient,
+    budget: Budget,
+    change: Change,
+    checked: Verification,
+    disputes: Sequence[Dispute],
+    settled: Sequence[Dispute],
 ) -> Review:
     run.trace.progress("review", "Reading the diff against the constraints")
     diff = clip(change.readable, _DIFF_CHARACTERS)
-    brief = prompt("review_brief", task=run.task.text, ledger=run.ledger, checked=checked, disputes=disputes, diff=diff)
+    brief = prompt(
+        "review_brief",
+        task=run.task.text,
+        ledger=run.ledger,
+        checked=checked,
+        disputes=disputes,
+        settled=settled,
+        diff=diff,
+    )
     with reading(run, change.patched) as reader:
         probing = Probing(run.workshops, lambda: change.patched, budget)
         toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, report_review])

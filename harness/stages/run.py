@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from harness.checks.case import TriedCase
 from harness.checks.suite.runner import Suite
-from harness.checks.verification import TriedCase
 from harness.core.budget import Budget
 from harness.core.ledger import Ledger
 from harness.core.records import Question

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from harness.checks.case import run_case
+from harness.checks.case import TriedCase, running_case, workshop_of
 from harness.checks.suite.layout import is_production
-from harness.checks.verification import TriedCase
+from harness.checks.suite.observe import Orders
 from harness.core.budget import Tokens
 from harness.core.errors import ToolError
 from harness.core.ledger import quotes
@@ -18,6 +18,7 @@ from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
 from harness.stages.overview import overview, reading
 from harness.stages.run import Run
+from harness.tools.engines import Engines
 from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
 
@@ -25,6 +26,7 @@ _SHARE_OF_BUDGET = 0.3
 _MOST_STEPS = 20
 _LEAST_STEPS = 4
 _LEAST_SECONDS = 15
+_REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
 
 
@@ -47,8 +49,11 @@ def scout(run: Run, model: ModelClient) -> TriedCase | None:
     run.trace.progress("scout", "Looking for a concrete case")
     with reading(run, run.base) as reader:
         probing = Probing(run.workshops, lambda: run.base, budget)
-        toolbox = Toolbox[Proposal]([reader.read_file, reader.search, probing.run_sql, report_case])
-        transcript = Transcript(prompt("scout"), prompt("task", task=run.task.text), overview(run))
+        engines = Engines(run.workshops, lambda: run.base, budget, run.gaps.append)
+        toolbox = Toolbox[Proposal]([reader.read_file, reader.search, probing.run_sql, *engines.tools, report_case])
+        transcript = Transcript(
+            prompt("scout", kind=run.ledger.kind), prompt("task", task=run.task.text), overview(run)
+        )
         conversation = Conversation("scout", model, run.trace, budget, transcript, toolbox)
         try:
             tried = conversation.until_accepted(lambda proposal: _try_on_base(run, proposal), "report_case")
@@ -56,7 +61,7 @@ def scout(run: Run, model: ModelClient) -> TriedCase | None:
             run.gaps.append(f"The scout gave no usable case. {reason}")
             run.trace.progress("scout", "No usable case")
             return None
-    run.trace.progress("scout", f"The case fails on the base: {tried.case.title}")
+    run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
     return tried
 
 
@@ -70,6 +75,7 @@ def report_case(
     script: Annotated[str | None, Field(description="Python that calls production code and prints")] = None,
     command: Annotated[str | None, Field(description="A shell command, in place of a script")] = None,
     base_error: Annotated[str | None, Field(description="Part of the error, if today's code is meant to raise")] = None,
+    reference: Annotated[str | None, Field(description="A slow but obvious SELECT for what the task asks")] = None,
 ) -> Proposal:
     """Hand in the case, with a script or a command. It is run on today's code at once, and you hear
     if it is not usable."""
@@ -84,6 +90,7 @@ def report_case(
         script=script or "",
         command=(command or "").replace("\0", ""),
         expected=expected,
+        reference=(reference or "").strip().removesuffix(";"),
     )
     return Proposal(case, squeeze(base_error or ""))
 
@@ -96,8 +103,16 @@ def _try_on_base(run: Run, proposal: Proposal) -> TriedCase:
         raise ToolError(f"`code_path` must be a production file of the repository, and {case.code_path} is not.")
     if not quotes(case.code_quote, run.base.text(case.code_path)):
         raise ToolError(f"`code_quote` is not in {case.code_path}.")
-    before = run_case(case, run.suites, run.base, run.budget.seconds_left * _SHARE_OF_BUDGET).observation
-    if before.passed:
+    workshop, seconds = workshop_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
+    with running_case(case, workshop, run.base, seconds, Orders()) as (ran, bench):
+        before = ran.observation
+        reference = bench.run_sql(case.reference, _REFERENCE_SECONDS) if case.reference and ran.reach else None
+    if reference is not None and (len(reference) != 1 or not reference[0].columns):
+        raise ToolError(f"`reference` must be one query that runs. {reference[-1].error or '' if reference else ''}")
+    if run.ledger.kind in ("refactor", "speed"):
+        if not before.passed:
+            raise ToolError(f"Results must not change, yet today's code prints:\n{before.output}\n{before.error}")
+    elif before.passed:
         raise ToolError("Today's code already prints the expected output, so the case does not show the task.")
     if before.error and not (proposal.base_error and proposal.base_error in squeeze(before.error)):
         raise ToolError(

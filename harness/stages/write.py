@@ -18,6 +18,7 @@ from harness.stages.run import MOST_QUESTIONS, Run
 from harness.stages.salvage import salvage
 from harness.stages.submission import Judge, Submission, submit
 from harness.tools.editing import Editing
+from harness.tools.engines import Engines
 from harness.tools.reading import Reading
 from harness.tools.shell import Shell
 from harness.tools.sql import Probing
@@ -30,10 +31,10 @@ from harness.workspace.working_copy import Snapshot, WorkingCopy, open_working_c
 # The rest is the reserve for the last checks and the review.
 _WRITERS_SHARE = 0.88
 _STEPS_THAT_ALLOW_A_RESERVE = 8
-_SUITE_RUNS_TO_RESERVE = 3
+_SUITE_RUNS_TO_RESERVE = 4
 _MOST_RESERVED_TIME = 0.4
 _TURNS_BETWEEN_REMINDERS = 5
-_READING_TOOLS = {"read_file", "search", "run_sql"}
+_READING_TOOLS = {"read_file", "search", "run_sql", "compare_queries", "rehearse_migration", "race_transactions"}
 
 
 def write(run: Run, model: ModelClient, budget: Budget) -> Draft:
@@ -51,7 +52,7 @@ class _Writer:
         self._budget = budget.portion(_WRITERS_SHARE, steps=steps)
         self._shell = Shell(run.workshops, copy, self._tree, self._budget, run.config.limits.command_seconds)
         brief = prompt("write_brief", task=run.task.text, ledger=run.ledger, case=run.case, scope=run.scope)
-        transcript = Transcript(prompt("write"), brief, overview(run))
+        transcript = Transcript(prompt("write", kind=run.ledger.kind), brief, overview(run))
         self._conversation = Conversation("write", model, run.trace, self._budget, transcript, Toolbox(self._tools()))
         self._repetition = Repetition()
         self._states = [Snapshot(run.base)]
@@ -91,10 +92,11 @@ class _Writer:
     def _tools(self) -> list[Callable[..., str | Submission]]:
         folder = Folder(self._copy.root, SANDBOX_ROOT)
         reading, editing = Reading(folder, self._run.sandbox), Editing(self._copy, folder)
+        engines = Engines(self._run.workshops, self._tree, self._budget, self._run.gaps.append)
         return [
             reading.read_file, reading.search, editing.edit_file, editing.create_file, editing.move_file,
             editing.delete_file, self._shell.run_command, self._shell.poll_command,
-            Probing(self._run.workshops, self._tree, self._budget).run_sql, self.ask, submit,
+            Probing(self._run.workshops, self._tree, self._budget).run_sql, *engines.tools, self.ask, submit,
         ]  # fmt: skip
 
     def _take_turn(self) -> bool:

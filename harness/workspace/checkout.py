@@ -47,7 +47,7 @@ def open_checkout(source: Path) -> Iterator[Checkout]:
             store.stage(index, source, paths)
             store.set_entries(index, listing.absent_submodules)
             base = store.write_tree(index)
-        _commit(base)
+        set_head(base)
         yield Checkout(source, base, _build_products(source, base))
 
 
@@ -60,10 +60,10 @@ class _Listing:
 def _list_files(store: Store, folder: Path) -> _Listing:
     tracked: list[str] = []
     with suppress(GitError):
-        tracked = split_paths(_users_git(folder, "ls-files", "-z", "--stage"))
+        tracked = split_paths(users_git(folder, "ls-files", "-z", "--stage"))
     if not tracked:
         return _Listing(set(split_paths(store.git(*UNTRACKED, work_tree=folder))))
-    listing = _Listing(set(split_paths(_users_git(folder, *UNTRACKED))))
+    listing = _Listing(set(split_paths(users_git(folder, *UNTRACKED))))
     for row in tracked:
         facts, path = row.split("\t", 1)
         mode, blob, _ = facts.split()
@@ -76,7 +76,7 @@ def _list_files(store: Store, folder: Path) -> _Listing:
     return listing
 
 
-def _users_git(folder: Path, *arguments: str) -> bytes:
+def users_git(folder: Path, *arguments: str) -> bytes:
     # Their own configuration counts here, since it may be what ignores a file of secrets.
     env = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
     env["GIT_CONFIG_GLOBAL"] = os.environ.get("GIT_CONFIG_GLOBAL") or str(Path.home() / ".gitconfig")
@@ -101,7 +101,7 @@ def _within_limits(source: Path, paths: set[str]) -> list[str]:
     return present
 
 
-def _commit(base: Tree) -> None:
+def set_head(base: Tree) -> None:
     """Make the base HEAD, so that `git diff` and `git status` answer as expected inside the sandbox."""
     who = ("-c", "user.name=Querywright", "-c", "user.email=querywright@localhost")
     commit = base.store.git(*who, "commit-tree", "-m", "base", base.id).decode().strip()

@@ -68,6 +68,9 @@ class Store:
         if listing:
             self.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=listing)
 
+    def add_blob(self, content: bytes) -> str:
+        return self.git("hash-object", "-w", "--stdin", stdin=content).decode().strip()
+
     def write_tree(self, index: Path) -> "Tree":
         return Tree(self, self.git("write-tree", index=index).decode().strip())
 
@@ -123,5 +126,5 @@ class Tree:
         return self.with_entries({path: other.files.get(path) for path in paths})
 
     def with_content(self, path: str, content: bytes) -> "Tree":
-        blob = self.store.git("hash-object", "-w", "--stdin", stdin=content).decode().strip()
-        return self.with_entries({path: Entry(self.files[path].mode if path in self.files else "100644", blob)})
+        mode = self.files[path].mode if path in self.files else "100644"
+        return self.with_entries({path: Entry(mode, self.store.add_blob(content))})

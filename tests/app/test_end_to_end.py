@@ -39,13 +39,14 @@ def test_the_demo_holds_a_wrong_patch_and_publishes_the_corrected_one(tmp_path):
 
     assert done.returncode == 0, done.stderr
     assert "scripted" in done.stderr
-    assert done.stderr.index("case failed") < done.stderr.index("Held") < done.stderr.index("case passed")
+    assert done.stderr.index("tests passed") < done.stderr.index("queries failed") < done.stderr.index("Held")
     assert "Draft pull request #2: querywright/issue-1 into main" in done.stdout
     diff = done.stdout.partition("Files changed")[2]
     assert "GROUP BY order_id" in diff and "DISTINCT" not in diff
     body = (tmp_path / "state/demo/pull-request.md").read_text()
     assert body.startswith("**✅ Verified.**")
-    assert "| `Acme 150.00 4` | `Acme 100.00 4` | `Acme 100.00 4` |" in body
+    assert "| `Acme 120.00 4` | `Acme 70.00 4` | `Acme 70.00 4` |" in body
+    assert "(equal values)" in body.partition("Caught in an earlier submission")[2]
 
 
 def test_a_patch_that_stays_wrong_is_published_once_as_unverified(github, model):
@@ -66,8 +67,7 @@ def test_a_patch_that_stays_wrong_is_published_once_as_unverified(github, model)
     assert "SUM(DISTINCT o.total)" in repository.git("show", f"{pull.head}:{QUERY}")
     first_screen = pull.body.partition("### Retained constraints")[0]
     assert first_screen.startswith("**⚠️ Unverified.**")
-    assert "| `Acme 150.00 4` | `Acme 50.00 4` | `Acme 100.00 4` |" in first_screen
-    assert len(first_screen.splitlines()) < 25
+    assert "(equal values)" in first_screen and "name | revenue | items" in first_screen
     (comment,) = issue.comments
     assert "Working on it" in comment.versions[0] and "`prepare`" in comment.versions[1]
     assert "Unverified" in comment.body and f"/pull/{pull.number}" in comment.body

@@ -59,11 +59,13 @@ def test_a_wrong_patch_with_green_tests_is_held_and_corrected(scripted):
     model = scripted(replies.demo_script())
     result = Agent(AgentOptions(project=SAMPLE)).run(replies.ISSUE_BODY)
     hold = next(text for text in results(model) if text.startswith("Held"))
-    assert "Acme 50.00 4" in hold
+    assert "(equal values)" in hold
+    assert any("(equal values)" in finding.message for finding in result.caught)
+    assert all("(equal values)" not in dispute.finding.message for dispute in result.disputes) and result.disputes
     assert (result.status, "DISTINCT" in result.patch, result.gaps) == ("verified", False, [])
     assert (result.case.before.output, result.case.after.output) == (
-        "Acme 150.00 4\nBolt 0 0",
-        "Acme 100.00 4\nBolt 0 0",
+        "Acme 120.00 4\nBolt 0 0",
+        "Acme 70.00 4\nBolt 0 0",
     )
     assert [constraint.status for constraint in result.constraints] == ["shown", "reviewed", "reviewed"]
 

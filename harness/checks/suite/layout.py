@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from harness.checks.python_source import changed_definitions
+from harness.sql.python_source import changed_definitions
 from harness.workspace.change import Change
 
 _TEST_FOLDERS = {"test", "tests", "testing", "spec", "__tests__", "fixtures", "testdata"}

@@ -2,17 +2,21 @@
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from xml.etree.ElementTree import ParseError
 
 from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
+from pydantic import TypeAdapter
 
 from harness.core.records import Record
+from harness.databases.capture import Received, read_log
 from harness.project import Bench
 from harness.sql.changes import ChangedSql, received
+from harness.sql.traffic import WHOLE_RUN, Span, Traffic
 from harness.workspace.process import Completed, Process
 from harness.workspace.scratch import is_plain_file
 
@@ -33,6 +37,10 @@ class Orders(Record):
     stand_ins: Sequence[str] = ()
     watch: Sequence[tuple[str, str]] = ()
     """Paths and names of functions, to learn whether any of them is called."""
+    timeline: bool = False
+    """Note when each test runs, and keep what the servers receive."""
+    timed: Sequence[tuple[str, str]] = ()
+    """Functions whose calls the timeline also notes."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,8 @@ class Observed:
     tests: Mapping[str, TestResult] | None
     """None if the runner reported nothing, so that only its exit status speaks."""
     reach: Reach
+    traffic: Traffic = field(default_factory=Traffic)
+    """Only with a timeline."""
 
     def having(self, *outcomes: TestOutcome) -> list[str]:
         return [test for test, result in (self.tests or {}).items() if result.outcome in outcomes]
@@ -85,17 +95,38 @@ def start_observed(bench: Bench, command: str, orders: Orders, *, split_errors: 
     orders = orders.model_copy(update={"root": str(bench.sandbox.inside(bench.code))})
     (outside / "orders.json").write_text(orders.model_dump_json())
     env = {"QUERYWRIGHT_ORDERS": str(inside / "orders.json"), "QUERYWRIGHT_REPORTS": str(inside / "reports")}
+    if orders.timeline:
+        env["DJANGO_TEST_PROCESSES"] = "1"
     # A command that sets its own path would drop the hooks, and the patched code with them.
     command = re.sub(r"(?<![\w$])PYTHONPATH=", "PYTHONPATH=$PYTHONPATH:", command)
     bench.forget_statements()
     return bench.start(command, env=env, python_path=inside / "hooks", split_errors=split_errors)
 
 
-def gather(bench: Bench, done: Completed, sql: Sequence[ChangedSql] = ()) -> Observed:
+def gather(bench: Bench, done: Completed, orders: Orders, sql: Sequence[ChangedSql] = ()) -> Observed:
     reports = bench.exchange.source / "reports"
     statements = sum(1 for _ in bench.statements())
     reach = Reach(statements, received(sql, bench.statements()), _function_called(reports))
-    return Observed(done, _read_reports(reports), reach)
+    observed = Observed(done, _read_reports(reports), reach)
+    if not orders.timeline:
+        return observed
+    passed = observed.having("passed") + [WHOLE_RUN] * done.ok
+    return replace(observed, traffic=Traffic.of(captured(bench), _read_spans(reports / "timeline"), passed))
+
+
+def captured(bench: Bench) -> Iterator[Received]:
+    for each in bench.servers:
+        if each.engine == "postgresql":
+            yield from read_log(each.statement_log, bench._log_positions.get(each.statement_log, 0))
+
+
+def _read_spans(timeline: Path) -> list[Span]:
+    spans, row = [], TypeAdapter(Span)
+    if is_plain_file(timeline) and timeline.stat().st_size <= _MAX_REPORT_BYTES:
+        for line in timeline.read_bytes().splitlines():
+            with suppress(ValueError):  # A process may have been killed in the middle of a line.
+                spans.append(row.validate_json(line))
+    return spans
 
 
 def _function_called(reports: Path) -> bool | None:

@@ -56,7 +56,7 @@ class Suite:
             done = self._process.finish(0 if self._closed else seconds)
             if tree.id == self.workshop.checkout.base.id:
                 self.litter = self.litter | changed_paths(tree, bench.code.source)
-            return gather(bench, done, sql)
+            return gather(bench, done, orders, sql)
 
     def missing_modules(self, run: Observed) -> list[str]:
         """Packages that the run could not import and that are no part of the repository."""

@@ -25,3 +25,7 @@ def install() -> None:
         sys.meta_path.append(StandIns(ORDERS["stand_ins"]))
         if ORDERS["watch"]:
             watch(ORDERS["root"], ORDERS["watch"], Path(os.environ["QUERYWRIGHT_REPORTS"], "watch"))
+    if ORDERS["timeline"]:
+        from .timeline import time_calls
+
+        time_calls(ORDERS["root"], ORDERS["timed"])

@@ -8,7 +8,8 @@ from typing import Any
 
 import pytest
 
-from .report import Report, claim_process, is_selected, repository_path
+from .report import ORDERS, Report, claim_process, is_selected, repository_path
+from .timeline import begin_test, end_test
 
 _NO_TESTS_COLLECTED = 5
 
@@ -19,6 +20,13 @@ os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").replace(__na
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
     early_config.known_args_namespace.no_cov = True
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config: Any) -> Iterator[None]:
+    if ORDERS["timeline"] and getattr(config.option, "numprocesses", None):
+        config.option.numprocesses = 0  # tests that overlap could not be told apart by time
     yield
 
 
@@ -60,6 +68,12 @@ class Recorder:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         self._expect(ids)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        begin_test(nodeid)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        end_test(nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.outcome in ("failed", "skipped") or (report.passed and report.when == "call"):

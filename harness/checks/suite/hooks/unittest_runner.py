@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .report import Report, claim_process, is_selected, repository_path
+from .timeline import begin_test, end_test
 
 _OUTCOMES = {
     "addSuccess": "passed",
@@ -85,4 +86,15 @@ def _recording(result: Any, report: Report) -> Any:
 
     for name, outcome in {**_OUTCOMES, "addSubTest": "failed"}.items():
         setattr(result, name, wrap(name, outcome))
+    start, stop = result.startTest, result.stopTest
+
+    def start_test(test: Any) -> None:
+        start(test)
+        begin_test(test.id())
+
+    def stop_test(test: Any) -> None:
+        end_test(test.id())
+        stop(test)
+
+    result.startTest, result.stopTest = start_test, stop_test
     return result

@@ -1,0 +1,137 @@
+"""Every new migration goes through `rehearse`. A framework's is taken as the statements that it really sends."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.checks.database.evidence import Evidence
+from harness.checks.suite.observe import captured
+from harness.checks.trial import Result
+from harness.core.errors import QuerywrightError
+from harness.core.records import Check, Finding
+from harness.core.rehearsal import Hazard
+from harness.core.text import counted, listed, one_line
+from harness.databases.postgres import Postgres
+from harness.databases.schema import load_postgres_schema
+from harness.databases.sql_files import SqlFile, up_part
+from harness.evidence.rehearse import rehearse
+from harness.project.schemas import is_clickhouse_sql
+from harness.report.rehearsal import hazard_lines
+from harness.sql.texts import is_migration
+from harness.sql.traffic import Sent, Traffic
+from harness.workspace.scratch import scratch_folder
+
+NAME = "migration rehearsal"
+_SHARE_OF_TIME = 0.5
+_LEAST_SECONDS = 2
+# goose, dbmate and sql-migrate run a file in a transaction unless it opts out, and Flyway unless it cannot.
+_RUN_IN_A_TRANSACTION = re.compile(r"(?i)--\s*(?:\+goose|\+migrate|migrate:)\s*up\b|^V[\d._]+__")
+_OPTS_OUT = re.compile(r"(?i)NO\s?TRANSACTION|transaction:false|\bCONCURRENTLY\b")
+_RUNS_CODE = re.compile(r"\bRunPython\b|\bget_bind\(")
+_FRAMING = ("begin", "start", "commit", "savepoint", "release", "set", "lock")
+
+
+@dataclass(frozen=True)
+class _Migration:
+    path: str
+    file: SqlFile
+    single_transaction: bool = False
+
+
+def check_migrations(evidence: Evidence) -> Iterator[Result]:
+    change, project, name = evidence.trial.change, evidence.workshop.project, evidence.name(NAME)
+    files = [f for f in evidence.trial.production if is_migration(f.path) and project.holds(f.path)]
+    if edited := [file.path for file in files if file.path in change.base.files]:
+        yield Result.skipped(
+            name, f"{listed(edited)} is an existing migration, which deployed databases will not run again."
+        )
+        return
+    new = [file for file in files if up_part(SqlFile(file.path, file.after)).text.strip() and not _undoes(file.path)]
+    new.sort(key=lambda file: [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", file.path)])
+    if not new:
+        return
+    try:
+        if "postgresql" not in project.engines or any(
+            is_clickhouse_sql(f.after) or "clickhouse" in f.path for f in new
+        ):
+            raise QuerywrightError("Only PostgreSQL's migrations can be rehearsed.")
+        scripts = [_from_file(file.path, file.after) for file in new if file.path.endswith(".sql")]
+        if programs := [file.path for file in new if file.path.endswith(".py")]:
+            scripts.append(_as_sent(evidence, programs))
+        result = _rehearse_all(evidence, scripts)
+    except QuerywrightError as error:
+        yield Result.skipped(name, f"{listed([file.path for file in new])}: {one_line(str(error))}")
+        return
+    coded = [file.path for file in new if _RUNS_CODE.search(file.after)]
+    gaps = [f"{listed(coded)} runs Python, and only what that sent to empty tables was rehearsed."] if coded else []
+    yield Result(result.check, result.findings, [*result.gaps, *gaps])
+
+
+def _undoes(path: str) -> bool:
+    return bool(re.search(r"(?i)(?:^|[/._-])(?:down|undo|rollback)(?:\.sql$|/)|/U\d[\d._]*__", path))
+
+
+def _from_file(path: str, text: str) -> _Migration:
+    wrapped = _RUN_IN_A_TRANSACTION.search(text) or _RUN_IN_A_TRANSACTION.match(path.rpartition("/")[2])
+    file = up_part(SqlFile(path, text.replace("\r\n", "\n")))
+    return _Migration(path, file, single_transaction=bool(wrapped) and not _OPTS_OUT.search(text))
+
+
+def _as_sent(evidence: Evidence, paths: list[str]) -> _Migration:
+    """Run the patched code's migrate command on the base's database, and keep what changes it."""
+    workshop, change = evidence.workshop, evidence.trial.change
+    if not (command := workshop.project.migrate):
+        raise QuerywrightError("No command that applies migrations was found. Set `migrate` in .querywright.toml.")
+    with scratch_folder() as root:
+        change.patched.write_to(root)
+        with workshop.bench(change.base, root=root) as bench:
+            done = bench.run(f"set -e\n{command}", evidence.trial.seconds_left / 3)
+            sent = Traffic.of(captured(bench), [], []).sent
+    evidence.postpone(done.seconds)
+    if not done.ok:
+        raise QuerywrightError(f"`{command}` failed on the base's database: {done.output[-300:]}")
+    changing = [each for each in sent if _changes_something(each)]
+    framed = {each.transaction for each in changing}
+    kept = [s for s in sent if s in changing or (s.sql.verb in _FRAMING and s.transaction and s.transaction in framed)]
+    return _Migration(paths[0], SqlFile("what it sent", "".join(f"{one.sql.text};\n" for one in kept)))
+
+
+def _changes_something(sent: Sent) -> bool:
+    """Apart from the framework's own records, such as Django's list of migrations and its permissions."""
+    own_records = any(table.startswith(("django_", "auth_permission")) for table in sent.sql.tables)
+    return sent.defines or (sent.is_query and not sent.sql.is_read and not own_records)
+
+
+def _rehearse_all(evidence: Evidence, scripts: list[_Migration]) -> Result:
+    place = evidence.schemas.new_postgres(evidence.trial.change.base)
+    assert isinstance(place.server, Postgres)
+    findings, gaps, data_sets = [], [], 0
+    for index, script in enumerate(scripts):
+        if (seconds := evidence.seconds_left * _SHARE_OF_TIME / (len(scripts) - index)) < _LEAST_SECONDS:
+            raise QuerywrightError("There was no time left.")
+        if not script.file.text.strip():
+            continue
+        seen = rehearse(
+            place.server, place.database, script.file, seconds=seconds, single_transaction=script.single_transaction
+        )
+        statements = {effect.line: effect.sql for effect in seen.statements}
+        findings += [_finding(script, hazard, statements.get(hazard.line, "")) for hazard in seen.hazards]
+        gaps += [f"On {script.path}: {gap}" for gap in seen.gaps]
+        data_sets += seen.data_sets
+        if script is not scripts[-1]:
+            load_postgres_schema(place.server, place.database, [script.file])
+    found = counted(len(findings), "hazard") if findings else "no hazard found"
+    detail = f"{listed([script.path for script in scripts])} on {counted(data_sets, 'generated data set')}: {found}"
+    return Result(
+        Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail), findings, gaps
+    )
+
+
+def _finding(script: _Migration, hazard: Hazard, statement: str) -> Finding:
+    return Finding(
+        kind=hazard.kind,
+        path=script.path,
+        message=hazard.message,
+        witness="\n".join(filter(None, [hazard.rows.rstrip(), statement and f"{statement};", hazard.caller])),
+        illustration="\n".join([*([f"{one_line(statement)};"] if statement else []), *hazard_lines(hazard)]),
+    )

@@ -1,0 +1,132 @@
+"""Every changed query goes through `compare`, whether it stands in a file or an ORM built it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.checks.database.comparing import LEAST_SECONDS, compare_at, finding_of
+from harness.checks.database.evidence import Evidence
+from harness.checks.trial import Result
+from harness.core.comparison import Comparison
+from harness.core.errors import QuerywrightError
+from harness.core.records import Check, Finding, Outcome
+from harness.core.text import counted, listed, one_line
+from harness.databases.sql_files import SqlFile
+from harness.sql.changes import fragments, holds_all, received
+from harness.sql.pair import Pair, Pairing, Sighting
+from harness.sql.static_pairs import pair_static
+from harness.sql.texts import is_migration
+from harness.workspace.change import FileChange
+
+NAME = "queries"
+# The reference and the races come after this.
+_SHARE_OF_TIME = 0.5
+_MOST_FINDINGS = 8
+
+
+def check_queries(evidence: Evidence) -> Iterator[Result]:
+    static = _static_pairs(evidence)
+    gaps = [*static.gaps, *evidence.captured.gaps, *_never_executed(evidence)]
+    pairs = [*(_located(pair, evidence) for pair in static.pairs), *evidence.captured.pairs]
+    compared: list[tuple[Pair, Comparison]] = []
+    failures: list[tuple[Pair, str]] = []
+    for pair in pairs:
+        if any(_covers(done, pair) for done, _ in compared):
+            continue
+        try:
+            compared.append((pair, _compare(evidence, pair)))
+        except QuerywrightError as error:
+            failures.append((pair, one_line(str(error))))
+    failures = [(pair, cause) for pair, cause in failures if not any(_covers(pair, done) for done, _ in compared)]
+    gaps += [f"Not compared: {pair.label}. {cause}" for pair, cause in failures]
+    gaps += [f"On {pair.label}: {gap}" for pair, comparison in compared for gap in _caveats(comparison)]
+    if not pairs:
+        yield Result(gaps=gaps)
+        return
+    findings = _findings(evidence, compared)
+    outcome: Outcome = "failed" if findings else "skipped" if failures else "passed"
+    data_sets = counted(sum(comparison.data_sets for _, comparison in compared), "generated data set")
+    detail = f"{counted(len(compared), 'changed statement')} compared with the base's on {data_sets}: "
+    detail += counted(len(findings), "difference") if findings else "no difference found"
+    detail += f"; {len(failures)} not compared" if failures else ""
+    check = Check(name=evidence.name(NAME), outcome=outcome, detail=detail)
+    yield Result(check, findings, gaps, incomplete=bool(failures), compared=[comparison for _, comparison in compared])
+
+
+def _static_pairs(evidence: Evidence) -> Pairing:
+    workshop, change = evidence.workshop, evidence.trial.change
+    files = [file for file in evidence.trial.production if workshop.project.holds(file.path)]
+    redefines = any(is_migration(file.path) for file in files)
+    paths = [path for path in workshop.schema_paths(change.base) if redefines and path.endswith(".sql")]
+    texts = {path: text.decode("utf-8-sig", errors="replace") for path, text in change.base.read_many(paths).items()}
+    return pair_static(files, [FileChange(path, text, text) for path, text in texts.items()])
+
+
+def _covers(static: Pair, captured: Pair) -> bool:
+    """Whether the captured pair is the static one, with values filled in."""
+    sides = ((static.before, captured.before), (static.after, captured.after))
+    return bool(static.path and not captured.path) and all(holds_all(b.text, fragments(a.text)) for a, b in sides)
+
+
+def _located(pair: Pair, evidence: Evidence) -> Pair:
+    """A query from a file ran on some database, and a view or function was defined in one."""
+    pieces = fragments(pair.after.text)
+    for traffic in (capture.after for capture in evidence.captures):
+        queries = [each for sent in traffic.queries.values() for each in sent]
+        own = next((each for each in queries if holds_all(each.text, pieces)), None)
+        if sent := own or next((each for each in queries if each.sql.tables & pair.after.tables), None):
+            return replace(pair, seen_after=Sighting(traffic, sent))
+    return pair
+
+
+def _compare(evidence: Evidence, pair: Pair) -> Comparison:
+    """On the patched schema if the base's statement still runs there, and else on the base's."""
+    if evidence.seconds_left < LEAST_SECONDS:
+        raise QuerywrightError("There was no time left.")
+    change, seen = evidence.trial.change, pair.seen_after
+    engines = [seen.sent.received.engine] if seen else evidence.workshop.project.engines
+    places = [(change.patched, engine, seen) for engine in engines]
+    places += [(change.base, engine, pair.seen_before) for engine in engines if not pair.setup]
+    errors = []
+    for tree, engine, sighting in places:
+        try:
+            place = evidence.schemas.place(tree, engine, sighting, pair.setup)
+            return compare_at(
+                place,
+                SqlFile("the base", pair.before.text),
+                SqlFile("the patch", pair.after.text),
+                evidence.seconds_left * _SHARE_OF_TIME,
+            )
+        except QuerywrightError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _caveats(comparison: Comparison) -> list[str]:
+    empty = not (comparison.differs or comparison.before_returned_rows or comparison.after_returned_rows)
+    return [*comparison.gaps, *(["Neither side returned a row on any data set, so this says little."] if empty else [])]
+
+
+def _findings(evidence: Evidence, compared: list[tuple[Pair, Comparison]]) -> list[Finding]:
+    """One for each distinct witness, though many statements may come from the one changed line."""
+    production = evidence.trial.production
+    sole_path = production[0].path if len(production) == 1 else None
+    findings: dict[tuple[str, ...], Finding] = {}
+    for pair, comparison in compared:
+        for witness in comparison.witnesses:
+            message = f"The result of {pair.label} changes ({witness.shape}): {witness.summary}"
+            finding = finding_of(
+                witness, witness.kinds[0], pair.path or sole_path, message, [pair.before.text, pair.after.text]
+            )
+            findings.setdefault(
+                (pair.label if pair.path else "", witness.shape, *witness.kinds, *sorted(pair.after.tables)), finding
+            )
+    return list(findings.values())[:_MOST_FINDINGS]
+
+
+def _never_executed(evidence: Evidence) -> list[str]:
+    schema = set(evidence.workshop.schema_paths(evidence.trial.change.patched))
+    wanted = [sql for sql in evidence.trial.sql if sql.path not in schema and not is_migration(sql.path)]
+    wanted = [sql for sql in wanted if evidence.workshop.project.holds(sql.path)]
+    seen = received(wanted, {each.text for capture in evidence.captures for each in capture.after.sent})
+    paths = sorted({sql.path for sql in wanted if sql not in seen})
+    return [f"Changed SQL in {listed(paths)} was never executed by the case or the related tests."] if paths else []

@@ -1,0 +1,119 @@
+"""Searches for rows on which the patch disagrees with the scout's slow but obvious query."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+
+from harness.checks.database.comparing import LEAST_SECONDS, compare_at, finding_of
+from harness.checks.database.evidence import Evidence, OnCaseRows
+from harness.checks.database.schemas import Place
+from harness.checks.trial import Result
+from harness.core.errors import QuerywrightError
+from harness.core.records import Check, Finding
+from harness.core.text import counted, one_line
+from harness.databases.probe import ProbeResult
+from harness.databases.sql_files import SqlFile
+from harness.evidence.compare.orderings import is_ordered
+from harness.sql.pair import Sighting
+from harness.sql.traffic import Sent
+
+NAME = "reference query"
+_SHARE_OF_TIME = 0.5
+
+Rows = list[tuple[object, ...]]
+
+
+def check_reference(evidence: Evidence) -> Iterator[Result]:
+    if not (known := evidence.on_case_rows):
+        return
+    if not (match := _counterpart(known, evidence.captures[0].before.shapes)):
+        yield Result(gaps=["The scout's reference query was dropped: on the scout's own case it gives other rows."])
+        return
+    if evidence.seconds_left < LEAST_SECONDS:
+        yield Result.skipped(evidence.name(NAME), "There was no time left.")
+        return
+    sent, result = match
+    engine, reference = sent.received.engine, known.case.reference
+    own = sent.sql.text if _is_whole(known.reference, result) else _projected(sent, known)
+    try:
+        place = evidence.schemas.place(
+            evidence.trial.change.patched, engine, Sighting(evidence.captures[0].after, sent)
+        )
+        seconds = evidence.seconds_left * _SHARE_OF_TIME
+        comparison = compare_at(place, SqlFile("the reference", reference), SqlFile("the patch", own), seconds)
+        binding = _keeps_contract(evidence, place, known, sent)
+    except QuerywrightError as error:
+        yield Result(gaps=[f"The scout's reference query could not be compared: {one_line(str(error))}"])
+        return
+    findings: list[Finding] = []
+    for witness in comparison.witnesses:
+        if witness.kinds != ["contract"] or binding:
+            summary = witness.summary.replace("before", "the reference").replace("after", "the patch")
+            message = f"The patch disagrees with the scout's reference query ({witness.shape}): {summary}"
+            findings.append(finding_of(witness, "reference", known.case.code_path, message, [reference, own]))
+    agrees = f"the patch agrees with the model's query on {counted(comparison.data_sets, 'generated data set')}"
+    check = Check(
+        name=evidence.name(NAME),
+        outcome="failed" if findings else "passed",
+        detail=f"{counted(len(findings), 'disagreement')} with the model's query" if findings else agrees,
+    )
+    yield Result(check, findings, [f"On the reference query: {gap}" for gap in comparison.gaps])
+
+
+def _counterpart(known: OnCaseRows, old_shapes: frozenset[str]) -> tuple[Sent, ProbeResult] | None:
+    """The patch's query that answers as the reference does on the case's rows, a changed one if there is any."""
+    wanted = known.reference
+    agreeing = [
+        (sent, result)
+        for sent, result in known.candidates
+        if not (wanted.error or result.error) and _as_reference_has_them(result, wanted) == _rows(wanted)
+    ]
+    return max(reversed(agreeing), key=lambda match: match[0].sql.shape not in old_shapes, default=None)
+
+
+def _is_whole(reference: ProbeResult, result: ProbeResult) -> bool:
+    """Whether the two go together by position. Otherwise the reference names some of the query's columns."""
+    reordered = reference.columns != result.columns and set(reference.columns) == set(result.columns)
+    return len(reference.columns) == len(result.columns) and not reordered
+
+
+def _as_reference_has_them(result: ProbeResult, reference: ProbeResult) -> Rows | None:
+    if _is_whole(reference, result):
+        return _rows(result)
+    if any(result.columns.count(name) != 1 for name in reference.columns):
+        return None
+    return _rows(result, [result.columns.index(name) for name in reference.columns])
+
+
+def _rows(result: ProbeResult, columns: list[int] | None = None) -> Rows:
+    picked = (row if columns is None else [row[index] for index in columns] for row in result.rows)
+    return sorted((tuple(map(_value, row)) for row in picked), key=repr)
+
+
+def _value(cell: str | None) -> object:
+    with suppress(InvalidOperation, TypeError):
+        return str(Decimal(cell).normalize())  # type: ignore[arg-type]
+    return cell
+
+
+def _projected(sent: Sent, known: OnCaseRows) -> str:
+    """The query cut down to the reference's columns, in its own order if the reference has one."""
+    columns = ", ".join('"' + name.replace('"', '""') + '"' for name in known.reference.columns)
+    query, engine = sent.sql.text, sent.received.engine
+    if is_ordered(known.case.reference, engine) and is_ordered(query, engine):
+        numbered = f"SELECT *, row_number() OVER () AS querywright_position FROM (\n{query}\n) AS sent"
+        return f"SELECT {columns} FROM ({numbered}) AS numbered ORDER BY querywright_position"
+    return f"SELECT {columns} FROM (\n{query}\n) AS sent"
+
+
+def _keeps_contract(evidence: Evidence, place: Place, known: OnCaseRows, sent: Sent) -> bool:
+    """The reference's names and types bind the patch only where they are those that callers get today."""
+    pair = next((pair for pair in evidence.captured.pairs if pair.after.shape == sent.sql.shape), None)
+    if not pair:
+        return False
+    with suppress(QuerywrightError):
+        old = compare_at(
+            place, SqlFile("the base", pair.before.text), SqlFile("the reference", known.case.reference), 0
+        )
+        return "contract" not in old.kinds
+    return False

@@ -1,0 +1,80 @@
+"""Statements a test on base and patch, so that a query that is now sent once for each row shows."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.checks.database.evidence import Capture, Evidence
+from harness.checks.trial import Demonstration, Result
+from harness.core.records import Check, Finding
+from harness.core.text import counted, listed, one_line
+from harness.sql.traffic import Sent
+
+NAME = "statement counts"
+
+
+@dataclass(frozen=True)
+class _Counted:
+    test: str
+    before: Sequence[Sent]
+    after: Sequence[Sent]
+    calls: int
+    """Of changed functions. One more lookup in a function that is called ten times is no query for each row."""
+
+    def __str__(self) -> str:
+        return f"{self.test} {len(self.before)} → {len(self.after)}"
+
+    @property
+    def repeats(self) -> list[Sent]:
+        """The runs of a query that the patch sends over and over, with other values each time."""
+        old = Counter(each.sql.shape for each in self.before)
+        new = Counter(each.sql.shape for each in self.after if each.sql.is_read)
+        for shape, extra in (new - old).most_common(1):
+            runs = [each for each in self.after if each.sql.shape == shape]
+            if (
+                extra >= 2 * self.calls
+                and len(self.after) > len(self.before)
+                and len({run.sql.text for run in runs}) > 1
+            ):
+                return runs
+        return []
+
+
+def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
+    tests = [test for capture in evidence.captures for test in _counted(capture)]
+    if not tests:
+        return
+    changed = sorted(
+        (t for t in tests if len(t.before) != len(t.after)), key=lambda t: -abs(len(t.after) - len(t.before))
+    )
+    findings = {test.repeats[0].sql.shape: _finding(evidence, test) for test in reversed(changed) if test.repeats}
+    detail = (
+        listed(list(map(str, changed)), 3) if changed else f"the same on base and patch in {counted(len(tests), 'run')}"
+    )
+    check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
+    fewer = changed and all(len(test.after) < len(test.before) for test in changed)
+    shown = Demonstration("less work", f"fewer statements ({changed[0]})") if fewer else None
+    yield Result(check, list(findings.values()), demonstration=shown)
+
+
+def _counted(capture: Capture) -> Iterator[_Counted]:
+    """Only what ran to its end on both sides can be counted against each other."""
+    before, after = capture.before, capture.after
+    for test in after.queries:
+        if (
+            test in before.queries
+            and test in before.passed & after.passed
+            and (before.queries[test] or after.queries[test])
+        ):
+            yield _Counted(test, before.queries[test], after.queries[test], max(1, len(after.calls_in(test))))
+
+
+def _finding(evidence: Evidence, test: _Counted) -> Finding:
+    production, runs = evidence.trial.production, test.repeats
+    return Finding(
+        kind="n_plus_one",
+        path=production[0].path if len(production) == 1 else None,
+        message=f"One query is now sent {len(runs)} times in {test.test}, which goes from "
+        f"{len(test.before)} statements to {len(test.after)}. Fetch the rows together.",
+        witness="\n".join(f"{one_line(run.sql.text, 1000)};" for run in runs[:3]),
+    )

@@ -1,0 +1,87 @@
+"""For a task about speed: the plan and the work of each affected query, before and after, at two sizes."""
+
+import re
+from collections.abc import Iterator
+
+from harness.checks.database.evidence import Evidence
+from harness.checks.trial import Demonstration, Result
+from harness.core.errors import QuerywrightError
+from harness.core.records import Check, Finding
+from harness.core.text import one_line
+from harness.core.work import WorkComparison
+from harness.evidence.work import Side, measure_work
+from harness.sql.pair import Pair, Sighting
+from harness.sql.texts import is_migration
+
+NAME = "measured work"
+_MOST_QUERIES = 2
+_SECONDS = 15.0
+_LEAST_SECONDS = 3.0
+# Below this, a gain could come from where rows happen to lie.
+_CLEAR_GAIN = 0.8
+
+
+def check_work(evidence: Evidence) -> Iterator[Result]:
+    if evidence.trial.ledger.kind != "speed":
+        return
+    for pair in _affected(evidence)[:_MOST_QUERIES]:
+        try:
+            yield _result(evidence, pair, _measure(evidence, pair))
+        except QuerywrightError as error:
+            yield Result(gaps=[f"The work of {pair.label} was not measured: {one_line(str(error))}"])
+
+
+def _affected(evidence: Evidence) -> list[Pair]:
+    """The changed queries, or else the unchanged ones that read a table whose definition changed."""
+    if changed := [pair for pair in evidence.captured.pairs if pair.after.is_read]:
+        return changed
+    trial = evidence.trial
+    schema = set(evidence.workshop.schema_paths(trial.change.patched))
+    lines = [
+        line for f in trial.production if f.path in schema or is_migration(f.path) for line in f.added_lines.values()
+    ]
+    words = set(re.findall(r"\w+", " ".join(lines).lower()))
+    pairs: dict[str, Pair] = {}
+    for capture in evidence.captures:
+        old = {each.sql.shape: each for sent in capture.before.queries.values() for each in sent}
+        for test, sent in capture.after.queries.items():
+            for each in (each for each in sent if each.sql.is_read and each.sql.shape in old):
+                seen = Sighting(capture.before, old[each.sql.shape]), Sighting(capture.after, each)
+                pairs.setdefault(
+                    each.sql.shape, Pair(f"a statement that {test} sends", None, each.sql, each.sql, *seen)
+                )
+
+    def overlap(pair: Pair) -> int:
+        return len(words & {token.identifier for token in pair.after.tokens})
+
+    return sorted(filter(overlap, pairs.values()), key=overlap, reverse=True)
+
+
+def _measure(evidence: Evidence, pair: Pair) -> WorkComparison:
+    if (seconds := min(_SECONDS, evidence.trial.seconds_left / 3)) < _LEAST_SECONDS:
+        raise QuerywrightError("There was no time left.")
+    change, engine = evidence.trial.change, pair.after.engine
+    old = evidence.schemas.place(change.base, engine, pair.seen_before)
+    new = evidence.schemas.place(change.patched, engine, pair.seen_after)
+    return measure_work(
+        Side(old.server, old.database, pair.before.text),
+        Side(new.server, new.database, pair.after.text),
+        seconds=seconds,
+    )
+
+
+def _result(evidence: Evidence, pair: Pair, work: WorkComparison) -> Result:
+    sizes = [f"{a.amount:,} → {b.amount:,} at {a.rows:,} rows" for a, b in zip(work.before, work.after, strict=False)]
+    old, new = work.before[-1], work.after[-1]
+    figures = f"{work.unit} {', '.join(sizes)}"
+    detail = f"{pair.label}: {figures}. Before: {old.plan}. After: {new.plan}."
+    findings = []
+    if work.same_results is False and pair.before.text == pair.after.text:
+        message = f"On the patched schema, {pair.label} returns other rows."
+        findings.append(Finding(kind="values", message=message, statements=[pair.after.text]))
+    gained = new.amount < old.amount * _CLEAR_GAIN and work.same_results is True
+    caveat = "Work was measured on generated rows, which shows that a plan can be used, and not production's gain."
+    check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
+    return Result(
+        check, findings, [*work.gaps, caveat], Demonstration("less work", f"less work ({figures})") if gained else None
+    )

@@ -1,0 +1,137 @@
+"""Pairs the statements that the same test sent on the two sides. This is what covers an ORM."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from harness.core.text import one_line
+from harness.evidence.generator.tokens import Token
+from harness.sql.pair import Pair, Pairing, Sighting, best_matches
+from harness.sql.statement import VALUE, Sql
+from harness.sql.traffic import Sent, Traffic
+from harness.workspace.change import FileChange
+
+# Ids, and whatever else comes out differently each time that a test runs.
+_GENERATED = re.compile(r"[{\[]?[\d, ]+[}\]]?|.*[0-9a-f]{8}.*", re.IGNORECASE | re.DOTALL)
+_CLOCK_DRIFT_SECONDS = 1800
+_MOST_IN_A_TEST = 40
+
+
+@dataclass(frozen=True)
+class Edited:
+    """The text that a patch removes and adds, where a changed constant is to be found."""
+
+    removed: str
+    added: str
+
+    @classmethod
+    def of(cls, files: Sequence[FileChange]) -> "Edited":
+        removed = [line for file in files for line in file.removed_lines.values()]
+        return cls("\n".join(removed), "\n".join(line for file in files for line in file.added_lines.values()))
+
+    def explains(self, old: Token, new: Token) -> bool:
+        """Whether the patch, and not chance, made the one value into the other."""
+        with suppress(ValueError, TypeError):
+            if ":" in old.text or re.fullmatch(r"\d{4}-\d\d-\d\d", old.text):
+                drift = datetime.fromisoformat(new.text) - datetime.fromisoformat(old.text)
+                return abs(drift.total_seconds()) > _CLOCK_DRIFT_SECONDS
+        gained = _count(new, self.added) > _count(new, self.removed)
+        lost = _count(old, self.removed) > _count(old, self.added)
+        return gained and lost if _GENERATED.fullmatch(new.text) else gained or lost
+
+
+def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
+    pairing = Pairing()
+    known: set[tuple[str, str]] = set()
+    for test in (test for test in after.queries if test in before.queries):
+        for old, new in _versions(before, after, test, edited):
+            if (key := (old.sql.shape, new.sql.shape)) in known:
+                continue
+            known.add(key)
+            aligned, unexplained = _aligned(old.sql, new.sql, edited)
+            label = f"a statement that {test} sends"
+            pairing.pairs.append(Pair(label, None, aligned, new.sql, Sighting(before, old), Sighting(after, new)))
+            if unexplained:
+                pairing.gaps.append(
+                    f"A parameter of {label} has another value on each side ({unexplained[0]}), and may mean something "
+                    "else. Both were compared with the patch's value."
+                )
+    paired = {shape for key in known for shape in key}
+    pairing.gaps += _unpaired(after, before, paired, "New, with nothing on the base to compare it with")
+    pairing.gaps += _unpaired(before, after, paired, "No longer sent, with nothing in the patch to compare it with")
+    return pairing
+
+
+def _versions(before: Traffic, after: Traffic, test: str, edited: Edited) -> Iterator[tuple[Sent, Sent]]:
+    old, new = before.queries[test], after.queries[test]
+    shapes = [[each.sql.shape for each in side] for side in (old, new)]
+    for tag, a, b, c, d in difflib.SequenceMatcher(None, shapes[0], shapes[1]).get_opcodes():
+        if tag == "equal":
+            same_shape = zip(old[a:b], new[c:d], strict=True)
+            # An insert mostly carries a test's own rows, which may be random.
+            yield from (
+                (x, y) for x, y in same_shape if x.sql.verb != "insert" and _constant_changed(x.sql, y.sql, edited)
+            )
+    gone, come = (_distinct(side, set(other)) for side, other in ((old, shapes[1]), (new, shapes[0])))
+    same_way = test in before.passed and test in after.passed
+
+    def likeness(x: Sent, y: Sent) -> float:
+        # Where a test fails on one side, the two go different ways through code that did not change.
+        familiar = x.sql.shape in after.shapes and y.sql.shape in before.shapes
+        return 0.0 if familiar and not same_way else x.sql.likeness(y.sql)
+
+    yield from best_matches(gone, come, likeness)
+
+
+def _distinct(sent: Sequence[Sent], without: set[str]) -> list[Sent]:
+    first = {each.sql.shape: each for each in reversed(sent) if each.sql.shape not in without}
+    return list(reversed(first.values()))[:_MOST_IN_A_TEST]
+
+
+def _differing_values(old: Sql, new: Sql) -> Iterator[tuple[int, int]]:
+    """The positions of values that stand in the same place and are not the same."""
+    for a, b, size in difflib.SequenceMatcher(None, old.words, new.words, autojunk=False).get_matching_blocks():
+        # A value with none of its surroundings matched is matched by accident.
+        places = ((a + offset, b + offset) for offset in range(size if size > 1 else 0))
+        yield from ((i, j) for i, j in places if old.words[i] == VALUE and old.tokens[i].text != new.tokens[j].text)
+
+
+def _constant_changed(old: Sql, new: Sql, edited: Edited) -> bool:
+    if old.text == new.text:
+        return False
+    if len(old.words) != len(new.words):
+        values = [{t.text: t for t, word in zip(s.tokens, s.words, strict=True) if word == VALUE} for s in (old, new)]
+        odd = [side[text] for side, other in (values, values[::-1]) for text in side.keys() - other.keys()]
+        return any(_count(token, edited.added) != _count(token, edited.removed) for token in odd)
+    return any(edited.explains(old.tokens[i], new.tokens[j]) for i, j in _differing_values(old, new))
+
+
+def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, list[str]]:
+    """The base's statement with the patch's ids and clock, and the other values that differed."""
+    chance = [(i, j) for i, j in _differing_values(old, new) if not edited.explains(old.tokens[i], new.tokens[j])]
+    by_text = {old.tokens[i].text: new.source_of(j) for i, j in chance if len(old.tokens[i].text) > 8}
+    replacements = {
+        i: by_text[token.text] for i, token in enumerate(old.tokens) if old.words[i] == VALUE and token.text in by_text
+    }
+    unexplained = [
+        f"{old.source_of(i)} and {new.source_of(j)}"
+        for i, j in chance
+        if not (_GENERATED.fullmatch(new.tokens[j].text) or re.match(r"\d{4}-\d\d-\d\d.\d\d:", new.tokens[j].text))
+    ]
+    return old.with_tokens(replacements | {i: new.source_of(j) for i, j in chance}), unexplained
+
+
+def _count(value: Token, text: str) -> int:
+    return len(re.findall(rf"(?<![\w.]){re.escape(value.text)}(?!\w)", text, re.IGNORECASE)) if value.text else 0
+
+
+def _unpaired(side: Traffic, other: Traffic, paired: set[str], meaning: str) -> list[str]:
+    """Only from tests that ran to their end on the other side, where the statement's absence means something."""
+    sent = (each for test in side.queries if test in other.passed for each in side.queries[test])
+    alone = {
+        each.sql.shape: each for each in sent if each.sql.shape not in other.shapes and each.sql.shape not in paired
+    }
+    return [f"{meaning}: {one_line(each.sql.text, 160)}" for each in list(alone.values())[:5]]

@@ -1,0 +1,86 @@
+"""The evidence engines as tools. What they show is about SQL that the model wrote, so it never counts as a check."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from harness.checks.database.comparing import compare_at
+from harness.checks.database.schemas import Place
+from harness.core.budget import Budget
+from harness.core.errors import QuerywrightError, ToolError
+from harness.core.records import Engine
+from harness.core.text import clip
+from harness.databases.postgres import Postgres
+from harness.databases.sql_files import SqlFile
+from harness.evidence.race import race
+from harness.evidence.rehearse import rehearse
+from harness.project import Workshop
+from harness.report.comparison import comparison_text
+from harness.report.race import race_text, race_verdict
+from harness.report.rehearsal import rehearsal_text
+from harness.workspace.scratch import scratch_folder
+from harness.workspace.tree import Tree
+
+_MOST_SECONDS = 15
+_OUTPUT_CHARACTERS = 8000
+
+
+@dataclass(frozen=True)
+class Engines:
+    workshops: Sequence[Workshop]
+    current_tree: Callable[[], Tree]
+    budget: Budget
+    note_gap: Callable[[str], None]
+
+    @property
+    def tools(self) -> list[Callable[..., str]]:
+        """Those that the project's databases allow."""
+        engines = {engine for workshop in self.workshops for engine in workshop.project.engines}
+        for_postgres: list[Callable[..., str]] = [self.rehearse_migration, self.race_transactions]
+        return [self.compare_queries, *(for_postgres if "postgresql" in engines else [])] if engines else []
+
+    def compare_queries(self, before: str, after: str, engine: Engine | None = None) -> str:
+        """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
+        with self._place(engine, self.current_tree()) as place:
+            return _shown(
+                comparison_text(compare_at(place, SqlFile("before", before), SqlFile("after", after), self._seconds))
+            )
+
+    def rehearse_migration(self, sql: str) -> str:
+        """Apply a PostgreSQL migration to the original schema, with rows, and show what it locks, loses or breaks."""
+        with self._place("postgresql", self.workshops[0].checkout.base) as place:
+            assert isinstance(place.server, Postgres)
+            return _shown(
+                rehearsal_text(rehearse(place.server, place.database, SqlFile("sql", sql), seconds=self._seconds))
+            )
+
+    def race_transactions(self, a: str, b: str) -> str:
+        r"""Run two PostgreSQL transactions in every interleaving, and show one that no serial order explains.
+        Carry a value with `SELECT x \gset` and `:x`."""
+        with self._place("postgresql", self.current_tree()) as place:
+            assert isinstance(place.server, Postgres)
+            outcome = race(place.server, place.database, SqlFile("a", a), SqlFile("b", b), seconds=self._seconds)
+        self.note_gap(
+            f"The model raced SQL that it wrote itself, which is no evidence about the code. {race_verdict(outcome)}"
+        )
+        return _shown(race_text(outcome))
+
+    @property
+    def _seconds(self) -> float:
+        return max(1, min(_MOST_SECONDS, self.budget.seconds_left))
+
+    @contextmanager
+    def _place(self, engine: Engine | None, tree: Tree) -> Iterator[Place]:
+        workshop = next((w for w in self.workshops if any(engine in (None, e) for e in w.project.engines)), None)
+        if not workshop:
+            raise ToolError(f"This project has no {engine} database.")
+        try:
+            with scratch_folder() as no_code, replace(workshop, supplied={}).bench(tree, root=no_code) as bench:
+                attached = next(each for each in bench.servers if engine in (None, each.engine))
+                yield Place(attached.server, attached.database)
+        except QuerywrightError as error:
+            raise ToolError(str(error)) from error
+
+
+def _shown(text: str) -> str:
+    return clip(text.replace("\n--json gives the SQL that loads each witness.", ""), _OUTPUT_CHARACTERS)

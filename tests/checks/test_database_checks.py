@@ -1,0 +1,206 @@
+"""The checks that apply the evidence engines. tests/checks/test_wrong_patches.py runs them through whole rounds."""
+
+import pytest
+
+from harness.checks import database
+from harness.databases.capture import Received
+from harness.sql.captured_pairs import Edited, pair_captured
+from harness.sql.statement import Sql
+from harness.sql.static_pairs import pair_static
+from harness.sql.traffic import Span, Traffic
+from harness.workspace.change import FileChange
+from tests.support import CONFIG, by_name
+
+SCHEMA = "CREATE TABLE orders (id int PRIMARY KEY, email text, total int NOT NULL);\n"
+WITH_SCHEMA = {".querywright.toml": 'schema = ["schema.sql"]\n', "schema.sql": SCHEMA}
+
+
+def static(before, after, path="q.sql"):
+    return pair_static([FileChange(path, before, after)])
+
+
+def traffic(*statements, values=None):
+    log = [Received("postgresql", text, time=1, values=values or {}) for text in statements]
+    return Traffic.of(log, [Span("test", "t", 0, 2)], ["t"])
+
+
+def captured(before, after, removed="", added=""):
+    return pair_captured(traffic(*before), traffic(*after), Edited(removed, added))
+
+
+def test_named_queries_pair_by_name_wherever_they_stand():
+    one, two = "-- name: one :many\nSELECT a FROM t{}\n", "-- name: two :one\nSELECT b FROM t{}\n"
+    pairing = static(one.format("") + two.format(""), two.format(" LIMIT 1") + one.format(" -- only a comment"))
+    assert [(pair.before.text, pair.after.text) for pair in pairing.pairs] == [
+        ("SELECT b FROM t", "SELECT b FROM t LIMIT 1")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "paired"),
+    [
+        ("a = %s AND b = %s", "a = %s AND b > %s", True),
+        ("a = %s AND b = %s", "b = %s AND a = %s", False),
+        ("a = $1 AND b = $2", "b = $2 AND a >= $1", True),
+        ("a = $1", "a = $1 AND b = $2", False),
+        ("a = :x AND b = :y", "b <> :y AND a = :x", True),
+        ("a = %(x)s", "a = %(y)s", False),
+    ],
+)
+def test_parameters_that_changed_their_meaning_are_a_gap(before, after, paired):
+    pairing = static(*(f'def f():\n    run("SELECT a FROM t WHERE {text}")\n' for text in (before, after)), "a.py")
+    assert (len(pairing.pairs), "parameters of the query in f" in " ".join(pairing.gaps)) == (paired, not paired)
+
+
+def test_a_new_query_is_a_gap():
+    assert static("", "SELECT a FROM t").gaps == [
+        "New, with nothing on the base to compare it with: the query in q.sql."
+    ]
+
+
+def test_bind_values_go_where_the_placeholders_are():
+    (sent,) = traffic("SELECT '$1', a FROM t WHERE a = $1 AND b = $10", values={"1": "'it''s'", "10": "NULL"}).queries[
+        "t"
+    ]
+    assert sent.sql.text == "SELECT '$1', a FROM t WHERE a = 'it''s' AND b = NULL"
+    assert Sql("SELECT {n: UInt8}", "clickhouse").bound({"n": "'3'"}).text == "SELECT CAST('3' AS UInt8)"
+
+
+def test_ids_and_clocks_that_differ_by_chance_are_no_change():
+    query = "SELECT a FROM t WHERE id IN ({}) AND at < '{}'"
+    before, after = query.format("1, 2", "2026-01-01 10:00:01"), query.format("7, 8", "2026-01-01 10:00:09")
+    assert captured([before], [after], "x = 1", "x = f(1)").pairs == []
+    (pair,) = captured([before], [after + " ORDER BY a"]).pairs
+    assert pair.before.text == after
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "removed", "added"),
+    [
+        ("s = 'paid'", "s = 'sent'", 'filter(s="paid")', 'filter(s="sent")'),
+        ("n > 10", "n > 20", "LIMIT = 10", "LIMIT = 20"),
+        ("s IN ('a', 'b')", "s IN ('a', 'b', 'c')", "['a', 'b']", "['a', 'b', 'c']"),
+        ("at > '2026-01-01 10:00:00'", "at > '2026-01-02 10:00:03'", "days=DAYS", "days=DAYS - one"),
+    ],
+)
+def test_a_constant_that_the_patch_changed_is_a_change(before, after, removed, added):
+    (pair,) = captured([f"SELECT a FROM t WHERE {before}"], [f"SELECT a FROM t WHERE {after}"], removed, added).pairs
+    assert pair.before.text.endswith(before) and pair.after.text.endswith(after)
+
+
+def test_what_cannot_be_paired_or_explained_is_named():
+    pairing = captured(["SELECT a FROM t WHERE s = 'x'"], ["SELECT a FROM t WHERE s = 'y' LIMIT 1", "DELETE FROM u"])
+    assert "another value on each side ('x' and 'y')" in pairing.gaps[0]
+    assert pairing.gaps[1].endswith("compare it with: DELETE FROM u")
+
+
+DROPS_ITS_DATABASE = """\
+import unittest
+
+import psycopg
+
+import report
+
+
+class ReportTest(unittest.TestCase):
+    def test_nothing_is_open(self):
+        with psycopg.connect(autocommit=True) as admin:
+            admin.execute("CREATE DATABASE parent")
+            with psycopg.connect(dbname="parent") as parent:
+                parent.execute("CREATE TABLE jobs (wrong int)")
+                parent.rollback()
+                parent.execute("CREATE TABLE jobs (id int PRIMARY KEY, state text)")
+            admin.execute('CREATE DATABASE "Own" TEMPLATE parent')
+            with psycopg.connect(dbname="Own") as own:
+                self.assertEqual(report.open_jobs(own, "done"), [])
+                own.execute("DROP TABLE jobs")
+            admin.execute('DROP DATABASE "Own"')
+            admin.execute("DROP DATABASE parent")
+"""
+BUILDS_ITS_QUERY = """\
+def open_jobs(db, closed):
+    return db.execute(" ".join(["SELECT id", "FROM jobs", {!r}]), [closed]).fetchall()
+"""
+
+
+def test_a_built_query_is_compared_on_a_schema_that_the_tests_have_dropped(verify_patch):
+    config = CONFIG + 'engine = "postgresql"\n'
+    files = {".querywright.toml": config, "test_report.py": DROPS_ITS_DATABASE}
+    files["report.py"] = BUILDS_ITS_QUERY.format("where state IS DISTINCT FROM %s")
+    (finding,) = verify_patch(files, {"report.py": BUILDS_ITS_QUERY.format("where state <> %s")}, task="").findings
+    assert (finding.kind, finding.path) == ("null", "report.py")
+    assert finding.statements[1].endswith("state <> 'done'")
+    assert "INSERT INTO" in finding.witness and "NULL" in finding.witness
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "CREATE VIEW counted AS SELECT count({}) AS n FROM orders;",
+        "CREATE FUNCTION counted(least_total int DEFAULT 0) RETURNS bigint LANGUAGE plpgsql AS "
+        "$$ BEGIN RETURN (SELECT count({}) FROM orders WHERE total >= least_total); END $$;",
+    ],
+)
+def test_a_changed_view_or_function_is_compared(verify_patch, definition):
+    files = {**WITH_SCHEMA, "schema.sql": SCHEMA + definition.format("*")}
+    (finding,) = verify_patch(files, {"schema.sql": SCHEMA + definition.format("email")}, task="").findings
+    assert (finding.kind, "counted in schema.sql" in finding.message) == ("null", True)
+
+
+def test_migrations_are_rehearsed_in_order_and_without_their_down_part(verify_patch):
+    files = {".querywright.toml": 'schema = ["migrations"]\n', "migrations/1_orders.sql": SCHEMA}
+    edits = {
+        "migrations/2_note.sql": "-- +goose Up\nALTER TABLE orders ADD note text;\n-- +goose Down\nDROP TABLE orders;",
+        "migrations/10_required.up.sql": "ALTER TABLE orders ALTER note SET NOT NULL;\n",
+        "migrations/10_required.down.sql": "DROP TABLE orders;\n",
+    }
+    findings = verify_patch(files, edits, task="").findings
+    assert {finding.path for finding in findings} == {"migrations/10_required.up.sql"}
+    assert {finding.kind for finding in findings} >= {"blocks_writes", "fails_on_data"}
+    edited = verify_patch(files, {"migrations/1_orders.sql": SCHEMA.replace("text", "varchar(9)")}, task="")
+    assert by_name(edited.checks)["migration rehearsal"].outcome == "skipped"
+
+
+FINDS_BY_EMAIL = {
+    **WITH_SCHEMA,
+    ".querywright.toml": WITH_SCHEMA[".querywright.toml"] + CONFIG,
+    "find.sql": "SELECT id FROM orders WHERE email = 'a@example.com'",
+    "test_find.py": "import unittest\nimport psycopg\n\nclass Find(unittest.TestCase):\n    def test_find(self):\n"
+    "        self.assertEqual(psycopg.connect().execute(open('find.sql').read()).fetchall(), [])\n",
+}
+
+
+@pytest.mark.parametrize(("column", "outcome"), [("email", "passed"), ("total", "failed")])
+def test_a_task_about_speed_is_shown_only_by_less_work(verify_patch, column, outcome):
+    edits = {"schema.sql": f"{SCHEMA}CREATE INDEX ON orders ({column});\n"}
+    checks = by_name(verify_patch(FINDS_BY_EMAIL, edits, kind="speed").checks)
+    assert checks["purpose shown"].outcome == outcome
+    assert checks["measured work"].detail.count("→") == 2
+    assert "Before: Seq Scan" in checks["measured work"].detail
+
+
+@pytest.mark.parametrize(
+    ("condition", "outcome"), [("'a@example.com' = email", "passed"), ("email >= 'a@example.com'", "failed")]
+)
+def test_a_refactoring_is_shown_only_by_equal_results(verify_patch, condition, outcome):
+    checked = verify_patch(FINDS_BY_EMAIL, {"find.sql": f"SELECT id FROM orders WHERE {condition}"}, kind="refactor")
+    assert [by_name(checked.checks)[name].outcome for name in ("queries", "purpose shown")] == [outcome] * 2
+
+
+def test_what_was_never_executed_or_raced_is_a_gap(verify_patch):
+    code = """\
+def double(db):
+    (total,) = db.execute("SELECT total FROM orders").fetchone()
+    db.execute("UPDATE orders SET total = %s", [total * {}])
+"""
+    edited = code.format(3).replace("FROM orders", "FROM orders WHERE true")
+    gaps = " ".join(verify_patch({**WITH_SCHEMA, "a.py": code.format(2)}, {"a.py": edited}, task="").gaps)
+    assert "Changed SQL in a.py was never executed" in gaps
+    assert "Not raced: `double`" in gaps
+
+
+def test_near_the_deadline_the_engines_stand_down_with_a_gap(verify_patch, monkeypatch):
+    monkeypatch.setattr(database, "_LEAST_SECONDS", 1000)
+    checked = verify_patch({**WITH_SCHEMA, "q.sql": "SELECT id FROM orders"}, {"q.sql": "SELECT total FROM orders"})
+    assert by_name(checked.checks)["queries"].outcome == "skipped"
+    assert "time limit was too near" in " ".join(checked.gaps)

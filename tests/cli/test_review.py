@@ -1,0 +1,78 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from harness.review import review_change
+from tests.support import commit_all, contents, git, write_files
+
+SCHEMA = "CREATE TABLE orders (id int PRIMARY KEY, total int NOT NULL);\n"
+QUERY = "SELECT sum(total) AS revenue FROM orders;\n"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """On a branch, after which main has moved on."""
+    folder = commit_all(write_files(tmp_path / "repo", {"schema.sql": SCHEMA, "revenue.sql": QUERY}))
+    git(folder, "branch", "-M", "main")
+    git(write_files(folder, {"later.py": "x = 1\n"}), "add", ".")
+    git(folder, "commit", "-qm", "later")
+    git(folder, "checkout", "-qb", "work", "main~")
+    return folder
+
+
+def review(repo, *arguments):
+    command = [sys.executable, "-I", "-m", "app", "review", "--repo", repo, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_changed_result_is_shown_with_rows_that_replay(repo, postgres):
+    wrong = QUERY.replace("(total", "(DISTINCT total")
+    before = contents(write_files(repo, {"revenue.sql": b"\xef\xbb\xbf" + wrong.replace("\n", "\r\n").encode()}))
+    done = review(repo, "--base", "main", "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["status"], result["files"], contents(repo)) == (
+        1,
+        "findings",
+        ["revenue.sql"],
+        before,
+    )
+    assert result.keys() >= {"version", "cost_usd", "gaps", "checks"} and not result.keys() & {
+        "stopped",
+        "patch",
+        "constraints",
+    }
+    with postgres.scratch_database() as database, postgres.connect(database) as connection:
+        connection.execute(SCHEMA + result["findings"][0]["witness"])
+        assert connection.execute(QUERY).fetchall() != connection.execute(wrong).fetchall()
+
+
+def test_markdown_shows_an_untracked_migrations_hazard(repo):
+    write_files(repo, {"migrations/1_index.sql": "CREATE INDEX ON orders (total);\n"})
+    done = review(repo, "--base", "main", "--markdown")
+    assert (done.returncode, done.stdout.startswith("**⚠️ Not clean.**")) == (1, True)
+    assert "CONCURRENTLY" in done.stdout.partition("### Checks run")[0]
+
+
+def test_a_committed_equivalent_change_is_clean(repo):
+    git(write_files(repo, {"revenue.sql": QUERY.replace("(total", "(orders.total")}), "commit", "-qam", "qualify")
+    result = review_change(repo, "main")
+    assert (result.status, "no difference found" in result.checks[-1].detail) == ("clean", True)
+
+
+def test_sql_that_cannot_be_compared_is_incomplete(repo):
+    assert review_change(write_files(repo, {"new.sql": "SELECT id FROM orders"}), "main").status == "incomplete"
+
+
+def test_line_ends_that_git_converts_are_no_change(repo):
+    git(write_files(repo, {".gitattributes": "*.sql eol=crlf\n", "revenue.sql": None}), "add", ".gitattributes")
+    git(repo, "commit", "-qm", "crlf")
+    git(repo, "checkout", "--", "revenue.sql")
+    assert b"\r\n" in (repo / "revenue.sql").read_bytes()
+    assert review_change(repo, "HEAD").files == []
+
+
+def test_an_unknown_base_is_one_line_and_exit_2(repo):
+    done = review(repo, "--base", "--output=x")
+    assert (done.returncode, done.stderr.count("\n"), "--base" in done.stderr) == (2, 1, True)
