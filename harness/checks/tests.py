@@ -23,6 +23,8 @@ def _by_exit_status(sides: Sides) -> Result:
         return Result(_check(sides, "passed", "exit status 0; the runner names no single tests"))
     if after.done.killed and not sides.hung:
         return Result.skipped(_name(sides), f"`{sides.command}` was {after.done.ending}.")
+    if before and before.done.killed and not before.having("passed"):
+        before = sides.run(sides.trial.change.base, Orders())
     if before and not before.done.ok and not before.having("passed"):
         reason = f"`{sides.command}` already fails on the base and names no single tests, so a new failure cannot show."
         return Result(_check(sides, "skipped", reason), gaps=[reason])

@@ -12,6 +12,7 @@ from harness.checks.lint import check_lint
 from harness.checks.purpose import check_purpose
 from harness.checks.security import check_security
 from harness.checks.shape import check_shape
+from harness.checks.suite.runner import Suite
 from harness.checks.suite.sides import run_sides
 from harness.checks.syntax import check_syntax
 from harness.checks.trial import Result, Trial
@@ -68,8 +69,9 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
         if case:
             result, verification.case = check_case(trial, case)
             add([result])
-        add(_check_suites(trial, case))
         add(check_lint(trial))
+        for suite in trial.suites:
+            add(_check_project(trial, suite, case, verification))
     except SchemaError as error:
         add([Result.of_findings("schema", [Finding(kind="schema", message=str(error))], "")])
         add([Result.skipped(tests.NAME, "The patched schema does not load.")])
@@ -81,15 +83,21 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
     return verification
 
 
-def _check_suites(trial: Trial, case: TriedCase | None) -> Iterator[Result]:
-    for suite in trial.suites:
-        if sides := run_sides(trial, suite):
-            yield tests.check_tests(sides)
-            yield check_weakened_tests(sides)
-            if trial.task and trial.ledger.kind != "speed":
-                yield find_pass_to_pass(sides) if trial.ledger.kind == "refactor" else find_fail_to_pass(sides)
-        else:
-            yield Result(
-                gaps=[f"No {trial.label('tests', suite)} were found. Name them with `test` in .querywright.toml."]
-            )
-        yield from check_databases(trial, suite, sides, case)
+def _check_project(trial: Trial, suite: Suite, case: TriedCase | None, so_far: Verification) -> Iterator[Result]:
+    if not (sides := run_sides(trial, suite)):
+        yield Result(gaps=[f"No {trial.label('tests', suite)} were found. Name them with `test` in .querywright.toml."])
+        yield from check_databases(trial, suite, None, case)
+        return
+    # The bulk of a slow suite comes last, so that it gets only the time that the other checks leave.
+    tested = tests.check_tests(sides)
+    if not (postponed := sides.has_rest and not tested.findings):
+        yield tested
+    yield check_weakened_tests(sides)
+    if trial.task and trial.ledger.kind != "speed":
+        yield find_pass_to_pass(sides) if trial.ledger.kind == "refactor" else find_fail_to_pass(sides)
+    yield from check_databases(trial, suite, sides, case)
+    if postponed and all(finding.is_difference for finding in so_far.findings):
+        sides.run_rest()
+        yield tests.check_tests(sides)
+    elif postponed:
+        yield tested

@@ -2,9 +2,8 @@
 
 from typing import Literal, get_args
 
-from harness.core.records import Engine, Record
+from harness.core.records import DifferenceKind, Engine, Record
 
-Kind = Literal["grain", "null", "order", "contract", "values", "error"]
 Shape = Literal["fan-out", "equal values", "NULL", "empty", "tie", "unmerged parts", "particular values", "any data"]
 Cells = tuple[str | None, ...]
 
@@ -30,7 +29,7 @@ class Answer(Record):
 class Witness(Record):
     shape: Shape
     """What the data has to be like for the difference to show."""
-    kinds: list[Kind]
+    kinds: list[DifferenceKind]
     summary: str
     sql: str
     """Loads the rows into a database with the schema."""
@@ -49,6 +48,8 @@ class Comparison(Record):
     before_returned_rows: int
     """On how many of the data sets the query returned a row, or wrote one."""
     after_returned_rows: int
+    complete: bool = True
+    """False if the time limit ended the search, so that some shapes of data may not have been tried."""
     undetermined: list[str] = []
     """What a query leaves to the server's choice. That is never counted as a difference."""
     masked: list[str] = []
@@ -61,5 +62,5 @@ class Comparison(Record):
         return bool(self.witnesses)
 
     @property
-    def kinds(self) -> list[Kind]:
-        return [kind for kind in get_args(Kind) if any(kind in witness.kinds for witness in self.witnesses)]
+    def kinds(self) -> list[DifferenceKind]:
+        return [kind for kind in get_args(DifferenceKind) if any(kind in witness.kinds for witness in self.witnesses)]

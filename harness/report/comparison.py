@@ -27,12 +27,10 @@ def comparison_text(comparison: Comparison) -> str:
     if comparison.masked:
         notes.append(f"Masked, as it differs between two runs of one query: {', '.join(comparison.masked)}.")
     notes += [f"Gap: {gap}" for gap in comparison.gaps]
-    if comparison.witnesses:
-        notes.append("--json gives the SQL that loads each witness.")
     return "\n".join([*lines, *([""] if notes else []), *map(printable, notes)])
 
 
-def witness_lines(witness: Witness) -> list[str]:
+def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")) -> list[str]:
     """The witness's rows, and below them both results side by side."""
     lines: list[str] = []
     for table in witness.tables:
@@ -42,7 +40,7 @@ def witness_lines(witness: Witness) -> list[str]:
     if witness.parameters:
         lines += ["", printable("with " + ", ".join(f"{name} = {sql}" for name, sql in witness.parameters.items()))]
     typed = "contract" in witness.kinds
-    before, after = _answer("before", witness.before, typed), _answer("after", witness.after, typed)
+    before, after = _answer(sides[0], witness.before, typed), _answer(sides[1], witness.after, typed)
     together = side_by_side(before, after)
     return [*lines, "", *(together if max(map(len, together)) <= _WIDTH else [*before, "", *after])]
 

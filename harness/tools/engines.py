@@ -42,16 +42,18 @@ class Engines:
     def compare_queries(self, before: str, after: str, engine: Engine | None = None) -> str:
         """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
         with self._place(engine, self.current_tree()) as place:
-            return _shown(
-                comparison_text(compare_at(place, SqlFile("before", before), SqlFile("after", after), self._seconds))
+            return clip(
+                comparison_text(compare_at(place, SqlFile("before", before), SqlFile("after", after), self._seconds)),
+                _OUTPUT_CHARACTERS,
             )
 
     def rehearse_migration(self, sql: str) -> str:
         """Apply a PostgreSQL migration to the original schema, with rows, and show what it locks, loses or breaks."""
         with self._place("postgresql", self.workshops[0].checkout.base) as place:
             assert isinstance(place.server, Postgres)
-            return _shown(
-                rehearsal_text(rehearse(place.server, place.database, SqlFile("sql", sql), seconds=self._seconds))
+            return clip(
+                rehearsal_text(rehearse(place.server, place.database, SqlFile("sql", sql), seconds=self._seconds)),
+                _OUTPUT_CHARACTERS,
             )
 
     def race_transactions(self, a: str, b: str) -> str:
@@ -63,7 +65,7 @@ class Engines:
         self.note_gap(
             f"The model raced SQL that it wrote itself, which is no evidence about the code. {race_verdict(outcome)}"
         )
-        return _shown(race_text(outcome))
+        return clip(race_text(outcome), _OUTPUT_CHARACTERS)
 
     @property
     def _seconds(self) -> float:
@@ -80,7 +82,3 @@ class Engines:
                 yield Place(attached.server, attached.database)
         except QuerywrightError as error:
             raise ToolError(str(error)) from error
-
-
-def _shown(text: str) -> str:
-    return clip(text.replace("\n--json gives the SQL that loads each witness.", ""), _OUTPUT_CHARACTERS)

@@ -44,11 +44,11 @@ def read_patch(checkout_of):
 def verify_patch(checkout_of, sandbox):
     """Every check, on a repository of the given files with the given edits."""
 
-    def run(files, edits, *, task=TASK, kind="fix", seconds=150, baseline_seconds=500):
+    def run(files, edits, *, task=TASK, kind="fix", seconds=150):
         trace = Trace("run", None, Redactor(), None)
         with (
             checkout_of(files) as checkout,
-            open_suites(survey(checkout), Settings(), sandbox, trace, baseline_seconds) as suites,
+            open_suites(survey(checkout), Settings(), sandbox, trace, 500) as suites,
         ):
             for suite in suites:
                 suite.baseline()

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.checks.suite import sides
+from harness.checks.suite import runner, sides
 from tests.support import (
     CONFIG,
     EMPTY_TEST,
@@ -176,9 +176,10 @@ def test_a_patch_that_makes_the_tests_hang_is_held(verify_patch, monkeypatch):
     assert "does not get through" in messages(verify_patch(STATS_REPO, {"stats.py": hangs}))
 
 
-def test_related_tests_run_first_and_what_time_leaves_unrun_is_a_gap(verify_patch):
+def test_related_tests_run_first_and_what_time_leaves_unrun_is_a_gap(verify_patch, monkeypatch):
+    monkeypatch.setattr(runner, "_QUICK_SECONDS", 1)
     slow = new_test("import time; time.sleep(600)")["test_new.py"]
-    checked = verify_patch({**STATS_REPO, "test_a_slow_one.py": slow}, GOOD_FIX, seconds=12, baseline_seconds=10)
+    checked = verify_patch({**STATS_REPO, "test_a_slow_one.py": slow}, GOOD_FIX, seconds=15)
     assert set(outcomes(checked).values()) == {"passed"}
     assert "1 test did not run" in " ".join(checked.gaps)
 

@@ -6,9 +6,11 @@ import sys
 import pytest
 
 from harness.core.errors import QuerywrightError
+from harness.databases.schema import load_postgres_schema, read_schema
 from harness.databases.sql_files import SqlFile
 from harness.evidence.compare import Limits, Query, compare_postgres
 from harness.report.comparison import comparison_text
+from tests.support import SAMPLE
 
 SCHEMA = r"""\restrict key
 SELECT pg_catalog.set_config('search_path', '', false);
@@ -97,3 +99,13 @@ def test_an_endless_query_is_stopped(compare, endless):
 def test_what_is_not_one_query_is_refused(compare, text, message):
     with pytest.raises(QuerywrightError, match=message):
         compare("SELECT 1", text)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_unintended_difference_is_found_beside_the_intended_one(postgres, seed):
+    before = (SAMPLE / "shop/queries/customer_revenue.sql").read_text()
+    queries = [Query(SqlFile("query", text)) for text in (before, before.replace("SUM(o", "SUM(DISTINCT o"))]
+    with postgres.scratch_database() as database:
+        load_postgres_schema(postgres, database, read_schema([SAMPLE / "db"]))
+        witnesses = compare_postgres(postgres, database, *queries, Limits(seed=seed)).witnesses
+    assert {witness.shape for witness in witnesses} == {"fan-out", "equal values"}

@@ -24,11 +24,12 @@ def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float) ->
 
 
 def finding_of(witness: Witness, kind: str, path: str | None, message: str, statements: Sequence[str]) -> Finding:
+    sides = ("reference" if kind == "reference" else "before", "after")
     return Finding(
         kind=kind,
         path=path,
         message=message,
         witness=witness.sql,
-        illustration="\n".join(witness_lines(witness)).strip("\n"),
+        illustration="\n".join(witness_lines(witness, sides)).strip("\n"),
         statements=[clip(statement.strip(), _STATEMENT_CHARACTERS) for statement in statements],
     )

@@ -43,13 +43,16 @@ def check_queries(evidence: Evidence) -> Iterator[Result]:
         yield Result(gaps=gaps)
         return
     findings = _findings(evidence, compared)
-    outcome: Outcome = "failed" if findings else "skipped" if failures else "passed"
+    unfinished = len(failures) + sum(not comparison.complete for _, comparison in compared)
+    outcome: Outcome = "failed" if findings else "skipped" if unfinished else "passed"
     data_sets = counted(sum(comparison.data_sets for _, comparison in compared), "generated data set")
     detail = f"{counted(len(compared), 'changed statement')} compared with the base's on {data_sets}: "
     detail += counted(len(findings), "difference") if findings else "no difference found"
-    detail += f"; {len(failures)} not compared" if failures else ""
+    detail += f"; {unfinished} not compared in full" if unfinished else ""
     check = Check(name=evidence.name(NAME), outcome=outcome, detail=detail)
-    yield Result(check, findings, gaps, incomplete=bool(failures), compared=[comparison for _, comparison in compared])
+    yield Result(
+        check, findings, gaps, incomplete=bool(unfinished), compared=[comparison for _, comparison in compared]
+    )
 
 
 def _static_pairs(evidence: Evidence) -> Pairing:

@@ -54,7 +54,7 @@ def check_reference(evidence: Evidence) -> Iterator[Result]:
     agrees = f"the patch agrees with the model's query on {counted(comparison.data_sets, 'generated data set')}"
     check = Check(
         name=evidence.name(NAME),
-        outcome="failed" if findings else "passed",
+        outcome="failed" if findings else "passed" if comparison.complete else "skipped",
         detail=f"{counted(len(findings), 'disagreement')} with the model's query" if findings else agrees,
     )
     yield Result(check, findings, [f"On the reference query: {gap}" for gap in comparison.gaps])

@@ -2,8 +2,9 @@
 
 import re
 import threading
+import time
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 
 from harness.checks.suite.observe import Observed, Orders, gather, start_observed
 from harness.project import Workshop
@@ -14,6 +15,8 @@ from harness.workspace.working_copy import changed_paths
 
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _STAND_IN_ROUNDS = 5
+# Below this, one run of everything is quicker than starting the runner for each part.
+_QUICK_SECONDS = 30
 
 
 class Suite:
@@ -24,9 +27,8 @@ class Suite:
         """What the tests write into the repository. Known once the baseline has run."""
         self._allow_stand_ins = allow_stand_ins
         self._baseline: Future[Observed | None] = Future()
-        self._thread: threading.Thread | None = None
+        self._started_at: float | None = None
         self._process: Process | None = None
-        self._closed = False
 
     def start_baseline(self, seconds: float) -> None:
         """Run the base's tests in the background, while the model reads."""
@@ -37,12 +39,20 @@ class Suite:
             except Exception as error:
                 self._baseline.set_exception(error)
 
-        self._thread = threading.Thread(target=run, name="baseline")
-        self._thread.start()
+        self._started_at = time.monotonic()
+        threading.Thread(target=run, name="baseline").start()
 
     def baseline(self) -> Observed | None:
-        """Waits for it. None if the base has no tests."""
+        """None if the base has no tests. A slow one is not waited for: what it lacks is run when it is needed."""
+        assert self._started_at is not None
+        if not wait([self._baseline], _QUICK_SECONDS - (time.monotonic() - self._started_at)).done:
+            self._stop("a submission was waiting")
         return self._baseline.result()
+
+    @property
+    def is_slow(self) -> bool:
+        baseline = self.baseline()
+        return bool(baseline and (baseline.done.killed or baseline.done.seconds > _QUICK_SECONDS))
 
     @property
     def expected_seconds(self) -> float:
@@ -53,7 +63,7 @@ class Suite:
     def run(self, command: str, tree: Tree, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()) -> Observed:
         with self.workshop.bench(tree) as bench:
             self._process = start_observed(bench, command, orders.model_copy(update={"stand_ins": self.stand_ins}))
-            done = self._process.finish(0 if self._closed else seconds)
+            done = self._process.finish(seconds)
             if tree.id == self.workshop.checkout.base.id:
                 self.litter = self.litter | changed_paths(tree, bench.code.source)
             return gather(bench, done, orders, sql)
@@ -65,11 +75,15 @@ class Suite:
         return sorted(set(_MISSING_MODULE.findall(text)) - own) if not run.done.ok else []
 
     def close(self) -> None:
-        self._closed = True
-        if self._process:
-            self._process.kill()
-        if self._thread:
-            self._thread.join()
+        if self._started_at is not None:
+            self._stop("the run ended")
+
+    def _stop(self, reason: str) -> None:
+        """The baseline may be between two processes, so this goes on until it has ended."""
+        while not self._baseline.done():
+            if self._process:
+                self._process.kill(reason)
+            wait([self._baseline], 0.05)
 
     def _run_baseline(self, seconds: float) -> Observed | None:
         if not (command := self.workshop.project.test):

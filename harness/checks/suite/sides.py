@@ -11,12 +11,11 @@ from harness.project import detect_projects, read_config
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
-# Below this, one run of everything is quicker than starting the runner twice.
-_QUICK_SUITE_SECONDS = 20
 # No single run may use up the time that the runs after it need.
-_SHARE_OF_TIME = 0.5
+_SHARE_OF_TIME = 0.4
 _SLOWDOWN_ALLOWED = 5
 _SLOWDOWN_GRACE_SECONDS = 60
+_REST_NOT_RUN = "the related tests and the other checks come first, and they already hold the patch"
 
 
 @dataclass
@@ -28,14 +27,26 @@ class Sides:
     """None if the base has no tests."""
     after: Observed
     related: list[str]
-    hung: bool = False
-    """Whether the patched tests were stopped after far longer than the base's took."""
+
+    @property
+    def hung(self) -> bool:
+        """Whether the patched tests were stopped after far longer than the base's took."""
+        return bool(self.after.done.killed) and self.after.done.seconds >= _patience(self.suite.baseline())
+
+    @property
+    def has_rest(self) -> bool:
+        """Whether only the related tests have run so far."""
+        return self.after.done.killed == _REST_NOT_RUN
 
     def run(self, tree: Tree, orders: Orders) -> Observed:
         return self.suite.run(self.command, tree, orders, self.trial.seconds_left * _SHARE_OF_TIME, self.trial.sql)
 
+    def run_rest(self) -> None:
+        related = replace(self.after, done=replace(self.after.done, killed=None))
+        self.after = _joined(related, self.run(self.trial.change.patched, Orders(skip_files=self.related)))
+
     def complete_base(self, files: Sequence[str]) -> None:
-        """Run those of the files on the base that the baseline had no time for."""
+        """Run those of the files on the base that the baseline did not get to."""
         if self.before and not self.before.complete and files:
             finished = set(self.before.files_of(self.before.having("passed", "failed", "skipped")))
             finished -= set(self.before.files_of(self.before.having("unrun")))
@@ -44,32 +55,24 @@ class Sides:
 
 
 def run_sides(trial: Trial, suite: Suite) -> Sides | None:
-    """None if the project has no tests on either side."""
+    """Run the patched tests, or for a slow suite only the related ones. None if neither side has tests."""
     before, patched = suite.baseline(), trial.change.patched
     command = suite.workshop.project.test or _command_for_new_tests(suite, patched)
     if not command:
         return None
     related = [path for path in related_test_files(trial.change) if suite.workshop.project.holds(path)]
-    patience = before.done.seconds * _SLOWDOWN_ALLOWED + _SLOWDOWN_GRACE_SECONDS if before and before.complete else None
+    first = related if suite.is_slow else []
+    seconds = min(trial.seconds_left * _SHARE_OF_TIME, _patience(before))
+    after = suite.run(command, patched, Orders(only_files=first), seconds)
+    if first and after.tests is not None and after.complete:
+        after = replace(after, done=replace(after.done, killed=_REST_NOT_RUN))
+    return Sides(trial, suite, command, before, after, related)
 
-    def run(orders: Orders) -> tuple[Observed, bool]:
-        seconds = trial.seconds_left * _SHARE_OF_TIME
-        observed = suite.run(command, patched, orders, min(seconds, patience or seconds))
-        return observed, bool(patience and observed.done.killed and observed.done.seconds >= patience)
 
-    slow = before and (not before.complete or before.done.seconds > _QUICK_SUITE_SECONDS)
-    after, hung = run(Orders(only_files=related) if slow else Orders())
-    sides = Sides(trial, suite, command, before, after, related, hung)
-    if slow and related and after.tests is not None and after.complete:
-        sides.complete_base(after.files_of(after.having("failed")))
-        if all(sides.before and sides.before.outcome(test) == "failed" for test in after.having("failed")):
-            rest, sides.hung = run(Orders(skip_files=related))
-            sides.after = _joined(after, rest)
-        else:
-            # The patch will be held anyway, so the writer need not wait for the rest.
-            stopped = replace(after.done, killed="the related tests already fail")
-            sides.after = replace(after, done=stopped)
-    return sides
+def _patience(before: Observed | None) -> float:
+    if before and before.complete:
+        return before.done.seconds * _SLOWDOWN_ALLOWED + _SLOWDOWN_GRACE_SECONDS
+    return float("inf")
 
 
 def _joined(first: Observed, second: Observed) -> Observed:
@@ -87,6 +90,6 @@ def _command_for_new_tests(suite: Suite, patched: Tree) -> str | None:
     with scratch_folder() as root:
         # Only the tests come from the patch. Configuration stays the base's.
         base = suite.workshop.checkout.base
-        base.with_files_of(patched, [path for path in patched.files if holds_tests(path)]).write_to(root)
+        base.with_files_of(patched, filter(holds_tests, patched.files)).write_to(root)
         projects = detect_projects(root, read_config(root))
     return next((project.test for project in projects if project.path == suite.workshop.project.path), None)

@@ -68,7 +68,7 @@ def postgres_arena(
 
 class PostgresArena:
     engine: Engine = "postgresql"
-    effort = Effort(data_sets=160, after_first_witness=40, shrinks=7, layers=1)
+    effort = Effort(data_sets=160, after_first_witness=60, shrinks=12, layers=1)
 
     def __init__(self, connection: psycopg.Connection, scripts: tuple[Script, Script], limits: Limits) -> None:
         self._connection, self.scripts, self._limits = connection, scripts, limits

@@ -31,6 +31,7 @@ class Search:
         self._empty = self._trial(DataSet(), Random(limits.seed))
         self._judge = Judge(arena, self._empty)
         self._witnesses: dict[Shape, Witness] = {}
+        self._witness_rows: dict[Shape, DataSet] = {}
         self._contract: Observation | None = None
         self._fruitful: list[Trial] = []
         """The trials on which a query answered otherwise than it does on empty tables."""
@@ -72,7 +73,7 @@ class Search:
         # Small data sets come first, and keep coming: they are quick to shrink, and leave parents childless.
         number = self._tried - 1
         layers = 1 if number < 3 or number % 3 == 0 or self._witnesses else self._arena.effort.layers
-        return self._trial(draft(material, random, number, layers=layers, avoid=self._witnesses.keys()), random)
+        return self._trial(draft(material, random, number, layers=layers, avoid=self._witness_rows), random)
 
     def _trial(self, data: DataSet, random: Random) -> Trial:
         return Trial(data, {parameter.name: parameter.draw(data, random) for parameter in self._arena.parameters})
@@ -125,6 +126,7 @@ class Search:
         known = self._witnesses.get(shape)
         if found and (known is None or (found == "error" and "error" not in known.kinds)):
             self._witnesses[shape] = row_witness(self._arena, seen, found, shape, self._judge.mask.keys())
+            self._witness_rows[shape] = seen.trial.data
             # With a difference in hand, only a short look for other shapes remains.
             self._last_try = self._last_try or self._tried + self._arena.effort.after_first_witness
 
@@ -168,6 +170,7 @@ class Search:
             engine=self._arena.engine,
             witnesses=witnesses,
             data_sets=self._tried,
+            complete=not self.wants_more(),
             before_returned_rows=self._returned_rows[0],
             after_returned_rows=self._returned_rows[1],
             undetermined=undetermined,
@@ -179,7 +182,7 @@ class Search:
         gaps = [f"no legal row was found for {table}: {why}" for table, why in self._arena.unfilled().items()]
         if len(self._failures) * 2 > self._tried:
             gaps.append(f"both queries failed on {counted(len(self._failures), 'data set')}: {self._failures[-1]}")
-        if self.wants_more() and not self._witnesses:
+        if self.wants_more():
             gaps.append(f"the search was stopped at its limit of {self._limits.seconds:.3g} s.")
         first, second = (script.labels for script in self._arena.scripts)
         if alone := [label for name, label in {**first, **second}.items() if (name in first) != (name in second)]:

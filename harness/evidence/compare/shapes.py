@@ -7,7 +7,7 @@ from random import Random
 from harness.core.comparison import Shape
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import DataSet, Row, Table
+from harness.evidence.generator.tables import DataSet, Table, repeats
 
 _ORDINARY = Temperament(sameness=(1.0,), nulls=(0.0,), constants=0.0, edges=0.0)
 _BY_PRECEDENCE: tuple[Shape, ...] = ("unmerged parts", "NULL", "tie", "equal values", "fan-out", "empty")
@@ -105,12 +105,7 @@ def _with_every_table(data: DataSet, material: Material) -> Iterator[DataSet]:
 
 def _structure(data: DataSet) -> Iterator[Shape]:
     for table, rows in data.by_table().items():
-        if table.merge_key is not None and _repeats(rows, table.merge_key):
+        if table.merge_key is not None and repeats(rows, table.merge_key):
             yield "unmerged parts"
-        if any(_repeats(rows, key.columns) for key in table.foreign_keys):
-            yield "fan-out"
-
-
-def _repeats(rows: list[Row], columns: tuple[str, ...]) -> bool:
-    values = [value for row in rows if None not in (value := row.pick(columns))]
-    return len(set(values)) < len(values)
+    if data.shared_references():
+        yield "fan-out"

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from harness.core.comparison import Answer, Grid, Kind, Shape, Witness
+from harness.core.comparison import Answer, Grid, Shape, Witness
+from harness.core.records import DifferenceKind
 from harness.core.text import counted, listed, squeeze
 from harness.evidence.compare.arena import Arena
 from harness.evidence.compare.judge import Observation
@@ -11,7 +12,7 @@ from harness.evidence.generator.material import Material
 from harness.evidence.generator.tables import Row, Table
 
 _NO_ROWS = "SELECT 'this witness needs no rows';\n"
-_KIND_OF_SHAPE: dict[Shape, Kind] = {
+_KIND_OF_SHAPE: dict[Shape, DifferenceKind] = {
     "fan-out": "grain", "equal values": "grain", "unmerged parts": "grain", "NULL": "null", "tie": "order",
 }  # fmt: skip
 _ABOUT_MISSING_ROWS = {"left", "right", "full", "null", "coalesce"}
@@ -40,7 +41,7 @@ def row_witness(arena: Arena, seen: Observation, found: Mismatch, shape: Shape, 
         return _witness(arena, seen, shape, ["order"], "the same rows come in another order.", [])
     parts = unequal_parts(seen.before, seen.after, mask)
     old, new = (Counter(rows) for rows in shared_items(seen.before, seen.after, parts[0], mask))
-    kinds: list[Kind] = [_KIND_OF_SHAPE[shape]] if shape in _KIND_OF_SHAPE else []
+    kinds: list[DifferenceKind] = [_KIND_OF_SHAPE[shape]] if shape in _KIND_OF_SHAPE else []
     if old.keys() == new.keys():
         kinds.append("grain")
     lost, gained = (sum(row.count(None) for row in rows.elements()) for rows in (old - new, new - old))
@@ -62,7 +63,7 @@ def _minds_missing_rows(material: Material) -> bool:
 
 
 def _witness(
-    arena: Arena, seen: Observation, shape: Shape, kinds: list[Kind], summary: str, written: list[str]
+    arena: Arena, seen: Observation, shape: Shape, kinds: list[DifferenceKind], summary: str, written: list[str]
 ) -> Witness:
     data = seen.trial.data
     shown = {column for result in seen.results for column in result.returned.columns}

@@ -1,13 +1,13 @@
 """Proposals for data sets. They honour keys and foreign keys; what else a table demands, its engine sees to."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from random import Random
 
 from harness.core.comparison import Shape
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import DataSet, Row, Table, Value
+from harness.evidence.generator.tables import DataSet, Row, Table, Value, repeats
 
 _TEMPERAMENTS = (
     Temperament(sameness=(0.0, 0.5, 0.9), nulls=(0.0,), constants=0.8, edges=0.1),
@@ -18,25 +18,32 @@ _TEMPERAMENTS = (
     Temperament(sameness=(0.0, 1.0), nulls=(0.0,), constants=0.4, edges=0.1),
     Temperament(nulls=(0.0, 0.4, 1.0), edges=0.6, loops=True),
 )
+_EQUALITIES: tuple[Shape, ...] = ("equal values", "tie")
 _EXTREME_EVERY = 8
 _MOST_TWINNED = 30
 
 
 def draft(
-    material: Material, random: Random, number: int, *, layers: int = 1, avoid: Set[Shape] = frozenset()
+    material: Material, random: Random, number: int, *, layers: int = 1, avoid: Mapping[Shape, DataSet] | None = None
 ) -> DataSet:
-    """The data set of this number in a series. With `layers` it holds several, for when each try is dear."""
+    """The data set of this number in a series. With `layers` it holds several, for when each try is dear.
+
+    `avoid` holds the witnesses so far. A shape that already has one would only hide the others.
+    """
+    avoid = avoid or {}
     rows: list[Row] = []
     for layer in range(number, number + layers):
         temperament = _TEMPERAMENTS[layer % len(_TEMPERAMENTS)]
         if number % _EXTREME_EVERY == _EXTREME_EVERY - 1:
             temperament = replace(temperament, extremes=0.5)
-        # A shape that already has its witness would only hide the others.
         temperament = replace(
             temperament,
+            sameness=(0.9, 1.0) if avoid and layer % 2 else temperament.sameness,
             nulls=(0.0,) if "NULL" in avoid else temperament.nulls,
-            equal_values=avoid.isdisjoint({"equal values", "tie"}),
-            fan_out="fan-out" not in avoid,
+            all_different=frozenset(
+                name for shape in _EQUALITIES if shape in avoid for name in _equal(material, avoid[shape])
+            ),
+            one_child=frozenset(avoid["fan-out"].shared_references() if "fan-out" in avoid else ()),
         )
         sketch = Sketch(material, random, temperament, rows, mingle=layer % 3 == 0)
         sizes = _sizes(material, random)
@@ -46,6 +53,16 @@ def draft(
                 sketch.add(table)
         rows = sketch.rows
     return DataSet(tuple(rows))
+
+
+def _equal(material: Material, witness: DataSet) -> Iterator[str]:
+    """The columns whose values repeat in a witness for another reason than to join, or to pass a filter."""
+    for table, rows in witness.by_table().items():
+        for name, column in table.columns.items():
+            filtered = column.type.family in ("text", "enum", "boolean") and material.pools[table][name].exact
+            joined = name in table.linking_columns or len(material.kin[name.lower()]) > 1
+            if repeats(rows, (name,)) and not (filtered or joined):
+                yield name
 
 
 def _sizes(material: Material, random: Random) -> dict[Table, int]:

@@ -24,8 +24,10 @@ class Temperament:
     """The chance that a column leans towards the query's constants."""
     edges: float = 0.3
     extremes: float = 0.0
-    equal_values: bool = True
-    fan_out: bool = True
+    all_different: frozenset[str] = frozenset()
+    """The columns that never repeat a value."""
+    one_child: frozenset[ForeignKey] = frozenset()
+    """The references through which no parent gets a second child."""
     loops: bool = False
     """Whether a row may be its own parent where it could have none."""
 
@@ -151,7 +153,7 @@ class Sketch:
             if key.parent != row.table.name or not optional or self._temperament.loops:
                 parents += closing[:1]
             may_add = False
-        if not self._temperament.fan_out and may_add:
+        if key in self._temperament.one_child and may_add:
             parents = []
         if parents and self._random.random() < sameness:
             return parents[0] if sameness > 0.8 else self._random.choice(parents)
@@ -184,7 +186,7 @@ class Sketch:
         habit = self._habit(table, column.name)
         if not pool.plain or (column.nullable and random.random() < habit.nulls):
             return None
-        if not self._temperament.equal_values and not pool.exact and len(self._material.kin[column.name.lower()]) == 1:
+        if column.name in self._temperament.all_different:
             return self._next_plain(table, column.name)
         if not fresh and random.random() < habit.sameness:
             seen = self._seen.get(self._material.kin[column.name.lower()])

@@ -108,6 +108,11 @@ class DataSet:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def shared_references(self) -> list[ForeignKey]:
+        """The foreign keys through which some parent has several children."""
+        tables = self.by_table().items()
+        return [key for table, rows in tables for key in table.foreign_keys if repeats(rows, key.columns)]
+
     def by_table(self) -> dict[Table, list[Row]]:
         tables: dict[Table, list[Row]] = {}
         for row in self.rows:
@@ -125,3 +130,8 @@ class DataSet:
 
     def replacing(self, rows: Mapping[Row, Row]) -> "DataSet":
         return DataSet(tuple(rows.get(row, row) for row in self.rows))
+
+
+def repeats(rows: list[Row], columns: tuple[str, ...]) -> bool:
+    values = [value for row in rows if None not in (value := row.pick(columns))]
+    return len(set(values)) < len(values)
