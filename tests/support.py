@@ -76,3 +76,7 @@ def processes_with(word):
 
 def by_name(checks):
     return {check.name: check for check in checks}
+
+
+def statements(received):
+    return [each.text for each in received]

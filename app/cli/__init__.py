@@ -1,20 +1,27 @@
-"""The `querywright` command.
+"""The `querywright` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
-Each public module here defines the command of its name, and imports what it needs only when it runs, which keeps
-`--help` quick.
-"""
-
-import importlib
-import pkgutil
 import sys
 
 import typer
 
+from app.cli import compare, demo, doctor, fix, race, rehearse, review, serve, worker
 from harness.core.errors import QuerywrightError
 
 CANNOT_RUN = 2
 
 cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    review.review,
+    fix.fix,
+    compare.compare,
+    rehearse.rehearse,
+    race.race,
+    doctor.doctor,
+    serve.serve,
+    worker.worker,
+):
+    cli.command()(command)
 
 
 @cli.callback()
@@ -26,9 +33,6 @@ def overview() -> None:
 
 
 def main() -> None:
-    for module in pkgutil.iter_modules(__path__):
-        if not module.name.startswith("_"):
-            cli.command()(getattr(importlib.import_module(f"{__name__}.{module.name}"), module.name))
     try:
         cli(prog_name="querywright")
     except QuerywrightError as error:

@@ -13,7 +13,7 @@ from clickhouse_connect.driver.binding import format_str, quote_identifier
 
 from harness.databases.clickhouse_ddl import on_one_node
 from harness.databases.script import split_statements, tokens
-from harness.databases.statements import log_statement
+from harness.databases.statements import Received, log_statement
 
 # Background merges would remove a ReplacingMergeTree's duplicates at a moment that differs from run to run.
 # OPTIMIZE ... FINAL still merges.
@@ -149,7 +149,8 @@ class Embedded:
             return Reply(b"", "", {})
         statement = _only_statement(statement)
         if self._log:
-            log_statement(self._log, statement)
+            values = {name: "NULL" if text == r"\N" else format_str(text) for name, text in query.parameters.items()}
+            log_statement(self._log, Received("clickhouse", statement, database=query.database or "", values=values))
         try:
             with self._session(query) as session:
                 session.prepare(query)

@@ -12,7 +12,7 @@ import urllib3
 
 from harness.databases.clickhouse import ClickHouse
 from harness.databases.relay import Relay, serve_relay
-from harness.databases.statements import log_statement
+from harness.databases.statements import Received, log_statement
 
 _OWN_HEADERS = re.compile(
     r"(?i)host|connection|keep-alive|transfer-encoding|content-length|authorization|x-clickhouse-(?:user|key|database)"
@@ -41,7 +41,7 @@ def clickhouse_relay(server: ClickHouse, databases: Mapping[str, str]) -> Abstra
                 database = fields.get("database") or self.headers.get("X-ClickHouse-Database", "")
                 fields["database"] = databases.get(database, database)
                 if statement := fields.get("query") or _statement_in(body, self.headers.get("Content-Encoding")):
-                    log_statement(log, statement)
+                    log_statement(log, Received("clickhouse", statement))
                 url = f"{address}/ping" if asked.path == "/ping" else f"{address}/?{urlencode(fields)}"
                 headers = {name: value for name, value in self.headers.items() if not _OWN_HEADERS.fullmatch(name)}
                 return pools.request(self.command, url, body, headers=headers | login, decode_content=False)

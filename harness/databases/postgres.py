@@ -6,6 +6,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,13 +21,15 @@ from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import one_line
 from harness.databases.images import copy_contents
+from harness.databases.statements import log_position
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
-from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
+from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, scratch_folder
 
 SUPERUSER = "postgres"
 _START_SECONDS = 60
+_FLUSH_SECONDS = 10
 
 _SETTINGS = {
     "listen_addresses": "",
@@ -106,6 +109,20 @@ class PrivatePostgres(Postgres):
         if not stopped.ok:
             raise QuerywrightError(f"PostgreSQL did not stop cleanly: {one_line(stopped.output)}")
         copy_contents(self._data, image)
+
+    def flush_log(self) -> None:
+        """Wait until the log, which a separate process writes, holds all that was sent so far."""
+        mark, position = secrets.token_hex().encode(), log_position(self.statement_log)
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        # The tests may have stopped the server, and then there is nothing to wait for.
+        with suppress(psycopg.Error), psycopg.connect(self.conninfo, options="-c log_statement=none") as own:
+            own.execute(b"DO $$ BEGIN RAISE LOG '" + mark + b"'; END $$")
+            while is_plain_file(self.statement_log) and time.monotonic() < deadline:
+                with self.statement_log.open("rb") as log:
+                    log.seek(position)
+                    if any(mark in line for line in log):
+                        return
+                time.sleep(0.002)
 
     def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:
         # Several times faster without fsync, but it forces checkpoints, which a supplied server should be spared.

@@ -22,7 +22,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from harness.databases.postgres import Postgres
 from harness.databases.relay import Relay, serve_relay
-from harness.databases.statements import log_statement
+from harness.databases.statements import Received, log_statement
 
 _PROTOCOL, _CANCEL, _ASK_FOR_TLS, _ASK_FOR_GSS = 196608, 80877102, 80877103, 80877104
 _OK, _CLEARTEXT, _MD5, _SASL = 0, 3, 5, 10
@@ -171,7 +171,8 @@ class _Recorder:
                 if len(self._pending) < size:
                     return
                 texts = [*bytes(self._pending[5:size]).split(b"\0"), b""]
-                log_statement(self._log, texts[self._pending[0] == ord("P")].decode(errors="replace"))
+                text = texts[self._pending[0] == ord("P")].decode(errors="replace")
+                log_statement(self._log, Received("postgresql", text))
             self._to_skip = max(0, size - len(self._pending))
             del self._pending[:size]
 

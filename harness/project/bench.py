@@ -10,9 +10,9 @@ from pathlib import Path
 from harness.core.records import Engine
 from harness.databases.clickhouse import ClickHouse
 from harness.databases.clickhouse_probe import probe_clickhouse
-from harness.databases.postgres import Postgres
+from harness.databases.postgres import Postgres, PrivatePostgres
 from harness.databases.probe import ProbeResult, probe_postgres
-from harness.databases.statements import log_position, logged_statements
+from harness.databases.statements import Received, log_position, read_log
 from harness.project.plan import Project
 from harness.workspace.process import OUTPUT_BYTES, Completed, Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
@@ -111,12 +111,17 @@ class Bench:
         return run_sql(self.project, self.servers, text, seconds, database)
 
     def forget_statements(self) -> None:
-        self._log_positions = {each.statement_log: log_position(each.statement_log) for each in self.servers}
+        self._log_positions = {log: log_position(log) for log in self._flushed_logs()}
 
-    def statements(self) -> Iterator[str]:
+    def received(self) -> Iterator[Received]:
         """What the bench's database servers received since it opened, or since `forget_statements`."""
-        for each in self.servers:
-            yield from logged_statements(each.statement_log, self._log_positions.get(each.statement_log, 0))
+        for log in self._flushed_logs():
+            yield from read_log(log, self._log_positions.get(log, 0))
+
+    def _flushed_logs(self) -> list[Path]:
+        if isinstance(self.postgres, PrivatePostgres):
+            self.postgres.flush_log()
+        return [each.statement_log for each in self.servers]
 
 
 def run_sql(

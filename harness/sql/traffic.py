@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.databases.capture import Received
 from harness.databases.script import split_statements
+from harness.databases.statements import Received
 from harness.sql.statement import Sql
 
 WHOLE_RUN = "the whole run"

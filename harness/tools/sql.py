@@ -22,7 +22,8 @@ class Probing:
 
     def run_sql(self, sql: str, database: str | None = None) -> str:
         """Run SQL statements against the project's current schema. Nothing is kept, so put any rows that you need
-        in the same call. `database` is an engine or a project's folder, where there are several."""
+        in the same call. `database` is an engine or a project's folder, where there are several. If the answer
+        says that the server is read-only, give "private" for a writable copy."""
         candidates = [workshop for workshop in self.workshops if workshop.project.databases]
         if not candidates:
             raise ToolError("This project has no database.")

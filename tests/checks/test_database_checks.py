@@ -3,7 +3,7 @@
 import pytest
 
 from harness.checks import database
-from harness.databases.capture import Received
+from harness.databases.statements import Received
 from harness.sql.captured_pairs import Edited, pair_captured
 from harness.sql.statement import Sql
 from harness.sql.static_pairs import pair_static

@@ -8,10 +8,11 @@ from psycopg.conninfo import make_conninfo
 from harness.databases.postgres import Postgres, postgres_programs, private_postgres
 from harness.databases.postgres_relay import postgres_relay
 from harness.databases.probe import probe_postgres
-from harness.databases.statements import logged_statements
+from harness.databases.statements import read_log
 from harness.workspace.cache import Cache
 from harness.workspace.sandbox import Cell, Mount, free_port
 from tests.databases.loopback import loopback_port
+from tests.support import statements
 
 RULES = "local all scram scram-sha-256\nlocal all hashed md5\nlocal all plain password\nlocal all postgres trust\n"
 
@@ -41,7 +42,7 @@ def test_the_relay_logs_in_and_records_statements(guarded, role):
         assert "out of time" in probe_postgres(connection, "SELECT pg_sleep(60)", 0.1)[0].error
         with pytest.raises(psycopg.OperationalError, match='"other" does not exist'):
             psycopg.connect(f"postgresql://a@127.0.0.1:{port}/other")
-        assert list(logged_statements(relay.statement_log)) == [
+        assert statements(read_log(relay.statement_log)) == [
             "SELECT current_user",
             "SELECT $1::text",
             "SELECT pg_sleep(60)",

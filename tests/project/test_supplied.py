@@ -10,6 +10,7 @@ from harness.databases.clickhouse import private_clickhouse
 from harness.project.discovery import discover
 from harness.project.supplied import find_supplied
 from tests.databases.loopback import loopback_port
+from tests.support import statements
 
 SCHEMA = {"schema.sql": "CREATE TABLE t (id int PRIMARY KEY);"}
 INSERT = "psql postgresql://postgres:hard-coded@localhost:5432/querywright -c 'INSERT INTO t VALUES (1)'"
@@ -55,7 +56,7 @@ def test_a_disposable_server_runs_the_tests_and_is_left_clean(workshop_of, suppl
             for _ in range(2):
                 with workshop.bench(workshop.checkout.base) as bench:
                     assert bench.run(INSERT, 20).output == "INSERT 0 1\n"
-                    assert list(bench.statements()) == ["INSERT INTO t VALUES (1)"]
+                    assert statements(bench.received()) == ["INSERT INTO t VALUES (1)"]
                     seen = bench.run("env; psql -Atc 'SELECT current_user'", 20).output
                     assert "role_" in seen
                     assert "their-password" not in seen
@@ -129,5 +130,5 @@ def test_a_disposable_clickhouse_serves_the_tests(workshop_of, sandbox):
             workshop.bench(workshop.checkout.base) as bench,
         ):
             assert bench.run(f'python -c "{script}"', 60).output.startswith("(7, 'querywright_")
-            assert "SELECT id, currentDatabase() FROM e" in list(bench.statements())
+            assert "SELECT id, currentDatabase() FROM e" in statements(bench.received())
         assert server.client().command("SELECT count() FROM system.tables WHERE name = 'e'") == 0

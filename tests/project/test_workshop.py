@@ -6,7 +6,7 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.project import SchemaError
 from harness.workspace.sandbox import Sandbox
-from tests.support import write_files
+from tests.support import statements, write_files
 
 CI = """
 on: push
@@ -56,7 +56,7 @@ def test_each_bench_has_what_ci_provides_at_cis_addresses(workshop_of):
             with workshop.bench(workshop.checkout.base) as bench:
                 done = bench.run(workshop.project.test, 60)
                 assert done.ok, done.output
-                assert [text for text in bench.statements() if "once" in text] == [
+                assert [text for text in statements(bench.received()) if "once" in text] == [
                     "INSERT INTO once VALUES (1, 'a=>b')"
                 ]
         assert workshop.schema_paths(workshop.checkout.base) == ["db/tables.sql"]
@@ -73,7 +73,7 @@ def test_both_engines_serve_one_project(workshop_of):
         assert bench.run_sql("INSERT INTO t VALUES (1)", 20)[0].status == "INSERT 0 1"
         bench.forget_statements()
         assert bench.run(f'python -c "{COUNT_EVENTS}"', 60).output == "2\n"
-        assert list(bench.statements()) == ["SELECT count() FROM events"]
+        assert statements(bench.received()) == ["SELECT count() FROM events"]
         assert "There is no database" in bench.run_sql("SELECT 1", 20, "other")[0].error
 
 
@@ -95,7 +95,7 @@ def test_tests_that_load_the_schema_start_empty_while_probes_have_it(workshop_of
         assert bench.run_sql("TABLE t", 20)[0].error is None
         bench.forget_statements()
         assert bench.run(workshop.project.test, 20).output == "CREATE TABLE\n"
-        assert list(bench.statements()) == ["CREATE TABLE t (id int);"]
+        assert statements(bench.received()) == ["CREATE TABLE t (id int);"]
 
 
 def test_a_schema_that_does_not_build_is_a_gap_if_detected_and_an_error_if_configured(workshop_of):
@@ -192,6 +192,6 @@ def test_django_is_installed_and_migrated_once_and_a_patch_adds_only_its_own_mig
         with workshop.bench(workshop.checkout.base.with_content("shop/migrations/0002_b.py", added)) as bench:
             done = bench.run(workshop.project.test, 60)
             assert done.ok, done.output
-            assert not any("CREATE TABLE" in text for text in bench.statements())
+            assert not any("CREATE TABLE" in text for text in statements(bench.received()))
             assert bench.run_sql("TABLE first", 20)[0].rows == first
     assert (len(said), workshop.gaps) == (2, [])

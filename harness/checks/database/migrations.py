@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.checks.database.evidence import Evidence
-from harness.checks.suite.observe import captured
 from harness.checks.trial import Result
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
@@ -86,7 +85,7 @@ def _as_sent(evidence: Evidence, paths: list[str]) -> _Migration:
         change.patched.write_to(root)
         with workshop.bench(change.base, root=root) as bench:
             done = bench.run(f"set -e\n{command}", evidence.trial.seconds_left / 3)
-            sent = Traffic.of(captured(bench), [], []).sent
+            sent = Traffic.of(bench.received(), [], []).sent
     evidence.postpone(done.seconds)
     if not done.ok:
         raise QuerywrightError(f"`{command}` failed on the base's database: {done.output[-300:]}")

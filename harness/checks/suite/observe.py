@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +13,6 @@ from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
 from pydantic import TypeAdapter
 
 from harness.core.records import Record
-from harness.databases.capture import Received, read_log
 from harness.project import Bench
 from harness.sql.changes import ChangedSql, received
 from harness.sql.traffic import WHOLE_RUN, Span, Traffic
@@ -105,19 +104,13 @@ def start_observed(bench: Bench, command: str, orders: Orders, *, split_errors: 
 
 def gather(bench: Bench, done: Completed, orders: Orders, sql: Sequence[ChangedSql] = ()) -> Observed:
     reports = bench.exchange.source / "reports"
-    statements = sum(1 for _ in bench.statements())
-    reach = Reach(statements, received(sql, bench.statements()), _function_called(reports))
+    statements = sum(1 for _ in bench.received())
+    reach = Reach(statements, received(sql, (each.text for each in bench.received())), _function_called(reports))
     observed = Observed(done, _read_reports(reports), reach)
     if not orders.timeline:
         return observed
     passed = observed.having("passed") + [WHOLE_RUN] * done.ok
-    return replace(observed, traffic=Traffic.of(captured(bench), _read_spans(reports / "timeline"), passed))
-
-
-def captured(bench: Bench) -> Iterator[Received]:
-    for each in bench.servers:
-        if each.engine == "postgresql":
-            yield from read_log(each.statement_log, bench._log_positions.get(each.statement_log, 0))
+    return replace(observed, traffic=Traffic.of(bench.received(), _read_spans(reports / "timeline"), passed))
 
 
 def _read_spans(timeline: Path) -> list[Span]:
