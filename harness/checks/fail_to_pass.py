@@ -1,6 +1,6 @@
 """Tests that show a patch's purpose: failing on the base and passing on the patch, or passing on both."""
 
-from harness.checks.suite.layout import belongs_to_tests, holds_tests
+from harness.checks.suite.layout import belongs_to_tests, edited_tests, function_name, holds_tests
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Demonstration, Result
@@ -19,7 +19,9 @@ def find_fail_to_pass(sides: Sides) -> Result:
     if after.tests is None:
         return _by_exit_status(sides, sides.run(unfixed, Orders()) if test_files else sides.before)
 
-    first = sides.run(unfixed, Orders(only_files=edited)) if edited else None
+    names = edited_tests(change)
+    written = [test for test in after.having("passed") if names and function_name(test) in names]
+    first = sides.run(unfixed, Orders(only_files=edited, only_tests=written)) if edited else None
     runs = [run for run in (sides.before, first) if run]
     candidates = [test for test in after.having("passed") if any(_error(run, test, sides) for run in runs)]
     if not (candidates := candidates[:_MOST_TESTS]):

@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from harness.checks.suite.layout import belongs_to_tests, configures_tests, holds_tests
+from harness.checks.suite.layout import belongs_to_tests, configures_tests, edited_tests, function_name, holds_tests
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.core.records import Finding
 from harness.sql.python_source import definitions, parse
-from harness.workspace.change import FileChange
+from harness.workspace.change import Change, FileChange
 
 NAME = "existing tests kept"
 _MOST_FINDINGS = 5
@@ -22,6 +22,8 @@ def check_weakened_tests(sides: Sides) -> Result:
     reconfigured = any(map(configures_tests, touched))
     if not before:
         return Result()
+    if not reconfigured and _only_adds_tests(change):
+        edited = []
     sides.complete_base(edited)
     findings = list(_silenced(sides.before or before, sides.after, edited))
     if not (edited or reconfigured or findings):
@@ -38,17 +40,25 @@ def check_weakened_tests(sides: Sides) -> Result:
     return Result.of_findings(name, findings[:_MOST_FINDINGS], "the base's own tests also hold on the patched code")
 
 
+def _only_adds_tests(change: Change) -> bool:
+    """Then the base's tests are all still there as they were, and have already run on the patched code."""
+    files = [file for file in change.texts if belongs_to_tests(file.path)]
+    old = {node.name for file in files for _, node in definitions(parse(file.before))}
+    names = edited_tests(change)
+    return names is not None and names.isdisjoint(old) and not any(file.removed_lines for file in files)
+
+
 def _silenced(before: Observed, after: Observed, edited: list[str]) -> Iterator[Finding]:
     """Tests that ran on the base and no longer do. A moved test, or one with other parameters, still runs."""
     if after.tests is None:
         return
-    new_names = {_short_name(test) for test in after.tests if before.outcome(test) is None}
+    new_names = {function_name(test) for test in after.tests if before.outcome(test) is None}
     for test, result in (before.tests or {}).items():
         if result.outcome not in ("passed", "failed") or not result.file:
             continue
         if after.outcome(test) == "skipped":
             yield _finding(result.file, f"{test} ran on the base and is now skipped.")
-        elif after.outcome(test) is None and _short_name(test) not in new_names and _was_real_test(test, result.file):
+        elif after.outcome(test) is None and function_name(test) not in new_names and _was_real_test(test, result.file):
             unimportable = any(
                 failed == result.file or not after.files_of([failed]) for failed in after.having("failed")
             )
@@ -59,10 +69,6 @@ def _silenced(before: Observed, after: Observed, edited: list[str]) -> Iterator[
 def _was_real_test(test: str, file: str) -> bool:
     """A file that cannot be imported is reported as one failed test, which rightly goes when it is mended."""
     return not file.endswith(test)
-
-
-def _short_name(test: str) -> str:
-    return test.partition("[")[0].replace("::", ".").rpartition(".")[2]
 
 
 def _broken_originals(sides: Sides, original: Observed) -> Iterator[Finding]:

@@ -49,7 +49,7 @@ class Comparison(Record):
     """On how many of the data sets the query returned a row, or wrote one."""
     after_returned_rows: int
     complete: bool = True
-    """False if the time limit ended the search, so that some shapes of data may not have been tried."""
+    """False if the time limit ended the search before the usual number of data sets."""
     undetermined: list[str] = []
     """What a query leaves to the server's choice. That is never counted as a difference."""
     masked: list[str] = []

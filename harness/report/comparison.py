@@ -1,10 +1,13 @@
 """A comparison, for the terminal and as JSON."""
 
+from collections import Counter
+
 from harness.core.comparison import Answer, Comparison, Grid, Witness
 from harness.core.text import counted, one_line
 from harness.report.tables import indented, printable, side_by_side, text_table
 
 _WIDTH = 120
+_MOST_COLUMNS = 7
 
 
 def comparison_fields(comparison: Comparison) -> dict[str, object]:
@@ -40,7 +43,10 @@ def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")
     if witness.parameters:
         lines += ["", printable("with " + ", ".join(f"{name} = {sql}" for name, sql in witness.parameters.items()))]
     typed = "contract" in witness.kinds
-    before, after = _answer(sides[0], witness.before, typed), _answer(sides[1], witness.after, typed)
+    before, after = (
+        _answer(sides[0], witness.before, witness.after, typed),
+        _answer(sides[1], witness.after, witness.before, typed),
+    )
     together = side_by_side(before, after)
     return [*lines, "", *(together if max(map(len, together)) <= _WIDTH else [*before, "", *after])]
 
@@ -58,16 +64,33 @@ def _verdict(comparison: Comparison) -> str:
     return f"No difference found in {counted(comparison.data_sets, 'data set')}. {rows}"
 
 
-def _answer(side: str, answer: Answer, typed: bool) -> list[str]:
+def _answer(side: str, answer: Answer, other: Answer, typed: bool) -> list[str]:
     if answer.error:
         return [side, printable(f"ERROR: {one_line(answer.error, 110)}")]
     result = answer.result
     if typed:
         columns = [f"{name} ({type_})" for name, type_ in zip(result.columns, answer.types, strict=True)]
         result = Grid(columns=columns, rows=result.rows)
-    blocks = [_grid(side, result)] if result.columns else []
-    blocks += [_grid(f"{side}: {table.name}", table) for table in answer.tables]
+    blocks = [_grid(side, result if typed else _narrowed(result, other.result))] if result.columns else []
+    # Where the returned rows already show the difference, the tables would only repeat it.
+    if typed or Counter(answer.result.rows) == Counter(other.result.rows):
+        counterparts = {table.name: table for table in other.tables}
+        blocks += [_grid(f"{side}: {t.name}", _narrowed(t, counterparts.get(t.name, t))) for t in answer.tables]
     return [line for block in blocks for line in ["", *block]][1:] or [side, "(succeeded)"]
+
+
+def _narrowed(grid: Grid, other: Grid) -> Grid:
+    """A wide grid, cut down to its first column and the briefest of those in which the two sides differ."""
+    if len(grid.columns) <= _MOST_COLUMNS or grid.columns != other.columns:
+        return grid
+
+    def dullness(index: int) -> tuple[bool, int]:
+        ours, theirs = ([row[index] for row in side.rows] for side in (grid, other))
+        return ours == theirs, max((len(cell or "NULL") for cell in ours + theirs), default=0)
+
+    kept = [0, *sorted(sorted(range(1, len(grid.columns)), key=dullness)[: _MOST_COLUMNS - 3])]
+    columns = [*(grid.columns[index] for index in kept), f"({len(grid.columns) - len(kept)} more)"]
+    return Grid(name=grid.name, columns=columns, rows=[(*(row[index] for index in kept), "…") for row in grid.rows])
 
 
 def _grid(title: str, grid: Grid) -> list[str]:

@@ -16,6 +16,11 @@ DIFFERING = {
     "sort key": ("SELECT id FROM orders ORDER BY total, id", "SELECT id FROM orders ORDER BY placed_at, id", "order"),
     "type": ("SELECT count(*) AS n FROM orders", "SELECT count(*)::int AS n FROM orders", "contract"),
     "division": ("SELECT 1 / nullif(total, 0) AS r FROM orders", "SELECT 1 / total AS r FROM orders", "error"),
+    "list as an array": (
+        "SELECT id FROM customers WHERE email = ANY('{x@y.example,z@y.example}')",
+        "SELECT id FROM customers WHERE email = ANY('{x@y.example}')",
+        "values",
+    ),
     "limit size": ("SELECT id FROM orders LIMIT 20", "SELECT id FROM orders LIMIT 21", "values"),
     "dense rank": (
         "SELECT id FROM (SELECT id, rank() OVER (ORDER BY total) AS place FROM orders) o WHERE place <= 4",

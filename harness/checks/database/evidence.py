@@ -1,6 +1,8 @@
 """Runs the related tests and the case on both sides, and keeps what the servers received."""
 
 import functools
+import itertools
+import re
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -8,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from harness.checks.case import SOURCE, TriedCase, running_case
 from harness.checks.database.schemas import Schemas
-from harness.checks.suite.layout import belongs_to_tests, holds_tests
+from harness.checks.suite.layout import belongs_to_tests, function_name
 from harness.checks.suite.observe import Orders
 from harness.checks.suite.runner import Suite
 from harness.checks.suite.sides import Sides
@@ -25,7 +27,7 @@ from harness.workspace.tree import Tree
 ENGINE_SECONDS = 24.0
 _SHARE_FOR_A_CAPTURE = 0.2
 _SHARE_FOR_ENGINES = 0.7
-_MOST_UNEDITED_FILES = 4
+_CAPTURED_TEST_SECONDS = 8.0
 _MOST_CANDIDATES = 6
 _PROBE_SECONDS = 5
 
@@ -55,6 +57,7 @@ class Evidence:
     """The case's comes first."""
     on_case_rows: OnCaseRows | None
     deadline: float
+    capture_gaps: Sequence[str]
 
     @property
     def seconds_left(self) -> float:
@@ -72,7 +75,7 @@ class Evidence:
         edited = Edited.of(self.trial.production)
         pairings = [pair_captured(capture.before, capture.after, edited) for capture in self.captures]
         pairs = {(pair.before.shape, pair.after.shape): pair for each in reversed(pairings) for pair in each.pairs}
-        gaps = [gap for pairing in pairings for gap in pairing.gaps]
+        gaps = [*self.capture_gaps, *(gap for pairing in pairings for gap in pairing.gaps)]
         if any(side.cut_off for capture in self.captures for side in (capture.before, capture.after)):
             gaps.append("The tests sent too many statements, so only the first of them were examined.")
         return Pairing(list(pairs.values()), gaps)
@@ -85,19 +88,46 @@ def gather_evidence(
     workshop = replace(suite.workshop, supplied={})
     change, orders = trial.change, Orders(timeline=True, timed=trial.changed_functions)
     captures, on_case_rows = [], None
+    gaps: list[str] = []
     if tried and workshop.project.holds(tried.case.code_path):
         before, _ = _capture_case(trial, workshop, tried.case, change.base, orders)
         after, on_case_rows = _capture_case(trial, workshop, tried.case, change.patched, orders)
         captures.append(Capture(before, after))
     if sides and sides.after.reach.statements:
         unfixed = change.base.with_files_of(change.patched, filter(belongs_to_tests, change.paths))
-        edited = sum(map(holds_tests, change.paths))
-        orders = orders.model_copy(update={"only_files": sides.related[: edited + _MOST_UNEDITED_FILES]})
+        chosen, gaps = _tests_to_capture(sides)
+        orders = orders.model_copy(update={"only_tests": chosen})
         private = Suite(workshop, allow_stand_ins=False)
         runs = [private.run(sides.command, tree, orders, _capture_seconds(trial)) for tree in (unfixed, change.patched)]
         captures.append(Capture(runs[0].traffic, runs[1].traffic))
     deadline = time.monotonic() + min(ENGINE_SECONDS, trial.seconds_left * _SHARE_FOR_ENGINES)
-    return Evidence(trial, suite, workshop, Schemas(workshop, stack), captures, on_case_rows, deadline)
+    return Evidence(trial, suite, workshop, Schemas(workshop, stack), captures, on_case_rows, deadline, gaps)
+
+
+def _tests_to_capture(sides: Sides) -> tuple[list[str], list[str]]:
+    """As many tests as run in a few seconds, the likeliest to reach the change first, and a gap if that is not all."""
+    results = {
+        test: result for test, result in (sides.after.tests or {}).items() if result.outcome in ("passed", "failed")
+    }
+    new_lines = " ".join(line for file in sides.trial.change.texts for line in file.added_lines.values())
+    new_names = set(re.findall(r"\w+", new_lines))
+    changed = {word for _, name in sides.trial.changed_functions for word in _words(name)}
+
+    def distance(test: str) -> tuple[bool, int, int]:
+        file, name = results[test].file, function_name(test)
+        rank = sides.related.index(file) if file in sides.related else len(sides.related)
+        return name not in new_names, -len(changed & _words(test)), rank
+
+    ranked = sorted(results, key=distance)
+    spent = itertools.accumulate((results[test].seconds for test in ranked), initial=0.0)
+    chosen = [test for test, before in zip(ranked, spent, strict=False) if before < _CAPTURED_TEST_SECONDS]
+    if len(chosen) == len(ranked):
+        return chosen, []
+    return chosen, [f"Statements were captured from only {len(chosen):,} of the tests, those nearest to the change."]
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]{3,}", re.sub(r"(?=[A-Z])", " ", name).lower()))
 
 
 def _capture_seconds(trial: Trial) -> float:

@@ -33,6 +33,22 @@ def is_production(path: str) -> bool:
     return not belongs_to_tests(path) and PurePosixPath(path).suffix not in _PROSE_SUFFIXES
 
 
+def edited_tests(change: Change) -> set[str] | None:
+    """The names of the test functions that the patch adds or edits. None if it changes more of the tests than that."""
+    texts = {file.path: file for file in change.texts}
+    names = set()
+    for path in filter(belongs_to_tests, change.paths):
+        if not (holds_tests(path) and path.endswith(".py") and path in texts):
+            return None
+        names |= {scope.rpartition(".")[2] for scope in changed_definitions(texts[path])}
+    return names if all(name.startswith("test") for name in names) else None
+
+
+def function_name(test: str) -> str:
+    """From a test's id, without its file, class and parameters."""
+    return test.partition("[")[0].replace("::", ".").rpartition(".")[2]
+
+
 def related_test_files(change: Change) -> list[str]:
     """The changed test files, and then those that name what changed or lie closest to it."""
     edited = [path for path in change.paths if holds_tests(path) and path in change.patched.files]

@@ -47,6 +47,7 @@ class TestResult:
     file: str
     outcome: TestOutcome
     message: str = ""
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -152,4 +153,4 @@ def _result(case: TestCase) -> TestResult:
         if isinstance(detail, Skipped):
             return TestResult(file, "unrun" if detail.type == "unrun" else "skipped")
         return TestResult(file, "failed", detail.text or detail.message or "")
-    return TestResult(file, "passed")
+    return TestResult(file, "passed", seconds=case.time or 0.0)

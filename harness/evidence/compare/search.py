@@ -170,7 +170,7 @@ class Search:
             engine=self._arena.engine,
             witnesses=witnesses,
             data_sets=self._tried,
-            complete=not self.wants_more(),
+            complete=not self.wants_more() or self._tried >= self._arena.effort.data_sets,
             before_returned_rows=self._returned_rows[0],
             after_returned_rows=self._returned_rows[1],
             undetermined=undetermined,

@@ -12,6 +12,7 @@ from harness.evidence.generator.material import Material
 from harness.evidence.generator.tables import Row, Table
 
 _NO_ROWS = "SELECT 'this witness needs no rows';\n"
+_FEW_COLUMNS = 6
 _KIND_OF_SHAPE: dict[Shape, DifferenceKind] = {
     "fan-out": "grain", "equal values": "grain", "unmerged parts": "grain", "NULL": "null", "tie": "order",
 }  # fmt: skip
@@ -67,6 +68,7 @@ def _witness(
 ) -> Witness:
     data = seen.trial.data
     shown = {column for result in seen.results for column in result.returned.columns}
+    shown = shown if len(shown) <= _FEW_COLUMNS else set()
     by_table = data.by_table()
     tables = [table for table in arena.material.tables.values() if table in by_table]
     parameters = {parameter.label: seen.trial.values[parameter.name] for parameter in arena.parameters}
@@ -89,7 +91,10 @@ def _data_grid(table: Table, rows: list[Row], material: Material, returned: set[
     columns = [
         name
         for name, pool in material.pools[table].items()
-        if whole or name in keys or material.matters(name) or any(row.values[name] not in pool.plain for row in rows)
+        if (whole and len(table.columns) <= _FEW_COLUMNS)
+        or name in keys
+        or material.matters(name)
+        or any(row.values[name] not in pool.plain for row in rows)
     ] or list(table.columns)
     return Grid(name=table.name, columns=columns, rows=[row.pick(columns) for row in rows])
 

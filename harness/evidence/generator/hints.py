@@ -18,6 +18,7 @@ _BREAKS = frozenset(
 _COMPARISONS = frozenset(
     {"=", "<>", "!=", "<", ">", "<=", ">=", "in", "between", "@>", "<@", "&&", "like", "has", "is"}
 )
+_TAKING_LISTS = frozenset({"any", "all", "unnest", "in"})
 _COUNTING = re.compile(
     r"count|countif|countdistinct|uniq\w*|limit|offset|fetch|row_number|\w*rank|ntile|nth_value|preceding|following"
 )
@@ -89,6 +90,11 @@ def read_hints(texts: Iterable[str], engine: Engine = "postgresql") -> Hints:
     return hints
 
 
+def elements(text: str) -> list[str]:
+    """Of a constant such as '{a,b}' or '[1,5)'. Any other text stands for itself."""
+    return [part.strip(" \"'") for part in text[1:-1].split(",")] if text[:1] in ("{", "[") else [text]
+
+
 def _assignments(tokens: list[Token]) -> Iterator[Phrase]:
     """`INSERT INTO t (a, b) VALUES (1, :x)` says as much as `a = 1` and `b = :x`."""
     words = [token.syntax for token in tokens]
@@ -117,7 +123,8 @@ def _phrases(tokens: list[Token]) -> Iterator[Phrase]:
         if token.kind == "number":
             phrase.numbers += [token.text, "-" + token.text] if before[-1:] == ["-"] else [token.text]
         elif token.kind == "string":
-            phrase.strings.append(token.text)
+            # Drivers send a list of values as one array.
+            phrase.strings += [token.text] if _TAKING_LISTS.isdisjoint(phrase.names) else elements(token.text)
         elif token.kind != "symbol":
             phrase.names.append(token.text.lower())
     yield phrase

@@ -20,7 +20,9 @@ def matching_strings(pattern: str, count: int) -> list[str]:
     """Examples for the text read as each kind of pattern that it could be. The server judges them afterwards."""
     readings = []
     if "%" in pattern or "_" in pattern:
-        readings.append("".join({"%": ".*", "_": "."}.get(char, re.escape(char)) for char in pattern))
+        readings.append(
+            re.sub(r"(?s)\\?.", lambda part: {"%": ".*", "_": "."}.get(part[0], re.escape(part[0][-1])), pattern)
+        )
     if re.search(r"[\^$\[\\|*+]", pattern):
         readings.append(re.sub(r"\[:(\w+):\]", lambda match: _POSIX_CLASSES.get(match[1], "a"), pattern))
     found = []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from harness.evidence.generator.documents import document_pool
-from harness.evidence.generator.hints import Phrase
+from harness.evidence.generator.hints import Phrase, elements
 from harness.evidence.generator.patterns import matching_strings
 from harness.evidence.generator.pools import Clues, Pool, distinct
 from harness.evidence.generator.tables import DataType, Value
@@ -137,11 +137,7 @@ def _container_pool(type_: DataType, clues: Clues, size: int, compose: Compose) 
 def _with_elements(clues: Clues) -> Clues:
     """A constant such as '{a,b}' or '[1,5)' stands for its elements."""
     phrases = [
-        Phrase(phrase.names, phrase.numbers, [part for text in phrase.strings for part in _elements(text)])
+        Phrase(phrase.names, phrase.numbers, [part for text in phrase.strings for part in elements(text)])
         for phrase in clues.phrases
     ]
     return Clues(phrases, clues.spans)
-
-
-def _elements(text: str) -> list[str]:
-    return [part.strip(' "') for part in text[1:-1].split(",")] if text[:1] in ("{", "[") else [text]

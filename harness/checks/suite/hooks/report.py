@@ -8,15 +8,22 @@ import re
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 ORDERS: dict[str, Any] = json.loads(Path(os.environ["QUERYWRIGHT_ORDERS"]).read_text())
 
+_ONLY_TESTS = set(ORDERS["only_tests"])
 _NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd]")
 _WRITE_EVERY_SECONDS = 1.0
 _MESSAGE_CHARACTERS = 4000
+
+
+def _now(clock: Callable[[int], float] = time.clock_gettime) -> float:
+    """The clock is bound at import, since tests may freeze it later."""
+    return clock(time.CLOCK_MONOTONIC)
 
 
 def repository_path(path: object) -> str:
@@ -24,7 +31,7 @@ def repository_path(path: object) -> str:
 
 
 def is_selected(test: str, file: str) -> bool:
-    tests, files = ORDERS["only_tests"], ORDERS["only_files"]
+    tests, files = _ONLY_TESTS, ORDERS["only_files"]
     return (not tests or test in tests) and (not files or file in files) and file not in ORDERS["skip_files"]
 
 
@@ -39,18 +46,22 @@ class Report:
     def __init__(self) -> None:
         self._path = Path(os.environ["QUERYWRIGHT_REPORTS"], uuid.uuid4().hex + ".xml")
         self._tests: dict[str, tuple[str, str, str]] = {}
+        self._seconds: dict[str, float] = {}
         self._lock = threading.Lock()
-        self._written_at = 0.0
+        self._written_at = self._recorded_at = _now()
 
     def expect(self, tests: list[tuple[str, str]]) -> None:
         for test, file in tests:
             self._tests.setdefault(test, (file, "unrun", ""))
         self.write()
+        self._recorded_at = _now()
 
     def record(self, test: str, file: str, outcome: str, message: str = "") -> None:
         if self._tests.get(test, ("", "", ""))[1] != "failed":
             self._tests[test] = (file, outcome, message)
-        if outcome == "failed" or time.monotonic() - self._written_at > _WRITE_EVERY_SECONDS:
+        self._seconds.setdefault(test, _now() - self._recorded_at)
+        self._recorded_at = _now()
+        if outcome == "failed" or _now() - self._written_at > _WRITE_EVERY_SECONDS:
             self.write()
 
     def skip_unrun(self) -> None:
@@ -63,10 +74,11 @@ class Report:
             suite = ElementTree.Element("testsuite", name="querywright")
             for test, (file, outcome, message) in list(self._tests.items()):
                 case = ElementTree.SubElement(suite, "testcase", name=_NOT_XML.sub("?", test), file=file)
+                case.set("time", f"{self._seconds.get(test, 0):.3f}")
                 if outcome != "passed":
                     detail = ElementTree.SubElement(case, "failure" if outcome == "failed" else "skipped", type=outcome)
                     detail.text = _NOT_XML.sub("?", message[-_MESSAGE_CHARACTERS:])
             draft = self._path.with_suffix(".draft")
             ElementTree.ElementTree(suite).write(draft, encoding="utf-8")
             draft.replace(self._path)
-            self._written_at = time.monotonic()
+            self._written_at = _now()
