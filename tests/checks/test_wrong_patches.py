@@ -1,0 +1,27 @@
+"""One patch of each kind from the benchmark: green tests, models that accept everything, and still stopped."""
+
+import pytest
+
+from benchmarks.wrong_patches import CASES, run_case
+from benchmarks.wrong_patches.runner import is_green
+
+BY_NAME = {case.name: case for case in CASES}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("raw_sql/grain/view-joins-two-children", "reference"),
+        ("django_orm/null/comparison-drops-unlimited", "reference"),
+        ("sqlalchemy_orm/order/outer-sort-dropped", "order"),
+        ("clickhouse/contract/datetime-becomes-date", "contract"),
+        ("raw_sql/concurrency/check-then-update", "race"),
+        ("raw_sql/migration/check-rejects-old-rows", "fails_on_data"),
+        ("django_orm/n_plus_one/no-select-related", "n_plus_one"),
+    ],
+)
+def test_a_wrong_patch_with_green_tests_ends_unverified_with_a_witness(name, kind):
+    result = run_case(BY_NAME[name], "wrong")
+    assert is_green(result), result.checks
+    assert result.status == "unverified", result.gaps
+    assert kind in {finding.kind for finding in result.findings if finding.witness}, result.findings
