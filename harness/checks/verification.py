@@ -17,6 +17,7 @@ from harness.checks.suite.sides import run_sides
 from harness.checks.syntax import check_syntax
 from harness.checks.trial import Result, Trial
 from harness.checks.weakened_tests import check_weakened_tests
+from harness.core.errors import QuerywrightError
 from harness.core.records import CaseReport, Check, Finding
 from harness.project import SchemaError
 
@@ -75,6 +76,10 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
     except SchemaError as error:
         add([Result.of_findings("schema", [Finding(kind="schema", message=str(error))], "")])
         add([Result.skipped(tests.NAME, "The patched schema does not load.")])
+        return verification
+    except QuerywrightError as error:
+        # A server that will not start, or a full disk, must not cost a finished patch.
+        add([Result.skipped("remaining checks", str(error))])
         return verification
     if trial.task:
         result, sound = check_purpose(trial, verification.results)

@@ -52,6 +52,8 @@ class Comparison(Record):
     """False if the time limit ended the search before the usual number of data sets."""
     undetermined: list[str] = []
     """What a query leaves to the server's choice. That is never counted as a difference."""
+    open_choices: list[str] = []
+    """Where only `after` is undetermined: its versions with the ties broken, either of which the server may act as."""
     masked: list[str] = []
     """The columns that were left out because they differ between two runs of one query."""
     gaps: list[str] = []

@@ -81,9 +81,15 @@ def _versions(before: Traffic, after: Traffic, test: str, edited: Edited) -> Ite
     def likeness(x: Sent, y: Sent) -> float:
         # Where a test fails on one side, the two go different ways through code that did not change.
         familiar = x.sql.shape in after.shapes and y.sql.shape in before.shapes
-        return 0.0 if familiar and not same_way else x.sql.likeness(y.sql)
+        return 0.0 if (familiar and not same_way) or _inserts_other_columns(x.sql, y.sql) else x.sql.likeness(y.sql)
 
     yield from best_matches(gone, come, likeness)
+
+
+def _inserts_other_columns(old: Sql, new: Sql) -> bool:
+    """That follows from a migration, which is rehearsed, and no one schema would take both statements."""
+    heads = [sql.shape.partition(" values ") for sql in (old, new)]
+    return old.verb == "insert" and all(found for _, found, _ in heads) and heads[0][0] != heads[1][0]
 
 
 def _distinct(sent: Sequence[Sent], without: set[str]) -> list[Sent]:

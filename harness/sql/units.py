@@ -18,6 +18,8 @@ class Unit:
     """The changed function that sent it, if that is known."""
     statements: Sequence[Sent]
     traffic: Traffic
+    rows: str = ""
+    """Rows on which the code is known to take this path."""
 
     @property
     def sighting(self) -> Sighting:

@@ -1,11 +1,11 @@
 """The writer's loop: edit, run, submit, and mend what is held, while the budget lasts."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from harness.core.budget import Budget, Stop
-from harness.core.errors import ToolError
+from harness.core.errors import QuerywrightError, ToolError
 from harness.core.records import Question, Stopped
 from harness.core.text import one_line
 from harness.model.client import ModelClient
@@ -136,7 +136,8 @@ class _Writer:
         """Waits for the baseline, which tells what running the tests leaves behind."""
         if self._snapshot().tree.id != self._run.base.id:
             for suite in self._run.suites:
-                suite.baseline()
+                with suppress(QuerywrightError):  # The checks will report it.
+                    suite.baseline()
         return self._snapshot()
 
     def _tree(self) -> Tree:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from harness.checks.database.comparing import compare_at
 from harness.checks.database.schemas import Place
 from harness.core.budget import Budget
-from harness.core.errors import QuerywrightError, ToolError
+from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.text import clip
 from harness.databases.postgres import Postgres
@@ -76,9 +76,6 @@ class Engines:
         workshop = next((w for w in self.workshops if any(engine in (None, e) for e in w.project.engines)), None)
         if not workshop:
             raise ToolError(f"This project has no {engine} database.")
-        try:
-            with scratch_folder() as no_code, replace(workshop, supplied={}).bench(tree, root=no_code) as bench:
-                attached = next(each for each in bench.servers if engine in (None, each.engine))
-                yield Place(attached.server, attached.database)
-        except QuerywrightError as error:
-            raise ToolError(str(error)) from error
+        with scratch_folder() as no_code, replace(workshop, supplied={}).bench(tree, root=no_code) as bench:
+            attached = next(each for each in bench.servers if engine in (None, each.engine))
+            yield Place(attached.server, attached.database)

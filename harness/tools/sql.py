@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harness.core.budget import Budget
-from harness.core.errors import QuerywrightError, ToolError
+from harness.core.errors import ToolError
 from harness.core.text import clip, counted, one_line
 from harness.databases.probe import ProbeResult
 from harness.project import Workshop
@@ -34,10 +34,7 @@ class Probing:
             database = None
         else:
             workshop = next((w for w in candidates if _serves(w, database)), candidates[0])
-        try:
-            results = workshop.probe(self.current_tree(), sql, min(_MOST_SECONDS, self.budget.seconds_left), database)
-        except QuerywrightError as error:
-            raise ToolError(str(error)) from error
+        results = workshop.probe(self.current_tree(), sql, min(_MOST_SECONDS, self.budget.seconds_left), database)
         shown = [_described(result, labelled=len(results) > 1) for result in results]
         return clip("\n".join(shown), _OUTPUT_CHARACTERS) or "There was no statement to run."
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_m
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from harness.core.errors import ToolError
+from harness.core.errors import QuerywrightError, ToolError
 from harness.core.text import squeeze
 from harness.model.transcript import ToolCall, ToolSpec
 
@@ -31,7 +31,7 @@ class Toolbox(Generic[Request]):
             if call.name not in self._functions:
                 raise ToolError(f"There is no tool named {call.name!r}. Use one of: {', '.join(self._functions)}.")
             return self._functions[call.name](**dict(self._arguments(call)))
-        except ToolError as error:
+        except (ToolError, QuerywrightError) as error:
             return f"Error: {error}"
 
     def _arguments(self, call: ToolCall) -> BaseModel:

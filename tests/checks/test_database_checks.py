@@ -204,3 +204,11 @@ def test_near_the_deadline_the_engines_stand_down_with_a_gap(verify_patch, monke
     checked = verify_patch({**WITH_SCHEMA, "q.sql": "SELECT id FROM orders"}, {"q.sql": "SELECT total FROM orders"})
     assert by_name(checked.checks)["queries"].outcome == "skipped"
     assert "time limit was too near" in " ".join(checked.gaps)
+
+
+@pytest.mark.parametrize("ending", [" ORDER BY total LIMIT 2", ""])
+def test_an_order_that_the_patch_leaves_open_is_a_finding(verify_patch, ending):
+    query = "SELECT id, total FROM orders"
+    files = {**WITH_SCHEMA, "q.sql": f"{query} ORDER BY total, id{ending and ' LIMIT 2'}"}
+    (finding,) = verify_patch(files, {"q.sql": query + ending}, task="").findings
+    assert (finding.kind, "left to the server" in finding.message) == ("order", True)

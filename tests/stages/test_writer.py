@@ -7,7 +7,8 @@ import pytest
 
 from app.demo import replies
 from app.demo.scripted_model import Call, Raw, Say, call
-from harness import Agent, AgentOptions, agent_main
+from harness import Agent, AgentOptions, QuerywrightError, agent_main
+from harness.project import workshop
 from tests.support import (
     CONFIG,
     FIXED_STATS,
@@ -274,3 +275,33 @@ def test_agent_main_gives_the_patch_for_the_current_directory(scripted, stats_re
     monkeypatch.chdir(stats_repo)
     assert "+    return sum(values) / len(values) if values else 0" in agent_main({"problem_statement": TASK})
     assert (stats_repo / "stats.py").read_text() == STATS
+
+
+def test_a_server_that_stops_starting_does_not_cost_the_patch(run_fix, stats_repo, monkeypatch):
+    def break_the_server(request):
+        monkeypatch.setattr(workshop, "private_postgres", refuse)
+        return call("run_sql", sql="SELECT 1")
+
+    def refuse(*arguments, **options):
+        raise QuerywrightError("The disk is full.")
+
+    write_files(stats_repo, {".querywright.toml": CONFIG + 'engine = "postgresql"'})
+    result, model = run_fix([*writes(GOOD_FIX), break_the_server, SUBMIT])
+    assert (result.status, len(result.files), results(model)[2]) == ("unverified", 2, "Error: The disk is full.")
+    assert "The disk is full." in result.verdict
+
+
+def test_the_engines_are_tools_and_a_race_on_the_models_own_sql_is_marked(run_fix, tmp_path):
+    schema = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0);"
+    repo = write_files(tmp_path / "db", {"schema.sql": schema, ".querywright.toml": 'schema = ["schema.sql"]'})
+    lost_update = "BEGIN; SELECT n FROM t \\gset\nUPDATE t SET n = :n + 1; COMMIT;"
+    steps = [
+        call("compare_queries", before="SELECT count(*) FROM t", after="SELECT count(n) FROM t"),
+        call("rehearse_migration", sql="ALTER TABLE t DROP n"),
+        call("race_transactions", a=lost_update, b=lost_update),
+        call("compare_queries", before="SELECT nope FROM t", after="SELECT 1"),
+    ]
+    result, model = run_fix(steps, project=repo)
+    wanted = ["The queries differ: null", "data_loss", "Anomaly", "Error: before, line 1"]
+    assert [words in text for words, text in zip(wanted, results(model), strict=True)] == [True] * 4
+    assert "SQL that it wrote itself" in " ".join(result.gaps)

@@ -1,18 +1,24 @@
 """One comparison of two statements, and its witnesses as findings."""
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from harness.checks.database.schemas import Place
 from harness.core.comparison import Comparison, Witness
-from harness.core.records import Finding
+from harness.core.records import Engine, Finding
 from harness.core.text import clip
 from harness.databases.postgres import Postgres
+from harness.databases.psql import SqlError
 from harness.databases.sql_files import SqlFile
 from harness.evidence.compare import Limits, Query, compare_clickhouse, compare_postgres
+from harness.evidence.compare.orderings import is_ordered
 from harness.report.comparison import witness_lines
+from harness.sql.statement import Sql
 
 LEAST_SECONDS = 1.0
 _MOST_SECONDS = 15.0
+_ORDER_LOST = "the order is now left to the server, which may answer as shown."
 _STATEMENT_CHARACTERS = 3000
 
 
@@ -21,6 +27,31 @@ def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float) ->
     if isinstance(place.server, Postgres):
         return compare_postgres(place.server, place.database, Query(before), Query(after), limits)
     return compare_clickhouse(place.server, place.database, Query(before), Query(after), limits)
+
+
+def compare_strictly(place: Place, before: SqlFile, after: SqlFile, seconds: float) -> Comparison:
+    """Also counts it as a difference where `before` settles an order or a pick that `after` leaves to the server."""
+    deadline = time.monotonic() + seconds
+    comparison = compare_at(place, before, after, seconds)
+    if "order" in comparison.kinds:
+        return comparison
+    for version in comparison.open_choices or _sorted_at_will(before.text, after.text, comparison.engine):
+        with suppress(SqlError):
+            found = compare_at(place, before, SqlFile(after.name, version), deadline - time.monotonic()).witnesses
+            known = {witness.shape for witness in comparison.witnesses}
+            for witness in (witness for witness in found if "order" in witness.kinds and witness.shape not in known):
+                lost = witness.model_copy(update={"kinds": ["order"], "summary": _ORDER_LOST})
+                return comparison.model_copy(update={"witnesses": [*comparison.witnesses, lost]})
+    return comparison
+
+
+def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:
+    if is_ordered(before, engine) and not is_ordered(after, engine) and Sql(after, engine).is_read:
+        return [
+            f"SELECT * FROM (\n{after.rstrip().removesuffix(';')}\n) AS unsorted ORDER BY 1 {way}"
+            for way in ("DESC", "ASC")
+        ]
+    return []
 
 
 def finding_of(witness: Witness, kind: str, path: str | None, message: str, statements: Sequence[str]) -> Finding:

@@ -28,7 +28,7 @@ ENGINE_SECONDS = 24.0
 _SHARE_FOR_A_CAPTURE = 0.2
 _SHARE_FOR_ENGINES = 0.7
 _CAPTURED_TEST_SECONDS = 8.0
-_MOST_CANDIDATES = 6
+_MOST_CANDIDATES = 20
 _PROBE_SECONDS = 5
 
 
@@ -36,6 +36,8 @@ _PROBE_SECONDS = 5
 class Capture:
     before: Traffic
     after: Traffic
+    rows: str = ""
+    """What the database held at the start, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def gather_evidence(
     if tried and workshop.project.holds(tried.case.code_path):
         before, _ = _capture_case(trial, workshop, tried.case, change.base, orders)
         after, on_case_rows = _capture_case(trial, workshop, tried.case, change.patched, orders)
-        captures.append(Capture(before, after))
+        captures.append(Capture(before, after, tried.case.rows))
     if sides and sides.after.reach.statements:
         unfixed = change.base.with_files_of(change.patched, filter(belongs_to_tests, change.paths))
         chosen, gaps = _tests_to_capture(sides)
@@ -148,6 +150,6 @@ def _capture_case(
 
 
 def _on_case_rows(case: Case, bench: Bench, sent: Sequence[Sent]) -> OnCaseRows:
-    reads = list({each.sql.shape: each for each in sent if each.sql.is_read}.values())[-_MOST_CANDIDATES:]
+    reads = list({each.sql.text: each for each in sent if each.sql.is_read}.values())[-_MOST_CANDIDATES:]
     candidates = [(each, bench.run_sql(each.sql.text, _PROBE_SECONDS, each.received.engine)[-1]) for each in reads]
     return OnCaseRows(case, bench.run_sql(case.reference, _PROBE_SECONDS)[-1], candidates)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.checks.database.comparing import LEAST_SECONDS, compare_at, finding_of
+from harness.checks.database.comparing import LEAST_SECONDS, compare_strictly, finding_of
 from harness.checks.database.evidence import Evidence
 from harness.checks.trial import Result
 from harness.core.comparison import Comparison
@@ -93,7 +93,7 @@ def _compare(evidence: Evidence, pair: Pair) -> Comparison:
     for tree, engine, sighting in places:
         try:
             place = evidence.schemas.place(tree, engine, sighting, pair.setup)
-            return compare_at(
+            return compare_strictly(
                 place,
                 SqlFile("the base", pair.before.text),
                 SqlFile("the patch", pair.after.text),

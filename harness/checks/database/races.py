@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from harness.checks.database.evidence import Capture, Evidence
 from harness.checks.trial import Result
@@ -75,19 +76,25 @@ def _changed_units(evidence: Evidence) -> list[tuple[Unit, Unit | None]]:
         old = read_then_write_units(before, before.shapes - after.shapes)
         for unit in read_then_write_units(after, after.shapes - before.shapes):
             if unit.outline not in {each.outline for each in old} or _ABOUT_CONCURRENCY.search(evidence.trial.task):
-                yield unit, next((each for each in old if each.name == unit.name), None)
+                yield replace(unit, rows=capture.rows), next((each for each in old if each.name == unit.name), None)
 
     found = [pair for capture in evidence.captures for pair in of(capture)]
     return list({unit.outline: (unit, old) for unit, old in reversed(found)}.values())[::-1]
 
 
 def _race(evidence: Evidence, unit: Unit, tree: Tree) -> Race:
-    if evidence.seconds_left < _LEAST_SECONDS:
-        raise QuerywrightError("There was no time left.")
-    place = evidence.schemas.place(tree, "postgresql", unit.sighting)
-    assert isinstance(place.server, Postgres)
-    files = (SqlFile(side, unit.script) for side in "AB")
-    return race(place.server, place.database, *files, seconds=min(_MOST_SECONDS, evidence.seconds_left))
+    """From the case's rows first, which make the plainer witness, and then from generated ones."""
+    files = [SqlFile(side, unit.script) for side in "AB"]
+    for rows in dict.fromkeys([unit.rows, ""]):
+        if evidence.seconds_left < _LEAST_SECONDS:
+            raise QuerywrightError("There was no time left.")
+        place = evidence.schemas.place(tree, "postgresql", unit.sighting, rows)
+        assert isinstance(place.server, Postgres)
+        outcome = race(place.server, place.database, *files, seconds=min(_MOST_SECONDS, evidence.seconds_left))
+        if outcome.anomaly and _is_harmful(outcome.anomaly):
+            anomaly = outcome.anomaly.model_copy(update={"rows": f"{rows}\n{outcome.anomaly.rows}".strip()})
+            return outcome.model_copy(update={"anomaly": anomaly})
+    return outcome
 
 
 def _races(evidence: Evidence, old: Unit) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from harness.checks.database.comparing import LEAST_SECONDS, compare_at, finding_of
+from harness.checks.database.comparing import LEAST_SECONDS, compare_at, compare_strictly, finding_of
 from harness.checks.database.evidence import Evidence, OnCaseRows
 from harness.checks.database.schemas import Place
 from harness.checks.trial import Result
@@ -40,7 +40,7 @@ def check_reference(evidence: Evidence) -> Iterator[Result]:
             evidence.trial.change.patched, engine, Sighting(evidence.captures[0].after, sent)
         )
         seconds = evidence.seconds_left * _SHARE_OF_TIME
-        comparison = compare_at(place, SqlFile("the reference", reference), SqlFile("the patch", own), seconds)
+        comparison = compare_strictly(place, SqlFile("the reference", reference), SqlFile("the patch", own), seconds)
         binding = _keeps_contract(evidence, place, known, sent)
     except QuerywrightError as error:
         yield Result(gaps=[f"The scout's reference query could not be compared: {one_line(str(error))}"])

@@ -75,6 +75,6 @@ def _finding(evidence: Evidence, test: _Counted) -> Finding:
         kind="n_plus_one",
         path=production[0].path if len(production) == 1 else None,
         message=f"One query is now sent {len(runs)} times in {test.test}, which goes from "
-        f"{len(test.before)} statements to {len(test.after)}. Fetch the rows together.",
+        f"{counted(len(test.before), 'statement')} to {len(test.after)}. Fetch the rows together.",
         witness="\n".join(f"{one_line(run.sql.text, 1000)};" for run in runs[:3]),
     )

@@ -81,6 +81,9 @@ class Judge:
             self._note_choices(side, runs[side])
         return runs
 
+    def open_choices(self) -> list[str]:
+        return [";\n".join(texts) for texts in self._tie_breakers[1]] if list(self.undetermined) == [1] else []
+
     def _repeated(self, side: int, trial: Trial) -> list[Result]:
         first, *others = (self._run(self._arena.scripts[side].texts, trial, seed) for seed in range(self._repeats + 1))
         for other in others:

@@ -174,6 +174,7 @@ class Search:
             before_returned_rows=self._returned_rows[0],
             after_returned_rows=self._returned_rows[1],
             undetermined=undetermined,
+            open_choices=self._judge.open_choices(),
             masked=list(dict.fromkeys(self._judge.mask.values())),
             gaps=gaps,
         )
