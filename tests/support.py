@@ -7,8 +7,11 @@ from pathlib import Path
 import psutil
 
 from app.demo.scripted_model import call
+from harness.core.secrets import Redactor
+from harness.core.trace import Trace
 
 SAMPLE = Path(__file__).parents[1] / "app" / "demo" / "sample"
+QUIET = Trace("run", None, Redactor(), None)
 
 TASK = "mean() of an empty list raises an error. It must return 0 for an empty list."
 STATS = "def mean(values):\n    return sum(values) / len(values)\n\n\ndef largest(values):\n    return max(values)\n"

@@ -1,6 +1,7 @@
 """Tests that the patch deletes, skips, loosens or configures away."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from harness.checks.suite.layout import belongs_to_tests, configures_tests, edited_tests, function_name, holds_tests
@@ -45,7 +46,15 @@ def _only_adds_tests(change: Change) -> bool:
     files = [file for file in change.texts if belongs_to_tests(file.path)]
     old = {node.name for file in files for _, node in definitions(parse(file.before))}
     names = edited_tests(change)
-    return names is not None and names.isdisjoint(old) and not any(file.removed_lines for file in files)
+    return names is not None and names.isdisjoint(old) and all(map(_keeps_its_words, files))
+
+
+def _keeps_its_words(file: FileChange) -> bool:
+    """True of an import line that only gains a name."""
+    removed, added = (
+        set(re.findall(r"\w+", " ".join(side.values()))) for side in (file.removed_lines, file.added_lines)
+    )
+    return removed <= added
 
 
 def _silenced(before: Observed, after: Observed, edited: list[str]) -> Iterator[Finding]:

@@ -45,6 +45,10 @@ for point in (p for d in distributions() for p in d.entry_points if p.group == "
 _BARE_SETUP = "pip install pytest 'psycopg[binary]' clickhouse-connect"
 
 
+class SetupError(QuerywrightError):
+    """The setup command did not give an environment."""
+
+
 @dataclass(frozen=True)
 class Environment:
     prefix: Path
@@ -184,7 +188,7 @@ def _build(environment: Environment, project: Project, tree: Tree, sandbox: Sand
         script = f'"$0" -m venv "$VIRTUAL_ENV" || uv venv --seed --clear -p "$0" "$VIRTUAL_ENV"\n{project.setup}'
         done = sandbox.start(["bash", "-ec", script, str(_interpreter(project))], cell).finish(_SETUP_SECONDS)
         if not done.ok:
-            raise QuerywrightError(
+            raise SetupError(
                 f"The project's setup failed ({done.ending}): {one_line(done.output[-500:], 500)} "
                 "Activate an environment that has its dependencies, or set `setup` in .querywright.toml."
             )

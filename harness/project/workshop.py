@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -19,8 +20,8 @@ from harness.databases.probe import ProbeResult
 from harness.databases.redis import private_redis
 from harness.project.bench import Attached, Bench, run_sql
 from harness.project.cell import CellMaker
-from harness.project.config import Config
-from harness.project.environment import WORKSPACE, Environment, environment_key, open_environment
+from harness.project.config import FILE_NAME, Config
+from harness.project.environment import WORKSPACE, Environment, SetupError, environment_key, open_environment
 from harness.project.files import Files
 from harness.project.mismatches import mismatches, private_version
 from harness.project.plan import Project
@@ -246,8 +247,17 @@ def open_workshop(
     limits = Limits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
     supplied = find_supplied(project, checkout.source, settings)
     project = fit_to_servers(project, checkout.base, supplied)
-    with open_environment(project, checkout, sandbox, cache, progress) as environment, ExitStack() as kept:
-        gaps = [*project.gaps, *mismatches(project, environment.python, supplied, sandbox)]
+    with ExitStack() as kept:
+        gaps = list(project.gaps)
+        try:
+            environment = kept.enter_context(open_environment(project, checkout, sandbox, cache, progress))
+        except SetupError as error:
+            if project.origins.get("setup", FILE_NAME) == FILE_NAME:
+                raise
+            # A guess that fails should not stop the checks that need none of the project's packages.
+            environment = Environment.at(Path(sys.prefix), "Querywright's own, since the setup failed")
+            gaps.append(f"The project's dependencies are missing. {error}")
+        gaps += mismatches(project, environment.python, supplied, sandbox)
         if broken := environment.broken_plugins:
             gaps.append(f"These plug-ins cannot load under the project's pytest, and are off: {listed(broken)}.")
         workshop = Workshop(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept)

@@ -6,13 +6,11 @@ import pytest
 from harness.checks.trial import Trial
 from harness.checks.verification import verify
 from harness.core.ledger import Ledger
-from harness.core.secrets import Redactor
 from harness.core.settings import Settings
-from harness.core.trace import Trace
 from harness.stages.prepare import open_suites, survey
 from harness.workspace.change import Change
 from harness.workspace.checkout import open_checkout
-from tests.support import TASK, write_files
+from tests.support import QUIET, TASK, write_files
 
 
 def patched(base, edits):
@@ -45,10 +43,9 @@ def verify_patch(checkout_of, sandbox):
     """Every check, on a repository of the given files with the given edits."""
 
     def run(files, edits, *, task=TASK, kind="fix", seconds=150):
-        trace = Trace("run", None, Redactor(), None)
         with (
             checkout_of(files) as checkout,
-            open_suites(survey(checkout), Settings(), sandbox, trace, 500) as suites,
+            open_suites(survey(checkout), Settings(), sandbox, QUIET, 500) as suites,
         ):
             for suite in suites:
                 suite.baseline()

@@ -1,11 +1,15 @@
 import pytest
 
 from harness.checks.suite import runner, sides
+from harness.core.errors import QuerywrightError
+from harness.core.settings import Settings
+from harness.stages.prepare import open_suites, survey
 from tests.support import (
     CONFIG,
     EMPTY_TEST,
     FIXED_STATS,
     GOOD_FIX,
+    QUIET,
     SAMPLE,
     STATS,
     STATS_REPO,
@@ -248,3 +252,11 @@ def test_in_a_monorepo_only_the_touched_projects_are_checked(verify_patch):
 def test_a_change_to_dependencies_is_a_gap(verify_patch):
     checked = verify_patch({"a.py": ""}, {"requirements/dev.txt": "left-pad\n"})
     assert "ran with the base's dependencies" in " ".join(checked.gaps)
+
+
+def test_a_detected_setup_that_fails_is_a_gap_and_a_configured_one_an_error(verify_patch, checkout_of, sandbox):
+    files = {**STATS_REPO, "requirements.txt": "./no/such/package\n"}
+    with checkout_of(files) as checkout, open_suites(survey(checkout), Settings(), sandbox, QUIET, 100) as (suite,):
+        assert "dependencies are missing" in " ".join(suite.workshop.gaps)
+    with pytest.raises(QuerywrightError, match="setup failed"):
+        verify_patch({**STATS_REPO, ".querywright.toml": CONFIG + 'setup = "exit 1"'}, GOOD_FIX)

@@ -7,12 +7,11 @@ import pytest
 from app.demo.scripted_model import Call, Raw, Say, call
 from harness.core.budget import Budget, Stop
 from harness.core.errors import QuerywrightError
-from harness.core.secrets import Redactor
 from harness.core.settings import Settings
-from harness.core.trace import Trace
 from harness.model import client as client_module
 from harness.model.client import ModelClient
 from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
+from tests.support import QUIET
 
 TOOLS = [ToolSpec("look", "Look.", {"type": "object", "properties": {}})]
 LOOK = call("look")
@@ -28,7 +27,7 @@ def short_pauses(monkeypatch):
 def connect(scripted):
     def start(*replies, **settings):
         model = scripted(other=replies)
-        return ModelClient(Settings(**settings), Trace("run", None, Redactor(), None)), model
+        return ModelClient(Settings(**settings), QUIET), model
 
     return start
 

@@ -36,12 +36,18 @@ def is_production(path: str) -> bool:
 def edited_tests(change: Change) -> set[str] | None:
     """The names of the test functions that the patch adds or edits. None if it changes more of the tests than that."""
     texts = {file.path: file for file in change.texts}
-    names = set()
+    names: set[str] = set()
     for path in filter(belongs_to_tests, change.paths):
         if not (holds_tests(path) and path.endswith(".py") and path in texts):
             return None
-        names |= {scope.rpartition(".")[2] for scope in changed_definitions(texts[path])}
-    return names if all(name.startswith("test") for name in names) else None
+        scopes = [scope.split(".") for scope in changed_definitions(texts[path])]
+        tests = [next((name for name in scope if name.startswith("test")), None) for scope in scopes]
+        # The heading of a new class is no edit to an existing test.
+        others = [scope for scope, test in zip(scopes, tests, strict=True) if not test]
+        if any(not scope[0].startswith("Test") or f"class {scope[0]}" in texts[path].before for scope in others):
+            return None
+        names |= set(filter(None, tests))
+    return names
 
 
 def function_name(test: str) -> str:
