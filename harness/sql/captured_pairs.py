@@ -51,8 +51,11 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
             if (key := (old.sql.shape, new.sql.shape)) in known:
                 continue
             known.add(key)
-            aligned, unexplained = _aligned(old.sql, new.sql, edited)
             label = f"a statement that {test} sends"
+            if columns := _other_meaning(old.sql, new.sql, edited):
+                pairing.gaps.append(f"Not compared: {label} has a parameter for {columns}.")
+                continue
+            aligned, unexplained = _aligned(old.sql, new.sql, edited)
             pairing.pairs.append(Pair(label, None, aligned, new.sql, Sighting(before, old), Sighting(after, new)))
             if unexplained:
                 pairing.gaps.append(
@@ -113,6 +116,14 @@ def _constant_changed(old: Sql, new: Sql, edited: Edited) -> bool:
         odd = [side[text] for side, other in (values, values[::-1]) for text in side.keys() - other.keys()]
         return any(_count(token, edited.added) != _count(token, edited.removed) for token in odd)
     return any(edited.explains(old.tokens[i], new.tokens[j]) for i, j in _differing_values(old, new))
+
+
+def _other_meaning(old: Sql, new: Sql, edited: Edited) -> str | None:
+    """Where one side looks a row up by its path and the other by its id, only the code knows that they go together."""
+    for i, j in _differing_values(old, new):
+        if old.column_beside(i) != new.column_beside(j) and not edited.explains(old.tokens[i], new.tokens[j]):
+            return f"{old.column_beside(i)} on the base and for {new.column_beside(j)} on the patch"
+    return None
 
 
 def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, list[str]]:

@@ -15,6 +15,7 @@ VALUE = "?"
 _WRITES = ("insert", "update", "delete", "merge")
 _READS = ("select", "with", "(", "values", "table")
 _BEFORE_TABLE = {"from", "join", "into", "update"}
+_BETWEEN_COLUMN_AND_VALUE = {"and", "between", "in", "any", "like", "not", "is", "distinct", "from", "cast"}
 _BOOKKEEPING = re.compile(r"pg_\w+|information_schema|system|django_migrations|alembic_version|\w*schema_migrations")
 _LIST_OF_VALUES = re.compile(r"(\?(?: :: \w+)?)(?: , \1)+")
 _LIST_OF_ROWS = re.compile(r"(\( [^()]* \))(?: , \1)+")
@@ -76,6 +77,11 @@ class Sql:
         ):
             return 0.0
         return difflib.SequenceMatcher(None, self.shape.split(), other.shape.split(), autojunk=False).ratio()
+
+    def column_beside(self, index: int) -> str:
+        """The name nearest before a value, which is mostly the column that it is compared with."""
+        names = (token.identifier for token in reversed(self.tokens[:index]))
+        return next((name for name in names if name and name not in _BETWEEN_COLUMN_AND_VALUE), "")
 
     def source_of(self, index: int) -> str:
         return self.text[self.tokens[index].start : self.tokens[index].end]

@@ -94,9 +94,8 @@ def _parameter_meanings(sql: Sql) -> list[str]:
         if token.kind != "parameter":
             continue
         if token.text == "%s" or token.text[0] == "$":
-            names = (each.identifier for each in reversed(sql.tokens[:index]) if each.identifier)
-            beside = next((name for name in names if name not in ("and", "between", "in", "any", "like", "not")), "")
-            meanings.setdefault(f"{len(meanings):04}" if token.text == "%s" else token.text[1:].zfill(4), beside)
+            position = f"{len(meanings):04}" if token.text == "%s" else token.text[1:].zfill(4)
+            meanings.setdefault(position, sql.column_beside(index))
         else:
             name = re.findall(r"\w+", token.text)[0]
             meanings[name] = name

@@ -94,6 +94,11 @@ def test_what_cannot_be_paired_or_explained_is_named():
     assert pairing.gaps[1].endswith("compare it with: DELETE FROM u")
 
 
+def test_a_row_that_is_now_found_by_another_column_is_a_gap():
+    pairing = captured(["UPDATE t SET n = n + 1 WHERE path = '0001'"], ["UPDATE t SET n = n + 1 WHERE id = 7"])
+    assert (pairing.pairs, "for path on the base and for id on the patch" in pairing.gaps[0]) == ([], True)
+
+
 DROPS_ITS_DATABASE = """\
 import unittest
 

@@ -37,7 +37,7 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
     units = _changed_units(evidence)
     findings: list[Finding] = []
     raced: set[str] = set()
-    gaps, schedules = [], 0
+    gaps, schedules, complete = [], 0, True
     for unit, old in units:
         what = f"`{unit.name}`" if unit.name else "a changed transaction"
         try:
@@ -50,7 +50,7 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
             gaps.append(f"Not raced: {what}, which reads and then writes. {one_line(str(error))}")
             continue
         raced.add(unit.name or unit.script)
-        schedules += outcome.schedules
+        schedules, complete = schedules + outcome.schedules, complete and outcome.complete
         gaps += [f"On racing {what}: {gap}" for gap in outcome.gaps]
         if is_old:
             gaps.append(f"Two runs of {what} at once can act on a stale read, as they can on the base.")
@@ -64,6 +64,7 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
     ]
     found = counted(len(findings), "harmful schedule") if findings else "no harmful one found"
     detail = f"{counted(len(raced), 'captured transaction')} run twice at once, in {schedules:,} schedules: {found}"
+    detail += "" if complete else ", but time ended the search"
     check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
     yield Result(check if raced else None, findings, gaps)
 
