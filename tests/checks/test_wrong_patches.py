@@ -25,3 +25,9 @@ def test_a_wrong_patch_with_green_tests_ends_unverified_with_a_witness(name, kin
     assert is_green(result), result.checks
     assert result.status == "unverified", result.gaps
     assert kind in {finding.kind for finding in result.findings if finding.witness}, result.findings
+
+
+def test_a_clickhouse_fix_is_verified_end_to_end():
+    result = run_case(BY_NAME["clickhouse/grain/join-without-final"], "right")
+    assert result.status == "verified", (result.verdict, result.gaps)
+    assert {"case", "tests", "queries", "reference query"} <= {check.name for check in result.checks}

@@ -28,7 +28,7 @@ _ABOUT_CONCURRENCY = re.compile(
     r"(?i)\brac(?:es?|y|ing)\b|concurren|simultaneous|same time|at once|parallel|deadlock|lost update"
 )
 _READS_THEN_WRITES = re.compile(
-    r"(?s)(?:\bSELECT\b|\.(?:get|first|exists|count|one|scalar\w*|aggregate)\().*"
+    r"(?s)(?=.*\.(?:execute\w*|fetch\w*|save|create|commit)\().*?(?:\bSELECT\b|\.(?:get|first|exists|count|one|scalar\w*|aggregate)\().*"
     r"(?:\bUPDATE\b.*\bSET\b|\bINSERT INTO\b|\bDELETE FROM\b|\.(?:save|create|commit)\()"
 )
 
@@ -155,7 +155,7 @@ def _suspects(evidence: Evidence) -> list[str]:
             if (
                 name in changed
                 and is_function
-                and _READS_THEN_WRITES.search("\n".join(lines[node.lineno : node.end_lineno]))
+                and _READS_THEN_WRITES.match("\n".join(lines[node.lineno : node.end_lineno]))
             ):
                 names.append(node.name)
     return names
