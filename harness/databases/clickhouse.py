@@ -28,7 +28,7 @@ from harness.databases.images import copy_contents
 from harness.workspace.limits import Limits
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox, own_python_mounts
-from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
+from harness.workspace.scratch import SOCKET_PARENT, scratch_folder, server_parent
 
 _START_SECONDS = 60
 _REPLY_SECONDS = 300.0
@@ -165,7 +165,7 @@ def private_clickhouse(
 ) -> Iterator[PrivateClickHouse]:
     """Start a server on a copy of a saved image, or with no tables."""
     clickhouse_version()
-    with scratch_folder() as folder, scratch_folder(SOCKET_PARENT) as sockets:
+    with scratch_folder(server_parent()) as folder, scratch_folder(SOCKET_PARENT) as sockets:
         state, address = folder / "state", sockets / "http"
         data, log = state / "data", state / "statements.jsonl"
         data.mkdir(parents=True)

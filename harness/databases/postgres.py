@@ -25,7 +25,7 @@ from harness.databases.statements import log_position
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
-from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, scratch_folder
+from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, scratch_folder, server_parent
 
 SUPERUSER = "postgres"
 _START_SECONDS = 60
@@ -144,7 +144,7 @@ def private_postgres(
     sandbox: Sandbox, cache: Cache, *, image: Path | None = None, log_statements: bool = False
 ) -> Iterator[PrivatePostgres]:
     """Start a server on a copy of a saved image, or on an empty cluster."""
-    with scratch_folder() as folder, scratch_folder(SOCKET_PARENT) as sockets:
+    with scratch_folder(server_parent()) as folder, scratch_folder(SOCKET_PARENT) as sockets:
         data, logs = folder / "data", folder / "logs"
         logs.mkdir()
         if image:

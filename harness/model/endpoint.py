@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Literal
 from urllib.parse import urlsplit
 
-import openai
 from pydantic import JsonValue
 
 from harness.core.text import one_line
@@ -39,6 +38,8 @@ class Failure(Exception):
 
 class Endpoint:
     def __init__(self, url: str, api_key: str) -> None:
+        import openai  # a second of work, which a run that needs no model is spared
+
         parts = urlsplit(url)
         self.name = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
         self.by_openai = (parts.hostname or "").endswith(("api.openai.com", ".openai.azure.com"))
@@ -62,6 +63,8 @@ class Endpoint:
             raise Failure("timeout", f"no answer within {seconds:.0f} s") from None
 
     def _post(self, path: str, request: Json, seconds: float) -> JsonValue:
+        import openai
+
         # ASCII JSON, because a lone surrogate in a file name or a model's reply cannot be encoded as UTF-8.
         content = json.dumps(request).encode()
         timeout = openai.Timeout(seconds + 1, connect=min(seconds, 10))

@@ -89,9 +89,10 @@ class Environment:
         file = self.prefix / _BROKEN_PLUGINS_FILE
         return re.findall(r"(?m)^broken ([\w.-]+)$", file.read_text(errors="replace")) if is_plain_file(file) else []
 
-    def packages(self) -> set[str]:
-        found = self.prefix.glob(f"{_SITE_PACKAGES}/*.*-info")
-        return {canonicalize_name(path.stem.split("-")[0]) for path in found}
+    def packages(self) -> dict[str, str]:
+        """Each one's version, by name."""
+        found = (path.stem.partition("-") for path in self.prefix.glob(f"{_SITE_PACKAGES}/*.*-info"))
+        return {canonicalize_name(name): version for name, _, version in found}
 
     def editable_roots(self, source: Path) -> list[str]:
         """The repository's folders that editable installs import from. Each bench puts its own copy of them first."""
@@ -122,10 +123,10 @@ def prepared_environment(project: Project, source: Path, tree: Tree) -> Environm
             return Environment.at(source / folder, f"the project's {name}")
     # These may be active for other reasons, such as running Querywright itself.
     needed = runtime_dependencies(Files(source / project.path))
-    if active and needed <= active.packages() and (needed or not project.setup):
+    if active and needed <= active.packages().keys() and (needed or not project.setup):
         return active
     others = filter(None, map(_named_by, ("CONDA_PREFIX", "pythonLocation")))
-    return next((other for other in others if needed and needed <= other.packages()), None)
+    return next((other for other in others if needed and needed <= other.packages().keys()), None)
 
 
 def environment_key(project: Project, tree: Tree) -> str:

@@ -24,10 +24,9 @@ from harness.project.plan import Database, Project
 from harness.workspace.process import Completed
 from harness.workspace.tree import SYMLINK, Tree
 
-_MIGRATE_SECONDS = 3600
 _PROVISION_SECONDS = 600
 _MIGRATION_FILE = re.compile(r"(?:^|/)(?:\w*migrations?\w*|alembic\w*|migrate)/.*\.(?:py|sql)$|(?:^|/)alembic\.ini$")
-_MODELS_FILE = re.compile(r"(.*?)/?models(?:\.py|/.*\.py)")
+_MODELS_FILE = re.compile(r"(.*?)(?:^|/)models(?:\.py|/.*\.py)")
 _KNOWS_WHAT_RAN = re.compile(
     r"(?:manage\.py|django(?:-admin)?) migrate\b|\balembic\b.* upgrade\b|\bflask\b.* db upgrade"
 )
@@ -106,7 +105,7 @@ def failed_step(command: str, done: Completed) -> str:
     return f"CI's step `{one_line(command, 120)}` failed here: {one_line(done.output[-200:])}"
 
 
-def build_schema(bench: Bench, tree: Tree) -> None:
+def build_schema(bench: Bench, tree: Tree, seconds: float) -> None:
     project = bench.project
     try:
         for engine, files in _schema_by_engine(project, tree, bench.code.source).items():
@@ -114,14 +113,17 @@ def build_schema(bench: Bench, tree: Tree) -> None:
     except QuerywrightError as error:
         raise SchemaError(str(error).replace(f"{bench.code.source}/", "")) from error
     if project.migrate:
-        _run(bench, project.migrate, f"`{one_line(project.migrate, 120)}`")
+        _run(bench, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")
     if project.django:
         script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {{}})")
-        _run(bench, f"{project.django} shell -c {script}", "Copying the migrated database for Django's tests")
+        _run(bench, f"{project.django} shell -c {script}", seconds, "Copying the migrated database for Django's tests")
 
 
-def _run(bench: Bench, command: str, what: str) -> None:
-    if not (done := bench.run(f"set -e\n{command}", _MIGRATE_SECONDS)).ok:
+def _run(bench: Bench, command: str, seconds: float, what: str) -> None:
+    done = bench.run(f"set -e\n{command}", seconds)
+    if done.killed:
+        raise QuerywrightError(f"{what} was {done.ending}.")
+    if not done.ok:
         raise SchemaError(f"{what} failed ({done.ending}): {one_line(done.output[-500:], 500)}")
 
 

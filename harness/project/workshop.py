@@ -66,6 +66,8 @@ class Workshop:
     """What lasts until the workshop closes."""
     _templates: dict[str, str] = field(default_factory=dict)
     _template_turn: threading.Lock = field(default_factory=threading.Lock)
+    migrate_seconds: float = 3600
+    """Long for the base's schema. A patch's is built inside the round, which lowers this."""
     _test_turn: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
@@ -152,7 +154,7 @@ class Workshop:
             with self._bench(tree, None, servers) as builder:
                 private = [engine for engine in self.project.engines if engine not in self._leased]
                 self._note(*create_databases(builder, private))
-                build_schema(builder, tree)
+                build_schema(builder, tree, self.migrate_seconds)
         return servers
 
     def _note(self, *gaps: str) -> None:
@@ -169,7 +171,7 @@ class Workshop:
             start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
             bench = stack.enter_context(self._bench(tree, None, self._servers(stack, start)))
             gaps = [] if start else create_databases(bench, self.project.engines)
-            build_schema(bench, tree)
+            build_schema(bench, tree, self.migrate_seconds)
             for attached in bench.servers:
                 assert isinstance(attached.server, PrivatePostgres | PrivateClickHouse)
                 attached.server.save(image / attached.engine)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
+from harness.project import Workshop
 from harness.stages.conversation import prompt
 from harness.stages.run import Run
 from harness.tools.reading import Reading
@@ -13,11 +14,20 @@ from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
 SANDBOX_ROOT = Path("/workspace")
+_DATABASE_PACKAGES = ("django", "sqlalchemy", "alembic", "psycopg", "psycopg2", "asyncpg", "clickhouse-connect")
 _MOST_ENTRIES = 120
 
 
 def overview(run: Run) -> str:
-    return prompt("overview", projects=[workshop.project for workshop in run.workshops], files=_listing(run.base))
+    packages = {workshop.project.path: _database_packages(workshop) for workshop in run.workshops}
+    projects = [workshop.project for workshop in run.workshops]
+    return prompt("overview", projects=projects, packages=packages, files=_listing(run.base))
+
+
+def _database_packages(workshop: Workshop) -> list[str]:
+    """A fault may show under only one version of an ORM or a driver."""
+    installed = workshop.environment.packages()
+    return [f"{name} {installed[name]}" for name in _DATABASE_PACKAGES if name in installed]
 
 
 @contextmanager

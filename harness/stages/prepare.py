@@ -19,6 +19,7 @@ from harness.workspace.scratch import scratch_folder, sweep_abandoned
 from harness.workspace.tree import Tree
 
 _BASELINES_SHARE_OF_TIME = 0.2
+_SCHEMAS_SHARE_OF_TIME = 0.4
 
 
 @dataclass(frozen=True)
@@ -66,5 +67,6 @@ def open_suites(
             )
             suites.append(stack.enter_context(closing(Suite(workshop, allow_stand_ins=found.config.stand_in_modules))))
         for suite in suites:
+            suite.workshop.migrate_seconds = seconds * _SCHEMAS_SHARE_OF_TIME
             suite.start_baseline(seconds * _BASELINES_SHARE_OF_TIME)
         yield suites

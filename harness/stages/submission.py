@@ -53,7 +53,8 @@ def submit(
     summary: str, intended: list[Objection] | None = None, disputes: list[Objection] | None = None
 ) -> Submission:
     """Hand in your change to be checked on a fresh copy. `summary` tells the pull request's reader, in two or three
-    sentences, what was wrong and what you changed. `intended` and `disputes` answer a hold."""
+    sentences, what was wrong and what you changed. After a hold, `intended` lists the changed results that the
+    task calls for, and `disputes` any other finding that you think is mistaken."""
     return Submission(summary.strip(), intended or (), disputes or ())
 
 

@@ -13,6 +13,8 @@ from pathlib import Path
 PREFIX = "querywright-"
 # A Unix socket's path holds 107 bytes, which a long TMPDIR would use up.
 SOCKET_PARENT = Path("/tmp")
+_IN_MEMORY = Path("/dev/shm")
+_ROOM_IN_MEMORY = 4 * 2**30
 _ABANDONED_AFTER_SECONDS = 600
 
 
@@ -29,8 +31,16 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
         os.close(handle)
 
 
+def server_parent() -> Path | None:
+    """Where a disposable server keeps its data. It makes and drops many small files, which memory does far faster."""
+    with suppress(OSError):
+        if os.access(_IN_MEMORY, os.W_OK) and shutil.disk_usage(_IN_MEMORY).free > _ROOM_IN_MEMORY:
+            return _IN_MEMORY
+    return None
+
+
 def sweep_abandoned() -> None:
-    for parent in {Path(tempfile.gettempdir()), SOCKET_PARENT}:
+    for parent in {Path(tempfile.gettempdir()), SOCKET_PARENT, _IN_MEMORY}:
         for folder in parent.glob(f"{PREFIX}*.scratch"):
             with suppress(OSError):
                 facts = folder.lstat()

@@ -121,7 +121,7 @@ def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
     assert "must be the task's exact words" in answers[3]
     assert (result.status, len(result.disputes)) == (("verified", 1) if upheld else ("unverified", 0))
     assert ("case" in by_name(result.checks)) != upheld
-    assert upheld or ("not upheld" in answers[4] and "used your one dispute" in answers[5])
+    assert upheld or ("did not accept" in answers[4] and "used your one dispute" in answers[5])
 
 
 def test_a_failing_test_cannot_be_disputed(run_fix):

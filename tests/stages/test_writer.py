@@ -51,8 +51,8 @@ def test_a_shown_fix_is_verified_and_the_checkout_is_untouched(run_fix, stats_re
     assert git(stats_repo, "write-tree").decode().strip() == result.tree
     assert [gap.split(".")[0] for gap in result.gaps] == [
         "No model reviewed the diff",
-        "The scout gave no usable case",
         "The task's constraints were not listed",
+        "The scout gave no usable case",
     ]
 
 
@@ -83,7 +83,7 @@ def test_holds_end_even_if_each_is_different(run_fix):
         step for n in range(9) for step in (*writes({"stats.py": f"x = missing_{n}(\n" + "\n" * n + ")("}), SUBMIT)
     ]
     result, model = run_fix(tries)
-    assert (result.status, len(model.requests_of("writer"))) == ("unverified", 10)
+    assert (result.status, len(model.requests_of("writer"))) == ("unverified", 12)
 
 
 def test_a_patch_that_nothing_shows_is_held_once_and_then_unverified(run_fix):
