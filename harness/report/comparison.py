@@ -1,5 +1,6 @@
 """A comparison, for the terminal and as JSON."""
 
+import functools
 from collections import Counter
 
 from harness.core.comparison import Answer, Comparison, Grid, Witness
@@ -35,11 +36,8 @@ def comparison_text(comparison: Comparison) -> str:
 
 def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")) -> list[str]:
     """The witness's rows, and below them both results side by side."""
-    lines: list[str] = []
-    for table in witness.tables:
-        lines += ["", *_grid(table.name, table)]
-    if not witness.tables:
-        lines += ["", "(no rows are added to any table)"]
+    grids = [_grid(table.name, table) for table in witness.tables] or [["(no rows are added to any table)"]]
+    lines = ["", *_packed(grids)]
     if witness.parameters:
         lines += ["", printable("with " + ", ".join(f"{name} = {sql}" for name, sql in witness.parameters.items()))]
     typed = "contract" in witness.kinds
@@ -47,8 +45,13 @@ def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")
         _answer(sides[0], witness.before, witness.after, typed),
         _answer(sides[1], witness.after, witness.before, typed),
     )
-    together = side_by_side(before, after)
-    return [*lines, "", *(together if max(map(len, together)) <= _WIDTH else [*before, "", *after])]
+    return [*lines, "", *_packed([before, after])]
+
+
+def _packed(blocks: list[list[str]]) -> list[str]:
+    """Side by side if they fit, and else one below the other."""
+    together = functools.reduce(side_by_side, blocks)
+    return together if max(map(len, together)) <= _WIDTH else [line for block in blocks for line in ["", *block]][1:]
 
 
 def _verdict(comparison: Comparison) -> str:

@@ -149,7 +149,7 @@ def test_a_built_query_is_compared_on_a_schema_that_the_tests_have_dropped(verif
 def test_a_changed_view_or_function_is_compared(verify_patch, definition):
     files = {**WITH_SCHEMA, "schema.sql": SCHEMA + definition.format("*")}
     (finding,) = verify_patch(files, {"schema.sql": SCHEMA + definition.format("email")}, task="").findings
-    assert (finding.kind, "counted in schema.sql" in finding.message) == ("null", True)
+    assert (finding.kind, "counted changes" in finding.message) == ("null", True)
 
 
 def test_migrations_are_rehearsed_in_order_and_without_their_down_part(verify_patch):

@@ -116,7 +116,8 @@ def _findings(evidence: Evidence, compared: list[tuple[Pair, Comparison]]) -> li
     findings: dict[tuple[str, ...], Finding] = {}
     for pair, comparison in compared:
         for witness in comparison.witnesses:
-            message = f"The result of {pair.label} changes ({witness.shape}): {witness.summary}"
+            what = pair.label.removesuffix(f" in {pair.path}")
+            message = f"The result of {what} changes ({witness.shape}): {witness.summary}"
             finding = finding_of(
                 witness, witness.kinds[0], pair.path or sole_path, message, [pair.before.text, pair.after.text]
             )

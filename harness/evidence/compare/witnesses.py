@@ -53,7 +53,7 @@ def row_witness(arena: Arena, seen: Observation, found: Mismatch, shape: Shape, 
     if parts[0] != RESULT:
         summary = f"they leave different rows in {listed(parts)}."
     elif old.total() == new.total():
-        summary = "they return different values."
+        summary = "the values differ."
     else:
         summary = f"before returns {counted(old.total(), 'row')}, after {new.total():,}."
     return _witness(arena, seen, shape, list(dict.fromkeys(kinds)), summary, [part for part in parts if part != RESULT])
