@@ -56,7 +56,7 @@ def function_name(test: str) -> str:
 
 
 def related_test_files(change: Change) -> list[str]:
-    """The changed test files, and then those that name what changed or lie closest to it."""
+    """The changed test files, and then the nearest of those that name what changed."""
     edited = [path for path in change.paths if holds_tests(path) and path in change.patched.files]
     sources = [PurePosixPath(path) for path in change.paths if is_production(path)]
     stems = {source.stem for source in sources} - _COMMON_WORDS
@@ -71,5 +71,7 @@ def related_test_files(change: Change) -> list[str]:
 
     others = change.patched.read_many(path for path in change.patched.files if holds_tests(path) and path not in edited)
     scores = {path: relatedness(path, content) for path, content in others.items()}
-    ranked = sorted((path for path in scores if scores[path][0]), key=lambda path: -sum(scores[path]))
-    return edited + ranked[:_MOST_RELATED]
+    # Where each package has its own tests, the others' share only names such as views and models.
+    nearest = max((nearness for mentions, nearness in scores.values() if mentions), default=0)
+    close = [path for path, (mentions, nearness) in scores.items() if mentions and nearness == nearest]
+    return edited + sorted(close, key=scores.__getitem__, reverse=True)[:_MOST_RELATED]
