@@ -101,10 +101,7 @@ class _Writer:
 
     def _take_turn(self) -> bool:
         """Whether the draft has ended."""
-        suites = sum(suite.expected_seconds for suite in self._run.suites)
-        self._budget.reserved_seconds = min(
-            suites * _SUITE_RUNS_TO_RESERVE, self._budget.max_seconds * _MOST_RESERVED_TIME
-        )
+        self._budget.reserved_seconds = self._seconds_for_last_checks()
         if not (submission := self._conversation.step()):
             return False
         self._shell.stop_background("you submitted")
@@ -114,6 +111,13 @@ class _Writer:
             hold = f"Error: {error}"
         self._conversation.answer(hold or "The draft is final.")
         return hold is None
+
+    def _seconds_for_last_checks(self) -> float:
+        """None are needed for a state that has been checked, so the writer can still answer its hold."""
+        if any(attempt.change.patched.id == self._states[-1].tree.id for attempt in self._judge.attempts):
+            return 0.0
+        suites = sum(suite.expected_seconds for suite in self._run.suites)
+        return min(suites * _SUITE_RUNS_TO_RESERVE, self._budget.max_seconds * _MOST_RESERVED_TIME)
 
     def _comment_on_turn(self) -> None:
         conversation, turn = self._conversation, self._conversation.last_turn
