@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from harness.core.race import Row, Step
 from harness.evidence.race.contents import Contents, TableRows
@@ -25,7 +26,8 @@ class Masks:
     """Learns, from two runs of one schedule, which columns vary. NULL and the starting values always show."""
 
     def __init__(self, start: Contents) -> None:
-        self._known = {cell for table in start.tables.values() for row in table.rows for cell in row}
+        cells = {cell for table in start.tables.values() for row in table.rows for cell in row}
+        self._known = {cell for cell in cells if cell and not _is_the_clock_just_now(cell)}
         self._partly: set[_Column] = set()
         self._wholly: set[_Column] = set()
 
@@ -53,6 +55,16 @@ class Masks:
         if column in self._wholly:
             return _MASK
         return _scrub(cell) if column in self._partly else cell
+
+
+def _is_the_clock_just_now(cell: str) -> bool:
+    """A clock of whole seconds can give a run the very value that it gave a starting row, and the next run another."""
+    try:
+        moment = datetime.fromisoformat(cell)
+    except ValueError:
+        return False
+    age = datetime.now(UTC) - moment.replace(tzinfo=moment.tzinfo or UTC)
+    return ":" in cell and not moment.microsecond and abs(age) < timedelta(minutes=2)
 
 
 def _scrub(cell: str | None) -> str | None:
