@@ -15,7 +15,7 @@ from git import Git
 
 from app.github.api import GitHubError, retried
 from app.github.credentials import Token
-from app.settings import network_environment
+from app.github.network import network_environment
 from harness.core.secrets import Redactor
 from harness.core.text import one_line
 from harness.workspace.git import NEUTRAL_ENVIRONMENT, NO_CONVERSIONS, split_paths

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from app.settings import RoundSettings, network_environment
+from app.github.network import network_environment
+from app.round.settings import RoundSettings
 from harness.core.budget import DEFAULT_SECONDS
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Progress

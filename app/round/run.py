@@ -18,8 +18,8 @@ from app.round.child import run_harness
 from app.round.ending import Ending
 from app.round.publish import Publication
 from app.round.request import Request, is_our_label
+from app.round.settings import RoundSettings
 from app.round.status import WORKING, StatusComment
-from app.settings import RoundSettings
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Progress
 from harness.core.secrets import Redactor

@@ -11,9 +11,9 @@ import uvicorn
 
 from app.service.private_redis import private_redis
 from app.service.queue import Queue, open_queue
+from app.service.settings import ReceiverSettings, ServiceSettings
 from app.service.webhook import create_receiver
 from app.service.worker import RoundWorker
-from app.settings import ReceiverSettings, ServiceSettings
 from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings

@@ -17,7 +17,7 @@ from app.github.models import IssueLabeled
 from app.round.request import LABEL, is_our_label
 from app.round.request import Request as RoundRequest
 from app.service.queue import Job, Queue
-from app.settings import ReceiverSettings
+from app.service.settings import ReceiverSettings
 from harness.core.records import Record
 
 # GitHub sends no larger event.

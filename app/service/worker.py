@@ -9,8 +9,9 @@ from app.github.api import GitHubError
 from app.github.credentials import AppCredentials, GitHubApp
 from app.round.child import longest_seconds
 from app.round.run import report_failure, run_round
+from app.round.settings import RoundSettings
 from app.service.queue import Job, Queue, TryLater
-from app.settings import RoundSettings, WorkerSettings
+from app.service.settings import WorkerSettings
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.workspace.sandbox import Sandbox

@@ -6,7 +6,7 @@ from typing import Literal
 
 from harness.core.records import Record
 
-ChangeKind = Literal["fix", "feature", "refactor", "speed"]
+ChangeKind = Literal["fix", "feature", "refactor", "speed", "test"]
 RuleKind = Literal["only_files", "only_functions", "untouched_files", "no_new_files", "must_exist"]
 
 _SHORTEST_QUOTE = 6
@@ -26,9 +26,24 @@ class Entry(Record):
     rule: Rule | None = None
 
 
+class Step(Record):
+    """One part of a request that has several."""
+
+    kind: ChangeKind
+    text: str
+    quote: str
+
+
 class Ledger(Record):
     kind: ChangeKind = "fix"
     entries: Sequence[Entry] = ()
+    steps: Sequence[Step] = ()
+    """In order. Empty for a request with one part."""
+
+    @property
+    def kinds(self) -> list[ChangeKind]:
+        """Every kind of change whose purpose has to be shown."""
+        return list(dict.fromkeys([self.kind, *(step.kind for step in self.steps)]))
 
     def numbered(self) -> str:
         return "\n".join(f'{number}. {entry.text} ("{entry.quote}")' for number, entry in enumerate(self.entries, 1))

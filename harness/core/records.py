@@ -45,6 +45,8 @@ class Finding(Record):
 
     kind: str
     path: str | None = None
+    line: int | None = None
+    """In the patched file, where it is known."""
     message: str
     witness: str | None = None
     """What shows it without a model. For the evidence engines, this is SQL that loads the rows."""
@@ -120,9 +122,18 @@ class Usage(Record):
     seconds: float = 0.0
 
 
+class Part(Record):
+    """One of the things that a request with several asks for."""
+
+    text: str
+    done: bool = False
+
+
 class Progress(Record):
     stage: str
     message: str
+    parts: list[Part] = []
+    """Given whenever the request's parts become known or one's standing changes."""
 
 
 class Report(Record):
@@ -150,6 +161,10 @@ class AgentResult(Report):
     """For `git apply`, encoded as UTF-8. Files in any other encoding travel as binary hunks."""
     cost_usd: float = 0.0
     constraints: list[Constraint] = []
+    parts: list[Part] = []
+    """Empty unless the request has several."""
+    needs_approval: list[str] = []
+    """Why a person has to agree before the patch is pushed or applied."""
 
     summary: str = ""
     """The model's account of its change."""

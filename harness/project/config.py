@@ -32,6 +32,7 @@ class LimitsTable(_Table):
     max_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
     max_seconds: float | None = Field(None, gt=0, allow_inf_nan=False)
     max_steps: int | None = Field(None, gt=0)
+    max_rounds: int | None = Field(None, gt=0)
     command_seconds: float = Field(300, gt=0, allow_inf_nan=False)
     memory_mb: int = Field(8192, gt=0)
     processes: int = Field(512, gt=0)
@@ -55,6 +56,8 @@ class Config(ProjectTable):
     version: Literal[1] = 1
     stand_in_modules: bool = False
     """Let tests be collected despite a missing dependency. Such a run never counts as verification."""
+    require_mention: bool = False
+    """Let only feedback that names Querywright start a round."""
     limits: LimitsTable = LimitsTable()
     project: list[ProjectTable] = []
 

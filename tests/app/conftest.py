@@ -12,8 +12,8 @@ from app.github.credentials import AppCredentials, GitHubApp
 from app.github.models import IssueLabeled
 from app.round.request import LABEL, Request
 from app.round.run import run_round
+from app.round.settings import RoundSettings
 from app.service.private_redis import private_redis
-from app.settings import RoundSettings
 
 FILES = {
     "greeting.txt": b"hello\r\nworld",

@@ -7,8 +7,8 @@ from app.demo.github.state import BOT, Comment, Pull
 from app.demo.scripted_model import Raw, Script, call
 from app.github.api import GitHubError
 from app.round.run import run_round
+from app.round.settings import RoundSettings
 from app.round.status import MARKER
-from app.settings import RoundSettings
 
 
 def test_a_round_publishes_on_the_default_branch_with_narrow_fresh_tokens(site, model):

@@ -9,8 +9,8 @@ import pytest
 import redis
 
 from app.service.queue import QUEUE_NAME, open_queue
+from app.service.settings import ReceiverSettings
 from app.service.webhook import MAX_BODY_BYTES, create_receiver
-from app.settings import ReceiverSettings
 
 
 class Receiver:

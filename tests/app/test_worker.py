@@ -8,11 +8,11 @@ import redis
 from app.demo.github.auth import INSTALLATION_ID
 from app.github.models import RepositoryName
 from app.round.request import Request
+from app.round.settings import RoundSettings
 from app.service import queue as queue_module
 from app.service.private_redis import private_redis
 from app.service.queue import QUEUE_NAME, Job, TryLater, open_queue
 from app.service.worker import MAX_ATTEMPTS, RoundWorker
-from app.settings import RoundSettings
 from harness.core.errors import QuerywrightError
 
 

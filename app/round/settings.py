@@ -1,0 +1,26 @@
+"""Settings of a round, in the App and in the Action. The harness has its own."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, HttpUrl
+
+from harness.core.settings import EnvironmentSettings
+
+BaseUrl = Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)).rstrip("/"))]
+
+
+def _server_behind(api_url: str) -> str:
+    """Were the default github.com, an Enterprise token would be sent there by whoever set only the API's URL."""
+    return api_url.removesuffix("/api/v3") if api_url.endswith("/api/v3") else api_url.replace("://api.", "://", 1)
+
+
+class RoundSettings(EnvironmentSettings):
+    api_url: BaseUrl = Field("https://api.github.com", validation_alias="GITHUB_API_URL")
+    server_url: BaseUrl = Field(
+        default_factory=lambda given: _server_behind(given["api_url"]), validation_alias="GITHUB_SERVER_URL"
+    )
+    max_cost: float | None = Field(None, gt=0, allow_inf_nan=False, description="Give dollars a round.")
+    max_seconds: int | None = Field(None, gt=0, description="Give whole seconds a round.")
+    max_steps: int | None = Field(None, gt=0, description="Give model calls a round.")
+    max_rounds: int | None = Field(None, gt=0, description="Give rounds a pull request.")
+    require_mention: bool = False

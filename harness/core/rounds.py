@@ -1,0 +1,97 @@
+"""What one round on a pull request is told, and what it hands to the next."""
+
+from pathlib import Path
+from typing import Literal
+
+from harness.core.ledger import Ledger
+from harness.core.records import AgentResult, Case, Dispute, Question, Record
+
+TaskKind = Literal["fix", "refactor", "test"]
+
+
+class Note(Record):
+    """Something that a person with write access said about the work."""
+
+    id: str
+    author: str
+    text: str
+    path: str | None = None
+    line: int | None = None
+    hunk: str = ""
+    """The part of the diff that an inline note stands under."""
+    question: Question | None = None
+    """Ours, if the note answers one."""
+    is_lesson: bool = False
+    """The text is a rule to be remembered, and asks for nothing else."""
+
+
+class Reply(Record):
+    """The model's answer to a note."""
+
+    note: str
+    text: str
+
+
+class PastWork(Record):
+    """An earlier pull request of ours."""
+
+    number: int
+    title: str
+    outcome: Literal["open", "merged", "closed"]
+    files: list[str] = []
+    tables: list[str] = []
+    objections: list[str] = []
+
+
+class Memory(Record):
+    """What later rounds need. It is stored in users' repositories, so a field may be added but never changed."""
+
+    ledger: Ledger = Ledger()
+    cases: list[Case] = []
+    accepted: list[Dispute] = []
+    summary: str = ""
+    tables: list[str] = []
+    """Those that the patch's SQL names."""
+
+
+class Order(Record):
+    """Editing starts from `folder` as it stands: a git checkout of what is published, plus any unpublished patch."""
+
+    run_id: str
+    kind: TaskKind
+    task: str
+    folder: Path
+    base: str
+    """The commit that the change is measured against."""
+    policy: str
+    """The commit whose configuration, conventions and lessons apply."""
+    memory: Memory | None = None
+    earlier: list[Note] = []
+    """Notes that earlier rounds have dealt with."""
+    notes: list[Note] = []
+    unfinished: bool = False
+    """The last round stopped at a question, so there is work to do whatever the notes say."""
+    only_check: bool = False
+    """Call no model and change nothing: check the folder as it stands, against `memory`."""
+    approved: bool = False
+    """A person has approved the folder as it stands, so the dependencies that it names may be installed."""
+    by_people: list[str] = []
+    """Paths that people changed on the branch. The task's limits on what may change do not apply to them."""
+    off_limits: list[str] = []
+    """Folders in which a change could not be delivered."""
+    past: list[PastWork] = []
+    max_cost: float | None = None
+    max_seconds: float | None = None
+    max_steps: int | None = None
+
+
+class Work(Record):
+    result: AgentResult
+    """Its patch leads from the order's `base`, so it includes what earlier rounds did."""
+    memory: Memory | None = None
+    """None if the run ended before it had a ledger."""
+    replies: list[Reply] = []
+    lessons: list[str] = []
+    """The lines that this round added to the lessons file."""
+    only_replied: bool = False
+    """The notes asked for no change, so nothing was checked, and of `result` only the cost and usage count."""
