@@ -72,7 +72,14 @@ def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence
     return CaseRun(observation, observed.reach, observed.traffic, started_at)
 
 
-def check_case(trial: Trial, tried: TriedCase) -> tuple[Result, CaseReport]:
+def check_further_case(trial: Trial, case: Case) -> tuple[Result, CaseReport]:
+    workshop = workshop_of(case, trial.all_suites)
+    with running_case(case, workshop, trial.change.base, trial.seconds_left, Orders()) as (run, _):
+        tried = TriedCase(case, run.observation)
+    return check_case(trial, tried, f'{NAME} "{case.title}"')
+
+
+def check_case(trial: Trial, tried: TriedCase, name: str = NAME) -> tuple[Result, CaseReport]:
     case, before = tried.case, tried.before
     workshop, orders = workshop_of(case, trial.all_suites), Orders(watch=trial.watched_functions)
     with running_case(case, workshop, trial.change.patched, trial.seconds_left, orders, trial.sql) as (run, _):
@@ -81,11 +88,11 @@ def check_case(trial: Trial, tried: TriedCase) -> tuple[Result, CaseReport]:
     if not after.passed:
         witness = f"expected:\n{case.expected.strip()}\n\ngot:\n{after.output}\n{after.error}".strip()
         finding = Finding(kind="case", path=case.code_path, message=f"The case fails: {case.title}", witness=witness)
-        check = Check(name=NAME, outcome="failed", detail="fails on the patch", command=case.command)
+        check = Check(name=name, outcome="failed", detail="fails on the patch", command=case.command)
         return Result(check, [finding]), report
     detail = "passes on both the base and the patch" if before.passed else "fails on the base and passes on the patch"
-    shown = Demonstration("sameness" if before.passed else "change", SOURCE, [before.error], run.reach)
-    return Result(Check(name=NAME, outcome="passed", detail=detail, command=case.command), demonstration=shown), report
+    shown = Demonstration("sameness" if before.passed else "change", f"the {name}", [before.error], run.reach)
+    return Result(Check(name=name, outcome="passed", detail=detail, command=case.command), demonstration=shown), report
 
 
 def _lines(text: str) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from harness.checks.suite.layout import belongs_to_tests
-from harness.checks.trial import Result, Trial
+from harness.checks.trial import Result, Trial, writers_part
 from harness.core.ledger import Entry, Rule
 from harness.core.records import Finding
 from harness.sql.python_source import MODULE_LEVEL, changed_definitions, definitions, parse
@@ -18,16 +18,16 @@ _LFS_POINTER = "version https://git-lfs"
 
 def check_shape(trial: Trial) -> Iterator[Result]:
     ruled = [entry for entry in trial.ledger.entries if entry.rule]
-    findings = [finding for entry in ruled for finding in breaches(entry, trial.change)]
-    findings += _undeliverable(trial.change)
+    findings = [finding for entry in ruled for finding in breaches(entry, trial.own_change)]
+    findings += [*_undeliverable(trial.own_change), *_off_limits(trial)]
     if ruled or findings:
         yield Result.of_findings("patch shape", findings, "the task's limits on what may change are kept")
 
 
-def breaches(entry: Entry, change: Change) -> list[Finding]:
+def breaches(entry: Entry, change: Change, by_people: Sequence[str] = ()) -> list[Finding]:
     return [
         Finding(kind="shape", path=path, message=f'{problem}, but the task says: "{entry.quote}"')
-        for path, problem in (_problems(entry.rule, change) if entry.rule else ())
+        for path, problem in (_problems(entry.rule, writers_part(change, by_people)) if entry.rule else ())
     ]
 
 
@@ -89,6 +89,14 @@ def defines_function(name: str, tree: Tree) -> bool:
     sources = tree.read_many(path for path in tree.files if path.endswith(".py")).values()
     modules = (parse(source.decode("utf-8-sig", errors="replace")) for source in sources if last.encode() in source)
     return any(node.name == last for module in modules for _, node in definitions(module))
+
+
+def _off_limits(trial: Trial) -> Iterator[Finding]:
+    for path in trial.own_change.paths:
+        for folder in trial.off_limits:
+            if f"{path}/".startswith(f"{folder.strip('/')}/"):
+                message = f"{path} is changed, but no change in {folder} can be delivered. Leave it as it was."
+                yield Finding(kind="off_limits", path=path, message=message)
 
 
 def _undeliverable(change: Change) -> Iterator[Finding]:

@@ -6,18 +6,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.checks.suite.layout import is_production
+from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.checks.suite.observe import Reach
 from harness.checks.suite.runner import Suite
 from harness.core.comparison import Comparison
 from harness.core.ledger import Ledger
-from harness.core.records import Check, Finding
+from harness.core.records import Case, Check, Finding
 from harness.core.text import counted
 from harness.sql.changes import ChangedSql, changed_sql
 from harness.sql.python_source import MODULE_LEVEL, changed_definitions
 from harness.workspace.change import Change, FileChange
 
 Shows = Literal["change", "sameness", "less work"]
+
+
+def writers_part(change: Change, by_people: Sequence[str]) -> Change:
+    """What the writer answers for: the change without people's files and the lessons."""
+    others = [path for path in change.paths if path in by_people or path == LESSONS_FILE]
+    return Change(change.base.with_files_of(change.patched, others), change.patched) if others else change
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,16 @@ class Trial:
     all_suites: Sequence[Suite]
     deadline: float
     """On the monotonic clock."""
+    further_cases: Sequence[Case] = ()
+    """Those of other rounds."""
+    by_people: Sequence[str] = ()
+    """Paths that people changed on the branch, where no limit on the writer applies."""
+    off_limits: Sequence[str] = ()
+    """Folders in which a change could not be delivered."""
+
+    @functools.cached_property
+    def own_change(self) -> Change:
+        return writers_part(self.change, self.by_people)
 
     @property
     def seconds_left(self) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from harness.checks import tests
-from harness.checks.case import SOURCE, TriedCase, check_case
+from harness.checks.case import SOURCE, TriedCase, check_case, check_further_case
 from harness.checks.database import check_databases, migrations, queries
 from harness.checks.dependencies import check_dependencies
 from harness.checks.fail_to_pass import find_fail_to_pass, find_pass_to_pass
@@ -18,6 +18,7 @@ from harness.checks.syntax import check_syntax
 from harness.checks.trial import Result, Trial
 from harness.checks.weakened_tests import check_weakened_tests
 from harness.core.errors import QuerywrightError
+from harness.core.ledger import ChangeKind
 from harness.core.records import CaseReport, Check, Finding
 from harness.project import SchemaError
 
@@ -29,7 +30,10 @@ _LEAST_SECONDS = 1.0
 class Verification:
     results: list[Result] = field(default_factory=list)
     case: CaseReport | None = None
+    further_cases: list[CaseReport] = field(default_factory=list)
     shown_by_case: bool = False
+    shown_kinds: list[ChangeKind] = field(default_factory=list)
+    """Those of the ledger's kinds whose purpose was shown."""
 
     @property
     def checks(self) -> list[Check]:
@@ -70,6 +74,10 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
         if case:
             result, verification.case = check_case(trial, case)
             add([result])
+        for further in trial.further_cases:
+            result, outcome = check_further_case(trial, further)
+            verification.further_cases.append(outcome)
+            add([result])
         add(check_lint(trial))
         for suite in trial.suites:
             add(_check_project(trial, suite, case, verification))
@@ -84,6 +92,7 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
     if trial.task:
         result, sound = check_purpose(trial, verification.results)
         add([result])
+        verification.shown_kinds = [trial.ledger.kind] if sound else []
         verification.shown_by_case = any(shown.source == SOURCE for shown in sound)
     return verification
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from harness.checks.suite.layout import belongs_to_tests, configures_tests, edited_tests, function_name, holds_tests
 from harness.checks.suite.observe import Observed, Orders
@@ -17,7 +17,7 @@ _MOST_FINDINGS = 5
 
 
 def check_weakened_tests(sides: Sides) -> Result:
-    change, before = sides.trial.change, sides.before
+    change, before = sides.trial.own_change, sides.before
     touched = [path for path in change.paths if belongs_to_tests(path) or configures_tests(path)]
     edited = [path for path in touched if holds_tests(path) and path in change.base.files]
     reconfigured = any(map(configures_tests, touched))
@@ -26,7 +26,7 @@ def check_weakened_tests(sides: Sides) -> Result:
     if not reconfigured and _only_adds_tests(change):
         edited = []
     sides.complete_base(edited)
-    findings = list(_silenced(sides.before or before, sides.after, edited))
+    findings = _own(sides, _silenced(sides.before or before, sides.after, edited))
     if not (edited or reconfigured or findings):
         return Result()
     findings += [finding for file in change.texts if file.path in edited for finding in _loosened(file)]
@@ -35,10 +35,14 @@ def check_weakened_tests(sides: Sides) -> Result:
         everything = reconfigured and sides.after.complete
         files = [] if everything else [*edited, *sides.related]
         original = sides.run(change.patched.with_files_of(change.base, touched), Orders(only_files=files))
-        findings += _broken_originals(sides, original)
+        findings += _own(sides, _broken_originals(sides, original))
         if not findings and not original.complete:
             return Result.skipped(name, "There was no time to run the base's tests against the patched code.")
     return Result.of_findings(name, findings[:_MOST_FINDINGS], "the base's own tests also hold on the patched code")
+
+
+def _own(sides: Sides, findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.path not in sides.trial.by_people]
 
 
 def _only_adds_tests(change: Change) -> bool:

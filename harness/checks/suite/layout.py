@@ -6,6 +6,8 @@ from pathlib import PurePosixPath
 from harness.sql.python_source import changed_definitions
 from harness.workspace.change import Change
 
+LESSONS_FILE = ".querywright/lessons.md"
+
 _TEST_FOLDERS = {"test", "tests", "testing", "spec", "__tests__", "fixtures", "testdata"}
 _TEST_NAME = re.compile(r"^tests?(?:_.*)?\.\w+$|[._](?:test|spec)s?\.\w+$")
 _TEST_CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini"}
