@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import read_text
@@ -55,19 +55,19 @@ def up_part(file: SqlFile) -> SqlFile:
 
 def _migrations_in(folder: Path, before: Path | None) -> list[Path]:
     found = (path.relative_to(folder) for path in folder.rglob("*.[sS][qQ][lL]") if path.is_file())
-    forward = sorted((path for path in found if _goes_forward(path)), key=_order)
+    forward = sorted((path for path in found if goes_forward(path)), key=migration_order)
     if not forward:
         raise QuerywrightError(f"{folder} holds no .sql migrations. Name a schema file, or a folder of SQL migrations.")
     paths = (folder / path for path in forward)
     return list(itertools.takewhile(lambda path: not (before and path.resolve() == before.resolve()), paths))
 
 
-def _goes_forward(path: Path) -> bool:
+def goes_forward(path: PurePath) -> bool:
     hidden = any(part.startswith(".") for part in path.parts)
     return not (hidden or _UNDO_FILE.search(path.name) or _UNDO_FOLDERS.intersection(path.parts[:-1]))
 
 
-def _order(path: Path) -> tuple[bool, list[int], list[tuple[str, int]]]:
+def migration_order(path: PurePath) -> tuple[bool, list[int], list[tuple[str, int]]]:
     """Flyway goes by version, whatever the folder, with repeatable scripts last. Otherwise 2 comes before 10."""
     flyway = _FLYWAY_VERSION.match(path.name)
     version = [int(number) for number in re.findall(r"\d+", flyway[1])] if flyway else []
