@@ -43,7 +43,7 @@ class CellMaker:
         if not self.sandbox.isolated:
             env = {name: _moved(value, ports, hostnames, root) for name, value in env.items()}
         env |= self.environment.variables
-        for plugin in self.environment.broken_plugins:
+        for plugin in (*self.environment.broken_plugins, *self.environment.foreign_plugins):
             env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} -p no:{plugin}".strip()
         env["PYTHONPATH"] = ":".join([*self._import_roots(project, root), *filter(None, [env.get("PYTHONPATH")])])
         mounts = [code, exchange, Mount(self.checkout.base.store.folder, WORKSPACE / ".git"), *self.environment.mounts]

@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -42,6 +42,8 @@ for point in (p for d in distributions() for p in d.entry_points if p.group == "
         if isinstance(error, (ImportError, AttributeError)) and "pytest" in str(error):
             print("broken", point.name)
 """
+# Libraries in Querywright's own environment bring these, and loading them makes pytest three times slower to start.
+_OWN_LIBRARIES_PLUGINS = ("anyio", "hypothesispytest", "platformdirs", "respx")
 _BARE_SETUP = "pip install pytest 'psycopg[binary]' clickhouse-connect"
 
 
@@ -55,6 +57,13 @@ class Environment:
     interpreter: Path
     """The installation that a virtual environment's Python belongs to."""
     origin: str
+    foreign_plugins: tuple[str, ...] = ()
+    """pytest plug-ins that are installed here although the project never asked for them."""
+
+    @classmethod
+    def own(cls, reason: str) -> "Environment":
+        lent = cls.at(Path(sys.prefix), f"Querywright's own, since {reason}")
+        return replace(lent, foreign_plugins=_OWN_LIBRARIES_PLUGINS)
 
     @classmethod
     def at(cls, prefix: Path, origin: str) -> "Environment":
@@ -146,7 +155,7 @@ def open_environment(
         return
     if not project.setup:
         if "pytest" not in (project.test or "") or importlib.util.find_spec("pytest"):
-            yield Environment.at(Path(sys.prefix), "Querywright's own, since the project declares no dependencies")
+            yield Environment.own("the project declares no dependencies")
             return
         project = project.model_copy(update={"setup": _BARE_SETUP})
 

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -257,7 +256,7 @@ def open_workshop(
             if project.origins.get("setup", FILE_NAME) == FILE_NAME:
                 raise
             # A guess that fails should not stop the checks that need none of the project's packages.
-            environment = Environment.at(Path(sys.prefix), "Querywright's own, since the setup failed")
+            environment = Environment.own("the setup failed")
             gaps.append(f"The project's dependencies are missing. {error}")
         gaps += mismatches(project, environment.python, supplied, sandbox)
         if broken := environment.broken_plugins:
