@@ -8,9 +8,11 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from app.demo.github import Refusal
 from app.demo.github.auth import APP_ID, app_key
 from app.github.api import GitHubError
 from app.github.clone import Clone, Identity
+from harness.workspace.git import GitError, git
 
 
 @pytest.fixture
@@ -77,3 +79,75 @@ def test_a_push_needs_the_right_permissions(site, tmp_path, level, refusal):
 
     with pytest.raises(GitHubError, match=refusal):
         asyncio.run(push_a_workflow())
+
+
+@pytest.fixture
+def pull(site):
+    site.repository.commit("work", {"a.sql": b"SELECT 1;\nSELECT 2;\n"})
+    return site.repository.open_pull("Work", "Fixes #1", "work")
+
+
+def test_notes_must_lie_in_the_diff_and_replies_go_to_a_threads_first(site, api, pull):
+    api.headers.update(bearer(site, pull_requests="write"))
+    url = f"/repos/acme/shop/pulls/{pull.number}"
+
+    def review(path, line):
+        notes = [{"path": path, "line": line, "body": "Why?"}]
+        return api.post(f"{url}/reviews", json={"event": "COMMENT", "body": "Read.", "comments": notes}).status_code
+
+    assert [review("a.sql", 3), review("greeting.txt", 1), review("a.sql", 2)] == [422, 422, 200]
+    (first,) = api.get(f"{url}/comments").json()
+    reply = api.post(f"{url}/comments/{first['id']}/replies", json={"body": "Because."}).json()
+    assert reply["in_reply_to_id"] == first["id"] and reply["created_at"] > first["created_at"]
+    assert api.post(f"{url}/comments/{reply['id']}/replies", json={"body": "And?"}).status_code == 422
+    assert [review["body"] for review in api.get(f"{url}/reviews").json()] == ["Read.", ""]
+    assert api.get(f"{url}/comments", params={"since": reply["created_at"]}).json() == [reply]
+    assert api.post("/repos/acme/shop/issues/2/comments", json={"body": "x"}).status_code == 201
+    assert api.post("/repos/acme/shop/issues/1/comments", json={"body": "x"}).status_code == 403
+
+
+def test_only_an_app_with_the_permission_writes_checks_within_the_limits(site, api, pull):
+    note = {"path": "a.sql", "start_line": 1, "end_line": 1, "annotation_level": "warning", "message": "Look"}
+
+    def create(headers, notes):
+        output = {"title": "T", "summary": "S", "annotations": notes}
+        run = {"name": "N", "head_sha": site.repository.head_of(pull), "conclusion": "success", "output": output}
+        return api.post("/repos/acme/shop/check-runs", headers=headers, json=run).status_code
+
+    person, app = {"Authorization": f"Bearer {site.github.personal_token('owner')}"}, bearer(site, checks="write")
+    assert [create(person, []), create(bearer(site, contents="write"), [])] == [403, 403]
+    assert [create(app, [note] * 51), create(app, [{**note, "title": "x" * 256}])] == [422, 422]
+    assert create(app, [note] * 50) == 201
+
+
+def test_a_forks_head_can_be_fetched_by_id_and_a_merge_closes_the_issue(site, api, pull, tmp_path):
+    github, repository = site.github, site.repository
+    github.open_pull(repository, "Theirs", None, "trunk", fork=github.fork(repository, "stranger"))
+    older = github.push(repository, repository.pulls[-1], {"b": b"1"}).payload["pull_request"]["head"]
+    github.push(repository, repository.pulls[-1], {"b": b"2"})
+    assert older["repo"]["full_name"] == "stranger/shop"
+    url = f"{github.url}/acme/shop.git".replace("//", f"//x-access-token:{github.actions_token(repository)}@")
+    git("init", "--quiet", "copy", cwd=tmp_path)
+    git("fetch", "--depth=1", url, older["sha"], cwd=tmp_path / "copy")
+    assert git("show", "FETCH_HEAD:b", cwd=tmp_path / "copy") == b"1"
+
+    assert github.merge(repository, pull).payload["pull_request"]["merged"]
+    assert site.issue.state == "closed" and repository.git("show", "trunk:a.sql")
+
+
+def test_hooks_see_a_push_and_can_spoil_an_answer_after_the_write(site, api, tmp_path):
+    github, pushed = site.github, []
+    token = github.actions_token(site.repository)
+    github.before.append(lambda exchange: pushed.extend(exchange.pushed_refs))
+    github.after.append(lambda exchange: Refusal(502, "Bad Gateway") if exchange.status == 201 else None)
+    url = f"{github.url}/acme/shop.git".replace("//", f"//x-access-token:{token}@")
+    site.repository.git("push", url, "trunk:refs/heads/a", "trunk:refs/state/1")
+    site.repository.allows_custom_refs = False
+
+    with pytest.raises(GitError, match="declined"):
+        site.repository.git("push", url, "trunk:refs/state/2")
+    assert pushed == ["refs/heads/a", "refs/state/1", "refs/state/2"]
+    answer = api.post(
+        "/repos/acme/shop/issues/1/comments", headers={"Authorization": f"token {token}"}, json={"body": "x"}
+    )
+    assert (answer.status_code, site.issue.comments[0].author) == (502, "github-actions[bot]")

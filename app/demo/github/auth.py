@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from app.demo.github.state import Grant, Json, Refusal, Repository, State
+from app.demo.github.payloads import moment
+from app.demo.github.state import BOT, Grant, Json, Refusal, Repository, State
 
 APP_ID = "4242"
 INSTALLATION_ID = 7
@@ -20,6 +22,10 @@ _LEVELS = {None: 0, "read": 1, "write": 2}
 @functools.cache
 def app_key() -> rsa.RSAPrivateKey:
     return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+def app_pem() -> str:
+    return app_key().private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
 
 
 def require_app(authorization: str) -> None:
@@ -47,11 +53,18 @@ def mint(state: State, installation: int, scope: Json) -> Json:
     permissions = scope.get("permissions") or dict(state.app_permissions)
     if any(_LEVELS[level] > _LEVELS[state.app_permissions.get(name)] for name, level in permissions.items()):
         raise Refusal(422, "The permissions requested are not granted to this installation.")
-    # The long form that GitHub has been moving to.
-    token = f"ghs_{APP_ID}_" + ".".join(secrets.token_urlsafe(128) for _ in range(3))
-    grant = state.grants[token] = Grant(repository_ids, permissions, time.time() + _TOKEN_SECONDS)
-    expires_at = f"{datetime.fromtimestamp(grant.expires_at, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    token = issue_token(state, repository_ids, permissions, BOT)
+    expires_at = moment(datetime.fromtimestamp(state.grants[token].expires_at, UTC))
     return {"token": token, "expires_at": expires_at, "permissions": permissions}
+
+
+def issue_token(state: State, repository_ids: list[int], permissions: dict[str, str], login: str) -> str:
+    grant = Grant(repository_ids, dict(permissions), time.time() + _TOKEN_SECONDS, login=login)
+    # An installation's token has the long form that GitHub has been moving to.
+    long_form = f"ghs_{APP_ID}_" + ".".join(secrets.token_urlsafe(128) for _ in range(3))
+    token = f"ghp_{secrets.token_hex(18)}" if grant.is_personal else long_form
+    state.grants[token] = grant
+    return token
 
 
 def grant_of(state: State, token: str) -> Grant:
@@ -61,8 +74,10 @@ def grant_of(state: State, token: str) -> Grant:
     return grant
 
 
-def require_access(grant: Grant, repository: Repository, permission: str, level: str) -> None:
+def require_access(grant: Grant, repository: Repository, level: str, *permissions: str) -> None:
+    """One of the permissions is enough."""
     if repository.id not in grant.repository_ids:
         raise Refusal(404, "Not Found")
-    if _LEVELS[{"metadata": "read", **grant.permissions}.get(permission)] < _LEVELS[level]:
+    held = {"metadata": "read", **grant.permissions}
+    if all(_LEVELS[held.get(permission)] < _LEVELS[level] for permission in permissions):
         raise Refusal(403, "Resource not accessible by integration")

@@ -13,10 +13,18 @@ from app.demo.github import auth
 from app.demo.github.state import Refusal, Repository, State
 from harness.workspace.git import git
 
+_SETTINGS = (
+    "uploadpack.allowReachableSHA1InWant=true",
+    "uploadpack.allowFilter=true",
+    "receive.hideRefs=refs/pull",
+    "receive.autogc=false",
+)
 _PRE_RECEIVE = """\
 #!/bin/sh
 [ -z "$PUSH_RULE" ] || { echo "error: GH013: Repository rule violations found: $PUSH_RULE"; exit 1; }
 while read -r old new ref; do
+  [ "$CUSTOM_REFS" ] || [ "${ref#refs/heads/}" != "$ref" ] || { echo "error: pushes to $ref are declined"; exit 1; }
+  [ "$(echo "$new" | tr -d 0)" ] || continue
   workflow=$(git log --format= --name-only "$new" --not --all -- .github/workflows | head -n 1)
   if [ -n "$workflow" ] && [ "$WORKFLOWS" != write ]; then
     echo "refusing to allow a GitHub App to create or update workflow $workflow without workflows permission"
@@ -40,11 +48,15 @@ def git_route(state: State) -> Route:
         try:
             grant = auth.grant_of(state, _token(request))
             repository = state.repository("{owner}/{name}".format(**request.path_params))
-            auth.require_access(grant, repository, "contents", "write" if pushing else "read")
+            auth.require_access(grant, repository, "write" if pushing else "read", "contents")
         except Refusal as refusal:
             challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'}
             return PlainTextResponse(refusal.body["message"], refusal.status, challenge)
-        rules = {"PUSH_RULE": repository.push_rule, "WORKFLOWS": grant.permissions.get("workflows", "")}
+        rules = {
+            "PUSH_RULE": repository.push_rule,
+            "CUSTOM_REFS": "yes" if repository.allows_custom_refs else "",
+            "WORKFLOWS": grant.permissions.get("workflows", ""),
+        }
         return await run_in_threadpool(_backend, repository, request, await request.body(), rules)
 
     return Route("/{owner}/{name}.git/{service:path}", endpoint, methods=["GET", "POST"])
@@ -69,8 +81,9 @@ def _backend(repository: Repository, request: Request, body: bytes, rules: dict[
         "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
         **rules,
     }
-    hooks = f"core.hooksPath={repository.folder / 'hooks'}"
-    output = git("-c", hooks, "http-backend", cwd=repository.folder, env=env, stdin=body)
+    settings = (f"core.hooksPath={repository.folder / 'hooks'}", *_SETTINGS)
+    options = [word for setting in settings for word in ("-c", setting)]
+    output = git(*options, "http-backend", cwd=repository.folder, env=env, stdin=body)
     head, _, content = output.partition(b"\r\n\r\n")
     headers = dict(BytesHeaderParser().parsebytes(head).items())
     return Response(content, int(headers.pop("Status", "200").split()[0]), headers)

@@ -1,47 +1,139 @@
 """The stand-in's records in GitHub's JSON."""
 
 import zlib
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 
-from app.demo.github.state import Comment, Issue, Json, Pull, Repository
+from app.demo.github.state import (
+    NO_COMMIT,
+    CheckRun,
+    Comment,
+    Issue,
+    Json,
+    Pull,
+    Repository,
+    Review,
+    ReviewComment,
+)
 
 
 def account(login: str) -> Json:
     return {"login": login, "id": zlib.crc32(login.encode()), "type": "Bot" if login.endswith("[bot]") else "User"}
 
 
-def repository(url: str, record: Repository) -> Json:
-    owner, name = record.full_name.split("/")
-    return {
-        "id": record.id,
-        "name": name,
-        "full_name": record.full_name,
-        "owner": account(owner),
-        "private": True,
-        "default_branch": record.default_branch,
-        "html_url": f"{url}/{record.full_name}",
-    }
+def moment(time: datetime | None) -> str | None:
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}" if time else None
 
 
-def issue(record: Issue) -> Json:
-    return {
-        "number": record.number,
-        "title": record.title,
-        "body": record.body,
-        "state": record.state,
-        "user": account(record.author),
-        "labels": [{"name": name} for name in record.labels],
-    }
+@dataclass(frozen=True)
+class View:
+    """One repository, for the length of one answer."""
+
+    server_url: str
+    home: Repository
+
+    @cached_property
+    def _refs(self) -> dict[str, str]:
+        return self.home.refs
+
+    def repository(self) -> Json:
+        return {
+            "id": self.home.id,
+            "name": self.home.full_name.partition("/")[2],
+            "full_name": self.home.full_name,
+            "owner": account(self.home.owner),
+            "private": True,
+            "default_branch": self.home.default_branch,
+            "html_url": f"{self.server_url}/{self.home.full_name}",
+        }
+
+    def issue(self, record: Issue) -> Json:
+        fields = {**self._topic(record), "comments": len(record.comments)}
+        if isinstance(record, Pull):
+            fields["pull_request"] = {"html_url": self._link(record), "merged_at": moment(record.merged_at)}
+        return fields
+
+    def listed_pull(self, record: Pull) -> Json:
+        base = self._refs.get(f"refs/heads/{record.base}", NO_COMMIT)
+        source = View(self.server_url, record.fork or self.home)
+        return {
+            **self._topic(record),
+            "draft": record.draft,
+            "merged_at": moment(record.merged_at),
+            "head": source._branch(record.head, self.home.head_of(record, self._refs)),
+            "base": self._branch(record.base, base),
+        }
+
+    def pull(self, record: Pull) -> Json:
+        return {
+            **self.listed_pull(record),
+            "merged": record.merged_at is not None,
+            "comments": len(record.comments),
+            "review_comments": len(record.review_comments),
+        }
+
+    def comment(self, issue: Issue, record: Comment) -> Json:
+        return {**self._remark(issue, record, "issuecomment-"), **_times(record)}
+
+    def review(self, pull: Pull, record: Review) -> Json:
+        return {
+            **self._remark(pull, record, "pullrequestreview-"),
+            "state": record.verdict,
+            "commit_id": record.commit,
+            "submitted_at": moment(record.created_at),
+        }
+
+    def review_comment(self, pull: Pull, record: ReviewComment) -> Json:
+        place = {"line": record.line, "original_line": record.line, "in_reply_to_id": record.in_reply_to}
+        return {
+            **self._remark(pull, record, "discussion_r"),
+            **_times(record),
+            "pull_request_review_id": record.review_id,
+            "commit_id": record.commit,
+            "original_commit_id": record.commit,
+            "path": record.path,
+            **{name: value for name, value in place.items() if value},
+        }
+
+    def check_run(self, record: CheckRun) -> Json:
+        words = {"title": record.title, "summary": record.summary, "text": record.text}
+        return {
+            "id": record.id,
+            "name": record.name,
+            "head_sha": record.commit,
+            "external_id": record.external_id,
+            "status": record.status,
+            "conclusion": record.conclusion,
+            "html_url": f"{self.server_url}/{self.home.full_name}/runs/{record.id}",
+            "app": {"slug": record.author.removesuffix("[bot]")},
+            "output": {**words, "annotations_count": len(record.annotations)},
+        }
+
+    def _link(self, record: Issue) -> str:
+        kind = "pull" if isinstance(record, Pull) else "issues"
+        return f"{self.server_url}/{self.home.full_name}/{kind}/{record.number}"
+
+    def _topic(self, record: Issue) -> Json:
+        return {
+            "number": record.number,
+            "html_url": self._link(record),
+            "title": record.title,
+            "body": record.body,
+            "state": record.state,
+            "user": account(record.author),
+            "labels": [{"name": name} for name in record.labels],
+            "closed_at": moment(record.closed_at),
+            **_times(record),
+        }
+
+    def _remark(self, issue: Issue, record: Comment, anchor: str) -> Json:
+        link = f"{self._link(issue)}#{anchor}{record.id}"
+        return {"id": record.id, "body": record.body, "user": account(record.author), "html_url": link}
+
+    def _branch(self, name: str, commit: str) -> Json:
+        return {"label": f"{self.home.owner}:{name}", "ref": name, "sha": commit, "repo": self.repository()}
 
 
-def comment(record: Comment) -> Json:
-    return {"id": record.id, "body": record.body, "user": account(record.author)}
-
-
-def pull(url: str, home: Repository, record: Pull) -> Json:
-    return {
-        **issue(record),
-        "html_url": f"{url}/{home.full_name}/pull/{record.number}",
-        "draft": record.draft,
-        "head": {"ref": record.head, "repo": repository(url, home)},
-        "base": {"ref": record.base, "repo": repository(url, home)},
-    }
+def _times(record: Issue | Comment) -> Json:
+    return {"created_at": moment(record.created_at), "updated_at": moment(record.updated_at)}

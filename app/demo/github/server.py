@@ -1,75 +1,58 @@
-"""Runs the stand-in in a thread, and sends its webhooks."""
+"""Runs the stand-in in a thread."""
 
-import hmac
-import json
+import functools
 import secrets
 import socket
 import threading
-import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import httpx
 import uvicorn
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Mount
 
-from app.demo.github import auth, payloads
+from app.demo.github import auth
 from app.demo.github.git_http import create_bare, git_route
-from app.demo.github.rest import rest_routes
-from app.demo.github.state import OWNER, Issue, Json, Refusal, Repository, State
+from app.demo.github.hooks import API_PATH, Hook, pass_through, refusal_response
+from app.demo.github.people import People
+from app.demo.github.rest import other_routes, rest_routes
+from app.demo.github.state import ACTIONS_BOT, Refusal, Repository, State
 
-# As on GitHub Enterprise Server, which lets one port serve both the API and git.
-_API_PATH = "/api/v3"
-
-
-@dataclass(frozen=True)
-class Delivery:
-    event: str
-    payload: Json
-    secret: str
-    guid: str = field(default_factory=lambda: str(uuid.uuid4()))
-
-    @property
-    def body(self) -> bytes:
-        return json.dumps(self.payload, ensure_ascii=False).encode()
-
-    def headers(self, body: bytes) -> dict[str, str]:
-        return {
-            "Content-Type": "application/json",
-            "X-GitHub-Event": self.event,
-            "X-GitHub-Delivery": self.guid,
-            "X-Hub-Signature-256": "sha256=" + hmac.new(self.secret.encode(), body, "sha256").hexdigest(),
-        }
-
-    def send(self, webhook_url: str) -> httpx.Response:
-        return httpx.post(webhook_url, content=self.body, headers=self.headers(self.body), timeout=10, trust_env=False)
+_WRITE_ALL = dict.fromkeys(("contents", "issues", "pull_requests", "checks"), "write")
 
 
-class GitHubStandIn:
+class GitHubStandIn(People):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         # It listens from here on, so a caller need not wait for the thread.
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.api_url = self.url + _API_PATH
-        self.state = State(self.url)
+        self.api_url = self.url + API_PATH
         self.webhook_secret = secrets.token_hex(20)
         self.key_file = folder / "app.pem"
-        routes = [Mount(_API_PATH, routes=rest_routes(self.state)), git_route(self.state)]
-        application = Starlette(routes=routes, exception_handlers={Refusal: _refuse})
-        self._server = uvicorn.Server(uvicorn.Config(application, log_config=None, access_log=False, lifespan="off"))
+        self.before: list[Hook] = []
+        self.after: list[Hook] = []
+        super().__init__(State(self.url, self.webhook_secret))
+        application = Starlette(
+            routes=[Mount(API_PATH, routes=rest_routes()), *other_routes(), git_route(self.state)],
+            middleware=[Middleware(BaseHTTPMiddleware, functools.partial(pass_through, self.before, self.after))],
+            exception_handlers={Refusal: _refuse},
+        )
+        application.state.github = self.state
+        config = uvicorn.Config(
+            application, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
+        )
+        self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        key = auth.app_key().private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
-        self.key_file.write_bytes(key)
+        self.key_file.write_text(auth.app_pem())
         self._thread.start()
         return self
 
@@ -91,29 +74,34 @@ class GitHubStandIn:
 
     def create_repository(self, full_name: str, files: Mapping[str, bytes], default_branch: str = "main") -> Repository:
         """A private repository on which the App is installed."""
-        number = next(self.state.ids)
-        repository = Repository(number, full_name, self._folder / f"{number}.git", default_branch)
-        create_bare(repository.folder, default_branch)
+        repository = self._empty_repository(full_name, default_branch)
         if files:
             repository.commit(default_branch, files)
         self.state.repositories[full_name] = repository
         return repository
 
-    def label(self, repository: Repository, issue: Issue, name: str, sender: str = OWNER) -> Delivery:
-        """Add a label, and return the delivery that GitHub would send for it."""
-        if name not in issue.labels:
-            issue.labels.append(name)
-        payload = {
-            "action": "labeled",
-            "label": {"name": name},
-            "issue": payloads.issue(issue),
-            "repository": payloads.repository(self.url, repository),
-            "sender": payloads.account(sender),
-            "installation": {"id": auth.INSTALLATION_ID},
-        }
-        return Delivery("issues", payload, self.webhook_secret)
+    def fork(self, repository: Repository, owner: str) -> Repository:
+        """The App is not installed on it."""
+        fork = self._empty_repository(f"{owner}/{repository.full_name.partition('/')[2]}", repository.default_branch)
+        fork.git("fetch", "--quiet", repository.folder, "refs/heads/*:refs/heads/*")
+        return fork
+
+    def actions_token(self, repository: Repository, **permissions: str) -> str:
+        """A workflow's GITHUB_TOKEN. With no permissions named, it has those that the App has by default."""
+        return auth.issue_token(self.state, [repository.id], permissions or _WRITE_ALL, ACTIONS_BOT)
+
+    def personal_token(self, login: str) -> str:
+        """It opens the repositories in which that person has a role."""
+        ids = [repository.id for repository in self.state.repositories.values() if login in repository.roles]
+        return auth.issue_token(self.state, ids, _WRITE_ALL, login)
+
+    def _empty_repository(self, full_name: str, default_branch: str) -> Repository:
+        number = next(self.state.ids)
+        repository = Repository(number, full_name, self._folder / f"{number}.git", default_branch)
+        create_bare(repository.folder, default_branch)
+        return repository
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
     assert isinstance(error, Refusal)
-    return JSONResponse(error.body, error.status)
+    return refusal_response(error)

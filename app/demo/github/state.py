@@ -1,26 +1,48 @@
 """What the stand-in holds. Whoever started it may read and change all of it, as a person on GitHub would."""
 
 import itertools
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
+from app.demo.github.deliveries import Attempt
 from harness.workspace.git import git
 
 Json = dict[str, Any]
 Role = Literal["admin", "maintain", "write", "triage", "read"]
 
 BOT = "querywright[bot]"
+ACTIONS_BOT = "github-actions[bot]"
 OWNER = "owner"
+NO_COMMIT = "0" * 40
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, message: str, *errors: str) -> None:
+    def __init__(self, status: int, message: str, *errors: str, headers: Mapping[str, str] | None = None) -> None:
         self.status = status
+        self.headers = headers
         self.body: Json = {"message": message, "status": str(status)}
         if errors:
             self.body["errors"] = [{"code": "custom", "message": error} for error in errors]
+
+
+class _Clock:
+    """Whole seconds, like GitHub's times, but never the same one twice. It runs ahead when much happens at once."""
+
+    def __init__(self) -> None:
+        self._last = datetime.fromtimestamp(0, UTC)
+        self._lock = threading.Lock()
+
+    def __call__(self) -> datetime:
+        with self._lock:
+            self._last = max(self._last + timedelta(seconds=1), datetime.now(UTC).replace(microsecond=0))
+            return self._last
+
+
+now = _Clock()
 
 
 @dataclass
@@ -28,10 +50,35 @@ class Comment:
     id: int
     author: str
     versions: list[str]
+    created_at: datetime = field(default_factory=now)
+    edited_at: datetime | None = None
 
     @property
     def body(self) -> str:
         return self.versions[-1]
+
+    @property
+    def updated_at(self) -> datetime:
+        return self.edited_at or self.created_at
+
+    def edit(self, body: str) -> None:
+        self.versions.append(body)
+        self.edited_at = now()
+
+
+@dataclass(kw_only=True)
+class Review(Comment):
+    commit: str
+    verdict: str = "COMMENTED"
+
+
+@dataclass(kw_only=True)
+class ReviewComment(Comment):
+    review_id: int
+    commit: str
+    path: str
+    line: int | None
+    in_reply_to: int | None = None
 
 
 @dataclass
@@ -43,6 +90,20 @@ class Issue:
     state: str = "open"
     labels: list[str] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
+    created_at: datetime = field(default_factory=now)
+    changed_at: datetime | None = None
+    closed_at: datetime | None = None
+
+    @property
+    def updated_at(self) -> datetime:
+        return self.changed_at or self.created_at
+
+    def touch(self) -> None:
+        self.changed_at = now()
+
+    def close(self) -> None:
+        self.touch()
+        self.state, self.closed_at = "closed", self.changed_at
 
 
 @dataclass
@@ -50,6 +111,29 @@ class Pull(Issue):
     head: str = ""
     base: str = ""
     draft: bool = False
+    fork: "Repository | None" = None
+    merged_at: datetime | None = None
+    reviews: list[Review] = field(default_factory=list)
+    review_comments: list[ReviewComment] = field(default_factory=list)
+
+    @property
+    def ref(self) -> str:
+        return f"refs/pull/{self.number}/head"
+
+
+@dataclass
+class CheckRun:
+    id: int
+    author: str
+    name: str
+    commit: str
+    status: str = "queued"
+    conclusion: str | None = None
+    external_id: str = ""
+    title: str | None = None
+    summary: str | None = None
+    text: str | None = None
+    annotations: list[Json] = field(default_factory=list)
 
 
 @dataclass
@@ -61,18 +145,34 @@ class Repository:
     roles: dict[str, Role] = field(default_factory=lambda: {OWNER: "admin"})
     issues: dict[int, Issue] = field(default_factory=dict)
     """Pull requests too, since they share the numbers."""
+    check_runs: list[CheckRun] = field(default_factory=list)
     allows_drafts: bool = True
+    allows_custom_refs: bool = True
+    """Whether a push may go to a ref outside refs/heads."""
+    actions_may_open_pulls: bool = True
     push_rule: str = ""
     """If set, every push is rejected with these words, as by a ruleset."""
 
     @property
+    def owner(self) -> str:
+        return self.full_name.partition("/")[0]
+
+    @property
     def pulls(self) -> list[Pull]:
-        return [issue for issue in self.issues.values() if isinstance(issue, Pull)]
+        return [issue for issue in list(self.issues.values()) if isinstance(issue, Pull)]
+
+    @property
+    def refs(self) -> dict[str, str]:
+        return dict(row.split() for row in self.git("for-each-ref", "--format=%(refname) %(objectname)").splitlines())
 
     @property
     def branches(self) -> dict[str, str]:
-        rows = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads").splitlines()
-        return dict(row.split() for row in rows)
+        heads = "refs/heads/"
+        return {ref.removeprefix(heads): commit for ref, commit in self.refs.items() if ref.startswith(heads)}
+
+    def head_of(self, pull: Pull, refs: Mapping[str, str] | None = None) -> str:
+        refs = refs or self.refs
+        return refs.get(pull.ref) or refs.get(f"refs/heads/{pull.head}", NO_COMMIT)
 
     def git(self, *arguments: str | Path) -> str:
         return git(*arguments, cwd=self.folder).decode(errors="replace").rstrip("\n")
@@ -81,6 +181,27 @@ class Repository:
         issue = Issue(len(self.issues) + 1, title, body, author)
         self.issues[issue.number] = issue
         return issue
+
+    def open_pull(
+        self,
+        title: str,
+        body: str | None,
+        head: str,
+        base: str = "",
+        author: str = OWNER,
+        fork: "Repository | None" = None,
+    ) -> Pull:
+        pull = Pull(len(self.issues) + 1, title, body, author, head=head, base=base or self.default_branch, fork=fork)
+        self.issues[pull.number] = pull
+        self.follow(pull)
+        return pull
+
+    def follow(self, pull: Pull) -> None:
+        """Bring the pull request's own ref to its head."""
+        if pull.fork:
+            self.git("fetch", "--quiet", pull.fork.folder, f"+refs/heads/{pull.head}:{pull.ref}")
+        else:
+            self.git("symbolic-ref", pull.ref, f"refs/heads/{pull.head}")
 
     def commit(self, branch: str, files: Mapping[str, bytes], author: str = OWNER) -> None:
         """A person's commit. A new branch starts from the default one."""
@@ -94,23 +215,38 @@ class Repository:
 
 @dataclass
 class Grant:
-    """What an installation token may do."""
+    """What a token may do, and under which name."""
 
     repository_ids: list[int]
     permissions: dict[str, str]
     expires_at: float
     revoked: bool = False
+    login: str = BOT
+
+    @property
+    def is_personal(self) -> bool:
+        return not self.login.endswith("[bot]")
 
 
 @dataclass
 class State:
     url: str
+    webhook_secret: str
+    webhook_url: str = ""
+    """Where a redelivery goes. If empty, to where the first attempt went."""
     repositories: dict[str, Repository] = field(default_factory=dict)
     """By name. A renamed repository is also still under its old one."""
+    app_owner: str = "acme"
     app_permissions: dict[str, str] = field(
-        default_factory=lambda: {"metadata": "read", "contents": "write", "issues": "write", "pull_requests": "write"}
+        default_factory=lambda: {
+            "metadata": "read",
+            **dict.fromkeys(("contents", "issues", "pull_requests", "checks"), "write"),
+        }
     )
     grants: dict[str, Grant] = field(default_factory=dict)
+    attempts: list[Attempt] = field(default_factory=list)
+    manifests: dict[str, Json] = field(default_factory=dict)
+    """By the code that has yet to be exchanged for the App."""
     ids: Iterator[int] = field(default_factory=lambda: itertools.count(1000))
 
     def repository(self, full_name: str) -> Repository:

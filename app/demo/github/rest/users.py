@@ -1,0 +1,39 @@
+"""Who a token is, and what people may do in a repository."""
+
+from starlette.responses import JSONResponse, Response
+
+from app.demo.github.payloads import account
+from app.demo.github.rest.call import Call, repository_route, route
+from app.demo.github.state import Refusal
+
+_PERMISSION_OF_ROLE = {"maintain": "write", "triage": "read"}
+
+
+def _get_user(call: Call) -> Response:
+    if not call.grant.is_personal:
+        raise Refusal(403, "Resource not accessible by integration")
+    return JSONResponse(account(call.grant.login))
+
+
+def _ask_viewer(call: Call) -> Response:
+    login = call.grant.login
+    if "".join(call.body.get("query", "").split()).removeprefix("query") != "{viewer{login}}":
+        return JSONResponse({"errors": [{"message": "The stand-in knows only the viewer's login."}]})
+    return JSONResponse({"data": {"viewer": {"login": login}}})
+
+
+def _get_repository(call: Call) -> Response:
+    return JSONResponse(call.view.repository())
+
+
+def _get_permission(call: Call) -> Response:
+    role = call.repository.roles.get(call.request.path_params["login"], "none")
+    return JSONResponse({"permission": _PERMISSION_OF_ROLE.get(role, role), "role_name": role})
+
+
+GRAPHQL = route("POST", "/api/graphql", _ask_viewer)
+ROUTES = [
+    route("GET", "/user", _get_user),
+    repository_route("GET", "", _get_repository, "metadata"),
+    repository_route("GET", "/collaborators/{login}/permission", _get_permission, "metadata"),
+]
