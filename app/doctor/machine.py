@@ -10,7 +10,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.trace import open_trace
-from harness.databases.clickhouse import clickhouse_version
+from harness.databases.clickhouse_version import clickhouse_version
 from harness.databases.postgres import postgres_version
 from harness.model.client import ModelClient
 from harness.model.transcript import ToolSpec, Transcript

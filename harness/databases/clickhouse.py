@@ -1,8 +1,5 @@
 """A ClickHouse server, embedded or supplied, reached through clickhouse-connect over HTTP either way."""
 
-import functools
-import importlib.metadata
-import importlib.util
 import re
 import secrets
 import socket
@@ -19,11 +16,13 @@ from urllib.parse import urlsplit
 import clickhouse_connect
 import urllib3
 from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import one_line
+from harness.databases.clickhouse_version import clickhouse_version
 from harness.databases.images import copy_contents
 from harness.workspace.limits import Limits
 from harness.workspace.process import Process
@@ -71,6 +70,15 @@ class ClickHouse:
             finally:
                 with suppress(ClickHouseError):
                     admin.command(f"DROP DATABASE IF EXISTS {name} SYNC")
+
+    def create_database(self, name: str) -> None:
+        with closing(self.client()) as admin:
+            admin.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
+
+    def may_create_databases(self) -> bool:
+        with suppress(QuerywrightError, ClickHouseError), self.scratch_database():
+            return True
+        return False
 
     @contextmanager
     def deadline(self, seconds: float) -> Iterator[str]:
@@ -180,17 +188,6 @@ def private_clickhouse(
             yield PrivateClickHouse("http://default@localhost:8123", address, log, data, process)
         finally:
             process.kill()
-
-
-@functools.cache
-def clickhouse_version() -> str:
-    """The embedded server's version, such as 26.11.1."""
-    if importlib.util.find_spec("chdb") is None:
-        raise QuerywrightError(
-            "Embedded ClickHouse is not installed. Install Querywright with its extra "
-            "(pip install 'querywright[clickhouse]'), or supply a server with QUERYWRIGHT_CLICKHOUSE_URL."
-        )
-    return importlib.metadata.version("chdb-core")
 
 
 def _connect(path: Path) -> socket.socket:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness.databases.script import Token, tokens
+from harness.databases.lexer import Edit, Piece, edited
+from harness.databases.script import tokens
 
 _BUILT_IN_DATABASES = {"system", "information_schema", "INFORMATION_SCHEMA"}
 _DEFINITIONS = {"CREATE", "ATTACH", "REPLACE"}
@@ -15,18 +16,11 @@ _QUEUES = {"Kafka", "RabbitMQ", "NATS", "S3Queue", "AzureQueue", "FileLog"}
 _SELF_CONTAINED = re.compile(r"\w*MergeTree|(?:Tiny|Stripe)?Log|Memory|Null|Set|Join|EmbeddedRocksDB|Merge|Dictionary")
 
 
-@dataclass(frozen=True)
-class _Edit:
-    start: int
-    end: int
-    text: str = ""
-
-
-def code_tokens(statement: str) -> list[Token]:
+def code_tokens(statement: str) -> list[Piece]:
     return [token for token in tokens(statement, "clickhouse") if token.kind != "comment"]
 
 
-def unquoted(token: Token) -> str:
+def unquoted(token: Piece) -> str:
     return token.text[1:-1] if token.kind in ("name", "string") else token.text
 
 
@@ -42,12 +36,12 @@ def on_one_node(statement: str) -> str:
     for at in range(len(code) - 2):
         if words[at : at + 2] == ["ON", "CLUSTER"] and words[at + 2] not in ("=", "."):
             last = words.index("}", at) if words[at + 2] == "{" and "}" in words[at:] else at + 2
-            edits.append(_Edit(code[at].start, code[last].end))
+            edits.append(Edit(code[at].start, code[last].end))
         elif words[at : at + 2] == ["STORAGE_POLICY", "="]:
-            edits.append(_Edit(code[at + 2].start, code[at + 2].end, "'default'"))
+            edits.append(Edit(code[at + 2].start, code[at + 2].end, "'default'"))
     if engine := _engine(statement, code):
-        edits.append(_Edit(engine.start, engine.end, _local_engine(engine)))
-    return _apply(statement, edits)
+        edits.append(Edit(engine.start, engine.end, _local_engine(engine)))
+    return edited(statement, edits)
 
 
 def self_contained(statement: str) -> str:
@@ -66,7 +60,7 @@ class _Engine:
     end: int
 
 
-def _engine(statement: str, code: Sequence[Token]) -> _Engine | None:
+def _engine(statement: str, code: Sequence[Piece]) -> _Engine | None:
     words, depths = _words(code), _depths(code)
     if not words or words[0] not in _DEFINITIONS:
         return None
@@ -121,20 +115,20 @@ class Relocation:
             dotted = words[at + 1 : at + 2] == ["."] and at + 2 < len(code) and words[at - 1] != "."
             known = dotted and (unquoted(token), unquoted(code[at + 2])) in self.tables
             if at in tables or known:
-                edits.append(_Edit(token.start, token.end, self.database))
+                edits.append(Edit(token.start, token.end, self.database))
             elif token.kind == "string" and words[at - 1] == "(" and tuple(unquoted(token).split(".")) in self.tables:
-                edits.append(_Edit(token.start, token.end, f"'{self.database}.{unquoted(token).split('.')[1]}'"))
+                edits.append(Edit(token.start, token.end, f"'{self.database}.{unquoted(token).split('.')[1]}'"))
             elif token.kind == "string" and words[0] in _DEFINITIONS and words[at - 1] == "DB":
-                edits.append(_Edit(token.start, token.end, f"'{self.database}'"))
-        statement = _apply(statement, edits)
+                edits.append(Edit(token.start, token.end, f"'{self.database}'"))
+        statement = edited(statement, edits)
         engine = _engine(statement, code_tokens(statement))
         if engine and engine.name in ("Buffer", "Merge") and len(engine.arguments) > 1:
             arguments = ", ".join([f"'{self.database}'", *engine.arguments[1:]])
-            return _apply(statement, [_Edit(engine.start, engine.end, f"{engine.name}({arguments})")])
+            return edited(statement, [Edit(engine.start, engine.end, f"{engine.name}({arguments})")])
         return statement
 
 
-def _qualified_tables(code: Sequence[Token]) -> Iterator[int]:
+def _qualified_tables(code: Sequence[Piece]) -> Iterator[int]:
     """The position of the database in each `database.table` that stands where only a table can."""
     words, depths = _words(code), _depths(code)
     selecting = {0: words[:1] == ["DELETE"]}
@@ -157,11 +151,11 @@ def _qualified_tables(code: Sequence[Token]) -> Iterator[int]:
             yield at
 
 
-def _words(code: Iterable[Token]) -> list[str]:
+def _words(code: Iterable[Piece]) -> list[str]:
     return [token.text.upper() for token in code]
 
 
-def _depths(code: Iterable[Token]) -> list[int]:
+def _depths(code: Iterable[Piece]) -> list[int]:
     """How many parentheses enclose each token. A parenthesis counts as outside its own pair."""
     depths, depth = [], 0
     for token in code:
@@ -169,9 +163,3 @@ def _depths(code: Iterable[Token]) -> list[int]:
         depths.append(depth)
         depth += token.text == "("
     return depths
-
-
-def _apply(statement: str, edits: Iterable[_Edit]) -> str:
-    for edit in sorted(edits, key=lambda edit: edit.start, reverse=True):
-        statement = statement[: edit.start] + edit.text + statement[edit.end :]
-    return statement

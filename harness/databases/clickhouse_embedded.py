@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import chdb
-from clickhouse_connect.driver.binding import format_str, quote_identifier
 
 from harness.databases.clickhouse_ddl import on_one_node
 from harness.databases.script import split_statements, tokens
@@ -84,17 +83,17 @@ class _Session:
 
     def prepare(self, query: Query) -> None:
         if stale := [name for name in self._settings if name not in query.settings]:
-            self.connection.query("SET " + ", ".join(f"{quote_identifier(name)} = DEFAULT" for name in stale))
+            self.connection.query("SET " + ", ".join(f"{_name(name)} = DEFAULT" for name in stale))
             self._settings = {}
             self._replay()
         if query.database:
-            self.connection.query(f"USE {quote_identifier(query.database)}")
+            self.connection.query(f"USE {_name(query.database)}")
         if query.settings != self._settings:
-            pairs = (f"{quote_identifier(name)} = {format_str(value)}" for name, value in query.settings.items())
+            pairs = (f"{_name(name)} = {_string(value)}" for name, value in query.settings.items())
             self.connection.query("SET " + ", ".join(pairs))
             self._settings = query.settings
         for table in query.tables:
-            name = quote_identifier(table.name)
+            name = _name(table.name)
             self.connection.query(f"CREATE TEMPORARY TABLE {name} ({table.structure})")
             self.insert(f"INSERT INTO {name}", table.format, table.content)
 
@@ -149,7 +148,7 @@ class Embedded:
             return Reply(b"", "", {})
         statement = _only_statement(statement)
         if self._log:
-            values = {name: "NULL" if text == r"\N" else format_str(text) for name, text in query.parameters.items()}
+            values = {name: "NULL" if text == r"\N" else _string(text) for name, text in query.parameters.items()}
             log_statement(self._log, Received("clickhouse", statement, database=query.database or "", values=values))
         try:
             with self._session(query) as session:
@@ -192,6 +191,15 @@ class Embedded:
             if len(self._sessions) > _MAX_SESSIONS and not self._sessions[oldest].lock.locked():
                 self._sessions.pop(oldest).close()
             return self._sessions[name]
+
+
+def _string(text: str) -> str:
+    """clickhouse-connect has this too, but importing it would make each start a quarter slower."""
+    return "'" + re.sub(r"[\\']", r"\\\g<0>", text) + "'"
+
+
+def _name(text: str) -> str:
+    return "`" + re.sub(r"[\\`]", r"\\\g<0>", text) + "`"
 
 
 def _only_statement(text: str) -> str:

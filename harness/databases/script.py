@@ -4,46 +4,19 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, cast
+from typing import cast
 
-from harness.core.records import Engine
+from harness.core.engines import Engine
+from harness.databases.lexer import Piece, scan
 
-TokenKind = Literal["comment", "string", "name", "word", "variable", "psql", "symbol"]
-
-_LETTER = r"A-Za-z_\x80-\U0010ffff"
-# An unclosed quote runs to the end of the text, so that the server gets to say what is wrong.
-_POSTGRES = re.compile(
-    rf"""(?P<comment>--[^\n]*|/\*)
-    |(?P<string>[eE]'(?:[^'\\]++|\\.|'')*+'?|'(?:[^']++|'')*+'?
-        |(?P<tag>\$(?:[{_LETTER}][{_LETTER}0-9]*)?\$).*?(?:(?P=tag)|\Z))
-    |(?P<name>"(?:[^"]++|"")*+"?)
-    |(?P<word>[{_LETTER}][{_LETTER}0-9$]*)
-    |(?P<variable>:(?:\w+|'\w+'|"\w+"|\{{\?\w+\}}))
-    |(?P<psql>\\(?:[^\n\\']|'(?:[^\n'\\]|\\.)*'|')*(?:\\\\)?)
-    |(?P<symbol>::|\d+|\S)""",
-    re.VERBOSE | re.DOTALL,
-)
-_CLICKHOUSE = re.compile(
-    r"""(?P<comment>(?:--|//|\#[ !])[^\n]*|/\*)
-    |(?P<string>'(?:[^'\\]++|\\.|'')*+'?|(?P<tag>\$\w*\$).*?(?P=tag))
-    |(?P<name>"(?:[^"\\]++|\\.|"")*+"?|`(?:[^`\\]++|\\.|``)*+`?)
-    |(?P<word>[^\W\d][\w$]*)
-    |(?P<symbol>\d+|\S)""",
-    re.VERBOSE | re.DOTALL,
-)
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
+_OWN_KINDS = {
+    "postgresql": r"""(?P<variable> :(?:\w+|'\w+'|"\w+"|\{\?\w+\}) )
+        | (?P<psql> \\(?:[^\n\\']|'(?:[^\n'\\]|\\.)*'|')*(?:\\\\)? )
+        | (?P<symbol> :: | \d+ | \S )""",
+    "clickhouse": r"(?P<symbol> \d+ | \S )",
+}
 _END_OF_DATA = re.compile(r"^\\\.[ \t\r]*$|\Z", re.MULTILINE)
 _SENDS_THE_STATEMENT = re.compile(r"\\(?:g|gx|gset|gexec)\b")
-
-
-class Token(NamedTuple):
-    kind: TokenKind
-    text: str
-    start: int
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
 
 
 @dataclass(frozen=True)
@@ -67,14 +40,8 @@ class Statement:
         return " ".join(blanks.get(token.kind) or token.text.upper() for token in itertools.islice(code, most))
 
 
-def tokens(text: str, engine: Engine = "postgresql", start: int = 0) -> Iterator[Token]:
-    pattern = _POSTGRES if engine == "postgresql" else _CLICKHOUSE
-    while match := pattern.search(text, start):
-        kind, start = cast(TokenKind, match.lastgroup), match.end()
-        if match[0] == "/*":
-            closed_at = _comment_end(text, start)
-            kind, start = ("comment", closed_at) if closed_at else ("symbol", len(text))
-        yield Token(kind, text[match.start() : start], match.start())
+def tokens(text: str, engine: Engine = "postgresql", start: int = 0) -> Iterator[Piece]:
+    return scan(text, engine, _OWN_KINDS[engine], start)
 
 
 def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement]:
@@ -88,7 +55,7 @@ def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement
         command = ending.text.rstrip("\\").strip() if ending and ending.kind == "psql" else ""
         if not body and not (ending and command):
             continue
-        start = body[0].start if body else cast(Token, ending).start
+        start = body[0].start if body else cast(Piece, ending).start
         line += text.count("\n", counted_to, start)
         counted_to = start
         if not body and command.startswith("\\gset") and statements and not statements[-1].is_psql_command:
@@ -104,9 +71,9 @@ def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement
         statements.append(Statement(text[start : body[-1].end], line, command, data))
 
 
-def _next_statement(text: str, engine: Engine, start: int) -> tuple[list[Token], Token | None]:
+def _next_statement(text: str, engine: Engine, start: int) -> tuple[list[Piece], Piece | None]:
     """The next statement's tokens, and the semicolon or psql command that ends it."""
-    body: list[Token] = []
+    body: list[Piece] = []
     parentheses = blocks = 0
     for token in tokens(text, engine, start):
         if token.kind == "comment":
@@ -132,16 +99,7 @@ def _block_change(previous: str, word: str, *, inside: bool) -> int:
     return (word == "CASE") - (word == "END")
 
 
-def _comment_end(text: str, start: int) -> int | None:
-    depth = 1
-    for edge in _COMMENT_EDGE.finditer(text, start):
-        depth += 1 if edge[0] == "/*" else -1
-        if not depth:
-            return edge.end()
-    return None
-
-
-def _reads_stdin(body: list[Token]) -> bool:
+def _reads_stdin(body: list[Piece]) -> bool:
     words = (token.text.upper() for token in body)
     return next(words) == "COPY" and ("FROM", "STDIN") in itertools.pairwise(words)
 

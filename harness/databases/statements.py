@@ -11,9 +11,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from harness.core.records import Engine
+from harness.core.engines import Engine
 from harness.workspace.scratch import is_plain_file
 
 _TIME, _DATABASE, _SESSION, _MESSAGE, _DETAIL = 0, 2, 5, 13, 14
@@ -57,6 +55,8 @@ def read_log(log: Path, position: int = 0) -> Iterator[Received]:
             csv.field_size_limit(2**31 - 1)
             yield from filter(None, map(_from_csv, csv.reader(file)))
         else:
+            from pydantic import TypeAdapter  # The process that only writes a log starts sooner without it.
+
             row = TypeAdapter(Received)
             for line in file:
                 with suppress(ValueError):  # The last line may still be on its way.

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.core.records import Engine
-from harness.databases.clickhouse import ClickHouse
-from harness.databases.clickhouse_probe import probe_clickhouse
 from harness.databases.postgres import Postgres, PrivatePostgres
 from harness.databases.probe import ProbeResult, probe_postgres
 from harness.databases.statements import Received, log_position, read_log
@@ -17,12 +16,15 @@ from harness.project.plan import Project
 from harness.workspace.process import OUTPUT_BYTES, Completed, Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
 
+if TYPE_CHECKING:
+    from harness.databases.clickhouse import ClickHouse
+
 
 @dataclass(frozen=True)
 class Attached:
     """One engine's server, as a bench has it."""
 
-    server: Postgres | ClickHouse
+    server: "Postgres | ClickHouse"
     database: str
     """The name, on that server, of the database that holds the schema."""
     socket: Path
@@ -33,7 +35,7 @@ class Attached:
         return "postgresql" if isinstance(self.server, Postgres) else "clickhouse"
 
     def tables(self) -> set[str]:
-        if isinstance(self.server, ClickHouse):
+        if not isinstance(self.server, Postgres):
             with closing(self.server.client()) as client:
                 found = client.query(
                     "SELECT name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')"
@@ -43,7 +45,9 @@ class Attached:
             return {row[0] for row in connection.execute("SELECT relname FROM pg_stat_user_tables")}
 
     def run_sql(self, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
-        if isinstance(self.server, ClickHouse):
+        if not isinstance(self.server, Postgres):
+            from harness.databases.clickhouse_probe import probe_clickhouse
+
             return probe_clickhouse(self.server, database or self.database, text, seconds, read_only=False)
         with self.server.connect(database or self.database) as connection:
             return probe_postgres(connection, text, seconds)
@@ -69,8 +73,8 @@ class Bench:
         return next((each.server for each in self.servers if isinstance(each.server, Postgres)), None)
 
     @property
-    def clickhouse(self) -> ClickHouse | None:
-        return next((each.server for each in self.servers if isinstance(each.server, ClickHouse)), None)
+    def clickhouse(self) -> "ClickHouse | None":
+        return next((each.server for each in self.servers if not isinstance(each.server, Postgres)), None)
 
     def start(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from harness.core.records import Engine
-from harness.databases.clickhouse import clickhouse_version
+from harness.databases.clickhouse_version import clickhouse_version
 from harness.databases.postgres import postgres_version
 from harness.project.plan import ENGINE_NAMES, Project
 from harness.project.supplied import Supplied

@@ -4,18 +4,14 @@ import fnmatch
 import posixpath
 import re
 import shlex
-from contextlib import closing
 from pathlib import Path
 
 import psycopg
-from clickhouse_connect.driver.binding import quote_identifier
 from psycopg import sql
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
-from harness.databases.clickhouse import ClickHouse, PrivateClickHouse
-from harness.databases.clickhouse_schema import load_clickhouse_databases, load_clickhouse_schema
 from harness.databases.postgres import Postgres
 from harness.databases.schema import SqlFile, load_postgres_schema, read_schema
 from harness.project.bench import Bench
@@ -92,8 +88,7 @@ def create_databases(bench: Bench, engines: list[Engine]) -> list[str]:
         if database.engine == "postgresql" and bench.postgres:
             gaps += _create_in_postgres(bench.postgres, database)
         elif bench.clickhouse:
-            with closing(bench.clickhouse.client()) as client:
-                client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(database.name)}")
+            bench.clickhouse.create_database(database.name)
     for command in bench.project.provision:
         done = bench.run(command, _PROVISION_SECONDS)
         if not done.ok and "already exists" not in done.output:
@@ -131,12 +126,16 @@ def _load(bench: Bench, engine: Engine, files: list[SqlFile]) -> None:
     for attached in bench.servers:
         if attached.engine != engine:
             continue
+        if isinstance(attached.server, Postgres):
+            load_postgres_schema(attached.server, attached.database, files)
+            continue
+        from harness.databases.clickhouse import PrivateClickHouse
+        from harness.databases.clickhouse_schema import load_clickhouse_databases, load_clickhouse_schema
+
         if isinstance(attached.server, PrivateClickHouse):
             load_clickhouse_databases(attached.server, attached.database, files)
-        elif isinstance(attached.server, ClickHouse):
-            load_clickhouse_schema(attached.server, attached.database, files)
         else:
-            load_postgres_schema(attached.server, attached.database, files)
+            load_clickhouse_schema(attached.server, attached.database, files)
 
 
 def is_clickhouse_sql(text: str) -> bool:

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import psycopg
-from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 from pydantic import SecretStr
@@ -16,9 +15,7 @@ from pydantic import SecretStr
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.databases.clickhouse import ClickHouse, clickhouse_version
-from harness.databases.clickhouse_probe import probe_clickhouse
-from harness.databases.clickhouse_relay import clickhouse_relay
+from harness.databases.clickhouse_version import clickhouse_version
 from harness.databases.guarded_probe import probe_supplied_postgres
 from harness.databases.postgres import Postgres
 from harness.databases.postgres_relay import postgres_relay
@@ -30,6 +27,9 @@ from harness.project.plan import ENGINE_NAMES, Database, Project
 from harness.project.schema_plan import EMPTY_DATABASE
 from harness.project.schemas import schema_paths
 from harness.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from harness.databases.clickhouse import ClickHouse
 
 Room = Literal["database", "schema", "nothing"]
 
@@ -46,7 +46,7 @@ FROM pg_roles WHERE rolname = current_user
 @dataclass(frozen=True)
 class Supplied:
     engine: Engine
-    server: Postgres | ClickHouse
+    server: "Postgres | ClickHouse"
     database: str
     version: str
     room: Room
@@ -61,17 +61,19 @@ class Supplied:
             with Postgres(url).connect() as connection:
                 name, version, room = next(connection.execute(_FACTS))
             return cls(engine, Postgres(url), name, version, room, disposable, source)
-        server, may_create = ClickHouse(url), False
+        from harness.databases.clickhouse import ClickHouse
+
+        server = ClickHouse(url)
         with closing(server.client(seconds=10)) as client:
             name, version = str(client.command("SELECT currentDatabase()")), str(client.server_version)
-        if disposable:
-            with suppress(QuerywrightError, ClickHouseError), server.scratch_database():
-                may_create = True
+        may_create = disposable and server.may_create_databases()
         return cls(engine, server, name, version, "database" if may_create else "nothing", disposable, source)
 
     def probe(self, text: str, seconds: float) -> list[ProbeResult]:
         if isinstance(self.server, Postgres):
             return probe_supplied_postgres(self.server, text, seconds)
+        from harness.databases.clickhouse_probe import probe_clickhouse
+
         return probe_clickhouse(self.server, None, text, seconds, read_only=True)
 
     @contextmanager
@@ -89,8 +91,12 @@ class Supplied:
             elif self.room == "schema" and project.has_schema and isinstance(server, Postgres):
                 server = stack.enter_context(_scratch_schema(server))
             names = dict.fromkeys(["", project.main_database(self.engine).name], name)
-            relay = postgres_relay(server, names) if isinstance(server, Postgres) else clickhouse_relay(server, names)
-            opened = stack.enter_context(relay)
+            if isinstance(server, Postgres):
+                opened = stack.enter_context(postgres_relay(server, names))
+            else:
+                from harness.databases.clickhouse_relay import clickhouse_relay
+
+                opened = stack.enter_context(clickhouse_relay(server, names))
             yield Attached(server, name, opened.socket, opened.statement_log)
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.core.text import listed
-from harness.databases.clickhouse import PrivateClickHouse, private_clickhouse
 from harness.databases.guarded_probe import READ_ONLY
 from harness.databases.postgres import PrivatePostgres, private_postgres
 from harness.databases.probe import ProbeResult
@@ -40,6 +40,9 @@ from harness.workspace.limits import Limits
 from harness.workspace.sandbox import Mount, Sandbox
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from harness.databases.clickhouse import PrivateClickHouse
 
 PRIVATE = "private"
 """As a probe's database: the project's own schema, even though a server was supplied."""
@@ -172,8 +175,7 @@ class Workshop:
             gaps = [] if start else create_databases(bench, self.project.engines)
             build_schema(bench, tree, self.migrate_seconds)
             for attached in bench.servers:
-                assert isinstance(attached.server, PrivatePostgres | PrivateClickHouse)
-                attached.server.save(image / attached.engine)
+                cast("PrivatePostgres | PrivateClickHouse", attached.server).save(image / attached.engine)
             (image / _GAPS_FILE).write_text(json.dumps(gaps))
 
     def _servers(self, stack: ExitStack, image: Path | None) -> list[Attached]:
@@ -189,6 +191,8 @@ class Workshop:
                     private_postgres(self.sandbox, self.cache, image=saved, log_statements=True)
                 )
             else:
+                from harness.databases.clickhouse import private_clickhouse
+
                 server = stack.enter_context(private_clickhouse(self.sandbox, image=saved, log_statements=True))
             servers.append(
                 Attached(server, self.project.main_database(engine).name, server.socket, server.statement_log)

@@ -1,25 +1,25 @@
-"""The evidence engines as tools. What they show is about SQL that the model wrote, so it never counts as a check."""
+"""The evidence engines as tools. What they show is about SQL that the model wrote, so it never counts as a check.
+
+Each tool imports its engine when it is called, which the first request to the model should not wait for.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from harness.checks.database.comparing import compare_at
-from harness.checks.database.schemas import Place
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.text import clip
 from harness.databases.postgres import Postgres
 from harness.databases.sql_files import SqlFile
-from harness.evidence.race import race
-from harness.evidence.rehearse import rehearse
 from harness.project import Workshop
-from harness.report.comparison import comparison_text
-from harness.report.race import race_text, race_verdict
-from harness.report.rehearsal import rehearsal_text
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from harness.checks.database.schemas import Place
 
 _MOST_SECONDS = 15
 _OUTPUT_CHARACTERS = 8000
@@ -41,6 +41,9 @@ class Engines:
 
     def compare_queries(self, before: str, after: str, engine: Engine | None = None) -> str:
         """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
+        from harness.checks.database.comparing import compare_at
+        from harness.report.comparison import comparison_text
+
         with self._place(engine, self.current_tree()) as place:
             return clip(
                 comparison_text(compare_at(place, SqlFile("before", before), SqlFile("after", after), self._seconds)),
@@ -49,6 +52,9 @@ class Engines:
 
     def rehearse_migration(self, sql: str) -> str:
         """Apply a PostgreSQL migration to the original schema, with rows, and show what it locks, loses or breaks."""
+        from harness.evidence.rehearse import rehearse
+        from harness.report.rehearsal import rehearsal_text
+
         with self._place("postgresql", self.workshops[0].checkout.base) as place:
             assert isinstance(place.server, Postgres)
             return clip(
@@ -59,6 +65,9 @@ class Engines:
     def race_transactions(self, a: str, b: str) -> str:
         r"""Run two PostgreSQL transactions in every interleaving, and show one that no serial order explains.
         Carry a value with `SELECT x \gset` and `:x`."""
+        from harness.evidence.race import race
+        from harness.report.race import race_text, race_verdict
+
         with self._place("postgresql", self.current_tree()) as place:
             assert isinstance(place.server, Postgres)
             outcome = race(place.server, place.database, SqlFile("a", a), SqlFile("b", b), seconds=self._seconds)
@@ -72,7 +81,9 @@ class Engines:
         return max(1, min(_MOST_SECONDS, self.budget.seconds_left))
 
     @contextmanager
-    def _place(self, engine: Engine | None, tree: Tree) -> Iterator[Place]:
+    def _place(self, engine: Engine | None, tree: Tree) -> Iterator["Place"]:
+        from harness.checks.database.schemas import Place
+
         workshop = next((w for w in self.workshops if any(engine in (None, e) for e in w.project.engines)), None)
         if not workshop:
             raise ToolError(f"This project has no {engine} database.")

@@ -11,8 +11,9 @@ from clickhouse_connect.driver.external import ExternalData
 
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
-from harness.databases.clickhouse import ClickHouse, clickhouse_version, open_clickhouse, private_clickhouse
+from harness.databases.clickhouse import ClickHouse, open_clickhouse, private_clickhouse
 from harness.databases.clickhouse_schema import load_clickhouse_databases, load_clickhouse_schema
+from harness.databases.clickhouse_version import clickhouse_version
 from harness.databases.schema import SqlError, SqlFile
 
 ENDLESS = "SELECT count() FROM system.numbers SETTINGS max_execution_time = 0"

@@ -6,8 +6,9 @@ import re
 from collections.abc import Set
 from decimal import Decimal
 
+from harness.databases.lexer import Edit, edited
+from harness.databases.tokens import tokenize
 from harness.evidence.compare.results import Item, Rows, number
-from harness.evidence.generator.tokens import Edit, edited, tokenize
 
 _CLOCK = re.compile(r"(?i)now|today|yesterday|current_(?:date|timestamp)")
 _DAYS_AGO = {"today": 0, "current_date": 0, "yesterday": 1}

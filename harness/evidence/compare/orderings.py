@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.core.records import Engine
-from harness.evidence.generator.tokens import Edit, Token, edited, tokenize
+from harness.databases.lexer import Edit, edited
+from harness.databases.tokens import Token, tokenize
 
 _CUTS = {"limit", "offset", "fetch"}
 _AFTER_ORDER = {*_CUTS, "for", "settings", "format"}

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
+from harness.databases.lexer import Edit, edited
 from harness.databases.psql import SqlError
 from harness.databases.script import Statement, split_statements
 from harness.databases.sql_files import SqlFile
-from harness.evidence.generator.tokens import Edit, Token, edited, identifiers, tokenize
+from harness.databases.tokens import Token, identifiers, tokenize
 
 MOST_RESULT_ROWS = 20_000
 MOST_QUERY_CHARACTERS = 200_000

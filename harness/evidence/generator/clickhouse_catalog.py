@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from clickhouse_connect.driver import Client
 
+from harness.databases.tokens import identifiers, tokenize
 from harness.evidence.generator.clickhouse_types import read_type, split_call
 from harness.evidence.generator.tables import Column, DataType, Table
-from harness.evidence.generator.tokens import identifiers, tokenize
 
 _NAMED = """
 SELECT name, engine, engine_full, create_table_query, sorting_key FROM system.tables

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness.databases.tokens import tokenize
 from harness.evidence.generator.tables import NUMBERS, DataType, Expression, Family, Value
-from harness.evidence.generator.tokens import tokenize
 
 _FAMILIES: dict[str, Family] = {
     "String": "text", "Bool": "boolean", "UUID": "uuid", "Date": "date", "Date32": "date", "Float32": "float",

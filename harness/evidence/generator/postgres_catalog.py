@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg.rows import class_row
 
+from harness.databases.tokens import identifiers, tokenize
 from harness.evidence.generator.postgres_types import PostgresTypes
 from harness.evidence.generator.tables import Column, ForeignKey, Table
-from harness.evidence.generator.tokens import identifiers, tokenize
 
 _OWN = "<> ALL (ARRAY['pg_catalog', 'information_schema']::regnamespace[])"
 _ALL_TABLES = f"""

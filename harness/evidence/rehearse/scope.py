@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import psycopg
 
+from harness.databases.tokens import identifiers
 from harness.evidence.generator import PostgresCatalog, Table
-from harness.evidence.generator.tokens import identifiers
 from harness.evidence.rehearse.watching import Watched
 
 _LOCKED_OR_TYPED = """

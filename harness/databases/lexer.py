@@ -1,0 +1,75 @@
+"""Cuts SQL into pieces with their positions. This is the one place that knows each engine's comments and quotes.
+
+A parser would refuse some of what must be read: function bodies, psql commands, bind parameters of five styles, and
+whatever syntax a server has gained since. Positions let a text be changed in one place and otherwise stay as typed.
+"""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from harness.core.engines import Engine
+
+_LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f])"
+# An unclosed quote runs to the end of the text, so that the server gets to say what is wrong.
+_COMMON_PIECES = {
+    "postgresql": rf"""(?P<comment> --[^\n]* | /\* )
+        | (?P<string> [eE]'(?:[^'\\]++|\\.|'')*+'? | '(?:[^']++|'')*+'?
+            | (?P<tag>\$(?:{_LETTER}(?:{_LETTER}|[0-9])*)?\$).*?(?:(?P=tag)|\Z) )
+        | (?P<name> "(?:[^"]++|"")*+"? )
+        | (?P<word> {_LETTER}(?:[\w$]++|{_LETTER})*+ )""",
+    "clickhouse": r"""(?P<comment> (?:--|//|\#[ !])[^\n]* | /\* )
+        | (?P<string> '(?:[^'\\]++|\\.|'')*+'? | (?P<tag>\$\w*\$).*?(?P=tag) )
+        | (?P<name> "(?:[^"\\]++|\\.|"")*+"? | `(?:[^`\\]++|\\.|``)*+`? )
+        | (?P<word> [^\W\d][\w$]* )""",
+}
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+
+
+class Piece(NamedTuple):
+    kind: str
+    """comment, string, name (a quoted one), word, or one of the caller's own kinds."""
+    text: str
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str = ""
+
+
+def scan(text: str, engine: Engine, own_kinds: str, start: int = 0) -> Iterator[Piece]:
+    """`own_kinds` is a verbose regular expression for the rest of the text, with a named group for each kind."""
+    pattern = _pattern(engine, own_kinds)
+    while match := pattern.search(text, start):
+        kind, start = str(match.lastgroup), match.end()
+        if match[0] == "/*":
+            closed_at = _comment_end(text, start)
+            kind, start = ("comment", closed_at) if closed_at else ("symbol", len(text))
+        yield Piece(kind, text[match.start() : start], match.start())
+
+
+def edited(text: str, edits: Iterable[Edit]) -> str:
+    for edit in sorted(edits, key=lambda edit: edit.start, reverse=True):
+        text = text[: edit.start] + edit.text + text[edit.end :]
+    return text
+
+
+@functools.cache
+def _pattern(engine: Engine, own_kinds: str) -> re.Pattern[str]:
+    return re.compile(f"{_COMMON_PIECES[engine]} | {own_kinds}", re.VERBOSE | re.DOTALL)
+
+
+def _comment_end(text: str, start: int) -> int | None:
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(text, start):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return None
