@@ -83,7 +83,7 @@ def call(name: str, /, **arguments: object) -> Say:
 
 
 class ScriptedModel:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, on_request: Callable[[Request], None] = lambda _: None) -> None:
         self.script = script
         self.requests: list[Request] = []
         self._asked: Counter[str] = Counter()
@@ -93,7 +93,8 @@ class ScriptedModel:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                answer = model._answer(Request(self.path, body))
+                on_request(request := Request(self.path, body))
+                answer = model._answer(request)
                 content = json.dumps(answer.body).encode()
                 self.send_response(answer.status)
                 for name, value in {"Content-Type": "application/json", **answer.headers}.items():
