@@ -1,7 +1,7 @@
 """Asks ruff about Python sources. It reads them without running them, and knows syntax newer than our Python's."""
 
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -26,8 +26,10 @@ class Diagnostic(Record):
     location: Position
 
 
-def diagnose(sources: Mapping[str, str]) -> list[Diagnostic]:
-    """Syntax errors and undefined names in the sources, which are given by path."""
+def diagnose(
+    sources: Mapping[str, str], rules: Sequence[str] = (UNDEFINED_NAME,), *, honour_noqa: bool = False
+) -> list[Diagnostic]:
+    """Syntax errors and breaches of the rules in the sources, which are given by path."""
     paths = list(sources)
     if not paths:
         return []
@@ -39,8 +41,8 @@ def diagnose(sources: Mapping[str, str]) -> list[Diagnostic]:
             find_ruff_bin(),
             "check",
             *options,
-            f"--select={UNDEFINED_NAME}",
-            "--ignore-noqa",
+            f"--select={','.join(rules)}",
+            *([] if honour_noqa else ["--ignore-noqa"]),
             "--no-respect-gitignore",
             folder,
         ]

@@ -11,7 +11,7 @@ from harness.sql.statement import Sql
 from harness.sql.texts import is_migration, sql_texts
 from harness.workspace.change import FileChange
 
-_VIEW = re.compile(
+VIEW = re.compile(
     r"(?is)CREATE\s+(?:OR\s+REPLACE\s+)?(?:MATERIALIZED\s+)?VIEW\s+(?:IF\s+NOT\s+EXISTS\s+)?(?P<name>[^\s(]+).*?"
     r"\sAS\s+(?P<query>(?:SELECT|WITH|\().*?)(?:\s+WITH\s+(?:(?:NO\s+)?DATA|(?:\w+\s+)?CHECK\s+OPTION))?\s*;?\s*\Z"
 )
@@ -71,7 +71,7 @@ def pair_static(files: Sequence[FileChange], earlier_schema: Sequence[FileChange
 
 def _in_file(path: str, source: str) -> Iterator[_Found]:
     for found in (found for found in sql_texts(path, source) if found.whole):
-        if view := _VIEW.match(found.text):
+        if view := VIEW.match(found.text):
             yield _Found(path, "view", view["name"].lower(), Sql(view["query"]))
         elif function := _FUNCTION.match(found.text):
             yield _Found(path, "function", function["name"].lower(), Sql(found.text))

@@ -29,6 +29,7 @@ class SqlText:
     text: str
     whole: bool = True
     """False where code inserts something into it, or joins it to other text."""
+    line: int = 1
 
 
 def looks_like_sql(text: str) -> bool:
@@ -61,14 +62,16 @@ def _in_script(source: str) -> Iterator[SqlText]:
     headings = list(_QUERY_NAME.finditer(source))
     starts = [0, *(heading.start() for heading in headings), len(source)]
     for name, start, end in zip(["", *(h[1] or h[2] for h in headings)], starts, starts[1:], strict=False):
+        lines_before = source.count("\n", 0, start)
         for statement in split_statements(source[start:end]):
-            yield SqlText(name, statement.text, whole="{{" not in statement.text and "{%" not in statement.text)
+            whole = "{{" not in statement.text and "{%" not in statement.text
+            yield SqlText(name, statement.text, whole, lines_before + statement.line)
 
 
 def _in_python(node: ast.AST, name: str, *, whole: bool) -> Iterator[SqlText]:
     if (text := literal_text(node)) is not None:
         if looks_like_sql(text):
-            yield SqlText(name, text.strip(), whole and not re.search(r"\{\w*\}", text))
+            yield SqlText(name, text.strip(), whole and not re.search(r"\{\w*\}", text), getattr(node, "lineno", 1))
         return
     match node:
         case ast.Expr(value=ast.Constant()):  # a docstring
