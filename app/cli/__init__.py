@@ -5,6 +5,7 @@ import sys
 import typer
 
 from app.cli import compare, demo, doctor, fix, race, rehearse, review, serve, worker
+from app.startup import spare_the_collector
 from harness.core.errors import QuerywrightError
 
 CANNOT_RUN = 2
@@ -33,6 +34,7 @@ def overview() -> None:
 
 
 def main() -> None:
+    spare_the_collector()
     try:
         cli(prog_name="querywright")
     except QuerywrightError as error:

@@ -1,9 +1,10 @@
 """The REST calls on one repository. Each write is safe to repeat."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from datetime import UTC, datetime
+from typing import Literal, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -12,9 +13,11 @@ from pydantic import JsonValue
 
 from app.github.api import GitHubError, parsed, retried, send
 from app.github.credentials import Token
-from app.github.models import Account, Comment, Issue, Permission, PullRequest, Repository
+from app.github.models import Account, Comment, InlineComment, Issue, Permission, PullRequest, Repository, Review
+from harness.core.records import Record
 
 Item = TypeVar("Item")
+Words = TypeVar("Words", bound=Comment | Review)
 Query = Mapping[str, str | int]
 
 
@@ -25,6 +28,38 @@ class Proposal:
     title: str
     body: str
     draft: bool = True
+
+
+class LineComment(Record):
+    """An inline comment that is yet to be posted. Its line must be part of the pull request's diff."""
+
+    path: str
+    line: int
+    side: Literal["RIGHT"] = "RIGHT"
+    body: str
+
+
+class Annotation(Record):
+    path: str
+    start_line: int
+    end_line: int
+    annotation_level: Literal["notice", "warning", "failure"]
+    title: str
+    message: str
+
+
+class CheckOutput(Record):
+    title: str
+    summary: str
+    annotations: list[Annotation]
+
+
+class CheckRun(Record):
+    name: str
+    head_sha: str
+    status: Literal["completed"] = "completed"
+    conclusion: Literal["success", "neutral", "failure"]
+    output: CheckOutput
 
 
 @dataclass(frozen=True)
@@ -47,10 +82,19 @@ class RepositoryClient:
         return parsed(response, Issue) if response else None
 
     @retried
+    async def pull(self, number: int) -> PullRequest:
+        return parsed(await self._call("GET", f"/pulls/{number}"), PullRequest)
+
+    @retried
     async def may_write(self, login: str) -> bool:
         # A payload's author_association neither proves write access nor rules it out.
         response = await self._get_if_present(f"/collaborators/{quote(login, safe='')}/permission")
         return response is not None and parsed(response, Permission).permission in ("admin", "write")
+
+    @retried
+    async def comments(self, issue: int, since: datetime | None = None) -> list[Comment]:
+        query = {"since": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"} if since else {}
+        return await self._list(f"/issues/{issue}/comments", list[Comment], query)
 
     @retried
     async def own_comment(self, issue: int, marker: str) -> Comment | None:
@@ -86,9 +130,57 @@ class RepositoryClient:
             error.transient |= "already exists" in str(error)
             raise
 
+    @retried
+    async def edit_pull(self, number: int, title: str, body: str) -> PullRequest:
+        return parsed(await self._call("PATCH", f"/pulls/{number}", body={"title": title, "body": body}), PullRequest)
+
+    @retried
+    async def reviews(self, pull: int) -> list[Review]:
+        return await self._list(f"/pulls/{pull}/reviews", list[Review], {})
+
+    @retried
+    async def put_review(self, pull: int, commit: str, marker: str, body: str, inline: Sequence[LineComment]) -> None:
+        """Rewrite our review that starts with `marker`, or else post it with those inline comments."""
+        path = f"/pulls/{pull}/reviews"
+        if review := self._own(await self._list(path, list[Review], {}), marker):
+            await self._call("PUT", f"{path}/{review.id}", body={"body": body})
+        else:
+            comments: JsonValue = [comment.model_dump() for comment in inline]
+            await self._call(
+                "POST", path, body={"commit_id": commit, "event": "COMMENT", "body": body, "comments": comments}
+            )
+
+    @retried
+    async def inline_comments(self, pull: int) -> list[InlineComment]:
+        return await self._inline_comments(pull)
+
+    @retried
+    async def add_inline_comment(self, pull: int, commit: str, marker: str, comment: LineComment) -> None:
+        if not self._own(await self._inline_comments(pull), marker):
+            await self._call("POST", f"/pulls/{pull}/comments", body={"commit_id": commit, **comment.model_dump()})
+
+    @retried
+    async def edit_inline_comment(self, comment_id: int, body: str) -> None:
+        await self._call("PATCH", f"/pulls/comments/{comment_id}", body={"body": body})
+
+    @retried
+    async def reply(self, pull: int, thread: int, marker: str, body: str) -> None:
+        if not self._own(await self._inline_comments(pull), marker):
+            await self._call("POST", f"/pulls/{pull}/comments/{thread}/replies", body={"body": body})
+
+    @retried
+    async def add_check_run(self, run: CheckRun) -> None:
+        """GitHub shows only the latest of one name."""
+        await self._call("POST", "/check-runs", body=run.model_dump())
+
+    def _own(self, items: Sequence[Words], marker: str) -> Words | None:
+        return next((item for item in items if self.is_us(item.user) and (item.body or "").startswith(marker)), None)
+
     async def _own_comment(self, issue: int, marker: str) -> Comment | None:
-        comments = await self._list(f"/issues/{issue}/comments", list[Comment], {})
-        return next((item for item in comments if self.is_us(item.user) and item.body.startswith(marker)), None)
+        return self._own(await self._list(f"/issues/{issue}/comments", list[Comment], {}), marker)
+
+    async def _inline_comments(self, pull: int) -> list[InlineComment]:
+        return await self._list(f"/pulls/{pull}/comments", list[InlineComment], {})
 
     async def _pulls_from(self, branch: str, state: str) -> list[PullRequest]:
         owner = self.full_name.partition("/")[0]

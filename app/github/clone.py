@@ -5,7 +5,7 @@ import base64
 import os
 import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +21,9 @@ from harness.core.text import one_line
 from harness.workspace.git import NEUTRAL_ENVIRONMENT, NO_CONVERSIONS, split_paths
 from harness.workspace.sandbox import require_program
 
+HEADS = "refs/heads/"
 _GIT_SECONDS = 900
-_HEADS = "refs/heads/"
+_FIRST_DEPTH = 32
 _PASSING_FAULT = re.compile(
     r"returned error: (?:429|5\d\d)|HTTP (?:429|5\d\d)|Could not resolve|Failed to connect|Connection reset"
     r"|timed out|early EOF|unexpected disconnect|Empty reply|Internal Server Error"
@@ -40,7 +41,6 @@ class Identity:
 class Commit:
     id: str
     tree: str
-    committer_email: str
     message: str
 
 
@@ -54,56 +54,125 @@ class Clone:
         clone = cls(folder, url)
         folder.mkdir()
         await clone._git("init", "--quiet", "--template=")
+        await clone._git("config", "maintenance.auto", "false")
         (folder / ".git/info").mkdir()
         (folder / ".git/info/attributes").write_text(NO_CONVERSIONS)
         return clone
 
-    async def branches(self, token: Token, *patterns: str) -> dict[str, str]:
-        """The remote's branches that match, each with its commit."""
-        listing = await self._remote(token, "ls-remote", "--heads", self.url, *(_HEADS + name for name in patterns))
-        rows = (line.split("\t") for line in listing.splitlines())
-        return {ref.removeprefix(_HEADS): commit for commit, ref in rows}
+    async def refs(self, token: Token, *patterns: str) -> dict[str, str]:
+        """The remote's refs that match, each with its commit."""
+        listing = await self._remote(token, "ls-remote", "--refs", self.url, *patterns)
+        return {ref: commit for commit, ref in (line.split("\t") for line in listing.splitlines())}
 
-    async def fetch(self, token: Token, branch: str) -> Commit:
-        await self._remote(token, "fetch", "--quiet", "--depth=1", "--no-tags", self.url, _HEADS + branch)
-        facts = await self._git("log", "-1", "--format=%H%x00%T%x00%ce%x00%B", "FETCH_HEAD", "--")
-        return Commit(*facts.split("\0", 3))
+    async def branches(self, token: Token, *patterns: str) -> list[str]:
+        refs = await self.refs(token, *(HEADS + pattern for pattern in patterns))
+        return sorted(ref.removeprefix(HEADS) for ref in refs if ref.startswith(HEADS))
+
+    async def fetch(self, token: Token, name: str, *more: str) -> Commit:
+        """Each name is a whole ref or a commit's id. Gives the first one's commit."""
+        await self._remote(token, "fetch", "--quiet", "--depth=1", "--no-tags", "--", self.url, name, *more)
+        return await self.read_commit("FETCH_HEAD")
+
+    async def merge_base(self, token: Token, one: Commit, other: Commit) -> Commit:
+        """Fetches as much history as it takes to be sure."""
+        depth, shallow = _FIRST_DEPTH, self.folder / ".git/shallow"
+        while True:
+            cut_off = set(shallow.read_text().split()) if shallow.exists() else set()
+            if not cut_off & set((await self._git("rev-list", f"{one.id}...{other.id}")).split()):
+                break
+            await self._remote(token, "fetch", "--quiet", f"--depth={depth}", "--no-tags", self.url, one.id, other.id)
+            depth *= 8
+        try:
+            return await self.read_commit(await self._git("merge-base", one.id, other.id))
+        except GitHubError:
+            raise GitHubError("The branch has no history in common with its target. Rebase it.") from None
+
+    async def read_commit(self, name: str) -> Commit:
+        return Commit(*(await self._git("log", "-1", "--format=%H%x00%T%x00%B", name, "--")).split("\0", 2))
+
+    async def has_commit_with(self, line: str, head: Commit, base: Commit) -> bool:
+        return bool(await self._git("rev-list", "-1", "--fixed-strings", f"--grep={line}", f"{base.id}..{head.id}"))
+
+    async def paths_changed_without(self, line: str, head: Commit, base: Commit) -> list[str]:
+        """What the commits changed whose messages lack the line."""
+        options = ("-z", "--format=", "--name-only", "--no-renames", "--no-merges", "--fixed-strings", "--invert-grep")
+        listing = await self._run("log", *options, f"--grep={line}", f"{base.id}..{head.id}")
+        return sorted(set(split_paths(listing)))
+
+    async def read_file(self, commit: str, path: str) -> bytes:
+        """Nothing, if there is no such file."""
+        return (await self.read_files([commit], path)).removeprefix(b"\n").removesuffix(b"\n")
+
+    async def read_files(self, commits: Iterable[str], path: str) -> bytes:
+        """That file of each commit that has it, between line ends."""
+        names = "".join(f"{commit}:{path}\n" for commit in commits).encode()
+        found = await self._run("cat-file", "--batch-check=%(objectname)", stdin=names)
+        blobs = b"".join(line for line in found.splitlines(keepends=True) if b" " not in line)
+        return await self._run("cat-file", "--batch=", stdin=blobs)
 
     async def check_out(self, commit: Commit) -> None:
-        await self._git("checkout", "--quiet", "--detach", commit.id)
+        await self._git("checkout", "--quiet", "--force", "--detach", commit.id)
 
-    async def patched_tree(self, base: Commit, patch: bytes) -> str:
-        await self._git("read-tree", base.id)
-        await self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+    async def merge_patch(self, patch: bytes) -> bool:
+        """Add a patch to what is checked out. If it clashes, nothing changes."""
+        try:
+            await self._git("apply", "--3way", "--whitespace=nowarn", stdin=patch)
+        except GitHubError:
+            await self._git("reset", "--quiet", "--hard")
+            return False
+        return True
+
+    async def checked_out_tree(self) -> str:
         return await self._git("write-tree")
 
-    async def changed_paths(self, base: Commit, tree: str) -> list[str]:
-        return split_paths((await self._git("diff-tree", "-r", "-z", "--name-only", base.tree, tree)).encode())
+    async def patched_tree(self, base: Commit, patch: bytes) -> str:
+        index = {"GIT_INDEX_FILE": str(self.folder / ".git/patched-index")}
+        await self._git("read-tree", base.id, env=index)
+        await self._git("apply", "--cached", "--allow-empty", "--whitespace=nowarn", stdin=patch, env=index)
+        return await self._git("write-tree", env=index)
 
-    async def commit(self, tree: str, parent: Commit, message: str, author: Identity) -> str:
-        config = {"user.name": author.name, "user.email": author.email}
-        return await self._git("commit-tree", "-p", parent.id, tree, stdin=message.encode(), config=config)
+    async def diff(self, old: str, new: str, *flags: str) -> bytes:
+        return await self._run("diff-tree", "-r", "--patch", *flags, old, new)
 
-    async def push(self, token: Token, commit: str, branch: str) -> None:
-        """An ordinary push, which cannot take anyone's commit off the branch."""
-        await self._remote(token, "push", "--quiet", self.url, f"{commit}:{_HEADS}{branch}")
-        if (await self.branches(token, branch)).get(branch) != commit:
-            raise GitHubError(f"After the push, {branch} is not at the commit that was checked.")
+    async def changed_paths(self, old: str, new: str) -> list[str]:
+        return split_paths(await self._run("diff-tree", "-r", "-z", "--name-only", old, new))
+
+    async def tree_of(self, files: Mapping[str, bytes]) -> str:
+        rows = [
+            f"100644 blob {await self._git('hash-object', '-w', '--stdin', stdin=content)}\t{name}\n"
+            for name, content in files.items()
+        ]
+        return await self._git("mktree", stdin="".join(rows).encode())
+
+    async def commit(self, tree: str, parent: str | None, message: str, author: Identity) -> str:
+        env = _configured({"user.name": author.name, "user.email": author.email})
+        parents = ("-p", parent) if parent else ()
+        return await self._git("commit-tree", *parents, tree, stdin=message.encode(), env=env)
+
+    async def push(self, token: Token, commit: str, ref: str) -> None:
+        """An ordinary push, which cannot take anyone's commit off the ref."""
+        await self._remote(token, "push", "--quiet", self.url, f"{commit}:{ref}")
+        if (await self.refs(token, ref)).get(ref) != commit:
+            raise GitHubError(f"After the push, {ref.removeprefix(HEADS)} is not at the commit that was checked.")
 
     @retried
     async def _remote(self, token: Token, *arguments: str) -> str:
         secret = await token.value()
         basic = base64.b64encode(f"x-access-token:{secret}".encode()).decode()
         try:
-            return await self._git(*arguments, config={f"http.{self.url}.extraHeader": f"Authorization: Basic {basic}"})
+            header = {f"http.{self.url}.extraHeader": f"Authorization: Basic {basic}"}
+            return await self._git(*arguments, env=_configured(header))
         except GitHubError as error:
             message = Redactor([secret, basic])(str(error))
         if refused := bool(_REFUSED_TOKEN.search(message)):
             token.forget()
         raise GitHubError(message, transient=refused or bool(_PASSING_FAULT.search(message)))
 
-    async def _git(self, *arguments: str, stdin: bytes = b"", config: Mapping[str, str] | None = None) -> str:
-        env = {**NEUTRAL_ENVIRONMENT, **network_environment(), **_as_environment(config or {})}
+    async def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return (await self._run(*arguments, stdin=stdin, env=env)).decode(errors="replace").rstrip("\n")
+
+    async def _run(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        env = {**NEUTRAL_ENVIRONMENT, **network_environment(), **(env or {})}
         # GitPython adds to our own environment, which holds secrets, and has no way to take from it.
         launcher = ["env", *(f"--unset={name}" for name in os.environ if name not in env), require_program("git")]
         handle = Git(self.folder).execute(
@@ -122,10 +191,10 @@ class Clone:
                     os.killpg(process.pid, signal.SIGKILL)
         if process.returncode != 0:
             raise GitHubError(f"git {arguments[0]} failed ({one_line(errors.decode(errors='replace'), 800)}).")
-        return str(output.decode(errors="replace").rstrip("\n"))
+        return bytes(output)
 
 
-def _as_environment(config: Mapping[str, str]) -> dict[str, str]:
+def _configured(config: Mapping[str, str]) -> dict[str, str]:
     """On git's command line, any user of the machine could read it."""
     variables = {"GIT_CONFIG_COUNT": str(len(config))}
     for index, (key, value) in enumerate(config.items()):

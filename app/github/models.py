@@ -1,10 +1,13 @@
 """The few fields that are read from GitHub's payloads. Its own examples fail githubkit's strict models."""
 
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from harness.core.records import Record
+
+Time = Annotated[datetime, Field(default_factory=lambda: datetime.now(UTC))]
 
 
 class Account(Record):
@@ -30,26 +33,72 @@ class Repository(RepositoryName):
     default_branch: str
 
 
-class Issue(Record):
+class Topic(Record):
+    """What issues and pull requests have in common."""
+
     number: int
-    title: str
+    title: str = ""
     body: str | None = None
     state: str = "open"
     labels: list[Label] = []
+    user: Account | None = None
+    created_at: Time
+    updated_at: datetime | None = None
+
+
+class Issue(Topic):
+    pull_request: JsonValue = None
+
+    @property
+    def is_pull(self) -> bool:
+        """GitHub also serves each pull request as an issue."""
+        return self.pull_request is not None
+
+
+class _Home(Record):
+    id: int
+
+
+class BranchEnd(Record):
+    ref: str = ""
+    sha: str = ""
+    repo: _Home | None = None
+    """None if the fork was deleted."""
+
+
+class PullRequest(Topic):
+    html_url: str = ""
+    draft: bool = False
+    merged_at: datetime | None = None
+    head: BranchEnd = BranchEnd()
+    base: BranchEnd = BranchEnd()
 
 
 class Comment(Record):
     id: int
     body: str = ""
     user: Account | None = None
+    html_url: str = ""
+    created_at: Time
 
 
-class PullRequest(Record):
-    number: int
-    html_url: str
-    state: str = "open"
-    draft: bool = False
+class InlineComment(Comment):
+    path: str = ""
+    line: int | None = None
+    original_line: int | None = None
+    """Where `line` is gone, because the code has changed since."""
+    diff_hunk: str = ""
+    in_reply_to_id: int | None = None
+    pull_request_review_id: int | None = None
+
+
+class Review(Record):
+    id: int
+    body: str | None = None
     user: Account | None = None
+    html_url: str = ""
+    state: str = "COMMENTED"
+    submitted_at: datetime | None = None
 
 
 class Permission(Record):
@@ -67,11 +116,3 @@ class App(Record):
 class InstallationToken(Record):
     token: str = Field(repr=False)
     expires_at: datetime
-
-
-class IssueLabeled(Record):
-    label: Label
-    issue: Issue
-    repository: RepositoryName
-    sender: Account
-    installation: Installation | None = None

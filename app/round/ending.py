@@ -1,19 +1,29 @@
 """How a round ended, in the words of its status comment."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import structlog
+
 from app.github.models import PullRequest
-from app.round.request import LABEL
-from harness.core.records import AgentResult, Status
+from app.round.request import Kind, label_of
+from harness.core.errors import QuerywrightError
+from harness.core.records import AgentResult, Part, ReviewStatus, Status
 from harness.core.text import one_line
 from harness.report import inert
 from harness.report.markdown import MAX_BYTES, render_markdown
 
-Outcome = Status | Literal["already_open", "refused", "withdrawn", "failed"]
+Outcome = (
+    Status
+    | ReviewStatus
+    | Literal["needs_approval", "answered", "already_open", "refused", "withdrawn", "capped", "idle", "failed"]
+)
 
-_AGAIN = f"remove the `{LABEL}` label and add it again"
+COMMENT_AGAIN = "comment again"
 _PATCH_BYTES = MAX_BYTES - 10_000
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -21,54 +31,124 @@ class Ending:
     outcome: Outcome
     comment: str
     pull: PullRequest | None = None
+    cost_usd: float = 0.0
+
+    def adding(self, *paragraphs: str) -> "Ending":
+        return replace(self, comment=_paragraphs(self.comment, *paragraphs))
 
 
-def published(result: AgentResult, pull: PullRequest) -> Ending:
+IDLE = Ending("idle", "There was nothing to do.")
+
+
+def label_again(kind: Kind) -> str:
+    return f"remove the `{label_of(kind)}` label and add it again"
+
+
+def opened(result: AgentResult, pull: PullRequest) -> Ending:
     kind = "draft pull request" if pull.draft else "pull request"
-    lines = [f"Opened {kind} {pull.html_url}", f"**{result.status.capitalize()}.** {_prose(result.verdict)}"]
-    if not pull.draft:
-        lines.append("GitHub does not allow draft pull requests in this repository, so it is an ordinary one.")
-    return Ending(result.status, "\n\n".join(lines), pull)
+    ordinary = "GitHub does not allow draft pull requests in this repository, so it is an ordinary one."
+    text = _paragraphs(f"Opened {kind} {pull.html_url}", _verdict(result), "" if pull.draft else ordinary)
+    return Ending(result.status, text, pull)
 
 
-def without_patch(result: AgentResult) -> Ending:
-    if result.status == "needs_answer":
-        advice = f"No pull request was opened. Add your answer to the issue's description, then {_AGAIN}."
-        return Ending("needs_answer", render_markdown(result, context=advice))
-    return Ending("no_patch", render_markdown(result, context=f"No pull request was opened. To try again, {_AGAIN}."))
+def updated(result: AgentResult, pull: PullRequest, commit: str | None) -> Ending:
+    done = f"Added {commit}, and rewrote the description." if commit else "No commit was added."
+    return Ending(result.status, _paragraphs(_verdict(result), done), pull)
 
 
-def already_open(pull: PullRequest) -> Ending:
-    comment = f"This issue already has its pull request: {pull.html_url}\n\nTo start afresh, close that, then {_AGAIN}."
-    return Ending("already_open", comment, pull)
+def answered(pull: PullRequest | None, *, is_waiting: bool) -> Ending:
+    waiting = " The patch is still not pushed." if is_waiting else ""
+    return Ending("answered", f"Nothing here asks for a change, so no commit was made.{waiting}", pull)
 
 
-def refused(labeller: str) -> Ending:
-    comment = f"**Not started:** {inert.code(labeller)} has no write access here. Someone who has can {_AGAIN}."
-    return Ending("refused", comment)
+def nothing_to_approve(pull: PullRequest | None) -> Ending:
+    return Ending("answered", "Nothing is waiting for approval.", pull)
 
 
-def withdrawn() -> Ending:
-    return Ending("withdrawn", f"**Stopped:** the issue was closed, or its `{LABEL}` label was removed.")
+def needs_answer(result: AgentResult) -> Ending:
+    advice = "Answer in a comment here, with a number or in your own words, and the work goes on."
+    # The rest of the report would describe a patch that nobody can see yet.
+    unseen: dict[str, object] = {"patch": "", "constraints": [], "checks": [], "findings": [], "gaps": []}
+    return Ending("needs_answer", render_markdown(result.model_copy(update=unseen), context=advice))
 
 
-def failed(cause: str, rescue: str = "") -> Ending:
+def needs_approval(result: AgentResult, request_url: str) -> Ending:
+    waiting = f"**Waiting for approval.** The patch is not pushed until a writer answers [this comment]({request_url})."
+    return Ending("needs_approval", _paragraphs(waiting, _verdict(result)))
+
+
+def no_patch(result: AgentResult, again: str) -> Ending:
+    return Ending("no_patch", render_markdown(result, context=f"No pull request was opened. To try again, {again}."))
+
+
+def already_open(pull: PullRequest, kind: Kind) -> Ending:
+    text = _paragraphs(
+        f"This issue already has its pull request: {pull.html_url}",
+        f"Comment there to ask for more. To start afresh, close it, then {label_again(kind)}.",
+    )
+    return Ending("already_open", text, pull)
+
+
+def not_a_writer(labeller: str, kind: Kind) -> Ending:
+    return refused(f"{inert.code(labeller)} has no write access here. Someone who has can {label_again(kind)}.")
+
+
+def refused(reason: str) -> Ending:
+    return Ending("refused", f"**Not started:** {reason}")
+
+
+def withdrawn(reason: str) -> Ending:
+    return Ending("withdrawn", f"**Stopped:** {reason}")
+
+
+def out_of_rounds(most: int) -> Ending:
+    remedy = "For more, raise `limits.max_rounds` in `.querywright.toml`, or `QUERYWRIGHT_MAX_ROUNDS` if it is set."
+    return Ending("capped", f"**Not started:** this work has had its limit of {most} rounds. {remedy}")
+
+
+def out_of_money(again: str) -> Ending:
+    reason = "this repository has reached the App's limit on spending for the day (UTC)."
+    return Ending("capped", f"**Not started:** {reason} Tomorrow, {again}.")
+
+
+def failed(error: Exception | str, again: str, rescue: str = "") -> Ending:
     """`rescue` is Markdown that tells where the finished work is."""
-    parts = (f"**The run failed.** {_prose(cause)}", rescue, f"To try again, {_AGAIN}.")
-    return Ending("failed", "\n\n".join(filter(None, parts)))
+    if isinstance(error, QuerywrightError | str):
+        cause = str(error)
+        log.error("failed", cause=cause)
+    else:
+        cause = f"Querywright hit an internal error ({type(error).__name__}). See its log."
+        log.error("failed", cause=cause, exc_info=error)
+    return Ending("failed", _paragraphs(f"**The run failed.** {prose(cause)}", rescue, f"To try again, {again}."))
 
 
 def pushed_branch(branch: str, compare_url: str, result: AgentResult) -> str:
     return f"The {result.status} patch is on the branch `{branch}`: [open the pull request yourself]({compare_url})."
 
 
-def unpushed_patch(result: AgentResult) -> str:
-    kept = f"The {result.status} patch is kept in the worker's state folder, as `unpublished/{result.run_id}.patch`."
-    diff = inert.block(result.patch, "diff")
-    if len(diff.encode()) > _PATCH_BYTES:
-        return kept
-    return f"{kept}\n\n<details><summary>The patch</summary>\n\n{diff}\n\n</details>"
+def unpushed_patch(patch: bytes, kept: str) -> str:
+    diff = inert.block(patch.decode(errors="replace"), "diff")
+    folded = f"<details><summary>The patch</summary>\n\n{diff}\n\n</details>"
+    return _paragraphs(f"The patch is kept {kept}.", folded if len(diff.encode()) <= _PATCH_BYTES else "")
 
 
-def _prose(value: str) -> str:
+def lessons(lines: Sequence[str]) -> str:
+    rules = "\n".join(f"- {prose(line)}" for line in lines)
+    return rules and f"Proposed for the lessons file, to hold for later work once this is merged:\n\n{rules}"
+
+
+def checklist(parts: Sequence[Part]) -> str:
+    return "\n".join(f"- [{'x' if part.done else ' '}] {inert.text(one_line(part.text))}" for part in parts)
+
+
+def prose(value: str) -> str:
     return inert.text(one_line(value, 1200))
+
+
+def _verdict(result: AgentResult) -> str:
+    heading = result.status.replace("_", " ").capitalize()
+    return _paragraphs(f"**{heading}.** {prose(result.verdict)}", checklist(result.parts))
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

@@ -1,77 +1,141 @@
-"""Turns a result into a branch and a pull request. Doing it twice gives one of each."""
+"""Turns a result into a commit and a pull request. Doing it twice gives one of each."""
 
+import re
 import textwrap
 from dataclasses import dataclass, replace
 
 from app.github.api import GitHubError
 from app.github.client import Proposal, RepositoryClient
-from app.github.clone import Clone, Commit, Identity
+from app.github.clone import HEADS, Clone, Commit, Identity
 from app.github.models import PullRequest
-from app.round.branches import IssueBranches, base_trailer
-from app.round.request import Request
+from app.round.place import RUN_TRAILER, Place
+from app.round.state import State
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult
-from harness.core.text import listed, one_line
+from harness.core.secrets import Redactor
+from harness.core.text import counted, listed, one_line
 from harness.report import inert
 from harness.report.markdown import render_markdown
 
-_WORKFLOWS = ".github/workflows/"
+WORKFLOWS = ".github/workflows/"
+_SKIP_CI = "[skip ci]"
+_DRAFT = "[draft] "
 _TITLE_CHARACTERS = 200
+_RUNS_SHOWN = 20
+
+
+async def deliverable_patch(clone: Clone, place: Place, result: AgentResult, redact: Redactor) -> bytes:
+    """From the head to the tree that was checked. Raises for one that must go nowhere, not even into the state."""
+    if await clone.patched_tree(place.base, result.patch.encode()) != result.tree:
+        raise QuerywrightError("The patch does not give the tree that was checked, so it was not pushed.")
+    paths = await clone.changed_paths(place.head.tree, result.tree)
+    if workflows := [path for path in paths if path.startswith(WORKFLOWS)]:
+        raise QuerywrightError(
+            f"The patch changes {listed(workflows)}, and Querywright does not push workflow files. "
+            "Make that change by hand."
+        )
+    lines = (await clone.diff(place.head.tree, result.tree, "--text")).decode(errors="replace").split("\n")
+    added, removed = ("\n".join(line[1:] for line in lines if line.startswith(sign)) for sign in "+-")
+    if redact.find(added) - redact.find(removed):
+        where = listed(
+            [finding.path for finding in result.findings if finding.kind == "secret" and finding.path] or paths
+        )
+        raise QuerywrightError(
+            f"The patch holds what looks like a secret ({where}), so it was neither pushed nor kept."
+        )
+    return await clone.diff(place.head.tree, result.tree, "--binary", "--full-index", "--find-renames")
+
+
+def skips_ci(commit: Commit) -> bool:
+    return RUN_TRAILER in commit.message and _SKIP_CI in commit.message
 
 
 @dataclass(frozen=True)
 class Publication:
-    request: Request
+    issue: int
+    state: State
     result: AgentResult
-    clone: Clone
-    base: Commit
-    base_branch: str
-    author: Identity
+    place: Place
+    holds_back_ci: bool
+    """The push would start the repository's CI, with its secrets, on code that a stranger's words shaped."""
+    is_remembered: bool = True
 
-    async def push(self, client: RepositoryClient) -> str:
-        """Push exactly the tree that was checked, and return its branch."""
-        tree = await self._checked_tree()
-        target = await IssueBranches(client, self.clone, self.request.issue).destination(self.base, self.author)
-        if target.parent.tree != tree:
-            commit = await self.clone.commit(tree, target.parent, self._commit_message(), self.author)
-            await self.clone.push(client.token, commit, target.branch)
-        return target.branch
+    @property
+    def adds_commit(self) -> bool:
+        return self._changes_files or (skips_ci(self.place.head) and not self.holds_back_ci)
+
+    async def push(self, client: RepositoryClient, clone: Clone, branch: str, author: Identity) -> str:
+        """Push exactly the tree that was checked, and return the commit that has it."""
+        if not self.adds_commit:
+            return self.place.head.id
+        commit = await clone.commit(self.result.tree, self.place.head.id, self._commit_message(), author)
+        await clone.push(client.token, commit, HEADS + branch)
+        return commit
 
     async def propose(self, client: RepositoryClient, branch: str) -> PullRequest:
-        title = self._title() if self.result.status == "verified" else f"[unverified] {self._title()}"
-        context = f"Fixes #{self.request.issue}. Checked against {inert.code(self.base_branch)} at {self.base.id[:12]}."
+        proposal = Proposal(branch, self.state.target, self._marked(self._title), self._body(self.state.target))
         try:
-            body = render_markdown(self.result, context=context)
-            return await client.put_pull(draft := Proposal(branch, self.base_branch, title, body))
+            return await client.put_pull(proposal)
         except GitHubError as error:
             if error.status != 422 or "draft pull requests are not supported" not in str(error).lower():
                 raise
-        context += " **Treat this as a draft:** GitHub does not allow draft pull requests in this repository."
-        body = render_markdown(self.result, context=context)
-        return await client.put_pull(replace(draft, title=f"[draft] {title}", body=body, draft=False))
+        body = self._body(self.state.target, only_called_draft=True)
+        return await client.put_pull(replace(proposal, title=_DRAFT + proposal.title, body=body, draft=False))
 
-    async def _checked_tree(self) -> str:
-        tree = await self.clone.patched_tree(self.base, self.result.patch.encode())
-        if tree != self.result.tree:
-            raise QuerywrightError("The patch does not give the tree that was checked, so it was not pushed.")
-        paths = await self.clone.changed_paths(self.base, tree)
-        if workflows := [path for path in paths if path.startswith(_WORKFLOWS)]:
-            raise QuerywrightError(
-                f"The patch changes {listed(workflows)}, and Querywright does not push workflow files. "
-                "Make that change by hand."
-            )
-        return tree
+    async def rewrite(self, client: RepositoryClient, pull: PullRequest) -> PullRequest:
+        """A title that a person has changed is kept."""
+        only_called_draft = pull.title.startswith(_DRAFT)
+        title = self._marked(re.sub(r"^(?:\[(?:draft|unverified)\] )+", "", pull.title)[:230] or self._title)
+        body = self._body(pull.base.ref, only_called_draft=only_called_draft)
+        return await client.edit_pull(pull.number, _DRAFT * only_called_draft + title, body)
 
+    @property
+    def _changes_files(self) -> bool:
+        return self.result.tree != self.place.head.tree
+
+    @property
     def _title(self) -> str:
-        return one_line(inert.plain(self.request.title), _TITLE_CHARACTERS) or f"Issue {self.request.issue}"
+        return one_line(inert.plain(self.state.title), _TITLE_CHARACTERS) or f"Issue {self.issue}"
+
+    def _marked(self, title: str) -> str:
+        return title if self.result.status == "verified" else f"[unverified] {title}"
+
+    def _body(self, target: str, *, only_called_draft: bool = False) -> str:
+        context = [f"Fixes #{self.issue}. Checked against {inert.code(target)} at {self.place.base.id[:12]}."]
+        if only_called_draft:
+            context.append("**Treat this as a draft:** GitHub does not allow draft pull requests in this repository.")
+        if self.holds_back_ci:
+            context.append(
+                "**CI is held back,** since the issue's author has no write access. "
+                "Read the diff, then comment `/querywright approve` or approve in a review."
+            )
+        if not self.is_remembered:
+            context.append("GitHub refused to store this round's state, so later rounds start afresh.")
+        return f"{render_markdown(self.result, context=' '.join(context))}\n{self._rounds()}"
+
+    def _rounds(self) -> str:
+        spends, doing = self.state.spends, {"write": "wrote", "reply": "replied", "check": "checked again"}
+        rows = [
+            f"| {inert.code(one_line(spend.run_id, 40), in_table=True)} | {doing[spend.purpose]} "
+            f"| {spend.seconds:.0f} s | ${spend.cost_usd:.4f} |"
+            for spend in spends[-_RUNS_SHOWN:]
+        ]
+        total = f"{counted(self.state.rounds, 'round')}, ${sum(spend.cost_usd for spend in spends):.4f} in all"
+        table = "\n".join(["| Run | Did | Time | Cost |", "|---|---|---|---|", *rows])
+        return f"<details><summary>{total}</summary>\n\n{table}\n\n</details>\n"
 
     def _commit_message(self) -> str:
+        subject = self._title
+        if self.place.branch:
+            subject = f"Revise: {subject}" if self._changes_files else "Start CI, as approved"
         # Indented, so that no line of the model's can be taken for a trailer.
         summary = textwrap.indent(textwrap.fill(inert.plain(one_line(self.result.summary, 2000)), 70), "  ")
+        run_id = self.state.pending.run_id if self.state.pending else self.result.run_id
         paragraphs = (
-            self._title(),
-            summary and f"In the model's words:\n{summary}",
-            f"Refs: #{self.request.issue}\nQuerywright-Status: {self.result.status}\n"
-            f"Querywright-Run: {self.result.run_id}\n{base_trailer(self.base)}",
+            subject,
+            f"In the model's words:\n{summary}" if summary and self._changes_files else "",
+            _SKIP_CI if self.holds_back_ci else "",
+            f"Refs: #{self.issue}\nQuerywright-Status: {self.result.status}\n"
+            f"{RUN_TRAILER}{run_id}\nQuerywright-Base: {self.place.base.id}",
         )
         return "\n\n".join(filter(None, paragraphs)) + "\n"

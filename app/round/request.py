@@ -1,42 +1,50 @@
-"""What a round is asked to do."""
+"""What a round is woken for."""
 
-from typing import Self
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, get_args
 
-from app.github.models import IssueLabeled, Label, RepositoryName
+from app.github.models import Label, RepositoryName
 from harness.core.records import Record
+from harness.core.rounds import TaskKind
 
+Kind = TaskKind | Literal["review", "analyze"]
+
+KINDS: dict[str, Kind] = {f"agent:{kind}": kind for kinds in get_args(Kind) for kind in get_args(kinds)}
 LABEL = "agent:fix"
 
 
-def is_our_label(label: Label) -> bool:
+def label_of(kind: Kind) -> str:
+    return f"agent:{kind}"
+
+
+def kinds_of(labels: Iterable[Label]) -> list[Kind]:
     # GitHub treats labels that differ only in case as one.
-    return label.name.lower() == LABEL
+    return [KINDS[label.name.lower()] for label in labels if label.name.lower() in KINDS]
 
 
-class Request(Record):
-    """The title and body are those that the labeller saw: the issue's author can edit them afterwards."""
+class Labelling(Record):
+    """The title and body are those that the labeller saw: their author can edit them afterwards."""
 
-    repository: RepositoryName
-    issue: int
+    label: str = LABEL
     labeller: str
     title: str
     body: str
+    at: datetime | None = None
 
-    @classmethod
-    def of(cls, event: IssueLabeled) -> Self:
-        issue = event.issue
-        return cls(
-            repository=event.repository,
-            issue=issue.number,
-            labeller=event.sender.login,
-            title=issue.title,
-            body=issue.body or "",
-        )
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.label]
+
+
+class Request(Record):
+    """Without a labelling it only says where to look, and the round reads the rest from GitHub."""
+
+    repository: RepositoryName
+    number: int
+    """Of the issue or pull request on which something happened."""
+    labelling: Labelling | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.repository.full_name}#{self.issue}"
-
-    @property
-    def task(self) -> str:
-        return f"{self.title}\n\n{self.body}".replace("\0", "").strip()
+        return f"{self.repository.full_name}#{self.number}"

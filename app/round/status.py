@@ -1,64 +1,106 @@
-"""The issue's one status comment."""
+"""The one comment in which a round says what it is doing, and then how it ended."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
+import structlog
+
 from app.github.api import GitHubError
 from app.github.client import RepositoryClient
-from app.github.models import Comment
-from app.round.ending import Outcome
-from harness.core.records import Progress
+from app.github.models import Account, Comment
+from app.round.ending import Ending, checklist
+from app.round.markers import Marker
+from app.round.request import Kind
+from harness.core.records import Part, Progress
 from harness.core.secrets import Redactor
 from harness.core.text import one_line
 from harness.report import inert
 
-MARKER = "<!-- querywright:status v1 "
 WORKING = "working"
+_AT_WORK = re.compile(rf"(<!-- querywright:.* ){WORKING} -->")
+_WORKING_WORDS = "**Working on it.** To cancel, comment `/querywright stop`."
 # GitHub allows an installation about 500 writes an hour, so only a change of stage is worth an edit.
 _EDIT_SECONDS = 15
 _STAGES_SHOWN = 12
+_LAST_WORDS_SECONDS = 5
 
-log = logging.getLogger(__name__)
-
-
-def state_of(body: str) -> str | None:
-    """`WORKING` or an outcome, if the text is that of a status comment."""
-    return body.removeprefix(MARKER).partition(" ")[0] if body.startswith(MARKER) else None
+log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
+def marker_for(kind: Kind) -> Marker:
+    """Of the comment that answers the label. An analysis leaves the report of a fix alone."""
+    return Marker("analysis" if kind == "analyze" else "status")
+
+
+async def close_cut_off(client: RepositoryClient, comments: Sequence[Comment], ending: Ending) -> bool:
+    """End those comments of ours that a dead round left at work. Whether there were any."""
+    left = [
+        (comment, match)
+        for comment in comments
+        if client.is_us(comment.user) and (match := _AT_WORK.match(comment.body))
+    ]
+    for comment, match in left:
+        await client.edit_comment(comment.id, f"{match[1]}{ending.outcome} -->\n{ending.comment}")
+    return bool(left)
+
+
+@dataclass
 class StatusComment:
     client: RepositoryClient
-    issue: int
+    number: int | None
+    """None for a round that nobody asked for, which says nothing."""
+    marker: Marker
     redact: Redactor
+    _posted: Comment | None = None
 
-    async def state(self) -> str | None:
-        comment = await self.client.own_comment(self.issue, MARKER)
-        return state_of(comment.body) if comment else None
+    @property
+    def author(self) -> Account | None:
+        return self._posted.user if self._posted else None
 
-    async def say(self, text: str, outcome: Outcome | None = None) -> Comment:
-        return await self.client.put_comment(self.issue, MARKER, self._body(text, outcome))
+    async def find(self) -> Comment | None:
+        return await self.client.own_comment(self.number, self.marker.prefix) if self.number else None
+
+    async def tell(self, ending: Ending, about: Sequence[str] = ()) -> Ending:
+        """`about` goes into the marker: the remarks or the commit that the round dealt with."""
+        await self._say(ending.comment, ending.outcome, *about)
+        return ending
 
     @asynccontextmanager
-    async def following(self, comment: Comment) -> AsyncIterator[Callable[[Progress], None]]:
-        """Show progress in the background. A failed edit never disturbs the run."""
+    async def working(self) -> AsyncIterator[None]:
+        await self._say(_WORKING_WORDS, WORKING)
+        try:
+            yield
+        except asyncio.CancelledError:
+            with suppress(GitHubError, TimeoutError):
+                notice = "**Interrupted:** Querywright was stopped. An App's next worker takes the round up again."
+                await asyncio.wait_for(self._say(notice, WORKING), _LAST_WORDS_SECONDS)
+            raise
+
+    @asynccontextmanager
+    async def following(self) -> AsyncIterator[Callable[[Progress], None]]:
+        """Log progress, and show it in the background. A failed edit never disturbs the run."""
         stages: list[Progress] = []
+        parts: list[Part] = []
         changed, ended = asyncio.Event(), asyncio.Event()
 
         def note(progress: Progress) -> None:
+            log.info("progress", stage=progress.stage, message=progress.message)
             if stages and stages[-1].stage == progress.stage:
-                stages[-1] = progress
+                stages.pop()
             else:
-                stages.append(progress)
+                changed.set()
+            stages.append(progress)
+            if progress.parts:
+                parts[:] = progress.parts
                 changed.set()
 
         async def show() -> None:
             while await changed.wait() and not ended.is_set():
                 changed.clear()
-                pause = await self._show(comment, stages)
+                pause = await self._show(parts, stages)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(ended.wait(), pause)
 
@@ -71,15 +113,19 @@ class StatusComment:
             changed.set()
             await editor
 
-    async def _show(self, comment: Comment, stages: list[Progress]) -> float:
+    async def _say(self, text: str, *words: str) -> None:
+        if self.number:
+            body = self.marker.mark(self.redact(text), *words)
+            self._posted = await self.client.put_comment(self.number, self.marker.prefix, body)
+
+    async def _show(self, parts: Sequence[Part], stages: Sequence[Progress]) -> float:
         """Returns the seconds to leave before the next edit."""
         lines = [f"- `{step.stage}` {inert.text(one_line(step.message))}" for step in stages[-_STAGES_SHOWN:]]
+        text = "\n\n".join(filter(None, [_WORKING_WORDS, checklist(parts), "Progress:", "\n".join(lines)]))
         try:
-            await self.client.edit_comment(comment.id, self._body("\n".join(["**Working on it.**", "", *lines]), None))
+            if self._posted:
+                await self.client.edit_comment(self._posted.id, self.marker.mark(self.redact(text), WORKING))
         except GitHubError as error:
-            log.warning("Could not show progress: %s", error)
+            log.warning("progress not shown", cause=str(error))
             return max(_EDIT_SECONDS, error.retry_after)
         return _EDIT_SECONDS
-
-    def _body(self, text: str, outcome: Outcome | None) -> str:
-        return f"{MARKER}{outcome or WORKING} -->\n{self.redact(text)}"

@@ -43,6 +43,9 @@ class Redactor:
             text = text.replace(secret, MASK)
         return CREDENTIAL.sub(MASK, text)
 
+    def find(self, text: str) -> set[str]:
+        return {secret for secret in self._secrets if secret in text} | set(CREDENTIAL.findall(text))
+
     def within(self, value: JsonValue) -> JsonValue:
         """The value with every text in it redacted."""
         if isinstance(value, dict):

@@ -9,8 +9,10 @@ from app.demo.github.state import OWNER, Issue, Repository
 from app.demo.scripted_model import Script, ScriptedModel, call
 from app.github import api
 from app.github.credentials import AppCredentials, GitHubApp
-from app.github.models import IssueLabeled
-from app.round.request import LABEL, Request
+from app.round import supervision
+from app.round.events import Ignored, request_of
+from app.round.harness_process import carry_out
+from app.round.request import LABEL
 from app.round.run import run_round
 from app.round.settings import RoundSettings
 from app.service.private_redis import private_redis
@@ -78,10 +80,53 @@ class Site:
         return self.github.label(self.repository, self.issue, name, sender)
 
     def request(self, sender=OWNER):
-        return Request.of(IssueLabeled.model_validate(self.label(sender).payload))
+        return request_in(self.label(sender))
 
-    def run(self, request=None):
-        return asyncio.run(run_round(request or self.request(), self.credentials, self.settings))
+    def run(self, request=None, purse=None, **settings):
+        settings = self.settings.model_copy(update=settings)
+        return asyncio.run(run_round(request or self.request(), self.credentials, settings, purse))
+
+    def deliver(self, *deliveries, **options):
+        """The outcome of each delivery's round, as a worker would run them one after another."""
+        outcomes = []
+        for delivery in deliveries:
+            try:
+                outcomes.append(self.run(request_in(delivery), **options).outcome)
+            except Ignored:
+                outcomes.append("ignored")
+        return outcomes
+
+    @property
+    def pull(self):
+        (pull,) = self.repository.pulls
+        return pull
+
+    def say(self, text, sender=OWNER, on=None, **options):
+        """Comment on the pull request, and give the outcome of the round that this wakes."""
+        return self.deliver(self.github.comment(self.repository, on or self.pull, text, sender=sender), **options)[0]
+
+    def file(self, path="greeting.txt"):
+        return self.repository.git("show", f"{self.pull.head}:{path}")
+
+    def commits(self):
+        """The messages of the pull request's commits, oldest first."""
+        log = self.repository.git("log", "--reverse", "--format=%B%x00", f"{self.pull.base}..{self.pull.head}")
+        return [message.strip() for message in log.split("\0")[:-1]]
+
+
+def request_in(delivery):
+    return request_of(delivery.event, delivery.body)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """The real harness, in a thread. A child's imports cost several times what these small rounds do."""
+
+    async def run_harness(assignment, _settings, on_progress, _stop):
+        loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(carry_out, assignment, lambda step: loop.call_soon_threadsafe(on_progress, step))
+
+    monkeypatch.setattr(supervision, "run_harness", run_harness)
 
 
 @pytest.fixture

@@ -1,0 +1,203 @@
+"""Gets from open feedback or a waiting patch to a commit: write, keep, and deliver onto a head that has held still."""
+
+from dataclasses import dataclass, field
+
+from app.round import ending
+from app.round.agenda import Agenda
+from app.round.answers import answer
+from app.round.approval import approved_patches, fingerprint
+from app.round.assignment import Assignment
+from app.round.delivery import Delivery
+from app.round.ending import IDLE, Ending
+from app.round.keeper import Keeper
+from app.round.past import recall
+from app.round.place import Branches, Place
+from app.round.publish import WORKFLOWS, deliverable_patch, skips_ci
+from app.round.state import Pending, Spend, State
+from app.round.supervision import Supervisor
+from app.round.visit import Visit
+from harness.core.errors import QuerywrightError
+from harness.core.records import AgentResult
+from harness.core.rounds import Note, Order, Reply, Work
+from harness.project.config import Config
+
+DEFAULT_ROUNDS = 10
+_MOST_PASSES = 4
+
+
+@dataclass
+class Casework:
+    visit: Visit
+    agenda: Agenda
+    branches: Branches
+    keeper: Keeper
+    supervisor: Supervisor
+    policy: Config
+    holds_back_ci: bool
+    _notes: list[Note] = field(default_factory=list)
+    """Those that the model has yet to see."""
+    _is_unfinished: bool = False
+    _delivery: Delivery | None = None
+
+    @property
+    def rescue(self) -> str:
+        """Markdown that tells where finished work is, should the round end now."""
+        return self._delivery.rescue if self._delivery else ""
+
+    async def run(self) -> Ending:
+        agenda, state = self.agenda, self._state
+        self._notes = agenda.notes
+        is_new = agenda.is_labelling and not agenda.pull and not state.pending
+        self._is_unfinished = is_new or bool(state.question and self._notes)
+        if not (self._must_write or state.untold or agenda.is_stale or await self._has_delivery_due()):
+            approves = any(remark.arguments("approve") for remark in agenda.news)
+            return ending.nothing_to_approve(agenda.pull) if approves else IDLE
+        if self._must_write and (refusal := self._past_the_cap()):
+            return refusal
+        async with self.supervisor.status.working():
+            return await self._advance()
+
+    @property
+    def _state(self) -> State:
+        return self.keeper.state
+
+    @property
+    def _must_write(self) -> bool:
+        return bool(self._notes) or self._is_unfinished
+
+    async def _has_delivery_due(self) -> bool:
+        if not self.agenda.address:
+            return False
+        if pending := self._state.pending:
+            return pending.finished
+        if not self.agenda.pull or self.holds_back_ci:
+            return False
+        return skips_ci(await self.visit.fetch_branch(self.branches.clone, self.agenda.pull.head.ref))
+
+    def _past_the_cap(self) -> Ending | None:
+        most = self.visit.settings.max_rounds or self.policy.limits.max_rounds or DEFAULT_ROUNDS
+        return ending.out_of_rounds(most) if self._state.rounds >= most else None
+
+    async def _advance(self) -> Ending:
+        replies = ""
+        for _ in range(_MOST_PASSES):
+            place = await self._check_out()
+            if not self._must_write:
+                work = await self._run_harness(place, None)
+            elif refusal := self._past_the_cap():
+                return refusal
+            elif (money := await self.supervisor.take_money(self.policy)) is None:
+                return ending.out_of_money(self.agenda.again)
+            elif (work := await self._write(place, money)).only_replied:
+                replies = await answer(self.visit, self.agenda.conversation, work.replies, "No commit was made.")
+                if not self._awaits_approval() and await self._has_delivery_due():
+                    continue
+                return ending.answered(self.agenda.pull, is_waiting=bool(self._state.pending)).adding(replies)
+            if work.result.status == "needs_answer":
+                return ending.needs_answer(work.result)
+            if not place.branch and not work.result.patch:
+                self.keeper.update(pending=None)
+                return ending.no_patch(work.result, self.agenda.again)
+            if end := await self._deliver(place, work.result):
+                return end.adding(replies, ending.lessons(work.lessons))
+        raise QuerywrightError("The branch kept changing while the patch was being checked.")
+
+    async def _check_out(self) -> Place:
+        """The head, with any waiting patch on top. One that no longer fits has to be written again."""
+        place, pending = await self.branches.locate(self._state, self.agenda.pull), self._state.pending
+        await self.branches.clone.check_out(place.head)
+        is_waiting = pending and pending.patch and not await self.branches.holds(place, pending.run_id)
+        if pending and is_waiting and not await self.branches.clone.merge_patch(pending.patch):
+            again = [note for note in self._state.notes if note.id in {reply.note for reply in self._state.owed}]
+            self.keeper.update(pending=None, owed=[], notes=[note for note in self._state.notes if note not in again])
+            self._notes, self._is_unfinished = [*again, *self._notes], True
+        return place
+
+    async def _write(self, place: Place, money: float) -> Work:
+        start = await self.branches.clone.checked_out_tree()
+        work = await self._run_harness(place, money)
+        result, state = work.result, self._state
+        is_empty_handed = not result.patch or result.tree == start
+        is_cut_short = not work.only_replied and result.stopped not in ("submitted", "question")
+        if (place.branch or state.pending) and is_empty_handed and is_cut_short:
+            # The feedback stays open, and the pull request as it is.
+            raise QuerywrightError(f"The model stopped before it had changed anything. {_cause(result)}")
+        said = {reply.note: reply.text for reply in work.replies}
+        owed = [] if work.only_replied else [Reply(note=note.id, text=said.get(note.id, "")) for note in self._notes]
+        self.keeper.update(
+            memory=work.memory or state.memory,
+            notes=[*state.notes, *self._notes],
+            owed=[*state.owed, *owed],
+            question=result.question,
+        )
+        self._notes, self._is_unfinished = [], False
+        if not work.only_replied and result.tree:
+            patch = await self._patch_of(place, result, before=state)
+            pending = Pending(run_id=result.run_id, onto=place.head.id, finished=not result.question, patch=patch)
+            self.keeper.update(pending=pending)
+        return work
+
+    async def _patch_of(self, place: Place, result: AgentResult, before: State) -> bytes:
+        try:
+            return await deliverable_patch(self.branches.clone, place, result, self.visit.redact)
+        except QuerywrightError:
+            self.keeper.state = before  # Nothing of a refused patch may be remembered as done.
+            raise
+
+    async def _run_harness(self, place: Place, money: float | None) -> Work:
+        """Without money, it only checks."""
+        state, settings, clone = self._state, self.visit.settings, self.branches.clone
+        order = Order(
+            run_id="",
+            kind=state.kind,
+            task=state.task,
+            folder=clone.folder,
+            base=place.base.id,
+            policy=place.target.id,
+            memory=state.memory,
+            earlier=state.notes,
+            notes=self._notes,
+            unfinished=self._is_unfinished and bool(state.memory),
+            only_check=money is None,
+            approved=money is None and self._is_approved(),
+            by_people=await self.branches.changed_by_people(place),
+            off_limits=[WORKFLOWS],
+            past=await recall(self.visit, clone) if money and not state.memory else [],
+            max_cost=money,
+            max_seconds=settings.max_seconds,
+            max_steps=settings.max_steps,
+        )
+        before = self.supervisor.spent
+        message = await self.supervisor.run(
+            lambda run_id: Assignment(change=order.model_copy(update={"run_id": run_id})), money
+        )
+        work = message.work
+        assert work
+        spend = Spend(
+            run_id=work.result.run_id,
+            purpose="check" if money is None else "reply" if work.only_replied else "write",
+            seconds=self.supervisor.last_seconds,
+            cost_usd=self.supervisor.spent - before,
+        )
+        self.keeper.update(spends=[*state.spends, spend])
+        return work
+
+    def _is_approved(self) -> bool:
+        pending = self._state.pending
+        return bool(pending and fingerprint(pending.patch) in approved_patches(self.agenda.conversation))
+
+    def _awaits_approval(self) -> bool:
+        return bool(self._state.pending) and not self._state.untold and not self._is_approved()
+
+    async def _deliver(self, place: Place, result: AgentResult) -> Ending | None:
+        """None if the head has moved, so that the result has to be checked again."""
+        if not result.tree or result.stopped == "cancelled":
+            raise QuerywrightError(result.verdict)
+        self._delivery = Delivery(
+            self.visit, self.agenda, self.branches, self.keeper, self.supervisor, place, result, self.holds_back_ci
+        )
+        return await self._delivery.run()
+
+
+def _cause(result: AgentResult) -> str:
+    return result.gaps[0] if result.gaps else result.verdict

@@ -1,0 +1,51 @@
+"""The verdict as a check run on the commit, with the findings as annotations."""
+
+import structlog
+
+from app.github.api import GitHubError
+from app.github.client import Annotation, CheckOutput, CheckRun
+from app.round.visit import Visit
+from harness.core.records import AgentResult, Finding, ReviewResult
+from harness.core.text import clip, one_line
+from harness.report.inert import printable
+from harness.report.markdown import render_markdown
+
+_MOST_ANNOTATIONS = 50
+
+log = structlog.get_logger()
+
+
+async def show_check_run(visit: Visit, name: str, commit: str, result: AgentResult | ReviewResult) -> None:
+    """An installation may lack the permission, and the report stands on the pull request anyway."""
+    placed = [finding for finding in result.findings if finding.path]
+    output = CheckOutput(
+        title=one_line(printable(f"{result.status.replace('_', ' ').capitalize()}: {result.verdict}"), 200),
+        summary=visit.redact(render_markdown(result)),
+        annotations=[_annotation(finding) for finding in placed[:_MOST_ANNOTATIONS]],
+    )
+    # A person's change may mean what it alters, so only our own patch is failed.
+    failed = isinstance(result, AgentResult) and bool(result.findings)
+    passed = result.status in ("verified", "clean")
+    run = CheckRun(
+        name=name,
+        head_sha=commit,
+        conclusion="success" if passed else "failure" if failed else "neutral",
+        output=output,
+    )
+    try:
+        async with visit.allowed_to({"checks": "write"}) as client:
+            await client.add_check_run(run)
+    except GitHubError as error:
+        log.warning("no check run", cause=str(error))
+
+
+def _annotation(finding: Finding) -> Annotation:
+    is_opinion = finding.kind == "review"
+    return Annotation(
+        path=finding.path or "",
+        start_line=finding.line or 1,
+        end_line=finding.line or 1,
+        annotation_level="notice" if is_opinion else "warning",
+        title="A model's opinion" if is_opinion else one_line(finding.kind.replace("_", " ").capitalize(), 100),
+        message=printable(clip(f"{finding.message}\n\n{finding.illustration}".strip(), 8000)),
+    )

@@ -1,0 +1,136 @@
+"""Takes a checked result to GitHub. The patch is stored first, so that nothing after that can cost it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import structlog
+
+from app.github.api import GitHubError
+from app.github.client import RepositoryClient
+from app.github.credentials import Permissions
+from app.github.models import PullRequest
+from app.round import ending
+from app.round.agenda import Agenda
+from app.round.answers import answer
+from app.round.approval import approved_patches, fingerprint, request_marker, request_text
+from app.round.check_run import show_check_run
+from app.round.ending import Ending
+from app.round.keeper import Keeper, state_folder
+from app.round.place import Branches, Place
+from app.round.publish import Publication, deliverable_patch
+from app.round.state import Pending
+from app.round.supervision import Supervisor
+from app.round.visit import Visit
+from harness.core.records import AgentResult
+
+CHECK_NAME = "Querywright"
+_TO_PUBLISH: Permissions = {"contents": "write", "pull_requests": "write"}
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Delivery:
+    visit: Visit
+    agenda: Agenda
+    branches: Branches
+    keeper: Keeper
+    supervisor: Supervisor
+    place: Place
+    result: AgentResult
+    holds_back_ci: bool
+    rescue: str = ""
+    """Markdown that tells where the patch is by now."""
+
+    async def run(self) -> Ending | None:
+        """None if the head has moved."""
+        patch = await deliverable_patch(self.branches.clone, self.place, self.result, self.visit.redact)
+        await self._keep(patch)
+        await self.supervisor.confirm_wanted()
+        if await self.branches.has_moved(self.place):
+            return None
+        if (
+            patch
+            and self.result.needs_approval
+            and fingerprint(patch) not in approved_patches(self.agenda.conversation)
+        ):
+            return await self._ask_for_approval(patch)
+        publication = Publication(
+            self.agenda.issue, self.keeper.state, self.result, self.place, self.holds_back_ci,
+            is_remembered=not self.keeper.ref.refused,
+        )  # fmt: skip
+        branch = self.place.branch or await self.branches.unused_name()
+        async with self.visit.allowed_to(_TO_PUBLISH) as client:
+            if not (commit := await self._push(client, publication, branch)):
+                return None
+            pull = await self._describe(client, publication, branch)
+        return await self._announce(pull, commit)
+
+    async def _keep(self, patch: bytes) -> None:
+        earlier, address = self.keeper.state.pending, self.agenda.address
+        if patch:
+            self._copy.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._copy.write_bytes(patch)
+            self.rescue = ending.unpushed_patch(
+                patch, f"in Querywright's state folder, as `unpublished/{self._copy.name}`"
+            )
+        if earlier:
+            self.keeper.update(
+                pending=Pending(run_id=earlier.run_id, onto=self.place.head.id, finished=True, patch=patch),
+                untold=address,
+            )
+            await self.keeper.save(self.supervisor.status.author)
+        if patch and not self.keeper.ref.refused:
+            self._copy.unlink()
+            self.rescue = ending.unpushed_patch(
+                patch, f"under `{self.keeper.ref.name}`, and will not be paid for again"
+            )
+
+    @property
+    def _copy(self) -> Path:
+        return state_folder() / "unpublished" / f"{self.result.run_id}.patch"
+
+    async def _ask_for_approval(self, patch: bytes) -> Ending:
+        address, pull = self.agenda.address, self.agenda.pull
+        marker = request_marker(patch, address.key if address else "")
+        text = request_text(
+            patch, self.result.needs_approval, self.keeper.ref.name, is_kept=not self.keeper.ref.refused
+        )
+        number = pull.number if pull else self.agenda.issue
+        comment = await self.visit.client.put_comment(number, marker.prefix, marker.mark(self.visit.redact(text)))
+        return ending.needs_approval(self.result, comment.html_url)
+
+    async def _push(self, client: RepositoryClient, publication: Publication, branch: str) -> str | None:
+        author = self.visit.identity(self.supervisor.status.author)
+        try:
+            commit = await publication.push(client, self.branches.clone, branch, author)
+        except GitHubError:
+            if await self.branches.has_moved(self.place):
+                return None
+            raise
+        self._copy.unlink(missing_ok=True)
+        log.info("progress", stage="publish", message=f"{branch} is at {commit[:12]}")
+        return commit
+
+    async def _describe(self, client: RepositoryClient, publication: Publication, branch: str) -> PullRequest:
+        if self.agenda.pull:
+            self.rescue = "The patch is pushed, but the description does not report on it yet."
+            # Read anew, since its title may have been edited during the round.
+            return await publication.rewrite(client, await client.pull(self.agenda.pull.number))
+        compare = f"{self.visit.web_url}/compare/{quote(self.keeper.state.target)}...{branch}?expand=1"
+        self.rescue = ending.pushed_branch(branch, compare, self.result)
+        return await publication.propose(client, branch)
+
+    async def _announce(self, pull: PullRequest, commit: str) -> Ending:
+        state, result = self.keeper.state, self.result
+        self.rescue = f"The patch is in {pull.html_url}."
+        await show_check_run(self.visit, CHECK_NAME, commit, result)
+        is_ours = commit != self.place.head.id or (
+            state.pending is not None and await self.branches.holds(self.place, state.pending.run_id)
+        )
+        end = ending.updated(result, pull, commit if is_ours else None) if state.pull else ending.opened(result, pull)
+        facts = f"{'Changed in' if is_ours else 'No commit was added to'} {commit}, which is {result.status}."
+        replies = await answer(self.visit, self.agenda.conversation, state.owed, facts)
+        self.keeper.update(pull=pull.number, head=commit, files=result.files, pending=None, owed=[])
+        return end.adding(replies)

@@ -1,0 +1,93 @@
+"""A review's findings as comments on the lines that they concern."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+
+import structlog
+
+from app.github.api import GitHubError
+from app.github.client import LineComment, RepositoryClient
+from app.github.clone import Clone, Commit
+from app.round.markers import Marker
+from harness.core.records import Finding
+from harness.core.secrets import Redactor
+from harness.core.text import clip, one_line
+from harness.report import inert
+
+_ANY_FINDING = Marker("finding")
+_GONE = "gone"
+_MOST_COMMENTS = 25
+_BLOCK_CHARACTERS = 6000
+_HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
+log = structlog.get_logger()
+
+
+async def commentable_lines(clone: Clone, base: Commit, head: Commit) -> dict[str, list[int]]:
+    """The lines that the change adds, or that stand next to what it removes. GitHub refuses any outside the diff."""
+    diff = await clone.diff(base.tree, head.tree, "--unified=0", "--find-renames", "--no-prefix")
+    lines = {}
+    for section in re.split(rb"(?m)^diff --git ", diff):
+        if name := re.search(rb"(?m)^\+\+\+ (.*?)\t?$", section):
+            hunks = [(int(start), int(count or 1)) for start, count in _HUNK.findall(section)]
+            numbers = [number for start, count in hunks for number in range(start, start + max(count, 1)) if number]
+            lines[name[1].decode(errors="replace")] = numbers
+    return lines
+
+
+def line_comments(
+    findings: Sequence[Finding], lines: Mapping[str, Sequence[int]], redact: Redactor
+) -> dict[Marker, LineComment]:
+    """A finding in a file that is not part of the diff stands in the review's body alone."""
+    comments: dict[Marker, LineComment] = {}
+    for finding in findings:
+        if finding.path and lines.get(finding.path) and len(comments) < _MOST_COMMENTS:
+            line = min(lines[finding.path], key=lambda number: abs(number - (finding.line or 0)))
+            marker = _marker(finding)
+            comments[marker] = LineComment(path=finding.path, line=line, body=marker.mark(redact(_text(finding))))
+    return comments
+
+
+async def update_line_comments(
+    client: RepositoryClient, pull: int, commit: str, comments: Mapping[Marker, LineComment]
+) -> None:
+    """Threads are kept, since people may have answered in them."""
+    new = dict(comments)
+    for posted in await client.inline_comments(pull):
+        if client.is_us(posted.user) and (words := _ANY_FINDING.words_in(posted.body)):
+            marker = Marker("finding", words[0])
+            if still := new.pop(marker, None):
+                body = still.body
+            elif _GONE not in words:
+                said = posted.body.partition("\n")[2]
+                folded = f"<details><summary>What it said</summary>\n\n{said}\n\n</details>"
+                body = marker.mark(f"No longer found at {commit}.\n\n{folded}", _GONE)
+            else:
+                body = posted.body
+            if body != posted.body:
+                await client.edit_inline_comment(posted.id, body)
+    for marker, comment in new.items():
+        try:
+            await client.add_inline_comment(pull, commit, marker.prefix, comment)
+        except GitHubError as error:  # GitHub leaves a large file out of the diff. The body has the finding too.
+            log.warning("no inline comment", cause=str(error))
+
+
+def _marker(finding: Finding) -> Marker:
+    """The same for a finding whose line has moved, and for an opinion in other words about the same code."""
+    essence = finding.witness if finding.kind == "review" else re.sub(r"\d+", "", finding.message)
+    return Marker("finding", hashlib.sha256(f"{finding.kind} {finding.path} {essence}".encode()).hexdigest()[:16])
+
+
+def _text(finding: Finding) -> str:
+    message = inert.text(one_line(finding.message, 1500))
+    if finding.kind == "review":
+        return f"**A model's opinion,** which nothing that ran has confirmed: {message}"
+    paragraphs = [f"**Found by a check that ran** ({inert.code(finding.kind)}): {message}"]
+    if finding.illustration:
+        paragraphs.append(inert.block(clip(finding.illustration, _BLOCK_CHARACTERS)))
+    if finding.witness:
+        replay = inert.block(clip("\n\n".join([finding.witness, *finding.statements]), _BLOCK_CHARACTERS))
+        paragraphs.append(f"<details><summary>The witness</summary>\n\n{replay}\n\n</details>")
+    return "\n\n".join(paragraphs)

@@ -1,0 +1,27 @@
+"""What became of each pull request, kept in the state folder for `querywright stats`."""
+
+from pathlib import Path
+from typing import Literal
+
+from harness.core.records import Record
+from harness.core.rounds import TaskKind
+
+FOLDER = "rounds"
+
+Fate = Literal["open", "merged", "closed"]
+
+
+class PullRecord(Record):
+    version: Literal[1] = 1
+    repository: str
+    pull: int
+    kind: TaskKind
+    fate: Fate
+    rounds: int
+    runs: list[str]
+
+
+def write_record(state_folder: Path, repository_id: int, record: PullRecord) -> None:
+    path = state_folder.expanduser() / FOLDER / f"{repository_id}-{record.pull}.json"
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    path.write_text(record.model_dump_json())

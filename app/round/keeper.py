@@ -1,0 +1,66 @@
+"""Holds a round's state, and stores it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+
+from app.github.api import GitHubError
+from app.github.models import Account
+from app.round.agenda import Agenda
+from app.round.ending import Ending
+from app.round.journal import PullRecord, write_record
+from app.round.state import State, StateRef, Superseded
+from app.round.status import StatusComment
+from app.round.visit import Visit
+from harness.core.settings import Settings
+
+_MOST_IDS_IN_A_MARKER = 200
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Keeper:
+    visit: Visit
+    ref: StateRef
+    state: State
+
+    def update(self, **changes: object) -> None:
+        self.state = self.state.but(**changes)
+
+    def set_aside(self, stop: str) -> None:
+        """A stop drops all that is not published. The ref's history still has it."""
+        self.update(seen=[*self.state.seen, stop], pending=None, question=None, owed=[])
+
+    async def save(self, us: Account | None = None) -> None:
+        """Raises `Superseded`."""
+        state, repository = self.state, self.visit.repository
+        if state.pull:
+            record = PullRecord(
+                repository=repository.full_name, pull=state.pull, kind=state.kind, fate=state.fate,
+                rounds=state.rounds, runs=[spend.run_id for spend in state.spends],
+            )  # fmt: skip
+            write_record(state_folder(), repository.id, record)
+        async with self.visit.allowed_to({"contents": "write"}) as client:
+            await self.ref.save(client.token, state, self.visit.identity(us))
+
+    async def close(self, agenda: Agenda, status: StatusComment, end: Ending) -> Ending:
+        """The ending is told first: if we die in between, the next attempt only tells it again."""
+        news = [remark.id for remark in agenda.news]
+        if end.outcome != "idle":
+            stops = [id_ for id_ in self.state.seen if id_ not in agenda.state.seen]
+            await status.tell(end, [*stops, *news][:_MOST_IDS_IN_A_MARKER] if status.marker.key else [])
+        elif not news:
+            return end
+        self.update(seen=list(dict.fromkeys([*self.state.seen, *news])), untold=None)
+        if self.ref.exists or self.state.pull or self.state.question or self.state.pending:
+            try:
+                await self.save(status.author)
+            except (Superseded, GitHubError) as error:
+                log.warning("state not saved", cause=str(error))
+        return end
+
+
+def state_folder() -> Path:
+    return Settings.load().state_dir.expanduser()

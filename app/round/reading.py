@@ -1,0 +1,38 @@
+"""What the rounds that only read code have in common."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from app.round import ending
+from app.round.assignment import Assignment
+from app.round.ending import Ending
+from app.round.supervision import Supervisor, Withdrawn
+from harness.core.records import ReviewResult
+from harness.core.settings import Settings
+from harness.project.config import Config
+
+
+async def read_code(
+    supervisor: Supervisor, policy: Config, assignment: Callable[[str, float | None], Assignment]
+) -> ReviewResult:
+    """`assignment` is given the run's id and its money. With no model or no money, the executed checks still run."""
+    settings = Settings.load()
+    has_model = bool(settings.api_key and settings.model)
+    money = await supervisor.take_money(policy) if has_model else None
+    report = (await supervisor.run(lambda run_id: assignment(run_id, money), money)).report
+    assert report
+    await supervisor.confirm_wanted()
+    if has_model and money is None:
+        gap = "No model read the code, since the repository has reached the App's limit on spending for the day."
+        return report.model_copy(update={"gaps": [*report.gaps, gap]})
+    return report
+
+
+async def ending_of(work: Awaitable[Ending], supervisor: Supervisor) -> Ending:
+    try:
+        end = await work
+    except Withdrawn as withdrawn:
+        end = ending.withdrawn(withdrawn.withdrawal.reason)
+    except Exception as error:
+        end = ending.failed(error, ending.label_again(supervisor.watch.kind))
+    return replace(end, cost_usd=supervisor.spent)

@@ -1,0 +1,81 @@
+"""`agent:review`: one review of a pull request, which each push brings up to date."""
+
+from datetime import UTC, datetime
+
+from app.github.models import PullRequest
+from app.round.assignment import Assignment, ReviewOrder
+from app.round.check_run import show_check_run
+from app.round.ending import IDLE, Ending
+from app.round.inline import commentable_lines, line_comments, update_line_comments
+from app.round.markers import Marker
+from app.round.reading import ending_of, read_code
+from app.round.status import marker_for
+from app.round.supervision import Supervisor, read_policy
+from app.round.visible import visible, visible_line
+from app.round.visit import Visit
+from app.round.watch import Watch
+from harness.core.records import ReviewResult
+from harness.core.text import counted
+from harness.report import inert
+from harness.report.markdown import render_markdown
+
+CHECK_NAME = "Querywright review"
+_REVIEW = Marker("review")
+
+
+async def review(visit: Visit, pull: PullRequest) -> Ending:
+    """Only a writer's label starts reviewing, so a mere wake-up needs a review of ours that is out of date."""
+    labelling, client = visit.request.labelling, visit.client
+    ours = (each for each in await client.reviews(pull.number) if client.is_us(each.user))
+    reviewed = next((words[0] for each in ours if (words := _REVIEW.words_in(each.body or ""))), None)
+    if not labelling and reviewed in (None, pull.head.sha):
+        return IDLE
+    since = (labelling.at if labelling else pull.updated_at) or datetime.now(UTC)
+    supervisor = Supervisor(visit, visit.status(None, _REVIEW), Watch(visit.writers, "review", pull.number, since))
+    status = visit.status(pull.number, marker_for("review"))
+    failure = await client.own_comment(pull.number, status.marker.prefix)
+    if not labelling and failure and pull.head.sha in (status.marker.words_in(failure.body) or ()):
+        return IDLE  # Every comment would otherwise pay for the same failure again.
+    end = await ending_of(_post(visit, pull, supervisor, is_update=reviewed is not None), supervisor)
+    if end.outcome in ("failed", "withdrawn"):
+        return await status.tell(end, [pull.head.sha])
+    if failure:
+        await status.tell(Ending(end.outcome, "The review has been written since."))
+    return end
+
+
+async def _post(visit: Visit, pull: PullRequest, supervisor: Supervisor, *, is_update: bool) -> Ending:
+    clone = await visit.new_clone()
+    target, head = [await visit.fetch_branch(clone, end.ref) for end in (pull.base, pull.head)]
+    base = await clone.merge_base(visit.client.token, head, target)
+    await clone.check_out(head)
+    # Anyone who can read a repository can open a pull request between two of its branches.
+    is_heard = await visit.writers.include(pull.user)
+    words = f"{visible_line(pull.title)}\n\n{visible(pull.body or '')}" if is_heard else ""
+
+    def assignment(run_id: str, money: float | None) -> Assignment:
+        return Assignment(
+            review=ReviewOrder(
+                run_id=run_id, folder=clone.folder, words=words, max_cost=money, base=base.id, policy=target.id
+            )
+        )
+
+    report = await read_code(supervisor, await read_policy(clone, target), assignment)
+    context = f"Reviewed {head.id} against {inert.code(pull.base.ref)} at {base.id[:12]}. {_sorts(report)}"
+    text = visit.redact(render_markdown(report, context=context))
+    comments = line_comments(report.findings, await commentable_lines(clone, base, head), visit.redact)
+    await visit.client.put_review(
+        pull.number, head.id, _REVIEW.prefix, _REVIEW.mark(text, head.id), list(comments.values())
+    )
+    if is_update:
+        await update_line_comments(visit.client, pull.number, head.id, comments)
+    await show_check_run(visit, CHECK_NAME, head.id, report)
+    return Ending(report.status, text, pull)
+
+
+def _sorts(report: ReviewResult) -> str:
+    opinions = sum(finding.kind == "review" for finding in report.findings)
+    if not report.model:
+        return "Every finding comes from a check that ran, and none from a model."
+    executed = counted(len(report.findings) - opinions, "finding")
+    return f"From checks that ran: {executed}. Only a model's opinion: {opinions}."

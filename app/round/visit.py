@@ -1,0 +1,64 @@
+"""What every kind of round has at hand."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from app.github.client import RepositoryClient
+from app.github.clone import HEADS, Clone, Commit, Identity
+from app.github.credentials import Credentials, Permissions
+from app.github.models import Account, PullRequest, Repository
+from app.round.markers import Marker
+from app.round.purse import Purse
+from app.round.request import Request
+from app.round.settings import RoundSettings
+from app.round.status import StatusComment
+from app.round.writers import Writers
+from harness.core.errors import QuerywrightError
+from harness.core.secrets import Redactor
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    repository: Repository
+    client: RepositoryClient
+    """It can comment, and cannot push."""
+    writers: Writers
+    credentials: Credentials
+    settings: RoundSettings
+    purse: Purse | None
+    redact: Redactor
+    folder: Path
+
+    @property
+    def web_url(self) -> str:
+        return f"{self.settings.server_url}/{self.repository.full_name}"
+
+    def is_from_fork(self, pull: PullRequest) -> bool:
+        return pull.head.repo is None or pull.head.repo.id != self.repository.id
+
+    def status(self, number: int | None, marker: Marker) -> StatusComment:
+        return StatusComment(self.client, number, marker, self.redact)
+
+    def identity(self, us: Account | None) -> Identity:
+        """The address by which GitHub attributes a commit to an account."""
+        us = us or Account(login=self.client.login)
+        return Identity(us.login, f"{us.id}+{us.login}@users.noreply.{urlsplit(self.settings.server_url).hostname}")
+
+    @asynccontextmanager
+    async def allowed_to(self, permissions: Permissions) -> AsyncIterator[RepositoryClient]:
+        async with self.credentials.grant(permissions) as token:
+            yield replace(self.client, token=token)
+
+    async def new_clone(self) -> Clone:
+        return await Clone.create(self.folder / "checkout", f"{self.web_url}.git")
+
+    async def fetch_branch(self, clone: Clone, branch: str) -> Commit:
+        if branch not in await clone.branches(self.client.token, branch):
+            if branch == self.repository.default_branch:
+                raise QuerywrightError(f"The default branch, {branch}, has no commits. Push the project first.")
+            raise QuerywrightError(f"There is no branch named {branch}.")
+        return await clone.fetch(self.client.token, HEADS + branch)

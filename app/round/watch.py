@@ -1,0 +1,69 @@
+"""Notices that a round is no longer wanted. It asks GitHub, since no event reaches a workflow that is running."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from app.github.api import GitHubError
+from app.github.models import Issue
+from app.round.conversation import read_comments
+from app.round.request import Kind, kinds_of, label_of
+from app.round.writers import Writers
+from harness.report import inert
+
+_FIRST_PAUSE = 2.0
+# A look takes up to four calls, and a workflow's token has 1,000 an hour.
+_LONGEST_PAUSE = 20.0
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    reason: str
+    stop: str | None = None
+    """The id of the remark that asked for it."""
+
+
+def withdrawal_of(topic: Issue | None, kind: Kind) -> Withdrawal | None:
+    if topic is None or topic.state != "open":
+        return Withdrawal(f"the {'pull request' if topic and topic.is_pull else 'issue'} is closed.")
+    if kind not in kinds_of(topic.labels):
+        return Withdrawal(f"the `{label_of(kind)}` label was removed. Add it again to go on.")
+    return None
+
+
+def stopped_by(author: str, stop: str) -> Withdrawal:
+    return Withdrawal(f"{inert.code(author)} asked for that. What was said before is set aside.", stop)
+
+
+@dataclass(frozen=True)
+class Watch:
+    writers: Writers
+    kind: Kind
+    labelled: int
+    """The issue or pull request that bears the label."""
+    since: datetime
+    pull: int | None = None
+    seen: Collection[str] = ()
+
+    async def look(self) -> Withdrawal | None:
+        client = self.writers.client
+        if withdrawal := withdrawal_of(await client.issue(self.labelled), self.kind):
+            return withdrawal
+        if self.pull and (await client.pull(self.pull)).state != "open":
+            return Withdrawal("the pull request is closed.")
+        conversation = await read_comments(self.writers, filter(None, (self.labelled, self.pull)), self.since)
+        stop = conversation.stop_since(self.since, self.seen)
+        return stopped_by(stop.note.author, stop.id) if stop else None
+
+    async def wait(self) -> Withdrawal:
+        """Looks most often at the start, which is when people notice a wrong label."""
+        pause = _FIRST_PAUSE
+        while True:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, _LONGEST_PAUSE)
+            try:
+                if withdrawal := await self.look():
+                    return withdrawal
+            except GitHubError as error:  # An outage is no reason to drop work that is being paid for.
+                pause = max(_LONGEST_PAUSE, error.retry_after)
