@@ -1,0 +1,73 @@
+"""What an agent is given and hands back, and how Querywright is run."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, Protocol
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import AgentResult, Record, Usage
+from harness.core.settings import Settings
+from harness.project import Workshop
+
+LOG_FILE = "log.txt"
+
+
+@dataclass(frozen=True)
+class Allowance:
+    cost: float
+    seconds: float
+    steps: int
+
+
+class Attempt(Record):
+    version: Literal[1] = 1
+    model: str
+    ending: str
+    """In the agent's own words."""
+    claimed: bool
+    """Whether the agent vouched for its patch."""
+    patch: str
+    usage: Usage
+    cost_usd: float
+
+
+class Solver(Protocol):
+    name: ClassVar[str]
+
+    def attempt(self, issue: str, workshop: Workshop, folder: Path) -> Attempt:
+        """Work on the issue, and leave a transcript in the folder."""
+
+
+@dataclass(frozen=True)
+class Querywright:
+    name: ClassVar[str] = "querywright"
+    allowance: Allowance
+
+    def attempt(self, issue: str, workshop: Workshop, folder: Path) -> Attempt:
+        command = [
+            Path(sys.executable).with_name("querywright"), "fix", "--json", f"--repo={workshop.checkout.source}",
+            f"--max-cost={self.allowance.cost}", f"--max-seconds={self.allowance.seconds}",
+            f"--max-steps={self.allowance.steps}", "--", issue,
+        ]  # fmt: skip
+        env = {"QUERYWRIGHT_STATE_DIR": str(folder), "QUERYWRIGHT_CACHE_DIR": str(Settings.load().cache_folder)}
+        started = time.monotonic()
+        with (folder / LOG_FILE).open("w") as log:
+            done = subprocess.run(
+                command, env=os.environ | env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, check=False
+            )
+        if not done.stdout:
+            raise QuerywrightError(f"Querywright gave no result. See {folder / LOG_FILE}.")
+        (folder / "result.json").write_bytes(done.stdout)
+        result = AgentResult.model_validate_json(done.stdout)
+        return Attempt(
+            model=result.model,
+            ending=result.status if result.stopped == "submitted" else f"{result.status} ({result.stopped})",
+            claimed=result.status == "verified",
+            patch=result.patch,
+            usage=result.usage.model_copy(update={"seconds": time.monotonic() - started}),
+            cost_usd=result.cost_usd,
+        )

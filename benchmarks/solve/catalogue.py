@@ -1,0 +1,128 @@
+"""The tasks: those written for this benchmark, and historical fixes in public repositories."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Record
+from harness.core.text import one_line, read_text
+from harness.workspace.git import git
+from harness.workspace.scratch import scratch_folder
+
+_HERE = Path(__file__).parent
+_MAX_FILE_BYTES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What no agent sees."""
+
+    files: Mapping[str, bytes]
+    """Laid over the patched repository."""
+    tests: list[str]
+    """Arguments for the project's test command, which then has to pass."""
+    right: bytes
+    wrong: Mapping[str, bytes]
+    visible_tests: list[str]
+    """Those that the base and each wrong patch pass."""
+
+
+@dataclass(frozen=True)
+class OwnTask:
+    """A folder tasks/STACK/NAME. Its repository lies over the files that the stack's tasks share."""
+
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def issue(self) -> str:
+        return (self.folder / "issue.md").read_text()
+
+    def export(self, target: Path) -> None:
+        for source in (_HERE / "stacks" / self.folder.parent.name, self.folder / "repository"):
+            shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+
+    def answers(self) -> Answers:
+        with scratch_folder() as root:
+            self.export(root)
+            base = {str(file.relative_to(root)): file.read_bytes() for file in root.rglob("*") if file.is_file()}
+        visible = sorted(path for path in base if path.startswith("tests/test_"))
+        files = {
+            **{f".base/{path}": content for path, content in base.items()},
+            **{path: content for path, content in base.items() if path.startswith("tests/")},
+            "tests/checking.py": (_HERE / "checking.py").read_bytes(),
+            "tests/test_hidden.py": (self.folder / "check.py").read_bytes(),
+        }
+        right = (self.folder / "right.patch").read_bytes()
+        wrong = {file.stem: file.read_bytes() for file in sorted(self.folder.glob("wrong*.patch"))}
+        return Answers(files, [*visible, "tests/test_hidden.py"], right, wrong, visible)
+
+
+class HistoricalFix(Record):
+    id: str
+    repo: str
+    base_commit: str
+    fix_commit: str
+    issue_statement: list[str]
+    test_files_from_fix: list[str]
+    fail_to_pass: list[str]
+
+
+@dataclass(frozen=True)
+class RealTask:
+    fix: HistoricalFix
+    clone: Path
+
+    @property
+    def name(self) -> str:
+        return self.fix.id
+
+    @property
+    def issue(self) -> str:
+        return " ".join(self.fix.issue_statement)
+
+    def export(self, target: Path) -> None:
+        """Without the history, which holds the fix."""
+        if not self.clone.is_dir():
+            raise QuerywrightError(f"{self.clone} is missing. Clone {self.fix.repo} there.")
+        with scratch_folder() as scratch:
+            env = {"GIT_INDEX_FILE": str(scratch / "index"), "GIT_WORK_TREE": str(target)}
+            git("read-tree", self.fix.base_commit, cwd=self.clone, env=env)
+            git("checkout-index", "--all", cwd=self.clone, env=env)
+
+    def answers(self) -> Answers:
+        fix = self.fix
+        files = {path: git("show", f"{fix.fix_commit}:{path}", cwd=self.clone) for path in fix.test_files_from_fix}
+        right = git("diff-tree", "--patch", "--binary", fix.base_commit, fix.fix_commit, cwd=self.clone)
+        return Answers(files, fix.fail_to_pass, right, wrong={}, visible_tests=[])
+
+
+Task = OwnTask | RealTask
+
+
+def own_tasks() -> list[Task]:
+    return [OwnTask(issue.parent) for issue in sorted(_HERE.glob("tasks/*/*/issue.md"))]
+
+
+def real_tasks(file: Path, clones: Path) -> list[Task]:
+    """Those of the file's fixes that came with tests to judge by."""
+    try:
+        fixes = TypeAdapter(list[HistoricalFix]).validate_json(read_text(file, _MAX_FILE_BYTES))
+    except ValidationError as error:
+        raise QuerywrightError(f"{file} is not a list of fixes: {one_line(str(error))}") from error
+    return [RealTask(fix, clones / Path(fix.repo).name) for fix in fixes if fix.test_files_from_fix]
+
+
+def select(tasks: list[Task], names: list[str]) -> list[Task]:
+    """The named tasks in the order given, or all of them if none is named."""
+    by_name = {task.name: task for task in tasks}
+    if unknown := [name for name in names if name not in by_name]:
+        raise QuerywrightError(f"There is no task {unknown[0]}. There are: {', '.join(by_name)}.")
+    return [by_name[name] for name in names] or tasks

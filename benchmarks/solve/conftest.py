@@ -1,0 +1,2 @@
+# These are other projects' tests, which run on a bench.
+collect_ignore = ["stacks", "tasks"]

@@ -1,0 +1,117 @@
+"""Runs mini-swe-agent with its stock prompts. It talks to the model itself, and its commands run in the sandbox."""
+
+import json
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Listener
+from pathlib import Path
+from typing import Any, ClassVar
+
+from benchmarks.solve.agents import LOG_FILE, Allowance, Attempt
+from harness.core.budget import Tokens
+from harness.core.errors import QuerywrightError
+from harness.core.records import Usage
+from harness.core.settings import Settings
+from harness.model.prices import Prices
+from harness.project import Bench, Config, Workshop
+from harness.workspace.change import Change
+from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
+from harness.workspace.working_copy import open_working_copy
+
+_TRAJECTORY_FILE = "trajectory.json"
+# Querywright tells its model as much by itself.
+_SURROUNDINGS = (
+    "The repository is in the current directory, and its dependencies are installed. A database server with its schema "
+    "is running at $DATABASE_URL. `{test}` runs the tests."
+)
+_QUIET_AND_OFFLINE = {
+    "MSWEA_CONFIGURED": "true",
+    "MSWEA_SILENT_STARTUP": "1",
+    "MSWEA_COST_TRACKING": "ignore_errors",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "DO_NOT_TRACK": "1",
+}
+
+
+@dataclass(frozen=True)
+class MiniSweAgent:
+    name: ClassVar[str] = "mini-swe-agent"
+    allowance: Allowance
+    venv: Path
+
+    def attempt(self, issue: str, workshop: Workshop, folder: Path) -> Attempt:
+        base, settings = workshop.checkout.base, Settings.load()
+        task = f"{issue}\n\n{_SURROUNDINGS.format(test=workshop.project.test)}"
+        started = time.monotonic()
+        with open_working_copy(base) as copy:
+            with workshop.bench(base, root=copy.root) as bench, _serving_commands(bench) as socket:
+                self._run(task, settings, socket, folder)
+            patch = Change(base, copy.snapshot().tree).patch
+        if not (folder / _TRAJECTORY_FILE).exists():
+            raise QuerywrightError(f"mini-swe-agent gave no result. See {folder / LOG_FILE}.")
+        trajectory = json.loads((folder / _TRAJECTORY_FILE).read_text())
+        ending, calls = trajectory["info"]["exit_status"], list(_tokens_of_each_call(trajectory))
+        usage = Usage(
+            steps=len(calls),
+            input_tokens=sum(call.input for call in calls),
+            cached_tokens=sum(call.cached for call in calls),
+            output_tokens=sum(call.output for call in calls),
+            seconds=time.monotonic() - started,
+        )
+        model = settings.model or ""
+        cost = sum(Prices(settings.price).cost(model, call) for call in calls)
+        return Attempt(
+            model=model, ending=ending, claimed=ending == "Submitted", patch=patch, usage=usage, cost_usd=cost
+        )
+
+    def _run(self, task: str, settings: Settings, socket: Path, folder: Path) -> None:
+        mini = self.venv / "bin" / "mini"
+        if not mini.exists():
+            raise QuerywrightError(f"{mini} is missing. Install mini-swe-agent in {self.venv}.")
+        options = [
+            "mini.yaml",
+            f"agent.step_limit={self.allowance.steps}",
+            f"agent.wall_time_limit_seconds={self.allowance.seconds:.0f}",
+            f"model.model_kwargs.timeout={self.allowance.seconds}",
+            f"environment.socket={socket}",
+        ]
+        command = [
+            mini, f"--task={task}", f"--model=openai/{settings.model}", f"--cost-limit={self.allowance.cost}",
+            f"--output={folder / _TRAJECTORY_FILE}", "--agent-class=default",
+            "--environment-class=benchmarks.solve.mini_environment.BenchEnvironment",
+            *(f"--config={option}" for option in options),
+        ]  # fmt: skip
+        own = {"MSWEA_GLOBAL_CONFIG_DIR": str(socket.parent), "PYTHONPATH": str(Path(__file__).parents[2])}
+        with (folder / LOG_FILE).open("w") as log:
+            env = os.environ | _QUIET_AND_OFFLINE | own
+            subprocess.run(command, env=env, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
+
+
+@contextmanager
+def _serving_commands(bench: Bench) -> Iterator[Path]:
+    """A socket for `BenchEnvironment`, in a folder that the sandbox cannot see."""
+
+    def serve(listener: Listener) -> None:
+        with suppress(EOFError), listener.accept() as connection:
+            while True:
+                command, env = connection.recv()
+                done = bench.start(command, env=env).finish(Config().limits.command_seconds)
+                problem = done.ending if done.killed else ""
+                connection.send({"output": done.output, "returncode": done.exit_code, "exception_info": problem})
+
+    with scratch_folder(SOCKET_PARENT) as folder, Listener(str(folder / "commands")) as listener:
+        threading.Thread(target=serve, args=(listener,), daemon=True).start()
+        yield Path(listener.address)
+
+
+def _tokens_of_each_call(trajectory: dict[str, Any]) -> Iterator[Tokens]:
+    for message in trajectory["messages"]:
+        if response := message.get("extra", {}).get("response"):
+            usage = response["usage"]
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+            yield Tokens(usage["prompt_tokens"], usage["completion_tokens"], cached)

@@ -1,0 +1,31 @@
+"""Shows that a task's judge tells right from wrong."""
+
+from benchmarks.solve.catalogue import Task
+from benchmarks.solve.judge import Judge, open_task
+
+# Any other status means that pytest could not run the tests, which says nothing about the patch.
+_TESTS_FAILED = "exit status 1"
+
+
+def validate(task: Task) -> bool:
+    """Prints a line for the base and for each patch, and returns whether all were judged as they should be."""
+    answers = task.answers()
+    with open_task(task) as workshop:
+        judge = Judge(workshop, answers)
+        patches = {"base": b"", **answers.wrong, "right": answers.right}
+        as_wanted = [_try(judge, task, name, patch) for name, patch in patches.items()]
+    return all(as_wanted)
+
+
+def _try(judge: Judge, task: Task, name: str, patch: bytes) -> bool:
+    verdict = judge.verdict(patch)
+    outcome = "accepted" if verdict.passed else "rejected"
+    if not verdict.passed and not verdict.log.endswith(_TESTS_FAILED):
+        outcome = "could not be judged"
+    elif not verdict.passed and not judge.passes_visible_tests(patch):
+        outcome = "fails the visible tests"
+    as_wanted = outcome == ("accepted" if name == "right" else "rejected")
+    print(f"{'ok' if as_wanted else 'MISS':4} {task.name:26} {name:13} {outcome}", flush=True)
+    if not as_wanted:
+        print(verdict.log, flush=True)
+    return as_wanted
