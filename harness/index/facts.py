@@ -1,0 +1,53 @@
+"""What one file's content says. Nothing here depends on its folder or on another file, so it is kept by blob."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Access = Literal["defines", "writes", "reads"]
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    name: str
+    """Dotted, where it lies inside another."""
+    line: int
+    end_line: int
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    name: str
+    """A table, or a name in Python that may turn out to be a model."""
+    access: Access
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A class or variable that may stand for a table. For Django, only its ancestors can tell."""
+
+    name: str
+    line: int
+    table: str = ""
+    """Where the code spells it out."""
+    bases: tuple[str, ...] = ()
+    app_label: str = ""
+    has_table: bool = True
+    """False for an abstract class and for a proxy."""
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    terms: dict[str, int]
+    symbols: list[Symbol] = field(default_factory=list)
+    sql_uses: list[Use] = field(default_factory=list)
+    model_uses: list[Use] = field(default_factory=list)
+    models: list[Model] = field(default_factory=list)
+
+    def symbol_at(self, line: int) -> Symbol | None:
+        """The innermost one."""
+        return next((each for each in reversed(self.symbols) if each.line <= line <= each.end_line), None)
