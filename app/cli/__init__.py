@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import compare, demo, doctor, fix, race, rehearse, review, serve, worker
+from app.cli import analyze, compare, demo, doctor, fix, race, rehearse, review, serve, stats, worker
 from app.startup import spare_the_collector
 from harness.core.errors import QuerywrightError
 
@@ -14,11 +14,13 @@ cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 for command in (
     demo.demo,
     review.review,
+    analyze.analyze,
     fix.fix,
     compare.compare,
     rehearse.rehearse,
     race.race,
     doctor.doctor,
+    stats.stats,
     serve.serve,
     worker.worker,
 ):

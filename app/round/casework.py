@@ -17,7 +17,7 @@ from app.round.state import Pending, Spend, State
 from app.round.supervision import Supervisor
 from app.round.visit import Visit
 from harness.core.errors import QuerywrightError
-from harness.core.records import AgentResult
+from harness.core.records import AgentResult, Usage
 from harness.core.rounds import Note, Order, Reply, Work
 from harness.project.config import Config
 
@@ -167,7 +167,6 @@ class Casework:
             max_seconds=settings.max_seconds,
             max_steps=settings.max_steps,
         )
-        before = self.supervisor.spent
         message = await self.supervisor.run(
             lambda run_id: Assignment(change=order.model_copy(update={"run_id": run_id})), money
         )
@@ -176,8 +175,10 @@ class Casework:
         spend = Spend(
             run_id=work.result.run_id,
             purpose="check" if money is None else "reply" if work.only_replied else "write",
-            seconds=self.supervisor.last_seconds,
-            cost_usd=self.supervisor.spent - before,
+            status="answered" if work.only_replied else work.result.status,
+            model=work.result.model,
+            usage=work.result.usage if money else Usage(seconds=self.supervisor.last_seconds),
+            cost_usd=work.result.cost_usd if money else 0.0,
         )
         self.keeper.update(spends=[*state.spends, spend])
         return work

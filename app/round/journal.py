@@ -18,7 +18,6 @@ class PullRecord(Record):
     kind: TaskKind
     fate: Fate
     rounds: int
-    runs: list[str]
 
 
 def write_record(state_folder: Path, repository_id: int, record: PullRecord) -> None:

@@ -9,7 +9,7 @@ from app.github.api import GitHubError
 from app.github.models import Account
 from app.round.agenda import Agenda
 from app.round.ending import Ending
-from app.round.journal import PullRecord, write_record
+from app.round.journal import write_record
 from app.round.state import State, StateRef, Superseded
 from app.round.status import StatusComment
 from app.round.visit import Visit
@@ -35,15 +35,10 @@ class Keeper:
 
     async def save(self, us: Account | None = None) -> None:
         """Raises `Superseded`."""
-        state, repository = self.state, self.visit.repository
-        if state.pull:
-            record = PullRecord(
-                repository=repository.full_name, pull=state.pull, kind=state.kind, fate=state.fate,
-                rounds=state.rounds, runs=[spend.run_id for spend in state.spends],
-            )  # fmt: skip
-            write_record(state_folder(), repository.id, record)
+        if record := self.state.record(self.visit.repository.full_name):
+            write_record(state_folder(), self.visit.repository.id, record)
         async with self.visit.allowed_to({"contents": "write"}) as client:
-            await self.ref.save(client.token, state, self.visit.identity(us))
+            await self.ref.save(client.token, self.state, self.visit.identity(us))
 
     async def close(self, agenda: Agenda, status: StatusComment, end: Ending) -> Ending:
         """The ending is told first: if we die in between, the next attempt only tells it again."""

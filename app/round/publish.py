@@ -117,7 +117,7 @@ class Publication:
         spends, doing = self.state.spends, {"write": "wrote", "reply": "replied", "check": "checked again"}
         rows = [
             f"| {inert.code(one_line(spend.run_id, 40), in_table=True)} | {doing[spend.purpose]} "
-            f"| {spend.seconds:.0f} s | ${spend.cost_usd:.4f} |"
+            f"| {spend.usage.seconds:.0f} s | ${spend.cost_usd:.4f} |"
             for spend in spends[-_RUNS_SHOWN:]
         ]
         total = f"{counted(self.state.rounds, 'round')}, ${sum(spend.cost_usd for spend in spends):.4f} in all"

@@ -11,10 +11,10 @@ from pydantic import Field, ValidationError
 from app.github.api import GitHubError
 from app.github.clone import Clone, Identity
 from app.github.credentials import Token
-from app.round.journal import Fate
+from app.round.journal import Fate, PullRecord
 from app.round.markers import Marker
 from harness.core.errors import QuerywrightError
-from harness.core.records import Question, Record
+from harness.core.records import Question, Record, Usage
 from harness.core.rounds import Memory, Note, Reply, TaskKind
 from harness.core.secrets import Redactor
 
@@ -43,7 +43,9 @@ class Spend(Record):
 
     run_id: str
     purpose: Literal["write", "reply", "check"]
-    seconds: float
+    status: str
+    model: str
+    usage: Usage
     cost_usd: float
 
 
@@ -94,6 +96,11 @@ class State(Record):
     @property
     def rounds(self) -> int:
         return self.unrecorded_rounds + sum(spend.purpose == "write" for spend in self.spends)
+
+    def record(self, repository: str) -> PullRecord | None:
+        if not self.pull:
+            return None
+        return PullRecord(repository=repository, pull=self.pull, kind=self.kind, fate=self.fate, rounds=self.rounds)
 
     def but(self, **changes: object) -> "State":
         return self.model_copy(update=changes)

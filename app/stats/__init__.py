@@ -1,0 +1,1 @@
+"""`querywright stats`: sums over the recorded runs."""
