@@ -1,19 +1,23 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install install-dev
+.PHONY: demo test lint pytest install install-dev
 
 demo: install
 	@$(BIN)/querywright demo
 
-test: lint
-	$(BIN)/pytest -q -n 3 --dist worksteal
+test:
+	@$(MAKE) --no-print-directory --jobs=2 lint pytest
 
 lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+pytest: install-dev
+	@.ci/test-tools $(VENV)/test-tools
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 install:
 	@deploy/install.sh --venv $(VENV) --editable

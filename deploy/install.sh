@@ -4,6 +4,7 @@
 #   deploy/install.sh --venv DIR [--editable] [--extras NAME[,NAME]]
 #
 # PYTHON names the interpreter to use. Otherwise it is the first one found that is 3.11 or newer.
+# Packages come from where pip's settings say.
 #
 # To renew the pins, run this in the project's folder:
 #   uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
@@ -62,6 +63,7 @@ missing_packages() {
     has "${pair%:*}" || echo "${pair#*:}"
   done
   [[ -s /etc/ssl/certs/ca-certificates.crt ]] || ! has apt-get || echo ca-certificates
+  [[ ,$extras, != *,dev,* ]] || has npm || echo npm # It fetches GitHub's description of its API for the tests.
   has_postgres || echo postgresql # It includes the contrib extensions.
   if [[ ! -x $venv/bin/python && ! ${PYTHON:-} ]] && ! find_python >/dev/null; then
     # Ubuntu 22.04's own Python is 3.10.
@@ -127,9 +129,8 @@ make_venv() {
   "$python" -m venv --clear "$venv" || fail "Cannot make $venv. Name a writable folder with --venv."
 }
 
-# Of all that decides what pip would do. An editable install follows the source by itself.
+# Of all that decides what is installed. An editable install follows the source by itself.
 fingerprint() {
-  cd "$project"
   {
     echo "$project $venv $editable"
     cat pyproject.toml constraints.txt
@@ -137,10 +138,39 @@ fingerprint() {
   } | sha256sum
 }
 
+# uv does not read pip's settings, so they are handed to it. This fails if one has no counterpart there.
+adopt_pip_settings() {
+  local settings section name value
+  settings=$("$venv/bin/python" -m pip config list) || return
+  for section in global install :env:; do # The later one wins.
+    while IFS='=' read -r name value; do
+      value=${value:1:-1} && read -r value <<<"${value//\\n/ }"
+      case ${name#"$section."} in
+        index-url) export UV_INDEX_URL=$value ;;
+        extra-index-url) export UV_EXTRA_INDEX_URL=$value UV_INDEX_STRATEGY=unsafe-best-match ;; # As pip chooses.
+        find-links) export UV_FIND_LINKS=${value// /,} ;;
+        trusted-host) export UV_INSECURE_HOST=$value ;;
+        cert) export SSL_CERT_FILE=$value ;;
+        no-index | proxy | client-cert | keyring-provider | no-binary | only-binary | require-hashes) return 1 ;;
+      esac
+    done <<<"$settings"
+  done
+}
+
+pip_install() {
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt "$@"
+}
+
+uv_install() (
+  adopt_pip_settings && { [[ -x $venv/bin/uv ]] || pip_install --quiet uv; } &&
+    "$venv/bin/uv" pip install --quiet --system-certs --python "$venv/bin/python" --constraints constraints.txt \
+      --reinstall-package querywright "$@"
+)
+
 install_project() {
-  local stamp=$venv/.querywright-installed base wanted
+  local stamp=$venv/.querywright-installed target=(${editable:+--editable} ".${extras:+[$extras]}") base
+  cd "$project"
   base=$(fingerprint)
-  wanted="$base [$extras]"
   # An install with extras also serves a request for none.
   if [[ -x $venv/bin/querywright && -x $venv/bin/python ]] && grep -qsF -- "$base ${extras:+[$extras]}" "$stamp"; then
     return
@@ -148,9 +178,12 @@ install_project() {
   make_venv
   say "Installing Querywright${extras:+ with the extras $extras} into $venv"
   rm -f "$stamp"
-  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --constraint "$project/constraints.txt" \
-    ${editable:+--editable} "$project${extras:+[$extras]}" >&2 || fail "pip could not install it. Its reason is above."
-  echo "$wanted" >"$stamp"
+  if ! uv_install "${target[@]}" >&2; then
+    say "uv cannot do it with these settings, so pip does, which is slower"
+    pip_install "${target[@]}" >&2 || fail "pip could not install it. Its reason is above."
+  fi
+  "$venv/bin/python" -I deploy/precompile.py
+  echo "$base [$extras]" >"$stamp"
 }
 
 read_arguments "$@"
