@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import os
 import socket
@@ -14,6 +15,11 @@ from harness.workspace.sandbox import Sandbox
 from tests.support import STATS_REPO, TASK, write_files
 
 AMBIENT_PREFIXES = ("QUERYWRIGHT_", "OPENAI_", "GITHUB_", "PG", "DATABASE_URL", "CI", "VIRTUAL_ENV", "CONDA_PREFIX")
+
+
+def pytest_configure():
+    """With all the libraries loaded, the collector's usual pace would take a tenth of the run."""
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

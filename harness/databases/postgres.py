@@ -36,6 +36,8 @@ _SETTINGS = {
     "fsync": "off",
     "synchronous_commit": "off",
     "full_page_writes": "off",
+    "wal_recycle": "off",
+    "wal_init_zero": "off",
     "autovacuum": "off",
     "jit": "off",
     "max_connections": "200",
@@ -194,11 +196,15 @@ def _initialise(sandbox: Sandbox, image: Path) -> None:
     with scratch_folder() as folder:
         data = folder / "data"
         data.mkdir()
-        argv = [str(postgres_programs() / "initdb"), "-D", str(data), "-U", SUPERUSER, "--auth=trust", "--no-sync"]
-        argv += ["--encoding=UTF8", "--locale=C.UTF-8", "--wal-segsize=1"]
-        done = sandbox.start(argv, _cell(folder, data)).finish(_START_SECONDS)
-        if not done.ok:
-            raise QuerywrightError(f"PostgreSQL's initdb failed: {one_line(done.output[-400:])}")
+        options = ["-U", SUPERUSER, "--auth=trust", "--no-sync"]
+        options += ["--encoding=UTF8", "--locale=C.UTF-8", "--wal-segsize=1"]
+        # Every start copies the cluster, so it sheds its spare WAL, and the maps that a server can make anew.
+        for program, *arguments in (["initdb", *options], ["pg_resetwal"]):
+            argv = [str(postgres_programs() / program), "-D", str(data), *arguments]
+            if not (done := sandbox.start(argv, _cell(folder, data)).finish(_START_SECONDS)).ok:
+                raise QuerywrightError(f"PostgreSQL's {program} failed: {one_line(done.output[-400:])}")
+        for spare in [*data.rglob("*_fsm"), *data.rglob("*_vm")]:
+            spare.unlink()
         copy_contents(data, image)
 
 

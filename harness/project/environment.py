@@ -44,6 +44,14 @@ for point in (p for d in distributions() for p in d.entry_points if p.group == "
 """
 # Libraries in Querywright's own environment bring these, and loading them makes pytest three times slower to start.
 _OWN_LIBRARIES_PLUGINS = ("anyio", "hypothesispytest", "platformdirs", "respx")
+# uv unpacks Python's bundled pip in a twentieth of ensurepip's time. Debian's Python keeps it elsewhere,
+# or comes without it.
+_MAKE_VENV = """
+bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &&
+  "$0" -m venv --without-pip "$VIRTUAL_ENV" &&
+  UV_COMPILE_BYTECODE=0 uv pip install --quiet --no-config --no-index "$bundled"/_bundled/*.whl 2>/dev/null ||
+  "$0" -m venv --clear "$VIRTUAL_ENV" || uv venv --seed --clear -p "$0" "$VIRTUAL_ENV"
+"""
 _BARE_SETUP = "pip install pytest 'psycopg[binary]' clickhouse-connect"
 
 
@@ -194,8 +202,7 @@ def _build(environment: Environment, project: Project, tree: Tree, sandbox: Sand
         mounts = [code, Mount(programs), Mount(tree.store.folder), Mount(environment.prefix, writable=True)]
         mounts += [*environment.mounts[1:], *installer_mounts(settings)]
         cell = Cell(folder, mounts, sandbox.inside(code) / project.path, env, network=True)
-        # Debian's Python comes without ensurepip.
-        script = f'"$0" -m venv "$VIRTUAL_ENV" || uv venv --seed --clear -p "$0" "$VIRTUAL_ENV"\n{project.setup}'
+        script = f"{_MAKE_VENV}\n{project.setup}"
         done = sandbox.start(["bash", "-ec", script, str(_interpreter(project))], cell).finish(_SETUP_SECONDS)
         if not done.ok:
             raise SetupError(
