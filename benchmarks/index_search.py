@@ -1,9 +1,10 @@
 """How often the code index ranks a file of the real fix among the first five, given only the task's statement.
 
-    python benchmarks/index_search.py TASKS.json CLONES
+    python benchmarks/index_search.py TASKS.json EXPORTS CLONES
 
 Each task has `id`, `repo`, `base_commit`, `fix_commit` and `issue_statement` (a list of sentences).
-CLONES holds a clone of each repository, in or directly under a folder named owner+name.
+EXPORTS holds each task's base commit, in a folder named after its id. CLONES holds a clone of each repository, under
+a folder named owner+name, and is read only for the files that the fix changed.
 """
 
 import argparse
@@ -31,35 +32,28 @@ class Task(BaseModel):
     fix_commit: str
     issue_statement: list[str]
 
-    def git(self, clones: Path, *arguments: str) -> bytes:
-        folder = clones / self.repo.replace("/", "+")
-        return subprocess.check_output(["git", "--git-dir", next(folder.rglob("HEAD")).parent, *arguments])
-
     def fixed_files(self, clones: Path) -> list[str]:
         """Those that existed, since no search could find the others."""
-        changed = self.git(clones, "diff", "--name-only", "--diff-filter=M", self.base_commit, self.fix_commit)
-        return list(filter(is_production, changed.decode().splitlines()))
+        git = ["git", "--git-dir", str(min((clones / self.repo.replace("/", "+")).rglob("HEAD")).parent)]
+        diff = ["diff", "--name-only", "--no-renames", "--diff-filter=M", self.base_commit, self.fix_commit]
+        return list(filter(is_production, subprocess.check_output([*git, *diff], text=True).splitlines()))
 
     @contextmanager
-    def index(self, clones: Path) -> Iterator[Index]:
-        with scratch_folder() as code, scratch_folder() as cache:
-            listing = self.git(clones, "ls-tree", "-r", "--name-only", self.base_commit).decode()
-            patterns = [f"*{suffix}" for suffix in (".py", ".sql", ".ts", ".tsx", ".sh") if f"{suffix}\n" in listing]
-            archive = self.git(clones, "archive", self.base_commit, *patterns)
-            subprocess.run(["tar", "-x"], cwd=code, input=archive, check=True)
-            with open_checkout(code) as checkout:
-                yield Index(checkout.base, Cache(cache))
+    def index(self, exports: Path) -> Iterator[Index]:
+        with open_checkout(exports / self.id) as checkout, scratch_folder() as cache:
+            yield Index(checkout.base, Cache(cache))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tasks", type=Path)
+    parser.add_argument("exports", type=Path)
     parser.add_argument("clones", type=Path)
     options = parser.parse_args()
     tasks = TypeAdapter(list[Task]).validate_json(options.tasks.read_bytes())
     found = 0
     for task in tasks:
-        with task.index(options.clones) as index:
+        with task.index(options.exports) as index:
             ranked = [hit.path for hit in index.search(" ".join(task.issue_statement), DEEPEST)]
         ranks = {path: ranked.index(path) + 1 if path in ranked else None for path in task.fixed_files(options.clones)}
         found += any(rank and rank <= TOP for rank in ranks.values())

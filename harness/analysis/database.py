@@ -1,0 +1,113 @@
+"""The database risks in some files. Only a witness makes a finding, and what could not be run is a gap."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from harness.analysis.blocks import Statement
+from harness.analysis.queries import Query, queries_in
+from harness.analysis.repository import Repository
+from harness.analysis.risks import injection
+from harness.analysis.risks.fan_out import suspect_fan_out
+from harness.analysis.risks.not_in import suspect_not_in
+from harness.analysis.risks.paging import suspect_paging
+from harness.analysis.risks.suspicion import Suspicion
+from harness.analysis.risks.unmerged import suspect_unmerged
+from harness.checks.trial import Result
+from harness.core.errors import QuerywrightError
+from harness.core.records import Check, Engine, Finding, Outcome
+from harness.core.settings import Settings
+from harness.core.text import counted, listed, one_line
+
+if TYPE_CHECKING:
+    from harness.analysis.laboratory import Laboratory
+
+NAME = "database risks"
+
+_RISKY_ORM_CALL = re.compile(r"\.(?:annotate|aggregate|offset|not_in|notin_)\(|\bfunc\.(?:sum|avg|count)\(")
+
+
+def check_risks(
+    repository: Repository, sources: Mapping[str, str], settings: Settings, progress: Callable[[str], None]
+) -> Result:
+    queries = [query for path, source in sources.items() for query in queries_in(path, source)]
+    queries = [query for query in queries if repository.is_in_use(query)]
+    with ExitStack() as stack:
+        risks = _Risks(repository, settings, progress, stack)
+        for query in queries:
+            risks.examine(query)
+    gaps = risks.gaps()
+    if built := [path for path, source in sources.items() if path.endswith(".py") and _RISKY_ORM_CALL.search(source)]:
+        gaps.append(f"Not run: the aggregates and pages that an ORM builds in {listed(built)}.")
+    findings = list(risks.findings.values())
+    outcome: Outcome = "failed" if findings else "skipped" if gaps else "passed"
+    read = counted(len({(query.path, query.line) for query in queries}), "statement")
+    detail = f"{read} read, {counted(len(risks.settled), 'possible risk')} checked on a server"
+    return Result(Check(name=NAME, outcome=outcome, detail=detail), findings, gaps, incomplete=bool(gaps))
+
+
+@dataclass(frozen=True)
+class _Spot:
+    """One risk at one place, however many ways the code can put the statement together."""
+
+    path: str
+    line: int
+    kind: str
+
+
+@dataclass
+class _Risks:
+    repository: Repository
+    settings: Settings
+    progress: Callable[[str], None]
+    stack: ExitStack
+    findings: dict[_Spot, Finding] = field(default_factory=dict)
+    settled: set[_Spot] = field(default_factory=set)
+    _failures: dict[_Spot, str] = field(default_factory=dict)
+
+    def examine(self, query: Query) -> None:
+        engine = self.repository.engine_of(query)
+        statement = Statement(query.sql(), engine)
+        for suspicion in (
+            *suspect_not_in(statement),
+            *suspect_fan_out(statement),
+            *suspect_unmerged(statement, self.repository.replacing_tables),
+            *suspect_paging(statement, query.name),
+        ):
+            self._try(_Spot(query.path, query.line, suspicion.kind), query, suspicion, engine)
+        for hole in injection.open_holes(query):
+            spot = _Spot(query.path, hole.line, injection.KIND)
+            self._try(spot, query, injection.suspect_injection(query, hole), engine)
+            self.findings.setdefault(spot, injection.as_read(query, hole))
+
+    def gaps(self) -> list[str]:
+        places: dict[str, list[str]] = defaultdict(list)
+        for spot, cause in self._failures.items():
+            if spot not in self.findings:
+                places[cause].append(f"{spot.path}:{spot.line} ({spot.kind})")
+        return [f"Not run: {listed(spots)}. {cause}" for cause, spots in places.items()]
+
+    @functools.cached_property
+    def _laboratory(self) -> "Laboratory":
+        from harness.analysis.laboratory import Laboratory  # It loads the engines, which most files never need.
+
+        found = self.repository.survey
+        return Laboratory(found.checkout, found.config, self.settings, self.progress, self.stack)
+
+    def _try(self, spot: _Spot, query: Query, suspicion: Suspicion, engine: Engine) -> None:
+        if spot in self.findings and self.findings[spot].witness:
+            return
+        try:
+            if query.obstacle:
+                raise QuerywrightError(query.obstacle)
+            finding = self._laboratory.test(suspicion, self.repository.project_of(query.path), engine)
+        except QuerywrightError as error:
+            self._failures.setdefault(spot, one_line(str(error)))
+            return
+        self.settled.add(spot)
+        if finding:
+            self.findings[spot] = finding.model_copy(update={"path": spot.path, "line": spot.line})

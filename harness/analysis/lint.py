@@ -1,0 +1,31 @@
+"""What ruff sees in the Python files. It needs no environment, and runs none of the code."""
+
+from collections.abc import Iterator, Mapping
+
+from harness.checks.ruff import SYNTAX_ERROR, diagnose
+from harness.checks.trial import Result
+from harness.core.records import Finding
+from harness.core.text import counted
+
+# Rules about faults, the surest first. Style is the project's own affair.
+RULES = (
+    "F82", "PLE", "F5", "F6", "F7", "F811", "B002", "B006", "B012", "B015", "B016", "B020", "B025", "F841", "F401",
+)  # fmt: skip
+_ONLY_STYLE = ("F541", "PLE0604", "PLE0605")
+
+
+def lint_python(sources: Mapping[str, str]) -> Iterator[Result]:
+    if not (python := {path: source for path, source in sources.items() if path.endswith(".py")}):
+        return
+    findings: dict[object, Finding] = {}
+    for found in sorted(diagnose(python, RULES, honour_noqa=True), key=lambda found: _rank(found.code)):
+        path, line = found.filename, found.location.row
+        if found.code == SYNTAX_ERROR:  # Those after the first mostly follow from it.
+            findings.setdefault(path, Finding(kind="syntax", path=path, line=line, message=found.message))
+        elif found.code not in _ONLY_STYLE and not (found.code in ("F401", "F811") and path.endswith("__init__.py")):
+            findings[found] = Finding(kind="lint", path=path, line=line, message=f"{found.message} (ruff {found.code})")
+    yield Result.of_findings("ruff", list(findings.values()), f"nothing in {counted(len(python), 'file')}")
+
+
+def _rank(code: str) -> int:
+    return next((rank for rank, rule in enumerate(RULES) if code.startswith(rule)), 0)

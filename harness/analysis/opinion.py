@@ -1,0 +1,80 @@
+"""The bugs that a model suspects. They are opinion, and are reported as that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from harness.checks.trial import Result
+from harness.core.budget import Budget, Stop
+from harness.core.records import Finding
+from harness.core.settings import Settings
+from harness.core.text import clip, listed, one_line, squeeze
+from harness.core.trace import Trace
+from harness.model.client import ModelClient
+from harness.model.transcript import Transcript
+from harness.stages.conversation import Conversation, Unanswered, prompt
+from harness.stages.overview import SANDBOX_ROOT
+from harness.tools.index import Finder
+from harness.tools.reading import Reading
+from harness.tools.toolbox import Toolbox
+from harness.workspace.cache import Cache
+from harness.workspace.files import Folder
+from harness.workspace.sandbox import Sandbox
+from harness.workspace.scratch import scratch_folder
+from harness.workspace.tree import Tree
+
+_MOST_STEPS = 20
+_MOST_BUGS = 10
+_MOST_LISTED = 100
+_REQUEST_CHARACTERS = 20_000
+
+
+class Bug(BaseModel):
+    path: str
+    code_quote: Annotated[str, Field(description="An exact line of that file")]
+    message: Annotated[str, Field(description="What goes wrong, and for which input")]
+
+
+def report_bugs(bugs: list[Bug]) -> list[Bug]:
+    """Hand in the bugs that you suspect, or an empty list."""
+    return bugs
+
+
+@dataclass(frozen=True)
+class Opinion:
+    model: ModelClient
+    budget: Budget
+    settings: Settings
+    trace: Trace
+
+    def on(self, tree: Tree, files: list[str], request: str, found: Sequence[Finding]) -> Result:
+        self.trace.progress("analyze", "Asking the model for suspected bugs")
+        task = clip(request, _REQUEST_CHARACTERS)
+        brief = prompt("analyze_brief", task=task, files=listed(files, _MOST_LISTED), findings=found[:_MOST_LISTED])
+        try:
+            bugs = self._ask(tree, Transcript(prompt("analyze"), self.trace.redact(brief)))
+        except (Unanswered, Stop) as reason:
+            return Result(gaps=[f"No model read the code. {reason}", *self.model.gaps], incomplete=True)
+        placed = (_placed(bug, tree) for bug in bugs[:_MOST_BUGS])
+        return Result(findings=list(filter(None, placed)), gaps=self.model.gaps)
+
+    def _ask(self, tree: Tree, transcript: Transcript) -> list[Bug]:
+        with scratch_folder() as root:
+            tree.write_to(root)
+            reader = Reading(Folder(root, SANDBOX_ROOT), Sandbox.required(self.settings))
+            finder = Finder(lambda: tree, Cache(self.settings.cache_folder))
+            toolbox = Toolbox[list[Bug]]([reader.read_file, reader.search, finder.find_code, report_bugs])
+            budget = self.budget.portion(1, steps=_MOST_STEPS)
+            conversation = Conversation("analyze", self.model, self.trace, budget, transcript, toolbox)
+            return conversation.until_accepted(lambda bugs: bugs, "report_bugs")
+
+
+def _placed(bug: Bug, tree: Tree) -> Finding | None:
+    """None unless the file really holds the quoted line."""
+    path, quote = bug.path.removeprefix("./"), squeeze(bug.code_quote.strip().partition("\n")[0])
+    for line, text in enumerate(tree.text(path).split("\n"), 1):
+        if quote and quote in squeeze(text):
+            return Finding(kind="review", path=path, line=line, message=one_line(bug.message, 600), witness=quote)
+    return None

@@ -1,0 +1,136 @@
+"""Follows a Python file's assignments, to find the texts that it puts together.
+
+Code that adds filters one `if` at a time can send many statements. Two are followed: with every such branch taken, and
+with none.
+"""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from harness.analysis.strings import Hole, Strings, Text, Value
+from harness.sql.python_source import parse
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_HARMLESS_TYPE = re.compile(r"\b(?:int|float|bool|Decimal|UUID|date|datetime|timedelta|Literal)\b")
+_CHECKING_CALL = re.compile(r"(?i)match|valid|check|is_?(?:identifier|digit|decimal|alnum|alpha|safe)")
+
+
+def python_texts(source: str) -> dict[Text, str]:
+    """Each with the name of the function or variable that holds it."""
+    module, texts = parse(source), {}
+    for takes_branches in (False, True):
+        walk = _Walk(Strings({}, takes_branches))
+        walk.scope(module.body)
+        unused = {text: name for text, name in walk.assigned.items() if text not in walk.strings.used_as_pieces}
+        texts |= unused | walk.used
+    return texts
+
+
+@dataclass
+class _Walk:
+    strings: Strings
+    name: str = ""
+    used: dict[Text, str] = field(default_factory=dict)
+    assigned: dict[Text, str] = field(default_factory=dict)
+    deferred: list[_Function | ast.ClassDef] = field(default_factory=list)
+
+    def scope(self, body: Iterable[ast.stmt]) -> None:
+        """Functions come last, since they see the final values of the variables around them."""
+        self.follow(body)
+        for definition in self.deferred:
+            inner = replace(self._fork(), name=definition.name, deferred=[])
+            if isinstance(definition, _Function):
+                inner.strings.variables |= _parameters(definition)
+            inner.scope(definition.body)
+
+    def follow(self, body: Iterable[ast.stmt]) -> None:
+        for statement in body:
+            self._step(statement)
+
+    def _step(self, statement: ast.stmt) -> None:
+        strings = self.strings
+        match statement:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                self.deferred.append(statement)
+            case ast.Expr(value=ast.Constant()):  # a docstring
+                pass
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) | ast.AnnAssign(ast.Name(id=name), value=value):
+                if value:
+                    strings.variables[name] = self._noted(name, value)
+            case ast.AugAssign(target=ast.Name(id=name) as target, op=ast.Add(), value=value):
+                longer = ast.copy_location(ast.BinOp(target, ast.Add(), value), statement)
+                strings.variables[name] = self._noted(name, longer)
+            case ast.Expr(value=ast.Call(func=ast.Attribute(ast.Name(id=name), method), args=[given])) if method in (
+                "append",
+                "extend",
+            ) and isinstance(listed := strings.variables.get(name), tuple):
+                strings.variables[name] = (*listed, *_texts(self._noted(name, given)))
+            case ast.If() | ast.For() | ast.AsyncFor() | ast.While():
+                self._branch(statement)
+            case _:
+                self._look_into(statement)
+
+    def _noted(self, name: str, node: ast.expr) -> Value:
+        value = self.strings.value(node)
+        if not all(text.is_known_in_part for text in _texts(value)):
+            self._look_into(node)
+        self.assigned |= dict.fromkeys(_texts(value), self.name or name)
+        return value
+
+    def _branch(self, statement: ast.If | ast.For | ast.AsyncFor | ast.While) -> None:
+        if isinstance(statement, ast.If | ast.While):
+            self._look_into(statement.test)
+        else:
+            self._look_into(statement.iter)
+            self._look_into(statement.target)
+        taken, other = self._fork(), self._fork()
+        taken.follow(statement.body)
+        other.follow(statement.orelse)
+        goes_on = not _leaves(statement.body) and (self.strings.takes_branches or _leaves(statement.orelse))
+        self.strings.variables.update((taken if goes_on else other).strings.variables)
+
+    def _look_into(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            self.strings.variables[node.id] = Text((Hole(node.id, node.lineno, from_outside=False),), node.lineno)
+        elif isinstance(node, ast.expr) and (text := self.strings.known(node)):
+            self.used.setdefault(text, self.name)
+        else:
+            for child in ast.iter_child_nodes(node):
+                self._step(child) if isinstance(child, ast.stmt) else self._look_into(child)
+
+    def _fork(self) -> "_Walk":
+        return replace(self, strings=replace(self.strings, variables=dict(self.strings.variables)))
+
+
+def _texts(value: Value) -> tuple[Text, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _leaves(body: list[ast.stmt]) -> bool:
+    return bool(body) and isinstance(body[-1], ast.Return | ast.Raise | ast.Continue)
+
+
+def _parameters(function: _Function) -> dict[str, Text]:
+    checked = {"self", "cls"} | _checked_names(function)
+
+    def hole(parameter: ast.arg) -> Hole:
+        declared = ast.unparse(parameter.annotation) if parameter.annotation else ""
+        may_be_text = re.search(r"\bstr\b", declared) or not _HARMLESS_TYPE.search(declared)
+        return Hole(parameter.arg, parameter.lineno, bool(may_be_text) and parameter.arg not in checked)
+
+    parameters = (node for node in ast.walk(function.args) if isinstance(node, ast.arg))
+    return {parameter.arg: Text((hole(parameter),), parameter.lineno) for parameter in parameters}
+
+
+def _checked_names(function: _Function) -> set[str]:
+    """Those that are looked up in a list of allowed values, matched with a pattern, or handed to a validator."""
+    checks: list[ast.expr] = []
+    for node in ast.walk(function):
+        match node:
+            case ast.Compare(ops=[ast.In() | ast.NotIn()]):
+                checks.append(node.left)
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if _CHECKING_CALL.search(name):
+                checks.append(node)
+    return {node.id for check in checks for node in ast.walk(check) if isinstance(node, ast.Name)}

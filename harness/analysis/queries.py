@@ -1,0 +1,129 @@
+"""The statements that a file holds or puts together, in a form that a server can run."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.analysis.python_texts import python_texts
+from harness.analysis.strings import Hole
+from harness.databases.lexer import Edit, edited
+from harness.databases.script import split_statements
+from harness.databases.tokens import Token, tokenize
+from harness.sql.static_pairs import VIEW
+from harness.sql.texts import sql_texts
+
+Position = Literal["quoted", "value", "order", "other"]
+
+_START = re.compile(r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+(?:select|with|insert|update|delete)\s")
+_ANY_SQL = re.compile(r"(?i)\b(?:select|insert|update|delete)\b")
+_TEMPLATE_TAG = re.compile(r"(\{\{.*?\}\}|\{%.*?%\}|(?<!')\{\w*\})", re.DOTALL)
+_BEFORE_A_VALUE = frozenset("= <> != < > <= >= like ilike between limit offset".split())
+_CLAUSES = frozenset("select from where group order limit values set having".split())
+_MARK = "querywright_hole_"
+
+
+@dataclass(frozen=True)
+class Query:
+    path: str
+    line: int
+    name: str
+    """Of the function, variable or named query that holds it."""
+    parts: tuple[str | Hole, ...]
+    view: str = ""
+    """The view that it defines."""
+    is_function_body: bool = False
+
+    @functools.cached_property
+    def holes(self) -> dict[Hole, Position]:
+        holes = [part for part in self.parts if isinstance(part, Hole)]
+        tokens = tokenize(self._spelled({})) if holes else []
+        places = {
+            int(number): _position(tokens, index)
+            for index, token in enumerate(tokens)
+            for number in re.findall(rf"{_MARK}(\d+)_", token.text)
+        }
+        return {hole: places[holes.index(hole)] for hole in holes if holes.index(hole) in places}
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot be run as it stands."""
+        if self.is_function_body:
+            return "It is part of a function's body."
+        open_holes = (hole.code for hole, position in self.holes.items() if position in ("order", "other"))
+        return next((f"Its text depends on `{code}`." for code in open_holes), None)
+
+    def sql(self, values: Mapping[Hole, str] | None = None) -> str:
+        """A hole that is given no text, and stands where a value does, becomes a bind parameter."""
+        text = self._spelled(values or {})
+        text = re.sub(rf"'({_MARK}\d+_)'|(?<![\w'%.])({_MARK}\d+_)(?![\w'%.])", _as_parameter, text)
+        return _numbered(text.strip().removesuffix(";"))
+
+    def _spelled(self, values: Mapping[Hole, str]) -> str:
+        holes = [part for part in self.parts if isinstance(part, Hole)]
+        return "".join(
+            part if isinstance(part, str) else values.get(part, f"{_MARK}{holes.index(part)}_") for part in self.parts
+        )
+
+
+def queries_in(path: str, source: str) -> list[Query]:
+    if not _ANY_SQL.search(source):
+        return []
+    found = _in_script(path, source) if path.endswith(".sql") else _in_python(path, source)
+    return sorted(found, key=lambda query: query.line)
+
+
+def _in_python(path: str, source: str) -> Iterator[Query]:
+    for text, name in python_texts(source).items():
+        start = "".join(itertools.takewhile(lambda part: isinstance(part, str), text.parts))  # type: ignore[arg-type]
+        if _START.match(start):
+            parts = (piece for part in text.parts for piece in _with_tags_as_holes(part, text.line))
+            yield Query(path, text.line + start[: -len(start.lstrip())].count("\n"), name, tuple(parts))
+
+
+def _in_script(path: str, source: str) -> Iterator[Query]:
+    for found in sql_texts(path, source):
+        view = VIEW.match(found.text)
+        if view and not re.search(r"(?i)\s(?:TO|ENGINE)\b", found.text[: view.start("query")]):
+            # ClickHouse's materialized views are left out, since they read only the rows being inserted.
+            yield Query(path, found.line, view["name"], _with_tags_as_holes(view["query"], found.line), view["name"])
+        elif _START.match(found.text):
+            yield Query(path, found.line, found.name, _with_tags_as_holes(found.text, found.line))
+        elif re.match(r"(?i)CREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|PROCEDURE)\b", found.text):
+            bodies = (token.text for token in tokenize(found.text) if token.kind == "string")
+            for statement in (each for body in bodies for each in split_statements(body)):
+                yield Query(path, found.line, found.name, (statement.text,), is_function_body=True)
+
+
+def _with_tags_as_holes(part: str | Hole, line: int) -> tuple[str | Hole, ...]:
+    """For a template that is filled in elsewhere."""
+    if isinstance(part, Hole):
+        return (part,)
+    pieces = _TEMPLATE_TAG.split(part)
+    return tuple(Hole(piece, line, from_outside=False) if index % 2 else piece for index, piece in enumerate(pieces))
+
+
+def _position(tokens: list[Token], index: int) -> Position:
+    if tokens[index].kind == "string":
+        return "quoted"
+    before = [token.syntax for token in reversed(tokens[:index])] + ["", ""]
+    clause = next((word for word in before if word in _CLAUSES), "")
+    following = tokens[index + 1].syntax if index + 1 < len(tokens) else ""
+    is_alone = tokens[index].kind == "word" and re.fullmatch(rf"{_MARK}\d+_", tokens[index].text) and following != "."
+    is_listed = before[:2] == ["(", "in"] or (clause == "values" and before[0] in ("(", ","))
+    if is_alone and (before[0] in _BEFORE_A_VALUE or is_listed):
+        return "value"
+    return "order" if clause == "order" else "other"
+
+
+def _as_parameter(match: re.Match[str]) -> str:
+    return f":value{(match[1] or match[2]).removeprefix(_MARK).rstrip('_')}"
+
+
+def _numbered(sql: str) -> str:
+    """Each `%s` gets its number, so that a version of the statement can repeat or drop one."""
+    places = [token for token in tokenize(sql) if token.kind == "parameter" and token.text == "%s"]
+    numbered = edited(sql, [Edit(token.start, token.end, f"${number}") for number, token in enumerate(places, 1)])
+    return numbered.replace("%%", "%") if places else sql

@@ -1,0 +1,98 @@
+"""The lifecycle of an analysis."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness.analysis.database import check_risks
+from harness.analysis.lint import lint_python
+from harness.analysis.opinion import Opinion
+from harness.analysis.repository import Repository
+from harness.analysis.targets import choose_files, read_files
+from harness.checks.trial import Result
+from harness.core.records import Finding, Progress, ReviewResult, ReviewStatus
+from harness.core.secrets import Redactor
+from harness.core.settings import Settings
+from harness.core.text import counted
+from harness.core.trace import Trace, open_trace
+from harness.model.client import ModelClient
+from harness.options import AgentOptions, new_budget
+from harness.workspace.checkout import open_checkout
+
+MOST_FINDINGS = 50
+
+# Among what was shown by rows, and then among what was only read, the most harmful comes first.
+_KINDS = ("sql_injection", "not_in_null", "fan_out", "unmerged_rows", "unstable_paging", "syntax", "review", "lint")
+
+
+def analyze(
+    project: Path,
+    paths: Sequence[str] = (),
+    *,
+    request: str = "",
+    opinion: bool = False,
+    max_cost: float | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+    run_id: str | None = None,
+) -> ReviewResult:
+    """Without `paths`, those that `request` names, or else everything. With `run_id`, a trace is kept."""
+    settings = Settings.load()
+    with (
+        open_checkout(project) as checkout,
+        open_trace(settings.state_dir if run_id else None, Redactor.of(settings), on_progress, run_id) as trace,
+    ):
+        trace.write("start", kind="analyze", task=request, project=str(checkout.source), base=checkout.base.id)
+        repository, files = Repository(checkout), choose_files(checkout, paths, request)
+        results = _observe(repository, files, settings, trace)
+        spent = {}
+        if opinion and files and settings.api_key and settings.model:
+            model = ModelClient(settings, trace)
+            budget = new_budget(AgentOptions(max_cost=max_cost), repository.survey.config)
+            results.append(Opinion(model, budget, settings, trace).on(checkout.base, files, request, _ranked(results)))
+            spent = {"model": model.name, "usage": budget.usage(), "cost_usd": budget.cost}
+        result = _report(results, files).model_copy(update=spent)
+        trace.closing = result.model_dump(mode="json")
+        return ReviewResult.model_validate(trace.redact.within(trace.closing))
+
+
+def _observe(repository: Repository, files: list[str], settings: Settings, trace: Trace) -> list[Result]:
+    trace.progress("analyze", f"Reading {counted(len(files), 'file')}")
+    sources, unread = read_files(repository.checkout.source, files)
+    risks = check_risks(repository, sources, settings, functools.partial(trace.progress, "analyze"))
+    return [*lint_python(sources), risks, Result(gaps=unread, incomplete=bool(unread))]
+
+
+def _ranked(results: Sequence[Result]) -> list[Finding]:
+    findings = (finding for result in results for finding in result.findings)
+    return sorted(findings, key=lambda finding: (not finding.illustration, _KINDS.index(finding.kind)))
+
+
+def _report(results: Sequence[Result], files: list[str]) -> ReviewResult:
+    findings = _ranked(results)
+    gaps = [gap for result in results for gap in result.gaps]
+    if len(findings) > MOST_FINDINGS:
+        gaps.append(f"Only the first {MOST_FINDINGS} findings are listed. Name a folder or a file to see the rest.")
+    status, verdict = _judged(findings, files, is_complete=not any(result.incomplete for result in results))
+    checks = [result.check for result in results if result.check]
+    return ReviewResult(
+        status=status, verdict=verdict, gaps=gaps, checks=checks, findings=findings[:MOST_FINDINGS], files=files
+    )
+
+
+def _judged(findings: Sequence[Finding], files: list[str], *, is_complete: bool) -> tuple[ReviewStatus, str]:
+    where = counted(len(files), "file")
+    if findings:
+        shown = sum(bool(finding.illustration) for finding in findings)
+        suspected = sum(finding.kind == "review" for finding in findings)
+        counts = {
+            "shown by a run": shown,
+            "read from the code": len(findings) - shown - suspected,
+            "suspected by a model": suspected,
+        }
+        sorts = ", ".join(f"{count:,} {sort}" for sort, count in counts.items() if count)
+        return "findings", f"{counted(len(findings), 'finding')} in {where}: {sorts}."
+    if not files:
+        return "incomplete", "There is no Python or SQL to analyze outside the tests."
+    if not is_complete:
+        return "incomplete", f"Nothing was found in {where}, but not everything ran."
+    return "clean", f"Nothing was found in {where} by the checks below. That is evidence, not a proof."
