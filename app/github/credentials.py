@@ -11,21 +11,23 @@ import httpx
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from githubkit import AppAuthStrategy, TokenAuthStrategy
-from pydantic import JsonValue
+from pydantic import AliasPath, Field, JsonValue
 
 from app.github.api import GitHubError, parsed, retried, send
-from app.github.models import App, InstallationToken
+from app.github.models import Account, App, InstallationToken
 from harness.core.errors import QuerywrightError
+from harness.core.records import Record
 from harness.core.text import read_text
 
 Permissions = Mapping[str, Literal["read", "write"]]
 
+_ACTIONS_LOGIN = "github-actions[bot]"
 _KEY_BYTES = 64_000
 _RENEW_BEFORE = timedelta(minutes=5)
 _REMEDIES = {
     401: "Check QUERYWRIGHT_APP_ID, QUERYWRIGHT_PRIVATE_KEY_FILE and this machine's clock.",
     404: "Check that the App is still installed on the repository.",
-    422: "Give the App write access to contents, issues and pull requests, and accept that in the installation.",
+    422: "Let the App write contents, issues, pull requests and checks, and accept that in the installation.",
 }
 
 
@@ -120,3 +122,47 @@ class _RenewingToken:
             auth = TokenAuthStrategy(self._current.token)
             with suppress(GitHubError):  # It expires within the hour anyway.
                 await send(self._credentials.app.api_url, auth, "DELETE", "/installation/token")
+
+
+class _Viewer(Record):
+    login: str = Field(_ACTIONS_LOGIN, validation_alias=AliasPath("data", "viewer", "login"))
+
+
+@dataclass
+class TokenCredentials:
+    """A workflow's, an installation's or a person's token. It can be neither narrowed nor renewed."""
+
+    api_url: str
+    token: str = field(repr=False)
+    _login: str = ""
+
+    async def login(self) -> str:
+        self._login = self._login or await self._ask_login()
+        return self._login
+
+    @asynccontextmanager
+    async def grant(self, permissions: Permissions) -> AsyncIterator[Token]:
+        yield self
+
+    async def value(self) -> str:
+        return self.token
+
+    def forget(self) -> None:
+        """There is no other."""
+
+    @retried
+    async def _ask_login(self) -> str:
+        if user := await self._ask(self.api_url, "GET", "/user"):
+            return parsed(user, Account).login
+        # An installation's token may not ask /user, but GraphQL tells it. On Enterprise Server that is beside /v3.
+        viewer = await self._ask(self.api_url.removesuffix("/v3"), "POST", "/graphql", {"query": "{viewer{login}}"})
+        return parsed(viewer, _Viewer).login if viewer else _ACTIONS_LOGIN
+
+    async def _ask(self, api_url: str, method: str, path: str, body: JsonValue = None) -> httpx.Response | None:
+        """None if this token may not."""
+        try:
+            return await send(api_url, TokenAuthStrategy(self.token), method, path, body=body)
+        except GitHubError as error:
+            if error.transient or error.status not in (403, 404):
+                raise
+            return None

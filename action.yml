@@ -1,0 +1,85 @@
+name: Querywright
+description: Answers a labelled issue with a draft pull request, and shows the change on a real database
+branding:
+  icon: database
+  color: blue
+
+inputs:
+  token:
+    description: The GitHub token to act with. With an App's token, the repository's CI starts without approval.
+    default: ${{ github.token }}
+  api-key:
+    description: The model provider's key. Without a model, only review and analyze work.
+  model:
+    description: The model's name.
+  base-url:
+    description: The address of an OpenAI-compatible API, if it is not OpenAI's.
+  price:
+    description: Input and output dollars a million tokens, such as "1.25,10", for a model whose price is not known.
+  max-cost:
+    description: Dollars a round.
+  max-seconds:
+    description: Seconds a round.
+  max-rounds:
+    description: Rounds a pull request.
+  require-mention:
+    description: If true, only feedback that addresses Querywright starts a round.
+  postgres-url:
+    description: A PostgreSQL server to use instead of the job's service or a private one.
+  clickhouse-url:
+    description: A ClickHouse server's HTTP address, to use instead of the job's service.
+  disposable:
+    description: If true, tests may run on those two servers. Otherwise they only answer guarded probes.
+  embedded-clickhouse:
+    description: If true, install ClickHouse for private databases, which is a large download.
+    default: "false"
+  sandbox:
+    description: With "off", the repository's code and the model's commands run unconfined, and can reach the secrets.
+  strict:
+    description: If true, the step also fails when a patch is not verified or something was found.
+    default: "false"
+
+outputs:
+  status:
+    description: How the round ended, such as verified, unverified, needs_answer, findings, idle or failed.
+    value: ${{ steps.round.outputs.status }}
+  pull-request:
+    description: The pull request's number, if there is one.
+    value: ${{ steps.round.outputs.pull-request }}
+  pull-request-url:
+    description: The pull request's address, if there is one.
+    value: ${{ steps.round.outputs.pull-request-url }}
+  cost-usd:
+    description: What the round spent on the model.
+    value: ${{ steps.round.outputs.cost-usd }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install Querywright
+      shell: bash
+      env:
+        EXTRAS: ${{ inputs.embedded-clickhouse == 'true' && 'clickhouse' || '' }}
+      run: |
+        "$GITHUB_ACTION_PATH/deploy/install.sh" --venv "$RUNNER_TOOL_CACHE/querywright" --extras "$EXTRAS"
+
+    - name: Run the round
+      id: round
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+        OPENAI_API_KEY: ${{ inputs.api-key || env.OPENAI_API_KEY }}
+        OPENAI_BASE_URL: ${{ inputs.base-url || env.OPENAI_BASE_URL }}
+        QUERYWRIGHT_MODEL: ${{ inputs.model || env.QUERYWRIGHT_MODEL }}
+        QUERYWRIGHT_PRICE: ${{ inputs.price || env.QUERYWRIGHT_PRICE }}
+        QUERYWRIGHT_MAX_COST: ${{ inputs.max-cost || env.QUERYWRIGHT_MAX_COST }}
+        QUERYWRIGHT_MAX_SECONDS: ${{ inputs.max-seconds || env.QUERYWRIGHT_MAX_SECONDS }}
+        QUERYWRIGHT_MAX_ROUNDS: ${{ inputs.max-rounds || env.QUERYWRIGHT_MAX_ROUNDS }}
+        QUERYWRIGHT_REQUIRE_MENTION: ${{ inputs.require-mention || env.QUERYWRIGHT_REQUIRE_MENTION }}
+        QUERYWRIGHT_POSTGRES_URL: ${{ inputs.postgres-url || env.QUERYWRIGHT_POSTGRES_URL }}
+        QUERYWRIGHT_CLICKHOUSE_URL: ${{ inputs.clickhouse-url || env.QUERYWRIGHT_CLICKHOUSE_URL }}
+        QUERYWRIGHT_DISPOSABLE: ${{ inputs.disposable || env.QUERYWRIGHT_DISPOSABLE }}
+        QUERYWRIGHT_SANDBOX: ${{ inputs.sandbox || env.QUERYWRIGHT_SANDBOX }}
+        EXIT_ZERO: ${{ inputs.strict != 'true' && '--exit-zero' || '' }}
+      # With exec, the signal that cancels the job reaches Querywright, which then says so on the issue.
+      run: exec "$RUNNER_TOOL_CACHE/querywright/bin/querywright" action ${EXIT_ZERO:+"$EXIT_ZERO"}

@@ -1,0 +1,1 @@
+"""The GitHub Action: one round for the event that started a workflow."""

@@ -1,0 +1,67 @@
+"""The workflow job around the Action: what it hands over, and how it is told the result."""
+
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import Field, SecretStr, ValidationError
+
+from app.round.ending import Ending
+from app.round.events import request_of
+from app.round.request import Request
+from harness.core.errors import QuerywrightError
+from harness.core.settings import EnvironmentSettings
+from harness.core.text import read_text
+
+_EVENT_BYTES = 25 * 2**20
+
+
+class Job(EnvironmentSettings):
+    event: str = Field(validation_alias="GITHUB_EVENT_NAME")
+    event_file: Path = Field(validation_alias="GITHUB_EVENT_PATH")
+    token: SecretStr = Field(validation_alias="GITHUB_TOKEN")
+    outputs_file: Path | None = Field(None, validation_alias="GITHUB_OUTPUT")
+    summary_file: Path | None = Field(None, validation_alias="GITHUB_STEP_SUMMARY")
+
+    @property
+    def payload(self) -> str:
+        return read_text(self.event_file, _EVENT_BYTES)
+
+    def request(self) -> Request:
+        """Raises `Ignored` if the event asks for nothing."""
+        try:
+            return request_of(self.event, self.payload)
+        except ValidationError:
+            raise QuerywrightError(
+                f"{self.event_file} does not hold an event of the kind {self.event}. Check GITHUB_EVENT_PATH."
+            ) from None
+
+    def report(self, end: Ending) -> None:
+        outputs = {
+            "status": end.outcome,
+            "pull-request": end.pull.number if end.pull else "",
+            "pull-request-url": end.pull.html_url if end.pull else "",
+            "cost-usd": f"{end.cost_usd:.4f}",
+        }
+        _append(self.outputs_file, "".join(f"{name}={value}\n" for name, value in outputs.items()))
+        facts = [f"`{end.outcome}`", end.pull and end.pull.html_url, end.cost_usd and f"${end.cost_usd:.2f}"]
+        _append(self.summary_file, f"### Querywright\n\n{end.comment}\n\n{' · '.join(str(f) for f in facts if f)}\n")
+
+
+@contextmanager
+def commands_stopped() -> Iterator[None]:
+    """The runner obeys commands that it finds in a step's log, and ours quotes the model and the repository."""
+    key = secrets.token_hex(16)
+    print(f"::stop-commands::{key}", file=sys.stderr, flush=True)
+    try:
+        yield
+    finally:
+        print(f"::{key}::", file=sys.stderr, flush=True)
+
+
+def _append(file: Path | None, text: str) -> None:
+    if file:
+        with file.open("a", encoding="utf-8") as opened:
+            opened.write(text)

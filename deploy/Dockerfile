@@ -1,0 +1,27 @@
+# From the project's folder: docker build --file deploy/Dockerfile --tag querywright .
+FROM debian:bookworm-slim
+
+# Set it to nothing for an image without embedded ClickHouse, which is most of its size.
+ARG EXTRAS=clickhouse
+
+WORKDIR /usr/src/querywright
+COPY pyproject.toml constraints.txt README.md ./
+COPY deploy/install.sh deploy/precompile.py deploy/
+COPY harness harness
+COPY app app
+
+# The compiler and the headers are for the dependencies of the repositories that it works on.
+# All bytecode is written here, since the user below cannot add to it.
+RUN UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 UV_COMPILE_BYTECODE=1 deploy/install.sh --venv /opt/querywright --extras "$EXTRAS" \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends build-essential libpq-dev python3-dev \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --create-home --home-dir /var/lib/querywright querywright
+
+ENV PATH=/opt/querywright/bin:$PATH \
+    HOME=/var/lib/querywright \
+    QUERYWRIGHT_STATE_DIR=/var/lib/querywright/state
+USER querywright
+WORKDIR /var/lib/querywright
+EXPOSE 8000
+ENTRYPOINT ["querywright"]
+CMD ["serve", "--host", "0.0.0.0"]

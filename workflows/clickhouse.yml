@@ -1,0 +1,60 @@
+# Querywright for a project on ClickHouse. Copy this file to .github/workflows/querywright.yml, and add the secret
+# OPENAI_API_KEY. Under Settings > Actions > General, allow GitHub Actions to create pull requests.
+name: Querywright
+
+on:
+  issues:
+    types: [labeled]
+  issue_comment:
+    types: [created]
+  pull_request:
+    types: [labeled, synchronize]
+  pull_request_review: # Each inline comment and each reply comes with one.
+    types: [submitted]
+
+permissions: {}
+
+jobs:
+  querywright:
+    name: Round
+    # This only saves runner time. Querywright itself checks who may ask.
+    if: >-
+      github.event.sender.type != 'Bot' && (
+        startsWith(github.event.label.name, 'agent:') ||
+        github.event.action != 'labeled' && (
+          startsWith(github.event.pull_request.head.ref, 'querywright') ||
+          github.event.action == 'synchronize' && contains(github.event.pull_request.labels.*.name, 'agent:review') ||
+          contains(join(github.event.issue.labels.*.name), 'agent:') ||
+          github.event.issue.pull_request && github.event.issue.user.type == 'Bot' ||
+          github.event.issue.pull_request && contains(github.event.issue.body, 'querywright') ||
+          contains(github.event.comment.body, 'querywright')
+        )
+      )
+    # One round at a time for each issue or pull request. The next one takes all the feedback that has come since.
+    concurrency:
+      group: querywright-${{ github.event.issue.number || github.event.pull_request.number }}
+      cancel-in-progress: false
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    permissions:
+      contents: write # Push the issue's branch and state.
+      issues: write # Keep the status comment.
+      pull-requests: write # Open the pull request, and answer reviews.
+      checks: write # Show the verdict on the commit.
+    services: # For private servers instead, replace this block and the last two inputs with `embedded-clickhouse: true`.
+      clickhouse:
+        image: clickhouse/clickhouse-server:25.8 # The version that your project uses.
+        env:
+          CLICKHOUSE_PASSWORD: clickhouse
+        ports:
+          - 8123:8123
+        options: --health-cmd "wget --quiet --spider http://127.0.0.1:8123/ping" --health-interval 2s --health-retries 30
+    steps:
+      # No checkout: Querywright fetches the code itself, and takes its policy from the target branch.
+      - uses: YOUR_ORG/querywright@v1 # zizmor: ignore[unpinned-uses] Name your copy of Querywright, best by commit.
+        with:
+          api-key: ${{ secrets.OPENAI_API_KEY }}
+          model: gpt-6.1-sol
+          max-cost: "1"
+          clickhouse-url: http://default:clickhouse@127.0.0.1:8123/default
+          disposable: true
