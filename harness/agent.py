@@ -1,34 +1,62 @@
 """The lifecycle of a run."""
 
-import functools
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.core.budget import Stop
 from harness.core.errors import QuerywrightError
-from harness.core.ledger import Ledger
 from harness.core.records import AgentResult
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.trace import Trace, open_trace
-from harness.model.client import ModelClient
 from harness.options import AgentOptions, new_budget
 from harness.stages.apply import apply
-from harness.stages.attempt import Attempt, Draft, check
+from harness.stages.attempt import Draft, unchecked
+from harness.stages.brief import Brief, checked_task
 from harness.stages.dry_run import describe
+from harness.stages.feedback import ASKS_FOR_CHANGE, read_feedback
 from harness.stages.finalize import finalize, unstarted
-from harness.stages.ledger import draw_up_ledger
-from harness.stages.prepare import open_suites, scope_paths, survey
-from harness.stages.repair import Repair
-from harness.stages.rules import rules_in
-from harness.stages.run import Brief, Run
-from harness.stages.scout import scout
-from harness.stages.select import select
-from harness.stages.triage import checked_task, triage
+from harness.stages.ledger import draw_up_ledger, open_ledger
+from harness.stages.memory import check_again
+from harness.stages.prepare import scope_paths, survey
+from harness.stages.run import Run
+from harness.stages.scout import resume_cases, scout_feedback, scout_task
+from harness.stages.triage import repaired, triage
 from harness.stages.write import write
-from harness.workspace.change import Change
 from harness.workspace.checkout import Checkout, open_checkout
-from harness.workspace.sandbox import Sandbox
+
+
+def first_round(run: Run, drafts: int = 1) -> Draft:
+    triaged = triage(run.task, run.start, run.scope)
+    if triaged.question:
+        return unchecked(run, "question", question=triaged.question)
+    if not triaged.repair:
+        run.connect()  # a missing key should not show only after a long preparation
+    with run.prepared():
+        if triaged.repair and (draft := repaired(run, triaged.repair)):
+            return draft
+        draw_up_ledger(run)
+        scout_task(run)
+        run.has_ledger = True
+        return write(run, drafts)
+
+
+def later_round(run: Run) -> Draft | None:
+    """None if the notes ask for no change."""
+    asks = "nothing" if run.situation.only_check else read_feedback(run)
+    needs_writer = asks in ASKS_FOR_CHANGE or (run.situation.unfinished and not run.situation.only_check)
+    if not (needs_writer or run.lessons or run.situation.only_check):
+        return None
+    with run.prepared():
+        if asks == "results":
+            scout_feedback(run)
+        resume_cases(run)
+        return write(run) if needs_writer else check_again(run)
+
+
+def cut_short(run: Run, cause: Stop | KeyboardInterrupt) -> Draft:
+    """The ending of a run that was stopped outside the writer's loop, which saves its own work."""
+    return unchecked(run, cause.reason, str(cause)) if isinstance(cause, Stop) else unchecked(run, "cancelled")
 
 
 class Agent:
@@ -46,66 +74,30 @@ class Agent:
             open_checkout(Path(options.project)) as checkout,
             open_trace(state_folder, Redactor.of(settings), options.on_progress) as trace,
         ):
-            trace.write("start", task=brief.text, project=str(checkout.source), base=checkout.base.id)
+            trace.write(
+                "start", kind=options.kind, task=brief.text, project=str(checkout.source), base=checkout.base.id
+            )
             try:
                 result = self._run(brief, checkout, settings, trace)
             except KeyboardInterrupt:
                 result = unstarted(trace, "cancelled", "The run was cancelled.")
-            if (
-                options.apply
-                and result.patch
-                and result.stopped not in ("question", "cancelled")
-                and not options.dry_run
-            ):
-                result = apply(result, checkout, settings.state_dir)
+            if options.apply and result.patch and result.stopped not in ("question", "cancelled"):
+                result = apply(result, checkout, settings.state_dir, options.on_approval)
             trace.closing = result.model_dump(mode="json")
             return result
 
     def _run(self, task: Brief, checkout: Checkout, settings: Settings, trace: Trace) -> AgentResult:
-        found, scope = survey(checkout), scope_paths(checkout.source, self.options.scope)
-        triaged = triage(task, checkout.base, scope)
-        ledger = Ledger(kind=self.options.kind, entries=rules_in(task.text, checkout.base))
-        limits = new_budget(self.options, found.config)
-        if self.options.dry_run:
-            plan = list(describe(found, triaged, ledger, scope, limits, settings))
-            return unstarted(trace, "cancelled", "A dry run: nothing was run or changed.", plan=plan)
-        if triaged.question:
-            return unstarted(trace, "question", "The task needs an answer.", question=triaged.question)
-
-        connect = functools.cache(lambda: ModelClient(settings, trace))
-        if not triaged.repair:
-            connect()  # a missing key should not show only after a long preparation
-        sandbox = Sandbox.required(settings)
-        with open_suites(found, settings, sandbox, trace, limits.max_seconds) as suites:
-            budget = new_budget(self.options, found.config)
-            run = Run(task, checkout, found.config, scope, sandbox, suites, budget, trace, ledger)
-            if triaged.repair and not (repaired := _repair(run, triaged.repair)).attempt.findings:
-                return finalize(run, repaired)
-            return _with_model(run, connect(), self.options.drafts)
-
-
-def _repair(run: Run, repair: Repair) -> Draft:
-    run.trace.progress("write", repair.description)
-    change = Change(run.base, repair.tree)
-    return Draft(Attempt(change, f"{repair.description}.", verification=check(run, change)), "submitted")
-
-
-def _with_model(run: Run, model: ModelClient, count: int) -> AgentResult:
-    drafts: list[Draft] = []
-    try:
-        run.ledger = draw_up_ledger(run, model)
-        run.case = scout(run, model)
-        for left in range(count, 0, -1):
-            drafts.append(write(run, model, run.budget.portion(1 / left)))
-            if drafts[-1].stopped in ("question", "cancelled", "model_error"):
-                break
-    except Stop as stop:
-        drafts.append(Draft(Attempt(Change(run.base, run.base)), stop.reason, [str(stop)]))
-    except KeyboardInterrupt:
-        drafts.append(Draft(Attempt(Change(run.base, run.base)), "cancelled"))
-    run.gaps += model.gaps
-    chosen, alternatives = select(run, drafts)
-    return finalize(run, chosen, alternatives, model.name)
+        options, found, base = self.options, survey(checkout), checkout.base
+        budget, scope = new_budget(options, found.config), scope_paths(checkout.source, options.scope)
+        run = Run(task, found, settings, budget, trace, start=base, published=base, policy=base, scope=scope)
+        open_ledger(run, options.kind)
+        if options.dry_run:
+            return unstarted(trace, "cancelled", "A dry run: nothing was run or changed.", plan=list(describe(run)))
+        try:
+            draft = first_round(run, options.drafts)
+        except (Stop, KeyboardInterrupt) as cause:
+            draft = cut_short(run, cause)
+        return finalize(run, draft)
 
 
 def agent_main(request: Mapping[str, object]) -> str:

@@ -1,4 +1,4 @@
-"""Runs the checks on a person's change. No model is involved."""
+"""Runs the checks on a person's change. A model is involved only if its opinion is asked for."""
 
 import time
 from collections.abc import Callable
@@ -6,49 +6,95 @@ from pathlib import Path
 
 from harness.checks.trial import Trial
 from harness.checks.verification import Verification, verify
-from harness.core.budget import DEFAULT_SECONDS
+from harness.core.errors import QuerywrightError
 from harness.core.ledger import Ledger
 from harness.core.records import Progress, ReviewResult, ReviewStatus
+from harness.core.rounds import Review
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
-from harness.core.text import counted
+from harness.core.text import clip, counted
 from harness.core.trace import open_trace
+from harness.options import AgentOptions, new_budget
 from harness.stages.attempt import reporter
-from harness.stages.prepare import open_suites, survey
-from harness.workspace.change import Change
+from harness.stages.brief import Brief
+from harness.stages.lessons import lesson_entries
+from harness.stages.prepare import policy_at, survey
+from harness.stages.review import Docket, review
+from harness.stages.run import Run
 from harness.workspace.checkout import open_checkout
 from harness.workspace.history import rewound
-from harness.workspace.sandbox import Sandbox
+
+_DESCRIPTION_CHARACTERS = 20_000
 
 
-def review_change(project: Path, ref: str, on_progress: Callable[[Progress], None] | None = None) -> ReviewResult:
-    """Check the working tree, with its uncommitted changes, against where it parted from `ref`."""
-    settings = Settings.load()
-    with open_checkout(project) as now, open_trace(None, Redactor.of(settings), on_progress) as trace:
+def review_change(
+    project: Path,
+    ref: str,
+    on_progress: Callable[[Progress], None] | None = None,
+    *,
+    policy: str | None = None,
+    opinion: bool = False,
+    description: str = "",
+    max_cost: float | None = None,
+    run_id: str | None = None,
+) -> ReviewResult:
+    """Check the working tree, with its uncommitted changes, against where it parted from `ref`.
+
+    The configuration and the lessons are those of the commit `policy`, or else the working tree's own. With `run_id`,
+    a trace is kept.
+    """
+    settings, limits = Settings.load(), AgentOptions(max_cost=max_cost)
+    state_folder = settings.state_dir if run_id else None
+    with open_checkout(project) as now, open_trace(state_folder, Redactor.of(settings), on_progress, run_id) as trace:
+        trace.write("start", kind="review", task=description, project=str(now.source), base=ref)
         checkout = rewound(now, ref)
-        change = Change(checkout.base, now.base)
-        if not change.paths:
-            return ReviewResult(status="clean", verdict=f"Nothing has changed since {ref}.")
-        found = survey(checkout, configured_by=change.patched)
-        seconds = found.config.limits.max_seconds or DEFAULT_SECONDS
-        with open_suites(found, settings, Sandbox.required(settings), trace, seconds) as suites:
-            trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')}")
-            trial = Trial("", Ledger(), change, suites, time.monotonic() + seconds)
-            checked = verify(trial, None, reporter(trace))
-            gaps = [*checked.gaps, *(gap for suite in suites for gap in suite.workshop.gaps)]
-        status, verdict = _judged(trial, checked)
-        result = ReviewResult(
-            status=status,
-            verdict=verdict,
-            gaps=list(dict.fromkeys(gaps)),
-            checks=checked.checks,
-            findings=checked.findings,
-            files=change.paths,
-        )
-        return ReviewResult.model_validate(trace.redact.within(result.model_dump(mode="json")))
+        result = ReviewResult(status="clean", verdict=f"Nothing has changed since {ref}.")
+        if checkout.base.id != now.base.id:
+            rules = policy_at(now, policy) if policy else now.base
+            found, task = survey(checkout, configured_by=rules), Brief(clip(description, _DESCRIPTION_CHARACTERS))
+            run = Run(task, found, settings, new_budget(limits, found.config), trace, now.base, now.base, rules)
+            result = _reviewed(run, opinion=opinion)
+        trace.closing = result.model_dump(mode="json")
+        return ReviewResult.model_validate(trace.redact.within(trace.closing))
 
 
-def _judged(trial: Trial, checked: Verification) -> tuple[ReviewStatus, str]:
+def _reviewed(run: Run, *, opinion: bool) -> ReviewResult:
+    change = run.so_far
+    with run.prepared():
+        run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')}")
+        trial = Trial("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
+        checked = verify(trial, None, reporter(run.trace))
+        reading = _reading(run, checked) if opinion else Review()
+    gaps = [*checked.gaps, *filter(None, [reading.gap]), *run.gaps, *(run.client.gaps if run.client else ())]
+    status, verdict = _judged(trial, checked, reading)
+    return ReviewResult(
+        status=status,
+        verdict=verdict,
+        gaps=list(dict.fromkeys([*gaps, *(gap for workshop in run.workshops for gap in workshop.gaps)])),
+        checks=checked.checks,
+        findings=[*checked.findings, *reading.findings],
+        files=change.paths,
+        model=run.client.name if run.client else "",
+        usage=run.budget.usage(),
+        cost_usd=round(run.budget.cost, 6),
+    )
+
+
+def _reading(run: Run, checked: Verification) -> Review:
+    """However the model fails, what was executed is still reported."""
+    run.ledger = Ledger(entries=lesson_entries(run.policy, run.gaps))
+    try:
+        return review(run, run.budget, run.so_far, checked, Docket(reported=checked.findings)).review
+    except QuerywrightError as error:
+        return Review(gap=f"No model reviewed the diff. {error}")
+    except KeyboardInterrupt:
+        return Review(gap="No model reviewed the diff. The run was cancelled.")
+
+
+def _judged(trial: Trial, checked: Verification, reading: Review) -> tuple[ReviewStatus, str]:
+    if reading.findings:
+        executed, opinions = counted(len(checked.findings), "finding"), len(reading.findings)
+        return "findings", f"{executed} by the checks, and {opinions} in a model's opinion."
     if checked.findings:
         return "findings", f"{counted(len(checked.findings), 'finding')}. If you meant one, it is yours to accept."
     if skipped := next((check for check in checked.checks if check.outcome == "skipped"), None):

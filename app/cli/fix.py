@@ -10,7 +10,7 @@ from app.cli._progress import show_progress, stop_on_sigterm
 from harness.core.errors import QuerywrightError
 
 if TYPE_CHECKING:
-    from harness import Question
+    from harness import AgentResult, Question
 
 _MAX_TASK_FILE_BYTES = 400_000
 
@@ -23,7 +23,8 @@ def fix(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what a run would do.")] = False,
     scope: Annotated[list[Path] | None, typer.Option(help="Let only this path change. May be repeated.")] = None,
     kind: Annotated[
-        Literal["fix", "refactor"], typer.Option(help="With refactor, any difference in results holds the patch.")
+        Literal["fix", "refactor", "test"],
+        typer.Option(help="With refactor, no result may change. With test, only test files may."),
     ] = "fix",
     no_record: Annotated[bool, typer.Option("--no-record", help="Keep no trace of the run.")] = False,
     max_cost: Annotated[float | None, typer.Option(help="Dollars to spend at most.  [default: 1]")] = None,
@@ -39,6 +40,7 @@ def fix(
 
     if task is not None and task_file:
         raise QuerywrightError("The task is given twice. Use either the argument or --task-file.")
+    in_terminal = sys.stdin.isatty() and sys.stderr.isatty()
     options = AgentOptions(
         project=repo,
         apply=apply,
@@ -51,7 +53,8 @@ def fix(
         max_steps=max_steps,
         drafts=drafts,
         on_progress=show_progress,
-        on_question=_ask_in_terminal if sys.stdin.isatty() and sys.stderr.isatty() else None,
+        on_question=_ask_in_terminal if in_terminal else None,
+        on_approval=_approve_in_terminal if in_terminal else _warn_unapproved,
     )
     stop_on_sigterm()
     result = Agent(options).run(read_text(task_file, _MAX_TASK_FILE_BYTES) if task_file else task or "")
@@ -64,9 +67,25 @@ def fix(
 def _ask_in_terminal(question: "Question") -> str | None:
     from harness.report.tables import printable
 
-    choices = {str(number): option for number, option in enumerate(question.options, 1)}
-    for line in (question.text, *(f"  {number}. {option}" for number, option in choices.items())):
+    for line in (question.text, *(f"  {number}. {option}" for number, option in enumerate(question.options, 1))):
         print(printable(line), file=sys.stderr)
     print("A number, your own words, or nothing to stop: ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline().strip()
-    return choices.get(answer, answer) or None
+    return question.resolve(sys.stdin.readline().strip()) or None
+
+
+def _approve_in_terminal(result: "AgentResult") -> bool:
+    from harness.report.terminal import render_approval
+
+    print(f"{render_approval(result)}\nApply it? [y/N] ", end="", file=sys.stderr, flush=True)
+    try:
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    except KeyboardInterrupt:  # The report is still due.
+        return False
+
+
+def _warn_unapproved(result: "AgentResult") -> bool:
+    from harness.report.tables import printable
+
+    reasons = printable(" ".join(result.needs_approval))
+    print(f"In a terminal, this patch would have needed approval. {reasons}", file=sys.stderr)
+    return True

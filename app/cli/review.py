@@ -11,6 +11,7 @@ from app.cli._progress import show_progress, stop_on_sigterm
 def review(
     base: Annotated[str, typer.Option(help="The branch or commit that the change is meant for.", metavar="REF")],
     repo: Annotated[Path, typer.Option(help="The project's folder.")] = Path(),
+    opinion: Annotated[bool, typer.Option("--opinion", help="Add a model's reading, marked as opinion.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the report as Markdown.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
@@ -20,6 +21,6 @@ def review(
     from harness.review import review_change
 
     stop_on_sigterm()
-    result = review_change(repo, base, show_progress)
+    result = review_change(repo, base, show_progress, opinion=opinion)
     print(result.model_dump_json() if as_json else render_markdown(result) if markdown else render_result(result))
     raise typer.Exit(0 if result.status == "clean" else 1)

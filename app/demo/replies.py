@@ -75,6 +75,11 @@ _WRONG_DRAFT = [
     call("run_command", command="python -m unittest discover -s tests"),
     call("submit", summary="Sum distinct order totals, so that the join to items no longer repeats them."),
 ]
+_REFUSAL = call(
+    "report_review",
+    constraints=[],
+    changes=[{"number": 1, "intended": False, "reason": "Two orders with the same total must both count."}],
+)
 _SCOUTING = [call("search", pattern="revenue"), call("read_file", path=QUERY), _CASE]
 
 
@@ -90,15 +95,14 @@ def demo_script() -> Script:
         call("edit_file", path=QUERY, old="SUM(DISTINCT o.total)", new="SUM(o.total)"),
         *RIGHT_EDITS,
         call("submit", summary=_SUMMARY),
-        declare_intended(_SUMMARY, "Each order must count exactly once.", "The order is no longer counted twice."),
     ]
-    review = uphold_all(_OPINIONS)
-    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, *correction], review=[review])
+    approval = uphold_all(_OPINIONS, "Each order must count exactly once.", "The order is no longer counted twice.")
+    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, *correction], review=[_REFUSAL, approval])
 
 
 def stubborn_script() -> Script:
     """The same wrong patch is submitted twice."""
-    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, _WRONG_DRAFT[-1]])
+    return Script(scout=_SCOUTING, ledger=[_LEDGER], writer=[*_WRONG_DRAFT, _WRONG_DRAFT[-1]], review=[_REFUSAL])
 
 
 def declare_intended(summary: str, quote: str, reason: str) -> Step:
@@ -114,13 +118,19 @@ def declare_intended(summary: str, quote: str, reason: str) -> Step:
     return answer
 
 
-def uphold_all(opinions: Sequence[Json] = ()) -> Step:
-    """A review that accepts whatever the writer disputes or calls intended."""
+def uphold_all(opinions: Sequence[Json] = (), quote: str = "", reason: str = "The task asks for it.") -> Step:
+    """A review that accepts every changed result and dispute. Without `quote`, it quotes the task's first line."""
 
     def answer(request: Request) -> Say:
-        numbers = re.findall(r"^Dispute (\d+)\.", request.text, re.MULTILINE)
+        words = quote or request.text.partition("<task>\n")[2].partition("\n")[0]
+        changes, disputes = (
+            re.findall(rf"^{heading} (\d+)\.", request.text, re.MULTILINE) for heading in ("Changed result", "Dispute")
+        )
         return call(
-            "report_review", constraints=opinions, disputes=[{"number": int(n), "upheld": True} for n in numbers]
+            "report_review",
+            constraints=opinions,
+            changes=[{"number": int(n), "intended": True, "quote": words, "reason": reason} for n in changes],
+            disputes=[{"number": int(n), "upheld": True} for n in disputes],
         )
 
     return answer

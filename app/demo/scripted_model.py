@@ -13,7 +13,13 @@ MODEL_NAME = "scripted"
 Json = dict[str, Any]
 
 # Each stage is the only one that is offered its closing tool.
-_STAGE_TOOLS = {"submit": "writer", "report_case": "scout", "record_constraints": "ledger", "report_review": "review"}
+_STAGE_TOOLS = {
+    "submit": "writer",
+    "report_case": "scout",
+    "record_constraints": "ledger",
+    "report_review": "review",
+    "record_feedback": "feedback",
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,7 @@ class Script:
     scout: Sequence[Step] = ()
     ledger: Sequence[Step] = ()
     review: Sequence[Step] = ()
+    feedback: Sequence[Step] = ()
     other: Sequence[Step] = ()
 
 

@@ -1,6 +1,8 @@
 """Cost, time and steps, in one place."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from harness.core.records import Stopped, Usage
@@ -62,6 +64,12 @@ class Budget:
         """A share of what is left."""
         steps = int(self.steps_left * share) if steps is None else min(steps, self.steps_left)
         return Budget(self.cost_left * share, self.seconds_left * share, steps, whole=self)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        since = time.monotonic()
+        yield
+        self.started_at += time.monotonic() - since
 
     def check(self, least_cost: float = 0.0) -> None:
         """Raise `Stop` unless one more call, of at least that cost, fits."""

@@ -9,6 +9,8 @@ from harness.core.records import Record
 ChangeKind = Literal["fix", "feature", "refactor", "speed", "test"]
 RuleKind = Literal["only_files", "only_functions", "untouched_files", "no_new_files", "must_exist"]
 
+CHANGING_RESULTS: tuple[ChangeKind, ...] = ("fix", "feature")
+
 _SHORTEST_QUOTE = 6
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
@@ -24,6 +26,12 @@ class Entry(Record):
     text: str
     quote: str
     rule: Rule | None = None
+    is_lesson: bool = False
+
+    def __str__(self) -> str:
+        if self.is_lesson:
+            return f"{self.text} (a lesson from earlier work, which binds a change wherever it applies)"
+        return f'{self.text} ("{self.quote}")'
 
 
 class Step(Record):
@@ -36,8 +44,8 @@ class Step(Record):
 
 class Ledger(Record):
     kind: ChangeKind = "fix"
-    entries: Sequence[Entry] = ()
-    steps: Sequence[Step] = ()
+    entries: Sequence[Entry] = []
+    steps: Sequence[Step] = []
     """In order. Empty for a request with one part."""
 
     @property
@@ -45,12 +53,25 @@ class Ledger(Record):
         """Every kind of change whose purpose has to be shown."""
         return list(dict.fromkeys([self.kind, *(step.kind for step in self.steps)]))
 
+    @property
+    def changes_results(self) -> bool:
+        return any(kind in CHANGING_RESULTS for kind in self.kinds)
+
+    @property
+    def allows_differences(self) -> bool:
+        """Whether a changed result can be accepted at all."""
+        return not {"refactor", "test"}.issuperset(self.kinds)
+
+    def with_entries(self, entries: Sequence[Entry]) -> "Ledger":
+        return self.model_copy(update={"entries": entries})
+
     def numbered(self) -> str:
-        return "\n".join(f'{number}. {entry.text} ("{entry.quote}")' for number, entry in enumerate(self.entries, 1))
+        return "\n".join(f"{number}. {entry}" for number, entry in enumerate(self.entries, 1))
 
     def closest_to(self, quote: str) -> Entry | None:
         """The constraint on behaviour that shares the most of its words with the quote."""
-        nested = [e for e in self.entries if not e.rule and (quotes(e.quote, quote) or quotes(quote, e.quote))]
+        stated = [entry for entry in self.entries if not (entry.rule or entry.is_lesson)]
+        nested = [entry for entry in stated if quotes(entry.quote, quote) or quotes(quote, entry.quote)]
         return max(nested, key=lambda entry: min(len(entry.quote), len(quote)), default=None)
 
 

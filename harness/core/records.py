@@ -2,14 +2,16 @@
 
 from typing import Literal, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from harness.core.engines import Engine as Engine
 
 Status = Literal["verified", "unverified", "needs_answer", "no_patch"]
 Stopped = Literal["submitted", "cost", "time", "steps", "stuck", "model_error", "question", "cancelled"]
 ReviewStatus = Literal["clean", "findings", "incomplete"]
 Outcome = Literal["passed", "failed", "skipped"]
 ConstraintStatus = Literal["shown", "reviewed", "violated", "unchecked"]
-Engine = Literal["postgresql", "clickhouse"]
+Confidence = Literal["high", "medium", "low"]
 DifferenceKind = Literal["grain", "null", "order", "contract", "values", "error"]
 
 
@@ -25,6 +27,16 @@ class Constraint(Record):
     status: ConstraintStatus = "unchecked"
     evidence: str = ""
     """The check behind the status, or the reviewing model's reason."""
+    is_lesson: bool = False
+    """It comes from the repository's lessons file, and not from the task."""
+
+
+class Retired(Record):
+    """A constraint or a case that no longer applies, with the words of the feedback that contradicts it."""
+
+    text: str
+    quote: str
+    is_lesson: bool = False
 
 
 class Check(Record):
@@ -75,6 +87,8 @@ class Case(Record):
     expected: str
     reference: str = ""
     """A slow but obvious query for what the task asks."""
+    part: str = ""
+    """The text of the step that it is about, in a request with several."""
 
 
 class Observation(Record):
@@ -93,7 +107,7 @@ class CaseReport(Record):
 
 
 class Dispute(Record):
-    """A finding that the writer contested or declared intended, by the task's words, and the reviewing model lifted."""
+    """A finding that the reviewing model lifted, because the task's words call for it or overrule it."""
 
     finding: Finding
     quote: str
@@ -103,6 +117,11 @@ class Dispute(Record):
 class Question(Record):
     text: str
     options: list[str] = []
+
+    def resolve(self, answer: str) -> str:
+        """A bare number stands for its option."""
+        choices = {str(number): option for number, option in enumerate(self.options, 1)}
+        return choices.get(answer.strip().rstrip(".)"), answer)
 
 
 class Alternative(Record):
@@ -146,11 +165,46 @@ class Report(Record):
     checks: list[Check] = []
     findings: list[Finding] = []
     files: list[str] = []
+    model: str = ""
+    usage: Usage = Usage()
+    cost_usd: float = 0.0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def confidence(self) -> Confidence:
+        """How far the evidence goes. No model is asked."""
+        return self._standing()[0]
+
+    @property
+    def confidence_reason(self) -> str:
+        return self._standing()[1]
+
+    def _standing(self) -> tuple[Confidence, str]:
+        if any(check.outcome == "skipped" for check in self.checks):
+            return "low", "a check was skipped"
+        if self.falls_short:
+            return "low", "the evidence falls short"
+        if self.rests_on_opinion:
+            return "medium", "a finding was raised or accepted on a model's word"
+        if self.gaps:
+            return "medium", "there are known gaps"
+        return "high", "every check ran, with no known gap"
+
+    @property
+    def falls_short(self) -> bool:
+        return False
+
+    @property
+    def rests_on_opinion(self) -> bool:
+        return any(finding.kind == "review" for finding in self.findings)
 
 
 class ReviewResult(Report):
     status: ReviewStatus
-    cost_usd: float = 0.0
+
+    @property
+    def falls_short(self) -> bool:
+        return self.status == "incomplete"
 
 
 class AgentResult(Report):
@@ -159,8 +213,8 @@ class AgentResult(Report):
     stopped: Stopped
     patch: str = ""
     """For `git apply`, encoded as UTF-8. Files in any other encoding travel as binary hunks."""
-    cost_usd: float = 0.0
     constraints: list[Constraint] = []
+    retired: list[Retired] = []
     parts: list[Part] = []
     """Empty unless the request has several."""
     needs_approval: list[str] = []
@@ -176,9 +230,15 @@ class AgentResult(Report):
     """What the evidence engines found in an earlier submission, and no longer find."""
     question: Question | None = None
     alternatives: list[Alternative] = []
-    model: str = ""
-    usage: Usage = Usage()
     plan: list[str] = []
     """After a dry run: what a run would do."""
     undo: str = ""
     """After the patch was applied: the shell command that takes it back."""
+
+    @property
+    def falls_short(self) -> bool:
+        return self.status != "verified"
+
+    @property
+    def rests_on_opinion(self) -> bool:
+        return bool(self.disputes) or super().rests_on_opinion

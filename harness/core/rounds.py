@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.core.ledger import Ledger
-from harness.core.records import AgentResult, Case, Dispute, Question, Record
+from harness.core.records import AgentResult, Case, Dispute, Finding, Question, Record, Retired, Stopped, Usage
 
 TaskKind = Literal["fix", "refactor", "test"]
 
@@ -43,28 +43,57 @@ class PastWork(Record):
     objections: list[str] = []
 
 
+class Opinion(Record):
+    constraint: str
+    """Its text in the ledger."""
+    kept: bool
+    reason: str
+
+
+class Review(Record):
+    """What the reviewing model made of one tree."""
+
+    opinions: list[Opinion] = []
+    findings: list[Finding] = []
+    gap: str | None = None
+    cut_short: bool = False
+    """Whether the budget or the endpoint gave out, as opposed to the model not giving a verdict."""
+
+
+class Delivery(Record):
+    """What a report says of one tree beyond what checking it again would show."""
+
+    tree: str
+    """Without the lessons file."""
+    stopped: Stopped
+    review: Review | None = None
+    caught: list[Finding] = []
+    left_out: list[str] = []
+    gaps: list[str] = []
+    model: str = ""
+    usage: Usage = Usage()
+
+
 class Memory(Record):
     """What later rounds need. It is stored in users' repositories, so a field may be added but never changed."""
 
     ledger: Ledger = Ledger()
+    """Without the lessons, which each round reads afresh."""
     cases: list[Case] = []
+    """Oldest first."""
     accepted: list[Dispute] = []
     summary: str = ""
     tables: list[str] = []
     """Those that the patch's SQL names."""
+    retired: list[Retired] = []
+    gaps: list[str] = []
+    """Those in the ledger and the cases, which hold for any tree."""
+    delivery: Delivery | None = None
 
 
-class Order(Record):
-    """Editing starts from `folder` as it stands: a git checkout of what is published, plus any unpublished patch."""
+class Situation(Record):
+    """What a round knows besides its task. A run from the command line knows none of it."""
 
-    run_id: str
-    kind: TaskKind
-    task: str
-    folder: Path
-    base: str
-    """The commit that the change is measured against."""
-    policy: str
-    """The commit whose configuration, conventions and lessons apply."""
     memory: Memory | None = None
     earlier: list[Note] = []
     """Notes that earlier rounds have dealt with."""
@@ -80,6 +109,19 @@ class Order(Record):
     off_limits: list[str] = []
     """Folders in which a change could not be delivered."""
     past: list[PastWork] = []
+
+
+class Order(Situation):
+    """Editing starts from `folder` as it stands: a git checkout of what is published, plus any unpublished patch."""
+
+    run_id: str
+    kind: TaskKind
+    task: str
+    folder: Path
+    base: str
+    """The commit that the change is measured against."""
+    policy: str
+    """The commit whose configuration, conventions and lessons apply."""
     max_cost: float | None = None
     max_seconds: float | None = None
     max_steps: int | None = None
@@ -94,4 +136,4 @@ class Work(Record):
     lessons: list[str] = []
     """The lines that this round added to the lessons file."""
     only_replied: bool = False
-    """The notes asked for no change, so nothing was checked, and of `result` only the cost and usage count."""
+    """The notes asked for no change, so nothing was checked, and of `result` only the cost, usage and gaps count."""

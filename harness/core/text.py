@@ -13,6 +13,10 @@ def read_text(path: Path, limit_bytes: int) -> str:
             data = file.read(limit_bytes + 1)
     except OSError as error:
         raise QuerywrightError(f"Cannot read {path}: {error.strerror}.") from error
+    return decode_text(data, str(path), limit_bytes)
+
+
+def decode_text(data: bytes, path: str, limit_bytes: int) -> str:
     if len(data) > limit_bytes:
         raise QuerywrightError(f"{path} is larger than the limit of {limit_bytes:,} bytes.")
     try:

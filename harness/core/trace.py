@@ -1,9 +1,10 @@
 """The record of a run: one JSON object a line, each with the run's id."""
 
+import itertools
 import json
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TextIO
 from pydantic import JsonValue
 
 from harness.core.errors import QuerywrightError
-from harness.core.records import Progress
+from harness.core.records import Part, Progress
 from harness.core.secrets import Redactor
 
 FORMAT_VERSION = 1
@@ -38,20 +39,27 @@ class Trace:
         with self._lock:
             print(json.dumps(self.redact.within(row)), file=self._file, flush=True)
 
-    def progress(self, stage: str, message: str) -> None:
+    def progress(self, stage: str, message: str, parts: Sequence[Part] = ()) -> None:
         message = self.redact(" ".join(message.split()))
         self.write("progress", stage=stage, message=message)
         if self._on_progress:
-            self._on_progress(Progress(stage=stage, message=message))
+            self._on_progress(Progress(stage=stage, message=message, parts=list(parts)))
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
 
 
 @contextmanager
 def open_trace(
-    state_folder: Path | None, redact: Redactor, on_progress: Callable[[Progress], None] | None = None
+    state_folder: Path | None,
+    redact: Redactor,
+    on_progress: Callable[[Progress], None] | None = None,
+    run_id: str | None = None,
 ) -> Iterator[Trace]:
     """A trace that gets its closing row however the run ends. Without a folder, nothing is kept."""
-    run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
-    file = _create(state_folder.expanduser() / "runs" / f"{run_id}.jsonl") if state_folder else None
+    run_id = run_id or new_run_id()
+    file = _create(state_folder.expanduser() / "runs", run_id) if state_folder else None
     trace = Trace(run_id, file, redact, on_progress)
     try:
         yield trace
@@ -64,11 +72,14 @@ def open_trace(
             file.close()
 
 
-def _create(path: Path) -> TextIO:
+def _create(folder: Path, run_id: str) -> TextIO:
+    """A round that checks its patch again does so under the same id, and gets a further file."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        return path.open("x", encoding="utf-8")
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        further = (folder / f"{run_id}.{number}.jsonl" for number in itertools.count(2))
+        paths = itertools.chain([folder / f"{run_id}.jsonl"], further)
+        return next(path for path in paths if not path.exists()).open("x", encoding="utf-8")
     except OSError as error:
         raise QuerywrightError(
-            f"Cannot write to {path.parent}: {error.strerror}. Set QUERYWRIGHT_STATE_DIR to a writable folder."
+            f"Cannot write to {folder}: {error.strerror}. Set QUERYWRIGHT_STATE_DIR to a writable folder."
         ) from error

@@ -58,6 +58,8 @@ class Config(ProjectTable):
     """Let tests be collected despite a missing dependency. Such a run never counts as verification."""
     require_mention: bool = False
     """Let only feedback that names Querywright start a round."""
+    protected: Annotated[list[str] | None, BeforeValidator(items)] = None
+    """Patterns, as in .gitignore, for the paths whose change needs a person's approval."""
     limits: LimitsTable = LimitsTable()
     project: list[ProjectTable] = []
 

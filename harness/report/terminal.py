@@ -1,8 +1,8 @@
 """A result as text for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from harness.core.records import AgentResult, CaseReport, Finding, Observation, Report, ReviewResult
+from harness.core.records import AgentResult, CaseReport, Constraint, Finding, Observation, Report, ReviewResult
 from harness.core.text import counted
 from harness.report.tables import indented, printable
 
@@ -13,16 +13,38 @@ _HEADINGS = {
 
 
 def render_result(result: AgentResult | ReviewResult) -> str:
-    blocks = _of_run(result) if isinstance(result, AgentResult) else _of_review(result)
+    return _joined(_of_run(result) if isinstance(result, AgentResult) else _of_review(result))
+
+
+def render_approval(result: AgentResult) -> str:
+    return _joined([[result.patch.rstrip("\n")], _heading(result), *_approval(result)])
+
+
+def _joined(blocks: Iterable[list[str]]) -> str:
     lines = [line for block in blocks for text in (*block, "") for line in text.split("\n")]
     # Models and repositories wrote much of this, and must not get to send the terminal commands.
     return "\n".join("\t".join(map(printable, line.removesuffix("\r").split("\t"))) for line in lines).rstrip()
 
 
+def _heading(result: AgentResult | ReviewResult) -> list[str]:
+    lines = [f"{_HEADINGS[result.status]}. {result.verdict}"]
+    return [*lines, f"Confidence: {result.confidence}, since {result.confidence_reason}."] if result.checks else lines
+
+
+def _approval(result: AgentResult) -> Iterator[list[str]]:
+    yield from _section("Needs approval", [f"- {reason}" for reason in result.needs_approval])
+
+
+def _spent(result: Report) -> str:
+    return f"{counted(result.usage.steps, 'model call')}, ${result.cost_usd:.4f}, {result.usage.seconds:,.0f} s."
+
+
 def _of_review(result: ReviewResult) -> Iterator[list[str]]:
-    yield [f"{_HEADINGS[result.status]}. {result.verdict}"]
+    yield _heading(result)
     yield from map(_finding, result.findings)
     yield from _checks_and_gaps(result)
+    if result.usage.steps:
+        yield [_spent(result)]
 
 
 def _checks_and_gaps(result: Report) -> Iterator[list[str]]:
@@ -37,7 +59,9 @@ def _of_run(result: AgentResult) -> Iterator[list[str]]:
         return
     if result.patch:
         yield [result.patch.rstrip("\n")]
-    yield [f"{_HEADINGS[result.status]}. {result.verdict}"]
+    yield _heading(result)
+    yield from _approval(result)
+    yield from _section("Parts", [f"[{'x' if part.done else ' '}] {part.text}" for part in result.parts])
     if question := result.question:
         yield [question.text, *indented([f"{number}. {option}" for number, option in enumerate(question.options, 1)])]
     yield from _section("Summary" + (", in the model's words" if result.model else ""), result.summary.splitlines())
@@ -46,11 +70,15 @@ def _of_run(result: AgentResult) -> Iterator[list[str]]:
         yield from _section(f"Case: {result.case.case.title}", _case(result.case))
     for dispute in result.disputes:
         yield from _section(f'Accepted by a model only, for "{dispute.quote}"', _finding(dispute.finding))
-    yield from _section("Retained constraints", [f'{c.status:<10}{c.text} ("{c.quote}")' for c in result.constraints])
+    yield from _section("Retained constraints", list(map(_constraint, result.constraints)))
     yield from _checks_and_gaps(result)
     yield from _section("Other drafts", [f"{a.draft}. {a.summary} {a.why_not}" for a in result.alternatives])
-    usage = result.usage
-    yield [f"{counted(usage.steps, 'model call')}, ${result.cost_usd:.4f}, {usage.seconds:,.0f} s. Run {result.run_id}"]
+    yield [f"{_spent(result)} Run {result.run_id}"]
+
+
+def _constraint(constraint: Constraint) -> str:
+    source = "a lesson" if constraint.is_lesson else f'"{constraint.quote}"'
+    return f"{constraint.status:<10}{constraint.text} ({source})"
 
 
 def _section(title: str, lines: Sequence[str]) -> Iterator[list[str]]:
@@ -60,7 +88,8 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[list[str]]:
 
 def _finding(finding: Finding) -> list[str]:
     source = "the reviewing model" if finding.kind == "review" else finding.kind
-    place = f"{finding.path}: " if finding.path else ""
+    line = f":{finding.line}" if finding.line else ""
+    place = f"{finding.path}{line}: " if finding.path else ""
     lines = [f"[{source}] {place}{finding.message}"]
     if shown := finding.illustration or finding.witness:
         lines += ["", *indented(shown.splitlines(), 4)]

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from harness.checks import purpose
 from harness.checks.trial import Result, Trial
 from harness.checks.verification import Verification, verify
-from harness.core.records import Check, Dispute, Finding, Question, Stopped
+from harness.core.records import Alternative, Check, Dispute, Finding, Question, Stopped
+from harness.core.rounds import Delivery, Reply, Review
 from harness.core.trace import Trace
-from harness.stages.review import Review
+from harness.stages.parts import parts_of
 from harness.stages.run import Run
 from harness.workspace.change import Change
+from harness.workspace.working_copy import Snapshot
 
 # What shows that a patch has made things worse than the base, as opposed to not good enough.
 _BREAKAGE = ("syntax", "undefined_name", "schema", "test")
@@ -27,6 +29,7 @@ class Attempt:
     upheld: Sequence[Dispute] = ()
     caught: Sequence[Finding] = ()
     """What the engines found in earlier attempts, and no longer find."""
+    replies: Sequence[Reply] = ()
 
     def is_lifted(self, finding: Finding) -> bool:
         return any(same_finding(dispute.finding, finding) for dispute in self.upheld)
@@ -35,6 +38,15 @@ class Attempt:
     def findings(self) -> list[Finding]:
         found = [*self.verification.findings, *(self.review.findings if self.review else ())]
         return [finding for finding in found if not self.is_lifted(finding)]
+
+    @property
+    def standing_disputes(self) -> list[Dispute]:
+        """Those upheld whose finding is still there, as it is now. The reviewer is told not to repeat its own."""
+        standing = [dispute for dispute in self.upheld if dispute.finding.kind == "review"]
+        for finding in self.verification.findings:
+            if dispute := next((each for each in self.upheld if same_finding(each.finding, finding)), None):
+                standing.append(dispute.model_copy(update={"finding": finding}))
+        return standing
 
     @property
     def checks(self) -> list[Check]:
@@ -81,11 +93,26 @@ class Draft:
     stopped: Stopped
     gaps: Sequence[str] = ()
     question: Question | None = None
+    alternatives: Sequence[Alternative] = ()
+    repeats: Delivery | None = None
+    """What an earlier round delivered, if this is the same patch checked again."""
+
+
+def unchecked(
+    run: Run, stopped: Stopped, *gaps: str, state: Snapshot | None = None, question: Question | None = None
+) -> Draft:
+    """The ending of a run that did not get to the checks. Without `state`, nothing was edited."""
+    state = state or Snapshot(run.start)
+    attempt = Attempt(Change(run.base, state.tree), left_out=state.left_out)
+    not_checked = ["The run ended before the patch was checked."] if attempt.change.paths else []
+    return Draft(attempt, stopped, [*gaps, *not_checked], question)
 
 
 def same_finding(a: Finding, b: Finding) -> bool:
     """With a witness, what was accepted is those very rows, whichever test brought the statement to light."""
-    return a.kind == b.kind and (a.illustration == b.illustration if a.illustration else a.message == b.message)
+    if a.illustration:
+        return (a.kind, a.illustration) == (b.kind, b.illustration)
+    return (a.kind, a.path, a.message) == (b.kind, b.path, b.message)
 
 
 def reporter(trace: Trace) -> Callable[[Check], None]:
@@ -93,7 +120,18 @@ def reporter(trace: Trace) -> Callable[[Check], None]:
 
 
 def check(run: Run, change: Change) -> Verification:
-    trial = Trial(run.task.text, run.ledger, change, run.suites, time.monotonic() + run.budget.seconds_left)
+    trial = Trial(
+        run.task.text,
+        run.ledger,
+        change,
+        run.suites,
+        time.monotonic() + run.budget.seconds_left,
+        further_cases=run.further_cases,
+        by_people=run.situation.by_people,
+        off_limits=run.situation.off_limits,
+    )
     verification = verify(trial, run.case, reporter(run.trace))
     run.trace.write("verification", tree=change.patched.id, findings=[f.model_dump() for f in verification.findings])
+    if parts := parts_of(run.ledger, verification):
+        run.trace.progress("check", f"Parts shown to work: {sum(part.done for part in parts)} of {len(parts)}", parts)
     return verification

@@ -1,31 +1,28 @@
 """Says what a run would do, without running anything."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from harness.core.budget import Budget
-from harness.core.ledger import Ledger
-from harness.core.settings import Settings
-from harness.stages.prepare import Survey
-from harness.stages.triage import Triage
+from harness.stages.run import Run
+from harness.stages.triage import triage
 
 
-def describe(
-    found: Survey, triaged: Triage, ledger: Ledger, scope: Sequence[str], budget: Budget, settings: Settings
-) -> Iterator[str]:
+def describe(run: Run) -> Iterator[str]:
+    triaged, budget = triage(run.task, run.start, run.scope), run.budget
     if triaged.question:
         yield f"Ask: {triaged.question.text}"
         return
-    yield f"Work on a private copy of {len(found.checkout.base.files):,} files."
+    yield f"Work on a private copy of {len(run.base.files):,} files."
     if triaged.repair:
         yield f"{triaged.repair.description}, with no model."
     else:
         limits = f"${budget.max_cost:g}, {budget.max_seconds:,.0f} s and {budget.max_steps} steps"
-        model = settings.model or "a model (QUERYWRIGHT_MODEL is not set)"
+        model = run.settings.model or "a model (QUERYWRIGHT_MODEL is not set)"
         yield f"Scout, write and review with {model}, within {limits}."
-    if scope:
-        yield f"Change only {', '.join(scope)}."
-    yield from (f"Enforce: {entry.text}." for entry in ledger.entries)
-    for project in found.projects:
+    if run.scope:
+        yield f"Change only {', '.join(run.scope)}."
+    for entry in run.ledger.entries:
+        yield f"Keep the lesson: {entry.text}" if entry.is_lesson else f"Enforce: {entry.text}."
+    for project in run.found.projects:
         where = "" if project.path == "." else f" in {project.path}"
         if project.setup:
             yield f"Set up{where}, unless an environment is prepared or cached: {project.setup}"

@@ -3,64 +3,61 @@
 from collections.abc import Sequence
 
 from harness.checks.shape import breaches
-from harness.core.ledger import Entry, Ledger
-from harness.core.records import (
-    AgentResult,
-    Alternative,
-    Constraint,
-    ConstraintStatus,
-    Finding,
-    Question,
-    Status,
-    Stopped,
-)
+from harness.core.ledger import Entry
+from harness.core.records import AgentResult, CaseReport, Constraint, ConstraintStatus, Status, Stopped
 from harness.core.text import counted, listed, one_line
 from harness.core.trace import Trace
-from harness.stages.attempt import Attempt, Draft, same_finding
+from harness.stages.approval import reasons_for_approval
+from harness.stages.attempt import Attempt, Draft
+from harness.stages.parts import parts_of, showing_cases
 from harness.stages.run import Run
 
 
-def finalize(run: Run, draft: Draft, alternatives: Sequence[Alternative] = (), model: str = "") -> AgentResult:
-    attempt = draft.attempt
-    status = _status(draft)
+def finalize(run: Run, draft: Draft) -> AgentResult:
+    attempt, status = draft.attempt, _status(draft)
+    model, usage = run.client.name if run.client else "", run.budget.usage()
+    if draft.repeats and not usage.steps:
+        model, usage = draft.repeats.model, draft.repeats.usage
     result = AgentResult(
         run_id=run.trace.run_id,
         status=status,
         stopped=draft.stopped,
         verdict=_verdict(status, draft),
-        summary=attempt.summary,
+        summary=attempt.summary or run.memory.summary,
         cost_usd=round(run.budget.cost, 6),
         gaps=list(dict.fromkeys(_gaps(run, draft))),
-        constraints=_constraints(run.ledger, attempt),
+        constraints=_constraints(run, attempt),
+        retired=run.retired,
+        parts=parts_of(run.ledger, attempt.verification),
+        needs_approval=reasons_for_approval(attempt, run.published, run.config.protected),
         checks=attempt.checks,
         findings=attempt.findings,
         files=attempt.change.paths,
         tree=attempt.change.patched.id,
         case=attempt.verification.case,
-        disputes=[d for d in attempt.upheld if not d.finding.is_difference or _still_found(d.finding, attempt)],
+        disputes=attempt.standing_disputes,
         caught=list(attempt.caught),
         question=draft.question,
-        alternatives=list(alternatives),
+        alternatives=list(draft.alternatives),
         model=model,
-        usage=run.budget.usage(),
+        usage=usage,
     )
     # The patch is left as it is, because it has to give the checked tree.
     redacted = AgentResult.model_validate(run.trace.redact.within(result.model_dump(mode="json")))
     return redacted.model_copy(update={"patch": attempt.change.patch})
 
 
-def unstarted(
-    trace: Trace, stopped: Stopped, verdict: str, *, question: Question | None = None, plan: Sequence[str] = ()
-) -> AgentResult:
-    """The result of a run that ended before any work on a patch."""
-    status: Status = "needs_answer" if question else "no_patch"
-    return AgentResult(
-        run_id=trace.run_id, status=status, stopped=stopped, verdict=verdict, question=question, plan=list(plan)
+def without_patch(run: Run, verdict: str) -> AgentResult:
+    """The result of a round that only replied."""
+    spent = {"cost_usd": round(run.budget.cost, 6), "usage": run.budget.usage(), "gaps": run.gaps}
+    return unstarted(run.trace, "submitted", verdict).model_copy(
+        update={**spent, "model": run.client.name if run.client else ""}
     )
 
 
-def _still_found(finding: Finding, attempt: Attempt) -> bool:
-    return any(same_finding(finding, found) for found in attempt.verification.findings)
+def unstarted(trace: Trace, stopped: Stopped, verdict: str, *, plan: Sequence[str] = ()) -> AgentResult:
+    """The result of a run that ended before any work on a patch."""
+    return AgentResult(run_id=trace.run_id, status="no_patch", stopped=stopped, verdict=verdict, plan=list(plan))
 
 
 def _status(draft: Draft) -> Status:
@@ -99,36 +96,53 @@ def _gaps(run: Run, draft: Draft) -> list[str]:
         gaps.append("No model reviewed the diff.")
     if attempt.left_out:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
-    if not run.sandbox.isolated:
+    if run.suites and not run.sandbox.isolated:
         gaps.append("The sandbox was switched off, so the repository's code could have interfered with the checks.")
-    return [*gaps, *run.gaps, *(gap for workshop in run.workshops for gap in workshop.gaps)]
+    if attempt.verification.results:
+        undone = [part.text for part in parts_of(run.ledger, attempt.verification) if not part.done]
+        gaps += [f"No check showed that this part is done: {text}" for text in undone]
+    gaps += [*run.lasting_gaps, *run.gaps, *(run.client.gaps if run.client else ())]
+    return [*gaps, *(gap for workshop in run.workshops for gap in workshop.gaps)]
 
 
-def _constraints(ledger: Ledger, attempt: Attempt) -> list[Constraint]:
-    report = attempt.verification.case
-    # One case speaks for one constraint, however much of the task the scout quoted.
-    of_case = ledger.closest_to(report.case.task_quote) if report else None
+def _constraints(run: Run, attempt: Attempt) -> list[Constraint]:
+    reports = list(filter(None, [attempt.verification.case, *attempt.verification.further_cases]))
     constraints = []
-    for number, entry in enumerate(ledger.entries, 1):
-        status, evidence = _standing(number, entry, attempt, about_case=entry is of_case)
-        constraints.append(Constraint(text=entry.text, quote=entry.quote, status=status, evidence=evidence))
+    for entry in run.ledger.entries:
+        # One case speaks for one constraint, however much of the task the scout quoted.
+        cases = [each for each in reports if run.ledger.closest_to(each.case.task_quote) is entry]
+        status, evidence = _standing(run, entry, attempt, cases)
+        constraints.append(
+            Constraint(text=entry.text, quote=entry.quote, status=status, evidence=evidence, is_lesson=entry.is_lesson)
+        )
     return constraints
 
 
-def _standing(number: int, entry: Entry, attempt: Attempt, *, about_case: bool) -> tuple[ConstraintStatus, str]:
-    if not attempt.verification.results:
+def _standing(run: Run, entry: Entry, attempt: Attempt, cases: Sequence[CaseReport]) -> tuple[ConstraintStatus, str]:
+    checked = attempt.verification
+    if not checked.results:
         return "unchecked", ""
     if entry.rule:
-        broken = breaches(entry, attempt.change)
+        broken = breaches(entry, attempt.change, run.situation.by_people)
         if not broken:
             return "shown", "patch shape"
         return ("reviewed", "an upheld dispute") if all(map(attempt.is_lifted, broken)) else ("violated", "patch shape")
-    if about_case and any(finding.kind in ("case", "reference") for finding in attempt.findings):
+    if any(_speaks_against(report, attempt) for report in cases):
         return "violated", "the case or its reference query"
-    opinion = attempt.review.opinions.get(number) if attempt.review else None
+    opinions = attempt.review.opinions if attempt.review else ()
+    opinion = next((each for each in opinions if each.constraint == entry.text), None)
     if opinion and not opinion.kept:
         standing = any(finding.kind == "review" and entry.quote in finding.message for finding in attempt.findings)
-        return ("violated", one_line(opinion.reason)) if standing else ("reviewed", "an upheld dispute")
-    if about_case and attempt.verification.shown_by_case:
-        return "shown", "the case"
-    return ("reviewed", one_line(opinion.reason)) if opinion else ("unchecked", "")
+        return ("violated", opinion.reason) if standing else ("reviewed", "an upheld dispute")
+    if showing := next((report for report in cases if report in showing_cases(checked)), None):
+        return "shown", "the case" if showing is checked.case else f'the case "{showing.case.title}"'
+    return ("reviewed", opinion.reason) if opinion else ("unchecked", "")
+
+
+def _speaks_against(report: CaseReport, attempt: Attempt) -> bool:
+    """Only the newest case's reference query is compared."""
+    return any(
+        (finding.kind == "case" and not report.after.passed and finding.message.endswith(report.case.title))
+        or (finding.kind == "reference" and report is attempt.verification.case)
+        for finding in attempt.findings
+    )

@@ -1,22 +1,27 @@
-"""Lists the task's constraints, each with its quote."""
+"""Lists the task's constraints and parts, each with its quote."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from harness.core.ledger import ChangeKind, Entry, Ledger, Rule, RuleKind, quotes
-from harness.core.text import counted, one_line, squeeze
-from harness.model.client import ModelClient
+from harness.checks.verification import Verification
+from harness.core.ledger import CHANGING_RESULTS, ChangeKind, Entry, Ledger, Rule, RuleKind, Step, quotes
+from harness.core.rounds import TaskKind
+from harness.core.text import counted, listed, one_line, squeeze
 from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
+from harness.stages.lessons import lesson_entries
+from harness.stages.parts import parts_of
+from harness.stages.rules import rules_in
 from harness.stages.run import Run
 from harness.tools.toolbox import Toolbox
 
 _SHARE_OF_BUDGET = 0.2
 _MOST_STEPS = 2
 _MOST_CONSTRAINTS = 20
+_MOST_PARTS = 6
 
 
 class StatedConstraint(BaseModel):
@@ -26,36 +31,66 @@ class StatedConstraint(BaseModel):
     names: Annotated[list[str] | None, Field(description="The paths or names that the rule is about")] = None
 
 
+class StatedPart(BaseModel):
+    change: ChangeKind
+    text: str
+    quote: Annotated[str, Field(description="The task's exact words")]
+
+
 @dataclass(frozen=True)
 class Stated:
     kind: ChangeKind
     constraints: Sequence[StatedConstraint]
+    parts: Sequence[StatedPart]
 
 
-def record_constraints(change: ChangeKind, constraints: list[StatedConstraint]) -> Stated:
-    """Record the kind of change and the task's constraints."""
-    return Stated(change, constraints)
+def record_constraints(
+    change: ChangeKind, constraints: list[StatedConstraint], parts: list[StatedPart] | None = None
+) -> Stated:
+    """Record the kind of change and the task's constraints, and its parts if it has several."""
+    return Stated(change, constraints, parts or ())
 
 
-def draw_up_ledger(run: Run, model: ModelClient) -> Ledger:
-    """Add the model's reading of the task to the rules that the run has already found in it."""
+def open_ledger(run: Run, kind: TaskKind) -> None:
+    """What is known without a model: memory, or else the rules in the task's words, and the lessons."""
+    known = run.memory.ledger if run.situation.memory else Ledger(kind=kind, entries=rules_in(run.task.text, run.base))
+    waived = {retired.text for retired in run.retired if retired.is_lesson}
+    lessons = [entry for entry in lesson_entries(run.policy, run.gaps) if entry.text not in waived]
+    run.ledger = known.with_entries([*known.entries, *lessons])
+
+
+def draw_up_ledger(run: Run) -> None:
+    """Add the model's reading of the task to what the run has already found."""
     budget = run.budget.portion(_SHARE_OF_BUDGET)
     budget.max_steps = min(budget.max_steps, _MOST_STEPS)
-    transcript = Transcript(prompt("ledger"), prompt("task", task=run.task.text))
-    conversation = Conversation("ledger", model, run.trace, budget, transcript, Toolbox[Stated]([record_constraints]))
+    transcript = Transcript(prompt("ledger"), prompt("task", task=run.task))
+    toolbox = Toolbox[Stated]([record_constraints])
+    conversation = Conversation("ledger", run.connect(), run.trace, budget, transcript, toolbox)
     try:
         stated = conversation.until_accepted(lambda stated: stated, "record_constraints")
     except Unanswered as reason:
-        run.gaps.append(f"The task's constraints were not listed. {reason}")
-        return run.ledger
-    quoted = [constraint for constraint in stated.constraints if quotes(constraint.quote, run.task.text)]
-    if dropped := len(stated.constraints) - len(quoted):
-        run.gaps.append(f"Dropped {counted(dropped, 'constraint')} whose quote is not in the task.")
-    found = run.ledger.entries
+        run.lasting_gaps.append(f"The task's constraints were not listed. {reason}")
+        return
+    known = run.ledger.entries
+    entries = [*grounded_entries(run, stated.constraints, known, run.task.says), *known]
+    steps = _steps(run, stated.parts)
+    kind = stated.kind if run.ledger.kind == "fix" else run.ledger.kind
+    if steps and run.ledger.kind == "fix":
+        # The part that the case is about leads.
+        kind = min(steps, key=lambda step: (step.kind not in CHANGING_RESULTS, step.kind == "test")).kind
+    run.ledger = Ledger(kind=kind, entries=entries, steps=steps if len(steps) > 1 else [])
+    run.trace.progress("ledger", counted(len(entries), "constraint"), parts_of(run.ledger, Verification()))
+
+
+def grounded_entries(
+    run: Run, stated: Sequence[StatedConstraint], known: Sequence[Entry], is_said: Callable[[str], bool]
+) -> list[Entry]:
+    """Those constraints whose quote is true, and that are not known already."""
+    quoted = [constraint for constraint in stated if is_said(constraint.quote)]
+    if dropped := len(stated) - len(quoted):
+        run.lasting_gaps.append(f"Dropped {counted(dropped, 'constraint')} whose quote is not in the task.")
     entries = [_entry(constraint, run.task.text) for constraint in quoted[:_MOST_CONSTRAINTS]]
-    entries = [entry for entry in entries if not any(_repeats(entry, known) for known in found)]
-    run.trace.progress("ledger", counted(len(entries) + len(found), "constraint"))
-    return Ledger(kind="refactor" if run.ledger.kind == "refactor" else stated.kind, entries=[*entries, *found])
+    return [entry for entry in entries if not any(_repeats(entry, other) for other in known)]
 
 
 def _entry(constraint: StatedConstraint, task: str) -> Entry:
@@ -67,4 +102,27 @@ def _entry(constraint: StatedConstraint, task: str) -> Entry:
 
 
 def _repeats(entry: Entry, known: Entry) -> bool:
-    return bool(entry.rule and known.rule and entry.rule.kind == known.rule.kind and quotes(known.quote, entry.quote))
+    same_rule = entry.rule and known.rule and entry.rule.kind == known.rule.kind and quotes(known.quote, entry.quote)
+    return bool(same_rule) or entry == known
+
+
+def _steps(run: Run, parts: Sequence[StatedPart]) -> list[Step]:
+    """The parts whose quote is true, and that the kind of task ordered leaves room for."""
+    ordered = run.ledger.kind
+    steps: dict[str, Step] = {}
+    left_out = []
+    for part in parts:
+        text = one_line(run.trace.redact(part.text), 200)
+        # One check shows all tests, or all of a refactoring, so it could not tell two such parts apart.
+        key = text if part.change in CHANGING_RESULTS else part.change
+        if not run.task.says(part.quote) or (ordered != "fix" and part.change not in (ordered, "test")):
+            left_out.append(text)
+        elif key in steps:
+            steps[key] = steps[key].model_copy(update={"text": f"{steps[key].text}; {text}"})
+        elif len(steps) < _MOST_PARTS:
+            steps[key] = Step(kind=part.change, text=text, quote=squeeze(part.quote))
+        else:
+            left_out.append(text)
+    if left_out:
+        run.lasting_gaps.append(f"Not taken up as parts of this {ordered}: {listed(left_out)}.")
+    return list(steps.values())

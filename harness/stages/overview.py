@@ -21,7 +21,7 @@ _MOST_ENTRIES = 120
 def overview(run: Run) -> str:
     packages = {workshop.project.path: _database_packages(workshop) for workshop in run.workshops}
     projects = [workshop.project for workshop in run.workshops]
-    return prompt("overview", projects=projects, packages=packages, files=_listing(run.base))
+    return prompt("overview", projects=projects, packages=packages, files=_listing(run.start))
 
 
 def _database_packages(workshop: Workshop) -> list[str]:

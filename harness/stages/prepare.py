@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.checks.suite.runner import Suite
@@ -12,8 +12,12 @@ from harness.core.settings import Settings
 from harness.core.trace import Trace
 from harness.project import Config, Project, detect_projects, open_workshop, read_config
 from harness.project.config import FILE_NAME as CONFIG_FILE
+from harness.project.dependencies import is_dependency_file
+from harness.project.environment import SetupError, open_environment, prepared_environment
 from harness.workspace.cache import Cache
+from harness.workspace.change import Change
 from harness.workspace.checkout import Checkout
+from harness.workspace.history import tree_at
 from harness.workspace.sandbox import Sandbox
 from harness.workspace.scratch import scratch_folder, sweep_abandoned
 from harness.workspace.tree import Tree
@@ -29,14 +33,20 @@ class Survey:
     checkout: Checkout
     config: Config
     projects: Sequence[Project]
+    configured_by: Tree | None = None
 
 
 def survey(checkout: Checkout, configured_by: Tree | None = None) -> Survey:
-    """The configuration is the base's, unless a person's own change brings one."""
+    """The configuration is the base's, unless the target branch or a person's own change brings one."""
     with scratch_folder() as root:
         (checkout.base.with_files_of(configured_by, [CONFIG_FILE]) if configured_by else checkout.base).write_to(root)
         config = read_config(root)
-        return Survey(checkout, config, detect_projects(root, config))
+        return Survey(checkout, config, detect_projects(root, config), configured_by)
+
+
+def policy_at(checkout: Checkout, commit: str) -> Tree:
+    """A tree with the commit's configuration, lessons and conventions. AGENTS.md may be a link to other Markdown."""
+    return tree_at(checkout, commit, lambda path: path == CONFIG_FILE or path.endswith(".md"))
 
 
 def scope_paths(source: Path, scope: Sequence[str | Path]) -> list[str]:
@@ -48,6 +58,36 @@ def scope_paths(source: Path, scope: Sequence[str | Path]) -> list[str]:
                 f"The scope {given} is not in {source}. Give --scope a path from the repository's root."
             )
     return [str(path.relative_to(source)) for path in paths]
+
+
+@contextmanager
+def with_dependencies_of(
+    approved: Tree, found: Survey, cache: Cache, sandbox: Sandbox, trace: Trace
+) -> Iterator[tuple[Survey, list[str]]]:
+    """The survey with environments built from the tree's dependency files, and those of them that were installed.
+
+    The setup has the network, so of a patch it sees these files and nothing else.
+    """
+    source, base = found.checkout.source, found.checkout.base
+    files = list(filter(is_dependency_file, Change(base, approved).paths))
+    checkout = replace(found.checkout, base=base.with_files_of(approved, files))
+    projects = {project.path: project for project in found.projects}
+    installed: list[str] = []
+    progress = functools.partial(trace.progress, "prepare")
+    with ExitStack() as stack:
+        for wanted in survey(checkout, found.configured_by).projects if files else ():
+            project, own = projects.get(wanted.path), list(filter(wanted.holds, files))
+            if not (project and own and wanted.setup) or prepared_environment(project, source, base):
+                continue
+            try:
+                prefix = stack.enter_context(open_environment(wanted, checkout, sandbox, cache, progress)).prefix
+            except SetupError as error:
+                gaps = [*project.gaps, f"The approved dependencies could not be installed. {error}"]
+                projects[project.path] = project.model_copy(update={"gaps": gaps})
+            else:
+                projects[project.path] = project.model_copy(update={"environment": str(prefix)})
+                installed += own
+        yield replace(found, projects=list(projects.values())), installed
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A model's reading of the diff against the ledger. It is opinion, and is reported as that."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -10,22 +10,23 @@ from harness.checks.verification import Verification
 from harness.core.budget import Budget, Stop
 from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
-from harness.core.text import clip, one_line
-from harness.model.client import ModelClient
+from harness.core.rounds import Opinion, Review
+from harness.core.text import clip, one_line, squeeze
 from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
 from harness.stages.overview import overview, reading
 from harness.stages.run import Run
 from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
-from harness.workspace.change import Change
+from harness.workspace.change import Change, FileChange
 
 _MOST_STEPS = 8
 _DIFF_CHARACTERS = 60_000
 _MOST_PROBLEMS = 5
+_REASON_CHARACTERS = 600
 
 
-class Opinion(BaseModel):
+class Verdict(BaseModel):
     number: int
     kept: bool
     reason: str
@@ -42,88 +43,143 @@ class Ruling(BaseModel):
     upheld: bool
 
 
+class ChangeRuling(BaseModel):
+    number: int
+    intended: bool
+    quote: Annotated[str | None, Field(description="If it is: the task's exact words that call for it")] = None
+    reason: Annotated[str, Field(description="What the task wants for these rows")]
+
+
 @dataclass(frozen=True)
 class Stated:
-    constraints: Sequence[Opinion]
+    constraints: Sequence[Verdict]
     problems: Sequence[Problem]
+    changes: Sequence[ChangeRuling]
     disputes: Sequence[Ruling]
 
 
 @dataclass(frozen=True)
-class Review:
-    opinions: Mapping[int, Opinion] = field(default_factory=dict)
-    """By the constraint's number in the ledger."""
-    findings: Sequence[Finding] = ()
+class Difference:
+    finding: Finding
+    declared: Dispute | None = None
+    """The writer's word that it is intended."""
+
+
+@dataclass(frozen=True)
+class Docket:
+    """What the reviewer has to rule on, and what is settled already."""
+
+    differences: Sequence[Difference] = ()
+    disputes: Sequence[Dispute] = ()
+    settled: Sequence[Dispute] = ()
+    reported: Sequence[Finding] = ()
+    """What the checks found in a person's change, and only its author can accept."""
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    review: Review
     upheld: Sequence[Dispute] = ()
-    gap: str | None = None
-    cut_short: bool = False
-    """Whether the budget or the endpoint gave out, as opposed to the model not giving a verdict."""
+    refusals: Sequence[str] = ()
+    """Why changed results are not the intended ones."""
 
 
 def report_review(
-    constraints: list[Opinion], problems: list[Problem] | None = None, disputes: list[Ruling] | None = None
+    constraints: list[Verdict],
+    problems: list[Problem] | None = None,
+    changes: list[ChangeRuling] | None = None,
+    disputes: list[Ruling] | None = None,
 ) -> Stated:
-    """Give your verdict on each numbered constraint and dispute, and any other defect that you can point to."""
-    return Stated(constraints, problems or (), disputes or ())
+    """Give your verdict on each numbered constraint, changed result and dispute, and any other defect that you can
+    point to."""
+    return Stated(constraints, problems or (), changes or (), disputes or ())
 
 
-def review(
-    run: Run,
-    model: ModelClient,
-    budget: Budget,
-    change: Change,
-    checked: Verification,
-    disputes: Sequence[Dispute],
-    settled: Sequence[Dispute],
-) -> Review:
+def review(run: Run, budget: Budget, change: Change, checked: Verification, docket: Docket) -> Reviewed:
     run.trace.progress("review", "Reading the diff against the constraints")
     diff = clip(change.readable, _DIFF_CHARACTERS)
     brief = prompt(
         "review_brief",
-        task=run.task.text,
+        task=run.task,
         ledger=run.ledger,
         checked=checked,
-        disputes=disputes,
-        settled=settled,
+        docket=docket,
         diff=diff,
+        cases=run.cases,
+        retired=run.retired,
+        by_people=run.situation.by_people,
     )
     with reading(run, change.patched) as reader:
         probing = Probing(run.workshops, lambda: change.patched, budget)
         toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, report_review])
         transcript = Transcript(prompt("review"), run.trace.redact(brief), overview(run))
         conversation = Conversation(
-            "review", model, run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
+            "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
         )
         try:
             stated = conversation.until_accepted(lambda stated: stated, "report_review")
         except Unanswered as reason:
-            return Review(gap=f"No model reviewed the diff. {reason}", cut_short=reason.out_of_budget)
+            return Reviewed(Review(gap=f"No model reviewed the diff. {reason}", cut_short=reason.out_of_budget))
         except Stop as stop:
-            return Review(gap=f"No model reviewed the diff. {stop}", cut_short=True)
-    opinions = {opinion.number: opinion for opinion in stated.constraints}
+            return Reviewed(Review(gap=f"No model reviewed the diff. {stop}", cut_short=True))
+    opinions, broken = _on_constraints(run, stated.constraints)
+    gap = "The diff was too long for the reviewing model to see whole." if diff != change.readable else None
     upheld = {ruling.number for ruling in stated.disputes if ruling.upheld}
-    return Review(
-        opinions,
-        [*_broken_constraints(run, opinions), *_problems(stated.problems, change)],
-        [dispute for number, dispute in enumerate(disputes, 1) if number in upheld],
-        gap="The diff was too long for the reviewing model to see whole." if diff != change.readable else None,
+    return Reviewed(
+        Review(opinions=opinions, findings=[*broken, *_problems(stated.problems, change)], gap=gap),
+        [*_intended(run, docket, stated.changes), *(d for n, d in enumerate(docket.disputes, 1) if n in upheld)],
+        [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
     )
 
 
-def _broken_constraints(run: Run, opinions: Mapping[int, Opinion]) -> list[Finding]:
+def _on_constraints(run: Run, verdicts: Sequence[Verdict]) -> tuple[list[Opinion], list[Finding]]:
     """A rule on the patch's shape is decided by code, whatever the model thinks."""
-    return [
-        Finding(kind="review", message=f'Breaks "{entry.quote}": {one_line(opinions[number].reason, 600)}')
-        for number, entry in enumerate(run.ledger.entries, 1)
-        if not entry.rule and number in opinions and not opinions[number].kept
-    ]
+    by_number = {verdict.number: verdict for verdict in verdicts}
+    opinions, broken = [], []
+    for number, entry in enumerate(run.ledger.entries, 1):
+        if (verdict := by_number.get(number)) and not entry.rule:
+            reason = one_line(verdict.reason, _REASON_CHARACTERS)
+            opinions.append(Opinion(constraint=entry.text, kept=verdict.kept, reason=one_line(reason)))
+            if not verdict.kept:
+                lesson = "the lesson " if entry.is_lesson else ""
+                broken.append(Finding(kind="review", message=f'Breaks {lesson}"{entry.quote}": {reason}'))
+    return opinions, broken
+
+
+def _intended(run: Run, docket: Docket, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
+    """A changed result is accepted only for words that the task really has, be they the writer's find or not."""
+    by_number = {ruling.number: ruling for ruling in rulings}
+    accepted = []
+    for number, difference in enumerate(docket.differences, 1):
+        if not ((ruling := by_number.get(number)) and ruling.intended):
+            continue
+        if difference.declared:
+            accepted.append(difference.declared)
+        elif ruling.quote and run.task.says(ruling.quote):
+            reason = one_line(ruling.reason, _REASON_CHARACTERS)
+            accepted.append(Dispute(finding=difference.finding, quote=squeeze(ruling.quote), reason=reason))
+    return accepted
 
 
 def _problems(problems: Sequence[Problem], change: Change) -> list[Finding]:
     """Those problems that point at text which the changed files really hold."""
-    sources = {file.path: f"{file.before}\n{file.after}" for file in change.texts}
+    files = {file.path: file for file in change.texts}
     return [
-        Finding(kind="review", path=problem.path, message=one_line(problem.message, 600), witness=problem.code_quote)
+        Finding(
+            kind="review",
+            path=file.path,
+            line=_line_of(quote, file),
+            message=one_line(problem.message, _REASON_CHARACTERS),
+            witness=clip(problem.code_quote, _REASON_CHARACTERS),
+        )
         for problem in problems[:_MOST_PROBLEMS]
-        if quotes(problem.code_quote.lstrip("+-"), sources.get(problem.path, ""))
+        if (file := files.get(problem.path))
+        and quotes(quote := problem.code_quote.lstrip("+-"), f"{file.before}\n{file.after}")
     ]
+
+
+def _line_of(quote: str, file: FileChange) -> int | None:
+    """Where the quote begins in the patched file. Of several such lines, one that the patch adds."""
+    first = squeeze(quote.strip().split("\n")[0])
+    lines = [*file.added_lines.items(), *enumerate(file.after.split("\n"), 1)]
+    return next((number for number, line in lines if first in squeeze(line)), None)

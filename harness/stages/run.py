@@ -1,57 +1,115 @@
 """What every stage of one run shares."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from harness.checks.case import TriedCase
 from harness.checks.suite.runner import Suite
 from harness.core.budget import Budget
 from harness.core.ledger import Ledger
-from harness.core.records import Question
+from harness.core.records import Case, Dispute, Retired
+from harness.core.rounds import Memory, Note, Reply, Situation
+from harness.core.settings import Settings
 from harness.core.trace import Trace
+from harness.model.client import ModelClient
 from harness.project import Config, Workshop
-from harness.workspace.checkout import Checkout
+from harness.stages.brief import Brief
+from harness.stages.prepare import Survey, open_suites, with_dependencies_of
+from harness.workspace.cache import Cache
+from harness.workspace.change import Change
 from harness.workspace.sandbox import Sandbox
 from harness.workspace.tree import Tree
-
-MOST_QUESTIONS = 2
-
-
-@dataclass
-class Brief:
-    """The task, which grows by each answer that the user gives."""
-
-    text: str
-    on_question: Callable[[Question], str | None] | None = None
-    questions: int = 0
-
-    def ask(self, question: Question) -> str | None:
-        """The user's answer, or None if nobody can give one now."""
-        self.questions += 1
-        answer = ((self.on_question and self.on_question(question)) or "").strip()
-        if answer:
-            self.text += f"\n\nQuestion: {question.text}\nAnswer: {answer}"
-        return answer or None
 
 
 @dataclass
 class Run:
     task: Brief
-    checkout: Checkout
-    config: Config
-    scope: Sequence[str]
-    sandbox: Sandbox
-    suites: Sequence[Suite]
+    found: Survey
+    settings: Settings
     budget: Budget
     trace: Trace
-    ledger: Ledger
+    start: Tree
+    """Where editing starts."""
+    published: Tree
+    """What people have already, and so need not approve."""
+    policy: Tree
+    """Holds the conventions and the lessons that apply."""
+    situation: Situation = field(default_factory=Situation)
+    scope: Sequence[str] = ()
+
+    # What the stages add, or memory brings back.
+    ledger: Ledger = field(default_factory=Ledger)
+    has_ledger: bool = False
     case: TriedCase | None = None
+    """The newest one."""
+    further_cases: list[Case] = field(default_factory=list)
+    accepted: Sequence[Dispute] = ()
+    retired: list[Retired] = field(default_factory=list)
+    scouted: dict[str, str] = field(default_factory=dict)
+    """What the scout read, by path."""
+    lessons: list[str] = field(default_factory=list)
+    """Those that this run added to the file."""
+    for_writer: Sequence[Note] = ()
+    """The notes that ask for a change."""
+    replies: Sequence[Reply] = ()
+    """To the others."""
     gaps: list[str] = field(default_factory=list)
+    lasting_gaps: list[str] = field(default_factory=list)
+    """Those in the ledger and the cases, which later rounds inherit."""
+
+    suites: Sequence[Suite] = ()
+    installed: Sequence[str] = ()
+    """The dependency files that were installed as `start` has them."""
+    client: ModelClient | None = None
 
     @property
     def base(self) -> Tree:
-        return self.checkout.base
+        return self.found.checkout.base
+
+    @property
+    def config(self) -> Config:
+        return self.found.config
+
+    @property
+    def memory(self) -> Memory:
+        return self.situation.memory or Memory()
+
+    @property
+    def so_far(self) -> Change:
+        return Change(self.base, self.start)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [*self.further_cases, *([self.case.case] if self.case else [])]
 
     @property
     def workshops(self) -> list[Workshop]:
         return [suite.workshop for suite in self.suites]
+
+    @property
+    def cache(self) -> Cache:
+        return Cache(self.settings.cache_folder)
+
+    @functools.cached_property
+    def sandbox(self) -> Sandbox:
+        return Sandbox.required(self.settings)
+
+    def connect(self) -> ModelClient:
+        """Only a run that gets here needs a key."""
+        self.client = self.client or ModelClient(self.settings, self.trace)
+        return self.client
+
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
+        """Provide the environments and the databases, outside the budget's clock."""
+        with ExitStack() as stack:
+            with self.budget.paused():
+                found = self.found
+                if self.situation.approved:
+                    installing = with_dependencies_of(self.start, found, self.cache, self.sandbox, self.trace)
+                    found, self.installed = stack.enter_context(installing)
+                suites = open_suites(found, self.settings, self.sandbox, self.trace, self.budget.max_seconds)
+                self.suites = stack.enter_context(suites)
+            yield

@@ -13,13 +13,16 @@ _EARLIER_STATES_TO_TRY = 3
 
 def salvage(run: Run, submitted: Sequence[Attempt], states: Sequence[Snapshot], stopped: Stopped) -> Draft:
     """`states` is the copy's history if the writer was stopped, and empty if it ended on a submission."""
+    upheld = submitted[-1].upheld if submitted else run.accepted
     known = {attempt.change.patched.id: attempt for attempt in submitted}
 
     def examined(state: Snapshot) -> Attempt:
         if state.tree.id not in known:
             change = Change(run.base, state.tree)
             run.trace.progress("check", "Checking the work so far on a fresh copy")
-            known[state.tree.id] = Attempt(change, left_out=state.left_out, verification=check(run, change))
+            known[state.tree.id] = Attempt(
+                change, left_out=state.left_out, verification=check(run, change), upheld=upheld
+            )
         return known[state.tree.id]
 
     if states and states[-1].tree.id == run.base.id:

@@ -1,5 +1,7 @@
 """A read-only pass that turns the task into one concrete case, before any patch exists."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,24 +12,28 @@ from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Orders
 from harness.core.budget import Tokens
 from harness.core.errors import ToolError
-from harness.core.ledger import quotes
+from harness.core.ledger import Step, quotes
 from harness.core.records import Case
 from harness.core.text import squeeze
-from harness.model.client import ModelClient
 from harness.model.transcript import Transcript
+from harness.project import SchemaError
 from harness.stages.conversation import Conversation, Unanswered, prompt
 from harness.stages.overview import overview, reading
+from harness.stages.parts import needs_own_case
 from harness.stages.run import Run
 from harness.tools.engines import Engines
+from harness.tools.index import Finder
 from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
 
 _SHARE_OF_BUDGET = 0.3
+_SHARE_OF_ALL_PARTS = 0.5
 _MOST_STEPS = 20
 _LEAST_STEPS = 4
 _LEAST_SECONDS = 15
 _REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
+_FILE_HEADING = re.compile(r"\[(.+), lines \d+-\d+ of \d+")
 
 
 @dataclass(frozen=True)
@@ -36,33 +42,87 @@ class Proposal:
     base_error: str
 
 
-def scout(run: Run, model: ModelClient) -> TriedCase | None:
-    budget = run.budget.portion(_SHARE_OF_BUDGET)
+@dataclass(frozen=True)
+class _Search:
+    must_fail: bool
+    """Where editing starts. Otherwise the case must pass there."""
+    part: Step | None = None
+    about_notes: bool = False
+
+    @property
+    def subject(self) -> str:
+        return f' for "{self.part.text}"' if self.part else " for the feedback" if self.about_notes else ""
+
+
+def scout_task(run: Run) -> None:
+    """One case for the task, or one for each of its fixes. Tests are shown by mutants, and need none."""
+    if run.ledger.kinds == ["test"]:
+        return
+    parts: Sequence[Step | None] = [step for step in run.ledger.steps if needs_own_case(step, run.ledger)] or [None]
+    for part in parts:
+        _scout(
+            run,
+            _Search(must_fail=run.ledger.changes_results, part=part),
+            min(_SHARE_OF_BUDGET, _SHARE_OF_ALL_PARTS / len(parts)),
+        )
+
+
+def scout_feedback(run: Run) -> None:
+    """A case for the other results that the notes ask for."""
+    former = run.case
+    _scout(run, _Search(must_fail=True, about_notes=True), _SHARE_OF_BUDGET)
+    # Notes that only want the base's results back leave a refactoring what it is.
+    restores = run.case and run.case is not former and run.case.before.passed
+    if not (run.ledger.changes_results or restores):
+        run.ledger = run.ledger.model_copy(update={"kind": "fix"})
+
+
+def resume_cases(run: Run) -> None:
+    """Run the newest of memory's cases on the base. The checks run both sides of the others."""
+    if run.further_cases and not run.case:
+        run.case = _tried_on_base(run, run.further_cases[-1])
+        run.further_cases.pop()
+
+
+def _scout(run: Run, search: _Search, share: float) -> None:
+    model, budget = run.connect(), run.budget.portion(share)
     budget.max_steps = min(budget.max_steps, _MOST_STEPS)
     if (
         budget.max_steps < _LEAST_STEPS
         or budget.max_seconds < _LEAST_SECONDS
         or budget.max_cost < model.cost_of(_LEAST_TOKENS)
     ):
-        run.gaps.append("The scout was skipped because the budget is too small, so no independent case was run.")
-        return None
-    run.trace.progress("scout", "Looking for a concrete case")
-    with reading(run, run.base) as reader:
-        probing = Probing(run.workshops, lambda: run.base, budget)
-        engines = Engines(run.workshops, lambda: run.base, budget, run.gaps.append)
-        toolbox = Toolbox[Proposal]([reader.read_file, reader.search, probing.run_sql, *engines.tools, report_case])
-        transcript = Transcript(
-            prompt("scout", kind=run.ledger.kind), prompt("task", task=run.task.text), overview(run)
+        gap = f"The scout was skipped because the budget is too small, so no independent case was run{search.subject}."
+        run.lasting_gaps.append(gap)
+        return
+    run.trace.progress("scout", f"Looking for a concrete case{search.subject}")
+    brief = prompt("scout_brief", task=run.task, search=search, cases=run.cases, changed=run.so_far.paths)
+    transcript = Transcript(prompt("scout", must_fail=search.must_fail), brief, overview(run))
+    with reading(run, run.start) as reader:
+        probing = Probing(run.workshops, lambda: run.start, budget)
+        engines = Engines(run.workshops, lambda: run.start, budget, run.gaps.append)
+        finding = Finder(lambda: run.start, run.cache).find_code
+        toolbox = Toolbox[Proposal](
+            [reader.read_file, reader.search, finding, probing.run_sql, *engines.tools, report_case]
         )
         conversation = Conversation("scout", model, run.trace, budget, transcript, toolbox)
         try:
-            tried = conversation.until_accepted(lambda proposal: _try_on_base(run, proposal), "report_case")
+            tried = conversation.until_accepted(lambda proposal: _try(run, search, proposal), "report_case")
         except Unanswered as reason:
-            run.gaps.append(f"The scout gave no usable case. {reason}")
+            run.lasting_gaps.append(f"The scout gave no usable case{search.subject}. {reason}")
             run.trace.progress("scout", "No usable case")
-            return None
-    run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
-    return tried
+        else:
+            run.further_cases, run.case = run.cases, tried
+            run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
+    _keep_what_was_read(run, transcript)
+
+
+def _keep_what_was_read(run: Run, transcript: Transcript) -> None:
+    for turn in transcript.turns:
+        for call, result in zip(turn.reply.calls, turn.results, strict=False):
+            heading = _FILE_HEADING.match(result) if call.name == "read_file" else None
+            if heading and result not in (known := run.scouted.get(heading[1], "")):
+                run.scouted[heading[1]] = f"{known}\n{result}".strip()
 
 
 def report_case(
@@ -95,28 +155,43 @@ def report_case(
     return Proposal(case, squeeze(base_error or ""))
 
 
-def _try_on_base(run: Run, proposal: Proposal) -> TriedCase:
-    case = proposal.case
-    if not quotes(case.task_quote, run.task.text):
+def _try(run: Run, search: _Search, proposal: Proposal) -> TriedCase:
+    case = proposal.case.model_copy(update={"part": search.part.text if search.part else ""})
+    if not run.task.says(case.task_quote):
         raise ToolError("`task_quote` is not in the task.")
-    if case.code_path not in run.base.files or not is_production(case.code_path):
+    if search.about_notes and not run.task.notes_say(case.task_quote):
+        raise ToolError("`task_quote` must come from one of the new notes.")
+    if case.code_path not in run.start.files or not is_production(case.code_path):
         raise ToolError(f"`code_path` must be a production file of the repository, and {case.code_path} is not.")
-    if not quotes(case.code_quote, run.base.text(case.code_path)):
+    if not quotes(case.code_quote, run.start.text(case.code_path)):
         raise ToolError(f"`code_quote` is not in {case.code_path}.")
-    workshop, seconds = workshop_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
-    with running_case(case, workshop, run.base, seconds, Orders()) as (ran, bench):
-        before = ran.observation
-        reference = bench.run_sql(case.reference, _REFERENCE_SECONDS) if case.reference and ran.reach else None
-    if reference is not None and (len(reference) != 1 or not reference[0].columns):
-        raise ToolError(f"`reference` must be one query that runs. {reference[-1].error or '' if reference else ''}")
-    if run.ledger.kind in ("refactor", "speed"):
-        if not before.passed:
-            raise ToolError(f"Results must not change, yet today's code prints:\n{before.output}\n{before.error}")
-    elif before.passed:
+    tried = _tried_at_start(run, case)
+    today = tried.before
+    if not search.must_fail and not today.passed:
+        raise ToolError(f"Results must not change, yet today's code prints:\n{today.output}\n{today.error}")
+    if search.must_fail and today.passed:
         raise ToolError("Today's code already prints the expected output, so the case does not show the task.")
-    if before.error and not (proposal.base_error and proposal.base_error in squeeze(before.error)):
+    if today.error and not (proposal.base_error and proposal.base_error in squeeze(today.error)):
         raise ToolError(
             "The case ends in an error on today's code. Mend the case, or, if this is the fault in question, "
-            f"put part of the message in `base_error`.\n{before.output}\n{before.error}"
+            f"put part of the message in `base_error`.\n{today.output}\n{today.error}"
         )
-    return TriedCase(case, before)
+    return _tried_on_base(run, case) if run.so_far.paths else tried
+
+
+def _tried_at_start(run: Run, case: Case) -> TriedCase:
+    workshop, seconds = workshop_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
+    try:
+        with running_case(case, workshop, run.start, seconds, Orders()) as (ran, bench):
+            reference = bench.run_sql(case.reference, _REFERENCE_SECONDS) if case.reference and ran.reach else None
+    except SchemaError as error:  # The patch so far may have broken it.
+        raise ToolError(f"The schema does not load. {error}") from error
+    if reference is not None and (len(reference) != 1 or not reference[0].columns):
+        raise ToolError(f"`reference` must be one query that runs. {reference[-1].error or '' if reference else ''}")
+    return TriedCase(case, ran.observation)
+
+
+def _tried_on_base(run: Run, case: Case) -> TriedCase:
+    workshop, seconds = workshop_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
+    with running_case(case, workshop, run.base, seconds, Orders()) as (ran, _):
+        return TriedCase(case, ran.observation)

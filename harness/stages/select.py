@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from harness.checks.suite.layout import belongs_to_tests, holds_tests, is_production
 from harness.checks.suite.observe import Orders
@@ -11,7 +12,7 @@ from harness.stages.run import Run
 from harness.workspace.change import Change
 
 
-def select(run: Run, drafts: Sequence[Draft]) -> tuple[Draft, list[Alternative]]:
+def select(run: Run, drafts: Sequence[Draft]) -> Draft:
     criteria: list[tuple[Callable[[Draft], tuple[float, ...]], str]] = [
         (_checks_passed, "It passed fewer checks."),
         (lambda draft: (_agreement(run, draft, drafts),), "It passed fewer of the tests that the drafts wrote."),
@@ -35,7 +36,7 @@ def select(run: Run, drafts: Sequence[Draft]) -> tuple[Draft, list[Alternative]]
         for number, draft in enumerate(drafts, 1)
         if number != chosen
     ]
-    return drafts[chosen - 1], alternatives
+    return replace(drafts[chosen - 1], alternatives=alternatives)
 
 
 def _checks_passed(draft: Draft) -> tuple[float, ...]:

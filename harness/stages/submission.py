@@ -9,19 +9,19 @@ from pydantic import BaseModel, Field
 
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
-from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rehearsal import HazardKind
+from harness.core.rounds import Reply
 from harness.core.text import counted, one_line
-from harness.model.client import ModelClient
 from harness.stages.attempt import Attempt, check, same_finding
 from harness.stages.conversation import prompt
-from harness.stages.review import review
+from harness.stages.review import Difference, Docket, review
 from harness.stages.run import Run
 from harness.workspace.change import Change
 from harness.workspace.working_copy import Snapshot
 
 MOST_HOLDS = 5
+_MOST_HOLDS_FOR_ADVICE = 2
 # The task's words can overrule these. No words mend a syntax error or a failing test.
 DISPUTABLE = (
     "case",
@@ -42,41 +42,59 @@ class Objection(BaseModel):
     reason: str
 
 
+class NoteReply(BaseModel):
+    note: Annotated[int, Field(description="The new note's number")]
+    text: Annotated[str, Field(description="To its author: what you did about it, or why you did not")]
+
+
 @dataclass(frozen=True)
 class Submission:
     summary: str
     intended: Sequence[Objection]
     disputes: Sequence[Objection]
+    replies: Sequence[NoteReply]
 
 
 def submit(
-    summary: str, intended: list[Objection] | None = None, disputes: list[Objection] | None = None
+    summary: str,
+    intended: list[Objection] | None = None,
+    disputes: list[Objection] | None = None,
+    replies: list[NoteReply] | None = None,
 ) -> Submission:
     """Hand in your change to be checked on a fresh copy. `summary` tells the pull request's reader, in two or three
     sentences, what was wrong and what you changed. After a hold, `intended` lists the changed results that the
-    task calls for, and `disputes` any other finding that you think is mistaken."""
-    return Submission(summary.strip(), intended or (), disputes or ())
+    task calls for, and `disputes` any other finding that you think is mistaken. `replies` answers the
+    task's new notes, if it has any."""
+    return Submission(summary.strip(), intended or (), disputes or (), replies or ())
 
 
 @dataclass
 class Judge:
     run: Run
-    model: ModelClient
     budget: Budget
     attempts: list[Attempt] = field(default_factory=list)
     _has_disputed: bool = False
+    _refusals: Sequence[str] = ()
+    _advised: list[int] = field(default_factory=list)
+    """How much advice each hold for advice gave."""
 
     def judge(self, submission: Submission, snapshot: Snapshot) -> str | None:
         """The text of the hold, or None if the draft ends here. Raises `ToolError` for a malformed dispute."""
         disputes = [self._dispute(objection) for objection in (*submission.intended, *submission.disputes)]
         self._has_disputed |= any(not dispute.finding.is_difference for dispute in disputes)
         attempt = self._examine(Change(self.run.base, snapshot.tree), disputes)
-        attempt = replace(attempt, summary=submission.summary, left_out=snapshot.left_out, caught=self._caught(attempt))
+        attempt = replace(
+            attempt,
+            summary=submission.summary,
+            left_out=snapshot.left_out,
+            caught=self._caught(attempt),
+            replies=self._replies(submission),
+        )
         repeats = sum(_complaint(attempt) == _complaint(earlier) for earlier in self.attempts)
         self.attempts.append(attempt)
         unshown = attempt.purpose if attempt.purpose and attempt.purpose.outcome == "failed" else None
         if attempt.change.paths and not attempt.findings and not unshown:
-            return None
+            return self._advice(attempt)
         if repeats > bool(disputes) or len(self.attempts) > MOST_HOLDS:
             return None
         reason = counted(len(attempt.findings), "finding") if attempt.findings else "the change is not shown to work"
@@ -84,21 +102,43 @@ class Judge:
         disputable = () if self._has_disputed else DISPUTABLE
         refused = [dispute for dispute in disputes if dispute not in attempt.upheld]
         return prompt(
-            "hold", attempt=attempt, unshown=unshown, disputable=disputable, refused=refused, kind=self.run.ledger.kind
+            "hold",
+            attempt=attempt,
+            unshown=unshown,
+            disputable=disputable,
+            refused=refused,
+            refusals=self._refusals,
+            ledger=self.run.ledger,
         )
+
+    def _advice(self, attempt: Attempt) -> str | None:
+        """A hold for code that the new tests miss. It blocks nothing, and comes again only while it shrinks."""
+        advice = getattr(attempt.verification, "advice", [])
+        shrinks = not self._advised or len(advice) < self._advised[-1]
+        if not (advice and shrinks) or len(self._advised) >= _MOST_HOLDS_FOR_ADVICE or self.budget.nearly_spent:
+            return None
+        self._advised.append(len(advice))
+        self.run.trace.progress("check", f"Sent back to the writer: the tests miss {counted(len(advice), 'thing')}")
+        return prompt("advice", advice=advice)
+
+    def _replies(self, submission: Submission) -> list[Reply]:
+        """A later submission need not repeat them."""
+        notes = dict(enumerate(self.run.task.notes, 1))
+        given = [Reply(note=notes[r.note].id, text=r.text.strip()) for r in submission.replies if r.note in notes]
+        return [*(self.attempts[-1].replies if self.attempts else ()), *given]
 
     def _dispute(self, objection: Objection) -> Dispute:
         held = self.attempts[-1].findings if self.attempts else []
         finding = held[objection.finding - 1] if 1 <= objection.finding <= len(held) else None
         if not finding or not (
-            finding.kind in DISPUTABLE or (finding.is_difference and self.run.ledger.kind != "refactor")
+            finding.kind in DISPUTABLE or (finding.is_difference and self.run.ledger.allows_differences)
         ):
             raise ToolError(
                 f"The last hold has no finding {objection.finding} that can be disputed or called intended."
             )
         if self._has_disputed and not finding.is_difference:
             raise ToolError("You have used your one dispute. Mend the findings, or submit without `disputes`.")
-        if not quotes(objection.quote, self.run.task.text):
+        if not self.run.task.says(objection.quote):
             raise ToolError("`quote` must be the task's exact words.")
         return Dispute(finding=finding, quote=objection.quote, reason=one_line(objection.reason, 600))
 
@@ -108,7 +148,8 @@ class Judge:
         return list({finding.illustration: finding for finding in gone}.values())
 
     def _examine(self, change: Change, disputes: Sequence[Dispute]) -> Attempt:
-        upheld = self.attempts[-1].upheld if self.attempts else ()
+        upheld = self.attempts[-1].upheld if self.attempts else self.run.accepted
+        self._refusals = ()
         if not change.paths:
             return Attempt(change, upheld=upheld)
         same_tree = next((a for a in reversed(self.attempts) if a.change.patched.id == change.patched.id), None)
@@ -118,16 +159,26 @@ class Judge:
         attempt = Attempt(
             change, upheld=upheld, verification=same_tree.verification if same_tree else check(self.run, change)
         )
+        docket = self._docket(attempt, disputes)
         # While an executed check fails, an opinion would add cost and decide nothing.
-        if attempt.findings and not disputes:
+        if attempt.findings and not (disputes or docket.differences):
             return attempt
-        standing = [
-            d
-            for d in disputes
-            if not d.finding.is_difference or any(same_finding(d.finding, f) for f in attempt.findings)
+        reviewed = review(self.run, self.budget, change, attempt.verification, docket)
+        self._refusals = reviewed.refusals
+        return replace(attempt, review=reviewed.review, upheld=[*upheld, *reviewed.upheld])
+
+    def _docket(self, attempt: Attempt, disputes: Sequence[Dispute]) -> Docket:
+        """A right fix changes results, so where nothing else is amiss they go to the reviewer without a hold."""
+        only_differences = all(finding.is_difference for finding in attempt.findings)
+        is_shown = attempt.purpose is not None and attempt.purpose.outcome == "passed"
+        at_once = only_differences and is_shown and self.run.ledger.changes_results
+        differences = [
+            Difference(finding, next((d for d in disputes if same_finding(d.finding, finding)), None))
+            for finding in attempt.findings
+            if finding.is_difference
         ]
-        opinion = review(self.run, self.model, self.budget, change, attempt.verification, standing, upheld)
-        return replace(attempt, review=opinion, upheld=[*upheld, *opinion.upheld])
+        contested = [dispute for dispute in disputes if not dispute.finding.is_difference]
+        return Docket([each for each in differences if each.declared or at_once], contested, attempt.standing_disputes)
 
 
 def _complaint(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:

@@ -1,17 +1,17 @@
 """What can be settled before any model call."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.core.errors import QuerywrightError
 from harness.core.records import Question
+from harness.stages.attempt import Attempt, Draft, check
+from harness.stages.brief import Brief
 from harness.stages.repair import Repair, possible_repairs
-from harness.stages.run import Brief
+from harness.stages.run import Run
 from harness.workspace.change import Change
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import within
-
-MAX_TASK_CHARACTERS = 100_000
 
 _EMPTY_WORDS = frozenset(
     "a again all an and any app anything are bad better broke broken bug bugs can code could do does doesn don error "
@@ -36,16 +36,7 @@ class Triage:
     """A question that nobody could answer now."""
 
 
-def checked_task(text: str) -> str:
-    text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\0", "").strip().lstrip("\ufeff")
-    if not text:
-        raise QuerywrightError("The task is empty. Describe the change, as an argument or with --task-file.")
-    if len(text) > MAX_TASK_CHARACTERS:
-        raise QuerywrightError(f"The task is longer than {MAX_TASK_CHARACTERS:,} characters. Shorten it.")
-    return text
-
-
-def triage(task: Brief, base: Tree, scope: list[str]) -> Triage:
+def triage(task: Brief, base: Tree, scope: Sequence[str]) -> Triage:
     if _EMPTY_WORDS.issuperset(re.findall(r"\w+", task.text.lower())) and not task.ask(_WHERE_TO_START):
         return Triage(question=_WHERE_TO_START)
     repairs = [
@@ -60,3 +51,14 @@ def triage(task: Brief, base: Tree, scope: list[str]) -> Triage:
         return Triage(question=question)
     # An answer in the user's own words is left to the model.
     return Triage(repair=next((repair for repair in repairs if repair.description == answer), None))
+
+
+def repaired(run: Run, repair: Repair) -> Draft | None:
+    """None if the checks find fault with the repair, which leaves the task to the model."""
+    run.trace.progress("write", repair.description)
+    change = Change(run.base, repair.tree)
+    attempt = Attempt(change, f"{repair.description}.", verification=check(run, change))
+    if attempt.findings:
+        return None
+    run.has_ledger = True
+    return Draft(attempt, "submitted")

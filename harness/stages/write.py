@@ -6,24 +6,26 @@ from dataclasses import replace
 
 from harness.core.budget import Budget, Stop
 from harness.core.errors import QuerywrightError, ToolError
-from harness.core.records import Question, Stopped
+from harness.core.records import Question
 from harness.core.text import one_line
-from harness.model.client import ModelClient
 from harness.model.transcript import Transcript
-from harness.stages.attempt import Attempt, Draft
+from harness.stages.attempt import Draft, unchecked
+from harness.stages.brief import MOST_QUESTIONS
 from harness.stages.conversation import Conversation, prompt
 from harness.stages.overview import SANDBOX_ROOT, overview
+from harness.stages.recall import code_of_task, conventions, past_work
 from harness.stages.repetition import Repetition
-from harness.stages.run import MOST_QUESTIONS, Run
+from harness.stages.run import Run
 from harness.stages.salvage import salvage
+from harness.stages.select import select
 from harness.stages.submission import Judge, Submission, submit
 from harness.tools.editing import Editing
 from harness.tools.engines import Engines
+from harness.tools.index import Finder
 from harness.tools.reading import Reading
 from harness.tools.shell import Shell
 from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
-from harness.workspace.change import Change
 from harness.workspace.files import Folder
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import Snapshot, WorkingCopy, open_working_copy
@@ -34,28 +36,63 @@ _STEPS_THAT_ALLOW_A_RESERVE = 8
 _SUITE_RUNS_TO_RESERVE = 4
 _MOST_RESERVED_TIME = 0.4
 _TURNS_BETWEEN_REMINDERS = 5
-_READING_TOOLS = {"read_file", "search", "run_sql", "compare_queries", "rehearse_migration", "race_transactions"}
+_SCOUTED_CHARACTERS = 24_000
+_READING_TOOLS = {
+    "read_file",
+    "search",
+    "find_code",
+    "run_sql",
+    "compare_queries",
+    "rehearse_migration",
+    "race_transactions",
+}
 
 
-def write(run: Run, model: ModelClient, budget: Budget) -> Draft:
-    run.trace.progress("write", "Writing the change")
-    with open_working_copy(run.base, run.scope) as copy:
-        return _Writer(run, model, budget, copy).write()
+def write(run: Run, count: int = 1) -> Draft:
+    """The best of that many independent drafts, which share the budget."""
+    drafts: list[Draft] = []
+    for left in range(count, 0, -1):
+        run.trace.progress("write", "Writing the change")
+        with open_working_copy(run.start, run.scope) as copy:
+            drafts.append(_Writer(run, run.budget.portion(1 / left), copy).write())
+        if drafts[-1].stopped in ("question", "cancelled", "model_error"):
+            break
+    return select(run, drafts)
+
+
+def _opening(run: Run) -> Transcript:
+    code = code_of_task(run)
+    brief = prompt(
+        "write_brief",
+        run=run,
+        task=run.task,
+        conventions=conventions(run.policy, code, run.gaps),
+        past=past_work(run, code),
+    )
+    background, room = [overview(run)], _SCOUTED_CHARACTERS
+    scouted = []
+    for text in run.scouted.values():
+        if len(text) <= room:
+            scouted.append(text)
+            room -= len(text)
+    if scouted:
+        background += ["These have been read for you, so there is no need to read them again:", *scouted]
+    instructions = prompt("write_tests" if run.ledger.kinds == ["test"] else "write", ledger=run.ledger)
+    return Transcript(instructions, run.trace.redact(brief), "\n\n".join(background))
 
 
 class _Writer:
-    def __init__(self, run: Run, model: ModelClient, budget: Budget, copy: WorkingCopy) -> None:
+    def __init__(self, run: Run, budget: Budget, copy: WorkingCopy) -> None:
         self._run = run
         self._copy = copy
-        self._judge = Judge(run, model, budget)
+        self._judge = Judge(run, budget)
         steps = budget.steps_left - (budget.steps_left >= _STEPS_THAT_ALLOW_A_RESERVE)
         self._budget = budget.portion(_WRITERS_SHARE, steps=steps)
         self._shell = Shell(run.workshops, copy, self._tree, self._budget, run.config.limits.command_seconds)
-        brief = prompt("write_brief", task=run.task.text, ledger=run.ledger, case=run.case, scope=run.scope)
-        transcript = Transcript(prompt("write", kind=run.ledger.kind), brief, overview(run))
-        self._conversation = Conversation("write", model, run.trace, self._budget, transcript, Toolbox(self._tools()))
+        toolbox = Toolbox(self._tools())
+        self._conversation = Conversation("write", run.connect(), run.trace, self._budget, _opening(run), toolbox)
         self._repetition = Repetition()
-        self._states = [Snapshot(run.base)]
+        self._states = [Snapshot(run.start)]
         self._question: Question | None = None
         self._next_reminder = 0
         self._warned = False
@@ -69,12 +106,12 @@ class _Writer:
         except Stop as stop:
             self._run.trace.progress("write", f"Stopped: {stop}")
             if stop.reason == "question":
-                return self._unchecked("question")
+                return unchecked(self._run, "question", state=self._snapshot(), question=self._question)
             states = [*self._states, self._final_snapshot()]
             draft = salvage(self._run, self._judge.attempts, states, stop.reason)
             return replace(draft, gaps=[f"The writer did not finish. {stop}", *draft.gaps])
         except KeyboardInterrupt:
-            return self._unchecked("cancelled")
+            return unchecked(self._run, "cancelled", state=self._snapshot())
 
     def ask(self, question: str, options: list[str] | None = None) -> str:
         """Ask the task's author one question, with options, when the code cannot tell you which of several
@@ -94,9 +131,10 @@ class _Writer:
         reading, editing = Reading(folder, self._run.sandbox), Editing(self._copy, folder)
         engines = Engines(self._run.workshops, self._tree, self._budget, self._run.gaps.append)
         return [
-            reading.read_file, reading.search, editing.edit_file, editing.create_file, editing.move_file,
-            editing.delete_file, self._shell.run_command, self._shell.poll_command,
-            Probing(self._run.workshops, self._tree, self._budget).run_sql, *engines.tools, self.ask, submit,
+            reading.read_file, reading.search, Finder(self._tree, self._run.cache).find_code, editing.edit_file,
+            editing.create_file, editing.move_file, editing.delete_file, self._shell.run_command,
+            self._shell.poll_command, Probing(self._run.workshops, self._tree, self._budget).run_sql, *engines.tools,
+            self.ask, submit,
         ]  # fmt: skip
 
     def _take_turn(self) -> bool:
@@ -138,7 +176,7 @@ class _Writer:
 
     def _final_snapshot(self) -> Snapshot:
         """Waits for the baseline, which tells what running the tests leaves behind."""
-        if self._snapshot().tree.id != self._run.base.id:
+        if self._snapshot().tree.id != self._run.start.id:
             for suite in self._run.suites:
                 with suppress(QuerywrightError):  # The checks will report it.
                     suite.baseline()
@@ -146,9 +184,3 @@ class _Writer:
 
     def _tree(self) -> Tree:
         return self._snapshot().tree
-
-    def _unchecked(self, stopped: Stopped) -> Draft:
-        snapshot = self._snapshot()
-        attempt = Attempt(Change(self._run.base, snapshot.tree), left_out=snapshot.left_out)
-        gaps = ["The run ended before the patch was checked."] if attempt.change.paths else []
-        return Draft(attempt, stopped, gaps, self._question)

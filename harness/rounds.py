@@ -1,0 +1,87 @@
+"""One round of work on a patch that outlives the run. The caller keeps the memory and talks to the people."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from harness.agent import cut_short, first_round, later_round
+from harness.core.budget import Stop
+from harness.core.records import Progress
+from harness.core.rounds import Order, Reply, Work
+from harness.core.secrets import Redactor
+from harness.core.settings import Settings
+from harness.core.trace import Trace, open_trace
+from harness.options import AgentOptions, new_budget
+from harness.stages.attempt import Draft
+from harness.stages.brief import Brief
+from harness.stages.finalize import finalize, unstarted, without_patch
+from harness.stages.ledger import open_ledger
+from harness.stages.lessons import learn
+from harness.stages.memory import remember, restore
+from harness.stages.prepare import policy_at, survey
+from harness.stages.run import Run
+from harness.workspace.checkout import Checkout, open_checkout, set_head
+from harness.workspace.history import tree_at
+from harness.workspace.scratch import scratch_folder
+
+
+def work(order: Order, on_progress: Callable[[Progress], None] | None = None) -> Work:
+    """Raises `QuerywrightError` if the round cannot start. Any other ending is a `Work`."""
+    settings = Settings.load()
+    with open_trace(settings.state_dir, Redactor.of(settings), on_progress, order.run_id) as trace:
+        trace.write("start", kind=order.kind, task=order.task, project=str(order.folder), base=order.base)
+        run = None
+        try:
+            with _open_run(order, settings, trace) as run:
+                done = _concluded(run, _carry_out(run, order))
+        except KeyboardInterrupt:
+            done = Work(result=unstarted(trace, "cancelled", "The run was cancelled."), memory=order.memory)
+        # A report that is given again repeats the usage of the run that wrote the patch. The record must not.
+        spent = {"cost_usd": round(run.budget.cost, 6), "usage": run.budget.usage()} if run else {}
+        trace.closing = done.result.model_copy(update=spent).model_dump(mode="json")
+        if done.result.stopped == "cancelled":
+            return done.model_copy(update={"result": done.result.model_copy(update=spent)})
+        return done
+
+
+@contextmanager
+def _open_run(order: Order, settings: Settings, trace: Trace) -> Iterator[Run]:
+    task = Brief.of_round(order.task, order)
+    limits = AgentOptions(max_cost=order.max_cost, max_seconds=order.max_seconds, max_steps=order.max_steps)
+    with open_checkout(order.folder) as now, scratch_folder() as source:
+        base, policy = tree_at(now, order.base), policy_at(now, order.policy)
+        set_head(base)
+        # An environment and a database's address are looked for in the source, so no patch may be in it.
+        base.write_to(source)
+        found = survey(Checkout(source, base, build_products=[]), configured_by=policy)
+        budget, published = new_budget(limits, found.config), tree_at(now, "HEAD")
+        run = Run(task, found, settings, budget, trace, now.base, published, policy, situation=order)
+        restore(run)
+        open_ledger(run, order.kind)
+        yield run
+
+
+def _carry_out(run: Run, order: Order) -> Draft | None:
+    if not order.only_check:
+        learn(run, [note.text for note in order.notes if note.is_lesson])
+    try:
+        return later_round(run) if order.memory or order.only_check else first_round(run)
+    except (Stop, KeyboardInterrupt) as cause:
+        return cut_short(run, cause)
+
+
+def _concluded(run: Run, draft: Draft | None) -> Work:
+    result = finalize(run, draft) if draft else without_patch(run, "The notes ask for no change.")
+    return Work(
+        result=result,
+        memory=remember(run, draft, result) if run.has_ledger else None,
+        replies=_replies(run, draft),
+        lessons=[run.trace.redact(lesson) for lesson in run.lessons],
+        only_replied=draft is None,
+    )
+
+
+def _replies(run: Run, draft: Draft | None) -> list[Reply]:
+    """The last word on each note. One that was for the writer and got none is answered by the summary."""
+    texts = {note.id: draft.attempt.summary for note in run.for_writer} if draft else {}
+    texts |= {reply.note: reply.text for reply in (*run.replies, *(draft.attempt.replies if draft else ()))}
+    return [Reply(note=note.id, text=run.trace.redact(texts[note.id])) for note in run.task.notes if note.id in texts]

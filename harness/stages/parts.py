@@ -1,0 +1,31 @@
+"""What the checks showed of each case, and of each part of a request with several."""
+
+from harness.checks.case import SOURCE
+from harness.checks.verification import Verification
+from harness.core.ledger import CHANGING_RESULTS, Ledger, Step
+from harness.core.records import CaseReport, Part
+
+
+def needs_own_case(step: Step, ledger: Ledger) -> bool:
+    """That one fix works says nothing about another."""
+    return step.kind in CHANGING_RESULTS and sum(other.kind in CHANGING_RESULTS for other in ledger.steps) > 1
+
+
+def showing_cases(checked: Verification) -> list[CaseReport]:
+    newest = [checked.case] if checked.case and SOURCE in _shown_by(checked) else []
+    return newest + [each for each in checked.further_cases if f'{SOURCE} "{each.case.title}"' in _shown_by(checked)]
+
+
+def _shown_by(checked: Verification) -> list[str]:
+    return list(getattr(checked, "shown_by", None) or [SOURCE] * getattr(checked, "shown_by_case", 0))
+
+
+def parts_of(ledger: Ledger, checked: Verification) -> list[Part]:
+    with_case = {report.case.part for report in showing_cases(checked)}
+    return [
+        Part(
+            text=step.text,
+            done=step.kind in checked.shown_kinds and (step.text in with_case or not needs_own_case(step, ledger)),
+        )
+        for step in ledger.steps
+    ]
