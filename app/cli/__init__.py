@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import analyze, compare, demo, doctor, fix, race, rehearse, review, serve, stats, worker
+from app.cli import action, analyze, compare, demo, doctor, fix, race, rehearse, review, serve, setup, stats, worker
 from app.startup import spare_the_collector
 from harness.core.errors import QuerywrightError
 
@@ -21,8 +21,10 @@ for command in (
     race.race,
     doctor.doctor,
     stats.stats,
+    setup.setup,
     serve.serve,
     worker.worker,
+    action.action,
 ):
     cli.command()(command)
 
