@@ -1,36 +1,39 @@
 """The real `querywright serve` or `worker`, as a child whose log can be followed."""
 
-import re
+import json
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from app.round.child import machine_environment, querywright_command
 from harness.core.errors import QuerywrightError
 
 Found = TypeVar("Found")
+LogLine = dict[str, Any]
 
 _POLL_SECONDS = 0.02
 _STOP_SECONDS = 40
 
 
 class Service:
-    def __init__(self, process: subprocess.Popen[str], on_line: Callable[[str], None] | None) -> None:
+    def __init__(self, process: subprocess.Popen[str], on_event: Callable[[LogLine], None] | None) -> None:
         self.process = process
         self.log: list[str] = []
-        self._on_line = on_line
+        self.events: list[LogLine] = []
+        self._on_event = on_event
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     @property
     def webhook_url(self) -> str:
-        return self.wait_for_log(r"Listening on (\S+)")[1]
+        return str(self.wait_for_event("listening")["url"])
 
-    def wait_for_log(self, pattern: str) -> re.Match[str]:
-        return self.wait_for(lambda: re.search(pattern, "\n".join(self.log)))
+    def wait_for_event(self, *names: str) -> LogLine:
+        """The first line of the log that is one of these events."""
+        return self.wait_for(lambda: next((line for line in self.events if line["event"] in names), None))
 
     def wait_for(self, look: Callable[[], Found | None]) -> Found:
         """Raises if the service ends first."""
@@ -56,13 +59,16 @@ class Service:
         with self.process.stderr as lines:
             for line in lines:
                 self.log.append(line.rstrip())
-                if self._on_line:
-                    self._on_line(line.rstrip())
+                # A refusal to start is a plain line, and a kill can cut one short.
+                with suppress(json.JSONDecodeError):
+                    self.events.append(event := json.loads(line))
+                    if self._on_event:
+                        self._on_event(event)
 
 
 @contextmanager
 def running_service(
-    *arguments: str, settings: Mapping[str, str], on_line: Callable[[str], None] | None = None
+    *arguments: str, settings: Mapping[str, str], on_event: Callable[[LogLine], None] | None = None
 ) -> Iterator[Service]:
     """It gets the given settings, and none of the user's."""
     env = {**machine_environment(), **settings}
@@ -71,7 +77,7 @@ def running_service(
         querywright_command(*arguments), env={**env, "no_proxy": direct, "NO_PROXY": direct},
         stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace", start_new_session=True,
     )  # fmt: skip
-    service = Service(process, on_line)
+    service = Service(process, on_event)
     try:
         yield service
     finally:

@@ -1,7 +1,6 @@
 """The demo: label the sample repository's issue, follow the round, and show the pull request."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ from app.demo.github import GitHubStandIn
 from app.demo.github.state import Issue, Pull, Repository
 from app.demo.replies import ISSUE_BODY, ISSUE_TITLE, demo_script
 from app.demo.scripted_model import ScriptedModel
-from app.demo.service import running_service
+from app.demo.service import LogLine, running_service
 from app.round.request import LABEL
 from app.service.private_redis import private_redis
 from harness.core.errors import QuerywrightError
@@ -29,9 +28,6 @@ DEFAULT_MODEL = "gpt-6.1-sol"
 _SAMPLE = Path(__file__).parent / "sample"
 _MODEL_SETTINGS = ("MODEL", "FALLBACK_MODELS", "API", "PRICE", "CONTEXT_WINDOW", "SANDBOX")
 _LIMIT_SETTINGS = ("MAX_COST", "MAX_SECONDS", "MAX_STEPS")
-# Lines of the server's log: time, level, issue, message.
-_PROGRESS = re.compile(r"\S+ \w+ \S+ (\[\w+\]) (.*)")
-_END = r"(?m)^\S+ \w+ \S+ (?:ended: (?P<outcome>\w+)|(?:failed|could not be answered): (?P<cause>.*))"
 
 _out = Console(highlight=False, markup=False, emoji=False)
 _aside = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -87,20 +83,20 @@ def _model(own: Settings) -> Iterator[dict[str, str]]:
 
 
 def _label_and_follow(github: GitHubStandIn, repository: Repository, issue: Issue, settings: dict[str, str]) -> str:
-    with running_service("serve", "--port", "0", settings=settings, on_line=_show_progress) as service:
+    with running_service("serve", "--port", "0", settings=settings, on_event=_show_progress) as service:
         answer = github.label(repository, issue, LABEL).send(service.webhook_url)
         _step("[webhook]", f"The issue got the label {LABEL}. The signed delivery was answered {answer.status_code}.")
         if answer.is_error:
             raise QuerywrightError(f"The server refused the demo's delivery: {squeeze(answer.text)}")
-        end = service.wait_for_log(_END)
-    if end["cause"]:
+        end = service.wait_for_event("ended", "failed", "postponed")
+    if end["event"] != "ended":
         raise QuerywrightError(end["cause"])
-    return end["outcome"]
+    return str(end["outcome"])
 
 
-def _show_progress(line: str) -> None:
-    if match := _PROGRESS.match(line):
-        _step(match[1], match[2])
+def _show_progress(line: LogLine) -> None:
+    if line["event"] == "progress":
+        _step(f"[{line['stage']}]", line["message"])
 
 
 def _step(stage: str, message: str) -> None:

@@ -1,191 +1,103 @@
-"""The queue of rounds. Only this module knows arq."""
+"""The queue of rounds, in arq's layout. Only this module and the consumer know arq."""
 
-import asyncio
 import json
-import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
+import time
+from collections.abc import Container
 from typing import Any, Literal
 
-from arq import ArqRedis, Retry, Worker, func
-from arq.constants import in_progress_key_prefix
-from pydantic import ValidationError
-from redis.asyncio import BlockingConnectionPool
-from redis.asyncio.lock import Lock
-from redis.asyncio.retry import Retry as Reconnect
-from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import RedisError
+from arq.constants import in_progress_key_prefix, job_key_prefix
+from arq.jobs import serialize_job
+from redis.asyncio import Redis
 
 from app.round.request import Request
-from harness.core.errors import QuerywrightError
-from harness.core.records import Record
-from harness.core.text import one_line
+from app.service.job import Job
+from app.service.store import REMEMBER, key
+from app.service.turns import Entry, job_id, next_in_turn
 
-QUEUE_NAME = "querywright:queue"
-LEASE_SECONDS = 30.0
-BUSY_SECONDS = 5.0
-_FUNCTION = "round"
-# Longer than GitHub offers to redeliver.
-_REMEMBER = timedelta(days=30)
-_REDIS_SECONDS = 3
-_POLL_SECONDS = 0.2
-_UNREADABLE_SECONDS = 60
+QUEUE_NAME = key("queue")
+FUNCTION = "round"
+# A review arrives as one event, and another for each of its notes.
+SETTLE_SECONDS = 2.0
+_LAST_SERVED = key("served")
 
-log = logging.getLogger(__name__)
+Added = Literal["queued", "joined", "duplicate"]
 
-
-class Job(Record):
-    version: Literal[1] = 1
-    delivery: str
-    installation_id: int
-    request: Request
-
-
-class TryLater(Exception):
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-
-
-Handler = Callable[[Job, int], Awaitable[bool]]
-"""Takes a job and the number of this attempt. Returns whether a redelivery should be ignored."""
+# One script, so that a delivery is never recorded without its job. It is also one round trip, where arq takes five.
+_ADD = """
+local queue, job, done, waiting = unpack(KEYS)
+local id, body, due, lifetime = unpack(ARGV)
+if redis.call('EXISTS', job, done) > 0 then return 'duplicate' end
+if waiting then
+    local other = redis.call('GET', waiting)
+    if other and redis.call('ZSCORE', queue, other) then return 'joined' end
+    redis.call('SET', waiting, id, 'EX', lifetime)
+end
+redis.call('SET', job, body, 'EX', lifetime)
+redis.call('ZADD', queue, due, id)
+return 'queued'
+"""
+# Since the queue was read, another worker may have started, finished or postponed the job.
+_CLAIM = """
+local queue, running, served = unpack(KEYS)
+local id, repository, lane, now, long_ago, lease = unpack(ARGV)
+local due = redis.call('ZSCORE', queue, id)
+if not due or due / 1000 > tonumber(now) or not redis.call('SET', running, 1, 'NX', 'PX', lease) then return 0 end
+redis.call('ZADD', served, now, repository, now, lane)
+redis.call('ZREMRANGEBYSCORE', served, 0, long_ago)
+return 1
+"""
 
 
 class Queue:
-    def __init__(self, redis: ArqRedis) -> None:
-        self._redis = redis
+    def __init__(self, redis: Redis) -> None:
+        self.redis = redis
+        self._add = redis.register_script(_ADD)
+        self._claim = redis.register_script(_CLAIM)
 
-    async def add(self, job: Job) -> bool:
-        """False if that delivery is already waiting, running or done. Its id is recorded with the job, atomically."""
-        if await self._redis.exists(_key("done", job.delivery)):
-            return False
-        payload = job.model_dump(mode="json")
-        return await self._redis.enqueue_job(_FUNCTION, payload, _job_id=job.delivery, _expires=_REMEMBER) is not None
+    async def add(self, job: Job) -> Added:
+        """A wake-up joins one that waits for the same number, but never one that has begun to read GitHub."""
+        name, now = job_id(job), time.time()
+        body = serialize_job(FUNCTION, (job.model_dump(mode="json"),), {}, None, int(now * 1000), serializer=encode)
+        keys, due_at = [QUEUE_NAME, job_key_prefix + name, done_key(job)], now
+        if job.request.labelling is None:
+            keys.append(waiting_key(job.request))
+            due_at += SETTLE_SECONDS
+        answer = await self._add(keys, [name, body, int(due_at * 1000), int(REMEMBER.total_seconds())])
+        added: Added = answer.decode()
+        return added
 
-    async def ping(self) -> None:
-        await self._redis.ping()
+    async def entries(self, known_to_run: Container[str] = ()) -> list[Entry]:
+        listed = await self.redis.zrange(QUEUE_NAME, 0, -1, withscores=True)
+        due_at = {name.decode(): milliseconds / 1000 for name, milliseconds in listed}
+        marks = await self.redis.mget([in_progress_key_prefix + name for name in due_at])
+        return [
+            Entry.of(name, due_at[name], running=bool(mark) or name in known_to_run)
+            for name, mark in zip(due_at, marks, strict=True)
+        ]
 
-    async def consume(self, handle: Handler, *, at_once: int, longest_seconds: float) -> None:
-        """Work until cancelled. Jobs that are cut off stay in the queue."""
-
-        async def run(_: dict[str, Any], payload: object) -> None:
-            try:
-                await self._run(_read(payload), handle)
-            except TryLater as later:
-                raise Retry(later.seconds) from None
-            except RedisError:
-                raise Retry(BUSY_SECONDS) from None
-
-        # arq would drop a job without a word once its tries ran out, so attempts are counted here instead.
-        worker = _PatientWorker(
-            [func(run, name=_FUNCTION, max_tries=2**31)],  # type: ignore[arg-type]
-            queue_name=QUEUE_NAME, redis_pool=self._redis, job_serializer=_encode, job_deserializer=json.loads,
-            max_jobs=at_once, job_timeout=longest_seconds, keep_result=0, poll_delay=_POLL_SECONDS,
-            handle_signals=False,
-        )  # fmt: skip
-        try:
-            await worker.main()
-        finally:
-            for task in worker.tasks.values():
-                task.cancel()
-            await asyncio.gather(*worker.tasks.values(), return_exceptions=True)
-
-    async def _run(self, job: Job, handle: Handler) -> None:
-        done, attempts = _key("done", job.delivery), _key("attempts", job.delivery)
-        async with self._lease(job):
-            if await self._redis.exists(done):
-                return
-            attempt = await self._redis.incr(attempts)
-            await self._redis.expire(attempts, _REMEMBER)
-            if await handle(job, attempt):
-                await self._redis.set(done, 1, ex=_REMEMBER)
-            await self._redis.delete(attempts)
-
-    @asynccontextmanager
-    async def _lease(self, job: Job) -> AsyncIterator[None]:
-        """One round an issue at a time. If the worker dies, the issue and the job are free again within the lease."""
-        # arq marks a job as running for its whole timeout, which is hours.
-        running = in_progress_key_prefix + job.delivery
-        await self._redis.pexpire(running, timedelta(seconds=LEASE_SECONDS))
-        name = _key("lock", f"{job.request.repository.id}:{job.request.issue}")
-        lock = Lock(self._redis, name, timeout=LEASE_SECONDS, blocking=False, thread_local=False)
-        if not await lock.acquire():
-            raise TryLater(BUSY_SECONDS)
-
-        async def renew() -> None:
-            while True:
-                await asyncio.sleep(LEASE_SECONDS / 4)
-                with suppress(RedisError):
-                    await self._redis.set(running, 1, px=timedelta(seconds=LEASE_SECONDS))
-                    # Taken anew if it ran out while Redis was away.
-                    await (lock.reacquire() if await lock.owned() else lock.acquire())
-
-        heartbeat = asyncio.create_task(renew())
-        try:
-            yield
-        finally:
-            heartbeat.cancel()
-            with suppress(RedisError):
-                await lock.release()
-
-
-class _PatientWorker(Worker):
-    """Outlasts a restart of Redis, which ends arq's own worker along with its running jobs."""
-
-    async def main(self) -> None:
+    async def claim_next(self, known_to_run: Container[str], seconds: float) -> Entry | None:
+        """Marks the job whose turn it is as running for that long, and sends its repository to the back of the line."""
         while True:
-            try:
-                await super().main()
-            except RedisError as error:
-                log.warning("Waiting for Redis: %s", error)
-                await asyncio.sleep(BUSY_SECONDS)
-
-    async def start_jobs(self, job_ids: list[bytes]) -> None:
-        try:
-            await super().start_jobs(job_ids)
-        except RedisError:
-            self._release_sem_dec_counter_on_complete()  # The slot that it had taken for the job.
-            raise
+            entries = await self.entries(known_to_run)
+            served = await self.redis.zrange(_LAST_SERVED, 0, -1, withscores=True)
+            now = time.time()
+            entry = next_in_turn(entries, {name.decode(): at for name, at in served}, now)
+            if entry is None:
+                return None
+            keys = [QUEUE_NAME, in_progress_key_prefix + entry.id, _LAST_SERVED]
+            times = [now, now - REMEMBER.total_seconds(), int(seconds * 1000)]
+            if await self._claim(keys, [entry.id, entry.repository, entry.lane, *times]):
+                return entry
 
 
-@asynccontextmanager
-async def open_queue(url: str) -> AsyncIterator[Queue]:
-    try:
-        # One immediate retry replaces a connection that a restart of Redis left dead.
-        pool = BlockingConnectionPool.from_url(
-            url, timeout=_REDIS_SECONDS, socket_timeout=_REDIS_SECONDS, socket_connect_timeout=_REDIS_SECONDS,
-            retry=Reconnect(NoBackoff(), 1), retry_on_error=[RedisConnectionError],
-        )  # fmt: skip
-    except ValueError:
-        raise QuerywrightError(
-            "QUERYWRIGHT_REDIS_URL is not a Redis URL. Write it as redis://:PASSWORD@HOST:6379/0."
-        ) from None
-    queue = Queue(ArqRedis(pool, job_serializer=_encode, job_deserializer=json.loads, default_queue_name=QUEUE_NAME))
-    try:
-        try:
-            await queue.ping()
-        except RedisError as error:
-            raise QuerywrightError(
-                f"Cannot use Redis ({one_line(str(error))}). Start it, or correct QUERYWRIGHT_REDIS_URL."
-            ) from None
-        yield queue
-    finally:
-        await pool.disconnect()
+def done_key(job: Job) -> str:
+    return key("done", job.delivery)
 
 
-def _read(payload: object) -> Job:
-    try:
-        return Job.model_validate(payload)
-    except ValidationError:
-        log.error("A job has a format that this version cannot read. It is left for a newer worker.")
-        raise TryLater(_UNREADABLE_SECONDS) from None
+def waiting_key(request: Request) -> str:
+    return key("waiting", request.repository.id, request.number)
 
 
-def _key(kind: str, name: str) -> str:
-    return f"querywright:{kind}:{name}"
-
-
-def _encode(value: dict[str, Any]) -> bytes:
+def encode(value: dict[str, Any]) -> bytes:
     """JSON, because whoever can write a pickle to Redis can run code in the worker. Results may be exceptions."""
     return json.dumps(value, default=repr).encode()

@@ -1,33 +1,34 @@
 """Starts the receiver, the worker or both, and stops them on a signal."""
 
 import asyncio
-import logging
+import gc
 import signal
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+import structlog
 import uvicorn
 
+from app.logs import start_logging
 from app.service.private_redis import private_redis
-from app.service.queue import Queue, open_queue
+from app.service.queue import Queue
 from app.service.settings import ReceiverSettings, ServiceSettings
+from app.service.store import open_redis
 from app.service.webhook import create_receiver
-from app.service.worker import RoundWorker
 from harness.core.errors import QuerywrightError
-from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 
 Part = Callable[[Queue], Awaitable[None]]
 
 _DRAIN_SECONDS = 10
 
-log = logging.getLogger(__name__)
+log = structlog.get_logger()
 
 
 def run_server(host: str, port: int, *, with_worker: bool) -> None:
     settings = ReceiverSettings.load()
-    parts: list[Part] = [RoundWorker.load().work] if with_worker else []
+    parts: list[Part] = [_worker()] if with_worker else []
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
         if with_worker and not settings.redis_url:
@@ -38,8 +39,15 @@ def run_server(host: str, port: int, *, with_worker: bool) -> None:
 
 
 def run_worker() -> None:
-    worker = RoundWorker.load()
-    asyncio.run(_run(_shared_redis(worker.settings), [worker.work]))
+    work = _worker()
+    asyncio.run(_run(_shared_redis(ServiceSettings.load()), [work]))
+
+
+def _worker() -> Part:
+    # A receiver on its own starts in half the time without GitHub's client.
+    from app.service.worker import RoundWorker
+
+    return RoundWorker.load().work
 
 
 def _shared_redis(settings: ServiceSettings) -> str:
@@ -52,11 +60,14 @@ def _shared_redis(settings: ServiceSettings) -> str:
 
 
 async def _run(redis_url: str, parts: list[Part]) -> None:
-    _start_logging()
-    async with open_queue(redis_url) as queue:
+    start_logging()
+    # A full collection over all that was imported would hold up every delivery in flight.
+    gc.freeze()
+    async with open_redis(redis_url) as redis:
+        queue = Queue(redis)
         tasks = [asyncio.ensure_future(work) for work in (_until_signal(), *(part(queue) for part in parts))]
         ended, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        log.info("Stopping")
+        log.info("stopping")
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
@@ -77,9 +88,7 @@ async def _receive(settings: ReceiverSettings, queue: Queue, listener: socket.so
     )
     server = _Server(config)
     host, port = listener.getsockname()[:2]
-    log.info("Listening on http://%s:%d/webhook", f"[{host}]" if ":" in host else host, port)
-    if not settings.owners:
-        log.warning("QUERYWRIGHT_OWNERS is not set, so whoever can install the App can spend the model's budget")
+    log.info("listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/webhook")
     serving = asyncio.ensure_future(server.serve([listener]))
     with suppress(asyncio.CancelledError):
         await asyncio.shield(serving)
@@ -96,25 +105,11 @@ class _Server(uvicorn.Server):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise QuerywrightError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
         ) from None
-
-
-class _RedactingFormatter(logging.Formatter):
-    def __init__(self, redact: Redactor) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
-        self._redact = redact
-
-    def format(self, record: logging.LogRecord) -> str:
-        return self._redact(super().format(record))
-
-
-def _start_logging() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_RedactingFormatter(Redactor.of(Settings.load())))
-    # Libraries stay at warnings: arq would log each job's arguments, which hold the issue's text.
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("app").setLevel(logging.INFO)
+    # asyncio leaves this out on a socket that it did not make, and a kept-alive connection then waits 40 ms an answer.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

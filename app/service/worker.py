@@ -1,34 +1,65 @@
 """Takes jobs from the queue and runs their rounds as the GitHub App."""
 
 import asyncio
-import logging
+import time
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from typing import Self
 
-from app.github.api import GitHubError
+import structlog
+from redis.asyncio import Redis
+
+from app.github.api import GitHubError, parsed, retried
 from app.github.credentials import AppCredentials, GitHubApp
 from app.round.child import longest_seconds
 from app.round.run import report_failure, run_round
 from app.round.settings import RoundSettings
-from app.service.queue import Job, Queue, TryLater
-from app.service.settings import WorkerSettings
+from app.service.consumer import Earlier, TryLater, consume
+from app.service.job import Job
+from app.service.metrics import count_round
+from app.service.pruning import keep_pruning
+from app.service.purse import DailyPurse
+from app.service.queue import Queue
+from app.service.redelivery import keep_sweeping
+from app.service.settings import WorkerSettings, belongs_to
 from harness.core.errors import QuerywrightError
+from harness.core.records import Record
 from harness.core.settings import Settings
 from harness.workspace.sandbox import Sandbox
-from harness.workspace.scratch import sweep_abandoned
 
 RETRY_SECONDS = (30.0, 120.0, 600.0, 1800.0)
-MAX_ATTEMPTS = len(RETRY_SECONDS) + 1
+# About a day, for a job about which not even a comment can be written.
+MOST_POSTPONEMENTS = 50
+MOST_CUT_OFFS = 5
 _GITHUB_SECONDS = 3600
 
-log = logging.getLogger(__name__)
+log = structlog.get_logger()
+
+
+class _Owner(Record):
+    login: str = ""
+    """An enterprise, which can own an App but no repository, has none."""
+
+
+class _App(Record):
+    owner: _Owner
 
 
 @dataclass(frozen=True)
+class _Result:
+    outcome: str
+    answered: bool = False
+    cost_usd: float = 0.0
+    pull: str | None = None
+
+
+@dataclass
 class RoundWorker:
     settings: WorkerSettings
     round_settings: RoundSettings
     app: GitHubApp
+    owners: list[str]
 
     @classmethod
     def load(cls) -> Self:
@@ -40,38 +71,64 @@ class RoundWorker:
         if not harness.model:
             raise QuerywrightError("QUERYWRIGHT_MODEL is not set. Set it to a model that can call tools.")
         Sandbox.required(harness)
-        return cls(settings, round_settings, app)
+        return cls(settings, round_settings, app, settings.owners)
 
     async def work(self, queue: Queue) -> None:
-        await asyncio.to_thread(sweep_abandoned)
-        log.info("Worker ready, for up to %d rounds at once", self.settings.jobs)
-        longest = longest_seconds(self.round_settings) + _GITHUB_SECONDS
-        await queue.consume(self.handle, at_once=self.settings.jobs, longest_seconds=longest)
+        log.info("worker_ready", jobs=self.settings.jobs, owners=",".join(self.owners) or "the App's owner")
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(consume(queue, partial(self.handle, queue.redis), at_once=self.settings.jobs))
+            tasks.create_task(keep_sweeping(queue.redis, self.app))
+            tasks.create_task(keep_pruning(Settings.load(), timedelta(days=self.settings.keep_days)))
 
-    async def handle(self, job: Job, attempt: int) -> bool:
-        request = job.request
-        if not self.settings.serves(request.repository.full_name):
-            log.info("%s dropped: its owner is not in QUERYWRIGHT_OWNERS", request.name)
-            return False
-        credentials = AppCredentials(self.app, job.installation_id, request.repository.id)
+    async def handle(self, redis: Redis, job: Job, earlier: Earlier) -> bool:
+        log.info("started", cut_off=earlier.cut_off, postponed=earlier.postponed)
+        started_at = time.monotonic()
         try:
-            if attempt > MAX_ATTEMPTS:
-                cause = f"It was cut off {MAX_ATTEMPTS} times. See the worker's log, and check its memory."
-                await report_failure(request, credentials, self.round_settings, cause)
-                return False
-            ending = await run_round(request, credentials, self.round_settings)
+            result = await self._answer(redis, job, earlier)
         except GitHubError as error:
-            log.error("%s could not be answered: %s", request.name, error)
-            if error.transient and attempt < MAX_ATTEMPTS:
-                raise TryLater(max(RETRY_SECONDS[attempt - 1], error.retry_after)) from None
-            await self._try_to_tell(job, credentials, error)
-            return False
-        log.info("%s ended: %s%s", request.name, ending.outcome, f" {ending.pull.html_url}" if ending.pull else "")
-        return True
+            if earlier.postponed < MOST_POSTPONEMENTS:
+                pause = max(RETRY_SECONDS[min(earlier.postponed, len(RETRY_SECONDS) - 1)], error.retry_after)
+                log.warning("postponed", cause=str(error), seconds=pause)
+                await count_round(redis, "postponed", time.monotonic() - started_at, 0)
+                raise TryLater(pause) from None
+            log.error("failed", cause=f"{error} No comment could be written. Remove the cause, then redeliver.")
+            result = _Result("given_up")
+        seconds = round(time.monotonic() - started_at, 3)
+        await count_round(redis, result.outcome, seconds, result.cost_usd)
+        log.info("ended", outcome=result.outcome, pull=result.pull, cost_usd=result.cost_usd, seconds=seconds)
+        return result.answered
 
-    async def _try_to_tell(self, job: Job, credentials: AppCredentials, error: GitHubError) -> None:
-        """Commenting needs less than a round does, so it may still work."""
+    async def _answer(self, redis: Redis, job: Job, earlier: Earlier) -> _Result:
+        """Raises `GitHubError` if the job should be tried again."""
+        repository = job.request.repository
+        self.owners = self.owners or [await self._app_owner()]
+        if not belongs_to(repository.full_name, self.owners):
+            log.warning("not_served", remedy="To serve the repository's owner, name it in QUERYWRIGHT_OWNERS.")
+            return _Result("not_served")
+        credentials = AppCredentials(self.app, job.installation_id, repository.id)
+        if earlier.cut_off >= MOST_CUT_OFFS:
+            cause = f"It was cut off {MOST_CUT_OFFS} times. See the worker's log, and check its memory."
+            return await self._fail(job, credentials, cause)
+        purse = DailyPurse(redis, repository.id, self.settings.max_daily_cost)
         try:
-            await report_failure(job.request, credentials, self.round_settings, str(error))
-        except GitHubError:
-            log.error("%s given up. Remove the cause, then redeliver %s", job.request.name, job.delivery)
+            async with asyncio.timeout(longest_seconds(self.round_settings) + _GITHUB_SECONDS):
+                ending = await run_round(job.request, credentials, self.round_settings, purse)
+        except GitHubError as error:
+            if error.transient and earlier.postponed < len(RETRY_SECONDS):
+                raise
+            return await self._fail(job, credentials, str(error))
+        except Exception as error:
+            log.exception("internal_error")
+            cause = f"Querywright hit an internal error ({type(error).__name__}). See the worker's log."
+            return await self._fail(job, credentials, cause)
+        return _Result(ending.outcome, True, ending.cost_usd, ending.pull.html_url if ending.pull else None)
+
+    async def _fail(self, job: Job, credentials: AppCredentials, cause: str) -> _Result:
+        """Commenting needs less than a round does, so it may still work."""
+        log.error("failed", cause=cause)
+        await report_failure(job.request, credentials, self.round_settings, cause)
+        return _Result("failed")
+
+    @retried
+    async def _app_owner(self) -> str:
+        return parsed(await self.app.call("GET", "/app"), _App).owner.login

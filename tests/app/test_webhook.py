@@ -8,8 +8,9 @@ import httpx
 import pytest
 import redis
 
-from app.service.queue import QUEUE_NAME, open_queue
+from app.service.queue import QUEUE_NAME, Queue
 from app.service.settings import ReceiverSettings
+from app.service.store import open_redis
 from app.service.webhook import MAX_BODY_BYTES, create_receiver
 
 
@@ -21,8 +22,8 @@ class Receiver:
 
     def talk(self, conversation):
         async def run():
-            async with open_queue(self.redis_url) as queue:
-                transport = httpx.ASGITransport(create_receiver(self.settings, queue))
+            async with open_redis(self.redis_url) as store:
+                transport = httpx.ASGITransport(create_receiver(self.settings, Queue(store)))
                 async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
                     return await conversation(client)
 
@@ -51,8 +52,10 @@ def test_a_label_becomes_a_versioned_json_job(site, receiver):
     assert receiver.deliver(delivery).status_code == 202
 
     repository = {"id": site.repository.id, "full_name": "acme/shop"}
-    request = {"repository": repository, "issue": 1, "labeller": "owner", "title": "Umsätze 💶", "body": ""}
-    assert receiver.jobs == [{"version": 1, "delivery": delivery.guid, "installation_id": 7, "request": request}]
+    at = delivery.payload["issue"]["updated_at"]
+    labelling = {"label": "agent:fix", "labeller": "owner", "title": "Umsätze 💶", "body": "", "at": at}
+    request = {"repository": repository, "number": 1, "labelling": labelling}
+    assert receiver.jobs == [{"version": 2, "delivery": delivery.guid, "installation_id": 7, "request": request}]
 
 
 def test_a_form_encoded_delivery_is_read_too(site, receiver):
@@ -61,7 +64,7 @@ def test_a_form_encoded_delivery_is_read_too(site, receiver):
 
     receiver.post(body, {**delivery.headers(body), "Content-Type": "application/x-www-form-urlencoded"})
 
-    assert [job["request"]["title"] for job in receiver.jobs] == ["Say goodbye"]
+    assert [job["request"]["labelling"]["title"] for job in receiver.jobs] == ["Say goodbye"]
 
 
 def test_a_wrong_or_missing_signature_queues_nothing(site, receiver):
@@ -101,9 +104,8 @@ def test_what_asks_nothing_of_us_is_ignored(site, receiver):
     asked = site.label()
     deliveries = [
         replace(asked, event="ping", payload={"zen": "Keep it simple."}),
-        replace(asked, event="pull_request"),
+        replace(asked, event="discussion"),
         replace(asked, payload={**asked.payload, "action": "opened"}),
-        replace(asked, payload={**asked.payload, "action": "unlabeled"}),
         replace(asked, payload={**asked.payload, "installation": None}),
         replace(asked, payload={**asked.payload, "repository": {"id": 1, "full_name": "acme-fans/shop"}}),
         site.label(name="bug"),
@@ -115,6 +117,31 @@ def test_what_asks_nothing_of_us_is_ignored(site, receiver):
 
     assert {(answer.status_code, answer.json()["status"]) for answer in answers} == {(200, "ignored")}
     assert receiver.jobs == []
+
+
+@pytest.mark.parametrize("owners", [["*"], []])
+def test_another_owner_is_queued_if_anyone_is_served_or_the_worker_decides(site, receiver, owners):
+    receiver.settings.owners = owners
+    asked = site.label()
+    foreign = replace(asked, payload={**asked.payload, "repository": {"id": 1, "full_name": "other/shop"}})
+
+    assert receiver.deliver(foreign).status_code == 202
+
+
+def test_every_kind_of_feedback_on_a_pull_request_is_one_wake_up(site, receiver):
+    github, repository = site.github, site.repository
+    repository.git("branch", "querywright/issue-1", "trunk")
+    repository.commit("querywright/issue-1", {"new.txt": b"one\n"})
+    pull = repository.open_pull("Say goodbye", "", "querywright/issue-1")
+    deliveries = [
+        *github.review(repository, pull, "See the notes.", [("new.txt", 1, "Why?")] * 10),
+        github.comment(repository, pull, "And this."),
+        github.push(repository, pull, {"new.txt": b"two\n"}),
+        github.close(repository, pull),
+    ]
+
+    assert {receiver.deliver(delivery).status_code for delivery in deliveries} == {202}
+    assert [(job["request"]["number"], job["request"]["labelling"]) for job in receiver.jobs] == [(pull.number, None)]
 
 
 def test_a_signed_body_that_is_no_event_gets_400(site, receiver):
@@ -141,6 +168,6 @@ def test_without_redis_a_delivery_is_not_acknowledged(site, receiver):
     async def after_redis_stopped(client):
         receiver.redis.shutdown()
         posted = await client.post("/webhook", content=delivery.body, headers=delivery.headers(delivery.body))
-        return posted.status_code, (await client.get("/healthz")).status_code
+        return [answer.status_code for answer in (posted, await client.get("/healthz"), await client.get("/metrics"))]
 
-    assert receiver.talk(after_redis_stopped) == (503, 503)
+    assert receiver.talk(after_redis_stopped) == [503] * 3

@@ -1,0 +1,63 @@
+"""One round on an issue or pull request at a time, under a lease that a dead worker loses."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+
+import structlog
+from redis.asyncio import Redis
+from redis.asyncio.lock import Lock
+from redis.exceptions import RedisError
+
+from app.round.request import Request
+from app.service.store import key
+
+# A live worker keeps it through a stall of 8 s, which is longer than a call to Redis may take.
+LEASE_SECONDS = 10.0
+_RENEWALS = 5
+
+log = structlog.get_logger()
+
+
+class Taken(Exception):
+    """Another worker holds the lease."""
+
+
+@asynccontextmanager
+async def lease(redis: Redis, request: Request, running_mark: str) -> AsyncIterator[None]:
+    """Keeps `running_mark` alive too. If another worker takes over, the body is cancelled, so only one of them pays."""
+    name = key("lock", request.repository.id, request.number)
+    lock = Lock(redis, name, timeout=LEASE_SECONDS, blocking=False, thread_local=False)
+    if not await lock.acquire():
+        raise Taken
+    tenure = asyncio.timeout(None)
+
+    async def renew() -> None:
+        held = True
+        while held:
+            await asyncio.sleep(LEASE_SECONDS / _RENEWALS)
+            with suppress(RedisError):
+                # Taken anew if it ran out while Redis was away.
+                held = await (lock.reacquire() if await lock.owned() else lock.acquire())
+                await redis.set(running_mark, 1, px=timedelta(seconds=LEASE_SECONDS))
+        log.warning("lease_lost")
+        tenure.reschedule(0)
+
+    heartbeat = asyncio.create_task(renew())
+    try:
+        async with tenure:
+            yield
+    except TimeoutError:
+        if tenure.expired():
+            raise Taken from None
+        raise
+    finally:
+        heartbeat.cancel()
+        with suppress(RedisError):
+            await lock.release()
+
+
+async def let_holders_renew() -> None:
+    """After an outage of Redis every lease has run out, though the rounds are still running."""
+    await asyncio.sleep(2 * LEASE_SECONDS / _RENEWALS)

@@ -1,0 +1,83 @@
+"""The Redis that receivers and workers share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+import structlog
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.connection import AbstractConnection
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import RedisError
+
+from harness.core.errors import QuerywrightError
+from harness.core.text import one_line
+
+Value = TypeVar("Value")
+
+# Longer than GitHub offers to redeliver.
+REMEMBER = timedelta(days=30)
+RECONNECT_SECONDS = 1.0
+_TIMEOUT_SECONDS = 3
+
+log = structlog.get_logger()
+
+
+def key(*parts: object) -> str:
+    return ":".join(map(str, ("querywright", *parts)))
+
+
+class _Cancellable(AbstractConnection):
+    """redis-py sends under `asyncio.wait_for`, which in Python 3.11 drops a cancellation that comes as the send ends.
+
+    A worker would then ignore SIGTERM, or go on renewing the lease of a round that is over.
+    """
+
+    async def send_packed_command(self, command: bytes | str | Iterable[bytes], check_health: bool = True) -> None:
+        task = asyncio.current_task()
+        assert task
+        before = task.cancelling()
+        await super().send_packed_command(command, check_health)
+        if task.cancelling() > before:
+            await self.disconnect(nowait=True)
+            raise asyncio.CancelledError
+
+
+@asynccontextmanager
+async def open_redis(url: str) -> AsyncIterator[Redis]:
+    try:
+        # One immediate retry replaces a connection that a restart of Redis left dead.
+        pool = BlockingConnectionPool.from_url(
+            url, timeout=_TIMEOUT_SECONDS, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 1), retry_on_error=[RedisConnectionError],
+        )  # fmt: skip
+    except ValueError:
+        raise QuerywrightError(
+            "QUERYWRIGHT_REDIS_URL is not a Redis URL. Write it as redis://:PASSWORD@HOST:6379/0."
+        ) from None
+    pool.connection_class = type("Connection", (_Cancellable, pool.connection_class), {})
+    async with Redis.from_pool(pool) as redis:
+        try:
+            await redis.ping()
+        except RedisError as error:
+            raise QuerywrightError(
+                f"Cannot use Redis ({one_line(str(error))}). Start it, or correct QUERYWRIGHT_REDIS_URL."
+            ) from None
+        yield redis
+
+
+async def patiently(command: Callable[[], Awaitable[Value]]) -> Value:
+    """Waits for Redis to come back, where giving up would cost a round's work."""
+    warned = False
+    while True:
+        try:
+            return await command()
+        except RedisError as error:
+            if not warned:
+                log.warning("redis_unreachable", cause=str(error))
+                warned = True
+            await asyncio.sleep(RECONNECT_SECONDS)
