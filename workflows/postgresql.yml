@@ -5,7 +5,7 @@ name: Querywright
 on:
   issues:
     types: [labeled]
-  issue_comment:
+  issue_comment: # zizmor: ignore[dangerous-triggers] No step uses the comment, and only a writer is obeyed.
     types: [created]
   pull_request:
     types: [labeled, synchronize]

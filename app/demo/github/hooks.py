@@ -22,6 +22,7 @@ class Exchange:
     method: str
     path: str
     query: Mapping[str, str]
+    headers: Mapping[str, str]
     body: bytes
     status: int = 0
     """With `answer`, known only afterwards."""
@@ -45,7 +46,7 @@ async def pass_through(
     before: Sequence[Hook], after: Sequence[Hook], request: Request, serve: RequestResponseEndpoint
 ) -> Response:
     path = request.url.path.removeprefix(API_PATH)
-    exchange = Exchange(request.method, path, dict(request.query_params), await request.body())
+    exchange = Exchange(request.method, path, dict(request.query_params), request.headers, await request.body())
     if refusal := await _consult(before, exchange):
         return refusal_response(refusal)
     response = await serve(request)
