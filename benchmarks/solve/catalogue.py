@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from harness.core.errors import QuerywrightError
 from harness.core.records import Record
 from harness.core.text import one_line, read_text
+from harness.project.config import FILE_NAME as CONFIG_FILE
 from harness.workspace.git import git
 from harness.workspace.scratch import scratch_folder
 
@@ -25,8 +26,8 @@ class Answers:
     """Laid over the patched repository."""
     tests: list[str]
     """Arguments for the project's test command, which then has to pass."""
-    right: bytes
-    wrong: Mapping[str, bytes]
+    patches: Mapping[str, bytes]
+    """Known patches by name, which starts with "right" or "wrong"."""
     visible_tests: list[str]
     """Those that the base and each wrong patch pass."""
 
@@ -60,9 +61,8 @@ class OwnTask:
             "tests/checking.py": (_HERE / "checking.py").read_bytes(),
             "tests/test_hidden.py": (self.folder / "check.py").read_bytes(),
         }
-        right = (self.folder / "right.patch").read_bytes()
-        wrong = {file.stem: file.read_bytes() for file in sorted(self.folder.glob("wrong*.patch"))}
-        return Answers(files, [*visible, "tests/test_hidden.py"], right, wrong, visible)
+        patches = {file.stem: file.read_bytes() for file in sorted(self.folder.glob("*.patch"), reverse=True)}
+        return Answers(files, [*visible, "tests/test_hidden.py"], patches, visible)
 
 
 class HistoricalFix(Record):
@@ -73,6 +73,8 @@ class HistoricalFix(Record):
     issue_statement: list[str]
     test_files_from_fix: list[str]
     fail_to_pass: list[str]
+    config: str = ""
+    """A .querywright.toml, where the tests need something other than what is detected."""
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,14 @@ class RealTask:
             env = {"GIT_INDEX_FILE": str(scratch / "index"), "GIT_WORK_TREE": str(target)}
             git("read-tree", self.fix.base_commit, cwd=self.clone, env=env)
             git("checkout-index", "--all", cwd=self.clone, env=env)
+        if self.fix.config:
+            (target / CONFIG_FILE).write_text(self.fix.config)
 
     def answers(self) -> Answers:
         fix = self.fix
         files = {path: git("show", f"{fix.fix_commit}:{path}", cwd=self.clone) for path in fix.test_files_from_fix}
         right = git("diff-tree", "--patch", "--binary", fix.base_commit, fix.fix_commit, cwd=self.clone)
-        return Answers(files, fix.fail_to_pass, right, wrong={}, visible_tests=[])
+        return Answers(files, fix.fail_to_pass, {"right": right}, visible_tests=[])
 
 
 Task = OwnTask | RealTask

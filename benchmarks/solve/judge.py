@@ -1,5 +1,6 @@
 """A task's repository with its environment and databases, and the verdict on a patch to it."""
 
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -66,7 +67,8 @@ class Judge:
                     done = bench.run(f"{bench.project.test} {shlex.join(tests)}", _TEST_SECONDS)
         except (GitError, SchemaError) as error:
             return Verdict(passed=False, log=str(error))
-        return Verdict(passed=done.ok, log=f"{done.output}\n{done.ending}")
+        skipped = re.search(r"(?m)^=.* \d+ skipped", done.output)
+        return Verdict(passed=done.ok and not skipped, log=f"{done.output}\n{done.ending}")
 
 
 def _apply(base: Tree, patch: bytes) -> Tree:

@@ -1,5 +1,7 @@
 """Shows that a task's judge tells right from wrong."""
 
+import re
+
 from benchmarks.solve.catalogue import Task
 from benchmarks.solve.judge import Judge, open_task
 
@@ -12,8 +14,7 @@ def validate(task: Task) -> bool:
     answers = task.answers()
     with open_task(task) as workshop:
         judge = Judge(workshop, answers)
-        patches = {"base": b"", **answers.wrong, "right": answers.right}
-        as_wanted = [_try(judge, task, name, patch) for name, patch in patches.items()]
+        as_wanted = [_try(judge, task, name, patch) for name, patch in {"base": b"", **answers.patches}.items()]
     return all(as_wanted)
 
 
@@ -24,8 +25,9 @@ def _try(judge: Judge, task: Task, name: str, patch: bytes) -> bool:
         outcome = "could not be judged"
     elif not verdict.passed and not judge.passes_visible_tests(patch):
         outcome = "fails the visible tests"
-    as_wanted = outcome == ("accepted" if name == "right" else "rejected")
-    print(f"{'ok' if as_wanted else 'MISS':4} {task.name:26} {name:13} {outcome}", flush=True)
+    as_wanted = outcome == ("accepted" if name.startswith("right") else "rejected")
+    failed = ", ".join(dict.fromkeys(re.findall(r"(?m)^FAILED \S+::(\w+)", verdict.log)))
+    print(f"{'ok' if as_wanted else 'MISS':4} {task.name:25} {name:17} {outcome} {failed}".rstrip(), flush=True)
     if not as_wanted:
         print(verdict.log, flush=True)
     return as_wanted

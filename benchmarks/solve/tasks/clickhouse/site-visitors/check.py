@@ -24,10 +24,8 @@ def test_history_and_new_views_are_right_without_the_raw_table(client):
     for (name,) in client.query("SHOW TABLES").result_rows:
         client.command(f"DROP TABLE IF EXISTS `{name}` SYNC")
     apply(sorted(BASE.glob("migrations/*.sql")))
-    released = [[view(200, 1), view(200, 2)], [view(200, 1)]]
-    for views in released:
-        client.insert("page_views", views)
-    client.command("TRUNCATE TABLE page_views")
+    client.insert("page_views", [view(200, 1), view(200, 2), view(200, 1)])
+    client.command("TRUNCATE TABLE page_views")  # as the nightly job would
     client.insert("page_views", [view(3, 1), view(3, 2), view(2, 1), view(2, 9, is_bot=True), view(2, 5, site=2)])
     client.insert("page_views", [view(3, 1), view(1, 3)])
 

@@ -24,7 +24,8 @@ def url():
         db.execute("""
             INSERT INTO rooms (name) VALUES ('Oak'), ('Elm'), ('Ash'), ('Yew');
             INSERT INTO bookings (room_id, starts_at, ends_at)
-            VALUES (1, '2025-01-06 09:00Z', '2025-01-06 11:00Z'), (1, '2025-01-06 10:00Z', '2025-01-06 12:00Z');
+            VALUES (1, '2025-01-06 09:00Z', '2025-01-06 11:00Z'), (1, '2025-01-06 10:00Z', '2025-01-06 12:00Z'),
+                (3, '2026-06-01 09:00Z', '2026-06-01 10:00Z');
         """)
         clashes = "SELECT id, room_id, starts_at, ends_at, cancelled FROM bookings ORDER BY id"
         before = db.execute(clashes).fetchall()
@@ -70,6 +71,11 @@ def test_the_second_of_two_is_refused(url, first, second):
     day = next(DAYS)
     one, two = request(url, first, 1, 3, at(day, 9), at(day, 11)), request(url, second, 1, 4, at(day, 10), at(day, 12))
     assert isinstance(overlap(url, one, two)[1], SlotTaken)
+
+
+def test_a_booking_from_before_the_deploy_cannot_clash_either(url):
+    slot = at(day := next(DAYS), 9), at(day, 10)
+    assert isinstance(overlap(url, lambda db: book(db, 1, *slot), lambda db: move(db, 3, 1, *slot))[1], SlotTaken)
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -1,5 +1,6 @@
 import json
-import runpy
+import subprocess
+import sys
 from datetime import date
 
 import pytest
@@ -9,6 +10,13 @@ from sqlalchemy.orm import Session
 from studio.timetable import timetable
 
 TODAY = date(2026, 4, 10)
+PAGES = [(0, 50), (1, 5), (9, 5)]
+PRINT_PAGES = f"""
+import datetime, json, os, sqlalchemy.orm
+from studio.timetable import timetable
+session = sqlalchemy.orm.Session(sqlalchemy.create_engine(os.environ["DATABASE_URL"]))
+print(json.dumps([timetable(session, {TODAY!r}, *page) for page in {PAGES}], sort_keys=True))
+"""
 
 
 @pytest.fixture
@@ -38,11 +46,9 @@ def rows_of_each_query(engine, size):
     return counts
 
 
-@pytest.mark.parametrize(("page", "size"), [(0, 50), (1, 5), (9, 5)])
-def test_the_json_is_as_before(engine, page, size):
-    before = runpy.run_path(BASE / "studio/timetable.py")["timetable"]
-    with Session(engine) as one, Session(engine) as two:
-        assert json.dumps(timetable(one, TODAY, page, size)) == json.dumps(before(two, TODAY, page, size))
+def test_the_json_is_as_before(engine, session):
+    before = subprocess.check_output([sys.executable, "-c", PRINT_PAGES], cwd=BASE, text=True)
+    assert json.dumps([timetable(session, TODAY, *page) for page in PAGES], sort_keys=True) == before.strip()
 
 
 def test_queries_do_not_grow_and_rows_stay_few(engine):

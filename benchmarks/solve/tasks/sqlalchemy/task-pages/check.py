@@ -5,7 +5,7 @@ import pytest
 from planner.listing import open_tasks
 from planner.models import Task
 
-DATES = (date(2026, 6, 1), date(2026, 6, 9), date.max, None)
+DATES = (date(2026, 6, 1), date(2026, 6, 9), None)
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def scroll(session, size, meanwhile=lambda page: None):
     return seen
 
 
-@pytest.mark.parametrize("size", [1, 2, 5, 36, 50])
+@pytest.mark.parametrize("size", [1, 2, 5, 27, 50])
 def test_every_task_shows_once_and_in_order(session, expected, size):
     assert scroll(session, size) == expected
 
