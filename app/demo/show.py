@@ -20,7 +20,7 @@ from app.service.private_redis import private_redis
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import squeeze
-from harness.report.inert import printable
+from harness.report.inert import without_controls
 from harness.workspace.sandbox import sandbox_problem
 from harness.workspace.scratch import scratch_folder
 
@@ -100,7 +100,7 @@ def _show_progress(line: LogLine) -> None:
 
 
 def _step(stage: str, message: str) -> None:
-    _aside.print(Text.assemble((f"{stage:<11}", "cyan"), printable(message)))
+    _aside.print(Text.assemble((f"{stage:<11}", "cyan"), without_controls(message)))
 
 
 def _show_issue(repository: Repository, issue: Issue) -> None:
@@ -118,7 +118,7 @@ def _show_pull(repository: Repository, pull: Pull, copy: Path) -> None:
     copy.write_text(body, encoding="utf-8")
     _out.print(f"\nThe whole text, with the folded replay, logs and cost: {copy}", soft_wrap=True)
     _out.rule("Files changed")
-    diff = printable(repository.git("diff", f"{pull.base}...{pull.head}"))
+    diff = without_controls(repository.git("diff", f"{pull.base}...{pull.head}"))
     _out.print(Syntax(diff, "diff", theme="ansi_dark", background_color="default", word_wrap=True))
 
 

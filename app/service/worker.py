@@ -125,7 +125,6 @@ class RoundWorker:
 
     async def _fail(self, job: Job, credentials: AppCredentials, cause: str) -> _Result:
         """Commenting needs less than a round does, so it may still work."""
-        log.error("failed", cause=cause)
         await report_failure(job.request, credentials, self.round_settings, cause)
         return _Result("failed")
 

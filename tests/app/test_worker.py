@@ -1,174 +1,46 @@
 import asyncio
-from contextlib import asynccontextmanager, suppress
-from pathlib import Path
+import os
+import time
+from datetime import timedelta
 
 import pytest
-import redis
 
 from app.demo.github.auth import INSTALLATION_ID
-from app.github.models import RepositoryName
-from app.round.request import Request
+from app.demo.github.state import Refusal
+from app.round.events import request_of
 from app.round.settings import RoundSettings
-from app.service import queue as queue_module
-from app.service.private_redis import private_redis
-from app.service.queue import QUEUE_NAME, Job, TryLater, open_queue
-from app.service.worker import MAX_ATTEMPTS, RoundWorker
+from app.service import worker as worker_module
+from app.service.consumer import Earlier, TryLater
+from app.service.job import Job
+from app.service.pruning import prune
+from app.service.purse import DailyPurse
+from app.service.store import open_redis
+from app.service.worker import MOST_CUT_OFFS, MOST_POSTPONEMENTS, RETRY_SECONDS, RoundWorker
 from harness.core.errors import QuerywrightError
-
-
-def job(delivery, issue=1):
-    repository = RepositoryName(id=1, full_name="acme/shop")
-    request = Request(repository=repository, issue=issue, labeller="owner", title="T", body="")
-    return Job(delivery=delivery, installation_id=1, request=request)
-
-
-@asynccontextmanager
-async def consuming(url, handle):
-    async with open_queue(url) as queue:
-        worker = asyncio.create_task(queue.consume(handle, at_once=4, longest_seconds=3600))
-        try:
-            yield queue
-        finally:
-            worker.cancel()
-            with suppress(asyncio.CancelledError):
-                await worker
-
-
-async def drained(url):
-    with redis.Redis.from_url(url) as client:
-        while client.zcard(QUEUE_NAME):
-            await asyncio.sleep(0.02)
-
-
-def test_rounds_on_one_issue_take_turns_and_none_is_lost(redis_url, monkeypatch):
-    monkeypatch.setattr(queue_module, "BUSY_SECONDS", 0.01)
-    events, other_issue_ran = [], asyncio.Event()
-
-    async def handle(taken, attempt):
-        if taken.request.issue == 2:
-            other_issue_ran.set()
-        else:
-            events.append(f"start {attempt}")
-            await other_issue_ran.wait()
-            await asyncio.sleep(0.3)
-            events.append("end")
-        return True
-
-    async def run():
-        async with consuming(redis_url, handle) as queue:
-            for added in (job("a"), job("b"), job("c", issue=2)):
-                await queue.add(added)
-            await drained(redis_url)
-            return await queue.add(job("a"))
-
-    assert asyncio.run(run()) is False
-    assert events == ["start 1", "end", "start 1", "end"]
-
-
-def test_a_running_job_holds_only_a_short_lease_that_it_renews(redis_url, monkeypatch):
-    monkeypatch.setattr(queue_module, "LEASE_SECONDS", 0.8)
-    client, leases = redis.Redis.from_url(redis_url), []
-
-    async def handle(*_):
-        await asyncio.sleep(1)
-        leases.extend(client.pttl(key) for key in ("arq:in-progress:a", "querywright:lock:1:1"))
-        return True
-
-    async def run():
-        async with consuming(redis_url, handle) as queue:
-            await queue.add(job("a"))
-            await drained(redis_url)
-
-    asyncio.run(run())
-
-    assert len(leases) == 2 and all(0 < lease <= 800 for lease in leases)
-
-
-def test_attempts_are_counted_and_an_unanswered_delivery_can_come_again(redis_url):
-    attempts = []
-
-    async def handle(_, attempt):
-        attempts.append(attempt)
-        if attempt == 1:
-            raise TryLater(0.01)
-        return False
-
-    async def run():
-        async with consuming(redis_url, handle) as queue:
-            await queue.add(job("a"))
-            await drained(redis_url)
-        async with open_queue(redis_url) as queue:
-            return await queue.add(job("a"))
-
-    assert asyncio.run(run()) is True
-    assert attempts == [1, 2]
-
-
-def test_a_job_of_a_newer_format_is_left_in_the_queue(redis_url, caplog):
-    async def run():
-        async with consuming(redis_url, handle=None) as queue:
-            await queue.add(job("a").model_copy(update={"version": 2}))
-            while "left for a newer worker" not in caplog.text:
-                await asyncio.sleep(0.02)
-
-    asyncio.run(run())
-
-    assert redis.Redis.from_url(redis_url).zcard(QUEUE_NAME) == 1
-
-
-def test_a_worker_waits_for_redis_to_come_back(redis_url, monkeypatch, caplog):
-    monkeypatch.setattr(queue_module, "BUSY_SECONDS", 0.01)
-    socket, handled = Path(redis_url.removeprefix("unix://")), []
-
-    async def handle(taken, _):
-        handled.append(taken.delivery)
-        return True
-
-    async def run():
-        async with consuming(redis_url, handle) as queue:
-            for delivery in ("after an outage at the start", "after one while idle"):
-                caplog.clear()
-                with redis.Redis.from_url(redis_url) as client:
-                    client.ping()
-                    hidden = socket.rename(socket.with_name("hidden"))
-                    client.client_kill_filter(_type="normal", skipme=True)
-                while "Waiting for Redis" not in caplog.text:
-                    await asyncio.sleep(0.02)
-                hidden.rename(socket)
-                await queue.add(job(delivery))
-                await drained(redis_url)
-
-    asyncio.run(run())
-
-    assert len(handled) == 2
-
-
-def test_the_private_redis_keeps_its_queue_and_is_not_shared(tmp_path):
-    async def add(url):
-        async with open_queue(url) as queue:
-            return await queue.add(job("a"))
-
-    with private_redis(tmp_path) as url:
-        assert asyncio.run(add(url))
-        with pytest.raises(QuerywrightError, match="Another server"), private_redis(tmp_path):
-            pass
-    with pytest.raises(QuerywrightError, match="Cannot use Redis"):
-        asyncio.run(add(url))
-    with private_redis(tmp_path) as url:
-        assert not asyncio.run(add(url))
+from harness.core.settings import Settings
+from harness.workspace import sandbox
+from harness.workspace.cache import Cache
 
 
 @pytest.fixture
-def handle(site, model, monkeypatch):
-    for name, value in site.github.environment.items():
+def app_settings(github, model, monkeypatch):
+    for name, value in github.environment.items():
         monkeypatch.setenv(name, value)
-    queued = Job(delivery="a", installation_id=INSTALLATION_ID, request=site.request())
-    return lambda attempt=1: asyncio.run(RoundWorker.load().handle(queued, attempt))
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "message"),
-    [
+@pytest.fixture
+def handle(site, app_settings, redis_url):
+    job = Job(delivery="a", installation_id=INSTALLATION_ID, request=request_of("issues", site.label().body))
+
+    async def run(earlier):
+        async with open_redis(redis_url) as redis:
+            return await RoundWorker.load().handle(redis, job, earlier)
+
+    return lambda **earlier: asyncio.run(run(Earlier(**earlier)))
+
+
+def test_a_worker_with_a_bad_setting_does_not_start(app_settings, monkeypatch):
+    for name, value, message in [
         ("OPENAI_API_KEY", "", "OPENAI_API_KEY is not set"),
         ("QUERYWRIGHT_MODEL", "", "QUERYWRIGHT_MODEL is not set"),
         ("QUERYWRIGHT_APP_ID", "", "QUERYWRIGHT_APP_ID is not"),
@@ -176,14 +48,22 @@ def handle(site, model, monkeypatch):
         ("QUERYWRIGHT_PRIVATE_KEY_FILE", __file__, "not an unencrypted RSA private key"),
         ("QUERYWRIGHT_PRIVATE_KEY_FILE", "-----BEGIN RSA PRIVATE KEY-----", "^A key was given where its path belongs"),
         ("QUERYWRIGHT_MAX_COST", "$1", "QUERYWRIGHT_MAX_COST is not usable"),
+        ("QUERYWRIGHT_MAX_DAILY_COST", "nan", "QUERYWRIGHT_MAX_DAILY_COST is not usable"),
+        ("QUERYWRIGHT_KEEP_DAYS", "0", "QUERYWRIGHT_KEEP_DAYS is not usable"),
         ("GITHUB_API_URL", "ghe.example.com", "GITHUB_API_URL is not usable"),
-    ],
-)
-def test_a_worker_with_a_bad_setting_does_not_start(handle, monkeypatch, name, value, message):
-    monkeypatch.setenv(name, value)
+    ]:
+        with monkeypatch.context() as changed, pytest.raises(QuerywrightError, match=message):
+            changed.setenv(name, value)
+            RoundWorker.load()
 
-    with pytest.raises(QuerywrightError, match=message):
+
+def test_a_worker_runs_without_the_sandbox_only_if_told_to(app_settings, monkeypatch):
+    monkeypatch.setattr(sandbox, "sandbox_problem", lambda: "no namespaces")
+    with pytest.raises(QuerywrightError, match=r"The sandbox does not work here \(no namespaces\)"):
         RoundWorker.load()
+
+    monkeypatch.setenv("QUERYWRIGHT_SANDBOX", "off")
+    assert RoundWorker.load()
 
 
 @pytest.mark.parametrize(
@@ -200,33 +80,109 @@ def test_git_goes_to_the_same_github_as_the_api(monkeypatch, api_url, server_url
     assert RoundSettings.load().server_url == server_url
 
 
-def test_a_worker_serves_only_its_owners(site, handle, monkeypatch):
-    monkeypatch.setenv("QUERYWRIGHT_OWNERS", "other, another")
+def test_a_worker_serves_its_owners_or_else_the_owner_of_the_app(site, handle, monkeypatch):
+    site.issue.close()
+    for owners, app_owner, served in [
+        ("other, another", "acme", False),
+        ("", "other", False),
+        ("", "Acme", True),
+        ("other, ACME", "other", True),
+        ("*", "other", True),
+    ]:
+        monkeypatch.setenv("QUERYWRIGHT_OWNERS", owners)
+        site.github.state.app_owner = app_owner
+        site.github.state.grants.clear()
 
-    assert handle() is False
-    assert not site.github.state.grants
+        assert handle() is served
+        assert bool(site.github.state.grants) is served
 
 
-def test_an_outage_puts_the_job_back_and_the_last_attempt_says_why(site, handle, respx_mock):
-    respx_mock.get(path__regex="/shop$").respond(503)
-    respx_mock.route(host="127.0.0.1").pass_through()
+def refuse(site, refusal, path=""):
+    site.github.before.append(lambda exchange: refusal if exchange.path.endswith(path) else None)
 
-    with pytest.raises(TryLater):
+
+@pytest.mark.parametrize(
+    ("refusal", "pause"),
+    [
+        (Refusal(401, "Bad credentials"), RETRY_SECONDS[0]),
+        (Refusal(403, "You have exceeded a secondary rate limit", headers={"Retry-After": "900"}), 900),
+        (Refusal(429, "Too many requests", headers={"Retry-After": "700"}), 700),
+        (Refusal(502, "Server Error"), RETRY_SECONDS[0]),
+    ],
+    ids=["401", "403", "429", "502"],
+)
+def test_a_passing_fault_puts_the_job_back_and_the_last_attempt_names_it(site, handle, refusal, pause):
+    refuse(site, refusal, "/shop")
+
+    with pytest.raises(TryLater) as later:
         handle()
-    assert not site.issue.comments
-    assert handle(MAX_ATTEMPTS) is False
-    assert "503" in site.status
+    assert later.value.seconds == pause and not site.issue.comments
+
+    assert handle(postponed=len(RETRY_SECONDS)) is False
+    assert f"with {refusal.status}" in site.status
 
 
-def test_a_job_that_keeps_being_cut_off_ends_in_a_comment(site, handle, model):
-    handle(MAX_ATTEMPTS + 1)
+def test_a_lasting_refusal_is_named_on_the_issue_at_once(site, handle, model):
+    refuse(site, Refusal(403, "Repository access blocked"), "/shop")
+    assert handle() is False
+    assert "with 403" in site.status and "Repository access blocked" in site.status
 
+    del site.github.state.app_permissions["contents"]
+    assert handle() is False
+    assert "with 422" in site.status and "contents" in site.status and not model.requests
+
+
+def test_a_job_about_which_nothing_can_be_said_is_kept_for_a_day(site, handle):
+    refuse(site, Refusal(401, "A JSON web token could not be decoded"))
+
+    with pytest.raises(TryLater) as later:
+        handle(postponed=MOST_POSTPONEMENTS - 1)
+
+    assert timedelta(seconds=later.value.seconds * MOST_POSTPONEMENTS) >= timedelta(days=1)
+    assert handle(postponed=MOST_POSTPONEMENTS) is False
+
+
+def test_a_job_that_keeps_being_cut_off_or_hangs_ends_in_a_comment(site, handle, model, monkeypatch):
+    handle(cut_off=MOST_CUT_OFFS)
     assert "cut off 5 times" in site.status and not model.requests
 
-
-def test_a_missing_permission_is_told_on_the_issue(site, handle, model):
-    del site.github.state.app_permissions["contents"]
-
+    monkeypatch.setattr(worker_module, "longest_seconds", lambda _: -(10**6))
     handle()
+    assert "TimeoutError" in site.status
 
-    assert "Give the App write access to contents" in site.status and not model.requests
+
+def test_a_repository_that_has_spent_its_day_gets_a_comment_and_no_model(site, handle, model, redis_url, monkeypatch):
+    async def spend():
+        async with open_redis(redis_url) as redis:
+            await DailyPurse(redis, site.repository.id, cap=3).take(3)
+
+    asyncio.run(spend())
+    monkeypatch.setenv("QUERYWRIGHT_MAX_DAILY_COST", "3")
+
+    assert handle() is True
+    assert "spending for the day" in site.status and not model.requests
+
+
+def test_only_what_is_old_and_unused_is_pruned(tmp_path):
+    settings, long_ago = Settings(cache_dir=tmp_path / "cache"), (time.time() - 8 * 86400,) * 2
+    state, cache = settings.state_dir, Cache(settings.cache_folder)
+    old = ["runs/a.jsonl", "rounds/a/b.json", "unpublished/a.patch", "patches/a.patch"]
+    kept = ["rounds/busy/old.json", "queue/appendonly.aof", "linked/file"]
+    for name in old + kept:
+        (state / name).parent.mkdir(parents=True)
+        (state / name).touch()
+    (state / "runs/link").symlink_to(state / "linked")
+    with cache.entry("env", "idle", lambda _: None):
+        pass
+
+    with cache.entry("env", "in-use", lambda _: None):
+        for path in tmp_path.rglob("*"):
+            os.utime(path, long_ago, follow_symlinks=False)
+        fresh = ["runs/new.jsonl", "rounds/busy/new.json"]
+        for name in fresh:
+            (state / name).touch()
+        os.utime(state / "rounds/busy", long_ago)
+        prune(settings, timedelta(days=7))
+
+    assert {path for path in state.rglob("*") if path.is_file()} == {state / name for name in kept + fresh}
+    assert cache.has("env", "in-use") and not cache.has("env", "idle")

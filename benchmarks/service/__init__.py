@@ -1,0 +1,1 @@
+"""The App under load and under faults, with real receivers, workers and Redis."""
