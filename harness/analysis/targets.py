@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import read_text
-from harness.project.files import is_test_path
+from harness.project.testing import belongs_to_tests, in_test_folder
 from harness.workspace.checkout import Checkout
 from harness.workspace.tree import SYMLINK
 from harness.workspace.working_copy import within
@@ -27,7 +27,9 @@ def choose_files(checkout: Checkout, paths: Sequence[str], request: str) -> list
         inside = [path for path in sources if within(path, [scope])]
         if paths and not inside:
             raise QuerywrightError(f"{scope} holds no .py or .sql file that git would track, and analyze reads those.")
-        chosen += inside if is_test_path(f"{scope}/") or scope in inside else [p for p in inside if not is_test_path(p)]
+        chosen += (
+            inside if in_test_folder(f"{scope}/") or scope in inside else [p for p in inside if not belongs_to_tests(p)]
+        )
     return list(dict.fromkeys(chosen))
 
 

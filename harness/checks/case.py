@@ -4,22 +4,25 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from harness.checks.suite.observe import Orders, Reach, gather, start_observed
-from harness.checks.suite.runner import Suite
-from harness.checks.trial import Demonstration, Result, Trial
+from harness.checks.suite.runner import Suite, has_log
+from harness.checks.trial import Demonstration, Result, Shows, Trial
 from harness.core.records import Case, CaseReport, Check, Finding, Observation
 from harness.core.text import clip, squeeze
+from harness.databases.probe import ProbeResult
 from harness.project import Bench, Workshop
 from harness.sql.changes import ChangedSql
-from harness.sql.traffic import Traffic
+from harness.sql.traffic import Sent, Span, Traffic
 from harness.workspace.tree import Tree
 
 NAME = "case"
 SOURCE = "the case"
 _MOST_SECONDS = 180
 _SHOWN_CHARACTERS = 2000
+_MOST_CANDIDATES = 20
+_PROBE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,16 @@ class TriedCase:
 
     case: Case
     before: Observation
+    traffic: Traffic | None = None
+
+
+@dataclass(frozen=True)
+class OnCaseRows:
+    """What the reference and the patch's own queries return on the rows that the case left."""
+
+    case: Case
+    reference: ProbeResult
+    candidates: Sequence[tuple[Sent, ProbeResult]]
 
 
 @dataclass(frozen=True)
@@ -35,9 +48,22 @@ class CaseRun:
     observation: Observation
     reach: Reach | None = None
     """None if the case's rows did not load, so that it never ran."""
-    traffic: Traffic = field(default_factory=Traffic)
-    started_at: float = 0.0
-    """By the wall clock, after its rows were loaded."""
+    traffic: Traffic | None = None
+    """None unless it ran on servers whose log can be read."""
+    on_case_rows: OnCaseRows | None = None
+
+
+@dataclass(frozen=True)
+class CheckedCase:
+    """A case on both sides, which the checks on the database need not run again."""
+
+    name: str
+    tried: TriedCase
+    after: CaseRun
+
+    @property
+    def report(self) -> CaseReport:
+        return CaseReport(case=self.tried.case, before=self.tried.before, after=self.after.observation)
 
 
 def workshop_of(case: Case, suites: Sequence[Suite]) -> Workshop:
@@ -49,8 +75,29 @@ def running_case(
     case: Case, workshop: Workshop, tree: Tree, seconds: float, orders: Orders, sql: Sequence[ChangedSql] = ()
 ) -> Iterator[tuple[CaseRun, Bench]]:
     """The finished run, and its bench, whose databases are as the case left them."""
+    orders = orders.but(report=False, timeline=has_log(workshop))
     with workshop.bench(tree) as bench:
-        yield _run(case, bench, min(seconds, _MOST_SECONDS), orders.model_copy(update={"report": False}), sql), bench
+        yield _run(case, bench, min(seconds, _MOST_SECONDS), orders, sql), bench
+
+
+def run_on_base(trial: Trial, workshop: Workshop, case: Case, orders: Orders) -> TriedCase:
+    with running_case(case, workshop, trial.change.base, trial.seconds_left / 2, orders) as (run, _):
+        return TriedCase(case, run.observation, run.traffic)
+
+
+def run_on_patch(trial: Trial, workshop: Workshop, case: Case) -> CaseRun:
+    patched = trial.change.patched
+    with running_case(case, workshop, patched, trial.seconds_left, trial.watching, trial.sql) as (run, bench):
+        # Only a patch that passes the case can vouch for the reference on the case's rows.
+        if run.traffic and case.reference and run.observation.passed:
+            return replace(run, on_case_rows=_on_case_rows(case, bench, run.traffic.queries[SOURCE]))
+        return run
+
+
+def _on_case_rows(case: Case, bench: Bench, sent: Sequence[Sent]) -> OnCaseRows:
+    reads = list({each.sql.text: each for each in sent if each.sql.is_read}.values())[-_MOST_CANDIDATES:]
+    candidates = [(each, bench.run_sql(each.sql.text, _PROBE_SECONDS, each.received.engine)[-1]) for each in reads]
+    return OnCaseRows(case, bench.run_sql(case.reference, _PROBE_SECONDS)[-1], candidates)
 
 
 def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence[ChangedSql]) -> CaseRun:
@@ -69,30 +116,33 @@ def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence
         passed=done.ok and _lines(done.output) == _lines(case.expected),
     )
     observed = gather(bench, done, orders, sql)
-    return CaseRun(observation, observed.reach, observed.traffic, started_at)
+    if traffic := observed.traffic:
+        whole = Span("test", SOURCE, started_at, float("inf"))
+        traffic = replace(traffic, spans=[whole, *traffic.calls], passed=frozenset([SOURCE] if done.ok else []))
+    return CaseRun(observation, observed.reach, traffic)
 
 
-def check_further_case(trial: Trial, case: Case) -> tuple[Result, CaseReport]:
-    workshop = workshop_of(case, trial.all_suites)
-    with running_case(case, workshop, trial.change.base, trial.seconds_left, Orders()) as (run, _):
-        tried = TriedCase(case, run.observation)
-    return check_case(trial, tried, f'{NAME} "{case.title}"')
+def run_cases(trial: Trial, scouted: TriedCase | None) -> Iterator[CheckedCase]:
+    """This round's case, and then those of other rounds."""
+    if scouted:
+        workshop = workshop_of(scouted.case, trial.all_suites)
+        yield CheckedCase(NAME, scouted, run_on_patch(trial, workshop, scouted.case))
+    for case in trial.further_cases:
+        workshop = workshop_of(case, trial.all_suites)
+        tried = run_on_base(trial, workshop, case, Orders())
+        yield CheckedCase(f'{NAME} "{case.title}"', tried, run_on_patch(trial, workshop, case))
 
 
-def check_case(trial: Trial, tried: TriedCase, name: str = NAME) -> tuple[Result, CaseReport]:
-    case, before = tried.case, tried.before
-    workshop, orders = workshop_of(case, trial.all_suites), Orders(watch=trial.watched_functions)
-    with running_case(case, workshop, trial.change.patched, trial.seconds_left, orders, trial.sql) as (run, _):
-        after = run.observation
-    report = CaseReport(case=case, before=before, after=after)
+def check_case(checked: CheckedCase) -> Result:
+    name, case, before, after = checked.name, checked.tried.case, checked.tried.before, checked.after.observation
     if not after.passed:
         witness = f"expected:\n{case.expected.strip()}\n\ngot:\n{after.output}\n{after.error}".strip()
         finding = Finding(kind="case", path=case.code_path, message=f"The case fails: {case.title}", witness=witness)
-        check = Check(name=name, outcome="failed", detail="fails on the patch", command=case.command)
-        return Result(check, [finding]), report
+        return Result(Check(name=name, outcome="failed", detail="fails on the patch", command=case.command), [finding])
     detail = "passes on both the base and the patch" if before.passed else "fails on the base and passes on the patch"
-    shown = Demonstration("sameness" if before.passed else "change", f"the {name}", [before.error], run.reach)
-    return Result(Check(name=name, outcome="passed", detail=detail, command=case.command), demonstration=shown), report
+    shows: Shows = "sameness" if before.passed else "change"
+    shown = Demonstration(shows, f"the {name}", [before.error], checked.after.reach)
+    return Result(Check(name=name, outcome="passed", detail=detail, command=case.command), demonstration=shown)
 
 
 def _lines(text: str) -> list[str]:

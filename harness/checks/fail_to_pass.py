@@ -1,6 +1,5 @@
 """Tests that show a patch's purpose: failing on the base and passing on the patch, or passing on both."""
 
-from harness.checks.suite.layout import belongs_to_tests, edited_tests, function_name, holds_tests
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Demonstration, Result
@@ -12,28 +11,17 @@ _MOST_TESTS = 20
 def find_fail_to_pass(sides: Sides) -> Result:
     if sides.suite.stand_ins:
         return Result()
-    change, after = sides.trial.change, sides.after
-    test_files = [path for path in change.paths if belongs_to_tests(path)]
-    edited = [path for path in test_files if holds_tests(path) and path in change.patched.files]
-    unfixed = change.base.with_files_of(change.patched, test_files)
+    change, after, unfixed = sides.trial.change, sides.after, sides.unfixed
     if after.tests is None:
-        return _by_exit_status(sides, sides.run(unfixed, Orders()) if test_files else sides.before)
-
-    names = edited_tests(change)
-    written = [test for test in after.having("passed") if names and function_name(test) in names]
-    first = sides.run(unfixed, Orders(only_files=edited, only_tests=written)) if edited else None
-    runs = [run for run in (sides.before, first) if run]
+        return _by_exit_status(sides, sides.on_unfixed)
+    runs = [run for run in (sides.before, sides.on_unfixed) if run]
     candidates = [test for test in after.having("passed") if any(_error(run, test, sides) for run in runs)]
     if not (candidates := candidates[:_MOST_TESTS]):
         return Result()
     second = sides.run(unfixed, Orders(only_tests=candidates))
     failing = [test for test in candidates if _error(second, test, sides)]
     # These tests alone, so that what the server saw is theirs.
-    alone = (
-        sides.run(change.patched, Orders(only_tests=failing, watch=sides.trial.watched_functions))
-        if failing
-        else second
-    )
+    alone = sides.run(change.patched, sides.trial.watching.but(only_tests=failing)) if failing else second
     steady = [test for test in failing if alone.outcome(test) == "passed"]
     unsteady = [test for test in candidates if test not in steady]
     gaps = [f"{listed(unsteady)} failed on the base and passed on the patch only once in two runs."] if unsteady else []
@@ -44,12 +32,12 @@ def find_fail_to_pass(sides: Sides) -> Result:
 
 
 def find_pass_to_pass(sides: Sides) -> Result:
-    """For a refactoring. The tests check has already compared the outcomes, so this asks what they reach."""
+    """For a refactoring. Other checks compare the outcomes, so this asks what they reach."""
     if sides.suite.stand_ins:
         return Result()
-    run = sides.run(sides.trial.change.patched, Orders(only_files=sides.related, watch=sides.trial.watched_functions))
+    run = sides.after
     passed = run.having("passed") if run.tests is not None else run.done.ok
-    return Result(demonstration=Demonstration("sameness", "the related tests", reach=run.reach) if passed else None)
+    return Result(demonstration=Demonstration("sameness", "the tests", reach=run.reach) if passed else None)
 
 
 def _error(run: Observed, test: str, sides: Sides) -> str | None:
@@ -69,7 +57,7 @@ def _error(run: Observed, test: str, sides: Sides) -> str | None:
 def _by_exit_status(sides: Sides, unfixed: Observed | None) -> Result:
     if not (sides.after.done.ok and unfixed and unfixed.complete and not unfixed.done.ok):
         return Result()
-    again = sides.run(sides.trial.change.patched, Orders(watch=sides.trial.watched_functions))
+    again = sides.run(sides.trial.change.patched, sides.trial.watching)
     if not again.done.ok:
         return Result(gaps=[f"`{sides.command}` passed on the patch only once in two runs."])
     return Result(demonstration=Demonstration("change", f"`{sides.command}`", [unfixed.done.output], again.reach))

@@ -43,8 +43,18 @@ def _lint(trial: Trial, suite: Suite, command: str) -> Result:
     if not (new or before.ok):
         return Result(check("passed", "nothing new; it already fails on the base"))
     witness = clip("\n".join(new), 3000)
-    finding = Finding(kind="lint", message=f"`{command}` reports something new.", witness=witness)
+    path, line = _first_place(witness, trial.change.paths)
+    finding = Finding(kind="lint", path=path, line=line, message=f"`{command}` reports something new.", witness=witness)
     return Result(check("failed", "reports something new"), [finding])
+
+
+def _first_place(output: str, paths: list[str]) -> tuple[str | None, int | None]:
+    """A linter names a file from its own folder, or from the root of the file system."""
+    for name, line in re.findall(r"([^\s:]+):(\d+)", output):
+        named = "/" + name.removeprefix("./")
+        if path := next((path for path in paths if f"/{path}".endswith(named) or named.endswith(f"/{path}")), None):
+            return path, int(line)
+    return None, None
 
 
 def _new_lines(before: str, after: str, paths: list[str]) -> list[str]:

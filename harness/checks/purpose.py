@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from harness.checks.suite.layout import is_production
+from harness.checks.suite.observe import Coverage
 from harness.checks.trial import Demonstration, Result, Shows, Trial
 from harness.core.ledger import ChangeKind
 from harness.core.records import Check
@@ -11,17 +14,31 @@ from harness.sql.texts import is_migration
 
 NAME = "purpose shown"
 
-_NEEDED: dict[ChangeKind, Shows] = {"fix": "change", "feature": "change", "refactor": "sameness", "speed": "less work"}
+_NEEDED: dict[ChangeKind, Shows] = {
+    "fix": "change",
+    "feature": "change",
+    "refactor": "sameness",
+    "speed": "less work",
+    "test": "vigilance",
+}
 _SHOWN: dict[Shows, str] = {
     "change": "Failing on the base and passing on the patch: {}.",
     "sameness": "The changed code ran in {}, and no difference was found.",
     "less work": "Measured: {}.",
+    "vigilance": "The new tests pass, and fail on {}.",
 }
 _LACKING: dict[Shows, str] = {
     "change": "No case or test fails on the base and passes on the patch.",
     "sameness": "No case or test that passes on both sides runs the changed code.",
     "less work": "No case or test sends fewer statements, or one that does clearly less work.",
+    "vigilance": "No new test fails by an assertion when the code or SQL under test is made wrong.",
 }
+_REFACTORED_BESIDE = "The refactored code ran in {}."
+_INSEPARABLE = (
+    "The refactoring shares the patch with a change of behaviour, so no run shows that it alone changes nothing. "
+    "Each difference that was found is listed."
+)
+_SHARED = "The fix and the feature are shown by the same runs, which do not tell the two apart."
 _MISSING_NAME = re.compile(
     r"(ImportError): cannot import name '(\w+)'"
     r"|(ModuleNotFoundError): No module named '(?:[\w.]+\.)?(\w+)'"
@@ -33,41 +50,66 @@ _MISSING_NAME = re.compile(
 _MISSING_IN_DATABASE = re.compile(r"(?:column|relation|function) \"?(?:\w+\.)?(\w+)\b.*does not exist")
 
 
-def check_purpose(trial: Trial, results: Sequence[Result]) -> tuple[Result, list[Demonstration]]:
-    """The result, and those demonstrations that count."""
-    needed = _NEEDED[trial.ledger.kind]
+@dataclass(frozen=True)
+class Purpose:
+    kind: ChangeKind
+    shown_by: Sequence[Demonstration]
+    """Those that count."""
+    detail: str
+
+
+def judge_purposes(trial: Trial, results: Sequence[Result]) -> list[Purpose]:
+    return [_judge(trial, kind, results) for kind in trial.ledger.kinds]
+
+
+def check_purposes(trial: Trial, purposes: Sequence[Purpose]) -> Result:
+    """One check for all the parts of the request."""
+    unshown = [purpose for purpose in purposes if not purpose.shown_by]
+    detail = " ".join(dict.fromkeys(purpose.detail for purpose in unshown or purposes))
+    shown = {purpose.kind for purpose in purposes if purpose.shown_by}
+    gaps = [f"The change's purpose was not shown by execution. {detail}"] if unshown else []
+    gaps += [_INSEPARABLE] if "refactor" in shown and not trial.only_refactors else []
+    gaps += [_SHARED] if {"fix", "feature"} <= shown else []
+    return Result(Check(name=NAME, outcome="failed" if unshown else "passed", detail=detail), gaps=gaps)
+
+
+def _judge(trial: Trial, kind: ChangeKind, results: Sequence[Result]) -> Purpose:
+    needed = _NEEDED[kind]
     offered = [r.demonstration for r in results if r.demonstration and r.demonstration.shows == needed]
-    flaws = [_flaw(trial, shown) or _not_known_equal(trial, results) for shown in offered]
+    inequality = _not_known_equal(trial, results) if kind == "refactor" and trial.only_refactors else None
+    flaws = [_flaw(trial, kind, shown) or inequality for shown in offered]
     sound = [shown for shown, flaw in zip(offered, flaws, strict=True) if not flaw]
     if not sound:
-        reason = " ".join(dict.fromkeys(filter(None, flaws))) or _LACKING[needed]
-        check = Check(name=NAME, outcome="failed", detail=reason)
-        return Result(check, gaps=[f"The change's purpose was not shown by execution. {reason}"]), []
-    detail = _SHOWN[needed].format(", ".join(shown.source for shown in sound))
-    return Result(Check(name=NAME, outcome="passed", detail=detail)), sound
+        return Purpose(kind, [], " ".join(dict.fromkeys(filter(None, flaws))) or _LACKING[needed])
+    wording = _REFACTORED_BESIDE if kind == "refactor" and not trial.only_refactors else _SHOWN[needed]
+    return Purpose(kind, sound, wording.format(", ".join(shown.source for shown in sound)))
 
 
-def _flaw(trial: Trial, shown: Demonstration) -> str | None:
+def _flaw(trial: Trial, kind: ChangeKind, shown: Demonstration) -> str | None:
     if not (reach := shown.reach):
         return None
     added = [_added_name_in(error, trial) for error in shown.base_errors]
-    if trial.ledger.kind == "fix" and all(added):
+    if kind == "fix" and all(added):
         return f"On the base, {shown.source} fails only for lack of `{added[0]}`, which the patch adds."
     queries = _queries(trial)
     if trial.sql and not reach.statements:
         return f"The patch changes SQL, but the database server saw no statement from {shown.source}."
     if queries and len(queries) == len(trial.sql) and not reach.sql:
         return f"The changed SQL never reached the database server in {shown.source}."
-    if reach.function_called is False and not reach.sql:
+    if _misses_the_change(trial, reach.coverage) and not reach.sql:
         return f"None of the changed code is called by {shown.source}."
     return None
 
 
+def _misses_the_change(trial: Trial, coverage: Coverage) -> bool:
+    """Only where calling a changed function is the one way to run the change."""
+    only_python = all(path.endswith(".py") for path in trial.change.paths if is_production(path))
+    return only_python and coverage.whole and coverage.functions.isdisjoint(trial.changed_functions)
+
+
 def _not_known_equal(trial: Trial, results: Sequence[Result]) -> str | None:
-    if trial.ledger.kind != "refactor":
-        return None
     compared = [comparison for result in results for comparison in result.compared]
-    if trial.sql and not compared:
+    if (trial.sql and not compared) or any(result.unpaired for result in results):
         return "The changed SQL could not be paired with the base's, so nothing shows that it gives the same results."
     if any(comparison.differs for comparison in compared):
         return "A changed query gives other results."

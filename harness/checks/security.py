@@ -26,7 +26,7 @@ def _credentials(trial: Trial) -> Iterator[Finding]:
             if match[0] not in known:
                 line = file.after.count("\n", 0, match.start()) + 1
                 message = f"Line {line} holds what looks like a credential. Read it from the environment instead."
-                yield Finding(kind="secret", path=file.path, message=message)
+                yield Finding(kind="secret", path=file.path, line=line, message=message)
 
 
 def _injections(trial: Trial) -> Iterator[Finding]:
@@ -38,7 +38,7 @@ def _injections(trial: Trial) -> Iterator[Finding]:
             old[text] -= 1
             if old[text] < 0:
                 message = f"Line {value.lineno} puts `{text}` into SQL as text. Pass it as a bind parameter."
-                yield Finding(kind="sql_injection", path=file.path, message=message)
+                yield Finding(kind="sql_injection", path=file.path, line=value.lineno, message=message)
 
 
 def _values_put_into_sql(source: str) -> list[ast.expr]:

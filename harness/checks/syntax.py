@@ -1,6 +1,7 @@
 """Files that no longer parse, and names that are no longer defined."""
 
 import json
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -49,7 +50,8 @@ def _new_diagnostics(files: list[FileChange]) -> list[Diagnostic]:
 
 
 def _finding(kind: str, item: Diagnostic) -> Finding:
-    return Finding(kind=kind, path=item.filename, message=f"Line {item.location.row}: {item.message}")
+    line = item.location.row
+    return Finding(kind=kind, path=item.filename, line=line, message=f"Line {line}: {item.message}")
 
 
 def _unparsable(file: FileChange) -> Finding | None:
@@ -61,5 +63,6 @@ def _unparsable(file: FileChange) -> Finding | None:
         return None
 
     if (error := error_in(file.after)) and not (file.before and error_in(file.before)):
-        return Finding(kind="syntax", path=file.path, message=error)
+        lines = re.findall(r"\bline (\d+)", error)
+        return Finding(kind="syntax", path=file.path, line=int(lines[-1]) if lines else None, message=error)
     return None

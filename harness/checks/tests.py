@@ -1,6 +1,6 @@
 """The tests on base and patch. Only a failure that is new, and that happens twice, counts against the patch."""
 
-from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.observe import Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.core.records import Check, Finding, Outcome
@@ -43,7 +43,7 @@ def _by_test(sides: Sides) -> Result:
     flaky = _passing_on_rerun(sides, suspects)
     new = [test for test in suspects if test not in flaky]
 
-    findings = [_failure(after, test) for test in new[:_MOST_FINDINGS]]
+    findings = [_failure(sides, test) for test in new[:_MOST_FINDINGS]]
     if sides.hung or _ended_early(sides):
         findings.append(_broken_run(sides))
     gaps = [f"Flaky: {listed(flaky)} failed on the patch and passed when run again."] if flaky else []
@@ -104,9 +104,10 @@ def _gaps(sides: Sides) -> list[str]:
     return gaps
 
 
-def _failure(run: Observed, test: str) -> Finding:
-    path = next(iter(run.files_of([test])), None)
-    return Finding(kind="test", path=path, message=f"{test} fails.", witness=run.message(test)[-_WITNESS_CHARACTERS:])
+def _failure(sides: Sides, test: str) -> Finding:
+    path, line = sides.place_of(test)
+    witness = sides.after.message(test)[-_WITNESS_CHARACTERS:]
+    return Finding(kind="test", path=path, line=line, message=f"{test} fails.", witness=witness)
 
 
 def _broken_run(sides: Sides) -> Finding:

@@ -7,17 +7,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.checks.suite.layout import LESSONS_FILE, is_production
-from harness.checks.suite.observe import Reach
+from harness.checks.suite.observe import Orders, Reach
 from harness.checks.suite.runner import Suite
+from harness.checks.target import Part, named_parts
 from harness.core.comparison import Comparison
 from harness.core.ledger import Ledger
 from harness.core.records import Case, Check, Finding
 from harness.core.text import counted
-from harness.sql.changes import ChangedSql, changed_sql
-from harness.sql.python_source import MODULE_LEVEL, changed_definitions
+from harness.sql.changes import ChangedSql, changed_line, changed_sql
+from harness.sql.python_source import MODULE_LEVEL, changed_definitions, definitions, line_range, parse, statements
+from harness.sql.texts import is_migration
 from harness.workspace.change import Change, FileChange
 
-Shows = Literal["change", "sameness", "less work"]
+QUERIES, REHEARSAL = "queries", "migration rehearsal"
+"""The names of the checks that execute changed SQL."""
+
+Shows = Literal["change", "sameness", "less work", "vigilance"]
 
 
 def writers_part(change: Change, by_people: Sequence[str]) -> Change:
@@ -43,6 +48,8 @@ class Trial:
     """Paths that people changed on the branch, where no limit on the writer applies."""
     off_limits: Sequence[str] = ()
     """Folders in which a change could not be delivered."""
+    installed: Sequence[str] = ()
+    """Dependency files that were installed as the patch has them, with a person's approval."""
 
     @functools.cached_property
     def own_change(self) -> Change:
@@ -77,11 +84,49 @@ class Trial:
         scopes = {file.path: sorted(changed_definitions(file) or {MODULE_LEVEL}) for file in python}
         return [(path, scope.rpartition(".")[2]) for path in scopes for scope in scopes[path]]
 
+    @functools.cached_property
+    def changed_statements(self) -> list[tuple[str, range]]:
+        """Python's, by path and lines. Migrations run before the tests do."""
+        python = (file for file in self.production if file.path.endswith(".py") and not is_migration(file.path))
+        return [
+            (file.path, lines)
+            for file, added in ((file, file.added_lines.keys()) for file in python)
+            for _, lines in statements(parse(file.after))
+            if not added.isdisjoint(lines)
+        ]
+
+    @functools.cached_property
+    def named_target(self) -> list[Part]:
+        """What the task asks to have tested, as far as it says."""
+        if "test" not in self.ledger.kinds:
+            return []
+        steps = [f"{step.text} {step.quote}" for step in self.ledger.steps if step.kind == "test"]
+        return named_parts(" ".join(steps) or self.task, self.change.patched)
+
+    @functools.cached_property
+    def watching(self) -> Orders:
+        """Has a run note what it reaches of the changed code."""
+        lines: dict[str, list[int]] = {path: [] for path, _ in self.changed_functions}
+        for path, span in self.changed_statements:
+            lines[path] += span
+        return Orders(watch=lines, functions=self.changed_functions)
+
     @property
-    def watched_functions(self) -> list[tuple[str, str]]:
-        """The changed functions, where calling one is the only way to run the change."""
-        only_python = all(path.endswith(".py") for path in self.change.paths if is_production(path))
-        return self.changed_functions if only_python else []
+    def only_refactors(self) -> bool:
+        """Whether nothing at all may behave differently. Beside a fix, something must."""
+        return set(self.ledger.kinds) - {"test"} == {"refactor"}
+
+    def place_of(self, function: str = "") -> tuple[str | None, int | None]:
+        """Path and line of the patch's change to that function, or else of its only change to production code."""
+        for file in self.production:
+            for _, node in definitions(parse(file.after)) if (file.path, function) in self.changed_functions else ():
+                if node.name == function and file.added_lines.keys() & line_range(node):
+                    return file.path, changed_line(file, line_range(node))
+        if len(self.production) != 1:
+            return None, None
+        (file,) = self.production
+        starts = [lines.start for _, lines in self.changed_statements] or list(file.added_lines)
+        return file.path, min(starts) if starts and len(self.changed_functions) <= 1 else None
 
 
 @dataclass(frozen=True)
@@ -105,6 +150,10 @@ class Result:
     compared: Sequence[Comparison] = ()
     incomplete: bool = False
     """Whether a part of the check could not run, which its findings would otherwise hide."""
+    unpaired: int = 0
+    """Changed statements that had no counterpart to be compared with."""
+    advice: Sequence[Finding] = ()
+    """What the writer could do better, though it does not rule out `verified`."""
 
     @classmethod
     def of_findings(cls, name: str, findings: Sequence[Finding], if_clean: str) -> "Result":

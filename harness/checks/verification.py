@@ -1,25 +1,27 @@
 """Runs every check on a patch, quick ones first."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.checks import tests
-from harness.checks.case import SOURCE, TriedCase, check_case, check_further_case
-from harness.checks.database import check_databases, migrations, queries
+from harness.checks.case import SOURCE, CheckedCase, TriedCase, check_case, run_cases
+from harness.checks.changed_lines import check_changed_lines
 from harness.checks.dependencies import check_dependencies
 from harness.checks.fail_to_pass import find_fail_to_pass, find_pass_to_pass
 from harness.checks.lint import check_lint
-from harness.checks.purpose import check_purpose
+from harness.checks.outcomes import check_outcomes
+from harness.checks.purpose import check_purposes, judge_purposes
 from harness.checks.security import check_security
 from harness.checks.shape import check_shape
 from harness.checks.suite.runner import Suite
-from harness.checks.suite.sides import run_sides
+from harness.checks.suite.sides import Sides, run_sides
 from harness.checks.syntax import check_syntax
-from harness.checks.trial import Result, Trial
+from harness.checks.trial import QUERIES, REHEARSAL, Result, Trial
 from harness.checks.weakened_tests import check_weakened_tests
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import ChangeKind
 from harness.core.records import CaseReport, Check, Finding
+from harness.core.text import listed
 from harness.project import SchemaError
 
 _READING_CHECKS = (check_syntax, check_security, check_shape, check_dependencies)
@@ -31,9 +33,14 @@ class Verification:
     results: list[Result] = field(default_factory=list)
     case: CaseReport | None = None
     further_cases: list[CaseReport] = field(default_factory=list)
-    shown_by_case: bool = False
+    shown_by: list[str] = field(default_factory=list)
+    """The source of each execution that showed a purpose."""
     shown_kinds: list[ChangeKind] = field(default_factory=list)
     """Those of the ledger's kinds whose purpose was shown."""
+
+    @property
+    def shown_by_case(self) -> bool:
+        return SOURCE in self.shown_by
 
     @property
     def checks(self) -> list[Check]:
@@ -48,9 +55,13 @@ class Verification:
         return [gap for result in self.results for gap in result.gaps]
 
     @property
+    def advice(self) -> list[Finding]:
+        """Worth sending back to the writer, though it rules nothing out. The gaps state it too."""
+        return [finding for result in self.results for finding in result.advice]
+
+    @property
     def ran_changed_sql(self) -> bool:
-        engines = (migrations.NAME, queries.NAME)
-        return any(check.name.startswith(engines) and check.outcome != "skipped" for check in self.checks)
+        return any(check.name.startswith((REHEARSAL, QUERIES)) and check.outcome != "skipped" for check in self.checks)
 
 
 def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]) -> Verification:
@@ -71,16 +82,13 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
         add([Result.skipped(tests.NAME, "The time limit was reached.")])
         return verification
     try:
-        if case:
-            result, verification.case = check_case(trial, case)
-            add([result])
-        for further in trial.further_cases:
-            result, outcome = check_further_case(trial, further)
-            verification.further_cases.append(outcome)
-            add([result])
+        cases = list(run_cases(trial, case))
+        add(map(check_case, cases))
+        reports = [each.report for each in cases]
+        verification.case, verification.further_cases = (reports[0], reports[1:]) if case else (None, reports)
         add(check_lint(trial))
         for suite in trial.suites:
-            add(_check_project(trial, suite, case, verification))
+            add(_check_project(trial, suite, cases, verification))
     except SchemaError as error:
         add([Result.of_findings("schema", [Finding(kind="schema", message=str(error))], "")])
         add([Result.skipped(tests.NAME, "The patched schema does not load.")])
@@ -90,28 +98,48 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
         add([Result.skipped("remaining checks", str(error))])
         return verification
     if trial.task:
-        result, sound = check_purpose(trial, verification.results)
-        add([result])
-        verification.shown_kinds = [trial.ledger.kind] if sound else []
-        verification.shown_by_case = any(shown.source == SOURCE for shown in sound)
+        purposes = judge_purposes(trial, verification.results)
+        add([check_purposes(trial, purposes)])
+        verification.shown_kinds = [purpose.kind for purpose in purposes if purpose.shown_by]
+        verification.shown_by = [shown.source for purpose in purposes for shown in purpose.shown_by]
     return verification
 
 
-def _check_project(trial: Trial, suite: Suite, case: TriedCase | None, so_far: Verification) -> Iterator[Result]:
+def _check_project(trial: Trial, suite: Suite, cases: Sequence[CheckedCase], so_far: Verification) -> Iterator[Result]:
     if not (sides := run_sides(trial, suite)):
         yield Result(gaps=[f"No {trial.label('tests', suite)} were found. Name them with `test` in .querywright.toml."])
-        yield from check_databases(trial, suite, None, case)
+        yield from _check_databases(trial, suite, None, cases)
         return
     # The bulk of a slow suite comes last, so that it gets only the time that the other checks leave.
     tested = tests.check_tests(sides)
     if not (postponed := sides.has_rest and not tested.findings):
         yield tested
     yield check_weakened_tests(sides)
-    if trial.task and trial.ledger.kind != "speed":
-        yield find_pass_to_pass(sides) if trial.ledger.kind == "refactor" else find_fail_to_pass(sides)
-    yield from check_databases(trial, suite, sides, case)
+    yield check_changed_lines(sides)
+    kinds = trial.ledger.kinds if trial.task else []
+    if "fix" in kinds or "feature" in kinds:
+        yield find_fail_to_pass(sides)
+    if "refactor" in kinds:
+        yield find_pass_to_pass(sides)
+    yield from _check_databases(trial, suite, sides, cases)
+    if "test" in kinds and not tested.findings:
+        from harness.checks.mutation.check import check_new_tests
+
+        yield from check_new_tests(sides)
     if postponed and all(finding.is_difference for finding in so_far.findings):
         sides.run_rest()
         yield tests.check_tests(sides)
     elif postponed:
         yield tested
+    if trial.only_refactors:
+        yield check_outcomes(sides)
+
+
+def _check_databases(trial: Trial, suite: Suite, sides: Sides | None, cases: Sequence[CheckedCase]) -> Iterator[Result]:
+    if suite.workshop.project.databases and trial.production:
+        # The engines are slow to import.
+        from harness.checks.database import check_databases
+
+        yield from check_databases(trial, suite, sides, cases)
+    elif paths := sorted({sql.path for sql in trial.sql}):
+        yield Result.skipped(QUERIES, f"{listed(paths)} changes SQL, but the project has no database to run it on.")

@@ -4,11 +4,12 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from harness.checks.suite.layout import belongs_to_tests, configures_tests, edited_tests, function_name, holds_tests
+from harness.checks.suite.layout import configures_tests, edited_tests, function_name
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.core.records import Finding
+from harness.project.testing import belongs_to_tests, holds_tests
 from harness.sql.python_source import definitions, parse
 from harness.workspace.change import Change, FileChange
 
@@ -26,7 +27,8 @@ def check_weakened_tests(sides: Sides) -> Result:
     if not reconfigured and _only_adds_tests(change):
         edited = []
     sides.complete_base(edited)
-    findings = _own(sides, _silenced(sides.before or before, sides.after, edited))
+    # In a refactoring those count as changed outcomes, which no words can excuse.
+    findings = [] if sides.trial.only_refactors else silenced_tests(sides)
     if not (edited or reconfigured or findings):
         return Result()
     findings += [finding for file in change.texts if file.path in edited for finding in _loosened(file)]
@@ -61,22 +63,27 @@ def _keeps_its_words(file: FileChange) -> bool:
     return removed <= added
 
 
-def _silenced(before: Observed, after: Observed, edited: list[str]) -> Iterator[Finding]:
+def silenced_tests(sides: Sides) -> list[Finding]:
     """Tests that ran on the base and no longer do. A moved test, or one with other parameters, still runs."""
-    if after.tests is None:
+    return _own(sides, _silenced(sides))
+
+
+def _silenced(sides: Sides) -> Iterator[Finding]:
+    before, after, change = sides.before, sides.after, sides.trial.own_change
+    if not before or after.tests is None:
         return
     new_names = {function_name(test) for test in after.tests if before.outcome(test) is None}
     for test, result in (before.tests or {}).items():
         if result.outcome not in ("passed", "failed") or not result.file:
             continue
         if after.outcome(test) == "skipped":
-            yield _finding(result.file, f"{test} ran on the base and is now skipped.")
+            yield _finding(sides.place_of(test), f"{test} ran on the base and is now skipped.")
         elif after.outcome(test) is None and function_name(test) not in new_names and _was_real_test(test, result.file):
             unimportable = any(
                 failed == result.file or not after.files_of([failed]) for failed in after.having("failed")
             )
-            if (after.complete or result.file in edited) and not unimportable:
-                yield _finding(result.file, f"{test} ran on the base and is gone.")
+            if (after.complete or result.file in change.paths) and not unimportable:
+                yield _finding(sides.place_of(test), f"{test} ran on the base and is gone.")
 
 
 def _was_real_test(test: str, file: str) -> bool:
@@ -90,22 +97,22 @@ def _broken_originals(sides: Sides, original: Observed) -> Iterator[Finding]:
         return
     if original.tests is None:
         if before.done.ok and sides.after.done.ok and not original.done.ok and original.complete:
-            yield _finding(None, "The base's tests fail on the patched code.", original.done.output[-1500:])
+            yield _finding((None, None), "The base's tests fail on the patched code.", original.done.output[-1500:])
         return
     # A test that also fails as patched is already a finding of the tests check.
     broken = [
         t for t in original.having("failed") if before.outcome(t) != "failed" and sides.after.outcome(t) != "failed"
     ]
     for test in broken:
-        path = next(iter(original.files_of([test])), None)
-        yield _finding(path, f"{test}, as the base has it, fails on the patched code.", original.message(test)[-1500:])
+        message = f"{test}, as the base has it, fails on the patched code."
+        yield _finding(sides.place_of(test), message, original.message(test)[-1500:])
 
 
 def _loosened(file: FileChange) -> Iterator[Finding]:
     before, after = _assertions(file.before), _assertions(file.after)
-    for name in before.keys() & after.keys():
-        if after[name] < before[name]:
-            yield _finding(file.path, f"{name} has {after[name]} of its {before[name]} assertions left.")
+    for name, node in definitions(parse(file.after)):
+        if name in after and after[name] < before.get(name, 0):
+            yield _finding((file.path, node.lineno), f"{name} has {after[name]} of its {before[name]} assertions left.")
 
 
 def _assertions(source: str) -> dict[str, int]:
@@ -126,5 +133,5 @@ def _can_fail(node: ast.AST) -> bool:
     return False
 
 
-def _finding(path: str | None, message: str, witness: str | None = None) -> Finding:
-    return Finding(kind="weakened_test", path=path, message=message, witness=witness)
+def _finding(place: tuple[str | None, int | None], message: str, witness: str | None = None) -> Finding:
+    return Finding(kind="weakened_test", path=place[0], line=place[1], message=message, witness=witness)

@@ -12,7 +12,7 @@ from harness.index.facts import Access, Facts, Symbol
 from harness.index.models import Models
 from harness.index.store import load_facts
 from harness.index.terms import Scorer, terms_of
-from harness.project.files import is_test_path
+from harness.project.testing import belongs_to_tests
 from harness.sql.python_source import parse
 from harness.sql.texts import is_migration
 from harness.workspace.cache import Cache
@@ -149,7 +149,7 @@ class Index:
 
 
 def _is_side_file(path: str) -> bool:
-    return is_test_path(path) or is_migration(path)
+    return belongs_to_tests(path) or is_migration(path)
 
 
 def _weight(path: str) -> float:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from harness.core.records import Engine
-from harness.project.files import Files, is_test_path, table
+from harness.project.files import Files, table
 from harness.project.plan import Database
+from harness.project.testing import belongs_to_tests
 
 _SETTINGS_FILE = (
     r"(?:conftest|\w*settings\w*|\w*conf(?:ig\w*)?|db|database|session|connection)\.py|(?:settings|config)/\w+\.py"
@@ -122,7 +123,7 @@ def wanted_variables(files: Files) -> list[Variable]:
         if "environ" in text or "getenv" in text:
             names += re.findall(r"""environ\[["'](\w+)["']\](?!\s*=[^=])""", text)
             optional = re.findall(r"""(?:environ\.get|getenv)\(\s*["'](\w+)["']\s*\)(?!\s*or\b)""", text)
-            names += [name for name in optional if is_test_path(path) or re.search(_SETTINGS_FILE, path)]
+            names += [name for name in optional if belongs_to_tests(path) or re.search(_SETTINGS_FILE, path)]
     return [variable for name in dict.fromkeys(names) if (variable := _variable(name))]
 
 

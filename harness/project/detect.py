@@ -19,11 +19,12 @@ from harness.project.ci.workflows import Job, Step
 from harness.project.config import FILE_NAME, Config, ProjectTable
 from harness.project.dependencies import mentioned_packages
 from harness.project.draft import Draft
-from harness.project.files import Files, is_test_path
+from harness.project.files import Files
 from harness.project.needs import engines_used, find_databases, find_redis
 from harness.project.plan import Project, Redis
 from harness.project.schema_plan import engine_of_schema, plan_schema
 from harness.project.services import Container, compose_containers
+from harness.project.testing import in_test_folder
 
 _LAYOUT = "the project's files"
 # These steer CI's own tools, or would undo what the bench sets.
@@ -48,7 +49,7 @@ def detect_projects(root: Path, config: Config) -> list[Project]:
 
 def _project_folders(repository: Files, tested_in_ci: list[str]) -> list[str]:
     markers = [*repository.matching("|".join(map(re.escape, PROJECT_MARKERS)))]
-    marked = sorted({posixpath.dirname(path) or "." for path in markers if not is_test_path(path)})
+    marked = sorted({posixpath.dirname(path) or "." for path in markers if not in_test_folder(path)})
     if "." in tested_in_ci or ("." in marked and not tested_in_ci):
         return sorted({".", *tested_in_ci})[:_MOST_PROJECTS]
     outermost = [folder for folder in marked if not any(folder.startswith(f"{other}/") for other in marked)]

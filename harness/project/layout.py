@@ -8,8 +8,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from harness.project.ci.workflows import python_version
 from harness.project.dependencies import mentioned_packages
-from harness.project.files import Files, is_test_path, items, table
+from harness.project.files import Files, items, table
 from harness.project.pythons import OWN_VERSION, installed_pythons, minor
+from harness.project.testing import belongs_to_tests
 
 _FOR_TESTS = re.compile(r"tests?|testing|dev|develop(?:ment)?|ci|postgres(?:ql)?|psycopg|asyncpg|clickhouse")
 _SCHEMA_FILE = r"(?:\d+[_-])?(?:\w+[_-])?(?:schema|structure|init|tables|ddl)\.sql|(?:schema|ddl)/[^/]+\.sql"
@@ -110,7 +111,7 @@ def schema_candidates(files: Files) -> list[str]:
     ]
     single = [posixpath.dirname(path) if re.search(r"(?:^|/)(?:schema|ddl)/[^/]+$", path) else path for path in single]
     single.sort(key=lambda path: not re.search("schema|structure", path))
-    return sorted(dict.fromkeys([*single, *folders]), key=is_test_path)
+    return sorted(dict.fromkeys([*single, *folders]), key=belongs_to_tests)
 
 
 def _requirement_files(files: Files) -> list[str]:

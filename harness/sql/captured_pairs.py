@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from harness.core.text import one_line
-from harness.evidence.generator.tokens import Token
+from harness.databases.tokens import Token
 from harness.sql.pair import Pair, Pairing, Sighting, best_matches
 from harness.sql.statement import VALUE, Sql
 from harness.sql.traffic import Sent, Traffic
@@ -54,6 +54,7 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
             label = f"a statement that {test} sends"
             if columns := _other_meaning(old.sql, new.sql, edited):
                 pairing.gaps.append(f"Not compared: {label} has a parameter for {columns}.")
+                pairing.unpaired += 1
                 continue
             aligned, unexplained = _aligned(old.sql, new.sql, edited)
             pairing.pairs.append(Pair(label, None, aligned, new.sql, Sighting(before, old), Sighting(after, new)))
@@ -63,8 +64,10 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
                     "else. Both were compared with the patch's value."
                 )
     paired = {shape for key in known for shape in key}
-    pairing.gaps += _unpaired(after, before, paired, "New, with nothing on the base to compare it with")
-    pairing.gaps += _unpaired(before, after, paired, "No longer sent, with nothing in the patch to compare it with")
+    alone = _unpaired(after, before, paired, "New, with nothing on the base to compare it with")
+    alone += _unpaired(before, after, paired, "No longer sent, with nothing in the patch to compare it with")
+    pairing.gaps += alone
+    pairing.unpaired += len(alone)
     return pairing
 
 

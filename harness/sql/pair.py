@@ -19,6 +19,12 @@ class Sighting:
     traffic: Traffic
     sent: Sent
 
+    @property
+    def caller(self) -> str:
+        """The changed function that was running, if any was."""
+        at = self.sent.received.time
+        return next((call.name for call in self.traffic.calls if call.start <= at <= call.end), "")
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -30,12 +36,15 @@ class Pair:
     seen_after: Sighting | None = None
     setup: str = ""
     """What `before` needs besides the patched schema."""
+    line: int | None = None
 
 
 @dataclass
 class Pairing:
     pairs: list[Pair] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    unpaired: int = 0
+    """How many changed statements are left without a comparison."""
 
 
 def best_matches(

@@ -42,13 +42,30 @@ def _scopes(source: str, lines: dict[int, str]) -> set[str]:
     owners: dict[int, str | None] = {}
     for statement in module.body:
         if isinstance(statement, ast.Import | ast.ImportFrom):
-            owners |= dict.fromkeys(_line_range(statement))
+            owners |= dict.fromkeys(line_range(statement))
     for name, node in definitions(module):
-        owners |= dict.fromkeys(_line_range(node), name)
+        owners |= dict.fromkeys(line_range(node), name)
     meaningful = [number for number, text in lines.items() if text.strip() and not text.lstrip().startswith("#")]
     return {owner for number in meaningful if (owner := owners.get(number, MODULE_LEVEL))}
 
 
-def _line_range(node: ast.stmt) -> range:
+def statements(node: ast.AST) -> Iterator[tuple[ast.stmt, range]]:
+    """Those within the node that do something, each with its own lines: of a block, only the heading's."""
+    for child in ast.walk(node):
+        if isinstance(child, ast.stmt) and child is not node and not _is_inert(child):
+            lines = line_range(child)
+            inner = child.cases[0].pattern if isinstance(child, ast.Match) else getattr(child, "body", [None])[0]
+            end = line_range(inner).start if inner else lines.stop
+            yield child, range(lines.start, max(end, lines.start + 1))
+
+
+def _is_inert(node: ast.stmt) -> bool:
+    match node:
+        case ast.Expr(value=ast.Constant()) | ast.AnnAssign(value=None):
+            return True
+    return isinstance(node, ast.Pass | ast.Global | ast.Nonlocal | ast.Try | ast.Import | ast.ImportFrom)
+
+
+def line_range(node: ast.stmt | ast.expr | ast.pattern) -> range:
     first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
     return range(first, (node.end_lineno or first) + 1)

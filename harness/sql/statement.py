@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.core.records import Engine
-from harness.evidence.generator.tokens import Edit, Token, edited, tokenize
+from harness.databases.lexer import Edit, edited
+from harness.databases.tokens import Token, tokenize
 
 VALUE = "?"
 

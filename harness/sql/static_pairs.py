@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.core.text import one_line
+from harness.sql.changes import changed_line
 from harness.sql.pair import Pair, Pairing, best_matches
 from harness.sql.statement import Sql
 from harness.sql.texts import is_migration, sql_texts
@@ -25,6 +26,7 @@ class _Found:
     kind: Literal["query", "view", "function"]
     name: str
     sql: Sql
+    line: int
 
     @property
     def label(self) -> str:
@@ -42,11 +44,9 @@ class _Found:
 
 def pair_static(files: Sequence[FileChange], earlier_schema: Sequence[FileChange] = ()) -> Pairing:
     """`earlier_schema` holds the base's schema files in order, where a view that a migration replaces is found."""
-    old = [found for file in files for found in _in_file(file.path, file.before)]
-    new = [found for file in files for found in _in_file(file.path, file.after)]
-    defined = {
-        (f.kind, f.name): f for file in earlier_schema for f in _in_file(file.path, file.before) if f.kind != "query"
-    }
+    old = [found for file in files for found in _in_file(file, file.before)]
+    new = [found for file in files for found in _in_file(file, file.after)]
+    defined = {(f.kind, f.name): f for file in earlier_schema for f in _in_file(file, file.before) if f.kind != "query"}
     old += [
         defined[key] for f in new if (key := (f.kind, f.name)) in defined and key not in {(o.kind, o.name) for o in old}
     ]
@@ -63,20 +63,23 @@ def pair_static(files: Sequence[FileChange], earlier_schema: Sequence[FileChange
                 f"The parameters of {after.label} changed, so its text was not compared with the base's."
             )
         else:
-            pairing.pairs.append(Pair(after.label, after.path, before.sql, after.sql))
+            pairing.pairs.append(Pair(after.label, after.path, before.sql, after.sql, line=after.line))
     alone = [found for found in come if not any(found is after for _, after in matches)]
     pairing.gaps += [f"New, with nothing on the base to compare it with: {found.label}." for found in alone]
+    pairing.unpaired = len(come) - len(pairing.pairs)
     return pairing
 
 
-def _in_file(path: str, source: str) -> Iterator[_Found]:
+def _in_file(file: FileChange, source: str) -> Iterator[_Found]:
+    path = file.path
     for found in (found for found in sql_texts(path, source) if found.whole):
+        line = changed_line(file, found.lines)
         if view := VIEW.match(found.text):
-            yield _Found(path, "view", view["name"].lower(), Sql(view["query"]))
+            yield _Found(path, "view", view["name"].lower(), Sql(view["query"]), line)
         elif function := _FUNCTION.match(found.text):
-            yield _Found(path, "function", function["name"].lower(), Sql(found.text))
+            yield _Found(path, "function", function["name"].lower(), Sql(found.text), line)
         elif Sql(found.text).is_query and not is_migration(path):
-            yield _Found(path, "query", found.name, Sql(found.text))
+            yield _Found(path, "query", found.name, Sql(found.text), line)
 
 
 def _likeness(old: _Found, new: _Found) -> float:
@@ -111,7 +114,7 @@ def _pair_functions(old: _Found, new: _Found, pairing: Pairing) -> None:
     values = ", ".join(f"CAST(${number} AS {type_})" for number, type_ in enumerate(arguments, 1))
     before, after = (Sql(f"SELECT * FROM {name}({values}) AS result") for name in (_OLD_FUNCTION, new.name))
     setup = _FUNCTION.sub(f"CREATE FUNCTION {_OLD_FUNCTION}(", old.sql.text, count=1)
-    pairing.pairs.append(Pair(new.label, new.path, before, after, setup=setup))
+    pairing.pairs.append(Pair(new.label, new.path, before, after, setup=setup, line=new.line))
 
 
 def _argument_types(function: Sql) -> list[str]:

@@ -1,13 +1,14 @@
 """The SQL that stands in a file: the statements of a .sql file, and Python's string literals."""
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from harness.databases.script import split_statements
-from harness.sql.python_source import parse
+from harness.sql.python_source import line_range, parse
 
 _STATEMENT = re.compile(
     r"\bSELECT\b.+?\bFROM\b|\bINSERT\s+INTO\b|\bUPDATE\b.+?\bSET\b|\bDELETE\s+FROM\b"
@@ -19,6 +20,10 @@ _STATEMENT = re.compile(
 _LOWER_CASE_START = re.compile(r"\s*(?:select|insert|update|delete|with|create|alter|drop)\b")
 # sqlc and aiosql, and procrastinate's own style.
 _QUERY_NAME = re.compile(r"^--\s*(?:name:\s*(\w+)|(\w+) --\s*$).*", re.MULTILINE)
+_DEFINITION = re.compile(
+    r"(?i)CREATE\s+(?:OR\s+REPLACE\s+)?(?:(?:MATERIALIZED\s+)?VIEW|FUNCTION|PROCEDURE)\s+(?:IF\s+NOT\s+EXISTS\s+)?"
+    r'(?:[\w"]+\.)?"?(\w+)'
+)
 _MIGRATION_FOLDERS = {"migrations", "migration", "migrate", "versions"}
 
 
@@ -30,6 +35,23 @@ class SqlText:
     whole: bool = True
     """False where code inserts something into it, or joins it to other text."""
     line: int = 1
+    literal: ast.expr | None = field(default=None, compare=False)
+    """In Python, the string that holds it."""
+
+    @property
+    def defines(self) -> str:
+        """The name of the view or function that it creates, if any."""
+        match = _DEFINITION.match(self.text)
+        return match[1].lower() if match else ""
+
+    @property
+    def called(self) -> str:
+        """The name by which other code uses it."""
+        return self.defines or self.name
+
+    @property
+    def lines(self) -> range:
+        return line_range(self.literal) if self.literal else range(self.line, self.line + self.text.count("\n") + 1)
 
 
 def looks_like_sql(text: str) -> bool:
@@ -43,6 +65,12 @@ def is_migration(path: str) -> bool:
             re.match(r"[\da-f]*\d", file.name) or file.parent.name == "versions"
         )
     return file.suffix == ".sql" and bool(_MIGRATION_FOLDERS & set(file.parts))
+
+
+def within_migrations(path: str) -> PurePosixPath:
+    """A migration's path from its folder of migrations on."""
+    parts = PurePosixPath(path).parts
+    return PurePosixPath(*itertools.dropwhile(lambda part: part not in _MIGRATION_FOLDERS, parts))
 
 
 def literal_text(node: ast.AST) -> str | None:
@@ -62,16 +90,16 @@ def _in_script(source: str) -> Iterator[SqlText]:
     headings = list(_QUERY_NAME.finditer(source))
     starts = [0, *(heading.start() for heading in headings), len(source)]
     for name, start, end in zip(["", *(h[1] or h[2] for h in headings)], starts, starts[1:], strict=False):
-        lines_before = source.count("\n", 0, start)
+        lines_above = source.count("\n", 0, start)
         for statement in split_statements(source[start:end]):
             whole = "{{" not in statement.text and "{%" not in statement.text
-            yield SqlText(name, statement.text, whole, lines_before + statement.line)
+            yield SqlText(name, statement.text, whole, lines_above + statement.line)
 
 
 def _in_python(node: ast.AST, name: str, *, whole: bool) -> Iterator[SqlText]:
-    if (text := literal_text(node)) is not None:
+    if isinstance(node, ast.expr) and (text := literal_text(node)) is not None:
         if looks_like_sql(text):
-            yield SqlText(name, text.strip(), whole and not re.search(r"\{\w*\}", text), getattr(node, "lineno", 1))
+            yield SqlText(name, text.strip(), whole and not re.search(r"\{\w*\}", text), node.lineno, node)
         return
     match node:
         case ast.Expr(value=ast.Constant()):  # a docstring

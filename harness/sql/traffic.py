@@ -5,8 +5,8 @@ import functools
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from harness.databases.script import split_statements
@@ -81,6 +81,22 @@ class Traffic:
             sent.append(statement)
         sent.sort(key=lambda statement: statement.received.time)
         return cls(sent, spans, frozenset(passed), cut_off=len(sent) == MOST_STATEMENTS or size > _MOST_CHARACTERS)
+
+    def of_tests(self, tests: Collection[str]) -> "Traffic":
+        """As if only those tests had run, on the schema that the whole run gave them."""
+        others = [span for span in self.spans if span.kind == "test" and span.name not in tests]
+        if not others:
+            return self
+        kept = [span for span in self.spans if span.kind == "test" and span.name in tests]
+        calls = [call for call in self.calls if any(span.start <= call.start <= span.end for span in kept)]
+        own = {each for span in kept for each in self.during(span)}
+        return replace(self, sent=[each for each in self.sent if each in own or each.defines], spans=kept + calls)
+
+    @property
+    def in_tests(self) -> Sequence[Sent]:
+        """Without what built the schema before them."""
+        tests = [span for span in self.spans if span.kind == "test"]
+        return [each for span in tests for each in self.during(span)] if tests else self.sent
 
     @functools.cached_property
     def queries(self) -> Mapping[str, list[Sent]]:

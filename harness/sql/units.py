@@ -47,9 +47,8 @@ def read_then_write_units(traffic: Traffic, changed_shapes: frozenset[str]) -> l
         for sent in _by_session(traffic.during(call))
     ]
     if not (units := [unit for unit in units if _reads_then_writes(unit.statements)]):
-        calls = traffic.calls
         for sent in _committed_transactions(traffic):
-            name = next((call.name for call in calls if call.start <= sent[0].received.time <= call.end), "")
+            name = Sighting(traffic, sent[0]).caller if sent else ""
             if _reads_then_writes(sent) and (name or any(each.sql.shape in changed_shapes for each in sent)):
                 units.append(Unit(name, sent, traffic))
     return list({unit.outline: unit for unit in reversed(units)}.values())[::-1]

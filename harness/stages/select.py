@@ -4,9 +4,10 @@ import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from harness.checks.suite.layout import belongs_to_tests, holds_tests, is_production
+from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Orders
 from harness.core.records import Alternative
+from harness.project.testing import belongs_to_tests, holds_tests
 from harness.stages.attempt import Draft
 from harness.stages.run import Run
 from harness.workspace.change import Change

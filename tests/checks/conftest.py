@@ -1,55 +1,78 @@
-import itertools
 import time
+from contextlib import ExitStack
 
 import pytest
 
 from harness.checks.trial import Trial
 from harness.checks.verification import verify
-from harness.core.ledger import Ledger
+from harness.core.ledger import Ledger, Step
 from harness.core.settings import Settings
 from harness.stages.prepare import open_suites, survey
 from harness.workspace.change import Change
 from harness.workspace.checkout import open_checkout
+from harness.workspace.tree import Entry
 from tests.support import QUIET, TASK, write_files
 
 
 def patched(base, edits):
-    tree = base.with_entries({path: None for path, content in edits.items() if content is None})
-    for path, content in edits.items():
-        tree = tree if content is None else tree.with_content(path, content.encode())
-    return Change(base, tree)
+    """None deletes a file."""
+    blobs = {path: text if text is None else base.store.add_blob(text.encode()) for path, text in edits.items()}
+    return Change(base, base.with_entries({path: blob and Entry("100644", blob) for path, blob in blobs.items()}))
 
 
-@pytest.fixture
-def checkout_of(tmp_path):
-    numbers = itertools.count()
-    return lambda files: open_checkout(write_files(tmp_path / f"repo{next(numbers)}", files))
+@pytest.fixture(scope="module")
+def kept():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def checkout_of(tmp_path_factory, kept):
+    """A checkout never changes, so tests of the same files share one."""
+    checkouts = {}
+
+    def get(files):
+        if (key := repr(files)) not in checkouts:
+            checkouts[key] = kept.enter_context(open_checkout(write_files(tmp_path_factory.mktemp("repo"), files)))
+        return checkouts[key]
+
+    return get
+
+
+@pytest.fixture(scope="module")
+def suites_of(checkout_of, sandbox, kept):
+    """With their baselines, which a run's submissions share too."""
+    opened = {}
+
+    def get(files):
+        if (key := repr(files)) not in opened:
+            opened[key] = kept.enter_context(open_suites(survey(checkout_of(files)), Settings(), sandbox, QUIET, 500))
+            for suite in opened[key]:
+                suite.baseline()
+        return opened[key]
+
+    return get
 
 
 @pytest.fixture
 def read_patch(checkout_of):
     """The findings of one of the checks that run nothing."""
 
-    def run(check, files, edits, ledger=lambda base: Ledger()):
-        with checkout_of(files) as checkout:
-            trial = Trial(TASK, ledger(checkout.base), patched(checkout.base, edits), [], time.monotonic() + 60)
-            return [finding for result in check(trial) for finding in result.findings]
+    def run(check, files, edits, ledger=lambda base: Ledger(), **options):
+        base = checkout_of(files).base
+        trial = Trial(TASK, ledger(base), patched(base, edits), [], time.monotonic() + 60, **options)
+        return [finding for result in check(trial) for finding in result.findings]
 
     return run
 
 
 @pytest.fixture
-def verify_patch(checkout_of, sandbox):
-    """Every check, on a repository of the given files with the given edits."""
+def verify_patch(checkout_of, suites_of):
+    """Every check, on a repository of the given files with the given edits. `then` gives further parts' kinds."""
 
-    def run(files, edits, *, task=TASK, kind="fix", seconds=150):
-        with (
-            checkout_of(files) as checkout,
-            open_suites(survey(checkout), Settings(), sandbox, QUIET, 500) as suites,
-        ):
-            for suite in suites:
-                suite.baseline()
-            trial = Trial(task, Ledger(kind=kind), patched(checkout.base, edits), suites, time.monotonic() + seconds)
-            return verify(trial, None, lambda check: None)
+    def run(files, edits, *, task=TASK, kind="fix", then=(), seconds=600, **options):
+        ledger = Ledger(kind=kind, steps=[Step(kind=each, text=task, quote=task) for each in then])
+        suites, change = suites_of(files), patched(checkout_of(files).base, edits)
+        return verify(Trial(task, ledger, change, suites, time.monotonic() + seconds, **options), None, lambda _: None)
 
     return run

@@ -132,8 +132,11 @@ def test_a_built_query_is_compared_on_a_schema_that_the_tests_have_dropped(verif
     config = CONFIG + 'engine = "postgresql"\n'
     files = {".querywright.toml": config, "test_report.py": DROPS_ITS_DATABASE}
     files["report.py"] = BUILDS_ITS_QUERY.format("where state IS DISTINCT FROM %s")
-    (finding,) = verify_patch(files, {"report.py": BUILDS_ITS_QUERY.format("where state <> %s")}, task="").findings
-    assert (finding.kind, finding.path) == ("null", "report.py")
+    files["page.py"] = "import report\n\ndef show(db):\n    return report.open_jobs(db, 'done')\n"
+    checked = verify_patch(files, {"report.py": BUILDS_ITS_QUERY.format("where state <> %s")}, task="")
+    assert "open_jobs in report.py is used by page.py:4 (show)" in by_name(checked.checks)["callers"].detail
+    (finding,) = checked.findings
+    assert (finding.kind, finding.path, finding.line) == ("null", "report.py", 2)
     assert finding.statements[1].endswith("state <> 'done'")
     assert "INSERT INTO" in finding.witness and "NULL" in finding.witness
 
@@ -149,18 +152,19 @@ def test_a_built_query_is_compared_on_a_schema_that_the_tests_have_dropped(verif
 def test_a_changed_view_or_function_is_compared(verify_patch, definition):
     files = {**WITH_SCHEMA, "schema.sql": SCHEMA + definition.format("*")}
     (finding,) = verify_patch(files, {"schema.sql": SCHEMA + definition.format("email")}, task="").findings
-    assert (finding.kind, "counted changes" in finding.message) == ("null", True)
+    assert (finding.kind, finding.line, "counted changes" in finding.message) == ("null", 2, True)
 
 
 def test_migrations_are_rehearsed_in_order_and_without_their_down_part(verify_patch):
     files = {".querywright.toml": 'schema = ["migrations"]\n', "migrations/1_orders.sql": SCHEMA}
     edits = {
         "migrations/2_note.sql": "-- +goose Up\nALTER TABLE orders ADD note text;\n-- +goose Down\nDROP TABLE orders;",
-        "migrations/10_required.up.sql": "ALTER TABLE orders ALTER note SET NOT NULL;\n",
+        "migrations/10_required.up.sql": "\nALTER TABLE orders ALTER note SET NOT NULL;\n",
         "migrations/10_required.down.sql": "DROP TABLE orders;\n",
+        "migrations/revert/2_note.sql": "DROP TABLE orders;\n",
     }
     findings = verify_patch(files, edits, task="").findings
-    assert {finding.path for finding in findings} == {"migrations/10_required.up.sql"}
+    assert {(finding.path, finding.line) for finding in findings} == {("migrations/10_required.up.sql", 2)}
     assert {finding.kind for finding in findings} >= {"blocks_writes", "fails_on_data"}
     edited = verify_patch(files, {"migrations/1_orders.sql": SCHEMA.replace("text", "varchar(9)")}, task="")
     assert by_name(edited.checks)["migration rehearsal"].outcome == "skipped"

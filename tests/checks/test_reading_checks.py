@@ -4,7 +4,7 @@ from harness.checks.security import check_security
 from harness.checks.shape import check_shape
 from harness.checks.suite.layout import related_test_files
 from harness.checks.syntax import check_syntax
-from harness.core.ledger import Ledger
+from harness.core.ledger import Entry, Ledger, Rule
 from harness.stages.rules import rules_in
 from harness.workspace.change import Change
 from tests.support import FIXED_STATS, GOOD_FIX, STATS, STATS_REPO
@@ -60,7 +60,7 @@ def test_sql_built_from_an_argument_is_found_once_it_is_new(read_patch, body, fl
 )
 def test_a_new_credential_is_found_and_not_repeated(read_patch, secret):
     (finding,) = read_patch(check_security, {"a.env": ""}, {"a.env": f"\nTOKEN={secret}\n"})
-    assert (finding.kind, "Line 2" in finding.message, secret in finding.model_dump_json()) == ("secret", True, False)
+    assert (finding.kind, finding.line, secret in finding.model_dump_json()) == ("secret", 2, False)
 
 
 OTHER_FUNCTION = {"stats.py": STATS.replace("max(values)", "max(values, default=0)")}
@@ -116,8 +116,8 @@ def test_a_function_that_the_task_asks_for_must_be_there(read_patch):
     ],
 )
 def test_other_sentences_are_no_limit(checkout_of, task):
-    with checkout_of(STATS_REPO) as checkout:
-        assert rules_in(task, checkout.base) == []
+    checkout = checkout_of(STATS_REPO)
+    assert rules_in(task, checkout.base) == []
 
 
 def test_an_lfs_pointer_cannot_be_edited(read_patch):
@@ -127,6 +127,19 @@ def test_an_lfs_pointer_cannot_be_edited(read_patch):
 
 def test_the_related_tests_are_those_of_the_changed_package(checkout_of):
     tests = ["shop/tests/test_views.py", "shop/tests/test_other.py", "blog/tests/test_views.py"]
-    with checkout_of(dict.fromkeys(["shop/views.py", *tests], "")) as checkout:
-        change = Change(checkout.base, checkout.base.with_content("shop/views.py", b"x = 1"))
-        assert related_test_files(change) == ["shop/tests/test_views.py"]
+    checkout = checkout_of(dict.fromkeys(["shop/views.py", *tests], ""))
+    change = Change(checkout.base, checkout.base.with_content("shop/views.py", b"x = 1"))
+    assert related_test_files(change) == ["shop/tests/test_views.py"]
+
+
+def test_limits_bind_the_writer_and_neither_people_nor_the_lessons(read_patch):
+    rules = [Rule(kind="only_files", names=("stats.py",)), Rule(kind="no_new_files")]
+    ledger = Ledger(kind="test", entries=[Entry(text="", quote="", rule=rule) for rule in rules])
+    theirs = {"theirs.py": "x = 1", ".github/workflows/theirs.yml": "on: push"}
+    edits = {**theirs, ".querywright/lessons.md": "- Be brief.", "stats.py": FIXED_STATS}
+    options = {"by_people": list(theirs), "off_limits": [".github/workflows/"]}
+    found = read_patch(check_shape, STATS_REPO, edits, lambda base: ledger, **options)
+    assert [(finding.kind, finding.path) for finding in found] == [("tests_only", "stats.py")]
+    edits |= {".github/workflows/ci.yml": "on: push", ".github/workflows.md": "Notes"}
+    found = read_patch(check_shape, STATS_REPO, edits, **options)
+    assert [(finding.kind, finding.path) for finding in found] == [("off_limits", ".github/workflows/ci.yml")]

@@ -2,14 +2,11 @@ import pytest
 
 from harness.checks.suite import runner, sides
 from harness.core.errors import QuerywrightError
-from harness.core.settings import Settings
-from harness.stages.prepare import open_suites, survey
 from tests.support import (
     CONFIG,
     EMPTY_TEST,
     FIXED_STATS,
     GOOD_FIX,
-    QUIET,
     SAMPLE,
     STATS,
     STATS_REPO,
@@ -40,7 +37,8 @@ def test_old_failures_are_kept_apart_from_new(verify_patch, config):
     assert [name[-8:] for name in tests.old_failures] == ["test_old"]
     assert [name[-12:] for name in tests.new_failures] == ["test_largest"]
     assert tests.detail == "1 passed, 1 newly failing, 1 failing on the base too"
-    assert "1 != 3" in checked.findings[0].witness
+    (finding,) = checked.findings
+    assert (finding.path, finding.line, "1 != 3" in finding.witness) == ("test_stats.py", 11, True)
 
 
 @both_runners
@@ -235,6 +233,7 @@ def test_only_the_linters_new_complaints_count(verify_patch):
         True,
         False,
     )
+    assert (finding.path, finding.line) == ("a.py", 2)
     absent = verify_patch({**files, ".querywright.toml": 'lint = "absent-linter"'}, {"a.py": "x = 1\n"})
     assert "The linter did not run" in " ".join(absent.gaps)
 
@@ -254,9 +253,8 @@ def test_a_change_to_dependencies_is_a_gap(verify_patch):
     assert "ran with the base's dependencies" in " ".join(checked.gaps)
 
 
-def test_a_detected_setup_that_fails_is_a_gap_and_a_configured_one_an_error(verify_patch, checkout_of, sandbox):
+def test_a_detected_setup_that_fails_is_a_gap_and_a_configured_one_an_error(verify_patch, suites_of):
     files = {**STATS_REPO, "requirements.txt": "./no/such/package\n"}
-    with checkout_of(files) as checkout, open_suites(survey(checkout), Settings(), sandbox, QUIET, 100) as (suite,):
-        assert "dependencies are missing" in " ".join(suite.workshop.gaps)
+    assert "dependencies are missing" in " ".join(suites_of(files)[0].workshop.gaps)
     with pytest.raises(QuerywrightError, match="setup failed"):
         verify_patch({**STATS_REPO, ".querywright.toml": CONFIG + 'setup = "exit 1"'}, GOOD_FIX)

@@ -24,7 +24,7 @@ def test_a_wrong_patch_with_green_tests_ends_unverified_with_a_witness(name, kin
     result = run_case(BY_NAME[name], "wrong")
     assert is_green(result), result.checks
     assert result.status == "unverified", result.gaps
-    assert kind in {finding.kind for finding in result.findings if finding.witness}, result.findings
+    assert kind in {finding.kind for finding in result.findings if finding.witness and finding.line}, result.findings
 
 
 def test_a_clickhouse_fix_is_verified_end_to_end():

@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from harness.checks.database.schemas import Place
+from harness.checks.database.schemas import Place, Schemas
 from harness.core.comparison import Comparison, Witness
+from harness.core.errors import QuerywrightError
 from harness.core.records import Engine, Finding
 from harness.core.text import clip
 from harness.databases.postgres import Postgres
@@ -14,7 +15,9 @@ from harness.databases.sql_files import SqlFile
 from harness.evidence.compare import Limits, Query, compare_clickhouse, compare_postgres
 from harness.evidence.compare.orderings import is_ordered
 from harness.report.comparison import witness_lines
+from harness.sql.pair import Pair
 from harness.sql.statement import Sql
+from harness.workspace.change import Change
 
 LEAST_SECONDS = 1.0
 _MOST_SECONDS = 15.0
@@ -45,6 +48,22 @@ def compare_strictly(place: Place, before: SqlFile, after: SqlFile, seconds: flo
     return comparison
 
 
+def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -> Comparison:
+    """On the patched schema if the base's statement still runs there, and else on the base's."""
+    seen = pair.seen_after
+    engines = [seen.sent.received.engine] if seen else schemas.workshop.project.engines
+    places = [(change.patched, engine, seen) for engine in engines]
+    places += [(change.base, engine, pair.seen_before) for engine in engines if not pair.setup]
+    files = SqlFile("the base", pair.before.text), SqlFile("the patch", pair.after.text)
+    errors = []
+    for tree, engine, sighting in places:
+        try:
+            return compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds)
+        except QuerywrightError as error:
+            errors.append(error)
+    raise errors[0]
+
+
 def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:
     if is_ordered(before, engine) and not is_ordered(after, engine) and Sql(after, engine).is_read:
         return [
@@ -54,11 +73,14 @@ def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:
     return []
 
 
-def finding_of(witness: Witness, kind: str, path: str | None, message: str, statements: Sequence[str]) -> Finding:
+def finding_of(
+    witness: Witness, kind: str, place: tuple[str | None, int | None], message: str, statements: Sequence[str]
+) -> Finding:
     sides = ("reference" if kind == "reference" else "before", "after")
     return Finding(
         kind=kind,
-        path=path,
+        path=place[0],
+        line=place[1],
         message=message,
         witness=witness.sql,
         illustration="\n".join(witness_lines(witness, sides)).strip("\n"),

@@ -3,24 +3,24 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import Result
+from harness.checks.trial import REHEARSAL, Result
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.rehearsal import Hazard
 from harness.core.text import counted, listed, one_line
 from harness.databases.postgres import Postgres
 from harness.databases.schema import load_postgres_schema
-from harness.databases.sql_files import SqlFile, up_part
+from harness.databases.sql_files import SqlFile, goes_forward, migration_order, up_part
 from harness.evidence.rehearse import rehearse
 from harness.project.schemas import is_clickhouse_sql
 from harness.report.rehearsal import hazard_lines
-from harness.sql.texts import is_migration
+from harness.sql.texts import is_migration, within_migrations
 from harness.sql.traffic import Sent, Traffic
 from harness.workspace.scratch import scratch_folder
 
-NAME = "migration rehearsal"
 _SHARE_OF_TIME = 0.5
 _LEAST_SECONDS = 2
 # goose, dbmate and sql-migrate run a file in a transaction unless it opts out, and Flyway unless it cannot.
@@ -38,15 +38,16 @@ class _Migration:
 
 
 def check_migrations(evidence: Evidence) -> Iterator[Result]:
-    change, project, name = evidence.trial.change, evidence.workshop.project, evidence.name(NAME)
+    change, project, name = evidence.trial.change, evidence.workshop.project, evidence.name(REHEARSAL)
     files = [f for f in evidence.trial.production if is_migration(f.path) and project.holds(f.path)]
     if edited := [file.path for file in files if file.path in change.base.files]:
         yield Result.skipped(
             name, f"{listed(edited)} is an existing migration, which deployed databases will not run again."
         )
         return
-    new = [file for file in files if up_part(SqlFile(file.path, file.after)).text.strip() and not _undoes(file.path)]
-    new.sort(key=lambda file: [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", file.path)])
+    forward = (file for file in files if goes_forward(within_migrations(file.path)))
+    new = [file for file in forward if up_part(SqlFile(file.path, file.after)).text.strip()]
+    new.sort(key=lambda file: migration_order(PurePosixPath(file.path)))
     if not new:
         return
     try:
@@ -64,10 +65,6 @@ def check_migrations(evidence: Evidence) -> Iterator[Result]:
     coded = [file.path for file in new if _RUNS_CODE.search(file.after)]
     gaps = [f"{listed(coded)} runs Python, and only what that sent to empty tables was rehearsed."] if coded else []
     yield Result(result.check, result.findings, [*result.gaps, *gaps])
-
-
-def _undoes(path: str) -> bool:
-    return bool(re.search(r"(?i)(?:^|[/._-])(?:down|undo|rollback)(?:\.sql$|/)|/U\d[\d._]*__", path))
 
 
 def _from_file(path: str, text: str) -> _Migration:
@@ -122,7 +119,7 @@ def _rehearse_all(evidence: Evidence, scripts: list[_Migration]) -> Result:
     found = counted(len(findings), "hazard") if findings else "no hazard found"
     detail = f"{listed([script.path for script in scripts])} on {counted(data_sets, 'generated data set')}: {found}"
     return Result(
-        Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail), findings, gaps
+        Check(name=evidence.name(REHEARSAL), outcome="failed" if findings else "passed", detail=detail), findings, gaps
     )
 
 
@@ -130,6 +127,7 @@ def _finding(script: _Migration, hazard: Hazard, statement: str) -> Finding:
     return Finding(
         kind=hazard.kind,
         path=script.path,
+        line=hazard.line if script.file.name == script.path else None,
         message=hazard.message,
         witness="\n".join(filter(None, [hazard.rows.rstrip(), statement and f"{statement};", hazard.caller])),
         illustration="\n".join([*([f"{one_line(statement)};"] if statement else []), *hazard_lines(hazard)]),

@@ -3,21 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.checks.database.comparing import LEAST_SECONDS, compare_strictly, finding_of
+from harness.checks.database.comparing import LEAST_SECONDS, compare_pair, finding_of
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import Result
+from harness.checks.trial import QUERIES, Result
 from harness.core.comparison import Comparison
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, listed, one_line
-from harness.databases.sql_files import SqlFile
 from harness.sql.changes import fragments, holds_all, received
 from harness.sql.pair import Pair, Pairing, Sighting
 from harness.sql.static_pairs import pair_static
 from harness.sql.texts import is_migration
 from harness.workspace.change import FileChange
 
-NAME = "queries"
 # The reference and the races come after this.
 _SHARE_OF_TIME = 0.5
 _MOST_FINDINGS = 8
@@ -39,8 +37,10 @@ def check_queries(evidence: Evidence) -> Iterator[Result]:
     failures = [(pair, cause) for pair, cause in failures if not any(_covers(pair, done) for done, _ in compared)]
     gaps += [f"Not compared: {pair.label}. {cause}" for pair, cause in failures]
     gaps += [f"On {pair.label}: {gap}" for pair, comparison in compared for gap in _caveats(comparison)]
+    # What the files could not pair, the log may have.
+    unpaired = evidence.captured.unpaired + (0 if evidence.captured.pairs else static.unpaired)
     if not pairs:
-        yield Result(gaps=gaps)
+        yield Result(gaps=gaps, unpaired=unpaired)
         return
     findings = _findings(evidence, compared)
     unfinished = len(failures) + sum(not comparison.complete for _, comparison in compared)
@@ -49,10 +49,9 @@ def check_queries(evidence: Evidence) -> Iterator[Result]:
     detail = f"{counted(len(compared), 'changed statement')} compared with the base's on {data_sets}: "
     detail += counted(len(findings), "difference") if findings else "no difference found"
     detail += f"; {unfinished} not compared in full" if unfinished else ""
-    check = Check(name=evidence.name(NAME), outcome=outcome, detail=detail)
-    yield Result(
-        check, findings, gaps, incomplete=bool(unfinished), compared=[comparison for _, comparison in compared]
-    )
+    check = Check(name=evidence.name(QUERIES), outcome=outcome, detail=detail)
+    comparisons = [comparison for _, comparison in compared]
+    yield Result(check, findings, gaps, compared=comparisons, incomplete=bool(unfinished), unpaired=unpaired)
 
 
 def _static_pairs(evidence: Evidence) -> Pairing:
@@ -82,26 +81,9 @@ def _located(pair: Pair, evidence: Evidence) -> Pair:
 
 
 def _compare(evidence: Evidence, pair: Pair) -> Comparison:
-    """On the patched schema if the base's statement still runs there, and else on the base's."""
     if evidence.seconds_left < LEAST_SECONDS:
         raise QuerywrightError("There was no time left.")
-    change, seen = evidence.trial.change, pair.seen_after
-    engines = [seen.sent.received.engine] if seen else evidence.workshop.project.engines
-    places = [(change.patched, engine, seen) for engine in engines]
-    places += [(change.base, engine, pair.seen_before) for engine in engines if not pair.setup]
-    errors = []
-    for tree, engine, sighting in places:
-        try:
-            place = evidence.schemas.place(tree, engine, sighting, pair.setup)
-            return compare_strictly(
-                place,
-                SqlFile("the base", pair.before.text),
-                SqlFile("the patch", pair.after.text),
-                evidence.seconds_left * _SHARE_OF_TIME,
-            )
-        except QuerywrightError as error:
-            errors.append(error)
-    raise errors[0]
+    return compare_pair(evidence.schemas, evidence.trial.change, pair, evidence.seconds_left * _SHARE_OF_TIME)
 
 
 def _caveats(comparison: Comparison) -> list[str]:
@@ -111,20 +93,21 @@ def _caveats(comparison: Comparison) -> list[str]:
 
 def _findings(evidence: Evidence, compared: list[tuple[Pair, Comparison]]) -> list[Finding]:
     """One for each distinct witness, though many statements may come from the one changed line."""
-    production = evidence.trial.production
-    sole_path = production[0].path if len(production) == 1 else None
-    findings: dict[tuple[str, ...], Finding] = {}
+    findings: list[Finding] = []
+    known: set[tuple[object, ...]] = set()
     for pair, comparison in compared:
+        place = evidence.place_of(pair.seen_after) if pair.seen_after and not pair.path else (pair.path, pair.line)
         for witness in comparison.witnesses:
             what = pair.label.removesuffix(f" in {pair.path}")
             message = f"The result of {what} changes ({witness.shape}): {witness.summary}"
-            finding = finding_of(
-                witness, witness.kinds[0], pair.path or sole_path, message, [pair.before.text, pair.after.text]
-            )
-            findings.setdefault(
-                (pair.label if pair.path else "", witness.shape, *witness.kinds, *sorted(pair.after.tables)), finding
-            )
-    return list(findings.values())[:_MOST_FINDINGS]
+            # The files' pairs come first, so a captured statement that shows the same adds nothing.
+            behaviour = (witness.shape, *witness.kinds)
+            keys = {(behaviour, pair.after.tables), *([(behaviour, place)] if place[1] else [])}
+            if pair.path or known.isdisjoint(keys):
+                statements = [pair.before.text, pair.after.text]
+                findings.append(finding_of(witness, witness.kinds[0], place, message, statements))
+            known |= keys
+    return findings[:_MOST_FINDINGS]
 
 
 def _never_executed(evidence: Evidence) -> list[str]:

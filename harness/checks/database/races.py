@@ -2,10 +2,12 @@
 
 import ast
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.checks.database.evidence import Capture, Evidence
+from harness.checks.database.captures import Capture
+from harness.checks.database.evidence import Evidence
 from harness.checks.trial import Result
 from harness.core.errors import QuerywrightError
 from harness.core.race import Anomaly, Race, Step
@@ -74,8 +76,13 @@ def _changed_units(evidence: Evidence) -> list[tuple[Unit, Unit | None]]:
 
     def of(capture: Capture) -> Iterator[tuple[Unit, Unit | None]]:
         before, after = capture.before, capture.after
-        old = read_then_write_units(before, before.shapes - after.shapes)
-        for unit in read_then_write_units(after, after.shapes - before.shapes):
+        new = read_then_write_units(after, after.shapes - before.shapes)
+        if any(unit.name for unit in new) and not before.calls:
+            started_at = time.monotonic()
+            before = capture.time_before()
+            evidence.postpone(time.monotonic() - started_at)
+        old = read_then_write_units(before, before.shapes - after.shapes) if new else []
+        for unit in new:
             if unit.outline not in {each.outline for each in old} or _ABOUT_CONCURRENCY.search(evidence.trial.task):
                 yield replace(unit, rows=capture.rows), next((each for each in old if each.name == unit.name), None)
 
@@ -136,9 +143,11 @@ def _finding(evidence: Evidence, what: str, unit: Unit, anomaly: Anomaly) -> Fin
         "deadlock": "deadlock",
         "error": "raise an error",
     }
+    path, line = evidence.trial.place_of(unit.name)
     return Finding(
         kind="race",
-        path=next((path for path, name in evidence.trial.changed_functions if name == unit.name), None),
+        path=path,
+        line=line,
         message=f"Two runs of {what} at once can {effect[anomaly.kind]}.",
         witness=f"{anomaly.rows}\n-- Run this in two sessions, in the order shown:\n{unit.script}".strip(),
         illustration="\n".join(anomaly_lines(anomaly)),

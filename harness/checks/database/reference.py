@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
+from harness.checks.case import OnCaseRows
+from harness.checks.database.captures import Capture
 from harness.checks.database.comparing import LEAST_SECONDS, compare_at, compare_strictly, finding_of
-from harness.checks.database.evidence import Evidence, OnCaseRows
+from harness.checks.database.evidence import Evidence
 from harness.checks.database.schemas import Place
 from harness.checks.trial import Result
 from harness.core.errors import QuerywrightError
@@ -24,9 +26,13 @@ Rows = list[tuple[object, ...]]
 
 
 def check_reference(evidence: Evidence) -> Iterator[Result]:
-    if not (known := evidence.on_case_rows):
-        return
-    if not (match := _counterpart(known, evidence.captures[0].before.shapes)):
+    for capture in evidence.captures:
+        if capture.on_case_rows:
+            yield from _check(evidence, capture, capture.on_case_rows)
+
+
+def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[Result]:
+    if not (match := _counterpart(known, capture.before.shapes)):
         yield Result(gaps=["The scout's reference query was dropped: on the scout's own case it gives other rows."])
         return
     if evidence.seconds_left < LEAST_SECONDS:
@@ -35,10 +41,9 @@ def check_reference(evidence: Evidence) -> Iterator[Result]:
     sent, result = match
     engine, reference = sent.received.engine, known.case.reference
     own = sent.sql.text if _is_whole(known.reference, result) else _projected(sent, known)
+    seen = Sighting(capture.after, sent)
     try:
-        place = evidence.schemas.place(
-            evidence.trial.change.patched, engine, Sighting(evidence.captures[0].after, sent)
-        )
+        place = evidence.schemas.place(evidence.trial.change.patched, engine, seen)
         seconds = evidence.seconds_left * _SHARE_OF_TIME
         comparison = compare_strictly(place, SqlFile("the reference", reference), SqlFile("the patch", own), seconds)
         binding = _keeps_contract(evidence, place, known, sent)
@@ -46,11 +51,14 @@ def check_reference(evidence: Evidence) -> Iterator[Result]:
         yield Result(gaps=[f"The scout's reference query could not be compared: {one_line(str(error))}"])
         return
     findings: list[Finding] = []
+    path, line = evidence.place_of(seen)
     for witness in comparison.witnesses:
         if witness.kinds != ["contract"] or binding:
             summary = witness.summary.replace("before", "the reference").replace("after", "the patch")
             message = f"The patch disagrees with the scout's reference query ({witness.shape}): {summary}"
-            findings.append(finding_of(witness, "reference", known.case.code_path, message, [reference, own]))
+            findings.append(
+                finding_of(witness, "reference", (path or known.case.code_path, line), message, [reference, own])
+            )
     agrees = f"the patch agrees with the model's query on {counted(comparison.data_sets, 'generated data set')}"
     check = Check(
         name=evidence.name(NAME),

@@ -34,7 +34,7 @@ class Schemas:
     """Each database is built once and stays until the stack closes, so whoever uses one must leave it as it was."""
 
     def __init__(self, workshop: Workshop, stack: ExitStack) -> None:
-        self._workshop = workshop
+        self.workshop = workshop
         self._stack = stack
         self._benches: dict[tuple[str, ...], Bench] = {}
         self._places: dict[tuple[str, ...], Place] = {}
@@ -42,11 +42,11 @@ class Schemas:
     def place(self, tree: Tree, engine: Engine, seen: Sighting | None = None, setup: str = "") -> Place:
         """The tree's main database, or the one in which a statement was seen, as it was at that moment."""
         history = seen.traffic.definitions_before(seen.sent) if seen else []
-        database = (seen and seen.sent.received.database) or self._workshop.project.main_database(engine).name
+        database = (seen and seen.sent.received.database) or self.workshop.project.main_database(engine).name
         if engine == "clickhouse":
             return Place(self._clickhouse(tree, history), database)
         template, statements = _lineage(database, history)
-        key = (self._workshop.schema_key(tree), template, *statements, setup)
+        key = (self.workshop.schema_key(tree), template, *statements, setup)
         if key not in self._places:
             self._places[key] = self.new_postgres(tree, template, [*statements, setup])
         return self._places[key]
@@ -55,7 +55,7 @@ class Schemas:
         """A database that nobody else uses."""
         server = self._bench(tree).postgres
         assert server
-        template = template or self._workshop.project.main_database("postgresql").name
+        template = template or self.workshop.project.main_database("postgresql").name
         with server.connect() as admin:
             exists = admin.execute("SELECT FROM pg_database WHERE datname = %s", [template]).rowcount
         database = self._stack.enter_context(server.scratch_database(template if exists else "template1"))
@@ -74,7 +74,7 @@ class Schemas:
     def _clickhouse(self, tree: Tree, history: Sequence[Sent]) -> ClickHouse:
         """A server for each history, since queries name their databases."""
         key = tuple(each.text for each in history)
-        is_new = (self._workshop.schema_key(tree), *key) not in self._benches
+        is_new = (self.workshop.schema_key(tree), *key) not in self._benches
         bench = self._bench(tree, key)
         attached = next(each for each in bench.servers if each.engine == "clickhouse")
         for each in history if is_new else ():
@@ -83,9 +83,9 @@ class Schemas:
         return bench.clickhouse
 
     def _bench(self, tree: Tree, history: tuple[str, ...] = ()) -> Bench:
-        if (key := (self._workshop.schema_key(tree), *history)) not in self._benches:
+        if (key := (self.workshop.schema_key(tree), *history)) not in self._benches:
             no_code = self._stack.enter_context(scratch_folder())
-            self._benches[key] = self._stack.enter_context(self._workshop.bench(tree, root=no_code))
+            self._benches[key] = self._stack.enter_context(self.workshop.bench(tree, root=no_code))
         return self._benches[key]
 
 

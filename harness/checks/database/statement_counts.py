@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.checks.database.evidence import Capture, Evidence
+from harness.checks.database.captures import Capture
+from harness.checks.database.evidence import Evidence
 from harness.checks.trial import Demonstration, Result
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
-from harness.sql.traffic import Sent
+from harness.sql.pair import Sighting
+from harness.sql.traffic import Sent, Traffic
 
 NAME = "statement counts"
 
@@ -18,6 +20,7 @@ class _Counted:
     test: str
     before: Sequence[Sent]
     after: Sequence[Sent]
+    traffic: Traffic
     calls: int
     """Of changed functions. One more lookup in a function that is called ten times is no query for each row."""
 
@@ -66,14 +69,16 @@ def _counted(capture: Capture) -> Iterator[_Counted]:
             and test in before.passed & after.passed
             and (before.queries[test] or after.queries[test])
         ):
-            yield _Counted(test, before.queries[test], after.queries[test], max(1, len(after.calls_in(test))))
+            yield _Counted(test, before.queries[test], after.queries[test], after, max(1, len(after.calls_in(test))))
 
 
 def _finding(evidence: Evidence, test: _Counted) -> Finding:
-    production, runs = evidence.trial.production, test.repeats
+    runs = test.repeats
+    path, line = evidence.place_of(Sighting(test.traffic, runs[0]))
     return Finding(
         kind="n_plus_one",
-        path=production[0].path if len(production) == 1 else None,
+        path=path,
+        line=line,
         message=f"One query is now sent {len(runs)} times in {test.test}, which goes from "
         f"{counted(len(test.before), 'statement')} to {len(test.after)}. Fetch the rows together.",
         witness="\n".join(f"{one_line(run.sql.text, 1000)};" for run in runs[:3]),

@@ -22,7 +22,7 @@ _CLEAR_GAIN = 0.8
 
 
 def check_work(evidence: Evidence) -> Iterator[Result]:
-    if evidence.trial.ledger.kind != "speed":
+    if "speed" not in evidence.trial.ledger.kinds:
         return
     for pair in _affected(evidence)[:_MOST_QUERIES]:
         try:

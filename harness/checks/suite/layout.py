@@ -1,29 +1,18 @@
-"""Which files are tests, and which of them have to do with a change."""
+"""Which files are production code, and which tests have to do with a change."""
 
 import re
 from pathlib import PurePosixPath
 
+from harness.project.testing import belongs_to_tests, holds_tests
 from harness.sql.python_source import changed_definitions
 from harness.workspace.change import Change
 
 LESSONS_FILE = ".querywright/lessons.md"
 
-_TEST_FOLDERS = {"test", "tests", "testing", "spec", "__tests__", "fixtures", "testdata"}
-_TEST_NAME = re.compile(r"^tests?(?:_.*)?\.\w+$|[._](?:test|spec)s?\.\w+$")
-_TEST_CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini"}
 _SHARED_CONFIGURATION = {"pyproject.toml", "setup.cfg", "Makefile", "package.json"}
 _PROSE_SUFFIXES = {".md", ".rst", ".adoc"}
 _COMMON_WORDS = {"__init__", "<module>", "main", "base", "utils", "Meta", "get", "run", "save"}
 _MOST_RELATED = 8
-
-
-def holds_tests(path: str) -> bool:
-    return bool(_TEST_NAME.search(PurePosixPath(path).name))
-
-
-def belongs_to_tests(path: str) -> bool:
-    file = PurePosixPath(path)
-    return holds_tests(path) or file.name in _TEST_CONFIGURATION or bool(_TEST_FOLDERS & set(file.parent.parts))
 
 
 def configures_tests(path: str) -> bool:

@@ -1,10 +1,11 @@
 """Runs a command on a bench with our hooks inside its Python, and gathers what they and the servers saw."""
 
+import collections
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 from xml.etree.ElementTree import ParseError
@@ -13,6 +14,7 @@ from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
 from pydantic import TypeAdapter
 
 from harness.core.records import Record
+from harness.databases.statements import Received
 from harness.project import Bench
 from harness.sql.changes import ChangedSql, received
 from harness.sql.traffic import WHOLE_RUN, Span, Traffic
@@ -34,12 +36,17 @@ class Orders(Record):
     only_files: Sequence[str] = ()
     skip_files: Sequence[str] = ()
     stand_ins: Sequence[str] = ()
-    watch: Sequence[tuple[str, str]] = ()
-    """Paths and names of functions, to learn whether any of them is called."""
+    watch: Mapping[str, Sequence[int] | None] = {}
+    """Python files whose functions are noted when they run, each with the lines to note too, or None for all."""
+    functions: Sequence[tuple[str, str]] = ()
+    """Paths and names of the changed functions in those files, whose calls the timeline notes."""
     timeline: bool = False
     """Note when each test runs, and keep what the servers receive."""
-    timed: Sequence[tuple[str, str]] = ()
-    """Functions whose calls the timeline also notes."""
+    serial: bool = False
+    """Run one test at a time, whatever the project's settings say."""
+
+    def but(self, **changes: object) -> "Orders":
+        return self.model_copy(update=changes)
 
 
 @dataclass(frozen=True)
@@ -51,14 +58,26 @@ class TestResult:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """What ran of the watched files, each item with its file's path."""
+
+    functions: frozenset[tuple[str, str]] = frozenset()
+    lines: frozenset[tuple[str, int]] = frozenset()
+    whole: bool = False
+    """False where more may have run unobserved."""
+
+    def ran(self, path: str, statement: range) -> bool:
+        return any((path, line) in self.lines for line in statement)
+
+
+@dataclass(frozen=True)
 class Reach:
     """What a run really exercised."""
 
     statements: int
     sql: frozenset[ChangedSql]
     """That part of the SQL that was asked about which a server received."""
-    function_called: bool | None
-    """Whether a watched function was called, or None if that could not be observed."""
+    coverage: Coverage
 
 
 @dataclass(frozen=True)
@@ -67,8 +86,8 @@ class Observed:
     tests: Mapping[str, TestResult] | None
     """None if the runner reported nothing, so that only its exit status speaks."""
     reach: Reach
-    traffic: Traffic = field(default_factory=Traffic)
-    """Only with a timeline."""
+    traffic: Traffic | None = None
+    """Only with a timeline, which tests that run in parallel do not give."""
 
     def having(self, *outcomes: TestOutcome) -> list[str]:
         return [test for test, result in (self.tests or {}).items() if result.outcome in outcomes]
@@ -92,10 +111,10 @@ def start_observed(bench: Bench, command: str, orders: Orders, *, split_errors: 
     shutil.copytree(_HOOKS, outside / "hooks" / "querywright_hooks")
     (outside / "hooks" / "sitecustomize.py").write_text("import querywright_hooks\nquerywright_hooks.install()\n")
     (outside / "reports").mkdir()
-    orders = orders.model_copy(update={"root": str(bench.sandbox.inside(bench.code))})
+    orders = orders.but(root=str(bench.sandbox.inside(bench.code)))
     (outside / "orders.json").write_text(orders.model_dump_json())
     env = {"QUERYWRIGHT_ORDERS": str(inside / "orders.json"), "QUERYWRIGHT_REPORTS": str(inside / "reports")}
-    if orders.timeline:
+    if orders.serial:
         env["DJANGO_TEST_PROCESSES"] = "1"
     # A command that sets its own path would drop the hooks, and the patched code with them.
     command = re.sub(r"(?<![\w$])PYTHONPATH=", "PYTHONPATH=$PYTHONPATH:", command)
@@ -105,35 +124,52 @@ def start_observed(bench: Bench, command: str, orders: Orders, *, split_errors: 
 
 def gather(bench: Bench, done: Completed, orders: Orders, sql: Sequence[ChangedSql] = ()) -> Observed:
     reports = bench.exchange.source / "reports"
-    statements = sum(1 for _ in bench.received())
-    reach = Reach(statements, received(sql, (each.text for each in bench.received())), _function_called(reports))
-    observed = Observed(done, _read_reports(reports), reach)
-    if not orders.timeline:
-        return observed
-    passed = observed.having("passed") + [WHOLE_RUN] * done.ok
-    return replace(observed, traffic=Traffic.of(bench.received(), _read_spans(reports / "timeline"), passed))
+    tests = _read_reports(reports)
+    statements, seen = 0, set[ChangedSql]()
+
+    def tallied() -> Iterator[Received]:
+        nonlocal statements
+        for each in bench.received():
+            statements += 1
+            seen.update(received(sql, [each.text]))
+            yield each
+
+    log, traffic = tallied(), None
+    if orders.timeline and not (reports / "parallel").exists():
+        passed = [test for test, result in (tests or {}).items() if result.outcome == "passed"]
+        traffic = Traffic.of(log, _read_spans(reports / "timeline"), passed + [WHOLE_RUN] * done.ok)
+    collections.deque(log, maxlen=0)  # The traffic keeps only the start of a long log.
+    return Observed(done, tests, Reach(statements, frozenset(seen), _read_coverage(reports / "lines")), traffic)
+
+
+def _is_readable(file: Path) -> bool:
+    return is_plain_file(file) and file.stat().st_size <= _MAX_REPORT_BYTES
 
 
 def _read_spans(timeline: Path) -> list[Span]:
     spans, row = [], TypeAdapter(Span)
-    if is_plain_file(timeline) and timeline.stat().st_size <= _MAX_REPORT_BYTES:
-        for line in timeline.read_bytes().splitlines():
-            with suppress(ValueError):  # A process may have been killed in the middle of a line.
-                spans.append(row.validate_json(line))
+    for line in timeline.read_bytes().splitlines() if _is_readable(timeline) else ():
+        with suppress(ValueError):  # A process may have been killed in the middle of a line.
+            spans.append(row.validate_json(line))
     return spans
 
 
-def _function_called(reports: Path) -> bool | None:
-    if is_plain_file(reports / "watch"):
-        return True if (reports / "watch").read_bytes() == b"called" else None
-    return False if (reports / "watch.started").exists() else None
+def _read_coverage(file: Path) -> Coverage:
+    if not _is_readable(file):
+        return Coverage()
+    rows = [row.partition(" ") for row in set(file.read_text(errors="replace").split("\n"))]
+    return Coverage(
+        frozenset((path, word) for word, _, path in rows if path and not word.isdecimal()),
+        frozenset((path, int(word)) for word, _, path in rows if word.isdecimal()),
+        whole=("lost", "", "") not in rows,
+    )
 
 
 def _read_reports(folder: Path) -> dict[str, TestResult] | None:
     files = [] if folder.is_symlink() else sorted(folder.glob("*.xml"))
     results: dict[str, TestResult] | None = None
     for file in files:
-        if not is_plain_file(file) or file.stat().st_size > _MAX_REPORT_BYTES:
+        if not _is_readable(file):
             continue
         try:
             cases = [case for suite in JUnitXml.fromfile(str(file)) for case in suite]

@@ -1,10 +1,13 @@
 """One project's test suite: its baseline on the base, and runs of it on any tree."""
 
+import functools
 import re
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from dataclasses import replace
+from pathlib import Path
 
 from harness.checks.suite.observe import Observed, Orders, gather, start_observed
 from harness.project import Workshop
@@ -17,6 +20,15 @@ _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _STAND_IN_ROUNDS = 5
 # Below this, one run of everything is quicker than starting the runner for each part.
 _QUICK_SECONDS = 30
+
+
+def is_private(workshop: Workshop) -> bool:
+    return not any(supplied.disposable for supplied in workshop.supplied.values())
+
+
+def has_log(workshop: Workshop) -> bool:
+    """Whether a run on its benches can serve the checks on the database too."""
+    return bool(workshop.project.databases) and is_private(workshop)
 
 
 class Suite:
@@ -60,11 +72,28 @@ class Suite:
         finished = self._baseline.done() and not self._baseline.exception() and self._baseline.result()
         return finished.done.seconds if finished else 0.0
 
-    def run(self, command: str, tree: Tree, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()) -> Observed:
-        with self.workshop.bench(tree) as bench:
-            self._process = start_observed(bench, command, orders.model_copy(update={"stand_ins": self.stand_ins}))
+    @functools.cached_property
+    def private(self) -> "Suite":
+        """On our own servers. A supplied one has no log to read, and the engines must never write to it."""
+        if is_private(self.workshop):
+            return self
+        return Suite(replace(self.workshop, supplied={}), allow_stand_ins=False)
+
+    def run(
+        self,
+        command: str,
+        tree: Tree,
+        orders: Orders,
+        seconds: float,
+        sql: Sequence[ChangedSql] = (),
+        root: Path | None = None,
+    ) -> Observed:
+        """`root` is the caller's own copy of the code."""
+        orders = orders.but(stand_ins=self.stand_ins, timeline=orders.timeline and has_log(self.workshop))
+        with self.workshop.bench(tree, root=root) as bench:
+            self._process = start_observed(bench, command, orders)
             done = self._process.finish(seconds)
-            if tree.id == self.workshop.checkout.base.id:
+            if tree.id == self.workshop.checkout.base.id and not root:
                 self.litter = self.litter | changed_paths(tree, bench.code.source)
             return gather(bench, done, orders, sql)
 
@@ -88,11 +117,11 @@ class Suite:
     def _run_baseline(self, seconds: float) -> Observed | None:
         if not (command := self.workshop.project.test):
             return None
-        base = self.workshop.checkout.base
-        run = self.run(command, base, Orders(), seconds)
+        base, orders = self.workshop.checkout.base, Orders(timeline=True)
+        run = self.run(command, base, orders, seconds)
         for _ in range(_STAND_IN_ROUNDS if self._allow_stand_ins else 0):
             if not (missing := self.missing_modules(run)):
                 break
             self.stand_ins = self.stand_ins + missing
-            run = self.run(command, base, Orders(), seconds)
+            run = self.run(command, base, orders, seconds)
         return run

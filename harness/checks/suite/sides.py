@@ -1,13 +1,18 @@
 """One project's tests on the two sides of a patch, which several checks then read."""
 
+import functools
+import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.checks.suite.layout import holds_tests, related_test_files
+from harness.checks.suite.layout import edited_tests, function_name, related_test_files
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.runner import Suite
 from harness.checks.trial import Trial
 from harness.project import detect_projects, read_config
+from harness.project.testing import belongs_to_tests, holds_tests
+from harness.sql.python_source import definitions, parse
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
@@ -15,6 +20,7 @@ from harness.workspace.tree import Tree
 _SHARE_OF_TIME = 0.4
 _SLOWDOWN_ALLOWED = 5
 _SLOWDOWN_GRACE_SECONDS = 60
+_NEAREST_SECONDS = 8.0
 _REST_NOT_RUN = "the related tests and the other checks come first, and they already hold the patch"
 
 
@@ -41,6 +47,55 @@ class Sides:
     def run(self, tree: Tree, orders: Orders) -> Observed:
         return self.suite.run(self.command, tree, orders, self.trial.seconds_left * _SHARE_OF_TIME, self.trial.sql)
 
+    @functools.cached_property
+    def unfixed(self) -> Tree:
+        """The base with the patch's tests."""
+        change = self.trial.change
+        return change.base.with_files_of(change.patched, filter(belongs_to_tests, change.paths))
+
+    @functools.cached_property
+    def written(self) -> list[str]:
+        """The passing tests that the patch adds or edits. If it changes more of a file than tests, all in that file."""
+        change = self.trial.own_change
+        names, results = edited_tests(change), self.after.tests or {}
+        passing = [test for test in self.after.having("passed") if results[test].file in change.paths]
+        return [test for test in passing if names is None or function_name(test) in names]
+
+    @functools.cached_property
+    def nearest(self) -> list[str]:
+        """As many tests as run in a few seconds, the likeliest to reach the change first."""
+        results = self.after.tests or {}
+        new_lines = " ".join(line for file in self.trial.change.texts for line in file.added_lines.values())
+        new_names = set(re.findall(r"\w+", new_lines))
+        changed = {word for _, name in self.trial.changed_functions for word in _words(name)}
+
+        def distance(test: str) -> tuple[bool, int, int]:
+            file = results[test].file
+            rank = self.related.index(file) if file in self.related else len(self.related)
+            return function_name(test) not in new_names, -len(changed & _words(test)), rank
+
+        ranked = sorted(self.after.having("passed", "failed"), key=distance)
+        spent = itertools.accumulate((results[test].seconds for test in ranked), initial=0.0)
+        return [test for test, before in zip(ranked, spent, strict=False) if before < _NEAREST_SECONDS]
+
+    @functools.cached_property
+    def on_unfixed(self) -> Observed | None:
+        """One run tells both which of the patch's tests fail on the base's code, and what that code sends."""
+        if self.unfixed.id == self.trial.change.base.id:
+            return self.before
+        captured = self.nearest if self.after.reach.statements and self.after.traffic else []
+        if self.after.tests is not None and not (self.written or captured):
+            return None
+        return self.run(self.unfixed, Orders(only_tests=[*self.written, *captured], timeline=True))
+
+    def place_of(self, test: str) -> tuple[str | None, int | None]:
+        """Its file, and the line at which the patch has it."""
+        runs = [run for run in (self.after, self.before) if run]
+        path = next((file for run in runs for file in run.files_of([test])), None)
+        found = definitions(parse(self.trial.change.patched.text(path or "")))
+        dotted = "." + test.partition("[")[0].replace("::", ".")
+        return path, next((node.lineno for name, node in found if dotted.endswith(f".{name}")), None)
+
     def run_rest(self) -> None:
         related = replace(self.after, done=replace(self.after.done, killed=None))
         self.after = _joined(related, self.run(self.trial.change.patched, Orders(skip_files=self.related)))
@@ -63,10 +118,16 @@ def run_sides(trial: Trial, suite: Suite) -> Sides | None:
     related = [path for path in related_test_files(trial.change) if suite.workshop.project.holds(path)]
     first = related if suite.is_slow else []
     seconds = min(trial.seconds_left * _SHARE_OF_TIME, _patience(before))
-    after = suite.run(command, patched, Orders(only_files=first), seconds)
+    watch = {**trial.watching.watch, **{part.path: None for part in trial.named_target if part.is_python}}
+    orders = trial.watching.but(only_files=first, watch=watch, timeline=True)
+    after = suite.run(command, patched, orders, seconds, trial.sql)
     if first and after.tests is not None and after.complete:
         after = replace(after, done=replace(after.done, killed=_REST_NOT_RUN))
     return Sides(trial, suite, command, before, after, related)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]{3,}", re.sub(r"(?=[A-Z])", " ", name).lower()))
 
 
 def _patience(before: Observed | None) -> float:

@@ -5,7 +5,6 @@ That is the project's own Python, which may be as old as 3.8 and has none of our
 
 import os
 import sys
-from pathlib import Path
 
 
 def install() -> None:
@@ -19,13 +18,11 @@ def install() -> None:
         unittest_runner.install()
         plugins = [os.environ.get("PYTEST_PLUGINS"), f"{__name__}.pytest_plugin"]
         os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, plugins))
-    if ORDERS["stand_ins"] or ORDERS["watch"]:
-        from .watch import StandIns, watch
+    if ORDERS["stand_ins"]:
+        from .stand_ins import StandIns
 
         sys.meta_path.append(StandIns(ORDERS["stand_ins"]))
-        if ORDERS["watch"]:
-            watch(ORDERS["root"], ORDERS["watch"], Path(os.environ["QUERYWRIGHT_REPORTS"], "watch"))
-    if ORDERS["timeline"]:
-        from .timeline import time_calls
+    if ORDERS["watch"]:
+        from .tracer import Tracer
 
-        time_calls(ORDERS["root"], ORDERS["timed"])
+        Tracer().install()

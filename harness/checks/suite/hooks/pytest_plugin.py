@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from .report import ORDERS, Report, claim_process, is_selected, repository_path
-from .timeline import begin_test, end_test
+from .timeline import begin_test, end_test, give_up
 
 _NO_TESTS_COLLECTED = 5
 
@@ -25,8 +25,11 @@ def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_cmdline_main(config: Any) -> Iterator[None]:
-    if ORDERS["timeline"] and getattr(config.option, "numprocesses", None):
-        config.option.numprocesses = 0  # tests that overlap could not be told apart by time
+    if getattr(config.option, "numprocesses", None):
+        if ORDERS["serial"]:
+            config.option.numprocesses = 0
+        else:
+            give_up()
     yield
 
 

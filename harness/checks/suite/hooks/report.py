@@ -7,7 +7,6 @@ import os
 import re
 import threading
 import time
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from xml.etree import ElementTree
 ORDERS: dict[str, Any] = json.loads(Path(os.environ["QUERYWRIGHT_ORDERS"]).read_text())
 
 _ONLY_TESTS = set(ORDERS["only_tests"])
-_NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd]")
+_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _WRITE_EVERY_SECONDS = 1.0
 _MESSAGE_CHARACTERS = 4000
 
@@ -44,7 +43,7 @@ class Report:
     """Written as it grows, so that a run that is killed still tells what it finished."""
 
     def __init__(self) -> None:
-        self._path = Path(os.environ["QUERYWRIGHT_REPORTS"], uuid.uuid4().hex + ".xml")
+        self._path = Path(os.environ["QUERYWRIGHT_REPORTS"], os.urandom(8).hex() + ".xml")
         self._tests: dict[str, tuple[str, str, str]] = {}
         self._seconds: dict[str, float] = {}
         self._lock = threading.Lock()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
-import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from types import FrameType
-from typing import Any
 
 from .report import ORDERS
 
@@ -35,32 +34,19 @@ def end_test(name: str) -> None:
         _note("test", name, _test_started_at)
 
 
-def time_calls(root: str, functions: list[list[str]]) -> None:
-    wanted = {(f"{root}/{path}", name) for path, name in functions}
-    names = {name for _, name in wanted}
+def time_call(name: str) -> Callable[[], None] | None:
+    """What notes the call's end. A coroutine ends each time that it waits, and its span grows."""
+    global _calls
+    _calls += 1
+    if not ORDERS["timeline"] or _calls > _MOST_CALLS_A_TEST:
+        return None
+    return functools.partial(_note, "call", name, _start())
 
-    def on_call(frame: FrameType, event: str, argument: object) -> Any:
-        global _calls
-        code = frame.f_code
-        if code.co_name not in names or (os.path.realpath(code.co_filename), code.co_name) not in wanted:
-            return None
-        if frame.f_trace:  # a coroutine goes on, and its span grows
-            return frame.f_trace
-        _calls += 1
-        if _calls > _MOST_CALLS_A_TEST:
-            return None
-        frame.f_trace_lines, started_at = False, _start()
 
-        def on_return(frame: FrameType, event: str, argument: object) -> Any:
-            if event == "return":
-                _note("call", code.co_name, started_at)
-            return on_return
-
-        return on_return
-
-    if wanted:
-        threading.settrace(on_call)
-        sys.settrace(on_call)
+def give_up() -> None:
+    """Tests that overlap cannot be told apart by time."""
+    ORDERS["timeline"] = False
+    Path(os.environ["QUERYWRIGHT_REPORTS"], "parallel").touch()
 
 
 def _start() -> float:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .report import Report, claim_process, is_selected, repository_path
-from .timeline import begin_test, end_test
+from .timeline import begin_test, end_test, give_up
 
 _OUTCOMES = {
     "addSuccess": "passed",
@@ -27,6 +27,8 @@ def install() -> None:
     def run(runner: Any, suite: Any) -> Any:
         if not claim_process():
             return original_run(runner, suite)
+        if hasattr(suite, "subsuites"):
+            give_up()
         report = Report()
         make_result = runner._makeResult
         runner.failfast = False

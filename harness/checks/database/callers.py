@@ -1,0 +1,30 @@
+"""Who uses a changed query, since a reviewer cannot see that in the diff."""
+
+from collections.abc import Iterator
+
+from harness.checks.database.evidence import Evidence
+from harness.checks.trial import Result
+from harness.core.records import Check
+from harness.core.text import listed
+from harness.index import Index
+from harness.project.testing import belongs_to_tests
+
+NAME = "callers"
+_MOST_QUERIES = 5
+
+
+def list_callers(evidence: Evidence) -> Iterator[Result]:
+    index, uses = Index(evidence.trial.change.patched, evidence.workshop.cache), []
+    for path, name in _changed_queries(evidence)[:_MOST_QUERIES]:
+        if callers := [str(place) for place in index.callers(path, name) if not belongs_to_tests(place.path)]:
+            uses.append(f"{f'{name} in {path}' if name else path} is used by {listed(callers)}")
+    if uses:
+        yield Result(Check(name=evidence.name(NAME), outcome="passed", detail=f"{'; '.join(uses)} (found by name)"))
+
+
+def _changed_queries(evidence: Evidence) -> list[tuple[str, str]]:
+    """By path, and by the name under which code would use each: its own, or its function's or variable's."""
+    trial = evidence.trial
+    senders = {pair.seen_after.caller for pair in evidence.captured.pairs if pair.seen_after}
+    queries = [(sql.path, sql.name) for sql in trial.sql if evidence.workshop.project.holds(sql.path)]
+    return list(dict.fromkeys(queries + [each for each in trial.changed_functions if each[1] in senders]))

@@ -1,0 +1,121 @@
+"""For a task that asks for tests: whether they pass alone, what they cover, and which mutants they catch."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+from harness.checks.changed_lines import places
+from harness.checks.mutation.mutants import spread
+from harness.checks.mutation.subject import Subject, find_subject
+from harness.checks.mutation.trials import Laboratory, Outcome
+from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.sides import Sides
+from harness.checks.target import testable_files
+from harness.checks.trial import Demonstration, Result
+from harness.core.records import Check, Finding
+from harness.core.text import counted, listed
+from harness.project.testing import holds_tests
+from harness.report.comparison import witness_lines
+
+NEW_TESTS, COVERAGE, MUTANTS = "new tests", "coverage of the target", "mutants caught"
+MOST_MUTANTS = 20
+_AIM = 0.95
+_MOST_SECONDS = 180
+_SHARE_OF_TIME = 0.3
+_MOST_ADVICE = 6
+_WITNESS_CHARACTERS = 1500
+
+
+def check_new_tests(sides: Sides) -> Iterator[Result]:
+    trial, after = sides.trial, sides.after
+    is_told_by_status = after.tests is None and after.done.ok and any(map(holds_tests, trial.own_change.paths))
+    if sides.suite.stand_ins or not (sides.written or is_told_by_status):
+        yield Result(gaps=["The patch adds no test that runs and passes."])
+        return
+    watch = dict.fromkeys(path for path in testable_files(trial.change.patched) if path.endswith(".py"))
+    orders = Orders(only_tests=sides.written, watch=watch, timeline=True, serial=True)
+    alone = sides.suite.private.run(sides.command, trial.change.patched, orders, trial.seconds_left * _SHARE_OF_TIME)
+    yield (passing := _check_alone(sides, alone))
+    if passing.check and passing.check.outcome == "passed":
+        subject = find_subject(sides, alone)
+        yield _check_coverage(sides, subject, alone)
+        yield _check_mutants(sides, subject, alone)
+
+
+def _check_alone(sides: Sides, alone: Observed) -> Result:
+    """A test that fails by chance, or without its neighbours, would seem to catch every mutant."""
+    name = sides.trial.label(NEW_TESTS, sides.suite)
+    if alone.done.killed:
+        return Result.skipped(name, f"Their own run was {alone.done.ending}.")
+    findings = []
+    for test in [test for test in sides.written if alone.outcome(test) != "passed"][:_MOST_ADVICE]:
+        path, line = sides.place_of(test)
+        message = f"{test} passes with the whole suite, but not when only the new tests run."
+        witness = (alone.message(test) or alone.done.output)[-_WITNESS_CHARACTERS:]
+        findings.append(Finding(kind="test", path=path, line=line, message=message, witness=witness))
+    if alone.tests is None and not alone.done.ok and not findings:
+        return Result.skipped(name, f"`{sides.command}` passed only once in two runs.")
+    amount = counted(len(sides.written), "test") if sides.written else "the tests"
+    return Result.of_findings(name, findings, f"{amount} passed with the suite, and again on a fresh copy")
+
+
+def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> Result:
+    if not subject.statements:
+        return Result(gaps=["No code or SQL under test was found, so coverage was not measured."])
+    unrun = [statement for statement in subject.statements if not statement.by_any_test]
+    total = len(subject.statements)
+    share, target = (total - len(unrun)) / total, listed([str(part) for part in subject.parts], 4)
+    detail = f"{int(share * 100)}%: the tests run {total - len(unrun):,} of {counted(total, 'statement')} in {target}"
+    detail += "" if sides.trial.named_target else ". The task names no target, so this is what the new tests reach"
+    check = Check(name=sides.trial.label(COVERAGE, sides.suite), outcome="passed", detail=detail)
+    if share >= _AIM:
+        return Result(check)
+    gaps = [f"Coverage is below the aim of {_AIM:.0%}. No test ran {places((s.path, s.lines) for s in unrun)}."]
+    if any(s.path.endswith(".py") for s in unrun) and not alone.reach.coverage.whole:
+        return Result(check, gaps=[*gaps, "Not every line could be observed, so coverage may be higher than stated."])
+    advice = []
+    for path in list(dict.fromkeys(statement.path for statement in unrun))[:_MOST_ADVICE]:
+        own = sorted((s.lines for s in unrun if s.path == path), key=lambda lines: lines.start)
+        message = f"No test runs {places((path, lines) for lines in own)}."
+        advice.append(Finding(kind="uncovered", path=path, line=own[0].start, message=message))
+    return Result(check, gaps=gaps, advice=advice)
+
+
+def _check_mutants(sides: Sides, subject: Subject, alone: Observed) -> Result:
+    if not (chosen := spread(subject.mutants, MOST_MUTANTS)):
+        return Result(gaps=["The new tests run nothing of the target that could be mutated."])
+    deadline = time.monotonic() + min(_MOST_SECONDS, sides.trial.seconds_left * _SHARE_OF_TIME)
+    with ExitStack() as stack:
+        laboratory = Laboratory(sides, alone, stack)
+        outcomes = [laboratory.try_out(mutant) for mutant in chosen if time.monotonic() < deadline]
+    count = Counter(outcome.verdict for outcome in outcomes)
+    score = f"{count['caught']} of {counted(count['caught'] + count['survived'], 'mutant')}"
+    uncounted = {"only raised an error": count["void"], "gave the same results on generated rows": count["equivalent"]}
+    detail = score + "".join(f"; {number} more {why}" for why, number in uncounted.items() if number)
+    detail += f" ({len(outcomes)} tried of {len(subject.mutants):,})" if len(outcomes) < len(subject.mutants) else ""
+    survivors = [outcome for outcome in outcomes if outcome.verdict == "survived"]
+    gaps = [f"The new tests still pass with this mutant: {outcome.mutant}." for outcome in survivors]
+    gaps += [f"Time ended after {len(outcomes)} of {counted(len(chosen), 'mutant')}."] * (len(outcomes) < len(chosen))
+    name = sides.trial.label(MUTANTS, sides.suite)
+    return Result(
+        Check(name=name, outcome="passed" if count["caught"] else "failed", detail=detail, log=_log(outcomes)),
+        gaps=gaps,
+        demonstration=Demonstration("vigilance", score) if count["caught"] else None,
+        advice=[_advice(outcome) for outcome in sorted(survivors, key=lambda each: not each.witness)[:_MOST_ADVICE]],
+    )
+
+
+def _log(outcomes: Sequence[Outcome]) -> str:
+    return "\n".join(f"{outcome.verdict:10} {outcome.mutant}" for outcome in outcomes)
+
+
+def _advice(outcome: Outcome) -> Finding:
+    mutant, witness = outcome.mutant, outcome.witness
+    message = f"The new tests still pass when, at line {mutant.line}, {mutant.description}."
+    finding = Finding(kind="mutant", path=mutant.path, line=mutant.line, message=message)
+    if not witness:
+        return finding
+    shown = "\n".join(witness_lines(witness, ("the code", "the mutant"))).strip("\n")
+    illustration = f"{shown}\n\nAs a fixture:\n{witness.sql.strip()}"
+    return finding.model_copy(update={"witness": witness.sql, "illustration": illustration})

@@ -1,0 +1,44 @@
+"""In a refactoring, every test must end as it did on the base. One that newly passes also shows changed behaviour."""
+
+from harness.checks.suite.observe import Orders, TestOutcome
+from harness.checks.suite.sides import Sides
+from harness.checks.trial import Result
+from harness.checks.weakened_tests import silenced_tests
+from harness.core.records import Finding
+from harness.core.text import listed
+
+NAME = "test outcomes unchanged"
+KIND = "test_outcome"
+_MOST_FINDINGS = 5
+_ENDED: tuple[TestOutcome, ...] = ("passed", "failed", "skipped")
+
+
+def check_outcomes(sides: Sides) -> Result:
+    sides.complete_base(sides.after.files_of(sides.after.having(*_ENDED)))
+    before, after, name = sides.before, sides.after, sides.trial.label(NAME, sides.suite)
+    if not before:
+        return Result()
+    if after.tests is None:
+        message = f"`{sides.command}` fails on the base and passes on the patch, so behaviour changed."
+        mended = after.done.ok and before.complete and not before.done.ok
+        return Result.of_findings(name, [Finding(kind=KIND, message=message)] * mended, "the same exit status")
+    changed = [test for test in after.having("passed") if before.outcome(test) in ("failed", "skipped")]
+    changed = [test for test in changed if after.tests[test].file not in sides.trial.by_people]
+    again = sides.run(sides.trial.change.base, Orders(only_files=after.files_of(changed))) if changed else before
+    flaky = [test for test in changed if again.outcome(test) == "passed"]
+    steady = [test for test in changed if test not in flaky]
+    findings = [_newly_passing(sides, test, before.outcome(test)) for test in steady[:_MOST_FINDINGS]]
+    findings += [finding.model_copy(update={"kind": KIND}) for finding in silenced_tests(sides)]
+    gaps = [f"Flaky: {listed(flaky)} passed on the base only when run again."] if flaky else []
+    if not before.complete and any(before.outcome(test) not in _ENDED for test in after.having(*_ENDED)):
+        gaps.append("There was no time to run every test on the base, so not every outcome was compared.")
+    result = Result.of_findings(name, findings[:_MOST_FINDINGS], "none newly passes, is skipped or is gone")
+    return Result(result.check, result.findings, gaps)
+
+
+def _newly_passing(sides: Sides, test: str, was: str | None) -> Finding:
+    path, line = sides.place_of(test)
+    message = (
+        f"{test} {'was skipped' if was == 'skipped' else 'failed'} on the base and now passes, so behaviour changed."
+    )
+    return Finding(kind=KIND, path=path, line=line, message=message)

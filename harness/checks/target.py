@@ -1,0 +1,92 @@
+"""The code that new tests are meant to test: what the task names, or else what they run."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from harness.checks.suite.layout import is_production
+from harness.checks.suite.observe import Coverage
+from harness.sql.python_source import definitions, line_range, parse
+from harness.sql.texts import is_migration, sql_texts
+from harness.workspace.tree import Tree
+
+_WORD = re.compile(r"\w[\w./-]*\w|\w")
+# In backticks, called, or spelt as no English word is.
+_CODE_NAME = re.compile(r"`([\w.]+)(?:\([^`]*\))?`|([\w.]+)\(|\b([\w.]*(?:_|[a-z][A-Z])[\w.]*\w)")
+_MOST_NAMESAKES = 3
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, or one definition or named query in it."""
+
+    path: str
+    lines: range
+    name: str = ""
+
+    @property
+    def is_python(self) -> bool:
+        return self.path.endswith(".py")
+
+    def holds(self, path: str, line: int) -> bool:
+        return path == self.path and line in self.lines
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.path}" if self.name else self.path
+
+
+def testable_files(tree: Tree) -> list[str]:
+    sources = (path for path in tree.files if path.endswith((".py", ".sql")) and is_production(path))
+    return [path for path in sources if path.endswith(".sql") or not is_migration(path)]
+
+
+def read_sources(tree: Tree, paths: Iterable[str]) -> dict[str, str]:
+    return {path: content.decode("utf-8-sig", errors="replace") for path, content in tree.read_many(paths).items()}
+
+
+def named_parts(task: str, tree: Tree) -> list[Part]:
+    """A name beside a file's narrows that file down to it."""
+    paths, words = testable_files(tree), {word for word in _WORD.findall(task) if {".", "/"} & set(word)}
+    folders = set(re.findall(r"\w[\w./-]*(?=/(?!\w))", task))
+    files = [path for path in paths if any(_names_file(word, path) for word in words | folders)]
+    names = {name for groups in _CODE_NAME.findall(task) for name in groups if name}
+    sources = read_sources(tree, files or (paths if names else ()))
+    found = [(name, part) for path in sources for name, part in _defined(names, path, sources[path])]
+    namesakes = Counter(name for name, _ in found)
+    symbols = list(dict.fromkeys(part for name, part in found if namesakes[name] <= _MOST_NAMESAKES))
+    narrowed = {part.path for part in symbols}
+    whole = [path for path in files if path in sources and path not in narrowed]
+    return symbols + [Part(path, range(1, sources[path].count("\n") + 2)) for path in whole]
+
+
+def parts_run(coverage: Coverage, sources: Mapping[str, str], test_words: Collection[str]) -> list[Part]:
+    """The functions that ran. Where the tests name some of those, other files' only lie on the way."""
+    ran = [
+        Part(path, line_range(node), name)
+        for path, source in sorted(sources.items())
+        for name, node in definitions(parse(source))
+        if not isinstance(node, ast.ClassDef)
+        and (path, node.name) in coverage.functions
+        and any((path, line) in coverage.lines for line in range(node.body[0].lineno, line_range(node).stop))
+    ]
+    named = {part.path for part in ran if part.name.rpartition(".")[2] in test_words}
+    return [part for part in ran if part.path in named] or ran
+
+
+def _names_file(word: str, path: str) -> bool:
+    """By its path or the end of that, by a folder, or as a module."""
+    module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    return f"/{word}/" in f"/{path}/" or ("." in word and f".{module}".endswith(f".{word}"))
+
+
+def _defined(names: Collection[str], path: str, source: str) -> Iterator[tuple[str, Part]]:
+    if not (likely := [name for name in names if name.rpartition(".")[2] in source]):
+        return
+    if path.endswith(".py"):
+        parts = [Part(path, line_range(node), name) for name, node in definitions(parse(source))]
+    else:
+        parts = [Part(path, found.lines, found.called) for found in sql_texts(path, source) if found.called]
+    module = path.rpartition(".")[0].replace("/", ".")
+    yield from ((name, part) for part in parts for name in likely if f".{module}.{part.name}".endswith(f".{name}"))

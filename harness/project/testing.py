@@ -1,0 +1,21 @@
+"""Which of a repository's files are its tests."""
+
+import re
+from pathlib import PurePosixPath
+
+_TEST_FOLDERS = {"test", "tests", "testing", "spec", "__tests__", "fixtures", "testdata"}
+_TEST_NAME = re.compile(r"^tests?(?:_.*)?\.\w+$|[._](?:test|spec)s?\.\w+$")
+_TEST_CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini"}
+
+
+def holds_tests(path: str) -> bool:
+    return bool(_TEST_NAME.search(PurePosixPath(path).name))
+
+
+def in_test_folder(path: str) -> bool:
+    return not _TEST_FOLDERS.isdisjoint(path.split("/")[:-1])
+
+
+def belongs_to_tests(path: str) -> bool:
+    """Also true of their helpers, data and configuration."""
+    return holds_tests(path) or PurePosixPath(path).name in _TEST_CONFIGURATION or in_test_folder(path)
