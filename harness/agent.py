@@ -27,7 +27,7 @@ from harness.workspace.checkout import Checkout, open_checkout
 
 
 def first_round(run: Run, drafts: int = 1) -> Draft:
-    triaged = triage(run.task, run.start, run.scope)
+    triaged = triage(run)
     if triaged.question:
         return unchecked(run, "question", question=triaged.question)
     if not triaged.repair:

@@ -65,16 +65,16 @@ def _reviewed(run: Run, *, opinion: bool) -> ReviewResult:
         trial = Trial("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
         checked = verify(trial, None, reporter(run.trace))
         reading = _reading(run, checked) if opinion else Review()
-    gaps = [*checked.gaps, *filter(None, [reading.gap]), *run.gaps, *(run.client.gaps if run.client else ())]
+    gaps = [*checked.gaps, *filter(None, [reading.gap]), *run.stage_gaps, *run.workshop_gaps]
     status, verdict = _judged(trial, checked, reading)
     return ReviewResult(
         status=status,
         verdict=verdict,
-        gaps=list(dict.fromkeys([*gaps, *(gap for workshop in run.workshops for gap in workshop.gaps)])),
+        gaps=list(dict.fromkeys(gaps)),
         checks=checked.checks,
         findings=[*checked.findings, *reading.findings],
         files=change.paths,
-        model=run.client.name if run.client else "",
+        model=run.model_name,
         usage=run.budget.usage(),
         cost_usd=round(run.budget.cost, 6),
     )

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from harness.agent import cut_short, first_round, later_round
 from harness.core.budget import Stop
-from harness.core.records import Progress
+from harness.core.records import AgentResult, Progress
 from harness.core.rounds import Order, Reply, Work
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
@@ -13,7 +13,7 @@ from harness.core.trace import Trace, open_trace
 from harness.options import AgentOptions, new_budget
 from harness.stages.attempt import Draft
 from harness.stages.brief import Brief
-from harness.stages.finalize import finalize, unstarted, without_patch
+from harness.stages.finalize import finalize, unstarted
 from harness.stages.ledger import open_ledger
 from harness.stages.lessons import learn
 from harness.stages.memory import remember, restore
@@ -29,18 +29,23 @@ def work(order: Order, on_progress: Callable[[Progress], None] | None = None) ->
     settings = Settings.load()
     with open_trace(settings.state_dir, Redactor.of(settings), on_progress, order.run_id) as trace:
         trace.write("start", kind=order.kind, task=order.task, project=str(order.folder), base=order.base)
-        run = None
+        run: Run | None = None
         try:
             with _open_run(order, settings, trace) as run:
                 done = _concluded(run, _carry_out(run, order))
         except KeyboardInterrupt:
-            done = Work(result=unstarted(trace, "cancelled", "The run was cancelled."), memory=order.memory)
+            cancelled = unstarted(trace, "cancelled", "The run was cancelled.")
+            done = Work(result=_with_spending(cancelled, run), memory=order.memory)
         # A report that is given again repeats the usage of the run that wrote the patch. The record must not.
-        spent = {"cost_usd": round(run.budget.cost, 6), "usage": run.budget.usage()} if run else {}
-        trace.closing = done.result.model_copy(update=spent).model_dump(mode="json")
-        if done.result.stopped == "cancelled":
-            return done.model_copy(update={"result": done.result.model_copy(update=spent)})
+        trace.closing = _with_spending(done.result, run).model_dump(mode="json")
         return done
+
+
+def _with_spending(result: AgentResult, run: Run | None) -> AgentResult:
+    if not run:
+        return result
+    spent = {"cost_usd": round(run.budget.cost, 6), "usage": run.budget.usage(), "model": run.model_name}
+    return result.model_copy(update=spent)
 
 
 @contextmanager
@@ -62,7 +67,9 @@ def _open_run(order: Order, settings: Settings, trace: Trace) -> Iterator[Run]:
 
 def _carry_out(run: Run, order: Order) -> Draft | None:
     if not order.only_check:
-        learn(run, [note.text for note in order.notes if note.is_lesson])
+        # A round that left no memory delivered no lesson either.
+        notes = order.notes if order.memory else [*order.earlier, *order.notes]
+        learn(run, [note.text for note in notes if note.is_lesson])
     try:
         return later_round(run) if order.memory or order.only_check else first_round(run)
     except (Stop, KeyboardInterrupt) as cause:
@@ -70,7 +77,11 @@ def _carry_out(run: Run, order: Order) -> Draft | None:
 
 
 def _concluded(run: Run, draft: Draft | None) -> Work:
-    result = finalize(run, draft) if draft else without_patch(run, "The notes ask for no change.")
+    if draft:
+        result = finalize(run, draft)
+    else:
+        replied = unstarted(run.trace, "submitted", "The notes ask for no change.")
+        result = _with_spending(replied.model_copy(update={"gaps": list(map(run.trace.redact, run.gaps))}), run)
     return Work(
         result=result,
         memory=remember(run, draft, result) if run.has_ledger else None,

@@ -69,7 +69,9 @@ class Delivery(Record):
     review: Review | None = None
     caught: list[Finding] = []
     left_out: list[str] = []
-    gaps: list[str] = []
+    ending_gaps: list[str] = []
+    """How the writer fell short of finishing."""
+    stage_gaps: list[str] = []
     model: str = ""
     usage: Usage = Usage()
 

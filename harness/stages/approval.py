@@ -24,11 +24,15 @@ def _named(words: str) -> list[str]:
 
 
 _PROTECTED_BY_DEFAULT = {
-    "authentication": _named(
-        "auth authn authz authenticate authentication authorization authorisation oauth oauth2 oidc saml sso jwt "
-        "login password passwords permissions"
-    ),
-    "secrets": [*_named("secret secrets credentials"), ".env", ".env.*", "*.env", "*.pem", "*.key", "*.p12", "*.pfx"],
+    "authentication": [
+        *_named("auth authn authz authenticate authentication authorization authorisation"),
+        *_named("oauth oauth2 oidc saml sso jwt password passwords"),
+        *("login/", "login.*", "permissions/", "permissions.*"),
+    ],
+    "secrets": [
+        *_named("secret secrets credentials"),
+        *(".env.*", "*.env", "*.pem", "*.key", "*.p12", "*.pfx", "!*.example", "!*.sample"),
+    ],
     "deployment": [
         *("deploy", "deploy.*", "deployment/", "deployment.y*ml", "helm/", "k8s/", "kubernetes/", "terraform/"),
         *("ansible/", "*.tf", "*.tfvars", "Dockerfile*", "*.dockerfile", "Containerfile", "docker-compose*.y*ml"),

@@ -51,7 +51,7 @@ class Brief:
         """The user's answer, or None if nobody can give one now."""
         self.questions += 1
         for note in reversed([*self.earlier, *self.notes]):
-            if note.question == question:
+            if note.question and note.question.text == question.text:
                 return note.text
         answer = ((self.on_question and self.on_question(question)) or "").strip()
         if answer:

@@ -7,7 +7,7 @@ from harness.stages.triage import triage
 
 
 def describe(run: Run) -> Iterator[str]:
-    triaged, budget = triage(run.task, run.start, run.scope), run.budget
+    triaged, budget = triage(run), run.budget
     if triaged.question:
         yield f"Ask: {triaged.question.text}"
         return

@@ -14,21 +14,23 @@ from harness.stages.run import Run
 
 
 def finalize(run: Run, draft: Draft) -> AgentResult:
-    attempt, status = draft.attempt, _status(draft)
-    model, usage = run.client.name if run.client else "", run.budget.usage()
+    attempt, parts = draft.attempt, parts_of(run.ledger, draft.attempt.verification)
+    undone = [f"No check showed that this part is done: {part.text}" for part in parts if not part.done]
+    status = _status(draft, undone)
+    model, usage = run.model_name, run.budget.usage()
     if draft.repeats and not usage.steps:
         model, usage = draft.repeats.model, draft.repeats.usage
     result = AgentResult(
         run_id=run.trace.run_id,
         status=status,
         stopped=draft.stopped,
-        verdict=_verdict(status, draft),
+        verdict=_verdict(status, draft, undone),
         summary=attempt.summary or run.memory.summary,
         cost_usd=round(run.budget.cost, 6),
-        gaps=list(dict.fromkeys(_gaps(run, draft))),
+        gaps=list(dict.fromkeys([*_gaps(run, draft), *(undone if attempt.checks else ())])),
         constraints=_constraints(run, attempt),
         retired=run.retired,
-        parts=parts_of(run.ledger, attempt.verification),
+        parts=parts,
         needs_approval=reasons_for_approval(attempt, run.published, run.config.protected),
         checks=attempt.checks,
         findings=attempt.findings,
@@ -47,28 +49,20 @@ def finalize(run: Run, draft: Draft) -> AgentResult:
     return redacted.model_copy(update={"patch": attempt.change.patch})
 
 
-def without_patch(run: Run, verdict: str) -> AgentResult:
-    """The result of a round that only replied."""
-    spent = {"cost_usd": round(run.budget.cost, 6), "usage": run.budget.usage(), "gaps": run.gaps}
-    return unstarted(run.trace, "submitted", verdict).model_copy(
-        update={**spent, "model": run.client.name if run.client else ""}
-    )
-
-
 def unstarted(trace: Trace, stopped: Stopped, verdict: str, *, plan: Sequence[str] = ()) -> AgentResult:
     """The result of a run that ended before any work on a patch."""
     return AgentResult(run_id=trace.run_id, status="no_patch", stopped=stopped, verdict=verdict, plan=list(plan))
 
 
-def _status(draft: Draft) -> Status:
+def _status(draft: Draft, undone: Sequence[str]) -> Status:
     if draft.stopped == "question":
         return "needs_answer"
     if not draft.attempt.change.paths:
         return "no_patch"
-    return "verified" if draft.stopped == "submitted" and draft.attempt.is_verified else "unverified"
+    return "verified" if draft.stopped == "submitted" and draft.attempt.is_verified and not undone else "unverified"
 
 
-def _verdict(status: Status, draft: Draft) -> str:
+def _verdict(status: Status, draft: Draft, undone: Sequence[str]) -> str:
     attempt = draft.attempt
     if status == "needs_answer":
         return "The task needs an answer before the work can go on."
@@ -83,7 +77,8 @@ def _verdict(status: Status, draft: Draft) -> str:
         return one_line(attempt.findings[0].message).rstrip(".") + "." + more
     if draft.stopped != "submitted":
         return draft.gaps[0]
-    short = next(check for check in attempt.checks if check.outcome != "passed")
+    if not (short := next((check for check in attempt.checks if check.outcome != "passed"), None)):
+        return undone[0]
     return short.detail if short is attempt.purpose else f"Not checked in full ({short.name}): {short.detail}"
 
 
@@ -98,11 +93,7 @@ def _gaps(run: Run, draft: Draft) -> list[str]:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
     if run.suites and not run.sandbox.isolated:
         gaps.append("The sandbox was switched off, so the repository's code could have interfered with the checks.")
-    if attempt.verification.results:
-        undone = [part.text for part in parts_of(run.ledger, attempt.verification) if not part.done]
-        gaps += [f"No check showed that this part is done: {text}" for text in undone]
-    gaps += [*run.lasting_gaps, *run.gaps, *(run.client.gaps if run.client else ())]
-    return [*gaps, *(gap for workshop in run.workshops for gap in workshop.gaps)]
+    return [*gaps, *run.lasting_gaps, *run.stage_gaps, *run.workshop_gaps]
 
 
 def _constraints(run: Run, attempt: Attempt) -> list[Constraint]:

@@ -78,7 +78,7 @@ def draw_up_ledger(run: Run) -> None:
     if steps and run.ledger.kind == "fix":
         # The part that the case is about leads.
         kind = min(steps, key=lambda step: (step.kind not in CHANGING_RESULTS, step.kind == "test")).kind
-    run.ledger = Ledger(kind=kind, entries=entries, steps=steps if len(steps) > 1 else [])
+    run.ledger = Ledger(kind=kind, entries=entries, steps=steps)
     run.trace.progress("ledger", counted(len(entries), "constraint"), parts_of(run.ledger, Verification()))
 
 
@@ -125,4 +125,4 @@ def _steps(run: Run, parts: Sequence[StatedPart]) -> list[Step]:
             left_out.append(text)
     if left_out:
         run.lasting_gaps.append(f"Not taken up as parts of this {ordered}: {listed(left_out)}.")
-    return list(steps.values())
+    return list(steps.values()) if len(steps) > 1 else []

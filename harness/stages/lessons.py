@@ -1,7 +1,7 @@
 """The lessons file: lasting rules, one an item, which people review and edit by hand."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from harness.checks.suite.layout import LESSONS_FILE
 from harness.core.errors import QuerywrightError
@@ -24,28 +24,29 @@ Each item is a rule that Querywright's changes to this repository must keep. Edi
 """
 _VERSION = re.compile(r"<!--\s*version\s*[:=]?\s*(\d+)", re.IGNORECASE)
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-_HEADING_OR_RULER = re.compile(r"^ {0,3}#+(?:[^\S\n].*)?$|^(?:\w.*\n)?[-=*_]{3,}[^\S\n]*$", re.MULTILINE)
-_BULLET = re.compile(r"(?:[-*+\u2013\u2014\u2022]|\d+[.)])(?:\s+|$)")
+_TYPED_BULLET = re.compile(r"^(?:[\u2013\u2014\u2022-]|\*(?=\s))\s*")
 
 
 def parse_lessons(content: bytes) -> list[str]:
-    """Each item of a list, and each line outside one. Raises `QuerywrightError` for a file that cannot be read."""
+    """Raises `QuerywrightError` for a file that cannot be read."""
     text = decode_text(content, LESSONS_FILE, _MAX_BYTES)
     if (version := _VERSION.search(text)) and version[1] != str(FORMAT_VERSION):
         raise QuerywrightError(f"{LESSONS_FILE} has the format version {version[1]}. Upgrade Querywright.")
-    lessons: list[str] = []
-    in_item = False
-    for line in _HEADING_OR_RULER.sub("", _COMMENT.sub("", text)).split("\n"):
-        if not (words := squeeze(line)):
-            in_item = False
-        elif bullet := _BULLET.match(words):
-            lessons.append(words[bullet.end() :])
-            in_item = True
-        elif in_item or (lessons and line[0].isspace()):
-            lessons[-1] = f"{lessons[-1]} {words}".strip()
-        else:
-            lessons.append(words)
-    return list({_essence(lesson): lesson for lesson in lessons if _essence(lesson)}.values())
+    lessons: dict[str, str] = {}
+    for item in _items(_COMMENT.sub("", text)) if text else ():
+        lessons.setdefault(_essence(item), _TYPED_BULLET.sub("", squeeze(item)))
+    return [lesson for essence, lesson in lessons.items() if essence]
+
+
+def _items(markdown: str) -> Iterator[str]:
+    """Each item of a list, and each line of text outside one. Headings and fenced code are neither."""
+    from markdown_it import MarkdownIt
+
+    tokens = MarkdownIt("js-default").parse(markdown)
+    for position, token in enumerate(tokens):
+        if token.type == "code_block" or tokens[position - 1].type == "paragraph_open":
+            in_list = token.level > 1
+            yield from [token.content] if in_list else token.content.split("\n")
 
 
 def lesson_entries(policy: Tree, gaps: list[str]) -> list[Entry]:
@@ -83,9 +84,12 @@ def _with_lesson(lesson: str, content: bytes, in_force: bytes) -> bytes | None:
         raise QuerywrightError(f"{LESSONS_FILE} holds {MOST_LESSONS} already. Remove some.")
     content = content or _HEADING.encode()
     end = b"\r\n" if b"\r\n" in content else b"\n"
-    return content + (b"" if content.endswith(b"\n") else end) + f"- {lesson}".encode() + end
+    content += (b"" if content.endswith(b"\n") else end) + f"- {lesson}".encode() + end
+    if _essence(lesson) not in map(_essence, parse_lessons(content)):
+        raise QuerywrightError(f"At the end of {LESSONS_FILE} it would be read as markup. Write it in by hand.")
+    return content
 
 
 def _essence(lesson: str) -> str:
     """Without the case, quotation marks and full stop that differ when a rule is said twice."""
-    return " ".join(re.findall(r"\w+|[<>=!*+/%]", lesson.casefold()))
+    return " ".join(re.findall(r"\w+|[<>=!+/%]", lesson.casefold()))

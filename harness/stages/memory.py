@@ -1,5 +1,6 @@
 """What one round leaves for the next, and the report that can be given from it without a model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.checks.suite.layout import LESSONS_FILE, is_production
@@ -39,7 +40,8 @@ def check_again(run: Run) -> Draft:
         )
         return Draft(attempt, "submitted", [gap])
     attempt = replace(attempt, review=delivery.review, caught=delivery.caught, left_out=delivery.left_out)
-    return Draft(attempt, delivery.stopped, delivery.gaps, repeats=delivery)
+    run.gaps += delivery.stage_gaps
+    return Draft(attempt, delivery.stopped, delivery.ending_gaps, repeats=delivery)
 
 
 def remember(run: Run, draft: Draft | None, result: AgentResult) -> Memory:
@@ -70,7 +72,8 @@ def _delivery(run: Run, draft: Draft, result: AgentResult) -> Delivery:
         review=attempt.review,
         caught=[_slim(finding) for finding in attempt.caught[:_MOST_CAUGHT]],
         left_out=list(attempt.left_out[:_MOST_ITEMS]),
-        gaps=_few([*draft.gaps, *run.gaps, *(run.client.gaps if run.client else ())]),
+        ending_gaps=_few(draft.gaps),
+        stage_gaps=_few(run.stage_gaps),
         model=result.model,
         usage=result.usage,
     )
@@ -86,5 +89,5 @@ def _slim(finding: Finding) -> Finding:
     return finding if finding.kind == "review" else finding.model_copy(update={"witness": None, "statements": []})
 
 
-def _few(gaps: list[str]) -> list[str]:
+def _few(gaps: Sequence[str]) -> list[str]:
     return [one_line(gap, _GAP_CHARACTERS) for gap in dict.fromkeys(gaps)][:_MOST_ITEMS]

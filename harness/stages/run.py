@@ -89,6 +89,18 @@ class Run:
         return [suite.workshop for suite in self.suites]
 
     @property
+    def stage_gaps(self) -> list[str]:
+        return [*self.gaps, *(self.client.gaps if self.client else ())]
+
+    @property
+    def workshop_gaps(self) -> list[str]:
+        return [gap for workshop in self.workshops for gap in workshop.gaps]
+
+    @property
+    def model_name(self) -> str:
+        return self.client.name if self.client else ""
+
+    @property
     def cache(self) -> Cache:
         return Cache(self.settings.cache_folder)
 

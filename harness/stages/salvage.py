@@ -25,8 +25,9 @@ def salvage(run: Run, submitted: Sequence[Attempt], states: Sequence[Snapshot], 
             )
         return known[state.tree.id]
 
-    if states and states[-1].tree.id == run.base.id:
-        last = Attempt(Change(run.base, run.base), left_out=states[-1].left_out)
+    if states and states[-1].tree.id in (run.base.id, run.published.id):  # nothing new to check
+        change = Change(run.base, states[-1].tree)
+        last = known.get(change.patched.id) or Attempt(change, left_out=states[-1].left_out)
     else:
         last = examined(states[-1]) if states else submitted[-1]
     if stopped == "submitted" and not last.change.paths:

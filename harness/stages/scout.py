@@ -69,10 +69,12 @@ def scout_task(run: Run) -> None:
 
 def scout_feedback(run: Run) -> None:
     """A case for the other results that the notes ask for."""
-    former = run.case
-    _scout(run, _Search(must_fail=True, about_notes=True), _SHARE_OF_BUDGET)
+    # The new case stands in for a part's own, if the notes retired that.
+    bereft = {case.part for case in run.memory.cases} - {case.part for case in run.cases}
+    part = next((step for step in run.ledger.steps if bereft == {step.text}), None)
+    _scout(run, _Search(must_fail=True, part=part, about_notes=True), _SHARE_OF_BUDGET)
     # Notes that only want the base's results back leave a refactoring what it is.
-    restores = run.case and run.case is not former and run.case.before.passed
+    restores = run.case and run.case.before.passed
     if not (run.ledger.changes_results or restores):
         run.ledger = run.ledger.model_copy(update={"kind": "fix"})
 

@@ -1,16 +1,13 @@
 """What can be settled before any model call."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.core.records import Question
 from harness.stages.attempt import Attempt, Draft, check
-from harness.stages.brief import Brief
 from harness.stages.repair import Repair, possible_repairs
 from harness.stages.run import Run
 from harness.workspace.change import Change
-from harness.workspace.tree import Tree
 from harness.workspace.working_copy import within
 
 _EMPTY_WORDS = frozenset(
@@ -36,12 +33,12 @@ class Triage:
     """A question that nobody could answer now."""
 
 
-def triage(task: Brief, base: Tree, scope: Sequence[str]) -> Triage:
+def triage(run: Run) -> Triage:
+    task, start = run.task, run.start
     if _EMPTY_WORDS.issuperset(re.findall(r"\w+", task.text.lower())) and not task.ask(_WHERE_TO_START):
         return Triage(question=_WHERE_TO_START)
-    repairs = [
-        r for r in possible_repairs(task.text, base) if all(within(p, scope) for p in Change(base, r.tree).paths)
-    ]
+    possible = possible_repairs(task.text, start) if run.ledger.kind == "fix" else []
+    repairs = [each for each in possible if all(within(path, run.scope) for path in Change(start, each.tree).paths)]
     if len(repairs) <= 1:
         return Triage(repair=next(iter(repairs), None))
     question = Question(

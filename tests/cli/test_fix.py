@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -9,6 +10,7 @@ import uuid
 
 import pytest
 
+from app.cli import main
 from app.demo.scripted_model import call
 from harness.workspace.sandbox import free_port
 from tests.support import (
@@ -27,11 +29,26 @@ from tests.support import (
 FIX = [sys.executable, "-I", "-m", "app", "fix"]
 
 
-def fix(*arguments):
-    return subprocess.run([*FIX, *map(str, arguments)], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+@pytest.fixture
+def fix(monkeypatch, capsys):
+    """Runs the command in this process, which spares its imports."""
+
+    def run(*arguments, typed=None):
+        monkeypatch.setattr(sys, "argv", ["querywright", "fix", *map(str, arguments)])
+        if typed is not None:
+            monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+            for stream in (sys.stdin, sys.stderr):
+                monkeypatch.setattr(stream, "isatty", lambda: True)
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return subprocess.CompletedProcess(arguments, ending.value.code, *capsys.readouterr())
+
+    handler = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, handler)
 
 
-def test_json_has_the_promised_fields_and_progress_stays_apart(scripted, stats_repo, tmp_path):
+def test_json_has_the_promised_fields_and_progress_stays_apart(fix, scripted, stats_repo, tmp_path):
     model = scripted(writer=[*writes(GOOD_FIX), SUBMIT])
     (tmp_path / "task.md").write_bytes(b"\xef\xbb\xbf" + TASK.replace(". ", ".\r\n").encode())
     done = fix("--task-file", tmp_path / "task.md", "--repo", stats_repo, "--json", "--no-record")
@@ -45,7 +62,7 @@ def test_json_has_the_promised_fields_and_progress_stays_apart(scripted, stats_r
 
 
 @pytest.mark.parametrize("has_git", [True, False])
-def test_apply_keeps_uncommitted_work_and_says_how_to_undo(scripted, stats_repo, has_git):
+def test_apply_keeps_uncommitted_work_and_says_how_to_undo(fix, scripted, stats_repo, has_git):
     write_files(stats_repo, {"stats.py": STATS.replace("\n", "\r\n").encode(), ".gitattributes": "* text=auto\n"})
     if has_git:
         commit_all(stats_repo)
@@ -66,6 +83,16 @@ def test_apply_keeps_uncommitted_work_and_says_how_to_undo(scripted, stats_repo,
     assert contents(stats_repo) == before
 
 
+@pytest.mark.parametrize(("typed", "applied"), [("\n", False), ("Y\n", True), (None, True)])
+def test_apply_asks_for_approval_in_a_terminal_and_only_says_so_elsewhere(fix, tmp_path, typed, applied):
+    repo = write_files(tmp_path / "repo", {"auth.py": "def check(token):\n    return tokn\n"})
+    done = fix("NameError: name 'tokn' is not defined", "--repo", repo, "--apply", "--json", typed=typed)
+    assert ("tokn" not in (repo / "auth.py").read_text()) == applied
+    assert json.loads(done.stdout)["needs_approval"] == ["It touches protected paths (authentication): auth.py."]
+    assert "(authentication): auth.py." in done.stderr
+    assert ("would have needed approval" if typed is None else "+    return token") in done.stderr
+
+
 def test_a_folder_that_changed_meanwhile_is_left_alone_and_the_patch_is_kept(run_fix, stats_repo, tmp_path):
     def edit_meanwhile(request):
         write_files(stats_repo, {"stats.py": "mine\n"})
@@ -84,7 +111,7 @@ def test_scope_limits_what_may_change(run_fix):
     assert "out of scope" in model.requests_of("writer")[-1].results[1]
 
 
-def test_a_dry_run_changes_nothing_and_says_what_it_would_do(scripted, stats_repo, tmp_path):
+def test_a_dry_run_changes_nothing_and_says_what_it_would_do(fix, scripted, stats_repo, tmp_path):
     model, before = scripted(), contents(stats_repo)
     done = fix(f"{TASK} No new files.", "--repo", stats_repo, "--dry-run", "--apply", "--max-cost", "0.5")
     assert (done.returncode, model.requests, contents(stats_repo)) == (0, [], before)
@@ -108,7 +135,7 @@ def test_a_dry_run_changes_nothing_and_says_what_it_would_do(scripted, stats_rep
         ([TASK, "--repo", "/missing"], {}, "is not a folder"),
     ],
 )
-def test_what_cannot_run_is_one_line_and_exit_2(scripted, stats_repo, monkeypatch, arguments, environment, words):
+def test_what_cannot_run_is_one_line_and_exit_2(fix, scripted, stats_repo, monkeypatch, arguments, environment, words):
     scripted()
     for name, value in environment.items():
         monkeypatch.setenv(name, value.format(port=free_port()))

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from app.demo.scripted_model import Raw, call
 from harness.review import review_change
 from tests.support import commit_all, contents, git, write_files
 
@@ -76,3 +77,23 @@ def test_line_ends_that_git_converts_are_no_change(repo):
 def test_an_unknown_base_is_one_line_and_exit_2(repo):
     done = review(repo, "--base", "--output=x")
     assert (done.returncode, done.stderr.count("\n"), "--base" in done.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize("outage", [False, True])
+def test_a_models_opinion_is_added_and_its_outage_loses_nothing(scripted, tmp_path, monkeypatch, outage):
+    lessons = {".querywright/lessons.md": "- Halves are never rounded."}
+    repo = commit_all(write_files(tmp_path / "plain", {"half.py": "def half(n):\n    return n / 2\n", **lessons}))
+    write_files(
+        repo, {"half.py": "def half(n):\n    print(unknown)\n    return n // 2\n", ".querywright.toml": "no_key = 1"}
+    )
+    problem = {"path": "half.py", "code_quote": "+    return n // 2", "message": "1 gives 0."}
+    model = scripted(review=[Raw(401, {}) if outage else call("report_review", constraints=[], problems=[problem])])
+    monkeypatch.setenv("QUERYWRIGHT_PRICE", "1,1")
+
+    result = review_change(repo, "HEAD", policy="HEAD", opinion=True, description="Speed up half", run_id="r")
+
+    assert [finding.kind for finding in result.findings] == ["undefined_name", *([] if outage else ["review"])]
+    assert "refused the key" in " ".join(result.gaps) if outage else result.findings[-1].line == 3
+    assert all(words in model.requests[0].text for words in ("Speed up half", "never rounded", "Already reported"))
+    start, *_, end = map(json.loads, (tmp_path / "state" / "runs" / "r.jsonl").read_text().splitlines())
+    assert (start["kind"], end["model"], end["cost_usd"] > 0) == ("review", "scripted", not outage)

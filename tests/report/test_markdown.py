@@ -15,9 +15,13 @@ from harness.core.records import (
     Dispute,
     Finding,
     Observation,
+    Part,
     Question,
+    Retired,
+    ReviewResult,
 )
 from harness.report.markdown import MAX_BYTES, render_markdown
+from harness.report.terminal import render_result
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 ACTIVE = [
@@ -46,6 +50,8 @@ def filled(text, count=1, **fields):
         model=text,
         gaps=[text] * count,
         constraints=[Constraint(text=text, quote=text, evidence=text)] * count,
+        retired=[Retired(text=text, quote=text)] * count,
+        parts=[Part(text=text)] * count,
         checks=[check] * count,
         findings=[finding] * count,
         disputes=[Dispute(finding=finding, quote=text, reason=text)] * count,
@@ -70,7 +76,8 @@ def test_the_first_screen_decides_and_the_rest_follows_in_order():
     )
 
     assert body.startswith(
-        "**⚠️ Unverified.** The case still fails.\n\n- **Reviewing model's opinion**: Rows are lost\n"
+        "**⚠️ Unverified.** The case still fails.\n\nConfidence: **low**, since the evidence falls short.\n\n"
+        "- **Reviewing model's opinion**: Rows are lost\n"
     )
     order = [
         "Fixes #1.", "in the model's words", "| Before ❌ | After ❌ | Expected |", "Accepted by a model only",
@@ -131,3 +138,30 @@ def test_a_long_case_shows_the_rows_that_differ():
     body = render_markdown(filled("text", case=CaseReport(case=case, before=before, after=after)))
 
     assert "| `wrong` | `row 30` | `row 30` |" in body and "32 more lines left out" in body
+
+
+PASSED, SKIPPED = (Check(name="tests", outcome=outcome, detail="") for outcome in ("passed", "skipped"))
+EXECUTED, OPINION = (Finding(kind=kind, message="m") for kind in ("grain", "review"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "level"),
+    [
+        ({"status": "verified"}, "high"),
+        ({"status": "verified", "gaps": ["g"]}, "medium"),
+        ({"status": "verified", "disputes": [Dispute(finding=EXECUTED, quote="q", reason="r")]}, "medium"),
+        ({"status": "unverified"}, "low"),
+        ({"status": "findings", "findings": [EXECUTED]}, "high"),
+        ({"status": "findings", "findings": [EXECUTED, OPINION]}, "medium"),
+        ({"status": "findings", "findings": [EXECUTED], "checks": [PASSED, SKIPPED]}, "low"),
+        ({"status": "incomplete"}, "low"),
+    ],
+)
+def test_confidence_follows_from_the_evidence_in_every_view(fields, level):
+    record = AgentResult if fields["status"].endswith("verified") else ReviewResult
+    result = record.model_validate(
+        {"run_id": "r", "stopped": "submitted", "checks": [PASSED], "confidence": "high", **fields}
+    )
+
+    assert result.model_dump()["confidence"] == level
+    assert f"Confidence: **{level}**" in render_markdown(result) and f"Confidence: {level}," in render_result(result)

@@ -80,7 +80,7 @@ def feedback(*asks, **more):
     return call("record_feedback", notes=notes, **more)
 
 
-def test_a_sql_fix_is_remembered_and_gives_the_same_report_without_a_model(scripted, tmp_path, monkeypatch):
+def test_a_wrong_sql_fix_is_held_and_the_right_one_is_reported_again_without_a_model(scripted, tmp_path, monkeypatch):
     branch = Branch(write_files(tmp_path / "shop", contents(SAMPLE)), ISSUE_BODY)
     model = scripted(demo_script())
     past = [
@@ -89,6 +89,14 @@ def test_a_sql_fix_is_remembered_and_gives_the_same_report_without_a_model(scrip
     ]
     first = branch.work(past=past)
     assert (first.result.status, first.result.confidence) == ("verified", "medium")
+    assert ("DISTINCT" in first.result.patch, first.result.gaps) == (False, [])
+    assert (first.result.case.before.output, first.result.case.after.output) == (
+        "Acme 120.00 4\nBolt 0 0",
+        "Acme 70.00 4\nBolt 0 0",
+    )
+    assert [constraint.status for constraint in first.result.constraints] == ["shown", "reviewed", "reviewed"]
+    assert any("(equal values)" in finding.message for finding in first.result.caught)
+    assert ["(equal values)" in dispute.finding.message for dispute in first.result.disputes] == [False]
     assert first.memory.tables == ["customers", "order_items", "orders"]
     assert [(d.finding.witness, d.finding.statements) for d in first.memory.accepted] == [(None, [])]
     assert len(first.memory.model_dump_json()) < 6000
@@ -97,7 +105,8 @@ def test_a_sql_fix_is_remembered_and_gives_the_same_report_without_a_model(scrip
     assert "#3, closed without being merged" in writing[0].text and "objected: No DISTINCT." in writing[0].text
     assert "Elsewhere" not in writing[0].text and f"[{QUERY}, lines 1-" in writing[0].text
     holds = [text for text in writing[-1].results if text.startswith("Held")]
-    assert len(holds) == 1 and "must both count" in holds[0], "only the wrong patch is held"
+    assert len(holds) == 1, "only the wrong patch is held"
+    assert "(equal values)" in holds[0] and "must both count" in holds[0]
     for earlier, later in itertools.pairwise(writing):
         assert (later.messages[: len(earlier.messages)], later.body["tools"]) == (
             earlier.messages,
@@ -107,7 +116,7 @@ def test_a_sql_fix_is_remembered_and_gives_the_same_report_without_a_model(scrip
     branch.publish(first)
     monkeypatch.delenv("OPENAI_API_KEY")
     again = branch.work(memory=Memory.model_validate_json(first.memory.model_dump_json()), only_check=True)
-    without_logs = {"checks": {"__all__": {"log"}}}
+    without_logs = {"checks": {"__all__": {"log"}}, "caught": {"__all__": {"witness", "statements"}}}
     assert again.result.model_dump(exclude=without_logs) == first.result.model_dump(exclude=without_logs)
     assert again.memory == first.memory
     ends = [json.loads(path.read_text().splitlines()[-1]) for path in sorted((tmp_path / "state" / "runs").iterdir())]

@@ -37,7 +37,7 @@ def test_the_case_alone_can_show_a_fix(run_fix):
     assert "ZeroDivisionError" in result.case.before.error
     assert [(c.status, c.evidence) for c in result.constraints] == [("shown", "the case"), ("reviewed", "Why.")]
     offered = {tool["function"]["name"] for tool in model.requests_of("scout")[0].body["tools"]}
-    assert offered == {"read_file", "search", "run_sql", "report_case"}
+    assert offered == {"read_file", "search", "find_code", "run_sql", "report_case"}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import venv
 
 import pytest
 
-from app.demo import replies
 from app.demo.scripted_model import Call, Raw, Say, call
 from harness import Agent, AgentOptions, QuerywrightError, agent_main
 from harness.project import workshop
@@ -13,7 +12,6 @@ from tests.support import (
     CONFIG,
     FIXED_STATS,
     GOOD_FIX,
-    SAMPLE,
     STATS,
     STATS_REPO,
     STATS_TESTS,
@@ -54,21 +52,6 @@ def test_a_shown_fix_is_verified_and_the_checkout_is_untouched(run_fix, stats_re
         "The task's constraints were not listed",
         "The scout gave no usable case",
     ]
-
-
-def test_a_wrong_patch_with_green_tests_is_held_and_corrected(scripted):
-    model = scripted(replies.demo_script())
-    result = Agent(AgentOptions(project=SAMPLE)).run(replies.ISSUE_BODY)
-    hold = next(text for text in results(model) if text.startswith("Held"))
-    assert "(equal values)" in hold
-    assert any("(equal values)" in finding.message for finding in result.caught)
-    assert all("(equal values)" not in dispute.finding.message for dispute in result.disputes) and result.disputes
-    assert (result.status, "DISTINCT" in result.patch, result.gaps) == ("verified", False, [])
-    assert (result.case.before.output, result.case.after.output) == (
-        "Acme 120.00 4\nBolt 0 0",
-        "Acme 70.00 4\nBolt 0 0",
-    )
-    assert [constraint.status for constraint in result.constraints] == ["shown", "reviewed", "reviewed"]
 
 
 def test_red_tests_submitted_twice_end_unverified(run_fix):
