@@ -5,10 +5,10 @@ import re
 import tomllib
 from collections.abc import Iterator, Sequence
 
+from harness.checks.dependencies import changed_manifests
 from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.core.text import listed, one_line
 from harness.project.config import FILE_NAME as CONFIG_FILE
-from harness.project.dependencies import is_dependency_file
 from harness.project.files import table
 from harness.sql.texts import is_migration
 from harness.stages.attempt import Attempt
@@ -56,7 +56,7 @@ def reasons_for_approval(attempt: Attempt, published: Tree, protected: Sequence[
     """Only what differs from `published` counts. `protected` is the repository's own list, if it has one."""
     change = Change(published, attempt.change.patched)
     reasons = list(_losses(attempt, change))
-    if manifests := [path for path in filter(is_dependency_file, change.paths) if _changes_dependencies(path, change)]:
+    if manifests := [path for path in changed_manifests(change) if _changes_dependencies(path, change)]:
         reasons.append(f"It changes dependencies: {listed(manifests)}.")
     for subject, paths in protected_paths(change, protected).items():
         reasons.append(f"It touches protected paths ({subject}): {listed(paths)}.")

@@ -12,12 +12,8 @@ def needs_own_case(step: Step, ledger: Ledger) -> bool:
 
 
 def showing_cases(checked: Verification) -> list[CaseReport]:
-    newest = [checked.case] if checked.case and SOURCE in _shown_by(checked) else []
-    return newest + [each for each in checked.further_cases if f'{SOURCE} "{each.case.title}"' in _shown_by(checked)]
-
-
-def _shown_by(checked: Verification) -> list[str]:
-    return list(getattr(checked, "shown_by", None) or [SOURCE] * getattr(checked, "shown_by_case", 0))
+    newest = [checked.case] if checked.case and checked.shown_by_case else []
+    return newest + [each for each in checked.further_cases if f'{SOURCE} "{each.case.title}"' in checked.shown_by]
 
 
 def parts_of(ledger: Ledger, checked: Verification) -> list[Part]:

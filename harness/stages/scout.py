@@ -190,10 +190,10 @@ def _tried_at_start(run: Run, case: Case) -> TriedCase:
         raise ToolError(f"The schema does not load. {error}") from error
     if reference is not None and (len(reference) != 1 or not reference[0].columns):
         raise ToolError(f"`reference` must be one query that runs. {reference[-1].error or '' if reference else ''}")
-    return TriedCase(case, ran.observation)
+    return TriedCase(case, ran.observation, ran.traffic)
 
 
 def _tried_on_base(run: Run, case: Case) -> TriedCase:
     workshop, seconds = workshop_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
     with running_case(case, workshop, run.base, seconds, Orders()) as (ran, _):
-        return TriedCase(case, ran.observation)
+        return TriedCase(case, ran.observation, ran.traffic)

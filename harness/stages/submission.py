@@ -78,6 +78,11 @@ class Judge:
     _advised: list[int] = field(default_factory=list)
     """How much advice each hold for advice gave."""
 
+    @property
+    def was_satisfied(self) -> bool:
+        """Whether a submission was sent back with advice only."""
+        return bool(self._advised)
+
     def judge(self, submission: Submission, snapshot: Snapshot) -> str | None:
         """The text of the hold, or None if the draft ends here. Raises `ToolError` for a malformed dispute."""
         disputes = [self._dispute(objection) for objection in (*submission.intended, *submission.disputes)]
@@ -113,7 +118,7 @@ class Judge:
 
     def _advice(self, attempt: Attempt) -> str | None:
         """A hold for code that the new tests miss. It blocks nothing, and comes again only while it shrinks."""
-        advice = getattr(attempt.verification, "advice", [])
+        advice = attempt.verification.advice
         shrinks = not self._advised or len(advice) < self._advised[-1]
         if not (advice and shrinks) or len(self._advised) >= _MOST_HOLDS_FOR_ADVICE or self.budget.nearly_spent:
             return None

@@ -107,6 +107,8 @@ class _Writer:
             self._run.trace.progress("write", f"Stopped: {stop}")
             if stop.reason == "question":
                 return unchecked(self._run, "question", state=self._snapshot(), question=self._question)
+            if self._judge.was_satisfied:  # Advice must not cost a patch its verdict.
+                return salvage(self._run, self._judge.attempts, [], "submitted")
             states = [*self._states, self._final_snapshot()]
             draft = salvage(self._run, self._judge.attempts, states, stop.reason)
             return replace(draft, gaps=[f"The writer did not finish. {stop}", *draft.gaps])

@@ -17,18 +17,20 @@ class SignTest(unittest.TestCase):
 
 def test_the_kind_test_changes_only_tests_and_is_sent_back_for_what_they_miss(run_fix, stats_repo):
     write_files(stats_repo, {"sign.py": SIGN})
-    weak, strong = SIGN_TEST.format([5], [1]), SIGN_TEST.format([-1, 0, 5], [-1, 1, 1])
+    weak, better = SIGN_TEST.format([5], [1]), SIGN_TEST.format([-1, 5], [-1, 1])
     writer = [
         *writes({"test_sign.py": weak, "stats.py": FIXED_STATS}), SUBMIT,
         *writes({"stats.py": STATS}), SUBMIT,
-        *writes({"test_sign.py": strong}), SUBMIT,
+        *writes({"test_sign.py": better}), SUBMIT,
     ]  # fmt: skip
     ledger = [call("record_constraints", change="fix", constraints=[])]
     result, model = run_fix(writer, task="Add tests for sign.py", kind="test", ledger=ledger)
     last = model.requests_of("writer")[-1]
     assert "Only test files may change" in last.text and not model.requests_of("scout")
     assert "[tests_only] stats.py" in last.results[2] and "the tests miss" in last.results[4]
-    assert (result.status, result.files) == ("verified", ["test_sign.py"])
+    # The writer has nothing to say about the mutant at 0, which is then a gap.
+    assert "sign.py" in last.results[6] and any("mutant" in gap for gap in result.gaps)
+    assert (result.status, result.files, "[-1, 5]" in result.patch) == ("verified", ["test_sign.py"], True)
 
 
 def test_each_of_two_fixes_is_done_only_if_its_own_case_shows_it(run_fix):
