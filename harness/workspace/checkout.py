@@ -92,7 +92,7 @@ def _within_limits(source: Path, paths: set[str]) -> list[str]:
     present, size = [], 0
     for path in sorted(paths):
         with suppress(FileNotFoundError, NotADirectoryError):
-            facts = (source / path).lstat()
+            facts = os.lstat(f"{source}/{path}")
             if stat.S_ISREG(facts.st_mode) or stat.S_ISLNK(facts.st_mode):
                 present.append(path)
                 size += facts.st_size

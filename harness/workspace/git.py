@@ -1,6 +1,8 @@
 """Runs git with no configuration but ours, so that nothing in a repository can make it run code."""
 
+import functools
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,8 +41,19 @@ def git(*arguments: str | Path, cwd: Path, env: Mapping[str, str] | None = None,
         check=False,
     )
     if done.returncode != 0:
-        raise GitError(f"git {arguments[0]} failed: {one_line(done.stderr.decode(errors='replace'))}")
+        command = next(word for word in map(str, arguments) if word != "-c" and "=" not in word)
+        raise GitError(f"git {command} failed: {one_line(done.stderr.decode(errors='replace'))}")
     return done.stdout
+
+
+@functools.cache
+def into_one_pack() -> tuple[str, ...]:
+    """Options for `update-index`. It streams "big" files into a pack, which is far less work than a file for each.
+
+    Before git 2.37 each file would get a pack of its own.
+    """
+    version = [int(number) for number in re.findall(rb"\d+", git("version", cwd=Path("/")))]
+    return ("-c", "core.bigFileThreshold=1") if version >= [2, 37] else ()
 
 
 def split_paths(output: bytes) -> list[str]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.workspace.git import NO_CONVERSIONS, git, split_paths
+from harness.workspace.git import NO_CONVERSIONS, git, into_one_pack, split_paths
 
 SYMLINK = "120000"
 SUBMODULE = "160000"
@@ -32,7 +32,8 @@ class Store:
         store = cls(folder / ".git")
         (store.folder / "info").mkdir()
         (store.folder / "info" / "attributes").write_text(NO_CONVERSIONS)
-        store.git("config", "core.compression", "0")
+        with (store.folder / "config").open("a") as config:
+            config.write("[core]\n\tcompression = 0\n")
         return store
 
     def git(
@@ -49,7 +50,8 @@ class Store:
         """An index of one's own, empty or holding a tree."""
         path = self.folder.parent.with_name(f"index-{uuid.uuid4().hex}")
         try:
-            self.git("read-tree", tree.id if tree else "--empty", index=path)
+            if tree:
+                self.git("read-tree", tree.id, index=path)
             yield path
         finally:
             path.unlink(missing_ok=True)
@@ -57,9 +59,8 @@ class Store:
     def stage(self, index: Path, work_tree: Path, paths: Iterable[str]) -> None:
         listing = b"".join(os.fsencode(path) + b"\0" for path in paths)
         if listing:
-            self.git(
-                "update-index", "--add", "--replace", "-z", "--stdin", work_tree=work_tree, index=index, stdin=listing
-            )
+            command = (*into_one_pack(), "update-index", "--add", "--replace", "-z", "--stdin")
+            self.git(*command, work_tree=work_tree, index=index, stdin=listing)
 
     def set_entries(self, index: Path, entries: Mapping[str, Entry | None]) -> None:
         """Put entries into an index. None removes the path."""
