@@ -15,11 +15,11 @@ import yaml
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line, read_text
+from harness.project.testing import belongs_to_tests
 
 _MAX_BYTES = 1_000_000
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages", "venv", "htmlcov"}
 _SIDE_FOLDERS = re.compile(r"(?:^|/)(?:docs?|examples?|demos?|samples?|templates?|benchmarks?|vendor|third_party)/")
-_TEST_PATH = re.compile(r"(?:^|/)(?:tests?/|testing/|conftest\.py$|tests?(?:_\w*)?\.py$|\w+_test(?:s|ing)?\.py$)")
 
 
 class Files:
@@ -38,8 +38,7 @@ class Files:
                 folders.clear()
                 continue
             folders[:] = [f for f in folders if f == ".github" or not (f.startswith(".") or f in _SKIPPED_FOLDERS)]
-            prefix = Path(parent).relative_to(self.folder)
-            found += [(prefix / name).as_posix() for name in names]
+            found += [f"{parent}/{name}".removeprefix(f"{self.folder}/") for name in names]
         return sorted(found, key=lambda path: (path.count("/"), path))
 
     def matching(self, pattern: str) -> list[str]:
@@ -48,8 +47,9 @@ class Files:
         return [path for path in self.paths if ending.search(path) and not _SIDE_FOLDERS.search(path)]
 
     def has(self, path: str) -> bool:
-        with suppress(OSError, ValueError, RuntimeError):
-            return (file := (self.folder / path).resolve()).is_relative_to(self.folder) and file.is_file()
+        with suppress(OSError, ValueError):
+            file = os.path.realpath(self.folder / path)
+            return file.startswith(f"{self.folder}/") and Path(file).is_file()
         return False
 
     def text(self, path: str) -> str:
@@ -60,7 +60,7 @@ class Files:
         return self._texts[path]
 
     def python_texts(self, *, tests: bool | None = None) -> Iterator[str]:
-        return (self.text(path) for path in self.matching(r"[^/]*\.py") if tests in (None, is_test_path(path)))
+        return (self.text(path) for path in self.matching(r"[^/]*\.py") if tests in (None, belongs_to_tests(path)))
 
     def toml(self, path: str) -> dict[str, Any]:
         with self._noting(path, tomllib.TOMLDecodeError):
@@ -92,10 +92,6 @@ def parse_ini(text: str) -> configparser.RawConfigParser:
     with suppress(configparser.Error):
         parser.read_string(text)
     return parser
-
-
-def is_test_path(path: str) -> bool:
-    return _TEST_PATH.search(path) is not None
 
 
 def table(value: object, *keys: str) -> dict[str, Any]:

@@ -13,13 +13,15 @@ _DRIVERS: dict[Engine, re.Pattern[str]] = {
     "postgresql": re.compile(r"psycopg|asyncpg|pg8000|aiopg|backends\.postg|postgres(?:ql)?(?:\+\w+)?://"),
     "clickhouse": re.compile(r"clickhouse[_-](?:connect|driver|sqlalchemy|backend)|aiochclient|\basynch\b|:8123\b"),
 }
+# Each match above holds one of these. Looking for plain words first is ten times quicker, and all the code is searched.
+_TRACES = ("psycopg", "asyncpg", "pg8000", "aiopg", "postg", "clickhouse", "aiochclient", "asynch", ":8123")
 _CREATED = re.compile(r"""(?i)\bCREATE\s+DATABASE\s+(?:IF NOT EXISTS\s+)?\\?"?(\w+)""")
 _MOST_ADDRESSES = 4
 
 
 def engines_used(files: Files, packages: set[str]) -> list[Engine]:
     """By the drivers that the code or its dependencies name."""
-    texts = [" ".join(packages), *files.python_texts()]
+    texts = [" ".join(packages), *(text for text in files.python_texts() if any(word in text for word in _TRACES))]
     return [engine for engine, driver in _DRIVERS.items() if any(map(driver.search, texts))]
 
 

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from harness.core.records import Engine
 from harness.project import layout
 from harness.project.ci.recipe import DJANGO, Recipe, in_folder
+from harness.project.ci.shell import Command, unquote
 from harness.project.dependencies import mentioned_packages
 from harness.project.draft import Draft
+from harness.project.environment import WORKSPACE
 from harness.project.files import Files
 from harness.project.schemas import is_clickhouse_sql
 from harness.project.services import Container
@@ -46,7 +48,7 @@ def engine_of_schema(files: Files, entry: str) -> Engine:
 def _detect_schema(draft: Draft, files: Files, containers: Sequence[Container], recipe: Recipe | None) -> None:
     project = draft.project
     if recipe and recipe.migrate:
-        draft.offer(recipe.job.source, migrate="\n".join(in_folder(each, project.path) for each in recipe.migrate))
+        _follow_ci(draft, recipe)
         return
     in_containers = [path for each in containers for path in each.init_files if _defines_tables(files, path)]
     candidates = [*in_containers, *layout.schema_candidates(files)]
@@ -70,6 +72,29 @@ def _detect_schema(draft: Draft, files: Files, containers: Sequence[Container], 
         names = sorted({name for text in files.python_texts(tests=True) for name in _EXTENSION.findall(text)})
         steps = [f"""psql -c 'CREATE EXTENSION IF NOT EXISTS "{name}"'""" for name in names]
         draft.update(provision=[*project.provision, *steps])
+
+
+def _follow_ci(draft: Draft, recipe: Recipe) -> None:
+    """Steps that only give psql a glob's files name a schema. Any others are run as CI runs them."""
+    folder, steps = draft.project.path, recipe.migrate
+    if all("psql" in step.values for step in steps) and any(map(_sql_glob, steps)):
+        names = ((step, value.removeprefix("--file=")) for step in steps for value in step.values)
+        paths = (WORKSPACE / step.folder / name for step, name in names if name.endswith(".sql"))
+        draft.offer(recipe.job.source, schema_files=[posixpath.relpath(path, WORKSPACE / folder) for path in paths])
+    else:
+        draft.offer(recipe.job.source, migrate="\n".join(in_folder(_in_its_loop(step), folder) for step in steps))
+
+
+def _sql_glob(step: Command) -> str | None:
+    return next((value.removeprefix("--file=") for value in step.values if re.search(r"\*.*\.sql$", value)), None)
+
+
+def _in_its_loop(step: Command) -> Command:
+    """Reading a `for` loop leaves its glob in the place of its variable."""
+    if step.values[0] != "psql" or not (glob := _sql_glob(step)):
+        return step
+    words = (unquote(word).replace(glob, '"$file"') if glob in word else word for word in step.words)
+    return step.with_words(f"for file in {glob}; do {' '.join(words)}; done")
 
 
 def _tests_start_empty(draft: Draft, files: Files, containers: Sequence[Container]) -> bool:

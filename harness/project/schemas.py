@@ -15,8 +15,8 @@ from harness.core.text import one_line
 from harness.databases.postgres import Postgres
 from harness.databases.schema import SqlFile, load_postgres_schema, read_schema
 from harness.project.bench import Bench
-from harness.project.files import is_test_path
 from harness.project.plan import Database, Project
+from harness.project.testing import belongs_to_tests
 from harness.workspace.process import Completed
 from harness.workspace.tree import SYMLINK, Tree
 
@@ -63,8 +63,9 @@ def schema_inputs(project: Project, tree: Tree) -> dict[str, str]:
     paths = schema_paths(project, tree)
     own = [path for path in tree.files if project.holds(path)]
     if project.migrate and not _KNOWS_WHAT_RAN.search(project.migrate):
-        # A command of the project's own may build its tables from any code.
-        paths += [path for path in own if path.endswith((".py", ".sql", ".sh")) and not is_test_path(path)]
+        # A command of the project's own may build its tables from any code, and load fixtures.
+        code = (path for path in own if path.endswith((".py", ".sql", ".sh")))
+        paths += [path for path in code if not belongs_to_tests(path.replace("fixtures/", ""))]
     elif project.migrate:
         # Django builds an app that has no migrations from its models.
         models = (match for path in own if (match := _MODELS_FILE.fullmatch(path)))
@@ -166,7 +167,7 @@ def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:
     for entry in project.schema_files:
         pattern = _in_repository(project, entry)
         globs = (pattern, pattern.replace("**/", ""), f"{pattern}/*.[sS][qQ][lL]")
-        matches = (path for path in tree.files if any(fnmatch.fnmatchcase(path, glob) for glob in globs))
+        matches = filter(re.compile("|".join(map(fnmatch.translate, globs))).match, tree.files)
         groups.append([path for path in matches if path == pattern or tree.files[path].mode != SYMLINK])
     return groups
 

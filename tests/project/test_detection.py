@@ -14,6 +14,7 @@ CI = ".github/workflows/ci.yml"
 TABLE = "CREATE TABLE t (id int);"
 MERGE_TREE = "CREATE TABLE e (id UInt8) ENGINE = MergeTree ORDER BY id;"
 MANAGE = "from django.core.management import execute_from_command_line"
+LOOP = 'for f in db/*.sql; do psql "$DATABASE_URL" -f "$f"; done'
 MAJOR = postgres_version().split(".")[0]
 MATRIX = f"""
 on: [push, pull_request]
@@ -247,6 +248,13 @@ def test_a_variable_that_would_spare_the_tests_docker_is_set(detect):
         ({"compose.yaml": COMPOSE, "boot/tables.sql": TABLE, "x/schema.sql": TABLE}, ["boot/tables.sql"], None),
         ({"alembic.ini": "[alembic]\nscript_location = m", "a.py": "import psycopg"}, [], "alembic upgrade head"),
         ({CI: workflow("psql -f s.sql\npytest", SERVICE)}, [], "psql -f s.sql"),
+        ({CI: workflow(f"psql -f s.sql\n{LOOP}\npytest", SERVICE)}, ["s.sql", "db/*.sql"], None),
+        ({CI: workflow("cat db/*.sql | psql\npytest", SERVICE)}, ["db/*.sql"], None),
+        (
+            {CI: workflow(f"{LOOP}\npython seed.py\npytest", SERVICE)},
+            [],
+            'for file in db/*.sql; do psql "$DATABASE_URL" -f "$file"; done\npython seed.py',
+        ),
         (
             {"pg/schema.sql": TABLE, "ch/migrations/1.sql": MERGE_TREE, "a.py": "import psycopg, clickhouse_connect"},
             ["pg/schema.sql", "ch/migrations"],
