@@ -45,10 +45,9 @@ class Engines:
         from harness.report.comparison import comparison_text
 
         with self._place(engine, self.current_tree()) as place:
-            return clip(
-                comparison_text(compare_at(place, SqlFile("before", before), SqlFile("after", after), self._seconds)),
-                _OUTPUT_CHARACTERS,
-            )
+            found = compare_at(place, SqlFile("before", before), SqlFile("after", after), self._seconds)
+        rows = next((f"\n\nThe rows as SQL:\n{witness.sql}" for witness in found.witnesses if witness.sql), "")
+        return clip(comparison_text(found) + rows, _OUTPUT_CHARACTERS)
 
     def rehearse_migration(self, sql: str) -> str:
         """Apply a PostgreSQL migration to the original schema, with rows, and show what it locks, loses or breaks."""
