@@ -3,7 +3,6 @@
 import json
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -67,7 +66,7 @@ class Chat:
         return {
             "model": model,
             "messages": messages,
-            "tools": [{"type": "function", "function": asdict(t)} for t in tools],
+            "tools": [{"type": "function", "function": vars(t)} for t in tools],
         }
 
     def optional(self, cache_key: str) -> Json:

@@ -112,7 +112,7 @@ class ModelClient:
 
     def _ask_once(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
         most_output = min(_MOST_OUTPUT_TOKENS, self._window // 4)
-        tools_size = len(json.dumps([asdict(tool) for tool in tools]))
+        tools_size = len(json.dumps([vars(tool) for tool in tools]))
         room = int((self._window - most_output) / _TOKENS_A_CHARACTER) - tools_size
         if transcript.size > room:
             transcript.shrink(room // 2)

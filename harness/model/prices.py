@@ -1,5 +1,6 @@
 """What a call costs. An unknown model is never free."""
 
+import functools
 from dataclasses import dataclass
 
 from harness.core.budget import Tokens
@@ -22,6 +23,7 @@ class Prices:
         return not self.stated and _listed_cost(model, Tokens(1000, 1000)) is None
 
 
+@functools.lru_cache
 def _listed_cost(model: str, tokens: Tokens) -> float | None:
     import genai_prices  # a quarter of a second, which a stated price saves
 

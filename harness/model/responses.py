@@ -1,7 +1,6 @@
 """The Responses API, used statelessly. OpenAI's reasoning models accept tools only here."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Literal
 
 from pydantic import BaseModel, JsonValue
@@ -55,7 +54,7 @@ class Responses:
         return {
             "model": model,
             "input": items,
-            "tools": [{"type": "function", "strict": False, **asdict(t)} for t in tools],
+            "tools": [{"type": "function", "strict": False, **vars(t)} for t in tools],
         }
 
     def optional(self, cache_key: str) -> Json:
