@@ -15,13 +15,17 @@ _REFERENCE_IN_PLAIN_TEXT = re.compile(r"@(?=\w)|(?:#|gh-|/issues/|/pull/)(?=\d)"
 _CI_DIRECTIVE = re.compile(r"\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]", re.IGNORECASE)
 
 
-def printable(value: str) -> str:
+def without_controls(value: str) -> str:
+    """For prose, which keeps its line ends and joiners. `tables.printable` spells out a value's every odd character."""
     return _UNPRINTABLE.sub("\ufffd", value)
+
+
+printable = without_controls
 
 
 def code(value: str, *, in_table: bool = False) -> str:
     """One line, as a code span."""
-    line = printable(squeeze(value))
+    line = without_controls(squeeze(value))
     if not line:
         return ""
     ticks = _backticks(line, least=1)
@@ -32,7 +36,7 @@ def code(value: str, *, in_table: bool = False) -> str:
 
 def text(value: str, *, in_table: bool = False) -> str:
     """One line of prose. Its own simple code spans are kept."""
-    line, pieces, position = printable(squeeze(value)), [""], 0
+    line, pieces, position = without_controls(squeeze(value)), [""], 0
     for match in _CODE_SPAN_OR_WORD.finditer(line):
         pieces.append(_escaped(line[position : match.start()]))
         position = match.end()
@@ -54,14 +58,14 @@ def quotation(value: str) -> str:
 
 def block(value: str, language: str = "") -> str:
     """A fenced block that nothing inside can close. It must start a line."""
-    content = printable(value).replace("\r\n", "\n").replace("\r", "\n").strip("\n")
+    content = without_controls(value).replace("\r\n", "\n").replace("\r", "\n").strip("\n")
     fence = _backticks(content, least=3)
     return f"{fence}{language}\n{content}\n{fence}"
 
 
 def plain(value: str) -> str:
     """One line for a commit message or a title, which have no escapes, so references are broken with a space."""
-    line = _CI_DIRECTIVE.sub(r"(\1)", printable(squeeze(value)))
+    line = _CI_DIRECTIVE.sub(r"(\1)", without_controls(squeeze(value)))
     return _REFERENCE_IN_PLAIN_TEXT.sub(r"\g<0> ", line)
 
 
