@@ -24,7 +24,7 @@ from harness.model.transcript import Reply, ToolSpec, Transcript
 _RETRY_PAUSES = (0.5, 2.0, 6.0, 15.0)
 _RETRIES_BEFORE_FIRST_ANSWER = 2
 _OVERFLOW_RETRIES = 3
-_CALL_SECONDS = 300.0
+_FIRST_CALL_SECONDS = 300.0
 _MOST_OUTPUT_TOKENS = 16_000
 _LEAST_OUTPUT_TOKENS = 500
 # On the high side for code, since the estimate guards the cost limit and the window.
@@ -42,6 +42,9 @@ _REMEDIES: dict[FailureKind, str] = {
     "Check QUERYWRIGHT_MODEL, OPENAI_BASE_URL and QUERYWRIGHT_API.",
     "rejected": "The endpoint {url} rejected the request ({detail}). Check that {model} supports tool calls.",
 }
+_OUT_OF_TIME = (
+    "The time limit was reached while {model} gave {detail}. Raise it with --max-seconds, or use a faster model."
+)
 _MISCONFIGURATIONS = ("unreachable", "billing", "key", "model")
 
 
@@ -62,6 +65,7 @@ class ModelClient:
         self._trace = trace
         self._rejected: set[str] = set()
         self._tokens_a_character = _TOKENS_A_CHARACTER
+        self._call_seconds = _FIRST_CALL_SECONDS
         self._has_answered = False
         self.gaps: list[str] = []
 
@@ -104,6 +108,8 @@ class ModelClient:
                         continue
                 if failure.kind not in ("unreachable", "timeout", "busy") or not pauses:
                     raise
+                if failure.kind == "timeout" and budget.seconds_left <= 0:
+                    raise Stop("time", _OUT_OF_TIME.format(model=self.name, detail=failure)) from failure
                 budget.check()
                 pause = max(pauses.pop(0), failure.retry_after or 0)
                 if pause >= budget.seconds_left:
@@ -121,11 +127,13 @@ class ModelClient:
         request = self._dialect.request(self.name, transcript, tools)
         request |= self._optional(self._affordable_output(expected, most_output, budget))
         try:
-            body = self._endpoint.post(self._dialect.path, request, min(_CALL_SECONDS, budget.seconds_left))
+            body = self._endpoint.post(self._dialect.path, request, min(self._call_seconds, budget.seconds_left))
         except Failure as failure:
             if failure.kind == "timeout":
                 # The provider bills a call that we stopped waiting for.
                 self._charge(Tokens(expected, 0), budget)
+                # A slow server would never finish if each try were cut off at the same point.
+                self._call_seconds *= 2
             raise
         # Counted before parsing, because a reply that we cannot use is billed all the same.
         if tokens := self._reported_tokens(body):

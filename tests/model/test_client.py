@@ -178,10 +178,17 @@ def test_a_pause_past_the_deadline_is_not_taken(connect):
     assert len(model.requests) == 1
 
 
+def test_a_slow_model_is_given_longer_after_each_timeout(connect, monkeypatch):
+    monkeypatch.setattr(client_module, "_FIRST_CALL_SECONDS", 0.2)
+    monkeypatch.setattr(client_module, "_RETRIES_BEFORE_FIRST_ANSWER", 4)
+    client, _ = connect(*[lambda request: time.sleep(0.3) or LOOK] * 5)
+    assert client.ask(conversation(), TOOLS, roomy()).calls
+
+
 def test_a_silent_endpoint_ends_at_the_deadline_and_is_charged_for(connect):
     released = threading.Event()
     client, _ = connect(lambda request: released.wait(60) and LOOK, price=(1, 1))
-    with pytest.raises(Stop) as stop:
+    with pytest.raises(Stop, match="gave no answer within") as stop:
         client.ask(conversation(), TOOLS, budget := roomy(max_seconds=0.5, started_at=time.monotonic()))
     released.set()
     assert (stop.value.reason, budget.cost > 0) == ("time", True)
