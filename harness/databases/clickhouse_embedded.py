@@ -28,6 +28,7 @@ _MAX_RESULT_BYTES = 2**28
 _MAX_SESSIONS = 256
 _KILL_BY_ID = re.compile(r"\s*KILL\s+QUERY\s+WHERE\s+query_id\s*=\s*'([^']*)'", re.IGNORECASE)
 _FORMAT_CLAUSE = re.compile(r"\bFORMAT\s+(\w+)\s*(?:SETTINGS\b[^()]*)?\Z", re.IGNORECASE)
+_END_OR_COMMENT = re.compile(r"[;#]|--|/[*/]")
 _BEFORE_DATA = re.compile(rb"[ \t]*\r?\n?")
 
 
@@ -79,6 +80,7 @@ class _Session:
         self.statements = [f"SET log_comment = '{self.tag}', max_result_bytes = {_MAX_RESULT_BYTES}", *earlier]
         """Each SET and USE so far."""
         self._settings: Mapping[str, str] = {}
+        self._database: str | None = None
         self._replay()
 
     def prepare(self, query: Query) -> None:
@@ -86,8 +88,9 @@ class _Session:
             self.connection.query("SET " + ", ".join(f"{_name(name)} = DEFAULT" for name in stale))
             self._settings = {}
             self._replay()
-        if query.database:
+        if query.database and query.database != self._database:
             self.connection.query(f"USE {_name(query.database)}")
+            self._database = query.database
         if query.settings != self._settings:
             pairs = (f"{_name(name)} = {_string(value)}" for name, value in query.settings.items())
             self.connection.query("SET " + ", ".join(pairs))
@@ -108,6 +111,7 @@ class _Session:
         verb = next(tokens(statement, "clickhouse")).text.upper()
         if verb in ("SET", "USE"):
             self.statements.append(statement)
+            self._database = None
         summary = {
             "read_rows": result.storage_rows_read(),
             "read_bytes": result.storage_bytes_read(),
@@ -124,6 +128,7 @@ class _Session:
         self.connection.close()
 
     def _replay(self) -> None:
+        self._database = None
         for statement in self.statements:
             self.connection.query(statement)
 
@@ -203,6 +208,8 @@ def _name(text: str) -> str:
 
 
 def _only_statement(text: str) -> str:
+    if text.strip() and not _END_OR_COMMENT.search(text):
+        return text.strip()
     statements = split_statements(text, "clickhouse")
     if len(statements) != 1:
         raise QueryError.of(62, "Syntax error (Multi-statements are not allowed)" if statements else "Empty query")

@@ -84,6 +84,13 @@ def test_settings_last_one_query_and_a_session_keeps_its_own(clickhouse):
     assert clickhouse.client().command(read) > 9
 
 
+def test_each_query_runs_in_the_database_that_it_names(clickhouse):
+    with clickhouse.scratch_database() as database:
+        client = clickhouse.client(database)
+        client.command("USE system")
+        assert client.command("SELECT currentDatabase()") == database
+
+
 def test_external_data_and_long_parameters(clickhouse):
     client = clickhouse.client()
     data = ExternalData(file_name="ids.csv", data=b"1\r\n2\r\n", fmt="CSV", structure="id UInt8")

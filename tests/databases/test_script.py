@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from harness.databases.psql import Psql, SqlError
 from harness.databases.script import Statement, split_statements
+from harness.databases.tokens import tokenize
 
 WHOLE = [
     "SELECT ';', 'it''s; fine', '\\'",
@@ -90,3 +91,15 @@ def test_a_shell_command_is_refused():
 def test_it_imports_no_parser():
     check = "import sys, harness.databases.script; sys.exit('sqlglot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("engine", "sql", "texts"),
+    [
+        ("postgresql", """"A""b" /* x /* y */ z */ = $t$a$b$t$ || E'it\\'s'""", ['A"b', "=", "a$b", "||", "it's"]),
+        ("postgresql", "Größe::int > %(n)s AND 'open", ["größe", "::", "int", ">", "%(n)s", "and", "open"]),
+        ("clickhouse", "`a b` // note\n= {n: UInt8} # note\n+ 1.5e3", ["a b", "=", "{n: UInt8}", "+", "1.5e3"]),
+    ],
+)
+def test_tokens_are_without_quotes_and_comments(engine, sql, texts):
+    assert [token.text for token in tokenize(sql, engine)] == texts

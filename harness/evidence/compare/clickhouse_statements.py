@@ -1,5 +1,6 @@
 """Small changes to ClickHouse statements, and the reading of their results."""
 
+import functools
 import itertools
 import json
 import re
@@ -18,10 +19,12 @@ _OUTSIDE_FUNCTIONS = re.compile(
 )
 
 
+@functools.lru_cache
 def is_write(statement: str) -> bool:
     return tokenize(statement, "clickhouse")[0].syntax in ("insert", "update", "delete", "alter")
 
 
+@functools.lru_cache
 def without_format(statement: str) -> str:
     tokens = tokenize(statement, "clickhouse")
     for index, token in enumerate(tokens[:-1]):
@@ -31,6 +34,7 @@ def without_format(statement: str) -> str:
     return statement
 
 
+@functools.lru_cache
 def frozen(statement: str, now: int) -> str:
     """The statement with each reading of the clock replaced by that moment."""
     if not _CLOCK.search(statement):
