@@ -1,22 +1,21 @@
 import json
-import os
-import subprocess
-import sys
 
+from typer.testing import CliRunner
+
+from app.cli import cli
 from app.demo.scripted_model import Say, Script, ScriptedModel, call
 from tests.support import SAMPLE, STATS_REPO
 
 
 def doctor(repository, *arguments, **env):
-    argv = [sys.executable, "-m", "app", "doctor", "--repo", repository, *arguments]
-    return subprocess.run(argv, env=os.environ | env, capture_output=True, text=True, check=False)
+    return CliRunner().invoke(cli, ["doctor", "--repo", str(repository), *arguments], env=env, catch_exceptions=False)
 
 
 def test_run_times_the_tests_and_counts_the_statements():
     with ScriptedModel(Script(other=[call("report_ready", word="ready")])) as model:
         done = doctor(SAMPLE, "--run", "--json", **model.environment)
     items = {item["name"]: item for item in json.loads(done.stdout)["items"]}
-    assert done.returncode == 0, done.stdout
+    assert done.exit_code == 0, done.stdout
     assert (items["test run"]["detail"], items["schema"]["detail"]) == ("2 passed", "db/schema.sql")
     assert items["test run"]["seconds"] > 0
     assert items["statements"]["state"] == "ok"
@@ -25,7 +24,7 @@ def test_run_times_the_tests_and_counts_the_statements():
 def test_a_model_that_calls_no_tool_and_tests_that_reach_no_server_are_named(repository):
     with ScriptedModel(Script(other=[Say("Ready!")])) as model:
         done = doctor(repository(STATS_REPO | {"schema.sql": "CREATE TABLE t ();"}), "--run", **model.environment)
-    assert done.returncode == 1
+    assert done.exit_code == 1
     assert "answered without calling the tool" in done.stdout
     assert "no evidence about the database" in done.stdout
 
@@ -33,5 +32,5 @@ def test_a_model_that_calls_no_tool_and_tests_that_reach_no_server_are_named(rep
 def test_a_discovered_address_is_reported_without_its_password():
     done = doctor(SAMPLE, DATABASE_URL="postgresql://app:hunter2@db.invalid/shop")
     assert "app@db.invalid:5432/shop is not contacted" in done.stdout
-    assert "hunter2" not in done.stdout
+    assert "hunter2" not in done.output
     assert "OPENAI_API_KEY is not set" in done.stdout

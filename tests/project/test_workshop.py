@@ -137,6 +137,15 @@ def test_a_failing_setup_names_its_output_and_the_remedy(workshop_of):
         pass
 
 
+def test_requirements_are_installed_once(workshop_of):
+    said = []
+    for readme in ("first", "changed"):
+        files = {"requirements.txt": "six\n", "README.md": readme}
+        with workshop_of(files, progress=said.append) as workshop, workshop.bench(workshop.checkout.base) as bench:
+            assert bench.run("python -c 'import pip, six'", 20).ok
+    assert (len(said), workshop.gaps) == (1, [])
+
+
 def test_what_the_setup_generates_reaches_each_bench_and_a_broken_plugin_is_switched_off(workshop_of):
     setup = """
         echo 'print(7)' > shop/_version.py
@@ -151,7 +160,6 @@ def test_what_the_setup_generates_reaches_each_bench_and_a_broken_plugin_is_swit
 
 
 DJANGO_SITE = {
-    "requirements.txt": "Django>=4.2,<6\npsycopg[binary]\n",
     "manage.py": """
         import os, sys
         from django.core.management import execute_from_command_line
@@ -182,11 +190,11 @@ class Migration(migrations.Migration):
 """
 
 
-def test_django_is_installed_and_migrated_once_and_a_patch_adds_only_its_own_migration(workshop_of):
+def test_django_is_migrated_once_and_a_patch_adds_only_its_own_migration(workshop_of):
     files, said = DJANGO_SITE | {"shop/migrations/0001_a.py": MIGRATION.format([], "first")}, []
     with workshop_of(files, progress=said.append) as workshop:
         first = rows(workshop, workshop.checkout.base, "TABLE first")
-    assert len(said) == 2
+    assert said == ["Building the database schema"]
     with workshop_of(files | {"README.md": "changed"}, progress=said.append) as workshop:
         added = MIGRATION.format([("shop", "0001_a")], "second").encode()
         with workshop.bench(workshop.checkout.base.with_content("shop/migrations/0002_b.py", added)) as bench:
@@ -194,4 +202,4 @@ def test_django_is_installed_and_migrated_once_and_a_patch_adds_only_its_own_mig
             assert done.ok, done.output
             assert not any("CREATE TABLE" in text for text in statements(bench.received()))
             assert bench.run_sql("TABLE first", 20)[0].rows == first
-    assert (len(said), workshop.gaps) == (2, [])
+    assert (len(said), workshop.gaps) == (1, [])
