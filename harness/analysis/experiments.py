@@ -1,6 +1,9 @@
 """Puts a suspicion to the test: `compare` looks for rows on which its two versions disagree."""
 
+import itertools
+import re
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from random import Random
 
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
@@ -9,8 +12,10 @@ from harness.checks.database.schemas import Place
 from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
+from harness.databases.lexer import Edit, edited
 from harness.databases.postgres import Postgres
 from harness.databases.sql_files import SqlFile
+from harness.databases.tokens import tokenize
 from harness.evidence.compare import Limits, Query
 from harness.evidence.compare.arena import Arena
 from harness.evidence.compare.postgres import postgres_arena
@@ -18,15 +23,15 @@ from harness.evidence.compare.queries import read_scripts
 from harness.evidence.generator import DataSet
 from harness.report.comparison import witness_lines
 
-_SECONDS = 10.0
+_SECONDS = 15.0
 _NAME = "the statement"
 
 
 def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
     with _arena(place, Query(SqlFile(_NAME, suspicion.sql))) as arena:
-        experiment = suspicion.design(_catalog(arena))
-    if not experiment:
-        return None
+        if not (experiment := suspicion.design(_catalog(arena))):
+            return None
+        experiment = replace(experiment, first=_eased(experiment.first, arena), second=_eased(experiment.second, arena))
     versions = SqlFile(_NAME, experiment.first), SqlFile("its second version", experiment.second)
     comparison = compare_at(place, *versions, _SECONDS)
     for witness in comparison.witnesses:
@@ -60,6 +65,22 @@ def _catalog(arena: Arena) -> Catalog:
 
     tables = {name.rpartition(".")[2].strip('"`').lower(): table for name, table in arena.material.tables.items()}
     return Catalog(tables, accepts)
+
+
+def _eased(sql: str, arena: Arena) -> str:
+    """The statement on its first page, and with such parameters fixed as chance would seldom get right.
+
+    ClickHouse is too slow for many draws, whereas a constant makes the generator put it into rows.
+    """
+    values = {each.label: each.spell(each.pool.plain[0]) for each in arena.parameters if arena.engine == "clickhouse"}
+    edits = []
+    for before, token in itertools.pairwise(tokenize(sql, arena.engine)):
+        if before.syntax == "offset" and token.kind in ("number", "parameter"):
+            edits.append(Edit(token.start, token.end, "0"))
+        elif before.syntax == "=" and token.kind == "parameter":
+            label = re.findall(r"\$?\w+", token.text)[0]
+            edits += [Edit(token.start, token.end, values[label])] if label in values else []
+    return edited(sql, edits)
 
 
 def _finding(suspicion: Suspicion, experiment: Experiment, witness: Witness) -> Finding:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from harness.checks.trial import Result
 from harness.core.budget import Budget, Stop
+from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
 from harness.core.settings import Settings
 from harness.core.text import clip, listed, one_line, squeeze
@@ -42,32 +43,35 @@ def report_bugs(bugs: list[Bug]) -> list[Bug]:
     return bugs
 
 
-@dataclass(frozen=True)
-class Opinion:
-    model: ModelClient
-    budget: Budget
+@dataclass
+class Reader:
     settings: Settings
     trace: Trace
+    budget: Budget
+    model_name: str = ""
 
-    def on(self, tree: Tree, files: list[str], request: str, found: Sequence[Finding]) -> Result:
+    def suspect(self, tree: Tree, files: list[str], request: str, found: Sequence[Finding]) -> Result:
+        """However the model fails, what was observed is still reported."""
         self.trace.progress("analyze", "Asking the model for suspected bugs")
         task = clip(request, _REQUEST_CHARACTERS)
         brief = prompt("analyze_brief", task=task, files=listed(files, _MOST_LISTED), findings=found[:_MOST_LISTED])
         try:
-            bugs = self._ask(tree, Transcript(prompt("analyze"), self.trace.redact(brief)))
-        except (Unanswered, Stop) as reason:
-            return Result(gaps=[f"No model read the code. {reason}", *self.model.gaps], incomplete=True)
+            model = ModelClient(self.settings, self.trace)
+            self.model_name = model.name
+            bugs = self._ask(model, tree, Transcript(prompt("analyze"), self.trace.redact(brief)))
+        except (Unanswered, Stop, QuerywrightError) as reason:
+            return Result(gaps=[f"No model read the code. {reason}"], incomplete=True)
         placed = (_placed(bug, tree) for bug in bugs[:_MOST_BUGS])
-        return Result(findings=list(filter(None, placed)), gaps=self.model.gaps)
+        return Result(findings=list(filter(None, placed)), gaps=model.gaps)
 
-    def _ask(self, tree: Tree, transcript: Transcript) -> list[Bug]:
+    def _ask(self, model: ModelClient, tree: Tree, transcript: Transcript) -> list[Bug]:
         with scratch_folder() as root:
             tree.write_to(root)
-            reader = Reading(Folder(root, SANDBOX_ROOT), Sandbox.required(self.settings))
+            reading = Reading(Folder(root, SANDBOX_ROOT), Sandbox.required(self.settings))
             finder = Finder(lambda: tree, Cache(self.settings.cache_folder))
-            toolbox = Toolbox[list[Bug]]([reader.read_file, reader.search, finder.find_code, report_bugs])
+            toolbox = Toolbox[list[Bug]]([reading.read_file, reading.search, finder.find_code, report_bugs])
             budget = self.budget.portion(1, steps=_MOST_STEPS)
-            conversation = Conversation("analyze", self.model, self.trace, budget, transcript, toolbox)
+            conversation = Conversation("analyze", model, self.trace, budget, transcript, toolbox)
             return conversation.until_accepted(lambda bugs: bugs, "report_bugs")
 
 

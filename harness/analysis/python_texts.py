@@ -19,29 +19,35 @@ _CHECKING_CALL = re.compile(r"(?i)match|valid|check|is_?(?:identifier|digit|deci
 
 def python_texts(source: str) -> dict[Text, str]:
     """Each with the name of the function or variable that holds it."""
-    module, texts = parse(source), {}
+    module, texts = parse(source), _Texts()
     for takes_branches in (False, True):
-        walk = _Walk(Strings({}, takes_branches))
-        walk.scope(module.body)
-        unused = {text: name for text, name in walk.assigned.items() if text not in walk.strings.used_as_pieces}
-        texts |= unused | walk.used
-    return texts
+        _Walk(Strings({}, takes_branches, texts.pieces), texts).scope(module.body)
+    return {text: name for text, name in texts.constants.items() if text not in texts.pieces} | texts.used
+
+
+@dataclass
+class _Texts:
+    used: dict[Text, str] = field(default_factory=dict)
+    """Handed to a call, returned, or the like."""
+    constants: dict[Text, str] = field(default_factory=dict)
+    """Of a module or a class, and so perhaps used by another file."""
+    pieces: set[Text] = field(default_factory=set)
 
 
 @dataclass
 class _Walk:
     strings: Strings
-    name: str = ""
-    used: dict[Text, str] = field(default_factory=dict)
-    assigned: dict[Text, str] = field(default_factory=dict)
+    texts: _Texts
+    function: str = ""
     deferred: list[_Function | ast.ClassDef] = field(default_factory=list)
 
     def scope(self, body: Iterable[ast.stmt]) -> None:
         """Functions come last, since they see the final values of the variables around them."""
         self.follow(body)
         for definition in self.deferred:
-            inner = replace(self._fork(), name=definition.name, deferred=[])
+            inner = replace(self._fork(), deferred=[])
             if isinstance(definition, _Function):
+                inner.function = definition.name
                 inner.strings.variables |= _parameters(definition)
             inner.scope(definition.body)
 
@@ -76,7 +82,8 @@ class _Walk:
         value = self.strings.value(node)
         if not all(text.is_known_in_part for text in _texts(value)):
             self._look_into(node)
-        self.assigned |= dict.fromkeys(_texts(value), self.name or name)
+        if not self.function:
+            self.texts.constants |= dict.fromkeys(_texts(value), name)
         return value
 
     def _branch(self, statement: ast.If | ast.For | ast.AsyncFor | ast.While) -> None:
@@ -94,8 +101,10 @@ class _Walk:
     def _look_into(self, node: ast.AST) -> None:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             self.strings.variables[node.id] = Text((Hole(node.id, node.lineno, from_outside=False),), node.lineno)
+        elif isinstance(node, ast.Name):
+            self.texts.used |= dict.fromkeys(_texts(self.strings.variables.get(node.id, ())), self.function)
         elif isinstance(node, ast.expr) and (text := self.strings.known(node)):
-            self.used.setdefault(text, self.name)
+            self.texts.used[text] = self.function
         else:
             for child in ast.iter_child_nodes(node):
                 self._step(child) if isinstance(child, ast.stmt) else self._look_into(child)

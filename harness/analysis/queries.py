@@ -1,7 +1,6 @@
 """The statements that a file holds or puts together, in a form that a server can run."""
 
 import functools
-import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,11 +12,12 @@ from harness.databases.lexer import Edit, edited
 from harness.databases.script import split_statements
 from harness.databases.tokens import Token, tokenize
 from harness.sql.static_pairs import VIEW
-from harness.sql.texts import sql_texts
+from harness.sql.texts import looks_like_sql, sql_texts
 
 Position = Literal["quoted", "value", "order", "other"]
 
 _START = re.compile(r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+(?:select|with|insert|update|delete)\s")
+_SENTENCE = re.compile(r"\s*[A-Z][a-z]")
 _ANY_SQL = re.compile(r"(?i)\b(?:select|insert|update|delete)\b")
 _TEMPLATE_TAG = re.compile(r"(\{\{.*?\}\}|\{%.*?%\}|(?<!')\{\w*\})", re.DOTALL)
 _BEFORE_A_VALUE = frozenset("= <> != < > <= >= like ilike between limit offset".split())
@@ -77,10 +77,10 @@ def queries_in(path: str, source: str) -> list[Query]:
 
 def _in_python(path: str, source: str) -> Iterator[Query]:
     for text, name in python_texts(source).items():
-        start = "".join(itertools.takewhile(lambda part: isinstance(part, str), text.parts))  # type: ignore[arg-type]
-        if _START.match(start):
+        outline = "".join(part if isinstance(part, str) else "{}" for part in text.parts)
+        if _START.match(outline) and looks_like_sql(outline.upper()) and not _SENTENCE.match(outline):
             parts = (piece for part in text.parts for piece in _with_tags_as_holes(part, text.line))
-            yield Query(path, text.line + start[: -len(start.lstrip())].count("\n"), name, tuple(parts))
+            yield Query(path, text.line + outline[: -len(outline.lstrip())].count("\n"), name, tuple(parts))
 
 
 def _in_script(path: str, source: str) -> Iterator[Query]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.analysis.database import check_risks
 from harness.analysis.lint import lint_python
-from harness.analysis.opinion import Opinion
+from harness.analysis.opinion import Reader
 from harness.analysis.repository import Repository
 from harness.analysis.targets import choose_files, read_files
 from harness.checks.trial import Result
@@ -15,7 +15,6 @@ from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.text import counted
 from harness.core.trace import Trace, open_trace
-from harness.model.client import ModelClient
 from harness.options import AgentOptions, new_budget
 from harness.workspace.checkout import open_checkout
 
@@ -36,7 +35,7 @@ def analyze(
     run_id: str | None = None,
 ) -> ReviewResult:
     """Without `paths`, those that `request` names, or else everything. With `run_id`, a trace is kept."""
-    settings = Settings.load()
+    settings, limits = Settings.load(), AgentOptions(max_cost=max_cost)
     with (
         open_checkout(project) as checkout,
         open_trace(settings.state_dir if run_id else None, Redactor.of(settings), on_progress, run_id) as trace,
@@ -44,14 +43,16 @@ def analyze(
         trace.write("start", kind="analyze", task=request, project=str(checkout.source), base=checkout.base.id)
         repository, files = Repository(checkout), choose_files(checkout, paths, request)
         results = _observe(repository, files, settings, trace)
-        spent = {}
+        spent: dict[str, object] = {}
         if opinion and files and settings.api_key and settings.model:
-            model = ModelClient(settings, trace)
-            budget = new_budget(AgentOptions(max_cost=max_cost), repository.survey.config)
-            results.append(Opinion(model, budget, settings, trace).on(checkout.base, files, request, _ranked(results)))
-            spent = {"model": model.name, "usage": budget.usage(), "cost_usd": budget.cost}
-        result = _report(results, files).model_copy(update=spent)
-        trace.closing = result.model_dump(mode="json")
+            reader = Reader(settings, trace, new_budget(limits, repository.survey.config))
+            results.append(reader.suspect(checkout.base, files, request, _ranked(results)))
+            spent = {
+                "model": reader.model_name,
+                "usage": reader.budget.usage(),
+                "cost_usd": round(reader.budget.cost, 6),
+            }
+        trace.closing = _report(results, files).model_copy(update=spent).model_dump(mode="json")
         return ReviewResult.model_validate(trace.redact.within(trace.closing))
 
 

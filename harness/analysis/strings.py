@@ -4,7 +4,7 @@ import ast
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 _UNCHANGED_BY = frozenset("SQL text dedent cleandoc str strip lstrip rstrip".split())
 _FORMAT_FIELD = re.compile(r"\{\{|\}\}|\{(\w*)(?:[!:][^{}]*)?\}")
@@ -41,7 +41,7 @@ Value = Text | tuple[Text, ...]
 class Strings:
     variables: dict[str, Value]
     takes_branches: bool
-    used_as_pieces: set[Text] = field(default_factory=set)
+    used_as_pieces: set[Text]
 
     def value(self, node: ast.expr) -> Value:
         return self.unknown(node) if (value := self._value(node)) is None else value

@@ -71,10 +71,7 @@ def _may_count_a_table(aggregate: _Aggregate) -> bool:
 def _design(aggregate: _Aggregate, catalog: Catalog) -> Experiment | None:
     block, statement = aggregate.block, aggregate.block.statement
     source = _summarised_source(aggregate, catalog)
-    if not source or not source.alias:
-        return None
-    others = [other for other in block.sources if other != source]
-    if statement.engine == "clickhouse" and not any(_is_child(block, other, catalog) for other in others):
+    if not source or not source.alias or not _may_repeat(block, source, catalog):
         return None
     message = (
         f"`{one_line(statement.source(aggregate.span), 100)}` takes a row of {source.table or source.alias} once for "
@@ -99,6 +96,16 @@ def _summarised_source(aggregate: _Aggregate, catalog: Catalog) -> Source | None
     return source if (aggregate.function != "count" if is_first else _is_child(block, source, catalog)) else None
 
 
+def _may_repeat(block: Block, source: Source, catalog: Catalog) -> bool:
+    """Lookups by key repeat nothing, which spares a search. On ClickHouse a search could not tell."""
+    others = [other for other in block.sources if other != source]
+    if any(_is_child(block, other, catalog) for other in others):
+        return True
+    # With more tables before it, one of them may be joined by its key and still bring the source twice.
+    is_certain = all(other.table in catalog.tables for other in others) and block.sources.index(source) < 2
+    return block.statement.engine == "postgresql" and not is_certain
+
+
 def _named_source(aggregate: _Aggregate) -> Source | None:
     """`orders`, `order_count` and `n_orders` name the table orders, and also shop_orders."""
     counted = _singular(_COUNTING_WORDS.sub("", aggregate.name))
@@ -110,13 +117,12 @@ def _is_child(block: Block, source: Source, catalog: Catalog) -> bool:
     """Whether the table is joined otherwise than by a key of its own."""
     if not (table := catalog.tables.get(source.table)):
         return False
-    word = block.statement.word
-    if word(source.rest.start + (word(source.rest.start) == "final")) == "using":
-        joined = set(block.statement.words(source.rest)) & {name.lower() for name in table.columns}
+    condition = block.sources[1].rest if source == block.sources[0] else source.rest
+    words = block.statement.words(condition)
+    if "using" in words:
+        joined = set(words) & {name.lower() for name in table.columns}
     else:
-        is_first = source == block.sources[0]
-        condition = block.clause("from") if is_first else source.rest
-        condition = condition if "=" in block.statement.words(condition) else block.clause("where")
+        condition = condition if "=" in words else block.clause("where")
         joined = {c.name for c in _columns(block, condition, catalog) if c.source == source and c.is_equated}
     if block.statement.engine == "clickhouse":  # It enforces no key, so names have to tell.
         own_ids = {"id", f"{_singular(source.table).rpartition('_')[2]}_id"}
