@@ -65,6 +65,11 @@ class Ledger(Record):
     def with_entries(self, entries: Sequence[Entry]) -> "Ledger":
         return self.model_copy(update={"entries": entries})
 
+    def with_steps(self, steps: Sequence[Step]) -> "Ledger":
+        """The part that a case is about leads. A lone part is the whole request."""
+        leading = min(steps, key=lambda step: (step.kind not in CHANGING_RESULTS, step.kind == "test"), default=self)
+        return self.model_copy(update={"kind": leading.kind, "steps": steps if len(steps) > 1 else []})
+
     def numbered(self) -> str:
         return "\n".join(f"{number}. {entry}" for number, entry in enumerate(self.entries, 1))
 

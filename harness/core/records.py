@@ -32,11 +32,10 @@ class Constraint(Record):
 
 
 class Retired(Record):
-    """A constraint or a case that no longer applies, with the words of the feedback that contradicts it."""
+    """A constraint, case or part that no longer applies, with the words of the feedback that contradicts it."""
 
     text: str
     quote: str
-    is_lesson: bool = False
 
 
 class Check(Record):

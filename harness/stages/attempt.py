@@ -129,7 +129,7 @@ def check(run: Run, change: Change) -> Verification:
         further_cases=run.further_cases,
         by_people=run.situation.by_people,
         off_limits=run.situation.off_limits,
-        installed=run.installed,
+        installed=[path for path in run.installed if change.patched.files.get(path) == run.start.files.get(path)],
     )
     verification = verify(trial, run.case, reporter(run.trace))
     run.trace.write("verification", tree=change.patched.id, findings=[f.model_dump() for f in verification.findings])

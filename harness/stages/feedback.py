@@ -1,8 +1,8 @@
 """Reads the new notes beside the diff, and brings the ledger and the cases up to date with them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, Field
 
@@ -22,6 +22,7 @@ from harness.tools.toolbox import Toolbox
 # From the least work to the most.
 Asks = Literal["nothing", "answer", "edit", "results"]
 ASKS_FOR_CHANGE: tuple[Asks, ...] = ("edit", "results")
+Item = TypeVar("Item")
 
 _SHARE_OF_BUDGET = 0.25
 _MOST_STEPS = 6
@@ -46,6 +47,7 @@ class Stated:
     constraints: Sequence[StatedConstraint]
     retired_constraints: Sequence[Retirement]
     retired_cases: Sequence[Retirement]
+    retired_parts: Sequence[Retirement]
 
 
 def record_feedback(
@@ -53,9 +55,10 @@ def record_feedback(
     constraints: list[StatedConstraint] | None = None,
     retired_constraints: list[Retirement] | None = None,
     retired_cases: list[Retirement] | None = None,
+    retired_parts: list[Retirement] | None = None,
 ) -> Stated:
     """Record what each new note asks for, the constraints that the notes add, and what they contradict."""
-    return Stated(notes, constraints or (), retired_constraints or (), retired_cases or ())
+    return Stated(notes, constraints or (), retired_constraints or (), retired_cases or (), retired_parts or ())
 
 
 def read_feedback(run: Run) -> Asks:
@@ -115,11 +118,15 @@ def _hand_to_writer(run: Run, notes: Sequence[Note]) -> None:
 
 def _retire(run: Run, stated: Stated) -> None:
     """Only a person's words retire anything, and the report names what went."""
-    entries, cases = dict(enumerate(run.ledger.entries, 1)), dict(enumerate(run.further_cases, 1))
-    for retirement in stated.retired_constraints:
-        if run.task.notes_say(retirement.quote) and (entry := entries.pop(retirement.number, None)):
-            run.retired.append(Retired(text=entry.text, quote=one_line(retirement.quote), is_lesson=entry.is_lesson))
-    for retirement in stated.retired_cases:
-        if run.task.notes_say(retirement.quote) and (case := cases.pop(retirement.number, None)):
-            run.retired.append(Retired(text=f'The case "{case.title}"', quote=one_line(retirement.quote)))
-    run.ledger, run.further_cases = run.ledger.with_entries(list(entries.values())), list(cases.values())
+
+    def kept(items: Sequence[Item], retirements: Sequence[Retirement], name: Callable[[Item], str]) -> list[Item]:
+        numbered = dict(enumerate(items, 1))
+        for retirement in retirements:
+            if run.task.notes_say(retirement.quote) and (item := numbered.pop(retirement.number, None)):
+                run.retired.append(Retired(text=name(item), quote=one_line(retirement.quote)))
+        return list(numbered.values())
+
+    ledger = run.ledger.with_entries(kept(run.ledger.entries, stated.retired_constraints, lambda entry: entry.text))
+    steps = kept(ledger.steps, stated.retired_parts, lambda step: f'The part "{step.text}"')
+    run.ledger = ledger if steps == list(ledger.steps) else ledger.with_steps(steps)
+    run.further_cases = kept(run.further_cases, stated.retired_cases, lambda case: f'The case "{case.title}"')

@@ -54,7 +54,7 @@ def record_constraints(
 def open_ledger(run: Run, kind: TaskKind) -> None:
     """What is known without a model: memory, or else the rules in the task's words, and the lessons."""
     known = run.memory.ledger if run.situation.memory else Ledger(kind=kind, entries=rules_in(run.task.text, run.base))
-    waived = {retired.text for retired in run.retired if retired.is_lesson}
+    waived = {retired.text for retired in run.retired}
     lessons = [entry for entry in lesson_entries(run.policy, run.gaps) if entry.text not in waived]
     run.ledger = known.with_entries([*known.entries, *lessons])
 
@@ -73,12 +73,9 @@ def draw_up_ledger(run: Run) -> None:
         return
     known = run.ledger.entries
     entries = [*grounded_entries(run, stated.constraints, known, run.task.says), *known]
-    steps = _steps(run, stated.parts)
-    kind = stated.kind if run.ledger.kind == "fix" else run.ledger.kind
-    if steps and run.ledger.kind == "fix":
-        # The part that the case is about leads.
-        kind = min(steps, key=lambda step: (step.kind not in CHANGING_RESULTS, step.kind == "test")).kind
-    run.ledger = Ledger(kind=kind, entries=entries, steps=steps)
+    steps, ordered = _steps(run, stated.parts), run.ledger.kind
+    ledger = Ledger(kind=stated.kind if ordered == "fix" else ordered, entries=entries)
+    run.ledger = ledger.with_steps(steps) if steps else ledger
     run.trace.progress("ledger", counted(len(entries), "constraint"), parts_of(run.ledger, Verification()))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.checks.suite.layout import LESSONS_FILE, is_production
-from harness.core.records import AgentResult, Finding
+from harness.core.records import AgentResult, Dispute, Finding
 from harness.core.rounds import Delivery, Memory
 from harness.core.text import counted, one_line
-from harness.stages.attempt import Attempt, Draft, check
+from harness.stages.attempt import Attempt, Draft, check, same_finding
 from harness.stages.recall import tables_in
 from harness.stages.run import Run
 from harness.workspace.tree import Tree
@@ -35,9 +35,7 @@ def check_again(run: Run) -> Draft:
     if not delivery:
         return Draft(attempt, "submitted")
     if delivery.tree != _identity(run.start):
-        gap = (
-            "The patch has changed since a model last saw it, so its opinions have lapsed and its summary may be stale."
-        )
+        gap = "The patch has changed since a model saw it, so its opinions have lapsed and its summary may be stale."
         return Draft(attempt, "submitted", [gap])
     attempt = replace(attempt, review=delivery.review, caught=delivery.caught, left_out=delivery.left_out)
     run.gaps += delivery.stage_gaps
@@ -59,9 +57,17 @@ def remember(run: Run, draft: Draft | None, result: AgentResult) -> Memory:
         tables = tables_in(run, change.patched, list(filter(is_production, change.paths)))
         memory = memory.model_copy(update={"tables": tables, "summary": result.summary[:_SUMMARY_CHARACTERS]})
     if draft and draft.attempt.verification.results:
-        accepted = [each.model_copy(update={"finding": _slim(each.finding)}) for each in result.disputes]
-        memory = memory.model_copy(update={"accepted": accepted, "delivery": _delivery(run, draft, result)})
+        memory = memory.model_copy(
+            update={"accepted": _accepted(run, result), "delivery": _delivery(run, draft, result)}
+        )
     return Memory.model_validate(run.trace.redact.within(memory.model_dump(mode="json")))
+
+
+def _accepted(run: Run, result: AgentResult) -> list[Dispute]:
+    accepted = [each.model_copy(update={"finding": _slim(each.finding)}) for each in result.disputes]
+    if any(check.outcome == "skipped" for check in result.checks):  # What was not looked for may still be there.
+        accepted += [old for old in run.accepted if not any(same_finding(old.finding, a.finding) for a in accepted)]
+    return accepted
 
 
 def _delivery(run: Run, draft: Draft, result: AgentResult) -> Delivery:

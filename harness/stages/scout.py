@@ -158,7 +158,10 @@ def report_case(
 
 
 def _try(run: Run, search: _Search, proposal: Proposal) -> TriedCase:
-    case = proposal.case.model_copy(update={"part": search.part.text if search.part else ""})
+    # Checks and findings know a case by its title.
+    title, taken = proposal.case.title, {case.title for case in (*run.memory.cases, *run.cases)}
+    title = next(each for each in (title, *(f"{title} ({n + 2})" for n in range(len(taken)))) if each not in taken)
+    case = proposal.case.model_copy(update={"title": title, "part": search.part.text if search.part else ""})
     if not run.task.says(case.task_quote):
         raise ToolError("`task_quote` is not in the task.")
     if search.about_notes and not run.task.notes_say(case.task_quote):

@@ -5,7 +5,7 @@ import pytest
 
 from app.demo.replies import ISSUE_BODY, QUERY, demo_script
 from app.demo.scripted_model import Say, call
-from harness.core.ledger import Entry, Ledger, Rule
+from harness.core.ledger import Entry, Ledger, Rule, Step
 from harness.core.records import Case
 from harness.core.rounds import Memory, Note, Order, PastWork
 from harness.report.markdown import render_markdown
@@ -193,6 +193,21 @@ def test_unread_notes_go_to_the_writer_who_may_leave_the_tree_as_it_is(scripted,
     assert (done.result.status, done.result.tree) == ("verified", git(fixed.folder, "write-tree").decode().strip())
     assert "The notes went to the writer" in " ".join(done.result.gaps)
     assert [reply.text for reply in done.replies] == [done.result.summary]
+
+
+def test_feedback_can_retire_a_part_and_turn_a_refactoring_into_a_fix(scripted, stats_repo):
+    steps = [Step(kind=kind, text=kind, quote=kind) for kind in ("refactor", "test")]
+    words = "Drop the tests, and return 0 for an empty list."
+    case = CASE.model_dump(exclude={"part"}) | {"task_quote": words, "base_error": "ZeroDivisionError"}
+    scripted(
+        feedback=[feedback("results", retired_parts=[{"number": 2, "quote": "Drop the tests"}])],
+        scout=[call("report_case", **case)],
+        writer=[*writes({"stats.py": FIXED_STATS}), SUBMIT],
+    )
+    done = Branch(stats_repo, "Tidy mean()").work(
+        memory=Memory(ledger=Ledger(kind="refactor", steps=steps)), notes=[note(words)]
+    )
+    assert (done.result.status, done.memory.ledger.kinds, done.result.parts) == ("verified", ["fix"], [])
 
 
 def test_checking_again_recomputes_the_verdict_and_lets_opinions_lapse(scripted, fixed):
