@@ -48,8 +48,10 @@ async def consume(queue: Queue, handle: Handler, *, at_once: int) -> None:
     worker = _Worker(queue, handle, at_once)
     try:
         while True:
-            with suppress(RedisError):  # arq's own loop ends at the first one.
+            try:
                 await worker.main()
+            except RedisError as error:  # Also from a Redis that answers, but is full or read-only.
+                log.warning("redis_failed", cause=str(error))
             await patiently(queue.redis.ping)
             await lease.let_holders_renew()
     finally:

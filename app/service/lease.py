@@ -13,7 +13,7 @@ from redis.exceptions import RedisError
 from app.round.request import Request
 from app.service.store import key
 
-# A live worker keeps it through a stall of 8 s, which is longer than a call to Redis may take.
+# A live worker keeps it through a stall of 8 s, or through a renewal that times out.
 LEASE_SECONDS = 10.0
 _RENEWALS = 5
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 import structlog
 
@@ -34,10 +35,19 @@ def prune(settings: Settings, age: timedelta) -> None:
     for name in _FOLDERS:
         for path in (settings.state_dir.expanduser() / name).glob("*"):
             with suppress(FileNotFoundError):
-                is_folder = path.is_dir() and not path.is_symlink()
-                if all(part.lstat().st_mtime < cutoff for part in (path, *(path.rglob("*") if is_folder else ()))):
-                    remove_tree(path) if is_folder else path.unlink()
-                    removed += 1
+                removed += _remove_if_older(path, cutoff)
     Cache(settings.cache_folder).prune(max_idle_seconds=age.total_seconds())
     if removed:
         log.info("pruned", records=removed)
+
+
+def _remove_if_older(path: Path, cutoff: float) -> bool:
+    """A folder is as young as the youngest thing in it."""
+    is_folder = path.is_dir() and not path.is_symlink()
+    if any(part.lstat().st_mtime >= cutoff for part in (path, *(path.rglob("*") if is_folder else ()))):
+        return False
+    if is_folder:
+        remove_tree(path)
+    else:
+        path.unlink()
+    return True

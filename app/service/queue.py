@@ -22,7 +22,7 @@ _LAST_SERVED = key("served")
 
 Added = Literal["queued", "joined", "duplicate"]
 
-# One script, so that a delivery is never recorded without its job. It is also one round trip, where arq takes five.
+# One script, so that a delivery is never recorded without its job. It is also a single round trip.
 _ADD = """
 local queue, job, done, waiting = unpack(KEYS)
 local id, body, due, lifetime = unpack(ARGV)

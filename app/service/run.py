@@ -44,7 +44,7 @@ def run_worker() -> None:
 
 
 def _worker() -> Part:
-    # A receiver on its own starts in half the time without GitHub's client.
+    # A receiver on its own need not load GitHub's client or the round.
     from app.service.worker import RoundWorker
 
     return RoundWorker.load().work

@@ -101,7 +101,7 @@ def test_a_delivery_outlives_an_outage_of_redis_and_then_a_deployment(site, mode
     asked, release = stalling(model)
     address = tmp_path / "redis.sock"
     receiving = {"QUERYWRIGHT_REDIS_URL": f"unix://{address}", "QUERYWRIGHT_WEBHOOK_SECRET": site.github.webhook_secret}
-    working = {**own_settings(), **site.github.environment, **receiving}
+    working = {**own_settings(), **site.github.environment, **receiving, "TMPDIR": str(tmp_path)}
 
     @contextmanager
     def redis_up():
@@ -122,6 +122,8 @@ def test_a_delivery_outlives_an_outage_of_redis_and_then_a_deployment(site, mode
         first.wait_for(asked.is_set)
         (child,) = psutil.Process(first.process.pid).children()
         reach = " ".join([*child.environ().values(), *child.cmdline()])
+        (checkout,) = tmp_path.glob("*.scratch/checkout")
+        on_disk = subprocess.run(["grep", "-rliE", "ghs_|authorization", checkout], capture_output=True).stdout
         first.process.send_signal(signal.SIGTERM)
         assert first.process.wait() == 0 and not child.is_running()
         assert "Interrupted" in site.status and not site.repository.pulls
@@ -136,7 +138,7 @@ def test_a_delivery_outlives_an_outage_of_redis_and_then_a_deployment(site, mode
     assert len(site.repository.pulls) == 1 and "/pull/2" in site.status
     assert 'querywright_rounds_total{outcome="unverified"} 1.0' in metrics
     secrets = (*site.github.state.grants, site.github.webhook_secret, str(site.github.key_file), str(address))
-    assert model.url in reach and not [secret for secret in secrets if secret in reach]
+    assert model.url in reach and not on_disk and not [secret for secret in secrets if secret in reach]
 
 
 def test_a_round_survives_a_kill_at_each_stage_and_pays_for_its_patch_once(site, model, redis_url, tmp_path):
