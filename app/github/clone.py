@@ -54,7 +54,6 @@ class Clone:
         clone = cls(folder, url)
         folder.mkdir()
         await clone._git("init", "--quiet", "--template=")
-        await clone._git("config", "maintenance.auto", "false")
         (folder / ".git/info").mkdir()
         (folder / ".git/info/attributes").write_text(NO_CONVERSIONS)
         return clone
@@ -68,6 +67,9 @@ class Clone:
         refs = await self.refs(token, *(HEADS + pattern for pattern in patterns))
         return sorted(ref.removeprefix(HEADS) for ref in refs if ref.startswith(HEADS))
 
+    async def tip(self, token: Token, ref: str) -> str | None:
+        return (await self.refs(token, ref)).get(ref)
+
     async def fetch(self, token: Token, name: str, *more: str) -> Commit:
         """Each name is a whole ref or a commit's id. Gives the first one's commit."""
         await self._remote(token, "fetch", "--quiet", "--depth=1", "--no-tags", "--", self.url, name, *more)
@@ -75,6 +77,8 @@ class Clone:
 
     async def merge_base(self, token: Token, one: Commit, other: Commit) -> Commit:
         """Fetches as much history as it takes to be sure."""
+        if one == other:
+            return one
         depth, shallow = _FIRST_DEPTH, self.folder / ".git/shallow"
         while True:
             cut_off = set(shallow.read_text().split()) if shallow.exists() else set()
@@ -91,7 +95,9 @@ class Clone:
         return Commit(*(await self._git("log", "-1", "--format=%H%x00%T%x00%B", name, "--")).split("\0", 2))
 
     async def has_commit_with(self, line: str, head: Commit, base: Commit) -> bool:
-        return bool(await self._git("rev-list", "-1", "--fixed-strings", f"--grep={line}", f"{base.id}..{head.id}"))
+        return head != base and bool(
+            await self._git("rev-list", "-1", "--fixed-strings", f"--grep={line}", f"{base.id}..{head.id}")
+        )
 
     async def paths_changed_without(self, line: str, head: Commit, base: Commit) -> list[str]:
         """What the commits changed whose messages lack the line."""
@@ -152,16 +158,14 @@ class Clone:
     async def push(self, token: Token, commit: str, ref: str) -> None:
         """An ordinary push, which cannot take anyone's commit off the ref."""
         await self._remote(token, "push", "--quiet", self.url, f"{commit}:{ref}")
-        if (await self.refs(token, ref)).get(ref) != commit:
-            raise GitHubError(f"After the push, {ref.removeprefix(HEADS)} is not at the commit that was checked.")
 
     @retried
     async def _remote(self, token: Token, *arguments: str) -> str:
         secret = await token.value()
         basic = base64.b64encode(f"x-access-token:{secret}".encode()).decode()
         try:
-            header = {f"http.{self.url}.extraHeader": f"Authorization: Basic {basic}"}
-            return await self._git(*arguments, env=_configured(header))
+            config = {f"http.{self.url}.extraHeader": f"Authorization: Basic {basic}", "maintenance.auto": "false"}
+            return await self._git(*arguments, env=_configured(config))
         except GitHubError as error:
             message = Redactor([secret, basic])(str(error))
         if refused := bool(_REFUSED_TOKEN.search(message)):

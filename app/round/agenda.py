@@ -71,6 +71,11 @@ class Agenda:
     """False while feedback waits for a mention."""
 
     @property
+    def target(self) -> str:
+        """A person may have pointed the pull request at another branch."""
+        return self.pull.base.ref if self.pull else self.state.target
+
+    @property
     def stop(self) -> Remark | None:
         return self.conversation.stop_since(self.state.labelled_at, self.state.seen)
 

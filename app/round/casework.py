@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from app.github.clone import Commit
 from app.round import ending
 from app.round.agenda import Agenda
 from app.round.answers import answer
@@ -32,6 +33,7 @@ class Casework:
     branches: Branches
     keeper: Keeper
     supervisor: Supervisor
+    target: Commit
     policy: Config
     holds_back_ci: bool
     _notes: list[Note] = field(default_factory=list)
@@ -80,7 +82,9 @@ class Casework:
 
     async def _advance(self) -> Ending:
         replies = ""
-        for _ in range(_MOST_PASSES):
+        for number in range(_MOST_PASSES):
+            if number:  # The push that came in between may have merged a newer target.
+                self.target = await self.visit.fetch_branch(self.branches.clone, self.agenda.target)
             place = await self._check_out()
             if not self._must_write:
                 work = await self._run_harness(place, None)
@@ -92,7 +96,8 @@ class Casework:
                 replies = await answer(self.visit, self.agenda.conversation, work.replies, "No commit was made.")
                 if not self._awaits_approval() and await self._has_delivery_due():
                     continue
-                return ending.answered(self.agenda.pull, is_waiting=bool(self._state.pending)).adding(replies)
+                end = ending.answered(self.agenda.pull, is_waiting=bool(self._state.pending))
+                return end.adding(*map(ending.prose, work.result.gaps), replies)
             if work.result.status == "needs_answer":
                 return ending.needs_answer(work.result)
             if not place.branch and not work.result.patch:
@@ -104,7 +109,7 @@ class Casework:
 
     async def _check_out(self) -> Place:
         """The head, with any waiting patch on top. One that no longer fits has to be written again."""
-        place, pending = await self.branches.locate(self._state, self.agenda.pull), self._state.pending
+        place, pending = await self.branches.locate(self._state, self.agenda.pull, self.target), self._state.pending
         await self.branches.clone.check_out(place.head)
         is_waiting = pending and pending.patch and not await self.branches.holds(place, pending.run_id)
         if pending and is_waiting and not await self.branches.clone.merge_patch(pending.patch):
@@ -159,7 +164,8 @@ class Casework:
             notes=self._notes,
             unfinished=self._is_unfinished and bool(state.memory),
             only_check=money is None,
-            approved=money is None and self._is_approved(),
+            # What is published was committed or approved by a person.
+            approved=self._is_approved() if state.pending and state.pending.patch else bool(place.branch),
             by_people=await self.branches.changed_by_people(place),
             off_limits=[WORKFLOWS],
             past=await recall(self.visit, clone) if money and not state.memory else [],

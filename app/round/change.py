@@ -40,7 +40,7 @@ async def change(visit: Visit, issue: Issue, pull: PullRequest | None, labelled_
         return IDLE
     agenda = Agenda(issue.number, state, pull, conversation, is_labelling=bool(labelled_as))
     end = await _take_up(visit, issue, agenda, branches, Keeper(visit, ref, state))
-    if end is IDLE and labelled_as and pull:
+    if end.outcome == "idle" and labelled_as and pull:
         return await visit.status(issue.number, marker_for(labelled_as)).tell(ending.already_open(pull, labelled_as))
     return end
 
@@ -78,7 +78,7 @@ async def _take_up(visit: Visit, issue: Issue, agenda: Agenda, branches: Branche
     if not _is_ours_to_take(visit, agenda):
         return IDLE
     try:
-        target = await visit.fetch_branch(branches.clone, agenda.pull.base.ref if agenda.pull else agenda.state.target)
+        target = await visit.fetch_branch(branches.clone, agenda.target)
         policy = await read_policy(branches.clone, target)
     except GitHubError:
         raise
@@ -89,7 +89,9 @@ async def _take_up(visit: Visit, issue: Issue, agenda: Agenda, branches: Branche
     status = _status(visit, agenda)
     supervisor = Supervisor(visit, status, agenda.watch(visit.writers))
     is_trusted = await visit.writers.include(issue.user) or may_start_ci(agenda.conversation, agenda.pull)
-    end = await _ending_of(Casework(visit, agenda, branches, keeper, supervisor, policy, holds_back_ci=not is_trusted))
+    end = await _ending_of(
+        Casework(visit, agenda, branches, keeper, supervisor, target, policy, holds_back_ci=not is_trusted)
+    )
     is_old_news = end.outcome == "capped" and agenda.would_repeat("capped")
     return await keeper.close(agenda, status, IDLE if is_old_news else end)
 

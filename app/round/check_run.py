@@ -7,7 +7,7 @@ from app.github.client import Annotation, CheckOutput, CheckRun
 from app.round.visit import Visit
 from harness.core.records import AgentResult, Finding, ReviewResult
 from harness.core.text import clip, one_line
-from harness.report.inert import printable
+from harness.report.inert import without_controls
 from harness.report.markdown import render_markdown
 
 _MOST_ANNOTATIONS = 50
@@ -19,7 +19,7 @@ async def show_check_run(visit: Visit, name: str, commit: str, result: AgentResu
     """An installation may lack the permission, and the report stands on the pull request anyway."""
     placed = [finding for finding in result.findings if finding.path]
     output = CheckOutput(
-        title=one_line(printable(f"{result.status.replace('_', ' ').capitalize()}: {result.verdict}"), 200),
+        title=one_line(without_controls(f"{result.status.replace('_', ' ').capitalize()}: {result.verdict}"), 200),
         summary=visit.redact(render_markdown(result)),
         annotations=[_annotation(finding) for finding in placed[:_MOST_ANNOTATIONS]],
     )
@@ -47,5 +47,5 @@ def _annotation(finding: Finding) -> Annotation:
         end_line=finding.line or 1,
         annotation_level="notice" if is_opinion else "warning",
         title="A model's opinion" if is_opinion else one_line(finding.kind.replace("_", " ").capitalize(), 100),
-        message=printable(clip(f"{finding.message}\n\n{finding.illustration}".strip(), 8000)),
+        message=without_controls(clip(f"{finding.message}\n\n{finding.illustration}".strip(), 8000)),
     )

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from app.github.api import GitHubError
-from app.github.clone import Clone, Commit
+from app.github.clone import HEADS, Clone, Commit
 from app.github.models import PullRequest
 from app.round.branch_names import free_name, issue_of_branch, patterns_for
 from app.round.state import State
@@ -37,8 +37,7 @@ class Branches:
                     return pull
         return None
 
-    async def locate(self, state: State, pull: PullRequest | None) -> Place:
-        target = await self.visit.fetch_branch(self.clone, pull.base.ref if pull else state.target)
+    async def locate(self, state: State, pull: PullRequest | None, target: Commit) -> Place:
         if pull:
             return await self._at(pull.head.ref, target)
         if not state.pending:
@@ -61,13 +60,13 @@ class Branches:
         return await self.clone.has_commit_with(RUN_TRAILER + run_id, place.head, place.base)
 
     async def changed_by_people(self, place: Place) -> list[str]:
-        return await self.clone.paths_changed_without(RUN_TRAILER, place.head, place.base)
+        return await self.clone.paths_changed_without(RUN_TRAILER, place.head, place.base) if place.branch else []
 
     async def has_moved(self, place: Place) -> bool:
-        if not place.branch:
-            return False
-        tips = await self.clone.refs(self.visit.client.token, f"refs/heads/{place.branch}")
-        return tips.get(f"refs/heads/{place.branch}") != place.head.id
+        return (
+            bool(place.branch)
+            and await self.clone.tip(self.visit.client.token, f"{HEADS}{place.branch}") != place.head.id
+        )
 
     async def unused_name(self) -> str:
         return free_name(self.issue, await self._taken())

@@ -70,6 +70,8 @@ class Publication:
             return self.place.head.id
         commit = await clone.commit(self.result.tree, self.place.head.id, self._commit_message(), author)
         await clone.push(client.token, commit, HEADS + branch)
+        if await clone.tip(client.token, HEADS + branch) != commit:
+            raise GitHubError(f"After the push, {branch} is not at the commit that was checked.")
         return commit
 
     async def propose(self, client: RepositoryClient, branch: str) -> PullRequest:

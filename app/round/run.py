@@ -125,7 +125,7 @@ async def _on_pull(visit: Visit, pull: PullRequest, labelling: Labelling | None)
         number = issue_of_branch(pull.head.ref) if visit.client.is_us(pull.user) else None
         issue = await visit.client.issue(number) if number else None
         end = await (change(visit, issue, pull, None) if issue else _refuse_commands(visit, pull, _NOT_OURS))
-    wants_review = end is IDLE and pull.state == "open" and "review" in kinds_of(pull.labels)
+    wants_review = end.outcome == "idle" and pull.state == "open" and "review" in kinds_of(pull.labels)
     return await review(visit, pull) if wants_review else end
 
 

@@ -129,7 +129,7 @@ class StateRef:
         return self._tip is not None
 
     async def load(self, token: Token) -> State | None:
-        if self.name not in await self.clone.refs(token, self.name):
+        if not await self.clone.tip(token, self.name):
             return None
         commit = await self.clone.fetch(token, self.name)
         self._tip, self._tree = commit.id, commit.tree
@@ -151,7 +151,7 @@ class StateRef:
         try:
             await self.clone.push(token, commit, self.name)
         except GitHubError as error:
-            if not error.transient and (await self.clone.refs(token, self.name)).get(self.name) != self._tip:
+            if not error.transient and await self.clone.tip(token, self.name) != self._tip:
                 raise Superseded("Another round on this issue ended first.") from None
             log.warning("state not saved", cause=str(error))
             self.refused = True

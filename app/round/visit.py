@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from app.github.api import GitHubError
 from app.github.client import RepositoryClient
 from app.github.clone import HEADS, Clone, Commit, Identity
 from app.github.credentials import Credentials, Permissions
@@ -57,8 +58,11 @@ class Visit:
         return await Clone.create(self.folder / "checkout", f"{self.web_url}.git")
 
     async def fetch_branch(self, clone: Clone, branch: str) -> Commit:
-        if branch not in await clone.branches(self.client.token, branch):
-            if branch == self.repository.default_branch:
-                raise QuerywrightError(f"The default branch, {branch}, has no commits. Push the project first.")
-            raise QuerywrightError(f"There is no branch named {branch}.")
-        return await clone.fetch(self.client.token, HEADS + branch)
+        try:
+            return await clone.fetch(self.client.token, HEADS + branch)
+        except GitHubError as error:
+            if error.transient or branch in await clone.branches(self.client.token, branch):
+                raise
+        if branch == self.repository.default_branch:
+            raise QuerywrightError(f"The default branch, {branch}, has no commits. Push the project first.")
+        raise QuerywrightError(f"There is no branch named {branch}.")

@@ -1,72 +1,95 @@
-import asyncio
-import tempfile
-from pathlib import Path
+"""From a finished patch to a pull request, whatever goes wrong on the way."""
 
-import httpx
+import json
+
 import pytest
 
-from app.demo.github.state import BOT, Pull
-from app.github.api import GitHubError
-from app.github.client import RepositoryClient
-from app.github.clone import Clone, Identity
-from app.round.publish import Publication
-from harness.core.errors import QuerywrightError
-from harness.core.records import AgentResult, Check
-from harness.workspace.git import git
+from app.demo.github import Refusal
+from app.demo.github.state import BOT
+from app.demo.scripted_model import Script, call
+from app.round.branch_names import free_name
+from app.round.state import State
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 BRANCH = "querywright/issue-1"
+STATE = "refs/querywright/1"
 
 
-@pytest.fixture
-def publish(site, tmp_path):
-    async def run(files, propose, meanwhile, fields):
-        async with site.credentials.grant({"contents": "write", "pull_requests": "write"}) as token:
-            client = RepositoryClient(site.github.api_url, "acme/shop", token, BOT)
-            folder = Path(tempfile.mkdtemp(dir=tmp_path), "clone")
-            clone = await Clone.create(folder, f"{site.github.url}/acme/shop.git")
-            base = await clone.fetch(token, "trunk")
-            await clone.check_out(base)
-            for name, content in files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
-            git("add", "--all", cwd=folder)
-            patch, tree = git("diff", "--cached", "--binary", cwd=folder), git("write-tree", cwd=folder)
-            result = AgentResult(
-                run_id="run", status="verified", stopped="submitted", patch=patch.decode(), tree=tree.decode().strip()
-            ).model_copy(update=fields)
-            publication = Publication(site.request(), result, clone, base, "trunk", Identity(BOT, "bot@example.com"))
-            if meanwhile:
-                meanwhile()
-            branch = await publication.push(client)
-            if propose:
-                await publication.propose(client, branch)
-            return branch
+def test_after_each_refusal_the_patch_is_kept_and_never_paid_for_again(site, model):
+    def refuse_the_branch(exchange):
+        return Refusal(403, "Protected") if f"refs/heads/{BRANCH}" in exchange.pushed_refs else None
 
-    def publish(files=None, *, propose=True, meanwhile=None, **fields):
-        return asyncio.run(run(files or {"new.txt": b"one \r\n"}, propose, meanwhile, fields))
+    def refuse_the_pull(exchange):
+        is_opening = exchange.method == "POST" and exchange.path.endswith("/pulls")
+        return Refusal(403, "Not permitted to create pull requests") if is_opening else None
 
-    return publish
+    site.github.before[:] = [refuse_the_branch]
+    assert site.run().outcome == "failed"
+    calls, base = len(model.requests), site.repository.branches["trunk"]
+    assert "403" in site.status and "+goodbye" in site.status and list(site.repository.branches) == ["trunk"]
+    assert "+goodbye" in site.repository.git("show", f"{STATE}:pending.patch")
 
+    site.repository.commit("trunk", {"later.txt": b"later"})
+    site.github.before[:] = [refuse_the_pull]
+    assert site.run().outcome == "failed"
+    assert "Not permitted" in site.status and f"/compare/trunk...{BRANCH}" in site.status
+    assert site.repository.git("rev-parse", f"{BRANCH}^") == base
 
-def test_publishing_again_after_any_step_gives_one_commit_and_one_pull_request(site, publish):
-    publish(propose=False)
-    publish()
-    publish(summary="The latest words.")
+    site.repository.commit(BRANCH, {"mine.txt": b"mine"})
+    site.github.before.clear()
+    site.repository.allows_drafts = False
+    assert site.run().outcome == "unverified"
 
-    (pull,) = site.repository.pulls
-    assert "The latest words." in pull.body
-    assert site.repository.git("rev-list", "--count", f"trunk..{BRANCH}") == "1"
-    assert set(site.repository.branches) == {"trunk", BRANCH}
+    assert len(model.requests) == calls
+    assert (site.pull.head, len(site.commits()), site.file("mine.txt")) == (BRANCH, 2, "mine")
+    assert site.pull.title.startswith("[draft] [unverified] ") and "Treat this as a draft" in site.pull.body
+    assert site.repository.git("rev-parse", f"{BRANCH}^{{tree}}") in site.pull.body
+    assert site.repository.git("ls-tree", "--name-only", STATE) == "state.json"
 
 
-def test_another_patch_is_added_to_our_unfinished_branch(site, publish):
-    publish(propose=False)
-    first = site.repository.branches[BRANCH]
+def test_where_every_push_is_rejected_the_patch_is_in_the_comment_and_on_disk(site, model, tmp_path):
+    site.repository.push_rule = "Commits must have verified signatures."
 
-    assert publish({"other.txt": b"two\n"}) == BRANCH
+    assert site.run().outcome == "failed"
 
-    assert site.repository.git("rev-parse", f"{BRANCH}^") == first
-    assert site.repository.git("diff", "--name-only", f"trunk...{BRANCH}") == "other.txt"
+    assert "verified signatures" in site.status and "+goodbye" in site.status
+    assert not site.repository.pulls and list(site.repository.refs) == ["refs/heads/trunk"]
+    (saved,) = (tmp_path / "state/unpublished").iterdir()
+    assert b"+goodbye\r\n" in saved.read_bytes()
+
+
+def test_lost_answers_refused_tokens_and_a_taken_name_still_give_one_pull_request(site, model, monkeypatch, tmp_path):
+    monkeypatch.setenv("GIT_TRACE", str(tmp_path / "trace"))
+    del site.github.state.app_permissions["checks"]
+    site.repository.commit(BRANCH, {"mine.txt": b"mine"})
+    theirs, before = site.repository.open_pull("Mine", "Mine", BRANCH), site.repository.branches[BRANCH]
+    site.issue.title = "Closes #7 for @team [skip ci] " + "x" * 220
+    summary = "Fixes acme/other#9, resolves GH-3\n\nCo-authored-by: A <a@example.com>\n[ci skip]\0"
+    model.script = Script(writer=[model.script.writer[0], *[call("submit", summary=summary)] * 3])
+    failed = set()
+
+    def lose_each_first_answer(exchange):
+        write = (exchange.path, *exchange.pushed_refs)
+        if exchange.method == "POST" and (exchange.pushed_refs or "/repos/" in exchange.path) and write not in failed:
+            failed.add(write)
+            for grant in site.github.state.grants.values():
+                grant.revoked = True
+            return Refusal(502, "Bad gateway")
+        return None
+
+    site.github.after.append(lose_each_first_answer)
+
+    assert site.run().outcome == "unverified"
+
+    _, ours = site.repository.pulls
+    assert len(failed) == 4 and len(site.issue.comments) == 1
+    assert (ours.head, theirs.title, site.repository.branches[BRANCH]) == (f"{BRANCH}-2", "Mine", before)
+    author, message = site.repository.git("log", "--format=%an%x00%B", f"trunk..{ours.head}").split("\0")
+    for active in ("#7", "#9", "GH-3", "@team", "[skip ci]", "[ci skip]", "\nCo-authored-by"):
+        assert active not in message and active not in ours.title
+    assert author == BOT and "Refs: #1\n" in message
+    assert not (tmp_path / "trace").exists()
 
 
 @pytest.mark.parametrize(
@@ -74,118 +97,49 @@ def test_another_patch_is_added_to_our_unfinished_branch(site, publish):
     [(BRANCH, f"{BRANCH}-2"), (f"{BRANCH}/notes", f"{BRANCH}-2"), ("querywright", "querywright-issue-1"),
      (f"{BRANCH}0", BRANCH)],
 )  # fmt: skip
-def test_someone_elses_branch_and_pull_request_are_left_alone(site, publish, theirs, ours):
-    site.repository.commit(theirs, {"mine.txt": b"mine"})
-    site.repository.issues[2] = Pull(2, "Mine", "Mine", head=theirs, base="trunk")
-    before = site.repository.branches[theirs]
-
-    assert [publish(), publish()] == [ours, ours]
-
-    assert site.repository.branches[theirs] == before
-    assert [(pull.head, pull.title) for pull in site.repository.pulls] == [(theirs, "Mine"), (ours, "Say goodbye")]
+def test_a_new_branch_is_in_nobodys_way(theirs, ours):
+    assert free_name(1, [theirs]) == ours
 
 
-def test_a_persons_commit_on_our_branch_is_not_undone(site, publish):
-    publish(propose=False)
-    site.repository.commit(BRANCH, {"mine.txt": b"mine"})
+def test_a_workflow_change_is_held_with_its_path_and_goes_nowhere(site, model):
+    edit = call("create_file", path=".github/workflows/ci.yml", content="on: push\n")
+    model.script = Script(writer=[edit, *model.script.writer[1:]])
 
-    assert publish() == f"{BRANCH}-2"
+    assert site.run().outcome == "failed"
 
-    assert site.repository.git("show", f"{BRANCH}:mine.txt") == "mine"
-
-
-def test_a_closed_pull_requests_branch_is_not_reused(site, publish):
-    publish()
-    site.repository.pulls[0].state = "closed"
-
-    assert publish() == f"{BRANCH}-2"
+    assert ".github/workflows/ci.yml" in model.requests_of("writer")[2].results[-1]
+    assert "The patch changes .github/workflows/ci.yml" in site.status
+    assert list(site.repository.refs) == ["refs/heads/trunk"]
 
 
-def test_a_push_never_replaces_what_arrived_first(site, tmp_path):
-    async def push_over_it():
-        async with site.credentials.grant({"contents": "write"}) as token:
-            clone = await Clone.create(tmp_path / "clone", f"{site.github.url}/acme/shop.git")
-            base = await clone.fetch(token, "trunk")
-            commit = await clone.commit(base.tree, base, "Ours", Identity(BOT, "bot@example.com"))
-            site.repository.commit(BRANCH, {"mine.txt": b"mine"})
-            await clone.push(token, commit, BRANCH)
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [('{"version": 2}', "a newer Querywright"), ("<<<<<<<", "git push origin :refs/querywright/1")],
+)
+def test_a_state_that_cannot_be_read_is_left_alone_and_explained(site, model, content, cause):
+    site.repository.commit("scratch", {"state.json": content.encode()})
+    site.repository.git("update-ref", STATE, "scratch")
 
-    with pytest.raises(GitHubError, match="rejected"):
-        asyncio.run(push_over_it())
+    assert site.run().outcome == "failed"
 
-    assert site.repository.git("show", f"{BRANCH}:mine.txt") == "mine"
-
-
-def test_the_commit_stands_on_the_checked_base_when_the_branch_has_moved(site, publish):
-    base = site.repository.branches["trunk"]
-
-    publish(meanwhile=lambda: site.repository.commit("trunk", {"later.txt": b"later"}))
-
-    assert site.repository.git("rev-parse", f"{BRANCH}^") == base
-    assert base[:12] in site.repository.pulls[0].body
+    assert cause in site.status and not model.requests
+    assert site.repository.refs[STATE] == site.repository.branches["scratch"]
 
 
-def test_a_tree_other_than_the_checked_one_is_not_pushed(site, publish):
-    with pytest.raises(QuerywrightError, match="tree that was checked"):
-        publish(tree=site.repository.git("rev-parse", "trunk^{tree}"))
+def test_a_state_of_version_1_opens_whole():
+    note = {
+        "id": "inline-5", "author": "owner", "text": "Sort it.", "path": "a.sql", "line": 3, "hunk": "+x",
+        "question": None, "is_lesson": False,
+    }  # fmt: skip
+    usage = {"steps": 3, "input_tokens": 900, "cached_tokens": 500, "output_tokens": 40, "seconds": 1.5}
+    spend = {"run_id": "r", "purpose": "write", "status": "verified", "model": "m", "usage": usage, "cost_usd": 0.25}
+    stored = {
+        "version": 1, "kind": "fix", "title": "T", "body": "B", "labelled_at": "2026-12-25T10:00:00Z",
+        "target": "main", "memory": None, "pending": {"run_id": "r", "onto": "a" * 40, "finished": False},
+        "question": {"text": "Which?", "options": ["A"]}, "seen": ["inline-5"], "notes": [note],
+        "owed": [{"note": "inline-5", "text": "Sorted."}], "untold": {"number": 2, "key": "inline-5"},
+        "spends": [spend], "unrecorded_rounds": 0,
+        "pull": 2, "head": "b" * 40, "files": ["a.sql"], "fate": "open",
+    }  # fmt: skip
 
-    assert list(site.repository.branches) == ["trunk"]
-
-
-def test_a_workflow_change_is_named_and_not_pushed(site, publish):
-    with pytest.raises(QuerywrightError, match=r"The patch changes \.github/workflows/ci\.yml"):
-        publish({".github/workflows/ci.yml": b"on: push\n"})
-
-    assert list(site.repository.branches) == ["trunk"]
-
-
-def test_where_drafts_are_refused_the_pull_request_says_so(site, publish):
-    site.repository.allows_drafts = False
-
-    publish()
-
-    (pull,) = site.repository.pulls
-    assert not pull.draft and pull.title.startswith("[draft] ") and "Treat this as a draft" in pull.body
-
-
-def test_long_and_active_text_is_accepted_and_does_nothing(site, publish):
-    site.issue.title = "Closes #7 for @team [skip ci] " + "x" * 220
-    summary = "Fixes acme/other#9, resolves GH-3\n\nCo-authored-by: A <a@example.com>\n[ci skip]\0"
-
-    publish(
-        status="unverified", summary=summary, checks=[Check(name="t", outcome="failed", detail="", log="é" * 10**5)]
-    )
-
-    (pull,) = site.repository.pulls
-    message = site.repository.git("log", "-1", "--format=%B", BRANCH)
-    for active in ("#7", "#9", "GH-3", "@team", "[skip ci]", "[ci skip]", "\nCo-authored-by"):
-        assert active not in message and active not in pull.title
-    assert "Refs: #1\n" in message
-
-
-def test_a_pull_request_whose_answer_was_lost_is_not_opened_twice(site, publish, respx_mock):
-    def lands_but_fails(_):
-        site.repository.issues[2] = Pull(2, "", "", BOT, head=BRANCH, base="trunk")
-        return httpx.Response(502)
-
-    creation = respx_mock.post(path__regex="/pulls$").mock(side_effect=lands_but_fails)
-    respx_mock.route(host="127.0.0.1").pass_through()
-
-    publish()
-
-    assert creation.call_count == 1
-    assert [pull.title for pull in site.repository.pulls] == ["Say goodbye"]
-
-
-def test_git_gets_a_new_token_when_its_own_is_refused_and_none_of_our_environment(site, publish, monkeypatch, tmp_path):
-    monkeypatch.setenv("GIT_TRACE", str(tmp_path / "trace"))
-
-    def revoke_tokens():
-        for grant in site.github.state.grants.values():
-            grant.revoked = True
-
-    publish(meanwhile=revoke_tokens)
-
-    assert site.repository.git("log", "-1", "--format=%an %ae", BRANCH) == f"{BOT} bot@example.com"
-    assert len(site.github.state.grants) == 2
-    assert not (tmp_path / "trace").exists()
+    assert State.model_validate_json(json.dumps(stored)).model_dump(mode="json") == stored

@@ -1,4 +1,3 @@
-import asyncio
 import time
 
 import pytest
@@ -6,9 +5,10 @@ import pytest
 from app.demo.github.state import BOT, Comment, Pull
 from app.demo.scripted_model import Raw, Script, call
 from app.github.api import GitHubError
-from app.round.run import run_round
-from app.round.settings import RoundSettings
-from app.round.status import MARKER
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+MARKER = "<!-- querywright:status v1 "
 
 
 def test_a_round_publishes_on_the_default_branch_with_narrow_fresh_tokens(site, model):
@@ -37,6 +37,9 @@ def test_a_round_publishes_on_the_default_branch_with_narrow_fresh_tokens(site, 
     assert "should say goodbye" in model.requests[0].text
     assert not [sent for sent in model.requests if "Added after" in sent.text]
     assert [grant.permissions["contents"] for grant in during] == ["read"]
+    (check_run,) = site.repository.check_runs
+    assert (check_run.commit, check_run.conclusion) == (site.repository.branches[pull.head], "neutral")
+    assert check_run.title.startswith("Unverified: ")
     assert all(grant.repository_ids == [site.repository.id] for grant in grants.values())
     assert all(grant.revoked or grant in during for grant in grants.values())
 
@@ -46,41 +49,54 @@ def test_a_round_publishes_on_the_default_branch_with_narrow_fresh_tokens(site, 
     assert ending.pull.html_url in site.status
 
 
-def test_a_rejected_push_is_a_failure_that_keeps_the_patch(site, model, tmp_path):
-    site.repository.push_rule = "Commits must have verified signatures."
+def test_a_question_is_answered_by_a_writers_comment_and_the_work_goes_on(site, model):
+    question = call("ask", question="Which language, @everyone?", options=["English", "Welsh"])
+    edit, *submits = model.script.writer
+    draft = call("create_file", path="draft.py", content="KEPT = True\n")
+    model.script = Script(writer=[draft, question, edit, *submits])
 
-    assert site.run().outcome == "failed"
-
-    assert "verified signatures" in site.status and "+goodbye" in site.status
-    assert not site.repository.pulls and list(site.repository.branches) == ["trunk"]
-    (saved,) = (tmp_path / "state/unpublished").iterdir()
-    assert b"+goodbye\r\n" in saved.read_bytes()
-
-
-def test_a_refused_pull_request_leaves_the_branch_and_a_link(site, model, respx_mock):
-    respx_mock.post(path__regex="/pulls$").respond(403, json={"message": "Not permitted to create pull requests"})
-    respx_mock.route(host="127.0.0.1").pass_through()
-
-    assert site.run().outcome == "failed"
-
-    assert "querywright/issue-1" in site.repository.branches
-    assert "Not permitted" in site.status and "/compare/trunk...querywright/issue-1" in site.status
-
-
-def test_a_question_opens_no_pull_request(site, model):
-    model.script = Script(writer=[call("ask", question="Which language, @everyone?", options=["English", "Welsh"])])
-
-    assert site.run().outcome == "needs_answer"
+    assert site.run(require_mention=True).outcome == "needs_answer"
 
     assert "Which language, `@everyone?`" in site.status and "2. Welsh" in site.status
     assert not site.repository.pulls and list(site.repository.branches) == ["trunk"]
+    calls = len(model.requests)
+    assert site.say("Klingon", sender="visitor", on=site.issue) == "idle" and len(model.requests) == calls
+
+    assert site.say("2", on=site.issue, require_mention=True) == "unverified"
+
+    brief = model.requests_of("writer")[2].text
+    assert "Welsh" in brief and "Klingon" not in brief
+    assert site.file().startswith("goodbye") and site.file("draft.py") == "KEPT = True"
+    assert f"/pull/{site.pull.number}" in site.issue.comments[-1].body
+
+
+@pytest.mark.parametrize("asked_in", ["the issue", "a comment"])
+def test_the_base_that_a_writer_asks_for_is_honoured(site, model, asked_in):
+    site.repository.commit("release", {"only-there": b"x"})
+    site.github.comment(site.repository, site.issue, "Base: nowhere", sender="visitor")
+    if asked_in == "the issue":
+        site.issue.body += "\n\nBase: `release`"
+    else:
+        site.github.comment(site.repository, site.issue, "/querywright base release")
+
+    site.run()
+
+    assert site.pull.base == "release" and "Checked against `release`" in site.pull.body
+    assert site.file("only-there") == "x" and len(site.commits()) == 1
+
+
+def test_a_base_that_does_not_exist_is_named(site, model):
+    site.issue.body += "\n\nBase branch: relaese"
+
+    assert site.run().outcome == "failed"
+
+    assert "no branch named relaese" in site.status and not model.requests
 
 
 def test_the_limits_reach_the_harness_and_no_patch_opens_nothing(site, model):
     model.script = Script(writer=[call("read_file", path="greeting.txt")] * 9)
-    settings = RoundSettings(api_url=site.github.api_url, server_url=site.github.url, max_steps=2)
 
-    assert asyncio.run(run_round(site.request(), site.credentials, settings)).outcome == "no_patch"
+    assert site.run(max_steps=2).outcome == "no_patch"
 
     assert 0 < len(model.requests) <= 2
     assert "No pull request was opened" in site.status and not site.repository.pulls
