@@ -199,7 +199,7 @@ class Embedded:
 
 
 def _string(text: str) -> str:
-    """clickhouse-connect has this too, but importing it would make each start a quarter slower."""
+    """clickhouse-connect has this too, but is too slow to import at each start."""
     return "'" + re.sub(r"[\\']", r"\\\g<0>", text) + "'"
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.core.records import Engine
+from harness.core.engines import Engine
 from harness.databases.lexer import scan
 
 _OWN_KINDS = r"""

@@ -44,8 +44,7 @@ for point in (p for d in distributions() for p in d.entry_points if p.group == "
 """
 # Libraries in Querywright's own environment bring these, and loading them makes pytest three times slower to start.
 _OWN_LIBRARIES_PLUGINS = ("anyio", "hypothesispytest", "platformdirs", "respx")
-# uv unpacks Python's bundled pip in a twentieth of ensurepip's time. Debian's Python keeps it elsewhere,
-# or comes without it.
+# uv unpacks Python's bundled pip far quicker than ensurepip. Debian's Python keeps it elsewhere, or lacks it.
 _MAKE_VENV = """
 bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &&
   "$0" -m venv --without-pip "$VIRTUAL_ENV" &&

@@ -13,7 +13,7 @@ _DRIVERS: dict[Engine, re.Pattern[str]] = {
     "postgresql": re.compile(r"psycopg|asyncpg|pg8000|aiopg|backends\.postg|postgres(?:ql)?(?:\+\w+)?://"),
     "clickhouse": re.compile(r"clickhouse[_-](?:connect|driver|sqlalchemy|backend)|aiochclient|\basynch\b|:8123\b"),
 }
-# Each match above holds one of these. Looking for plain words first is ten times quicker, and all the code is searched.
+# Each match above holds one of these. Looking for plain words first is far quicker, and all the code is searched.
 _TRACES = ("psycopg", "asyncpg", "pg8000", "aiopg", "postg", "clickhouse", "aiochclient", "asynch", ":8123")
 _CREATED = re.compile(r"""(?i)\bCREATE\s+DATABASE\s+(?:IF NOT EXISTS\s+)?\\?"?(\w+)""")
 _MOST_ADDRESSES = 4

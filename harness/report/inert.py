@@ -20,9 +20,6 @@ def without_controls(value: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", value)
 
 
-printable = without_controls
-
-
 def code(value: str, *, in_table: bool = False) -> str:
     """One line, as a code span."""
     line = without_controls(squeeze(value))
