@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import Literal, Protocol, Self, cast
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
@@ -51,7 +51,7 @@ class Credentials(Protocol):
 class GitHubApp:
     api_url: str
     app_id: str
-    private_key: str = field(repr=False)
+    private_key: RSAPrivateKey = field(repr=False)
 
     @classmethod
     def load(cls, api_url: str, app_id: str, key_file: Path) -> Self:
@@ -59,19 +59,20 @@ class GitHubApp:
         if "PRIVATE KEY" in str(key_file):
             raise QuerywrightError(f"A key was given where its path belongs. {remedy}")
         try:
-            pem = read_text(key_file.expanduser(), _KEY_BYTES)
-            key = load_pem_private_key(pem.encode(), password=None)
+            key = load_pem_private_key(read_text(key_file.expanduser(), _KEY_BYTES).encode(), password=None)
         except QuerywrightError as error:
             raise QuerywrightError(f"{error} {remedy}") from None
         except (ValueError, TypeError):
             key = None
         if not isinstance(key, RSAPrivateKey):
             raise QuerywrightError(f"{key_file} is not an unencrypted RSA private key. {remedy}")
-        return cls(api_url, app_id, pem)
+        return cls(api_url, app_id, key)
 
     async def call(self, method: str, path: str, body: JsonValue = None) -> httpx.Response:
+        # githubkit hands the key to PyJWT, which would spend 60 ms a call on checking one that is given as text.
+        auth = AppAuthStrategy(self.app_id, cast(str, self.private_key))
         try:
-            return await send(self.api_url, AppAuthStrategy(self.app_id, self.private_key), method, path, body=body)
+            return await send(self.api_url, auth, method, path, body=body)
         except GitHubError as error:
             if remedy := _REMEDIES.get(error.status):
                 raise GitHubError(f"{error} {remedy}") from None

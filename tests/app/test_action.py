@@ -1,0 +1,124 @@
+"""`querywright action`, below the runner."""
+
+import asyncio
+import os
+import re
+import signal
+import threading
+from dataclasses import dataclass
+
+import pytest
+from typer import Typer
+from typer.testing import CliRunner
+
+from app.action import run
+from app.cli.action import action
+from app.demo.github import Refusal
+from app.demo.github.state import ACTIONS_BOT, BOT
+from app.github.credentials import TokenCredentials
+from harness.core.errors import QuerywrightError
+from harness.workspace import sandbox
+
+
+@dataclass
+class Step:
+    status: int
+    log: str
+    outputs: dict
+    summary: str
+
+
+@pytest.fixture
+def step(site, tmp_path, monkeypatch):
+    """Runs the command for a delivery, in this process."""
+    cli = Typer()
+    cli.command()(action)
+    monkeypatch.setattr(run, "start_logging", lambda: None)
+
+    def run_step(delivery, *arguments, token=None):
+        files = {name: tmp_path / name for name in ("GITHUB_EVENT_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+        for file, content in zip(files.values(), (delivery.body, b"", b""), strict=True):
+            file.write_bytes(content)
+        env = {
+            "GITHUB_EVENT_NAME": delivery.event,
+            "GITHUB_API_URL": site.github.api_url,
+            "GITHUB_TOKEN": token or site.github.actions_token(site.repository),
+            **{name: str(file) for name, file in files.items()},
+        }
+        done = CliRunner().invoke(cli, arguments, env=env)
+        status = 2 if isinstance(done.exception, QuerywrightError) else done.exit_code
+        outputs = dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
+        return Step(status, done.stderr, outputs, files["GITHUB_STEP_SUMMARY"].read_text())
+
+    return run_step
+
+
+def test_a_token_knows_its_login_even_where_it_may_not_ask(site):
+    github = site.github
+
+    def login(token):
+        return asyncio.run(TokenCredentials(github.api_url, token).login())
+
+    assert login(github.personal_token("owner")) == "owner"
+    assert login(asyncio.run(site.credentials.mint({})).token) == BOT
+    github.before.append(lambda exchange: Refusal(403, "Forbidden") if "graphql" in exchange.path else None)
+    assert login(github.actions_token(site.repository)) == ACTIONS_BOT
+
+
+def test_an_unverified_patch_is_status_1_and_an_idle_wake_up_0(site, step, model, in_process):
+    done = step(site.label())
+
+    assert (done.status, done.outputs["status"], done.outputs["pull-request"]) == (1, "unverified", "2")
+    assert "Unverified" in done.summary and done.outputs["pull-request-url"] in done.summary
+    assert re.fullmatch(r"::stop-commands::(\w+)\n.*::\1::\n", done.log, re.DOTALL)
+    for sender in ("stranger", "other[bot]"):
+        idle = step(site.github.comment(site.repository, site.pull, "/querywright approve", sender))
+        assert (idle.status, idle.outputs["status"]) == (0, "idle")
+
+
+def test_where_actions_may_not_open_pull_requests_the_branch_is_linked(site, step, model, in_process):
+    site.repository.actions_may_open_pulls = False
+
+    done = step(site.label(), "--exit-zero")
+
+    assert (done.status, done.outputs["status"]) == (2, "failed")
+    assert "not permitted to create" in site.status and "/compare/trunk...querywright/issue-1" in site.status
+
+
+def test_without_the_sandbox_nothing_runs_and_the_issue_hears_why(site, step, model, monkeypatch):
+    monkeypatch.setattr(sandbox, "sandbox_problem", lambda: "no user namespaces")
+
+    done = step(site.label())
+
+    assert (done.status, done.outputs["status"], model.requests) == (2, "failed", [])
+    assert "no user namespaces" in site.status and "no user namespaces" in done.summary
+    monkeypatch.setenv("QUERYWRIGHT_SANDBOX", "off")
+    assert step(site.label("stranger"), "--exit-zero").outputs["status"] == "refused"
+
+
+def test_a_forks_pull_request_is_refused_without_a_call(site, step):
+    github, calls = site.github, []
+    pull = site.repository.open_pull("Theirs", None, "trunk", fork=github.fork(site.repository, "stranger"))
+    github.before.append(calls.append)
+
+    done = step(github.label(site.repository, pull, "agent:review"), "--exit-zero")
+
+    assert (done.status, done.outputs["status"], calls) == (0, "refused", []) and "fork" in done.summary
+
+
+def test_a_job_without_permissions_is_told_which_it_needs(site, step):
+    done = step(site.label(), token=site.github.actions_token(site.repository, contents="read"))
+
+    assert done.status == 2 and "Give the job write permission" in done.summary
+
+
+def test_a_cancelled_job_says_so_on_the_issue(site, step):
+    once = threading.Lock()
+
+    def cancel(exchange):
+        if exchange.path.endswith("/info/refs") and once.acquire(blocking=False):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    site.github.before.append(cancel)
+
+    assert step(site.label()).status == 2 and "was cancelled" in site.status
