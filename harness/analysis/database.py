@@ -34,13 +34,17 @@ _RISKY_ORM_CALL = re.compile(r"\.(?:annotate|aggregate|offset|not_in|notin_)\(|\
 def check_risks(
     repository: Repository, sources: Mapping[str, str], settings: Settings, progress: Callable[[str], None]
 ) -> Result:
-    queries = [query for path, source in sources.items() for query in queries_in(path, source)]
-    queries = [query for query in queries if repository.is_in_use(query)]
+    queries, gaps = [], []
+    for path, source in sources.items():
+        try:
+            queries += [query for query in queries_in(path, source) if repository.is_in_use(query)]
+        except RecursionError:
+            gaps.append(f"Not read: the SQL in {path}, whose code nests too deeply.")
     with ExitStack() as stack:
         risks = _Risks(repository, settings, progress, stack)
         for query in queries:
             risks.examine(query)
-    gaps = risks.gaps()
+    gaps += risks.gaps()
     if built := [path for path, source in sources.items() if path.endswith(".py") and _RISKY_ORM_CALL.search(source)]:
         gaps.append(f"Not run: the aggregates and pages that an ORM builds in {listed(built)}.")
     findings = list(risks.findings.values())

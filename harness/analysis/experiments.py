@@ -1,13 +1,13 @@
 """Puts a suspicion to the test: `compare` looks for rows on which its two versions disagree."""
 
-import itertools
 import re
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from random import Random
 
-from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
-from harness.checks.database.comparing import compare_at
+from harness.analysis.blocks import Statement
+from harness.analysis.risks import unmerged
+from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
 from harness.checks.database.schemas import Place
 from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
@@ -15,25 +15,26 @@ from harness.core.records import Finding
 from harness.databases.lexer import Edit, edited
 from harness.databases.postgres import Postgres
 from harness.databases.sql_files import SqlFile
-from harness.databases.tokens import tokenize
 from harness.evidence.compare import Limits, Query
-from harness.evidence.compare.arena import Arena
+from harness.evidence.compare.arena import Arena, Trial
 from harness.evidence.compare.postgres import postgres_arena
 from harness.evidence.compare.queries import read_scripts
-from harness.evidence.generator import DataSet
+from harness.evidence.compare.search import Search
+from harness.evidence.generator import DataSet, Row, Value
 from harness.report.comparison import witness_lines
 
-_SECONDS = 15.0
+_LIMITS = Limits(seconds=20)
 _NAME = "the statement"
 
 
 def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
-    with _arena(place, Query(SqlFile(_NAME, suspicion.sql))) as arena:
+    """Raises `QuerywrightError` where the run shows nothing either way."""
+    with _arena(place, suspicion.sql, suspicion.sql) as arena:
         if not (experiment := suspicion.design(_catalog(arena))):
             return None
         experiment = replace(experiment, first=_eased(experiment.first, arena), second=_eased(experiment.second, arena))
-    versions = SqlFile(_NAME, experiment.first), SqlFile("its second version", experiment.second)
-    comparison = compare_at(place, *versions, _SECONDS)
+    with _arena(place, experiment.first, experiment.second) as arena:
+        comparison = (_WithVersions if suspicion.kind == unmerged.KIND else Search)(arena, _LIMITS).run()
     for witness in comparison.witnesses:
         if {"error", "contract"}.isdisjoint(witness.kinds):
             return _finding(suspicion, experiment, witness)
@@ -43,16 +44,37 @@ def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
     if not (comparison.before_returned_rows or comparison.after_returned_rows):
         raise QuerywrightError(" ".join(["It returned no row on any generated data.", *comparison.gaps]))
     if not comparison.complete:
-        raise QuerywrightError(f"The search was stopped after {_SECONDS:.0f} s.")
+        raise QuerywrightError(f"The search was stopped after {_LIMITS.seconds:.0f} s.")
     return None
 
 
-def _arena(place: Place, query: Query) -> AbstractContextManager[Arena]:
+class _WithVersions(Search):
+    """Gives every row a second version, which chance seldom does for a key of several columns."""
+
+    def propose(self, random: Random) -> Trial:
+        trial, rows = super().propose(random), []
+        for table, drawn in trial.data.by_table().items():
+            if table.merge_key is None:
+                rows += drawn
+                continue
+            versions = [key[-1] for key in table.keys]
+            for row in {row.pick(table.merge_key): row for row in drawn}.values():
+                rows += [row, row.having({name: self._another(row, name) for name in versions})]
+        return replace(trial, data=DataSet(tuple(rows)))
+
+    def _another(self, row: Row, column: str) -> Value:
+        return next(
+            value for value in self._arena.material.pools[row.table][column].plain if value != row.values[column]
+        )
+
+
+def _arena(place: Place, first: str, second: str) -> AbstractContextManager[Arena]:
+    queries = Query(SqlFile(_NAME, first)), Query(SqlFile(_NAME, second))
     if isinstance(place.server, Postgres):
-        return postgres_arena(place.server, place.database, query, query, Limits())
+        return postgres_arena(place.server, place.database, *queries, _LIMITS)
     from harness.evidence.compare.clickhouse import clickhouse_arena  # slow to load
 
-    return clickhouse_arena(place.server, place.database, query, query, Limits())
+    return clickhouse_arena(place.server, place.database, *queries, _LIMITS)
 
 
 def _catalog(arena: Arena) -> Catalog:
@@ -68,18 +90,21 @@ def _catalog(arena: Arena) -> Catalog:
 
 
 def _eased(sql: str, arena: Arena) -> str:
-    """The statement on its first page, and with such parameters fixed as chance would seldom get right.
+    """The statement with one large first page, and with such parameters fixed as chance would seldom get right.
 
     ClickHouse is too slow for many draws, whereas a constant makes the generator put it into rows.
     """
     values = {each.label: each.spell(each.pool.plain[0]) for each in arena.parameters if arena.engine == "clickhouse"}
-    edits = []
-    for before, token in itertools.pairwise(tokenize(sql, arena.engine)):
-        if before.syntax == "offset" and token.kind in ("number", "parameter"):
-            edits.append(Edit(token.start, token.end, "0"))
-        elif before.syntax == "=" and token.kind == "parameter":
-            label = re.findall(r"\$?\w+", token.text)[0]
-            edits += [Edit(token.start, token.end, values[label])] if label in values else []
+    statement, edits = Statement(sql, arena.engine), []
+    for index, token in enumerate(statement.tokens):
+        before, after, text = statement.word(index - 1), statement.word(index + 1), None
+        if token.kind in ("number", "parameter") and (before == "offset" or (before, after) == ("limit", ",")):
+            text = "0"
+        elif token.kind == "parameter" and before == "limit":
+            text = str(LARGE_PAGE)
+        elif token.kind == "parameter" and before == "=":
+            text = values.get(re.findall(r"\$?\w+", token.text)[0])
+        edits += [Edit(token.start, token.end, text)] if text else []
     return edited(sql, edits)
 
 

@@ -48,6 +48,7 @@ class _Walk:
             inner = replace(self._fork(), deferred=[])
             if isinstance(definition, _Function):
                 inner.function = definition.name
+                inner.strings.lines = range(definition.lineno, (definition.end_lineno or 0) + 1)
                 inner.strings.variables |= _parameters(definition)
             inner.scope(definition.body)
 

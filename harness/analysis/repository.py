@@ -42,13 +42,12 @@ class Repository:
         return max(projects, key=lambda project: (bool(project.databases), project.holds(path), len(project.path)))
 
     def engine_of(self, query: Query) -> Engine:
-        """A repository may use both. A table that both have is told by the statement's syntax."""
+        """Where a project uses both, the statement's tables and syntax tell."""
         known, text = {table for table, _ in self._clickhouse_tables}, query.sql()
-        if not known:
+        if not known:  # which spares most repositories the survey
             return "postgresql"
-        engines = self.project_of(query.path).engines
-        if len(engines) == 1 and engines != ["postgresql"]:
-            return "clickhouse"
+        if len(engines := self.project_of(query.path).engines) == 1:
+            return engines[0]
         is_clickhouse = _CLICKHOUSE_SYNTAX.search(text) or known & Sql(text, "clickhouse").tables
         return "clickhouse" if is_clickhouse else "postgresql"
 

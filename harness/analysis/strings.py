@@ -42,6 +42,8 @@ class Strings:
     variables: dict[str, Value]
     takes_branches: bool
     used_as_pieces: set[Text]
+    lines: range = range(0)
+    """Of the function. What it makes of a constant is placed in it, and not at the constant."""
 
     def value(self, node: ast.expr) -> Value:
         return self.unknown(node) if (value := self._value(node)) is None else value
@@ -66,7 +68,9 @@ class Strings:
             case ast.IfExp():
                 return self._value(node.body if self.takes_branches else node.orelse)
             case ast.BinOp(op=ast.Add()):
-                return self._joined([self._inserted(node.left), self._inserted(node.right)], node)
+                text = self._joined([self._inserted(node.left), self._inserted(node.right)], node)
+                is_arithmetic = all(isinstance(part, Hole) or part.isdigit() for part in text.parts)
+                return None if is_arithmetic else text
         return self._built(node)
 
     def _built(self, node: ast.expr) -> Text | None:
@@ -118,15 +122,14 @@ class Strings:
             return self._inserted(value) if value and not quotes else unknown
 
         pieces = [piece for part in text.parts for piece in _substituted(part, fields, fill, text.line)]
-        return Text(self._joined(pieces, node).parts, text.line)
+        return self._joined(pieces, node)
 
     def _joined(self, pieces: Iterable[Text], node: ast.expr) -> Text:
         pieces = list(pieces)
         self.used_as_pieces.update(pieces)
         parts = tuple(part for piece in pieces for part in piece.parts) or ("",)
-        return (
-            Text(parts, pieces[0].line if pieces else node.lineno) if len(parts) <= _MOST_PARTS else self.unknown(node)
-        )
+        line = pieces[0].line if pieces and pieces[0].line in self.lines else node.lineno
+        return Text(parts, line) if len(parts) <= _MOST_PARTS else self.unknown(node)
 
     def _is_from_outside(self, node: ast.expr) -> bool:
         """A function that is handed the text may well check or quote it, so only its own parts and methods count."""

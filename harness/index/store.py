@@ -19,7 +19,7 @@ from harness.workspace.tree import Tree
 
 FORMAT_VERSION = 1
 """Raise it whenever a file's facts would come out otherwise."""
-MOST_BLOBS = 200_000
+MOST_BLOBS = 100_000
 MOST_FILE_BYTES = 2**20
 
 _SUFFIXES = frozenset(

@@ -53,7 +53,7 @@ def by_day_unstable_paging(db, customer, page: int):
     if customer:
         conditions.append("customer_id = %(customer)s")
     query = f"{ORDERS} WHERE {' AND '.join(conditions)}"
-    query += f" ORDER BY day DESC LIMIT {PAGE} OFFSET {page * PAGE}"
+    query += f" ORDER BY day DESC LIMIT {PAGE} OFFSET {page + PAGE}"
     return db.execute(query, {"customer": customer})
 
 

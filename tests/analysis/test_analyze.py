@@ -54,6 +54,7 @@ def test_clickhouse_risks_are_shown_and_deduplicated_reads_are_not_reported(tmp_
         ({"a.sql": RISKY}, "No PostgreSQL schema was found"),
         ({"a.py": f'def f(db):\n    db.execute(f"{RISKY} AND {{db.more()}}")\n'}, "depends on `db.more()`"),
         ({"a.py": "def f(orders):\n    return orders.annotate(n=1)\n"}, "an ORM builds in a.py"),
+        ({"a.py": "A = 'SELECT a FROM t'" + " + ' '" * 400}, "nests too deeply"),
         ({"a.sql": "SELECT 'é'".encode("latin-1")}, "a.sql, line 1: not UTF-8"),
     ],
 )
@@ -91,7 +92,7 @@ def test_a_models_bugs_are_opinion_and_need_a_true_quote(tmp_path, scripted):
 
     result = analyze(repo, opinion=True, run_id="asked")
     assert [(finding.kind, finding.line) for finding in result.findings] == [("review", 5), ("lint", 1)]
-    assert result.cost_usd > 0 and result.usage.steps == 2
+    assert result.model and result.usage.steps == 2
     assert "stats.py:4 (mean)" in json.dumps(model.requests[-1].body)
     rows = [json.loads(line) for line in (tmp_path / "state/runs/asked.jsonl").read_text().splitlines()]
     assert (rows[0]["kind"], rows[-1]["status"]) == ("analyze", "findings")

@@ -26,8 +26,8 @@ def test_a_statement_is_followed_with_no_branch_taken_and_with_all():
                 return db.execute(text + " LIMIT %d" % 5)
     """)
     assert [(query.line, query.name, query.sql()) for query in queries_in("a.py", source)] == [
-        (3, "some", "SELECT id FROM orders LIMIT 5"),
-        (3, "some", "SELECT id FROM orders WHERE day = $1 AND note LIKE 'a%' LIMIT 5"),
+        (7, "some", "SELECT id FROM orders LIMIT 5"),
+        (7, "some", "SELECT id FROM orders WHERE day = $1 AND note LIKE 'a%' LIMIT 5"),
     ]
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from harness.analysis.blocks import Block, Statement
-from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
+from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
 from harness.core.text import one_line
 
 KIND = "unstable_paging"
@@ -17,7 +17,7 @@ _CURSOR = re.compile(r"(?i)cursor|page|paginat|(?<![a-z])last|\b(?:after|before)
 def suspect_paging(statement: Statement, name: str) -> Iterator[Suspicion]:
     for block in statement.blocks:
         if block.sources and (_skips_rows(block) or _follows_a_cursor(block, name)) and not _ends_in_an_id(block):
-            head, tail = _with_pages_of_one_row(block)
+            head, tail = _on_the_first_page(block)
             yield Suspicion(KIND, head + tail, functools.partial(_design, block, head, tail))
 
 
@@ -47,13 +47,18 @@ def _ends_in_an_id(block: Block) -> bool:
     return block.statement.engine == "clickhouse" and has_id
 
 
-def _with_pages_of_one_row(block: Block) -> tuple[str, str]:
-    """The text up to where ORDER BY ends, and the rest. Two rows are then enough to fill two pages."""
+def _on_the_first_page(block: Block) -> tuple[str, str]:
+    """The text up to where ORDER BY ends, and the rest, with a page on which two rows are enough to show a tie.
+
+    The whole result shows its order. An inner SELECT shows only which row it keeps.
+    """
     statement = block.statement
+    outermost = [other for other in statement.blocks if statement.depths[other.start] == 0]
+    size = LARGE_PAGE if outermost == [block] and statement.word(0) in ("select", "with") else 1
     cuts = [span for keyword, span in block.clauses if keyword in _CUTS]
     per_group = "".join(f" LIMIT {statement.source(span)}" for span in cuts if "by" in statement.words(span))
     head = statement.text[: statement.tokens[cuts[0].start - 2].end]
-    return head, f"{per_group} LIMIT 1{statement.text[statement.tokens[cuts[-1].stop - 1].end :]}"
+    return head, f"{per_group} LIMIT {size}{statement.text[statement.tokens[cuts[-1].stop - 1].end :]}"
 
 
 def _design(block: Block, head: str, tail: str, catalog: Catalog) -> Experiment | None:
@@ -66,5 +71,5 @@ def _design(block: Block, head: str, tail: str, catalog: Catalog) -> Experiment 
     order = one_line(block.statement.source(block.clause("order")), 100)
     fault = f"`ORDER BY {order}` leaves ties" if order else "There is no ORDER BY"
     message = f"{fault}, so paging can repeat some rows and skip others. End the ORDER BY with a unique key."
-    labels = ("a first page of one row", "an equally valid one")
+    labels = ("one valid answer", "another")
     return Experiment(versions[0], versions[1], labels, message) if versions else None

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from harness.evidence.generator.tables import Table
 
+LARGE_PAGE = 1000
+"""More rows than a generated data set has."""
+
 
 @dataclass(frozen=True)
 class Catalog:
