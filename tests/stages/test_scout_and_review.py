@@ -1,6 +1,10 @@
 import pytest
 
+from app.demo.replies import declare_intended, uphold_all
 from app.demo.scripted_model import Raw, Say, call
+from harness.checks.trial import Result
+from harness.checks.verification import verify
+from harness.core.records import Finding
 from tests.support import FIXED_STATS, GOOD_FIX, STATS, SUBMIT, TASK, by_name, writes
 
 CASE = {
@@ -122,6 +126,30 @@ def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
     assert (result.status, len(result.disputes)) == (("verified", 1) if upheld else ("unverified", 0))
     assert ("case" in by_name(result.checks)) != upheld
     assert upheld or ("did not accept" in answers[4] and "used your one dispute" in answers[5])
+
+
+@pytest.mark.parametrize(
+    ("kind", "quote", "submissions", "status"),
+    [
+        ("fix", "must return 0", 1, "verified"),
+        ("fix", "invented words", 2, "verified"),
+        ("refactor", "", 3, "unverified"),
+    ],
+)
+def test_a_changed_result_is_accepted_at_once_only_for_the_tasks_words(
+    run_fix, monkeypatch, kind, quote, submissions, status
+):
+    def with_a_difference(*arguments):
+        checked = verify(*arguments)
+        checked.results.append(Result.of_findings("queries", [Finding(kind="null", message="0 for NULL")], ""))
+        return checked
+
+    monkeypatch.setattr("harness.stages.attempt.verify", with_a_difference)
+    writer = [*writes(GOOD_FIX), SUBMIT, declare_intended("Done.", "must return 0", "Asked for."), SUBMIT]
+    result, model = run_fix(writer, kind=kind, review=[uphold_all(quote=quote)] * 2)
+    assert (result.status, len(model.requests_of("writer")) - len(GOOD_FIX)) == (status, submissions)
+    assert [dispute.quote for dispute in result.disputes] == ["must return 0"] * (status == "verified")
+    assert not any("Dispute" in request.text for request in model.requests_of("review"))
 
 
 def test_a_failing_test_cannot_be_disputed(run_fix):
