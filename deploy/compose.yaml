@@ -27,6 +27,7 @@ services:
     ports:
       - 127.0.0.1:8000:8000 # For a proxy that ends TLS and passes on only /webhook.
     read_only: true
+    tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt:
       - no-new-privileges:true

@@ -78,8 +78,8 @@ class Flow:
 
     def _page(self, redirect_url: str) -> str:
         account = f"/organizations/{quote(self.organization, safe='')}" if self.organization else ""
-        template = jinja2.Template(_PAGE.read_text(encoding="utf-8"), autoescape=True, undefined=jinja2.StrictUndefined)
-        return template.render(
+        templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+        return templates.from_string(_PAGE.read_text(encoding="utf-8")).render(
             manifest={**self.manifest, "redirect_url": redirect_url},
             form_url=f"{self.github.server_url}{account}/settings/apps/new?state={self._state}",
         )

@@ -16,6 +16,7 @@ from app.round.request import LABEL
 from app.round.run import run_round
 from app.round.settings import RoundSettings
 from app.service.private_redis import private_redis
+from tests.app.description import held_to_description
 
 FILES = {
     "greeting.txt": b"hello\r\nworld",
@@ -31,7 +32,7 @@ def no_pauses(monkeypatch):
 
 @pytest.fixture
 def github(tmp_path):
-    with GitHubStandIn(tmp_path / "github") as stand_in:
+    with GitHubStandIn(tmp_path / "github") as stand_in, held_to_description(stand_in):
         yield stand_in
 
 
