@@ -40,6 +40,8 @@ class Step(Record):
     kind: ChangeKind
     text: str
     quote: str
+    case: str = ""
+    """The title of its own case, if it has one."""
 
 
 class Ledger(Record):

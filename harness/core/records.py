@@ -86,8 +86,6 @@ class Case(Record):
     expected: str
     reference: str = ""
     """A slow but obvious query for what the task asks."""
-    part: str = ""
-    """The text of the step that it is about, in a request with several."""
 
 
 class Observation(Record):

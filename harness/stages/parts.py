@@ -17,11 +17,11 @@ def showing_cases(checked: Verification) -> list[CaseReport]:
 
 
 def parts_of(ledger: Ledger, checked: Verification) -> list[Part]:
-    with_case = {report.case.part for report in showing_cases(checked)}
+    showing = {report.case.title for report in showing_cases(checked)}
     return [
         Part(
             text=step.text,
-            done=step.kind in checked.shown_kinds and (step.text in with_case or not needs_own_case(step, ledger)),
+            done=step.kind in checked.shown_kinds and (step.case in showing or not needs_own_case(step, ledger)),
         )
         for step in ledger.steps
     ]

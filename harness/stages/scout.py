@@ -70,8 +70,8 @@ def scout_task(run: Run) -> None:
 def scout_feedback(run: Run) -> None:
     """A case for the other results that the notes ask for."""
     # The new case stands in for a part's own, if the notes retired that.
-    bereft = {case.part for case in run.memory.cases} - {case.part for case in run.cases}
-    part = next((step for step in run.ledger.steps if bereft == {step.text}), None)
+    bereft = [step for step in run.ledger.steps if step.case and all(step.case != case.title for case in run.cases)]
+    part = bereft[0] if len(bereft) == 1 else None
     _scout(run, _Search(must_fail=True, part=part, about_notes=True), _SHARE_OF_BUDGET)
     # Notes that only want the base's results back leave a refactoring what it is.
     restores = run.case and run.case.before.passed
@@ -114,9 +114,15 @@ def _scout(run: Run, search: _Search, share: float) -> None:
             run.lasting_gaps.append(f"The scout gave no usable case{search.subject}. {reason}")
             run.trace.progress("scout", "No usable case")
         else:
-            run.further_cases, run.case = run.cases, tried
+            _adopt(run, tried, search.part)
             run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
     _keep_what_was_read(run, transcript)
+
+
+def _adopt(run: Run, tried: TriedCase, part: Step | None) -> None:
+    run.further_cases, run.case = run.cases, tried
+    steps = [step.model_copy(update={"case": tried.case.title}) if step == part else step for step in run.ledger.steps]
+    run.ledger = run.ledger.model_copy(update={"steps": steps})
 
 
 def _keep_what_was_read(run: Run, transcript: Transcript) -> None:
@@ -161,7 +167,7 @@ def _try(run: Run, search: _Search, proposal: Proposal) -> TriedCase:
     # Checks and findings know a case by its title.
     title, taken = proposal.case.title, {case.title for case in (*run.memory.cases, *run.cases)}
     title = next(each for each in (title, *(f"{title} ({n + 2})" for n in range(len(taken)))) if each not in taken)
-    case = proposal.case.model_copy(update={"title": title, "part": search.part.text if search.part else ""})
+    case = proposal.case.model_copy(update={"title": title})
     if not run.task.says(case.task_quote):
         raise ToolError("`task_quote` is not in the task.")
     if search.about_notes and not run.task.notes_say(case.task_quote):

@@ -146,7 +146,7 @@ def test_feedback_for_other_results_gets_a_case_and_retires_what_it_contradicts(
         retired_constraints=[{"number": 1, "quote": words}],
         retired_cases=[{"number": 1, "quote": "words that nobody said"}, {"number": 2, "quote": words}],
     )
-    proposed = CASE.model_dump(exclude={"part"}) | {"title": "None", "task_quote": words}
+    proposed = CASE.model_dump() | {"title": "None", "task_quote": words}
     edits = {
         name: text.replace("else 0", "else None").replace("]), 0)", "]), None)") for name, text in GOOD_FIX.items()
     }
@@ -198,7 +198,7 @@ def test_unread_notes_go_to_the_writer_who_may_leave_the_tree_as_it_is(scripted,
 def test_feedback_can_retire_a_part_and_turn_a_refactoring_into_a_fix(scripted, stats_repo):
     steps = [Step(kind=kind, text=kind, quote=kind) for kind in ("refactor", "test")]
     words = "Drop the tests, and return 0 for an empty list."
-    case = CASE.model_dump(exclude={"part"}) | {"task_quote": words, "base_error": "ZeroDivisionError"}
+    case = CASE.model_dump() | {"task_quote": words, "base_error": "ZeroDivisionError"}
     scripted(
         feedback=[feedback("results", retired_parts=[{"number": 2, "quote": "Drop the tests"}])],
         scout=[call("report_case", **case)],
