@@ -46,8 +46,8 @@ class Job(EnvironmentSettings):
             "cost-usd": f"{end.cost_usd:.4f}",
         }
         _append(self.outputs_file, "".join(f"{name}={value}\n" for name, value in outputs.items()))
-        facts = [f"`{end.outcome}`", end.pull and end.pull.html_url, end.cost_usd and f"${end.cost_usd:.2f}"]
-        _append(self.summary_file, f"### Querywright\n\n{end.comment}\n\n{' · '.join(str(f) for f in facts if f)}\n")
+        link = f" · {end.pull.html_url}" if end.pull else ""
+        _append(self.summary_file, f"### Querywright\n\n{end.comment}\n\n`{end.outcome}` · ${end.cost_usd:.2f}{link}\n")
 
 
 @contextmanager

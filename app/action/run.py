@@ -38,6 +38,7 @@ class _MaybeOnPull(Record):
 
 
 def run_action() -> Outcome:
+    """Raises if the round could not be run or could not tell its ending."""
     job = Job.load()
     with commands_stopped():
         try:
@@ -73,9 +74,9 @@ async def _round(request: Request, credentials: TokenCredentials, settings: Roun
         Sandbox.required(Settings.load())
         return await run_round(request, credentials, settings)
     except asyncio.CancelledError:
-        cause = _CANCELLED
+        cause, seconds = _CANCELLED, _LAST_WORDS_SECONDS
     except QuerywrightError as error:
-        cause = str(error) + (_NOT_ACCESSIBLE if "Resource not accessible" in str(error) else "")
+        cause, seconds = str(error) + (_NOT_ACCESSIBLE if "Resource not accessible" in str(error) else ""), None
     with suppress(GitHubError, TimeoutError, asyncio.CancelledError):
-        await asyncio.wait_for(report_failure(request, credentials, settings, cause), _LAST_WORDS_SECONDS)
+        await asyncio.wait_for(report_failure(request, credentials, settings, cause), seconds)
     raise QuerywrightError(cause)

@@ -21,9 +21,7 @@ from app.demo.github.git_http import create_bare, git_route
 from app.demo.github.hooks import API_PATH, Hook, pass_through, refusal_response
 from app.demo.github.people import People
 from app.demo.github.rest import other_routes, rest_routes
-from app.demo.github.state import ACTIONS_BOT, Refusal, Repository, State
-
-_WRITE_ALL = dict.fromkeys(("contents", "issues", "pull_requests", "checks"), "write")
+from app.demo.github.state import ACTIONS_BOT, WRITE_ALL, Refusal, Repository, State
 
 
 class GitHubStandIn(People):
@@ -88,12 +86,12 @@ class GitHubStandIn(People):
 
     def actions_token(self, repository: Repository, **permissions: str) -> str:
         """A workflow's GITHUB_TOKEN. With no permissions named, it has those that the App has by default."""
-        return auth.issue_token(self.state, [repository.id], permissions or _WRITE_ALL, ACTIONS_BOT)
+        return auth.issue_token(self.state, [repository.id], permissions or WRITE_ALL, ACTIONS_BOT)
 
     def personal_token(self, login: str) -> str:
         """It opens the repositories in which that person has a role."""
         ids = [repository.id for repository in self.state.repositories.values() if login in repository.roles]
-        return auth.issue_token(self.state, ids, _WRITE_ALL, login)
+        return auth.issue_token(self.state, ids, WRITE_ALL, login)
 
     def _empty_repository(self, full_name: str, default_branch: str) -> Repository:
         number = next(self.state.ids)

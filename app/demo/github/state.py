@@ -18,6 +18,7 @@ BOT = "querywright[bot]"
 ACTIONS_BOT = "github-actions[bot]"
 OWNER = "owner"
 NO_COMMIT = "0" * 40
+WRITE_ALL = dict.fromkeys(("contents", "issues", "pull_requests", "checks"), "write")
 
 
 class Refusal(Exception):
@@ -237,12 +238,7 @@ class State:
     repositories: dict[str, Repository] = field(default_factory=dict)
     """By name. A renamed repository is also still under its old one."""
     app_owner: str = "acme"
-    app_permissions: dict[str, str] = field(
-        default_factory=lambda: {
-            "metadata": "read",
-            **dict.fromkeys(("contents", "issues", "pull_requests", "checks"), "write"),
-        }
-    )
+    app_permissions: dict[str, str] = field(default_factory=lambda: {"metadata": "read", **WRITE_ALL})
     grants: dict[str, Grant] = field(default_factory=dict)
     attempts: list[Attempt] = field(default_factory=list)
     manifests: dict[str, Json] = field(default_factory=dict)

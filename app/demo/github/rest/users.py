@@ -1,4 +1,4 @@
-"""Who a token is, and what people may do in a repository."""
+"""Who a token is, and a repository with what people may do in it."""
 
 from starlette.responses import JSONResponse, Response
 
