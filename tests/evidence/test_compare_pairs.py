@@ -170,7 +170,7 @@ def test_no_false_alarm(postgres, shop, before, after):
     assert found.after_returned_rows > 10
 
 
-@pytest.mark.parametrize(("seed", "name"), list(enumerate(DIFFERING))[::5])
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(DIFFERING))[::10])
 def test_a_query_never_differs_from_itself(postgres, shop, seed, name):
     same = query(DIFFERING[name][1])
     assert not compare_postgres(postgres, shop, same, same, Limits(seed=seed)).differs

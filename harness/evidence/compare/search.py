@@ -1,5 +1,6 @@
 """The search: draw data sets, vary the fruitful ones, and shrink each difference to a witness."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -140,6 +141,7 @@ class Search:
         return judge.replay(replace(seen.trial, data=data)), shape
 
     def _test(self, seen: Observation, passes: Callable[[Observation], bool]) -> Callable[[DataSet], bool]:
+        @functools.cache  # Shrinking comes upon the same rows by several paths.
         def holds(data: DataSet) -> bool:
             again = None if self._is_late(grace=1.5) else self._judge.replay(replace(seen.trial, data=data))
             return again is not None and passes(again)
