@@ -50,7 +50,7 @@ def is_wanted(result: AgentResult, side: Side) -> bool:
 
 def _script(case: Twins, side: Side, reference: bool) -> Script:
     demand = case.scouted.task_quote
-    scouted = case.scouted.model_dump() | {
+    scouted = case.scouted.model_dump(exclude_unset=True) | {
         "script": case.stack.preamble + case.scouted.script,
         "reference": case.scouted.reference if reference else "",
         "base_error": case.base_error,

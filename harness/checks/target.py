@@ -47,13 +47,15 @@ def read_sources(tree: Tree, paths: Iterable[str]) -> dict[str, str]:
 
 
 def named_parts(task: str, tree: Tree) -> list[Part]:
-    """A name beside a file's narrows that file down to it."""
+    """A name that a named file defines means that definition, and narrows the file down to it."""
     paths, words = testable_files(tree), {word for word in _WORD.findall(task) if {".", "/"} & set(word)}
     folders = set(re.findall(r"\w[\w./-]*(?=/(?!\w))", task))
     files = [path for path in paths if any(_names_file(word, path) for word in words | folders)]
     names = {name for groups in _CODE_NAME.findall(task) for name in groups if name}
-    sources = read_sources(tree, files or (paths if names else ()))
+    sources = read_sources(tree, paths if names else files)
     found = [(name, part) for path in sources for name, part in _defined(names, path, sources[path])]
+    placed = {name for name, part in found if part.path in files}
+    found = [(name, part) for name, part in found if part.path in files or name not in placed]
     namesakes = Counter(name for name, _ in found)
     symbols = list(dict.fromkeys(part for name, part in found if namesakes[name] <= _MOST_NAMESAKES))
     narrowed = {part.path for part in symbols}

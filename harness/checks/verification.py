@@ -131,7 +131,7 @@ def _check_project(trial: Trial, suite: Suite, cases: Sequence[CheckedCase], so_
         yield tests.check_tests(sides)
     elif postponed:
         yield tested
-    if trial.only_refactors:
+    if trial.only_refactors and not any(finding.kind == "test" for finding in so_far.findings):
         yield check_outcomes(sides)
 
 

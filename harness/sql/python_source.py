@@ -61,9 +61,9 @@ def statements(node: ast.AST) -> Iterator[tuple[ast.stmt, range]]:
 
 def _is_inert(node: ast.stmt) -> bool:
     match node:
-        case ast.Expr(value=ast.Constant()) | ast.AnnAssign(value=None):
+        case ast.Expr(value=ast.Constant()) | ast.AnnAssign(value=None) | ast.While(test=ast.Constant()):
             return True
-    return isinstance(node, ast.Pass | ast.Global | ast.Nonlocal | ast.Try | ast.Import | ast.ImportFrom)
+    return isinstance(node, ast.Pass | ast.Global | ast.Nonlocal | ast.Try | ast.TryStar | ast.Import | ast.ImportFrom)
 
 
 def line_range(node: ast.stmt | ast.expr | ast.pattern) -> range:

@@ -88,6 +88,7 @@ def test_the_choice_of_mutants_is_spread_and_does_not_depend_on_their_order():
 SHOP = {
     "shop/orders.py": "def total():\n    pass\n\nclass Cart:\n    def add_item(self):\n        pass\n",
     "shop/sql/reports.sql": "-- name: by_month :many\nSELECT 1 FROM t;\nCREATE VIEW open_orders AS SELECT 1;\n",
+    "shop/tax.py": "def total():\n    pass\n",
     "tests/test_orders.py": "def total():\n    pass\n",
 }
 
@@ -98,7 +99,7 @@ SHOP = {
         ("Add tests for orders.py.", ["shop/orders.py"]),
         ("Cover `shop.orders`, in tests/test_orders.py", ["shop/orders.py"]),
         ("Test total() in shop/orders.py", ["total in shop/orders.py"]),
-        ("Cart.add_item has no tests", ["Cart.add_item in shop/orders.py"]),
+        ("Cart.add_item and tax.py have no tests", ["Cart.add_item in shop/orders.py", "shop/tax.py"]),
         ("Test by_month and open_orders", ["by_month in shop/sql/reports.sql", "open_orders in shop/sql/reports.sql"]),
         ("Everything in shop/sql/ needs tests", ["shop/sql/reports.sql"]),
         ("The total of the orders in the shop is untested", []),

@@ -37,7 +37,7 @@ def test_new_tests_report_coverage_and_mutants_and_what_they_miss_is_advice(veri
     litter = "open('left', 'x').close(); assert postage(30) == 'parcel'"
     task = "Add tests for prices.py and for `largest`."
     missed = verify_patch(PRICES, new_tests(litter), task=task, kind="test")
-    assert by_name(missed.checks)["coverage of the target"].detail.startswith("50%: the tests run 2 of 4 statements")
+    assert by_name(missed.checks)["coverage of the target"].detail.startswith("60%: the tests run 3 of 5 statements")
     assert [(each.kind, each.path, each.line) for each in missed.advice] == [
         ("uncovered", "prices.py", 4),
         ("mutant", "prices.py", 2),
@@ -54,8 +54,10 @@ def test_new_tests_report_coverage_and_mutants_and_what_they_miss_is_advice(veri
 
 
 def test_a_test_without_an_assertion_catches_nothing_though_mutants_crash_it(verify_patch):
-    checked = verify_patch(PRICES, new_tests("mean([1]) + 1", imports="from stats import mean"), kind="test")
-    assert by_name(checked.checks)["mutants caught"].detail == "0 of 2 mutants; 1 more only raised an error"
+    # The old tests beside it would catch them all.
+    tests = STATS_TESTS + "\n    def test_one(self):\n        mean(ONE) + 1\n\nONE = [1]\n"
+    checked = verify_patch(PRICES, {"test_stats.py": tests}, kind="test")
+    assert by_name(checked.checks)["mutants caught"].detail == "0 of 2 mutants; 1 more only broke the code"
     assert checked.shown_kinds == []
 
 
@@ -71,7 +73,7 @@ REVENUE = {
     "schema.sql": "CREATE TABLE people (id int PRIMARY KEY);\n"
     "CREATE TABLE orders (id int PRIMARY KEY, person int NOT NULL REFERENCES people, total int NOT NULL);\n"
     "CREATE AGGREGATE sum(bool) (SFUNC = boolor_statefunc, STYPE = bool);\n",
-    "revenue.sql": "SELECT DISTINCT p.id, sum(o.total)\nFROM people p\nLEFT JOIN orders o ON o.person = p.id\nGROUP BY 1",
+    "revenue.sql": "SELECT DISTINCT p.id, sum(total)\nFROM people p\nLEFT JOIN orders o ON o.person = p.id\nGROUP BY 1",
     "report.py": """\
 import psycopg
 
@@ -110,7 +112,8 @@ def test_sql_that_no_longer_prepares_is_not_caught_even_by_an_assertion(verify_p
 
 def test_a_fix_and_then_tests_need_both_purposes_shown(verify_patch, monkeypatch):
     monkeypatch.setattr(mutation, "MOST_MUTANTS", 4)
-    both = verify_patch(STATS_REPO, GOOD_FIX, then=["fix", "test"])
+    files = {**STATS_REPO, ".querywright.toml": 'test = "python -m pytest"', "test_other.py": "def test_it(): pass"}
+    both = verify_patch(files, GOOD_FIX, then=["fix", "test"])
     assert (failed(both), both.shown_kinds) == ([], ["fix", "test"])
     case = Case(
         title="Empty",
@@ -162,7 +165,7 @@ def test_beside_a_fix_a_refactoring_claims_less(verify_patch):
 
 
 def test_changed_lines_that_no_test_ran_are_named_also_in_threads_and_children(verify_patch):
-    branches = "def kind(n):\n    if n == 1:\n        return 'a'\n    if n == 2:\n        return 'b'\n    return str(\n        n)\n"
+    branches = "def kind(n):\n if n == 1:\n  return 'a'\n if n == 2:\n  return 'b'\n return str(\n  n)\n"
     tests = new_tests(
         "thread = threading.Thread(target=kinds.kind, args=[1]); thread.start(); thread.join()",
         "subprocess.run([sys.executable, '-c', 'import kinds; kinds.kind(2)'], check=True)",

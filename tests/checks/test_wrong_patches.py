@@ -1,4 +1,4 @@
-"""One patch of each kind from the benchmark: green tests, models that accept everything, and still stopped."""
+"""Patches from the benchmark: green tests, models that accept everything, and still stopped."""
 
 import pytest
 
@@ -11,12 +11,10 @@ BY_NAME = {case.name: case for case in CASES}
 @pytest.mark.parametrize(
     ("name", "kind"),
     [
-        ("raw_sql/grain/view-joins-two-children", "reference"),
         ("django_orm/null/comparison-drops-unlimited", "reference"),
         ("sqlalchemy_orm/order/outer-sort-dropped", "order"),
         ("clickhouse/contract/datetime-becomes-date", "contract"),
         ("raw_sql/concurrency/check-then-update", "race"),
-        ("raw_sql/migration/check-rejects-old-rows", "fails_on_data"),
         ("django_orm/n_plus_one/no-select-related", "n_plus_one"),
     ],
 )

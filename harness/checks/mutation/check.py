@@ -9,14 +9,15 @@ from harness.checks.changed_lines import places
 from harness.checks.mutation.mutants import spread
 from harness.checks.mutation.subject import Subject, find_subject
 from harness.checks.mutation.trials import Laboratory, Outcome
+from harness.checks.suite.layout import is_defined_as
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.target import testable_files
 from harness.checks.trial import Demonstration, Result
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed
-from harness.project.testing import holds_tests
 from harness.report.comparison import witness_lines
+from harness.sql.python_source import changed_definitions
 
 NEW_TESTS, COVERAGE, MUTANTS = "new tests", "coverage of the target", "mutants caught"
 MOST_MUTANTS = 20
@@ -28,36 +29,53 @@ _WITNESS_CHARACTERS = 1500
 
 
 def check_new_tests(sides: Sides) -> Iterator[Result]:
-    trial, after = sides.trial, sides.after
-    is_told_by_status = after.tests is None and after.done.ok and any(map(holds_tests, trial.own_change.paths))
-    if sides.suite.stand_ins or not (sides.written or is_told_by_status):
+    trial = sides.trial
+    if sides.after.tests is None:
+        reason = f"`{sides.command}` names no single tests, so what the new ones catch cannot be told from the old."
+        yield Result.skipped(trial.label(MUTANTS, sides.suite), reason)
+        return
+    if sides.suite.stand_ins or not (tests := _new_tests(sides)):
         yield Result(gaps=["The patch adds no test that runs and passes."])
         return
     watch = dict.fromkeys(path for path in testable_files(trial.change.patched) if path.endswith(".py"))
-    orders = Orders(only_tests=sides.written, watch=watch, timeline=True, serial=True)
-    alone = sides.suite.private.run(sides.command, trial.change.patched, orders, trial.seconds_left * _SHARE_OF_TIME)
-    yield (passing := _check_alone(sides, alone))
+    orders = Orders(only_tests=tests, only_files=sides.after.files_of(tests), alone=True, timeline=True, serial=True)
+    seconds = trial.seconds_left * _SHARE_OF_TIME
+    alone = sides.suite.private.run(sides.command, trial.change.patched, orders.but(watch=watch), seconds)
+    yield (passing := _check_alone(sides, tests, alone))
     if passing.check and passing.check.outcome == "passed":
         subject = find_subject(sides, alone)
         yield _check_coverage(sides, subject, alone)
-        yield _check_mutants(sides, subject, alone)
+        yield _check_mutants(sides, orders, subject, alone)
 
 
-def _check_alone(sides: Sides, alone: Observed) -> Result:
+def _new_tests(sides: Sides) -> list[str]:
+    """Without an old test that merely stands in a changed file, which would catch mutants in the new ones' place."""
+    change, before = sides.trial.own_change, sides.before
+    edited, added = {file.path: changed_definitions(file) for file in change.texts}, change.added
+
+    def is_new(test: str, file: str) -> bool:
+        if file.endswith(".py"):
+            return file in added or any(is_defined_as(test, name) for name in edited.get(file, ()))
+        return not before or (before.complete and before.outcome(test) is None)
+
+    results = (sides.after.tests or {}).items()
+    return [test for test, result in results if result.outcome == "passed" and is_new(test, result.file)]
+
+
+def _check_alone(sides: Sides, tests: list[str], alone: Observed) -> Result:
     """A test that fails by chance, or without its neighbours, would seem to catch every mutant."""
     name = sides.trial.label(NEW_TESTS, sides.suite)
     if alone.done.killed:
         return Result.skipped(name, f"Their own run was {alone.done.ending}.")
     findings = []
-    for test in [test for test in sides.written if alone.outcome(test) != "passed"][:_MOST_ADVICE]:
+    for test in [test for test in tests if alone.outcome(test) != "passed"][:_MOST_ADVICE]:
         path, line = sides.place_of(test)
         message = f"{test} passes with the whole suite, but not when only the new tests run."
         witness = (alone.message(test) or alone.done.output)[-_WITNESS_CHARACTERS:]
         findings.append(Finding(kind="test", path=path, line=line, message=message, witness=witness))
-    if alone.tests is None and not alone.done.ok and not findings:
-        return Result.skipped(name, f"`{sides.command}` passed only once in two runs.")
-    amount = counted(len(sides.written), "test") if sides.written else "the tests"
-    return Result.of_findings(name, findings, f"{amount} passed with the suite, and again on a fresh copy")
+    return Result.of_findings(
+        name, findings, f"{counted(len(tests), 'test')} passed with the suite, and again on a fresh copy"
+    )
 
 
 def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> Result:
@@ -82,16 +100,16 @@ def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> Result:
     return Result(check, gaps=gaps, advice=advice)
 
 
-def _check_mutants(sides: Sides, subject: Subject, alone: Observed) -> Result:
+def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observed) -> Result:
     if not (chosen := spread(subject.mutants, MOST_MUTANTS)):
         return Result(gaps=["The new tests run nothing of the target that could be mutated."])
     deadline = time.monotonic() + min(_MOST_SECONDS, sides.trial.seconds_left * _SHARE_OF_TIME)
     with ExitStack() as stack:
-        laboratory = Laboratory(sides, alone, stack)
+        laboratory = Laboratory(sides, orders, alone, stack)
         outcomes = [laboratory.try_out(mutant) for mutant in chosen if time.monotonic() < deadline]
     count = Counter(outcome.verdict for outcome in outcomes)
     score = f"{count['caught']} of {counted(count['caught'] + count['survived'], 'mutant')}"
-    uncounted = {"only raised an error": count["void"], "gave the same results on generated rows": count["equivalent"]}
+    uncounted = {"only broke the code": count["void"], "gave the same results on generated rows": count["equivalent"]}
     detail = score + "".join(f"; {number} more {why}" for why, number in uncounted.items() if number)
     detail += f" ({len(outcomes)} tried of {len(subject.mutants):,})" if len(outcomes) < len(subject.mutants) else ""
     survivors = [outcome for outcome in outcomes if outcome.verdict == "survived"]

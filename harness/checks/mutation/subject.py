@@ -10,11 +10,12 @@ from harness.checks.mutation.mutants import Mutant, python_mutants, sql_mutants
 from harness.checks.suite.observe import Observed
 from harness.checks.suite.sides import Sides
 from harness.checks.target import Part, parts_run, read_sources, testable_files
+from harness.project.testing import holds_tests
 from harness.sql.changes import Heard
 from harness.sql.python_source import definitions, parse, statements
-from harness.sql.texts import SqlText, sql_texts
+from harness.sql.texts import SqlText, is_migration, sql_texts
 
-_QUERY = re.compile(r"(?i)\s*(?:SELECT|WITH|INSERT|UPDATE|DELETE|MERGE|\()")
+_NO_QUERY = re.compile(r"(?i)CREATE|ALTER|DROP|SET|GRANT|COMMENT|BEGIN|COMMIT|\\")
 
 
 @dataclass(frozen=True)
@@ -35,42 +36,48 @@ class Subject:
 
 def find_subject(sides: Sides, alone: Observed) -> Subject:
     """`alone` is a run of the new tests, with every line of Python watched."""
-    trial, project = sides.trial, sides.suite.workshop.project
-    ran = {path for path, _ in alone.reach.coverage.functions}
-    named = [part for part in trial.named_target if project.holds(part.path)]
-    scripts = [path for path in testable_files(trial.change.patched) if path.endswith(".sql") and project.holds(path)]
-    sources = read_sources(trial.change.patched, sorted({*ran, *scripts, *(part.path for part in named)}))
-    heard = Heard(each.text for each in (alone.traffic.in_tests if alone.traffic else ()))
-    sent = [(path, found) for path in sources for found in _queries(path, sources[path]) if heard.used(found)]
-    if parts := named:
-        own = [(path, found) for path, found in sent if _belongs(path, found, parts, sources)]
-    else:
-        parts, own = _parts_reached(sides, alone, sources, sent), sent
-    by_all = Heard(each.text for each in (sides.after.traffic.in_tests if sides.after.traffic else ()))
-    measured = [
-        Statement(path, found.lines, heard.used(found) or by_all.used(found))
-        for path in scripts
-        if any(part.path == path for part in parts)
-        for found in _queries(path, sources[path])
-        if any(part.holds(path, found.line) for part in parts)
-    ]
+    trial, workshop, coverage = sides.trial, sides.suite.workshop, alone.reach.coverage
+    named = [part for part in trial.named_target if workshop.project.holds(part.path)]
+    paths = {path for path in testable_files(trial.change.patched) if path.endswith(".sql")}
+    paths |= {path for path, _ in coverage.functions} | {part.path for part in named}
+    sources = read_sources(trial.change.patched, sorted(paths))
+    queries = _queries(sources, workshop.schema_paths(trial.change.patched))
+    by_new, by_all = _heard(alone), _heard(sides.after)
+    sent = [(path, found) for path, found in queries if by_new.used(found)]
+    parts = named or _parts_reached(sides, alone, sources, sent)
+
+    own = [(path, found) for path, found in sent if _belongs(path, found, parts, sources)]
     mutants = [mutant for path, found in own for mutant in sql_mutants(path, sources[path], found)]
+    measured = [
+        Statement(path, found.lines, by_new.used(found) or by_all.used(found))
+        for path, found in queries
+        if not found.literal and any(part.holds(path, found.line) for part in parts)
+    ]
     for path, statement, lines in _python_statements(parts, sources):
-        is_reached = alone.reach.coverage.ran(path, lines)
+        is_reached = coverage.ran(path, lines)
         measured.append(Statement(path, lines, is_reached or sides.after.reach.coverage.ran(path, lines)))
         mutants += python_mutants(path, sources[path], statement) if is_reached else ()
     # A file in another encoding could not be written back as it was.
     return Subject(parts, measured, [mutant for mutant in mutants if "\ufffd" not in mutant.original])
 
 
-def _queries(path: str, source: str) -> list[SqlText]:
-    return [found for found in sql_texts(path, source) if found.defines or _QUERY.match(found.text) or not found.whole]
+def _heard(run: Observed) -> Heard:
+    return Heard(each.text for each in (run.traffic.in_tests if run.traffic else ()))
+
+
+def _queries(sources: dict[str, str], schema: list[str]) -> list[tuple[str, SqlText]]:
+    """Of a view or function, only the definition that the database ends up with."""
+    paths = sorted(sources, key=lambda path: (schema.index(path) if path in schema else -1, not is_migration(path)))
+    texts = [(path, found) for path in paths for found in sql_texts(path, sources[path])]
+    last = {found.defines: (path, found) for path, found in texts if found.defines}
+    others = [(path, found) for path, found in texts if not (found.defines or path in schema or is_migration(path))]
+    return [*last.values(), *((path, found) for path, found in others if not _NO_QUERY.match(found.text))]
 
 
 def _parts_reached(
     sides: Sides, alone: Observed, sources: dict[str, str], sent: list[tuple[str, SqlText]]
 ) -> list[Part]:
-    tests = [file for file in sides.trial.change.texts if file.path in sides.after.files_of(sides.written)]
+    tests = [file for file in sides.trial.change.texts if holds_tests(file.path)]
     words = set(re.findall(r"\w+", " ".join(line for file in tests for line in file.added_lines.values())))
     python = {path: source for path, source in sources.items() if path.endswith(".py")}
     queries = [Part(path, found.lines, found.called) for path, found in sent if path.endswith(".sql")]

@@ -46,6 +46,11 @@ def function_name(test: str) -> str:
     return test.partition("[")[0].replace("::", ".").rpartition(".")[2]
 
 
+def is_defined_as(test: str, definition: str) -> bool:
+    """Whether a test's id ends in that dotted name of a function."""
+    return ("." + test.partition("[")[0].replace("::", ".")).endswith(f".{definition}")
+
+
 def related_test_files(change: Change) -> list[str]:
     """The changed test files, and then the nearest of those that name what changed."""
     edited = [path for path in change.paths if holds_tests(path) and path in change.patched.files]

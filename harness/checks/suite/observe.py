@@ -35,6 +35,8 @@ class Orders(Record):
     only_tests: Sequence[str] = ()
     only_files: Sequence[str] = ()
     skip_files: Sequence[str] = ()
+    alone: bool = False
+    """Spare pytest the import of any test file but `only_files`."""
     stand_ins: Sequence[str] = ()
     watch: Mapping[str, Sequence[int] | None] = {}
     """Python files whose functions are noted when they run, each with the lines to note too, or None for all."""

@@ -7,10 +7,9 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
-from pathlib import Path
 
 from harness.checks.suite.observe import Observed, Orders, gather, start_observed
-from harness.project import Workshop
+from harness.project import Bench, Workshop
 from harness.sql.changes import ChangedSql
 from harness.workspace.process import Process
 from harness.workspace.tree import Tree
@@ -79,23 +78,19 @@ class Suite:
             return self
         return Suite(replace(self.workshop, supplied={}), allow_stand_ins=False)
 
-    def run(
-        self,
-        command: str,
-        tree: Tree,
-        orders: Orders,
-        seconds: float,
-        sql: Sequence[ChangedSql] = (),
-        root: Path | None = None,
-    ) -> Observed:
-        """`root` is the caller's own copy of the code."""
-        orders = orders.but(stand_ins=self.stand_ins, timeline=orders.timeline and has_log(self.workshop))
-        with self.workshop.bench(tree, root=root) as bench:
-            self._process = start_observed(bench, command, orders)
-            done = self._process.finish(seconds)
-            if tree.id == self.workshop.checkout.base.id and not root:
+    def run(self, command: str, tree: Tree, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()) -> Observed:
+        with self.workshop.bench(tree) as bench:
+            observed = self.run_on(bench, command, orders, seconds, sql)
+            if tree.id == self.workshop.checkout.base.id:
                 self.litter = self.litter | changed_paths(tree, bench.code.source)
-            return gather(bench, done, orders, sql)
+            return observed
+
+    def run_on(
+        self, bench: Bench, command: str, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()
+    ) -> Observed:
+        orders = orders.but(stand_ins=self.stand_ins, timeline=orders.timeline and has_log(self.workshop))
+        self._process = start_observed(bench, command, orders)
+        return gather(bench, self._process.finish(seconds), orders, sql)
 
     def missing_modules(self, run: Observed) -> list[str]:
         """Packages that the run could not import and that are no part of the repository."""

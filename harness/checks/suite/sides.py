@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.checks.suite.layout import edited_tests, function_name, related_test_files
+from harness.checks.suite.layout import edited_tests, function_name, is_defined_as, related_test_files
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.runner import Suite
 from harness.checks.trial import Trial
@@ -93,8 +93,7 @@ class Sides:
         runs = [run for run in (self.after, self.before) if run]
         path = next((file for run in runs for file in run.files_of([test])), None)
         found = definitions(parse(self.trial.change.patched.text(path or "")))
-        dotted = "." + test.partition("[")[0].replace("::", ".")
-        return path, next((node.lineno for name, node in found if dotted.endswith(f".{name}")), None)
+        return path, next((node.lineno for name, node in found if is_defined_as(test, name)), None)
 
     def run_rest(self) -> None:
         related = replace(self.after, done=replace(self.after.done, killed=None))

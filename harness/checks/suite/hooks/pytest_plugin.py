@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pytest
+from _pytest.reports import CollectReport
 
 from .report import ORDERS, Report, claim_process, is_selected, repository_path
 from .timeline import begin_test, end_test, give_up
@@ -50,6 +51,13 @@ def _file(config: Any, test: str) -> str:
 class Selector:
     def __init__(self, config: Any) -> None:
         self._config = config
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        is_other = (
+            type(collector) is pytest.Module and _file(self._config, collector.nodeid) not in ORDERS["only_files"]
+        )
+        return CollectReport(collector.nodeid, "passed", None, []) if ORDERS["alone"] and is_other else None
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:

@@ -26,7 +26,7 @@ class Tracer:
         self._functions = {(path, name) for path, name in ORDERS["functions"]}
         self._unseen = {(path, line) for path, lines in self._wanted.items() for line in lines or ()}
         self._may_stop = not ORDERS["timeline"] and None not in self._wanted.values()
-        self._was_called = False
+        self._was_called = self._took_over = False
         self._file_names = tuple({Path(path).name for path in self._wanted})
         self._paths: dict[str, str] = {}
         # Code objects compare by content, so they go by id, and are kept alive to keep it.
@@ -43,6 +43,7 @@ class Tracer:
     def find_spec(self, *arguments: object, **options: object) -> None:
         """Finds no module. An import is only the moment to take tracing back from `coverage run`."""
         if "Tracer" in repr(sys.gettrace()) and sys.gettrace() != self._on_call:
+            self._took_over = True
             self._start()
 
     @property
@@ -54,7 +55,7 @@ class Tracer:
         sys.settrace(self._on_call)
 
     def _stop(self) -> None:
-        if sys.gettrace() != self._on_call and "coverage" not in sys.modules and not self._is_done:
+        if sys.gettrace() != self._on_call and not (self._took_over or self._is_done):
             self._note(_LOST)  # a debugger or a profiler took over
         sys.settrace(None)
 

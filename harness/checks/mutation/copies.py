@@ -1,0 +1,59 @@
+"""Benches whose code has one file replaced."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from harness.project import Bench, Workshop
+from harness.workspace.scratch import scratch_folder
+from harness.workspace.tree import Tree
+
+_CACHES = {"__pycache__", ".pytest_cache"}
+
+
+class SharedCopy:
+    """One copy of the code, with its compiled modules, serves for as long as the tests leave it as it was.
+
+    The databases are always fresh, since what one run left in them could fail the next.
+    """
+
+    def __init__(self, workshop: Workshop, code: Tree, stack: ExitStack) -> None:
+        self._workshop = workshop
+        self._code = code
+        self._folder = stack.enter_context(ExitStack())
+        self._untouched: Path | None = None
+        self._writes = 0
+
+    @contextmanager
+    def bench(self, schema: Tree, path: str, content: bytes) -> Iterator[Bench]:
+        root, self._untouched = self._untouched or self._fresh(), None
+        original = (root / path).read_bytes()
+        self._write(root / path, content)
+        with self._workshop.bench(schema, root=root) as bench:
+            times = _change_times(root)
+            yield bench
+        if _change_times(root) == times and (root / path).resolve() == root / path:
+            self._write(root / path, original)
+            self._untouched = root
+
+    def _fresh(self) -> Path:
+        self._folder.close()
+        root = self._folder.enter_context(scratch_folder())
+        self._code.write_to(root)
+        return root
+
+    def _write(self, file: Path, content: bytes) -> None:
+        """Python takes a compiled module for current if the size and the second are the same."""
+        self._writes += 1
+        file.write_bytes(content)
+        os.utime(file, (self._writes, self._writes))
+
+
+def _change_times(root: Path) -> dict[str, int]:
+    times: dict[str, int] = {}
+    for parent, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name not in _CACHES]
+        times |= {f"{parent}/{name}": os.lstat(f"{parent}/{name}").st_ctime_ns for name in files}
+        times |= {f"{parent}/{name}": 0 for name in folders}
+    return times
