@@ -33,6 +33,12 @@ class Statement:
     def blocks(self) -> list["Block"]:
         return [Block(self, index) for index, token in enumerate(self.tokens) if token.syntax == "select"]
 
+    @functools.cached_property
+    def named_subqueries(self) -> dict[str, int]:
+        """Each name that WITH gives, and where its definition ends."""
+        starts = (index for index in range(len(self.tokens)) if self.words(range(index + 1, index + 3)) == ["as", "("])
+        return {self.tokens[index].identifier: self.enclosed(index + 2).stop for index in starts}
+
     def word(self, index: int) -> str:
         return self.tokens[index].syntax if 0 <= index < len(self.tokens) else ""
 
@@ -51,7 +57,7 @@ class Statement:
 @dataclass(frozen=True)
 class Source:
     table: str
-    """In lower case, without its schema. Empty for a subquery or a function."""
+    """In lower case, without its schema. Empty for a subquery, named or not, and for a function."""
     alias: str
     """As it was typed. The table's name if it has no other."""
     reference: range
@@ -127,6 +133,8 @@ class Block:
         table, alias, end = statement.tokens[last].identifier, statement.source(range(last, last + 1)), last + 1
         if "(" in (word(last), word(end)):
             table, alias, end = "", "", min(statement.enclosed(last + (word(last) != "(")).stop + 1, span.stop)
+        elif statement.named_subqueries.get(table, last) < last:
+            table = ""
         reference, named = range(start, end), end + (word(end) == "as")
         if named in span and statement.tokens[named].identifier and word(named) not in _NO_ALIAS:
             alias, end = statement.source(range(named, named + 1)), named + 1

@@ -81,7 +81,5 @@ class Laboratory:
             return project
         databases = [database for database in project.databases if database.engine == engine]
         provision = project.provision if engine == "postgresql" or len(project.engines) == 1 else []
-        unneeded = {"migrate": None, "django": None, "prepare": [], "redis": []}
-        return project.model_copy(
-            update={"databases": databases, "schema_files": files, "provision": provision} | unneeded
-        )
+        kept = {"databases": databases, "schema_files": files, "provision": provision}
+        return project.model_copy(update={**kept, "migrate": None, "django": None, "prepare": [], "redis": []})

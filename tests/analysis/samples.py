@@ -105,6 +105,7 @@ SELECT * FROM (SELECT * FROM runs WHERE team_id = 1) ORDER BY version DESC LIMIT
 
 -- name: trusted_keys_sound
 SELECT t.name, sum(r.cost) FROM runs AS r FINAL JOIN teams AS t ON t.id = r.team_id GROUP BY t.name;
+SELECT sum(s.step_id) FROM teams t JOIN runs r FINAL ON r.team_id = t.id JOIN steps s ON s.run_id = r.run_id;
 SELECT step_id FROM steps ORDER BY at, step_id LIMIT 50 OFFSET 100;
 """
 

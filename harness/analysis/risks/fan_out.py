@@ -48,8 +48,10 @@ class _Column:
 
 
 def suspect_fan_out(statement: Statement) -> Iterator[Suspicion]:
-    for block in (block for block in statement.blocks if len(block.sources) > 1):
-        for aggregate in _aggregates(block):
+    for block in statement.blocks:
+        # On ClickHouse only a table's columns can tell that it brings several rows.
+        joins = any(source.table or statement.engine == "postgresql" for source in block.sources[1:])
+        for aggregate in _aggregates(block) if joins else ():
             if aggregate.function != "count" or _may_count_a_table(aggregate):
                 yield Suspicion(KIND, statement.text, functools.partial(_design, aggregate))
 
@@ -97,13 +99,15 @@ def _summarised_source(aggregate: _Aggregate, catalog: Catalog) -> Source | None
 
 
 def _may_repeat(block: Block, source: Source, catalog: Catalog) -> bool:
-    """Lookups by key repeat nothing, which spares a search. On ClickHouse a search could not tell."""
+    """Lookups by key repeat nothing, which spares a search."""
+    position = block.sources.index(source)
+    if block.statement.engine == "clickhouse":  # Without keys, a search would also repeat the source's parents.
+        return any(_is_child(block, other, catalog) for other in block.sources[position + 1 :])
     others = [other for other in block.sources if other != source]
-    if any(_is_child(block, other, catalog) for other in others):
-        return True
     # With more tables before it, one of them may be joined by its key and still bring the source twice.
-    is_certain = all(other.table in catalog.tables for other in others) and block.sources.index(source) < 2
-    return block.statement.engine == "postgresql" and not is_certain
+    return position > 1 or any(
+        other.table not in catalog.tables or _is_child(block, other, catalog) for other in others
+    )
 
 
 def _named_source(aggregate: _Aggregate) -> Source | None:
