@@ -1,0 +1,150 @@
+"""action.yml and the workflows that users copy."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from app.demo.github.state import ACTIONS_BOT
+from app.demo.replies import ISSUE_BODY, ISSUE_TITLE, QUERY, RIGHT_EDITS, demo_script
+from app.demo.scripted_model import call
+from app.demo.show import sample_files
+from app.round.child import machine_environment
+from app.round.events import ACTIONS
+from app.round.request import LABEL
+from tests.app.description import ROOT, tool
+from tests.databases.loopback import loopback_port
+
+PROGRAMS = Path(sys.executable).parent
+WORKFLOWS = sorted((ROOT / "workflows").glob("*.yml"))
+MODEL_KEY = "the-key-of-the-model"
+STUB_OUTPUT = 'echo status=started >>"$GITHUB_OUTPUT"'
+VARIABLES_IN_REACH = r"cat /proc/*/environ | tr '\0' '\n' | cut -d= -f1 | sort -u"
+
+
+@pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda path: path.name)
+def test_a_workflow_asks_only_for_events_and_inputs_that_exist(workflow):
+    content, metadata = (yaml.safe_load(path.read_text()) for path in (workflow, ROOT / "action.yml"))
+    (only_step,) = content["jobs"]["querywright"]["steps"]
+
+    triggers = content[True]  # YAML 1.1 reads `on` so.
+    assert all(set(trigger["types"]) <= set(ACTIONS[event]) for event, trigger in triggers.items())
+    assert set(only_step["with"]) <= set(metadata["inputs"])
+    assert (
+        content["jobs"]["querywright"]["if"] == yaml.safe_load(WORKFLOWS[-1].read_text())["jobs"]["querywright"]["if"]
+    )
+
+
+def test_the_linters_pass():
+    for command in (
+        [tool("actionlint/bin/actionlint"), *WORKFLOWS],
+        [PROGRAMS / "zizmor", "--offline", "--strict-collection", ROOT / "action.yml", *WORKFLOWS],
+    ):
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+def published(tmp_path):
+    """The Action's files. act would copy all of the project's folder, with the environment in it."""
+    folder = tmp_path / "querywright"
+    for name in ("app", "harness", "deploy"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("action.yml", "pyproject.toml", "constraints.txt", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+@pytest.fixture
+def act(github, model, postgres, published, tmp_path, cache_folder):
+    """Runs the workflow for PostgreSQL. No container starts, so a private server takes the service's place."""
+    project = tmp_path / "project"
+    (project / ".github/workflows").mkdir(parents=True)
+    variables = {
+        **{name: value for name, value in model.environment.items() if name != "OPENAI_API_KEY"},
+        "GITHUB_API_URL": github.api_url,
+        "GITHUB_SERVER_URL": github.url,
+        "QUERYWRIGHT_STATE_DIR": tmp_path / "state",
+        "QUERYWRIGHT_CACHE_DIR": cache_folder,
+    }
+    options = {
+        "eventpath": tmp_path / "event.json",
+        "platform": "ubuntu-24.04=-self-hosted",
+        "local-repository": f"YOUR_ORG/querywright@v1={published}",
+        "action-cache-path": tmp_path / "act",
+        "container-daemon-socket": "-",
+        "artifact-server-addr": "127.0.0.1",
+        "cache-server-addr": "127.0.0.1",
+    }
+
+    def run_workflow(repository, delivery):
+        """Gives the Action's outputs."""
+        options["eventpath"].write_bytes(delivery.body)
+        secrets = {"GITHUB_TOKEN": github.actions_token(repository), "OPENAI_API_KEY": MODEL_KEY}
+        command = [PROGRAMS / "act", delivery.event, "--json", "--action-offline-mode", "--no-cache-server"]
+        for flag, values in (("--", options), ("--env=", variables), ("--secret=", secrets)):
+            command += [f"{flag}{name}={value}" for name, value in values.items()]
+        env = {**machine_environment(), "ACT_DISABLE_VERSION_CHECK": "1"}
+        done = subprocess.run(command, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        log = map(json.loads, done.stdout.splitlines())
+        return {line["name"]: line["arg"] for line in log if line.get("command") == "set-output"}
+
+    with loopback_port(postgres.socket) as port:
+        workflow = (ROOT / "workflows/postgresql.yml").read_text().replace("127.0.0.1:5432", f"127.0.0.1:{port}")
+        (project / ".github/workflows/querywright.yml").write_text(workflow)
+        yield run_workflow
+
+
+def test_a_job_starts_only_for_events_that_may_concern_us(site, act, published):
+    github, repository = site.github, site.repository
+    stub = {"name": "Stub", "runs": {"using": "composite", "steps": [{"shell": "bash", "run": STUB_OUTPUT}]}}
+    (published / "action.yml").write_text(yaml.safe_dump(stub))
+    for branch in ("querywright/issue-1", "work"):
+        repository.commit(branch, {"a": b""})
+    ours = repository.open_pull("Ours", "", "querywright/issue-1", author=ACTIONS_BOT)
+    theirs = repository.open_pull("Theirs", None, "work")
+    unwanted = [
+        github.comment(repository, site.issue, "Me too."),
+        github.label(repository, ours, "bug"),
+        github.comment(repository, ours, "Deployed.", "other[bot]"),
+        github.push(repository, theirs, {"a": b"1"}),
+    ]
+    site.issue.labels, theirs.labels = [LABEL], ["agent:review"]
+    wanted = [
+        github.comment(repository, site.issue, "The second option."),
+        github.comment(repository, ours, "Rename it."),
+        github.push(repository, theirs, {"a": b"2"}),
+    ]
+
+    assert [delivery for delivery in unwanted + wanted if act(repository, delivery)] == wanted
+
+
+@pytest.mark.timeout(900)
+def test_under_act_a_label_opens_a_pull_request_and_a_review_adds_to_it(github, model, act):
+    demo, pry = demo_script(), call("run_command", command=VARIABLES_IN_REACH)
+    explain = call("edit_file", path=QUERY, old="LEFT JOIN (", new="-- One row an order.\nLEFT JOIN (")
+    submit = demo.writer[-1]
+    model.script = replace(demo, writer=[pry, *RIGHT_EDITS, submit, explain, submit], review=[demo.review[-1]] * 2)
+    repository = github.create_repository("acme/shop", sample_files())
+    issue = repository.open_issue(ISSUE_TITLE, ISSUE_BODY)
+
+    outputs = act(repository, github.label(repository, issue, LABEL))
+
+    (pull,) = repository.pulls
+    assert (outputs["status"], outputs["pull-request"], pull.author) == ("verified", "2", ACTIONS_BOT)
+    first = repository.head_of(pull)
+    review, _ = github.review(repository, pull, notes=[(QUERY, 1, "Say why items are summed first.")])
+
+    assert act(repository, review)["status"] == "verified"
+
+    assert repository.git("rev-parse", f"{pull.head}^") == first
+    assert "-- One row an order." in repository.git("show", f"{pull.head}:{QUERY}")
+    assert repository.head_of(pull) in pull.review_comments[-1].body
+    pried = model.requests_of("writer")[1].results[-1]
+    assert "PGHOST" in pried and not any(word in pried for word in ("GITHUB_TOKEN", "OPENAI_API_KEY", "ACTIONS_"))
