@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from datetime import datetime
 
 from app.github.models import PullRequest
 from app.round.conversation import Conversation
@@ -21,11 +22,7 @@ def fingerprint(patch: bytes) -> str:
 
 def approved_patches(conversation: Conversation) -> set[str]:
     """Each `/querywright approve` answers the last request before it, or the one whose fingerprint it starts."""
-    requests = sorted(
-        (comment.created_at, words[0])
-        for comment in conversation.ours
-        if (words := _ANY_REQUEST.words_in(comment.body))
-    )
+    requests = _requests(conversation)
     approved = set()
     for remark in conversation.remarks:
         shown = [name for at, name in requests if at <= remark.at]
@@ -33,6 +30,15 @@ def approved_patches(conversation: Conversation) -> set[str]:
             is_name = len(argument) >= 7 and set(argument) <= set("0123456789abcdef")
             approved |= {name for name in shown if name.startswith(argument)} if is_name else set(shown[-1:])
     return approved
+
+
+def waiting_patches(conversation: Conversation) -> set[str]:
+    return {name for _, name in _requests(conversation)} - approved_patches(conversation)
+
+
+def _requests(conversation: Conversation) -> list[tuple[datetime, str]]:
+    marked = ((comment, _ANY_REQUEST.words_in(comment.body)) for comment in conversation.ours)
+    return sorted((comment.created_at, words[0]) for comment, words in marked if words)
 
 
 def may_start_ci(conversation: Conversation, pull: PullRequest | None) -> bool:

@@ -6,7 +6,7 @@ from app.github.clone import Commit
 from app.round import ending
 from app.round.agenda import Agenda
 from app.round.answers import answer
-from app.round.approval import approved_patches, fingerprint
+from app.round.approval import approved_patches, fingerprint, waiting_patches
 from app.round.assignment import Assignment
 from app.round.delivery import Delivery
 from app.round.ending import IDLE, Ending
@@ -94,7 +94,8 @@ class Casework:
                 return ending.out_of_money(self.agenda.again)
             elif (work := await self._write(place, money)).only_replied:
                 replies = await answer(self.visit, self.agenda.conversation, work.replies, "No commit was made.")
-                if not self._awaits_approval() and await self._has_delivery_due():
+                is_held = self._pending_is_among(waiting_patches(self.agenda.conversation))
+                if not is_held and await self._has_delivery_due():
                     continue
                 end = ending.answered(self.agenda.pull, is_waiting=bool(self._state.pending))
                 return end.adding(*map(ending.prose, work.result.gaps), replies)
@@ -152,6 +153,10 @@ class Casework:
     async def _run_harness(self, place: Place, money: float | None) -> Work:
         """Without money, it only checks."""
         state, settings, clone = self._state, self.visit.settings, self.branches.clone
+        # What is on the branch already was committed or approved by a person.
+        is_approved = bool(place.branch)
+        if state.pending and state.pending.patch:
+            is_approved = self._pending_is_among(approved_patches(self.agenda.conversation))
         order = Order(
             run_id="",
             kind=state.kind,
@@ -164,8 +169,7 @@ class Casework:
             notes=self._notes,
             unfinished=self._is_unfinished and bool(state.memory),
             only_check=money is None,
-            # What is published was committed or approved by a person.
-            approved=self._is_approved() if state.pending and state.pending.patch else bool(place.branch),
+            approved=is_approved,
             by_people=await self.branches.changed_by_people(place),
             off_limits=[WORKFLOWS],
             past=await recall(self.visit, clone) if money and not state.memory else [],
@@ -189,12 +193,8 @@ class Casework:
         self.keeper.update(spends=[*state.spends, spend])
         return work
 
-    def _is_approved(self) -> bool:
-        pending = self._state.pending
-        return bool(pending and fingerprint(pending.patch) in approved_patches(self.agenda.conversation))
-
-    def _awaits_approval(self) -> bool:
-        return bool(self._state.pending) and not self._state.untold and not self._is_approved()
+    def _pending_is_among(self, fingerprints: set[str]) -> bool:
+        return bool(self._state.pending and fingerprint(self._state.pending.patch) in fingerprints)
 
     async def _deliver(self, place: Place, result: AgentResult) -> Ending | None:
         """None if the head has moved, so that the result has to be checked again."""

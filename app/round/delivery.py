@@ -16,7 +16,7 @@ from app.round.answers import answer
 from app.round.approval import approved_patches, fingerprint, request_marker, request_text
 from app.round.check_run import show_check_run
 from app.round.ending import Ending
-from app.round.keeper import Keeper, state_folder
+from app.round.keeper import Keeper
 from app.round.place import Branches, Place
 from app.round.publish import Publication, deliverable_patch
 from app.round.state import Pending
@@ -89,7 +89,7 @@ class Delivery:
 
     @property
     def _copy(self) -> Path:
-        return state_folder() / "unpublished" / f"{self.result.run_id}.patch"
+        return self.visit.state_folder / "unpublished" / f"{self.result.run_id}.patch"
 
     async def _ask_for_approval(self, patch: bytes) -> Ending:
         address, pull = self.agenda.address, self.agenda.pull

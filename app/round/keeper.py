@@ -1,7 +1,6 @@
 """Holds a round's state, and stores it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import structlog
 
@@ -13,7 +12,6 @@ from app.round.journal import write_record
 from app.round.state import State, StateRef, Superseded
 from app.round.status import StatusComment
 from app.round.visit import Visit
-from harness.core.settings import Settings
 
 _MOST_IDS_IN_A_MARKER = 200
 
@@ -36,7 +34,7 @@ class Keeper:
     async def save(self, us: Account | None = None) -> None:
         """Raises `Superseded`."""
         if record := self.state.record(self.visit.repository.full_name):
-            write_record(state_folder(), self.visit.repository.id, record)
+            write_record(self.visit.state_folder, self.visit.repository.id, record)
         async with self.visit.allowed_to({"contents": "write"}) as client:
             await self.ref.save(client.token, self.state, self.visit.identity(us))
 
@@ -55,7 +53,3 @@ class Keeper:
             except (Superseded, GitHubError) as error:
                 log.warning("state not saved", cause=str(error))
         return end
-
-
-def state_folder() -> Path:
-    return Settings.load().state_dir.expanduser()

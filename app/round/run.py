@@ -46,9 +46,12 @@ async def run_round(
         if repository.id != request.repository.id:
             raise GitHubError(f"{repository.full_name} is no longer the repository in which this was asked for.")
         client = replace(client, full_name=repository.full_name)
-        with scratch_folder() as folder:
-            redact = Redactor.of(Settings.load())
-            visit = Visit(request, repository, client, Writers(client), credentials, settings, purse, redact, folder)
+        harness = Settings.load()
+        with scratch_folder() as scratch:
+            visit = Visit(
+                request, repository, client, Writers(client), credentials, settings, purse,
+                Redactor.of(harness), harness.state_dir.expanduser(), scratch,
+            )  # fmt: skip
             try:
                 return await _dispatch(visit)
             except GitHubError:

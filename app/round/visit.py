@@ -32,7 +32,8 @@ class Visit:
     settings: RoundSettings
     purse: Purse | None
     redact: Redactor
-    folder: Path
+    state_folder: Path
+    scratch: Path
 
     @property
     def web_url(self) -> str:
@@ -55,7 +56,7 @@ class Visit:
             yield replace(self.client, token=token)
 
     async def new_clone(self) -> Clone:
-        return await Clone.create(self.folder / "checkout", f"{self.web_url}.git")
+        return await Clone.create(self.scratch / "checkout", f"{self.web_url}.git")
 
     async def fetch_branch(self, clone: Clone, branch: str) -> Commit:
         try:

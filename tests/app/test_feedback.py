@@ -4,8 +4,9 @@ import threading
 
 import pytest
 
+from app.demo.github import Refusal
 from app.demo.github.state import BOT
-from app.demo.scripted_model import Raw, Script, call
+from app.demo.scripted_model import Raw, Say, Script, call
 from tests.app.conftest import request_in
 
 SUBMITS = [call("submit", summary="Changed the greeting.")] * 2
@@ -58,7 +59,13 @@ def test_a_review_is_one_round_and_what_comes_meanwhile_is_one_more(site, opened
     assert site.deliver(deliveries[0]) == ["unverified"]
 
     brief = model.requests_of("writer")[0].text
-    for said in ("should say goodbye", "In the conversation", "In the review's body", "On the line", "greeting.txt, line 1"):
+    for said in (
+        "should say goodbye",
+        "In the conversation",
+        "In the review's body",
+        "On the line",
+        "greeting.txt, line 1",
+    ):
         assert said in brief
     assert not [sent for sent in model.requests if "stranger" in sent.text or "hidden" in sent.text]
     assert "Late note" not in brief
@@ -157,6 +164,18 @@ def test_a_persons_push_is_checked_without_a_model_against_the_merge_base(site, 
     assert (check_run.commit, check_run.conclusion) == (site.repository.branches[site.pull.head], "failure")
     assert [(note["path"], note["start_line"]) for note in check_run.annotations] == [("broken.py", 1)]
     assert not model.requests and not site.pull.comments and len(site.commits()) == 2
+
+
+def test_a_rejected_push_is_made_at_the_next_word_without_writing_again(site, opened):
+    nothing = call("record_feedback", notes=[{"number": 1, "asks": "nothing"}])
+    model = opened(writer=[edit("goodbye", "farewell"), *SUBMITS], feedback=[Say(), nothing])
+    site.github.before.append(lambda sent: Refusal(403, "Locked") if "heads" in "".join(sent.pushed_refs) else None)
+    assert site.say("Say farewell") == "failed" and len(site.commits()) == 1
+    site.github.before.clear()
+
+    assert site.say("Try again") == "unverified"
+
+    assert site.file().startswith("farewell") and len(model.requests_of("writer")) == 3
 
 
 def test_without_a_stored_state_each_round_starts_afresh_and_takes_feedback_once(in_process, site, model, scripted):

@@ -75,7 +75,7 @@ def test_a_fix_keeps_its_ledger_and_case_and_its_lesson_constrains_the_next_issu
 
     brief, hold = model.requests_of("writer")[0].text, model.requests_of("writer")[-1].results[-1]
     assert LESSON in brief and "#2, merged: Empty lists" in brief and "Give it a docstring." in brief
-    assert f'Breaks "{LESSON}"' in hold and "violated" in repository.pulls[-1].body
+    assert f'Breaks the lesson "{LESSON}"' in hold and "violated" in repository.pulls[-1].body
 
     site.deliver(github.close(repository, repository.pulls[-1]))
     git(tmp_path, "clone", "--quiet", "--mirror", repository.folder, "mirror")
@@ -152,9 +152,9 @@ def test_a_review_shows_its_witness_on_the_line_and_a_push_updates_it(github, sc
     assert site.say("Anyone?", on=pull) == "idle" and not pull.reviews
     assert site.deliver(github.label(repository, pull, "agent:review")) == ["findings"]
 
-    (review,), (executed, opinion) = pull.reviews, pull.review_comments
+    (review,), (_, executed, opinion) = pull.reviews, pull.review_comments
     line = wrong.decode().split("DISTINCT")[0].count("\n") + 1
-    assert review.author == BOT and "From checks that ran: 1 finding. Only a model's opinion: 1." in review.body
+    assert review.author == BOT and "From checks that ran: 2 findings. Only a model's opinion: 1." in review.body
     assert (executed.path, executed.line, opinion.line) == (QUERY, line, line)
     assert "Found by a check that ran" in executed.body and "INSERT INTO" in executed.body
     assert "A model's opinion" in opinion.body and "`@team.`" in opinion.body
@@ -165,5 +165,5 @@ def test_a_review_shows_its_witness_on_the_line_and_a_push_updates_it(github, sc
 
     assert len([each for each in pull.reviews if each.body]) == 1 and repository.branches["mine"] in review.body
     assert "No longer found" in executed.body and "No longer found" in opinion.body
-    assert [comment.path for comment in pull.review_comments[2:]] == ["shop/extra.py"]
+    assert [comment.path for comment in pull.review_comments[3:]] == ["shop/extra.py"]
     assert repository.check_runs[-1].commit == repository.branches["mine"]
