@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from app.demo.github import Refusal
 from app.demo.github.auth import APP_ID, app_key
 from app.github.api import GitHubError
-from app.github.clone import Clone, Identity
 from harness.workspace.git import GitError, git
 
 
@@ -23,6 +22,11 @@ def api(site):
 
 def bearer(site, **permissions):
     return {"Authorization": f"Bearer {asyncio.run(site.credentials.mint(permissions)).token}"}
+
+
+def git_url(site, **permissions):
+    token = site.github.actions_token(site.repository, **permissions)
+    return f"{site.github.url}/acme/shop.git".replace("//", f"//x-access-token:{token}@")
 
 
 def test_only_a_current_jwt_of_the_apps_key_is_accepted(api):
@@ -69,16 +73,12 @@ def test_empty_oversized_and_repeated_pull_requests_are_refused(site, api):
 
 
 @pytest.mark.parametrize(("level", "refusal"), [("read", "403"), ("write", "without workflows permission")])
-def test_a_push_needs_the_right_permissions(site, tmp_path, level, refusal):
-    async def push_a_workflow():
-        async with site.credentials.grant({"contents": level}) as token:
-            clone = await Clone.create(tmp_path / "clone", f"{site.github.url}/acme/shop.git")
-            base = await clone.fetch(token, "trunk")
-            tree = await clone.patched_tree(base, b"--- /dev/null\n+++ b/.github/workflows/ci.yml\n@@ -0,0 +1 @@\n+a\n")
-            await clone.push(token, await clone.commit(tree, base, "CI", Identity("a", "a@example.com")), "ci")
+def test_a_push_needs_the_right_permissions(site, level, refusal):
+    source = site.github.fork(site.repository, "owner")
+    source.commit("ci", {".github/workflows/ci.yml": b"a"})
 
-    with pytest.raises(GitHubError, match=refusal):
-        asyncio.run(push_a_workflow())
+    with pytest.raises(GitError, match=refusal):
+        source.git("push", git_url(site, contents=level), "ci")
 
 
 @pytest.fixture
@@ -120,13 +120,13 @@ def test_only_an_app_with_the_permission_writes_checks_within_the_limits(site, a
     assert create(app, [note] * 50) == 201
 
 
-def test_a_forks_head_can_be_fetched_by_id_and_a_merge_closes_the_issue(site, api, pull, tmp_path):
+def test_a_forks_head_can_be_fetched_by_id_and_a_merge_closes_the_issue(site, pull, tmp_path):
     github, repository = site.github, site.repository
     github.open_pull(repository, "Theirs", None, "trunk", fork=github.fork(repository, "stranger"))
     older = github.push(repository, repository.pulls[-1], {"b": b"1"}).payload["pull_request"]["head"]
     github.push(repository, repository.pulls[-1], {"b": b"2"})
     assert older["repo"]["full_name"] == "stranger/shop"
-    url = f"{github.url}/acme/shop.git".replace("//", f"//x-access-token:{github.actions_token(repository)}@")
+    url = git_url(site)
     git("init", "--quiet", "copy", cwd=tmp_path)
     git("fetch", "--depth=1", url, older["sha"], cwd=tmp_path / "copy")
     assert git("show", "FETCH_HEAD:b", cwd=tmp_path / "copy") == b"1"
@@ -135,12 +135,12 @@ def test_a_forks_head_can_be_fetched_by_id_and_a_merge_closes_the_issue(site, ap
     assert site.issue.state == "closed" and repository.git("show", "trunk:a.sql")
 
 
-def test_hooks_see_a_push_and_can_spoil_an_answer_after_the_write(site, api, tmp_path):
+def test_hooks_see_a_push_and_can_spoil_an_answer_after_the_write(site, api):
     github, pushed = site.github, []
     token = github.actions_token(site.repository)
     github.before.append(lambda exchange: pushed.extend(exchange.pushed_refs))
     github.after.append(lambda exchange: Refusal(502, "Bad Gateway") if exchange.status == 201 else None)
-    url = f"{github.url}/acme/shop.git".replace("//", f"//x-access-token:{token}@")
+    url = git_url(site)
     site.repository.git("push", url, "trunk:refs/heads/a", "trunk:refs/state/1")
     site.repository.allows_custom_refs = False
 
