@@ -23,7 +23,7 @@ from harness.evidence.compare.search import Search
 from harness.evidence.generator import DataSet, Row, Value
 from harness.report.comparison import witness_lines
 
-_LIMITS = Limits(seconds=20)
+LIMITS = Limits(seconds=20)
 _NAME = "the statement"
 
 
@@ -34,7 +34,7 @@ def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
             return None
         experiment = replace(experiment, first=_eased(experiment.first, arena), second=_eased(experiment.second, arena))
     with _arena(place, experiment.first, experiment.second) as arena:
-        comparison = (_WithVersions if suspicion.kind == unmerged.KIND else Search)(arena, _LIMITS).run()
+        comparison = (_WithVersions if suspicion.kind == unmerged.KIND else _ForOneWitness)(arena, LIMITS).run()
     for witness in comparison.witnesses:
         if {"error", "contract"}.isdisjoint(witness.kinds):
             return _finding(suspicion, experiment, witness)
@@ -44,11 +44,16 @@ def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
     if not (comparison.before_returned_rows or comparison.after_returned_rows):
         raise QuerywrightError(" ".join(["It returned no row on any generated data.", *comparison.gaps]))
     if not comparison.complete:
-        raise QuerywrightError(f"The search was stopped after {_LIMITS.seconds:.0f} s.")
+        raise QuerywrightError(f"The search was stopped after {LIMITS.seconds:.0f} s.")
     return None
 
 
-class _WithVersions(Search):
+class _ForOneWitness(Search):
+    def wants_more(self) -> bool:
+        return all("error" in witness.kinds for witness in self._witnesses.values()) and super().wants_more()
+
+
+class _WithVersions(_ForOneWitness):
     """Gives every row a second version, which chance seldom does for a key of several columns."""
 
     def propose(self, random: Random) -> Trial:
@@ -71,10 +76,10 @@ class _WithVersions(Search):
 def _arena(place: Place, first: str, second: str) -> AbstractContextManager[Arena]:
     queries = Query(SqlFile(_NAME, first)), Query(SqlFile(_NAME, second))
     if isinstance(place.server, Postgres):
-        return postgres_arena(place.server, place.database, *queries, _LIMITS)
+        return postgres_arena(place.server, place.database, *queries, LIMITS)
     from harness.evidence.compare.clickhouse import clickhouse_arena  # slow to load
 
-    return clickhouse_arena(place.server, place.database, *queries, _LIMITS)
+    return clickhouse_arena(place.server, place.database, *queries, LIMITS)
 
 
 def _catalog(arena: Arena) -> Catalog:

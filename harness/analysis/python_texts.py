@@ -14,6 +14,7 @@ from harness.sql.python_source import parse
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _HARMLESS_TYPE = re.compile(r"\b(?:int|float|bool|Decimal|UUID|date|datetime|timedelta|Literal)\b")
+_NUMBERS_NAME = re.compile(r"(?:\w+_)?(?:limit|offset|count|size|threshold|year|days|seconds|ts|timestamp)")
 _CHECKING_CALL = re.compile(r"(?i)match|valid|check|is_?(?:identifier|digit|decimal|alnum|alpha|safe)")
 
 
@@ -126,7 +127,8 @@ def _parameters(function: _Function) -> dict[str, Text]:
     checked = {"self", "cls"} | _checked_names(function)
 
     def hole(parameter: ast.arg) -> Hole:
-        declared = ast.unparse(parameter.annotation) if parameter.annotation else ""
+        guessed = "int" if _NUMBERS_NAME.fullmatch(parameter.arg) else ""
+        declared = ast.unparse(parameter.annotation) if parameter.annotation else guessed
         may_be_text = re.search(r"\bstr\b", declared) or not _HARMLESS_TYPE.search(declared)
         return Hole(parameter.arg, parameter.lineno, bool(may_be_text) and parameter.arg not in checked)
 

@@ -40,12 +40,12 @@ class Query:
     def holes(self) -> dict[Hole, Position]:
         holes = [part for part in self.parts if isinstance(part, Hole)]
         tokens = tokenize(self._spelled({})) if holes else []
-        places = {
-            int(number): _position(tokens, index)
-            for index, token in enumerate(tokens)
-            for number in re.findall(rf"{_MARK}(\d+)_", token.text)
-        }
-        return {hole: places[holes.index(hole)] for hole in holes if holes.index(hole) in places}
+        places: dict[Hole, Position] = {}
+        for index, token in enumerate(tokens):
+            for hole in (holes[int(number)] for number in re.findall(rf"{_MARK}(\d+)_", token.text)):
+                if places.get(hole) != "other":  # One hole may stand in several places.
+                    places[hole] = _position(tokens, index)
+        return places
 
     @property
     def obstacle(self) -> str | None:

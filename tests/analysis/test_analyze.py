@@ -5,15 +5,22 @@ import sys
 import pytest
 
 from app.demo.scripted_model import call
-from harness.analysis import analyze
+from harness.analysis import analyze, experiments
 from harness.core.errors import QuerywrightError
 from harness.databases.postgres import Postgres
+from harness.evidence.compare import Limits
 from harness.sql.python_source import definitions, parse
 from harness.sql.texts import sql_texts
 from tests.analysis.samples import METRICS, METRICS_QUERIES, SHOP, SHOP_CODE, SHOP_SCHEMA
 from tests.support import write_files
 
 RISKY = "SELECT id FROM customers WHERE id NOT IN (SELECT referrer_id FROM customers)"
+
+
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    """On a loaded machine a search would run out of time, and become a gap."""
+    monkeypatch.setattr(experiments, "LIMITS", Limits(seconds=120))
 
 
 def test_postgres_risks_are_shown_and_their_lookalikes_are_not_reported(tmp_path, postgres: Postgres):

@@ -37,14 +37,14 @@ def test_a_statement_is_followed_with_no_branch_taken_and_with_all():
         ('"SELECT 1 FROM t WHERE a = \'" + name.strip() + "\'"', ["name.strip()"]),
         ("'DELETE FROM t WHERE a IN (%s)' % ','.join(name)", ["','.join(name)"]),
         ("f'SELECT 1 FROM t WHERE a = {request.args[0]}'", ["request.args[0]"]),
-        ("f'SELECT 1 FROM t WHERE a = {number} AND b = {int(name)} AND c = {quote(name)}'", []),
+        ("f'SELECT 1 FROM t WHERE a = {number} AND b = {int(name)} AND c = {quote(name)} LIMIT {limit}'", []),
         ("f'SELECT 1 FROM t ORDER BY {COLUMNS[name]}, {COLUMNS.get(name)}'", []),
         ("sql.SQL('SELECT 1 FROM t WHERE a = {}').format(name)", []),
-        ("f'SELECT 1 FROM {name}'", []),
+        ("f'SELECT 1 FROM {name} WHERE a = {name}'", []),
     ],
 )
 def test_only_unchecked_text_from_outside_is_an_injection(expression, codes):
-    (query,) = queries_in("a.py", f"def f(db, name, number: int):\n    db.execute({expression})\n")
+    (query,) = queries_in("a.py", f"def f(db, name, limit, number: int):\n    db.execute({expression})\n")
     assert [hole.code for hole in open_holes(query)] == codes
 
 

@@ -14,12 +14,8 @@ _HARMLESS = ("x", "0", "2000-01-01", "00000000-0000-0000-0000-000000000000")
 
 
 def open_holes(query: Query) -> list[Hole]:
-    """Names and whole clauses are left out: no parameter can carry them, and query builders are made of them.
-
-    In a statement that has such a hole, so is all that does not stand between quotes.
-    """
-    risky = ("quoted",) if "other" in query.holes.values() else ("quoted", "value", "order")
-    return [hole for hole, position in query.holes.items() if hole.from_outside and position in risky]
+    """A statement that is also given names or whole clauses is a query builder's, whose callers are code."""
+    return [] if "other" in query.holes.values() else [hole for hole in query.holes if hole.from_outside]
 
 
 def as_read(query: Query, hole: Hole) -> Finding:
