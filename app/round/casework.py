@@ -15,7 +15,7 @@ from app.round.past import recall
 from app.round.place import Branches, Place
 from app.round.publish import WORKFLOWS, deliverable_patch, skips_ci
 from app.round.state import Pending, Spend, State
-from app.round.supervision import Supervisor
+from app.round.supervision import Supervisor, Withdrawn
 from app.round.visit import Visit
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Usage
@@ -177,21 +177,30 @@ class Casework:
             max_seconds=settings.max_seconds,
             max_steps=settings.max_steps,
         )
-        message = await self.supervisor.run(
-            lambda run_id: Assignment(change=order.model_copy(update={"run_id": run_id})), money
-        )
-        work = message.work
-        assert work
+        try:
+            message = await self.supervisor.run(
+                lambda run_id: Assignment(change=order.model_copy(update={"run_id": run_id})), money
+            )
+        except Withdrawn as withdrawn:
+            if withdrawn.work:
+                self._count(withdrawn.work, is_paid=bool(money))
+            raise
+        assert message.work
+        self._count(message.work, is_paid=bool(money))
+        return message.work
+
+    def _count(self, work: Work, *, is_paid: bool) -> None:
+        """A result that is only checked again repeats the usage of the run that wrote it."""
+        result = work.result
         spend = Spend(
-            run_id=work.result.run_id,
-            purpose="check" if money is None else "reply" if work.only_replied else "write",
-            status="answered" if work.only_replied else work.result.status,
-            model=work.result.model,
-            usage=work.result.usage if money else Usage(seconds=self.supervisor.last_seconds),
-            cost_usd=work.result.cost_usd if money else 0.0,
+            run_id=result.run_id,
+            purpose="reply" if work.only_replied else "write" if is_paid else "check",
+            status="answered" if work.only_replied else result.status,
+            model=result.model,
+            usage=result.usage if is_paid else Usage(seconds=self.supervisor.last_seconds),
+            cost_usd=result.cost_usd,
         )
-        self.keeper.update(spends=[*state.spends, spend])
-        return work
+        self.keeper.update(spends=[*self._state.spends, spend])
 
     def _pending_is_among(self, fingerprints: set[str]) -> bool:
         return bool(self._state.pending and fingerprint(self._state.pending.patch) in fingerprints)

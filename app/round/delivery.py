@@ -132,5 +132,5 @@ class Delivery:
         end = ending.updated(result, pull, commit if is_ours else None) if state.pull else ending.opened(result, pull)
         facts = f"{'Changed in' if is_ours else 'No commit was added to'} {commit}, which is {result.status}."
         replies = await answer(self.visit, self.agenda.conversation, state.owed, facts)
-        self.keeper.update(pull=pull.number, head=commit, files=result.files, pending=None, owed=[])
+        self.keeper.update(pull=pull.number, head=commit, files=result.files, pending=None, owed=[], fate="open")
         return end.adding(replies)

@@ -66,7 +66,7 @@ def nothing_to_approve(pull: PullRequest | None) -> Ending:
 
 
 def needs_answer(result: AgentResult) -> Ending:
-    advice = "Answer in a comment here, with a number or in your own words, and the work goes on."
+    advice = "The work goes on when someone with write access answers in a comment, with a number or in words."
     # The rest of the report would describe a patch that nobody can see yet.
     unseen: dict[str, object] = {"patch": "", "constraints": [], "checks": [], "findings": [], "gaps": []}
     return Ending("needs_answer", render_markdown(result.model_copy(update=unseen), context=advice))

@@ -15,6 +15,7 @@ from app.round.visit import Visit
 from app.round.watch import Watch, Withdrawal
 from harness.core.budget import DEFAULT_COST
 from harness.core.errors import QuerywrightError
+from harness.core.rounds import Work
 from harness.core.trace import new_run_id
 from harness.project.config import FILE_NAME, Config, read_config
 from harness.workspace.scratch import scratch_folder
@@ -24,8 +25,10 @@ _LEAST_SHARE_OF_LIMIT = 0.1
 
 
 class Withdrawn(Exception):
-    def __init__(self, withdrawal: Withdrawal) -> None:
+    def __init__(self, withdrawal: Withdrawal, work: Work | None = None) -> None:
         self.withdrawal = withdrawal
+        self.work = work
+        """Of the run that was stopped."""
 
 
 async def read_policy(clone: Clone, target: Commit) -> Config:
@@ -68,7 +71,7 @@ class Supervisor:
             if self.visit.purse:
                 await self.visit.purse.give_back(taken - cost)
         if withdrawal.done() and not withdrawal.cancelled():
-            raise Withdrawn(withdrawal.result())
+            raise Withdrawn(withdrawal.result(), message.work)
         if message.error:
             raise QuerywrightError(message.error)
         return message
