@@ -8,7 +8,7 @@ on:
   issue_comment: # zizmor: ignore[dangerous-triggers] No step uses the comment, and only a writer is obeyed.
     types: [created]
   pull_request:
-    types: [labeled, synchronize]
+    types: [labeled, synchronize, closed]
   pull_request_review: # Each inline comment and each reply comes with one.
     types: [submitted]
 
