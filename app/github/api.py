@@ -5,7 +5,7 @@ import functools
 import ssl
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
 import httpx
 from githubkit import BaseAuthStrategy, GitHub
@@ -95,16 +95,11 @@ async def send(
 
 def parsed(response: httpx.Response, shape: type[Value]) -> Value:
     try:
-        return cast(Value, _adapter(shape).validate_json(response.content))
+        return TypeAdapter(shape).validate_json(response.content)
     except ValidationError:
         raise GitHubError(
             f"The answer to {response.request.url.path} is not what GitHub sends. Check GITHUB_API_URL."
         ) from None
-
-
-@functools.cache
-def _adapter(shape: object) -> TypeAdapter[object]:
-    return TypeAdapter(shape)
 
 
 def _refusal(call: str, error: RequestFailed) -> GitHubError:

@@ -104,8 +104,8 @@ class Casework:
             if not place.branch and not work.result.patch:
                 self.keeper.update(pending=None)
                 return ending.no_patch(work.result, self.agenda.again)
-            if end := await self._deliver(place, work.result):
-                return end.adding(replies, ending.lessons(work.lessons))
+            if delivered := await self._deliver(place, work.result):
+                return delivered.adding(replies, ending.lessons(work.lessons))
         raise QuerywrightError("The branch kept changing while the patch was being checked.")
 
     async def _check_out(self) -> Place:
