@@ -85,13 +85,14 @@ class _Risks:
             self._try(_Spot(query.path, query.line, suspicion.kind), query, suspicion, engine)
         for hole in injection.open_holes(query):
             spot = _Spot(query.path, hole.line, injection.KIND)
-            self._try(spot, query, injection.suspect_injection(query, hole), engine)
+            if query.holes[hole] != "order":
+                self._try(spot, query, injection.suspect_injection(query, hole), engine)
             self.findings.setdefault(spot, injection.as_read(query, hole))
 
     def gaps(self) -> list[str]:
         places: dict[str, list[str]] = defaultdict(list)
         for spot, cause in self._failures.items():
-            if spot not in self.findings:
+            if not self._is_shown(spot):
                 places[cause].append(f"{spot.path}:{spot.line} ({spot.kind})")
         return [f"Not run: {listed(spots)}. {cause}" for cause, spots in places.items()]
 
@@ -102,8 +103,11 @@ class _Risks:
         found = self.repository.survey
         return Laboratory(found.checkout, found.config, self.settings, self.progress, self.stack)
 
+    def _is_shown(self, spot: _Spot) -> bool:
+        return spot in self.findings and self.findings[spot].witness is not None
+
     def _try(self, spot: _Spot, query: Query, suspicion: Suspicion, engine: Engine) -> None:
-        if spot in self.findings and self.findings[spot].witness:
+        if self._is_shown(spot):
             return
         try:
             if query.obstacle:

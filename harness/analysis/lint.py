@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from harness.checks.ruff import SYNTAX_ERROR, diagnose
 from harness.checks.trial import Result
-from harness.core.records import Finding
+from harness.core.records import Check, Finding
 from harness.core.text import counted
 
 # Rules about faults, the surest first. Style is the project's own affair.
@@ -24,7 +24,8 @@ def lint_python(sources: Mapping[str, str]) -> Iterator[Result]:
             findings.setdefault(path, Finding(kind="syntax", path=path, line=line, message=found.message))
         elif found.code not in _ONLY_STYLE and not (found.code in ("F401", "F811") and path.endswith("__init__.py")):
             findings[found] = Finding(kind="lint", path=path, line=line, message=f"{found.message} (ruff {found.code})")
-    yield Result.of_findings("ruff", list(findings.values()), f"nothing in {counted(len(python), 'file')}")
+    detail = f"{counted(len(findings), 'finding')} in {counted(len(python), 'file')}"
+    yield Result(Check(name="ruff", outcome="failed" if findings else "passed", detail=detail), list(findings.values()))
 
 
 def _rank(code: str) -> int:
