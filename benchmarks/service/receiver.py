@@ -87,7 +87,8 @@ def serving(name: str, arguments: list[str], settings: dict[str, str], log: Path
     port = free_port()
     with log.open("a") as errors:
         command = [sys.executable, *arguments, "--port", str(port)]
-        process = subprocess.Popen(command, env=os.environ | settings, stderr=errors)
+        # Linux shares out processors by session, and a server should not have to share with the load.
+        process = subprocess.Popen(command, env=os.environ | settings, stderr=errors, start_new_session=True)
     try:
         while not is_listening(port):
             if process.poll() is not None:
