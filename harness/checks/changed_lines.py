@@ -18,7 +18,7 @@ def check_changed_lines(sides: Sides) -> Result:
     if not changed:
         return Result()
     if not (unrun := [(path, lines) for path, lines in changed if not coverage.ran(path, lines)]):
-        detail = f"the tests ran {counted(len(changed), 'changed statement')}, which is all"
+        detail = f"the tests ran {counted(len(changed), 'changed Python statement')}, which is all"
         return Result(Check(name=trial.label(NAME, sides.suite), outcome="passed", detail=detail))
     if not coverage.whole:
         return Result(gaps=[f"It could not be observed whether a test ran these changed lines: {places(unrun)}."])

@@ -53,7 +53,7 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
             known.add(key)
             label = f"a statement that {test} sends"
             if columns := _other_meaning(old.sql, new.sql, edited):
-                pairing.gaps.append(f"Not compared: {label} has a parameter for {columns}.")
+                pairing.gaps.append(f"Not compared: a changed statement has a parameter for {columns}.")
                 pairing.unpaired += 1
                 continue
             aligned, unexplained = _aligned(old.sql, new.sql, edited)
@@ -154,4 +154,4 @@ def _unpaired(side: Traffic, other: Traffic, paired: set[str], meaning: str) -> 
     alone = {
         each.sql.shape: each for each in sent if each.sql.shape not in other.shapes and each.sql.shape not in paired
     }
-    return [f"{meaning}: {one_line(each.sql.text, 160)}" for each in list(alone.values())[:5]]
+    return [f"{meaning}: {one_line(each.sql.without_values, 160)}" for each in list(alone.values())[:5]]

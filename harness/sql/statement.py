@@ -46,6 +46,10 @@ class Sql:
         return _LIST_OF_ROWS.sub(r"\1", _LIST_OF_VALUES.sub(r"\1", " ".join(self.words).removesuffix(" ;")))
 
     @property
+    def without_values(self) -> str:
+        return self.with_tokens({index: VALUE for index, word in enumerate(self.words) if word == VALUE}).text
+
+    @property
     def verb(self) -> str:
         return self.tokens[0].syntax if self.tokens else ""
 

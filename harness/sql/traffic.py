@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from harness.sql.statement import Sql
 WHOLE_RUN = "the whole run"
 
 MOST_STATEMENTS = 60_000
+MOST_CALLS_A_TEST = 30
 _MOST_CHARACTERS = 60_000_000
 _LONGEST_QUERY = 50_000
 _CURSOR = re.compile(r"(?is)^DECLARE\s.*?\sCURSOR\s.*?FOR\s")
@@ -124,6 +126,12 @@ class Traffic:
     def calls_in(self, test: str) -> list[Span]:
         around = next((span for span in self.spans if span.kind == "test" and span.name == test), None)
         return [call for call in self.calls if not around or around.start <= call.start <= around.end]
+
+    def calls_noted_until(self, test: str) -> float:
+        """A test's later calls have no span, so what they sent must not be put down to the earlier ones."""
+        outer = self.calls_in(test)
+        starts = {s.start for s in self.spans if s.kind == "call" and any(c.start <= s.start <= c.end for c in outer)}
+        return max(call.end for call in outer) if len(starts) >= MOST_CALLS_A_TEST else math.inf
 
     def during(self, span: Span) -> Sequence[Sent]:
         first, last = (

@@ -3,11 +3,13 @@
 import pytest
 
 from harness.checks import database
+from harness.checks.database import comparing, evidence
+from harness.checks.database.statement_counts import _Counted
 from harness.databases.statements import Received
 from harness.sql.captured_pairs import Edited, pair_captured
 from harness.sql.statement import Sql
 from harness.sql.static_pairs import pair_static
-from harness.sql.traffic import Span, Traffic
+from harness.sql.traffic import MOST_CALLS_A_TEST, Span, Traffic
 from harness.workspace.change import FileChange
 from tests.support import CONFIG, by_name
 
@@ -92,6 +94,23 @@ def test_what_cannot_be_paired_or_explained_is_named():
     pairing = captured(["SELECT a FROM t WHERE s = 'x'"], ["SELECT a FROM t WHERE s = 'y' LIMIT 1", "DELETE FROM u"])
     assert "another value on each side ('x' and 'y')" in pairing.gaps[0]
     assert pairing.gaps[1].endswith("compare it with: DELETE FROM u")
+
+
+def test_a_new_statement_is_one_gap_whatever_its_values():
+    gaps = [captured([], [f"DELETE FROM u WHERE id = {number}"]).gaps for number in (1, 2)]
+    assert gaps[0] == gaps[1] == ["New, with nothing on the base to compare it with: DELETE FROM u WHERE id = ?"]
+
+
+@pytest.mark.parametrize(("each_call", "repeats"), [(1, False), (3, True)])
+def test_calls_past_those_that_are_noted_do_not_make_a_query_for_each_row(each_call, repeats):
+    calls = [Span("call", "book", start, start + 0.9) for start in range(1, MOST_CALLS_A_TEST + 1)]
+    lookups = [
+        Received("postgresql", f"SELECT a FROM t WHERE id = {call}{row}", time=call + 0.5, values={})
+        for call in range(1, 4 * MOST_CALLS_A_TEST)
+        for row in range(each_call)
+    ]
+    after = Traffic.of(lookups, [Span("test", "t", 0, 999), *calls], ["t"])
+    assert bool(_Counted("t", [], after.queries["t"], after, len(calls)).repeats) == repeats
 
 
 def test_a_row_that_is_now_found_by_another_column_is_a_gap():
@@ -213,6 +232,14 @@ def test_near_the_deadline_the_engines_stand_down_with_a_gap(verify_patch, monke
     checked = verify_patch({**WITH_SCHEMA, "q.sql": "SELECT id FROM orders"}, {"q.sql": "SELECT total FROM orders"})
     assert by_name(checked.checks)["queries"].outcome == "skipped"
     assert "time limit was too near" in " ".join(checked.gaps)
+
+
+def test_on_a_slow_machine_a_comparison_goes_on_to_its_usual_size(verify_patch, monkeypatch):
+    monkeypatch.setattr(evidence, "ENGINE_SECONDS", 0.0)
+    monkeypatch.setattr(comparing, "LEAST_SECONDS", 0.0)
+    query = "SELECT id FROM orders WHERE total > 1"
+    checked = verify_patch({**WITH_SCHEMA, "q.sql": query}, {"q.sql": f"{query} AND true"}, task="")
+    assert by_name(checked.checks)["queries"].outcome == "passed"
 
 
 @pytest.mark.parametrize("ending", [" ORDER BY total LIMIT 2", ""])

@@ -25,22 +25,23 @@ _ORDER_LOST = "the order is now left to the server, which may answer as shown."
 _STATEMENT_CHARACTERS = 3000
 
 
-def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float) -> Comparison:
-    limits = Limits(seconds=min(_MOST_SECONDS, max(LEAST_SECONDS, seconds)))
+def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float = 0.0) -> Comparison:
+    limits = Limits(seconds=min(_MOST_SECONDS, max(LEAST_SECONDS, seconds)), overtime=overtime)
     if isinstance(place.server, Postgres):
         return compare_postgres(place.server, place.database, Query(before), Query(after), limits)
     return compare_clickhouse(place.server, place.database, Query(before), Query(after), limits)
 
 
-def compare_strictly(place: Place, before: SqlFile, after: SqlFile, seconds: float) -> Comparison:
+def compare_strictly(place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float) -> Comparison:
     """Also counts it as a difference where `before` settles an order or a pick that `after` leaves to the server."""
     deadline = time.monotonic() + seconds
-    comparison = compare_at(place, before, after, seconds)
+    comparison = compare_at(place, before, after, seconds, overtime)
     if "order" in comparison.kinds:
         return comparison
     for version in comparison.open_choices or _sorted_at_will(before.text, after.text, comparison.engine):
         with suppress(SqlError):
-            found = compare_at(place, before, SqlFile(after.name, version), deadline - time.monotonic()).witnesses
+            settled = SqlFile(after.name, version)
+            found = compare_at(place, before, settled, deadline - time.monotonic(), overtime / 4).witnesses
             known = {witness.shape for witness in comparison.witnesses}
             for witness in (witness for witness in found if "order" in witness.kinds and witness.shape not in known):
                 lost = witness.model_copy(update={"kinds": ["order"], "summary": _ORDER_LOST})
@@ -48,7 +49,7 @@ def compare_strictly(place: Place, before: SqlFile, after: SqlFile, seconds: flo
     return comparison
 
 
-def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -> Comparison:
+def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float, overtime: float = 0.0) -> Comparison:
     """On the patched schema if the base's statement still runs there, and else on the base's."""
     seen = pair.seen_after
     engines = [seen.sent.received.engine] if seen else schemas.workshop.project.engines
@@ -58,7 +59,7 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -
     errors = []
     for tree, engine, sighting in places:
         try:
-            return compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds)
+            return compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, overtime)
         except QuerywrightError as error:
             errors.append(error)
     raise errors[0]

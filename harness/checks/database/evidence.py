@@ -2,8 +2,8 @@
 
 import functools
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from harness.checks.case import CheckedCase
@@ -19,6 +19,8 @@ from harness.sql.pair import Pairing, Sighting
 
 # What the engines may take together, once the statements are captured.
 ENGINE_SECONDS = 24.0
+# On a slow machine, a comparison that was cut short would cost a right patch its verdict.
+_OVERTIME_SECONDS = 150.0
 _SHARE_FOR_ENGINES = 0.7
 
 
@@ -31,6 +33,7 @@ class Evidence:
     captures: Sequence[Capture]
     """The cases' come first."""
     deadline: float
+    overtime_left: float
 
     @property
     def seconds_left(self) -> float:
@@ -39,6 +42,17 @@ class Evidence:
     def postpone(self, seconds: float) -> None:
         """For time that the project's own code took, which is not the engines' to lose."""
         self.deadline = min(self.deadline + seconds, self.trial.deadline)
+
+    @contextmanager
+    def searching(self, share: float) -> Iterator[tuple[float, float]]:
+        """The seconds and the overtime for one comparison. What it takes of the latter costs the others nothing."""
+        started, seconds = time.monotonic(), max(self.seconds_left * share, 0.0)
+        try:
+            yield seconds, self.overtime_left * share
+        finally:
+            overrun = min(max(time.monotonic() - started - seconds, 0.0), self.overtime_left)
+            self.overtime_left -= overrun
+            self.postpone(overrun)
 
     def name(self, check: str) -> str:
         return self.trial.label(check, self.suite)
@@ -70,5 +84,7 @@ def gather_evidence(
     ]
     if sides and sides.after.reach.statements:
         captures.append(capture_tests(sides))
-    deadline = time.monotonic() + min(ENGINE_SECONDS, trial.seconds_left * _SHARE_FOR_ENGINES)
-    return Evidence(trial, suite, workshop, Schemas(workshop, stack), captures, deadline)
+    available = trial.seconds_left * _SHARE_FOR_ENGINES
+    deadline = time.monotonic() + min(ENGINE_SECONDS, available)
+    overtime = min(_OVERTIME_SECONDS, max(available - ENGINE_SECONDS, 0.0) / 2)
+    return Evidence(trial, suite, workshop, Schemas(workshop, stack), captures, deadline, overtime)

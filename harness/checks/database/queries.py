@@ -81,9 +81,10 @@ def _located(pair: Pair, evidence: Evidence) -> Pair:
 
 
 def _compare(evidence: Evidence, pair: Pair) -> Comparison:
-    if evidence.seconds_left < LEAST_SECONDS:
+    if evidence.seconds_left + evidence.overtime_left < LEAST_SECONDS:
         raise QuerywrightError("There was no time left.")
-    return compare_pair(evidence.schemas, evidence.trial.change, pair, evidence.seconds_left * _SHARE_OF_TIME)
+    with evidence.searching(_SHARE_OF_TIME) as (seconds, overtime):
+        return compare_pair(evidence.schemas, evidence.trial.change, pair, seconds, overtime)
 
 
 def _caveats(comparison: Comparison) -> list[str]:

@@ -35,7 +35,7 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
     if not (match := _counterpart(known, capture.before.shapes)):
         yield Result(gaps=["The scout's reference query was dropped: on the scout's own case it gives other rows."])
         return
-    if evidence.seconds_left < LEAST_SECONDS:
+    if evidence.seconds_left + evidence.overtime_left < LEAST_SECONDS:
         yield Result.skipped(evidence.name(NAME), "There was no time left.")
         return
     sent, result = match
@@ -44,8 +44,9 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
     seen = Sighting(capture.after, sent)
     try:
         place = evidence.schemas.place(evidence.trial.change.patched, engine, seen)
-        seconds = evidence.seconds_left * _SHARE_OF_TIME
-        comparison = compare_strictly(place, SqlFile("the reference", reference), SqlFile("the patch", own), seconds)
+        with evidence.searching(_SHARE_OF_TIME) as (seconds, overtime):
+            files = SqlFile("the reference", reference), SqlFile("the patch", own)
+            comparison = compare_strictly(place, *files, seconds, overtime)
         binding = _keeps_contract(evidence, place, known, sent)
     except QuerywrightError as error:
         yield Result(gaps=[f"The scout's reference query could not be compared: {one_line(str(error))}"])
@@ -59,7 +60,9 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
             findings.append(
                 finding_of(witness, "reference", (path or known.case.code_path, line), message, [reference, own])
             )
-    agrees = f"the patch agrees with the model's query on {counted(comparison.data_sets, 'generated data set')}"
+    which = f"one statement of {path}" if path else "one statement of the patch"
+    agrees = f"{which} agrees with the model's query on {counted(comparison.data_sets, 'generated data set')}"
+    agrees += "" if comparison.complete else ", which is too few"
     check = Check(
         name=evidence.name(NAME),
         outcome="failed" if findings else "passed" if comparison.complete else "skipped",

@@ -34,8 +34,10 @@ class _Counted:
         new = Counter(each.sql.shape for each in self.after if each.sql.is_read)
         for shape, extra in (new - old).most_common(1):
             runs = [each for each in self.after if each.sql.shape == shape]
+            until = self.traffic.calls_noted_until(self.test)
+            noted = sum(run.received.time <= until for run in runs) / len(runs)
             if (
-                extra >= 2 * self.calls
+                extra * noted >= 2 * self.calls
                 and len(self.after) > len(self.before)
                 and len({run.sql.text for run in runs}) > 1
             ):

@@ -17,7 +17,7 @@ from harness.core.records import Record
 from harness.databases.statements import Received
 from harness.project import Bench
 from harness.sql.changes import ChangedSql, received
-from harness.sql.traffic import WHOLE_RUN, Span, Traffic
+from harness.sql.traffic import MOST_CALLS_A_TEST, WHOLE_RUN, Span, Traffic
 from harness.workspace.process import Completed, Process
 from harness.workspace.scratch import is_plain_file
 
@@ -44,6 +44,7 @@ class Orders(Record):
     """Paths and names of the changed functions in those files, whose calls the timeline notes."""
     timeline: bool = False
     """Note when each test runs, and keep what the servers receive."""
+    most_calls: int = MOST_CALLS_A_TEST
     serial: bool = False
     """Run one test at a time, whatever the project's settings say."""
 

@@ -37,6 +37,8 @@ class Limits:
     seed: int = 0
     seconds: float = 20.0
     """For the search. A difference found by then is still confirmed, and is shrunk for at most half as long again."""
+    overtime: float = 0.0
+    """Further seconds, for a search that has not yet tried its usual number of data sets."""
     statement_seconds: float = 3.0
 
 

@@ -149,7 +149,8 @@ class Search:
         return holds
 
     def _is_late(self, grace: float = 1.0) -> bool:
-        return time.monotonic() - self._started > self._limits.seconds * grace
+        overtime = self._limits.overtime if self._tried < self._arena.effort.data_sets or grace > 1 else 0.0
+        return time.monotonic() - self._started > self._limits.seconds * grace + overtime
 
     def _refuse_if_endless(self, seen: Observation) -> None:
         if seen.before.stopped and seen.after.stopped:
@@ -186,7 +187,7 @@ class Search:
         if len(self._failures) * 2 > self._tried:
             gaps.append(f"both queries failed on {counted(len(self._failures), 'data set')}: {self._failures[-1]}")
         if self.wants_more():
-            gaps.append(f"the search was stopped at its limit of {self._limits.seconds:.3g} s.")
+            gaps.append(f"the search was stopped by its time limit, after {counted(self._tried, 'data set')}.")
         first, second = (script.labels for script in self._arena.scripts)
         if alone := [label for name, label in {**first, **second}.items() if (name in first) != (name in second)]:
             gaps.append(f"only one query has the parameter {', '.join(alone)}.")

@@ -37,7 +37,7 @@ def race(server: Postgres, database: str, a: SqlFile, b: SqlFile, *, seconds: fl
         anomaly = search.run()
     except OutOfTime:
         complete = False
-        search.gaps.append(f"The time limit of {seconds:g} s ended the search with interleavings left to try.")
+        search.gaps.append(f"The time limit of {seconds:.3g} s ended the search with interleavings left to try.")
     return Race(
         first=a.name,
         second=b.name,

@@ -139,7 +139,7 @@ class _Run:
                         hazards += broken_inserts(self._trials, self._generator, plain, rows[-1])
             self._hunt.run(self._samples.hostile())
         except OutOfTime:
-            self._gaps.append(f"The time limit of {self._deadline.seconds:g} s ended the search with data sets left.")
+            self._gaps.append(f"The time limit of {self._deadline.seconds:.3g} s ended the search with data sets left.")
             return False
         return True
 

@@ -17,7 +17,6 @@ _clock, _sleep, _write = time.clock_gettime, time.sleep, os.write
 _FILE = os.open(Path(os.environ["QUERYWRIGHT_REPORTS"], "timeline"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 # PostgreSQL logs whole milliseconds, so each edge has to lie a little away from any statement.
 _EDGE_SECONDS = 0.0012
-_MOST_CALLS_A_TEST = 30
 
 _test_started_at = 0.0
 _calls = 0
@@ -38,7 +37,7 @@ def time_call(name: str) -> Callable[[], None] | None:
     """What notes the call's end. A coroutine ends each time that it waits, and its span grows."""
     global _calls
     _calls += 1
-    if not ORDERS["timeline"] or _calls > _MOST_CALLS_A_TEST:
+    if not ORDERS["timeline"] or _calls > ORDERS["most_calls"]:
         return None
     return functools.partial(_note, "call", name, _start())
 
