@@ -49,6 +49,8 @@ class Run:
     retired: list[Retired] = field(default_factory=list)
     scouted: dict[str, str] = field(default_factory=dict)
     """What the scout read, by path."""
+    searched: list[str] = field(default_factory=list)
+    """What its searches found."""
     lessons: list[str] = field(default_factory=list)
     """Those that this run added to the file."""
     for_writer: Sequence[Note] = ()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -23,6 +24,7 @@ from harness.stages.parts import needs_own_case
 from harness.stages.run import Run
 from harness.tools.engines import Engines
 from harness.tools.index import Finder
+from harness.tools.reading import Reading
 from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
 
@@ -33,6 +35,8 @@ _LEAST_STEPS = 4
 _LEAST_SECONDS = 15
 _REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
+_SMALL_FILE_CHARACTERS = 8000
+_SEARCH_HIT = re.compile(r"[^\n:]+:\d+:")
 _FILE_HEADING = re.compile(r"\[(.+), lines \d+-\d+ of \d+")
 
 
@@ -115,6 +119,7 @@ def _scout(run: Run, search: _Search, share: float) -> None:
             run.trace.progress("scout", "No usable case")
         else:
             _adopt(run, tried, search.part)
+            _keep_file_of_case(run, reader, tried.case.code_path)
             run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
     _keep_what_was_read(run, transcript)
 
@@ -125,12 +130,21 @@ def _adopt(run: Run, tried: TriedCase, part: Step | None) -> None:
     run.ledger = run.ledger.model_copy(update={"steps": steps})
 
 
+def _keep_file_of_case(run: Run, reader: Reading, path: str) -> None:
+    """The writer will open it, however the scout came to know it."""
+    with suppress(ToolError):
+        if len(text := reader.read_file(path)) <= _SMALL_FILE_CHARACTERS:
+            run.scouted[path] = text
+
+
 def _keep_what_was_read(run: Run, transcript: Transcript) -> None:
     for turn in transcript.turns:
         for call, result in zip(turn.reply.calls, turn.results, strict=False):
             heading = _FILE_HEADING.match(result) if call.name == "read_file" else None
-            if heading and result not in (known := run.scouted.get(heading[1], "")):
+            if heading and result.partition("\n")[2] not in (known := run.scouted.get(heading[1], "")):
                 run.scouted[heading[1]] = f"{known}\n{result}".strip()
+            elif call.name == "search" and _SEARCH_HIT.match(result):
+                run.searched.append(f"[search {call.arguments}]\n{result}")
 
 
 def report_case(

@@ -71,7 +71,7 @@ def _opening(run: Run) -> Transcript:
     )
     background, room = [overview(run)], _SCOUTED_CHARACTERS
     scouted = []
-    for text in run.scouted.values():
+    for text in (*run.scouted.values(), *run.searched):
         if len(text) <= room:
             scouted.append(text)
             room -= len(text)
@@ -164,7 +164,8 @@ class _Writer:
         may_have_edited = any(call.name not in _READING_TOOLS for call in turn.reply.calls)
         if may_have_edited and (snapshot := self._snapshot()).tree.id != self._states[-1].tree.id:
             self._states.append(snapshot)
-            if self._run.ledger.entries and len(self._budget.calls) >= self._next_reminder:
+            is_checked = any(call.name == "submit" for call in turn.reply.calls)
+            if self._run.ledger.entries and len(self._budget.calls) >= self._next_reminder and not is_checked:
                 self._next_reminder = len(self._budget.calls) + _TURNS_BETWEEN_REMINDERS
                 conversation.tell(f"Check your edits against the constraints:\n{self._run.ledger.numbered()}")
         if warning := self._repetition.observe(turn, self._states[-1].tree.id):

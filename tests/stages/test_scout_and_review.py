@@ -183,3 +183,9 @@ def test_equal_drafts_are_chosen_by_pooled_tests_and_then_by_the_medoid(run_fix)
         "It passed fewer of the tests that the drafts wrote.",
         "Its diff is less like the others.",
     ]
+
+
+def test_the_writer_gets_the_cases_file_and_what_the_scout_found(run_fix):
+    _, model = run_fix(scout=[call("search", pattern="assertEqual"), case()], max_steps=20)
+    brief = model.requests_of("writer")[0].text
+    assert "return max(values)" in brief and "test_stats.py:8:" in brief
