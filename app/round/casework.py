@@ -114,9 +114,7 @@ class Casework:
         await self.branches.clone.check_out(place.head)
         is_waiting = pending and pending.patch and not await self.branches.holds(place, pending.run_id)
         if pending and is_waiting and not await self.branches.clone.merge_patch(pending.patch):
-            again = [note for note in self._state.notes if note.id in {reply.note for reply in self._state.owed}]
-            self.keeper.update(pending=None, owed=[], notes=[note for note in self._state.notes if note not in again])
-            self._notes, self._is_unfinished = [*again, *self._notes], True
+            self._notes, self._is_unfinished = [*self.keeper.drop_pending(), *self._notes], True
         return place
 
     async def _write(self, place: Place, money: float) -> Work:
@@ -139,7 +137,13 @@ class Casework:
         self._notes, self._is_unfinished = [], False
         if not work.only_replied and result.tree:
             patch = await self._patch_of(place, result, before=state)
-            pending = Pending(run_id=result.run_id, onto=place.head.id, finished=not result.question, patch=patch)
+            pending = Pending(
+                run_id=result.run_id,
+                onto=place.head.id,
+                finished=not result.question,
+                memory_without=state.pending.memory_without if state.pending else state.memory,
+                patch=patch,
+            )
             self.keeper.update(pending=pending)
         return work
 
@@ -177,16 +181,18 @@ class Casework:
             max_seconds=settings.max_seconds,
             max_steps=settings.max_steps,
         )
+        # A lesson is added without a model.
+        is_paid = bool(money) and (self._is_unfinished or not all(note.is_lesson for note in self._notes))
         try:
             message = await self.supervisor.run(
                 lambda run_id: Assignment(change=order.model_copy(update={"run_id": run_id})), money
             )
         except Withdrawn as withdrawn:
             if withdrawn.work:
-                self._count(withdrawn.work, is_paid=bool(money))
+                self._count(withdrawn.work, is_paid=is_paid)
             raise
         assert message.work
-        self._count(message.work, is_paid=bool(money))
+        self._count(message.work, is_paid=is_paid)
         return message.work
 
     def _count(self, work: Work, *, is_paid: bool) -> None:

@@ -19,7 +19,6 @@ from app.round.ending import Ending
 from app.round.keeper import Keeper
 from app.round.place import Branches, Place
 from app.round.publish import Publication, deliverable_patch
-from app.round.state import Pending
 from app.round.supervision import Supervisor
 from app.round.visit import Visit
 from harness.core.records import AgentResult
@@ -76,10 +75,8 @@ class Delivery:
                 patch, f"in Querywright's state folder, as `unpublished/{self._copy.name}`"
             )
         if earlier:
-            self.keeper.update(
-                pending=Pending(run_id=earlier.run_id, onto=self.place.head.id, finished=True, patch=patch),
-                untold=address,
-            )
+            pending = earlier.model_copy(update={"onto": self.place.head.id, "patch": patch})
+            self.keeper.update(pending=pending, untold=address)
             await self.keeper.save(self.supervisor.status.author)
         if patch and not self.keeper.ref.refused:
             self._copy.unlink()

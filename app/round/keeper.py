@@ -12,6 +12,7 @@ from app.round.journal import write_record
 from app.round.state import State, StateRef, Superseded
 from app.round.status import StatusComment
 from app.round.visit import Visit
+from harness.core.rounds import Note
 
 _MOST_IDS_IN_A_MARKER = 200
 
@@ -29,7 +30,16 @@ class Keeper:
 
     def set_aside(self, stop: str) -> None:
         """A stop drops all that is not published. The ref's history still has it."""
-        self.update(seen=[*self.state.seen, stop], pending=None, question=None, owed=[])
+        self.drop_pending()
+        self.update(seen=[*self.state.seen, stop], question=None)
+
+    def drop_pending(self) -> list[Note]:
+        """Forget the waiting patch and what it had added to the memory. Gives the notes that it was for."""
+        state = self.state
+        owed = {reply.note for reply in state.owed}
+        memory = state.pending.memory_without if state.pending else state.memory
+        self.update(pending=None, owed=[], memory=memory, notes=[note for note in state.notes if note.id not in owed])
+        return [note for note in state.notes if note.id in owed]
 
     async def save(self, us: Account | None = None) -> None:
         """Raises `Superseded`."""

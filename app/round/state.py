@@ -57,6 +57,8 @@ class Pending(Record):
     """The commit that it was written on."""
     finished: bool
     """False if the model stopped to ask."""
+    memory_without: Memory | None = None
+    """The memory to go back to if the patch is dropped."""
     patch: bytes = Field(b"", exclude=True)
 
 

@@ -13,10 +13,6 @@ class Symbol:
     line: int
     end_line: int
 
-    @property
-    def short_name(self) -> str:
-        return self.name.rpartition(".")[2]
-
 
 @dataclass(frozen=True, slots=True)
 class Use:

@@ -135,7 +135,8 @@ def test_a_state_of_version_1_opens_whole():
     spend = {"run_id": "r", "purpose": "write", "status": "verified", "model": "m", "usage": usage, "cost_usd": 0.25}
     stored = {
         "version": 1, "kind": "fix", "title": "T", "body": "B", "labelled_at": "2026-12-25T10:00:00Z",
-        "target": "main", "memory": None, "pending": {"run_id": "r", "onto": "a" * 40, "finished": False},
+        "target": "main", "memory": None,
+        "pending": {"run_id": "r", "onto": "a" * 40, "finished": False, "memory_without": None},
         "question": {"text": "Which?", "options": ["A"]}, "seen": ["inline-5"], "notes": [note],
         "owed": [{"note": "inline-5", "text": "Sorted."}], "untold": {"number": 2, "key": "inline-5"},
         "spends": [spend], "unrecorded_rounds": 0,
