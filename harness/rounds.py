@@ -38,6 +38,8 @@ def work(order: Order, on_progress: Callable[[Progress], None] | None = None) ->
             done = Work(result=_with_spending(cancelled, run), memory=order.memory)
         # A report that is given again repeats the usage of the run that wrote the patch. The record must not.
         trace.closing = _with_spending(done.result, run).model_dump(mode="json")
+        if done.only_replied:
+            trace.closing["status"] = "answered"
         return done
 
 

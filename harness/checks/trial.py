@@ -21,6 +21,7 @@ from harness.workspace.change import Change, FileChange
 
 QUERIES, REHEARSAL = "queries", "migration rehearsal"
 """The names of the checks that execute changed SQL."""
+REFERENCE = "reference query"
 
 Shows = Literal["change", "sameness", "less work", "vigilance"]
 

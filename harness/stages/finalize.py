@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from harness.checks.shape import breaches
+from harness.checks.trial import REFERENCE
 from harness.core.ledger import Entry
 from harness.core.records import AgentResult, CaseReport, Constraint, ConstraintStatus, Status, Stopped
 from harness.core.text import counted, listed, one_line
@@ -89,6 +90,12 @@ def _gaps(run: Run, draft: Draft) -> list[str]:
         gaps.append(attempt.review.gap)
     elif attempt.change.paths and not attempt.review:
         gaps.append("No model reviewed the diff.")
+    has_reference = any(check.name.startswith(REFERENCE) and check.outcome == "passed" for check in attempt.checks)
+    if not has_reference and any(dispute.finding.is_difference for dispute in attempt.standing_disputes):
+        gaps.append(
+            "The search for differences ends soon after its first, so an accepted one may hide another. "
+            "No reference query made up for that."
+        )
     if attempt.left_out:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
     if run.suites and not run.sandbox.isolated:

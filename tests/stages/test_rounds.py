@@ -89,7 +89,8 @@ def test_a_wrong_sql_fix_is_held_and_the_right_one_is_reported_again_without_a_m
     ]
     first = branch.work(past=past)
     assert (first.result.status, first.result.confidence) == ("verified", "medium")
-    assert ("DISTINCT" in first.result.patch, first.result.gaps) == (False, [])
+    assert "DISTINCT" not in first.result.patch
+    assert ["an accepted one may hide another" in gap for gap in first.result.gaps] == [True]
     assert (first.result.case.before.output, first.result.case.after.output) == (
         "Acme 120.00 4\nBolt 0 0",
         "Acme 70.00 4\nBolt 0 0",

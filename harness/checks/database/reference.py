@@ -9,7 +9,7 @@ from harness.checks.database.captures import Capture
 from harness.checks.database.comparing import LEAST_SECONDS, compare_at, compare_strictly, finding_of
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.schemas import Place
-from harness.checks.trial import Result
+from harness.checks.trial import REFERENCE, Result
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import counted, one_line
@@ -19,7 +19,6 @@ from harness.evidence.compare.orderings import is_ordered
 from harness.sql.pair import Sighting
 from harness.sql.traffic import Sent
 
-NAME = "reference query"
 _SHARE_OF_TIME = 0.5
 
 Rows = list[tuple[object, ...]]
@@ -36,7 +35,7 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
         yield Result(gaps=["The scout's reference query was dropped: on the scout's own case it gives other rows."])
         return
     if evidence.seconds_left + evidence.overtime_left < LEAST_SECONDS:
-        yield Result.skipped(evidence.name(NAME), "There was no time left.")
+        yield Result.skipped(evidence.name(REFERENCE), "There was no time left.")
         return
     sent, result = match
     engine, reference = sent.received.engine, known.case.reference
@@ -64,7 +63,7 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
     agrees = f"{which} agrees with the model's query on {counted(comparison.data_sets, 'generated data set')}"
     agrees += "" if comparison.complete else ", which is too few"
     check = Check(
-        name=evidence.name(NAME),
+        name=evidence.name(REFERENCE),
         outcome="failed" if findings else "passed" if comparison.complete else "skipped",
         detail=f"{counted(len(findings), 'disagreement')} with the model's query" if findings else agrees,
     )
