@@ -19,9 +19,9 @@ _EVENT_BYTES = 25 * 2**20
 
 
 class Job(EnvironmentSettings):
-    event: str = Field(validation_alias="GITHUB_EVENT_NAME")
+    event: str = Field(validation_alias="GITHUB_EVENT_NAME", description="This command is for a GitHub workflow.")
     event_file: Path = Field(validation_alias="GITHUB_EVENT_PATH")
-    token: SecretStr = Field(validation_alias="GITHUB_TOKEN")
+    token: SecretStr = Field(validation_alias="GITHUB_TOKEN", description="Give the Action a `token`.")
     outputs_file: Path | None = Field(None, validation_alias="GITHUB_OUTPUT")
     summary_file: Path | None = Field(None, validation_alias="GITHUB_STEP_SUMMARY")
 

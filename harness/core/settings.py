@@ -37,7 +37,7 @@ class EnvironmentSettings(BaseSettings):
             problem = error.errors()[0]
             name = str(problem["loc"][0])
             variable = name if name.isupper() else PREFIX + name.upper()
-            field = cls.model_fields.get(name)
+            field = next((f for key, f in cls.model_fields.items() if name in (key, f.validation_alias)), None)
             remedy = f" {field.description}" if field and field.description else ""
             cause = "is not set" if variable not in os.environ else f"is not usable ({problem['msg']})"
             raise QuerywrightError(f"{variable} {cause}.{remedy}") from None
