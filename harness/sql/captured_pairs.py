@@ -74,9 +74,11 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
 def _versions(before: Traffic, after: Traffic, test: str, edited: Edited) -> Iterator[tuple[Sent, Sent]]:
     old, new = before.queries[test], after.queries[test]
     shapes = [[each.sql.shape for each in side] for side in (old, new)]
+    # Threads, or a branch that only one side takes, can line a statement up with another run of itself.
+    sent_before = {each.sql.text for each in old}
     for tag, a, b, c, d in difflib.SequenceMatcher(None, shapes[0], shapes[1]).get_opcodes():
         if tag == "equal":
-            same_shape = zip(old[a:b], new[c:d], strict=True)
+            same_shape = ((x, y) for x, y in zip(old[a:b], new[c:d], strict=True) if y.sql.text not in sent_before)
             # An insert mostly carries a test's own rows, which may be random.
             yield from (
                 (x, y) for x, y in same_shape if x.sql.verb != "insert" and _constant_changed(x.sql, y.sql, edited)

@@ -90,6 +90,11 @@ def test_a_constant_that_the_patch_changed_is_a_change(before, after, removed, a
     assert pair.before.text.endswith(before) and pair.after.text.endswith(after)
 
 
+def test_the_same_statements_in_another_order_are_no_change():
+    days = [f"SELECT a FROM t WHERE day = '2026-05-{day}'" for day in ("01", "21")]
+    assert captured(days, days[::-1]).pairs == []
+
+
 def test_what_cannot_be_paired_or_explained_is_named():
     pairing = captured(["SELECT a FROM t WHERE s = 'x'"], ["SELECT a FROM t WHERE s = 'y' LIMIT 1", "DELETE FROM u"])
     assert "another value on each side ('x' and 'y')" in pairing.gaps[0]
