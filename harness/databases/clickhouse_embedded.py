@@ -8,7 +8,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import chdb
+# chdb and chdb-core each ship a chdb/__init__.py, and the one that is installed last wins.
+from chdb.state.sqlitelike import connect
 
 from harness.databases.clickhouse_ddl import on_one_node
 from harness.databases.script import split_statements, tokens
@@ -73,7 +74,7 @@ class Reply:
 
 class _Session:
     def __init__(self, path: str, earlier: Sequence[str] = ()) -> None:
-        self.connection = chdb.connect(path)  # type: ignore[no-untyped-call]
+        self.connection = connect(path)
         self.lock = threading.Lock()
         self.tag = str(uuid.uuid4())
         """chdb chooses its own query ids, so a running query is found by its log_comment."""
@@ -107,7 +108,8 @@ class _Session:
         return Reply(b"", "", {"written_rows": done.rows_written, "written_bytes": done.bytes_written})
 
     def execute(self, statement: str, query: Query) -> Reply:
-        result = self.connection.query(statement.encode(errors="surrogateescape"), query.format, dict(query.parameters))
+        raw = statement.encode(errors="surrogateescape")  # Rows in a binary format are not text.
+        result = self.connection.query(raw, query.format, dict(query.parameters))  # type: ignore[arg-type]
         verb = next(tokens(statement, "clickhouse")).text.upper()
         if verb in ("SET", "USE"):
             self.statements.append(statement)

@@ -23,7 +23,7 @@ from harness.workspace.change import Change, FileChange
 _MOST_STEPS = 8
 _DIFF_CHARACTERS = 60_000
 _MOST_PROBLEMS = 5
-_REASON_CHARACTERS = 600
+_REASON_CHARACTERS = 1200
 
 
 class Verdict(BaseModel):
