@@ -111,7 +111,8 @@ def test_a_delivery_outlives_an_outage_of_redis_and_then_a_deployment(site, mode
         address.unlink()
 
     with ExitStack() as stack:
-        with redis_up():
+        with redis_up() as store:
+            store.set("querywright:sweep:turn", 1)  # Or a first sweep could ask again while Redis is still down.
             receiver = stack.enter_context(running_service("serve", "--port", "0", "--no-worker", settings=receiving))
             first = stack.enter_context(running_service("worker", settings=working))
             webhook_url, _ = receiver.webhook_url, first.wait_for_event("worker_ready")
