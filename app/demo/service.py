@@ -64,6 +64,8 @@ class Service:
                     self.events.append(event := json.loads(line))
                     if self._on_event:
                         self._on_event(event)
+        # A dying process closes its pipes before it has an exit code, which `wait_for` may be asked to look at.
+        self.process.wait()
 
 
 @contextmanager
