@@ -104,11 +104,13 @@ class CaseReport(Record):
 
 
 class Dispute(Record):
-    """A finding that the reviewing model lifted, because the task's words call for it or overrule it."""
+    """A finding that the reviewing model lifted, because the task's words or the code overrule it."""
 
     finding: Finding
     quote: str
     reason: str
+    path: str | None = None
+    """The file that is quoted, if it is not the task."""
 
 
 class Question(Record):

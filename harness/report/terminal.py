@@ -69,7 +69,8 @@ def _of_run(result: AgentResult) -> Iterator[list[str]]:
     if result.case:
         yield from _section(f"Case: {result.case.case.title}", _case(result.case))
     for dispute in result.disputes:
-        yield from _section(f'Accepted by a model only, for "{dispute.quote}"', _finding(dispute.finding))
+        source = f" in {dispute.path}" if dispute.path else ""
+        yield from _section(f'Accepted by a model only, for "{dispute.quote}"{source}', _finding(dispute.finding))
     yield from _section("Retained constraints", list(map(_constraint, result.constraints)))
     yield from _checks_and_gaps(result)
     yield from _section("Other drafts", [f"{a.draft}. {a.summary} {a.why_not}" for a in result.alternatives])

@@ -90,7 +90,7 @@ class Conversation(Generic[Request]):
                     if len(self.transcript.turns) == 1 or not self.transcript.turns[-2].reply.calls or refusal:
                         raise Unanswered(refusal or "The model answered in prose.")
                     self.tell(f"Answer by calling {closing_tool}.")
-                elif self.budget.nearly_spent:
+                elif self.budget.nearly_spent and all(c.name != closing_tool for c in self.last_turn.reply.calls):
                     self.tell(f"Your budget is nearly used up. Call {closing_tool} now.")
         except Stop as stop:
             if stop.reason == "model_error":

@@ -1,6 +1,6 @@
 """A model's reading of the diff against the ledger. It is opinion, and is reported as that."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from harness.checks.verification import Verification
 from harness.core.budget import Budget, Stop
+from harness.core.errors import ToolError
 from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rounds import Opinion, Review
@@ -74,6 +75,8 @@ class Docket:
     settled: Sequence[Dispute] = ()
     reported: Sequence[Finding] = ()
     """What the checks found in a person's change, and only its author can accept."""
+    raised: Sequence[Finding] = ()
+    """What a reviewer held the last submission for."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
             "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
         )
         try:
-            stated = conversation.until_accepted(lambda stated: stated, "report_review")
+            stated = _hear(conversation, lambda stated: _flaws(run, change, docket, stated))
         except Unanswered as reason:
             return Reviewed(Review(gap=f"No model reviewed the diff. {reason}", cut_short=reason.out_of_budget))
         except Stop as stop:
@@ -125,11 +128,46 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
     opinions, broken = _on_constraints(run, stated.constraints)
     gap = "The diff was too long for the reviewing model to see whole." if diff != change.readable else None
     upheld = {ruling.number for ruling in stated.disputes if ruling.upheld}
+    problems = filter(None, (_placed(problem, change) for problem in stated.problems[:_MOST_PROBLEMS]))
     return Reviewed(
-        Review(opinions=opinions, findings=[*broken, *_problems(stated.problems, change)], gap=gap),
+        Review(opinions=opinions, findings=[*broken, *problems], gap=gap),
         [*_intended(run, docket, stated.changes), *(d for n, d in enumerate(docket.disputes, 1) if n in upheld)],
         [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
     )
+
+
+def _hear(conversation: Conversation[Stated], flaws_of: Callable[[Stated], list[str]]) -> Stated:
+    """A flawed report is sent back once. What is sound in it counts even if no better one comes."""
+    heard: list[Stated] = []
+
+    def accept(stated: Stated) -> Stated:
+        heard.append(stated)
+        if len(heard) == 1 and (flaws := flaws_of(stated)):
+            raise ToolError(" ".join([*flaws, "Send the whole report again."]))
+        return stated
+
+    try:
+        return conversation.until_accepted(accept, "report_review")
+    except (Unanswered, Stop):
+        if heard:
+            return heard[0]
+        raise
+
+
+def _flaws(run: Run, change: Change, docket: Docket, stated: Stated) -> list[str]:
+    """Whatever would be dropped, or count as a refusal, against the reviewer's will."""
+    changes, disputes = {each.number: each for each in stated.changes}, {each.number for each in stated.disputes}
+    flaws = [f"Dispute {n} has no ruling." for n in range(1, len(docket.disputes) + 1) if n not in disputes]
+    is_held_anyway = not all(ruling.intended for ruling in stated.changes)
+    for number, difference in enumerate(() if is_held_anyway else docket.differences, 1):
+        if not (ruling := changes.get(number)):
+            flaws.append(f"Changed result {number} has no ruling.")
+        elif ruling.intended and not _acceptance(run, difference, ruling):
+            flaws.append(f"Changed result {number} is intended only with a `quote` of the task's exact words.")
+    for problem in stated.problems[:_MOST_PROBLEMS]:
+        if not _placed(problem, change):
+            flaws.append(f"A problem must quote a line of a changed file, and the one in {problem.path} does not.")
+    return flaws
 
 
 def _on_constraints(run: Run, verdicts: Sequence[Verdict]) -> tuple[list[Opinion], list[Finding]]:
@@ -147,35 +185,34 @@ def _on_constraints(run: Run, verdicts: Sequence[Verdict]) -> tuple[list[Opinion
 
 
 def _intended(run: Run, docket: Docket, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
-    """A changed result is accepted only for words that the task really has, be they the writer's find or not."""
-    by_number = {ruling.number: ruling for ruling in rulings}
-    accepted = []
-    for number, difference in enumerate(docket.differences, 1):
-        if not ((ruling := by_number.get(number)) and ruling.intended):
-            continue
-        if difference.declared:
-            accepted.append(difference.declared)
-        elif ruling.quote and run.task.says(ruling.quote):
-            reason = one_line(ruling.reason, _REASON_CHARACTERS)
-            accepted.append(Dispute(finding=difference.finding, quote=squeeze(ruling.quote), reason=reason))
-    return accepted
-
-
-def _problems(problems: Sequence[Problem], change: Change) -> list[Finding]:
-    """Those problems that point at text which the changed files really hold."""
-    files = {file.path: file for file in change.texts}
+    intended = {ruling.number: ruling for ruling in rulings if ruling.intended}
     return [
-        Finding(
-            kind="review",
-            path=file.path,
-            line=_line_of(quote, file),
-            message=one_line(problem.message, _REASON_CHARACTERS),
-            witness=clip(problem.code_quote, _REASON_CHARACTERS),
-        )
-        for problem in problems[:_MOST_PROBLEMS]
-        if (file := files.get(problem.path))
-        and quotes(quote := problem.code_quote.lstrip("+-"), f"{file.before}\n{file.after}")
+        accepted
+        for number, difference in enumerate(docket.differences, 1)
+        if number in intended and (accepted := _acceptance(run, difference, intended[number]))
     ]
+
+
+def _acceptance(run: Run, difference: Difference, ruling: ChangeRuling) -> Dispute | None:
+    """A changed result is accepted only for words that the task really has, be they the writer's find or not."""
+    if difference.declared or not (ruling.quote and run.task.says(ruling.quote)):
+        return difference.declared
+    reason = one_line(ruling.reason, _REASON_CHARACTERS)
+    return Dispute(finding=difference.finding, quote=squeeze(ruling.quote), reason=reason)
+
+
+def _placed(problem: Problem, change: Change) -> Finding | None:
+    """None unless the problem points at text which a changed file really holds."""
+    file = next((file for file in change.texts if file.path == problem.path.removeprefix("./")), None)
+    if not (file and quotes(quote := problem.code_quote.lstrip("+-"), f"{file.before}\n{file.after}")):
+        return None
+    return Finding(
+        kind="review",
+        path=file.path,
+        line=_line_of(quote, file),
+        message=one_line(problem.message, _REASON_CHARACTERS),
+        witness=clip(problem.code_quote, _REASON_CHARACTERS),
+    )
 
 
 def _line_of(quote: str, file: FileChange) -> int | None:

@@ -1,8 +1,6 @@
 """A read-only pass that turns the task into one concrete case, before any patch exists."""
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -18,13 +16,13 @@ from harness.core.records import Case
 from harness.core.text import squeeze
 from harness.model.transcript import Transcript
 from harness.project import SchemaError
+from harness.stages.background import background, keep_what_was_read, read_ahead
 from harness.stages.conversation import Conversation, Unanswered, prompt
-from harness.stages.overview import overview, reading
+from harness.stages.overview import reading
 from harness.stages.parts import needs_own_case
 from harness.stages.run import Run
 from harness.tools.engines import Engines
 from harness.tools.index import Finder
-from harness.tools.reading import Reading
 from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
 
@@ -35,9 +33,6 @@ _LEAST_STEPS = 4
 _LEAST_SECONDS = 15
 _REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
-_SMALL_FILE_CHARACTERS = 8000
-_SEARCH_HIT = re.compile(r"[^\n:]+:\d+:")
-_FILE_HEADING = re.compile(r"\[(.+), lines \d+-\d+ of \d+")
 
 
 @dataclass(frozen=True)
@@ -103,7 +98,7 @@ def _scout(run: Run, search: _Search, share: float) -> None:
         return
     run.trace.progress("scout", f"Looking for a concrete case{search.subject}")
     brief = prompt("scout_brief", task=run.task, search=search, cases=run.cases, changed=run.so_far.paths)
-    transcript = Transcript(prompt("scout", must_fail=search.must_fail), brief, overview(run))
+    transcript = Transcript(prompt("scout", must_fail=search.must_fail), brief, background(run))
     with reading(run, run.start) as reader:
         probing = Probing(run.workshops, lambda: run.start, budget)
         engines = Engines(run.workshops, lambda: run.start, budget, run.gaps.append)
@@ -119,32 +114,15 @@ def _scout(run: Run, search: _Search, share: float) -> None:
             run.trace.progress("scout", "No usable case")
         else:
             _adopt(run, tried, search.part)
-            _keep_file_of_case(run, reader, tried.case.code_path)
+            read_ahead(run, [tried.case.code_path])
             run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
-    _keep_what_was_read(run, transcript)
+    keep_what_was_read(run, transcript)
 
 
 def _adopt(run: Run, tried: TriedCase, part: Step | None) -> None:
     run.further_cases, run.case = run.cases, tried
     steps = [step.model_copy(update={"case": tried.case.title}) if step == part else step for step in run.ledger.steps]
     run.ledger = run.ledger.model_copy(update={"steps": steps})
-
-
-def _keep_file_of_case(run: Run, reader: Reading, path: str) -> None:
-    """The writer will open it, however the scout came to know it."""
-    with suppress(ToolError):
-        if len(text := reader.read_file(path)) <= _SMALL_FILE_CHARACTERS:
-            run.scouted[path] = text
-
-
-def _keep_what_was_read(run: Run, transcript: Transcript) -> None:
-    for turn in transcript.turns:
-        for call, result in zip(turn.reply.calls, turn.results, strict=False):
-            heading = _FILE_HEADING.match(result) if call.name == "read_file" else None
-            if heading and result.partition("\n")[2] not in (known := run.scouted.get(heading[1], "")):
-                run.scouted[heading[1]] = f"{known}\n{result}".strip()
-            elif call.name == "search" and _SEARCH_HIT.match(result):
-                run.searched.append(f"[search {call.arguments}]\n{result}")
 
 
 def report_case(

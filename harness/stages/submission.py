@@ -7,8 +7,10 @@ from typing import Annotated, get_args
 
 from pydantic import BaseModel, Field
 
+from harness.checks.suite.layout import is_production
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
+from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rehearsal import HazardKind
 from harness.core.rounds import Reply
@@ -18,27 +20,20 @@ from harness.stages.conversation import prompt
 from harness.stages.review import Difference, Docket, review
 from harness.stages.run import Run
 from harness.workspace.change import Change
+from harness.workspace.tree import Tree
 from harness.workspace.working_copy import Snapshot
 
 MOST_HOLDS = 5
 _MOST_HOLDS_FOR_ADVICE = 2
+# These judge code that may not be the whole story, such as a query without the lock that its caller takes.
+_REFUTABLE = ("sql_injection", "review", "race", "n_plus_one")
 # The task's words can overrule these. No words mend a syntax error or a failing test.
-DISPUTABLE = (
-    "case",
-    "reference",
-    "weakened_test",
-    "sql_injection",
-    "shape",
-    "review",
-    "race",
-    "n_plus_one",
-    *get_args(HazardKind),
-)
+DISPUTABLE = ("case", "reference", "weakened_test", "shape", *_REFUTABLE, *get_args(HazardKind))
 
 
 class Objection(BaseModel):
     finding: Annotated[int, Field(description="Its number in the last hold")]
-    quote: Annotated[str, Field(description="The task's exact words that call for it, or overrule it")]
+    quote: Annotated[str, Field(description="The exact words that call for it, or overrule it")]
     reason: str
 
 
@@ -85,7 +80,7 @@ class Judge:
 
     def judge(self, submission: Submission, snapshot: Snapshot) -> str | None:
         """The text of the hold, or None if the draft ends here. Raises `ToolError` for a malformed dispute."""
-        disputes = [self._dispute(objection) for objection in (*submission.intended, *submission.disputes)]
+        disputes = [self._dispute(each, snapshot.tree) for each in (*submission.intended, *submission.disputes)]
         self._has_disputed |= any(not dispute.finding.is_difference for dispute in disputes)
         attempt = self._examine(Change(self.run.base, snapshot.tree), disputes)
         attempt = replace(
@@ -111,6 +106,7 @@ class Judge:
             attempt=attempt,
             unshown=unshown,
             disputable=disputable,
+            refutable=_REFUTABLE,
             refused=refused,
             refusals=self._refusals,
             ledger=self.run.ledger,
@@ -132,7 +128,7 @@ class Judge:
         given = [Reply(note=notes[r.note].id, text=r.text.strip()) for r in submission.replies if r.note in notes]
         return [*(self.attempts[-1].replies if self.attempts else ()), *given]
 
-    def _dispute(self, objection: Objection) -> Dispute:
+    def _dispute(self, objection: Objection, tree: Tree) -> Dispute:
         held = self.attempts[-1].findings if self.attempts else []
         finding = held[objection.finding - 1] if 1 <= objection.finding <= len(held) else None
         if not finding or not (
@@ -143,9 +139,14 @@ class Judge:
             )
         if self._has_disputed and not finding.is_difference:
             raise ToolError("You have used your one dispute. Mend the findings, or submit without `disputes`.")
-        if not self.run.task.says(objection.quote):
+        dispute = Dispute(finding=finding, quote=objection.quote, reason=one_line(objection.reason, 600))
+        if self.run.task.says(dispute.quote):
+            return dispute
+        if finding.kind not in _REFUTABLE:
             raise ToolError("`quote` must be the task's exact words.")
-        return Dispute(finding=finding, quote=objection.quote, reason=one_line(objection.reason, 600))
+        if not (path := _file_that_says(dispute.quote, tree, first=finding.path)):
+            raise ToolError("`quote` must be the task's exact words, or an exact line of production code.")
+        return dispute.model_copy(update={"path": path})
 
     def _caught(self, attempt: Attempt) -> list[Finding]:
         earlier = [finding for each in self.attempts for finding in each.verification.findings if finding.illustration]
@@ -183,7 +184,16 @@ class Judge:
             if finding.is_difference
         ]
         contested = [dispute for dispute in disputes if not dispute.finding.is_difference]
-        return Docket([each for each in differences if each.declared or at_once], contested, attempt.standing_disputes)
+        last = self.attempts[-1].findings if self.attempts else []
+        raised = [f for f in last if f.kind == "review" and all(f != dispute.finding for dispute in contested)]
+        heard = [each for each in differences if each.declared or at_once]
+        return Docket(heard, contested, attempt.standing_disputes, raised=raised)
+
+
+def _file_that_says(quote: str, tree: Tree, first: str | None) -> str | None:
+    code = sorted((path for path in tree.files if path.endswith((".py", ".sql"))), key=lambda path: path != first)
+    contents = tree.read_many(filter(is_production, code))
+    return next((path for path, content in contents.items() if quotes(quote, content.decode(errors="replace"))), None)
 
 
 def _complaint(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:

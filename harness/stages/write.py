@@ -10,9 +10,10 @@ from harness.core.records import Question
 from harness.core.text import one_line
 from harness.model.transcript import Transcript
 from harness.stages.attempt import Draft, unchecked
+from harness.stages.background import background, read_ahead
 from harness.stages.brief import MOST_QUESTIONS
 from harness.stages.conversation import Conversation, prompt
-from harness.stages.overview import SANDBOX_ROOT, overview
+from harness.stages.overview import SANDBOX_ROOT
 from harness.stages.recall import code_of_task, conventions, past_work
 from harness.stages.repetition import Repetition
 from harness.stages.run import Run
@@ -36,7 +37,6 @@ _STEPS_THAT_ALLOW_A_RESERVE = 8
 _SUITE_RUNS_TO_RESERVE = 4
 _MOST_RESERVED_TIME = 0.4
 _TURNS_BETWEEN_REMINDERS = 5
-_SCOUTED_CHARACTERS = 24_000
 _READING_TOOLS = {
     "read_file",
     "search",
@@ -69,16 +69,10 @@ def _opening(run: Run) -> Transcript:
         conventions=conventions(run.policy, code, run.gaps),
         past=past_work(run, code),
     )
-    background, room = [overview(run)], _SCOUTED_CHARACTERS
-    scouted = []
-    for text in (*run.scouted.values(), *run.searched):
-        if len(text) <= room:
-            scouted.append(text)
-            room -= len(text)
-    if scouted:
-        background += ["These have been read for you, so there is no need to read them again:", *scouted]
+    if run.so_far.paths or run.ledger.kinds == ["test"]:  # No scout need have opened these.
+        read_ahead(run, code)
     instructions = prompt("write_tests" if run.ledger.kinds == ["test"] else "write", ledger=run.ledger)
-    return Transcript(instructions, run.trace.redact(brief), "\n\n".join(background))
+    return Transcript(instructions, run.trace.redact(brief), background(run))
 
 
 class _Writer:

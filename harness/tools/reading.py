@@ -25,23 +25,7 @@ class Reading:
         if (self.folder.root / path).is_dir():
             names = sorted(child.name + "/" * child.is_dir() for child in (self.folder.root / path).iterdir())
             return f"{path} is a folder. It holds: {' '.join(name for name in names[:300] if name != '.git/')}"
-        content = self.folder.read(path)
-        if b"\0" in content:
-            raise ToolError(f"{path} is binary ({len(content):,} bytes).")
-        lines = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
-        first, last = max(start_line or 1, 1), min(end_line or len(lines), len(lines))
-        if first > last:
-            raise ToolError(
-                f"{path} has {len(lines):,} lines, so there is nothing from {first} to {end_line or 'its end'}."
-            )
-        shown, size = [], 0
-        for line in lines[first - 1 : last]:
-            shown.append(line if len(line) <= _LINE_CHARACTERS else line[:_LINE_CHARACTERS] + "[... line cut]")
-            if (size := size + len(shown[-1]) + 1) > _READ_CHARACTERS:
-                break
-        end = first + len(shown) - 1
-        more = f"; read on with start_line={end + 1}" if end < last else ""
-        return "\n".join([f"[{path}, lines {first}-{end} of {len(lines)}{more}]", *shown])
+        return excerpt(path, self.folder.read(path), start_line, end_line)
 
     def search(self, pattern: str, path: str | None = None) -> str:
         """Search file contents with a regular expression (ripgrep syntax), everywhere or under one path.
@@ -62,3 +46,22 @@ class Reading:
         if not done.ok:
             raise ToolError(f"The search failed ({done.ending}): {done.output}")
         return "\n".join(line.removeprefix("./") for line in done.output.splitlines())
+
+
+def excerpt(path: str, content: bytes, start_line: int | None = None, end_line: int | None = None) -> str:
+    if b"\0" in content:
+        raise ToolError(f"{path} is binary ({len(content):,} bytes).")
+    lines = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+    first, last = max(start_line or 1, 1), min(end_line or len(lines), len(lines))
+    if first > last:
+        raise ToolError(
+            f"{path} has {len(lines):,} lines, so there is nothing from {first} to {end_line or 'its end'}."
+        )
+    shown, size = [], 0
+    for line in lines[first - 1 : last]:
+        shown.append(line if len(line) <= _LINE_CHARACTERS else line[:_LINE_CHARACTERS] + "[... line cut]")
+        if (size := size + len(shown[-1]) + 1) > _READ_CHARACTERS:
+            break
+    end = first + len(shown) - 1
+    more = f"; read on with start_line={end + 1}" if end < last else ""
+    return "\n".join([f"[{path}, lines {first}-{end} of {len(lines)}{more}]", *shown])

@@ -43,8 +43,16 @@ class Toolbox(Generic[Request]):
                 f"`{'.'.join(map(str, problem['loc']))}`: {problem['msg']}" if problem["loc"] else problem["msg"]
                 for problem in error.errors()[:5]
             ]
-            usage = f"{call.name} takes a JSON object with: {', '.join(parameters.model_fields)}"
+            usage = f"{call.name} takes a JSON object with: {_outline(_schema(parameters))}"
             raise ToolError(f"Bad arguments. {'; '.join(problems)}. {usage}.") from error
+
+
+def _outline(schema: Any) -> str:
+    """The names of an object's fields, and of those in its lists."""
+    return ", ".join(
+        f"{name} [{{{_outline(field['items'])}}}]" if "properties" in field.get("items", {}) else name
+        for name, field in schema["properties"].items()
+    )
 
 
 def _parameters(function: Callable[..., object]) -> type[BaseModel]:

@@ -95,6 +95,7 @@ def test_the_reviewers_finding_sends_the_writer_back(run_fix):
         [*writes(GOOD_FIX), SUBMIT, *second, SUBMIT], ledger=[LEDGER], review=[verdict(False), verdict()]
     )
     assert 'Breaks "raises an error"' in model.requests_of("writer")[-1].results[2]
+    assert 'sent back for this. Raise it again if it still holds: Breaks "raises' in model.requests_of("review")[1].text
     assert (result.status, "else 0.0" in result.patch) == ("verified", True)
 
 
@@ -103,10 +104,24 @@ def test_a_violated_constraint_rules_out_verified(run_fix):
     assert (result.status, [c.status for c in result.constraints]) == ("unverified", ["reviewed", "violated"])
 
 
-@pytest.mark.parametrize(("quote", "status"), [("if values else 0", "unverified"), ("made-up code", "verified")])
-def test_a_reviewers_problem_counts_only_with_a_true_quote(run_fix, quote, status):
-    problems = [{"path": "stats.py", "code_quote": quote, "message": "None gives 0."}]
-    assert run_fix([*writes(GOOD_FIX), SUBMIT, SUBMIT], review=[verdict(problems=problems)])[0].status == status
+def problem(quote="if values else 0"):
+    return verdict(problems=[{"path": "stats.py", "code_quote": quote, "message": "None gives 0."}])
+
+
+@pytest.mark.parametrize(("second_try", "status"), [(problem(), "unverified"), (Say("Never mind."), "verified")])
+def test_a_reviewers_problem_counts_only_with_a_true_quote(run_fix, second_try, status):
+    writer, review = [*writes(GOOD_FIX), SUBMIT, SUBMIT], [problem("made-up code"), second_try]
+    result, model = run_fix(writer, ledger=[LEDGER], review=review)
+    assert "must quote a line of a changed file" in model.requests_of("review")[1].results[0]
+    assert (result.status, {c.status for c in result.constraints}) == (status, {"reviewed"})
+
+
+def test_the_code_can_refute_an_opinion_and_the_report_says_where(run_fix):
+    writer = [*writes(GOOD_FIX), SUBMIT, dispute("self.assertEqual("), dispute("return max(values)")]
+    result, model = run_fix(writer, review=[problem(), uphold_all()])
+    assert "an exact line of production code" in model.requests_of("writer")[-1].results[-1]
+    assert 'quoting stats.py, "return max(values)"' in model.requests_of("review")[-1].text
+    assert (result.status, [each.path for each in result.disputes]) == ("verified", ["stats.py"])
 
 
 @pytest.mark.parametrize(("reply", "status"), [(Say("Looks fine."), "verified"), (Raw(402, {}), "unverified")])
@@ -118,7 +133,7 @@ def test_prose_from_the_reviewer_is_a_gap_and_an_outage_is_a_skipped_check(run_f
 
 @pytest.mark.parametrize("upheld", [True, False])
 def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
-    writer = [*writes(GOOD_FIX), SUBMIT, dispute("not the task's words"), dispute(), dispute(), SUBMIT]
+    writer = [*writes(GOOD_FIX), SUBMIT, dispute("return max(values)"), dispute(), dispute(), SUBMIT]
     ruling = verdict(disputes=[{"number": 1, "upheld": upheld}])
     result, model = run_fix(writer, scout=[case(expected="None")], review=[ruling])
     answers = model.requests_of("writer")[-1].results
@@ -129,15 +144,15 @@ def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
 
 
 @pytest.mark.parametrize(
-    ("kind", "quote", "submissions", "status"),
+    ("kind", "quotes", "submissions", "status"),
     [
-        ("fix", "must return 0", 1, "verified"),
-        ("fix", "invented words", 2, "verified"),
-        ("refactor", "", 3, "unverified"),
+        ("fix", ["invented words", "must return 0"], 1, "verified"),
+        ("fix", ["invented words"] * 3, 2, "verified"),
+        ("refactor", [""], 3, "unverified"),
     ],
 )
 def test_a_changed_result_is_accepted_at_once_only_for_the_tasks_words(
-    run_fix, monkeypatch, kind, quote, submissions, status
+    run_fix, monkeypatch, kind, quotes, submissions, status
 ):
     def with_a_difference(*arguments):
         checked = verify(*arguments)
@@ -146,7 +161,7 @@ def test_a_changed_result_is_accepted_at_once_only_for_the_tasks_words(
 
     monkeypatch.setattr("harness.stages.attempt.verify", with_a_difference)
     writer = [*writes(GOOD_FIX), SUBMIT, declare_intended("Done.", "must return 0", "Asked for."), SUBMIT]
-    result, model = run_fix(writer, kind=kind, review=[uphold_all(quote=quote)] * 2)
+    result, model = run_fix(writer, kind=kind, review=[uphold_all(quote=quote) for quote in quotes])
     assert (result.status, len(model.requests_of("writer")) - len(GOOD_FIX)) == (status, submissions)
     assert [dispute.quote for dispute in result.disputes] == ["must return 0"] * (status == "verified")
     assert not any("Dispute" in request.text for request in model.requests_of("review"))

@@ -1,7 +1,9 @@
 import json
 import sys
+import time
 import uuid
 import venv
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,7 +23,7 @@ from tests.support import (
     commit_all,
     contents,
     git,
-    processes_with,
+    wait_until_gone,
     write_files,
     writes,
 )
@@ -96,8 +98,12 @@ def test_the_cost_limit_holds(scripted, stats_repo, monkeypatch):
     assert "nearly used up" in model.requests[-1].text
 
 
-def test_the_time_limit_stops_a_command_and_keeps_the_patch(run_fix):
-    result, _ = run_fix([*writes(GOOD_FIX), call("run_command", command="sleep 600"), *busywork(3)], max_seconds=5)
+def test_the_time_limit_stops_a_command_and_keeps_the_patch(run_fix, monkeypatch):
+    def late_command(_):
+        monkeypatch.setattr("harness.core.budget.time", SimpleNamespace(monotonic=lambda: time.monotonic() + 1000))
+        return call("run_command", command="sleep 600")
+
+    result, _ = run_fix([*writes(GOOD_FIX), late_command, *busywork(3)], max_seconds=1000)
     assert (result.status, result.stopped, result.files) == ("unverified", "time", ["stats.py", "test_stats.py"])
 
 
@@ -135,14 +141,14 @@ def test_bad_and_cut_off_calls_are_answered_and_never_run(run_fix):
     bad = [
         call("run_command", command=None),
         call("run_sql", sql=["a"]),
-        call("submit", summary=3),
+        call("submit", summary="Done.", disputes=[{"number": 1}]),
         call("poll_command", id=7),
     ]
     result, model = run_fix([*bad, cut_off, after_submit, SUBMIT])
     wanted = [
         "`command`",
         "`sql`",
-        "`summary`",
+        "disputes [{finding, quote, reason}]",
         "No background command",
         "cut off",
         "nothing has changed",
@@ -164,7 +170,7 @@ def test_background_commands_can_be_polled_and_none_outlives_the_run(run_fix):
     ]
     _, model = run_fix([*background, call("poll_command", id="1"), call("run_command", command="git status --short")])
     assert results(model)[2:] == ["done\n[exit status 3]", "[exit status 0]"]
-    assert not processes_with(mark)
+    wait_until_gone(mark)
 
 
 def test_no_secret_reaches_a_command_a_trace_or_the_patch(run_fix, stats_repo, tmp_path, monkeypatch):
