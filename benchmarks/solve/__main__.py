@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.solve.agents import Allowance, Querywright, Solver
 from benchmarks.solve.catalogue import Task, own_tasks, real_tasks, select
 from benchmarks.solve.peer import MiniSweAgent
+from benchmarks.solve.planted import Planted
 from benchmarks.solve.report import report
 from benchmarks.solve.runs import run_task
 from benchmarks.solve.validation import validate
@@ -31,7 +32,9 @@ def parse_options() -> argparse.Namespace:
     mode.add_argument("--output", type=path, metavar="DIR", help="make the runs that this folder does not hold yet")
     mode.add_argument("--report", type=path, metavar="DIR", help="only print the figures of an output folder")
     mode.add_argument("--validate", action="store_true", help="judge the base and the known patches, with no model")
-    parser.add_argument("--mini", type=path, metavar="VENV", help="run the mini-swe-agent that is installed there")
+    agent = parser.add_mutually_exclusive_group()
+    agent.add_argument("--mini", type=path, metavar="VENV", help="run the mini-swe-agent that is installed there")
+    agent.add_argument("--plant", metavar="PATCH", help="have a script submit each task's known patch of this name")
     parser.add_argument("--real", type=path, nargs=2, metavar=("FILE", "CLONES"), help="take the tasks from this file")
     parser.add_argument("--max-seconds", type=float, default=7200, help="for each task (default: %(default)s)")
     parser.add_argument("--max-cost", type=float, default=20, help="dollars for each task (default: %(default)s)")
@@ -70,7 +73,11 @@ def main(options: argparse.Namespace) -> int:
         print(f"Valid tasks: {valid} of {len(tasks)}")
         return int(valid < len(tasks))
     allowance = Allowance(options.max_cost, options.max_seconds, options.max_steps)
-    solver = MiniSweAgent(allowance, options.mini) if options.mini else Querywright(allowance)
+    solver: Solver = MiniSweAgent(allowance, options.mini) if options.mini else Querywright(allowance)
+    if options.plant:
+        solver = Planted(allowance, options.plant)
+        if not (tasks := [task for task in tasks if options.plant in task.answers().patches]):
+            raise QuerywrightError(f"No task has a patch named {options.plant}. Try right or wrong.")
     all_made = run_tasks(tasks, solver, options.output)
     print(report(options.output))
     return 0 if all_made else 2

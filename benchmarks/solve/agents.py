@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol
 
+from benchmarks.solve.catalogue import Task
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Record, Usage
 from harness.core.settings import Settings
@@ -36,9 +38,10 @@ class Attempt(Record):
 
 
 class Solver(Protocol):
-    name: ClassVar[str]
+    @property
+    def name(self) -> str: ...
 
-    def attempt(self, issue: str, workshop: Workshop, folder: Path) -> Attempt:
+    def attempt(self, task: Task, workshop: Workshop, folder: Path) -> Attempt:
         """Work on the issue, and leave a transcript in the folder."""
 
 
@@ -46,18 +49,21 @@ class Solver(Protocol):
 class Querywright:
     name: ClassVar[str] = "querywright"
     allowance: Allowance
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """In place of the caller's."""
 
-    def attempt(self, issue: str, workshop: Workshop, folder: Path) -> Attempt:
+    def attempt(self, task: Task, workshop: Workshop, folder: Path) -> Attempt:
         command = [
             Path(sys.executable).with_name("querywright"), "fix", "--json", f"--repo={workshop.checkout.source}",
             f"--max-cost={self.allowance.cost}", f"--max-seconds={self.allowance.seconds}",
-            f"--max-steps={self.allowance.steps}", "--", issue,
+            f"--max-steps={self.allowance.steps}", "--", task.issue,
         ]  # fmt: skip
-        env = {"QUERYWRIGHT_STATE_DIR": str(folder), "QUERYWRIGHT_CACHE_DIR": str(Settings.load().cache_folder)}
+        folders = {"QUERYWRIGHT_STATE_DIR": str(folder), "QUERYWRIGHT_CACHE_DIR": str(Settings.load().cache_folder)}
+        env = {**os.environ, **folders, **self.settings}
         started = time.monotonic()
         with (folder / LOG_FILE).open("w") as log:
             done = subprocess.run(
-                command, env=os.environ | env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, check=False
+                command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, check=False
             )
         if not done.stdout:
             raise QuerywrightError(f"Querywright gave no result. See {folder / LOG_FILE}.")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from benchmarks.solve.agents import LOG_FILE, Allowance, Attempt
+from benchmarks.solve.catalogue import Task
 from harness.core.budget import Tokens
 from harness.core.errors import QuerywrightError
 from harness.core.records import Usage
@@ -44,13 +45,13 @@ class MiniSweAgent:
     allowance: Allowance
     venv: Path
 
-    def attempt(self, issue: str, workshop: Workshop, folder: Path) -> Attempt:
+    def attempt(self, task: Task, workshop: Workshop, folder: Path) -> Attempt:
         base, settings = workshop.checkout.base, Settings.load()
-        task = f"{issue}\n\n{_SURROUNDINGS.format(test=workshop.project.test)}"
+        brief = f"{task.issue}\n\n{_SURROUNDINGS.format(test=workshop.project.test)}"
         started = time.monotonic()
         with open_working_copy(base) as copy:
             with workshop.bench(base, root=copy.root) as bench, _serving_commands(bench) as socket:
-                self._run(task, settings, socket, folder)
+                self._run(brief, settings, socket, folder)
             patch = Change(base, copy.snapshot().tree).patch
         if not (folder / _TRAJECTORY_FILE).exists():
             raise QuerywrightError(f"mini-swe-agent gave no result. See {folder / LOG_FILE}.")

@@ -50,7 +50,7 @@ def _complete(task: Task, solver: Solver, folder: Path) -> None:
         if not (folder / _ATTEMPT_FILE).exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            _save(solver.attempt(task.issue, workshop, folder), folder / _ATTEMPT_FILE)
+            _save(solver.attempt(task, workshop, folder), folder / _ATTEMPT_FILE)
         patch = _attempt_in(folder).patch.encode()
         (folder / "patch.diff").write_bytes(patch)
         _save(judge.verdict(patch), folder / _VERDICT_FILE)

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from benchmarks.solve.agents import Attempt
+from benchmarks.solve.agents import Allowance, Attempt
 from benchmarks.solve.catalogue import own_tasks, real_tasks, select
+from benchmarks.solve.planted import Planted
 from benchmarks.solve.report import report
 from benchmarks.solve.runs import run_task
 from harness.core.errors import QuerywrightError
@@ -21,12 +22,13 @@ class Replay:
 
     name = "replay"
 
-    def __init__(self, task, patch):
-        self.patch = task.answers().patches[patch].decode()
+    def __init__(self, patch_name):
+        self.patch_name = patch_name
 
-    def attempt(self, issue, workshop, folder):
+    def attempt(self, task, workshop, folder):
+        patch = task.answers().patches[self.patch_name].decode()
         usage = Usage(steps=3, input_tokens=1500, output_tokens=20, seconds=7)
-        return Attempt(model="none", ending="done", claimed=True, patch=self.patch, usage=usage, cost_usd=0.25)
+        return Attempt(model="none", ending="done", claimed=True, patch=patch, usage=usage, cost_usd=0.25)
 
 
 @pytest.mark.parametrize("task", own_tasks(), ids=lambda task: task.name)
@@ -43,12 +45,12 @@ def test_known_patches_apply_and_no_answer_is_in_the_repository(task, tmp_path):
 def test_patches_are_judged_on_a_database_counted_and_not_made_twice(tmp_path, monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
     one, two, three = select(own_tasks(), ["campaign-totals", "mailing-audience", "trading-day"])
-    assert run_task(one, Replay(one, "right"), tmp_path).solved
-    assert not run_task(two, Replay(two, "wrong"), tmp_path).solved
-    assert run_task(one, Replay(one, "wrong"), tmp_path).solved
+    assert run_task(one, Replay("right"), tmp_path).solved
+    assert not run_task(two, Replay("wrong"), tmp_path).solved
+    assert run_task(one, Replay("wrong"), tmp_path).solved
     with (tmp_path / "replay" / ".trading-day.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        assert run_task(three, Replay(three, "right"), tmp_path) is None
+        assert run_task(three, Replay("right"), tmp_path) is None
     (tmp_path / "replay" / "trading-day").mkdir()
 
     figures = report(tmp_path)
@@ -56,6 +58,15 @@ def test_patches_are_judged_on_a_database_counted_and_not_made_twice(tmp_path, m
     assert "| All |  | 1 | 1 | 6 | 3,000 | 40 | $0.50 | 14 s |" in figures
     assert "Solved: 1 of 2 (50%)" in figures
     assert "not counted: trading-day" in figures
+
+
+def test_a_planted_patch_reaches_the_checks_and_only_the_writer_is_scripted(scripted, tmp_path, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    model = scripted()
+    (task,) = select(own_tasks(), ["mailing-audience"])
+    run = run_task(task, Planted(Allowance(1, 600, 20), "wrong"), tmp_path)
+    assert "NOT EXISTS" in run.attempt.patch and not (run.solved or run.attempt.claimed)
+    assert {request.stage for request in model.requests} == {"ledger", "scout", "review"}
 
 
 def test_a_real_task_is_exported_without_its_fix(tmp_path):
