@@ -2,6 +2,7 @@
 
 import subprocess
 import textwrap
+import time
 from pathlib import Path
 
 import psutil
@@ -75,6 +76,12 @@ def contents(folder):
 
 def processes_with(word):
     return [p for p in psutil.process_iter(["cmdline"]) if word in (p.info["cmdline"] or ())]
+
+
+def wait_until_gone(word):
+    """A killed process takes a moment to go. If one survives, the test's own time limit fails it."""
+    while processes_with(word):
+        time.sleep(0.02)
 
 
 def by_name(checks):

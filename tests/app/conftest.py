@@ -9,12 +9,13 @@ from app.demo.github.state import OWNER, Issue, Repository
 from app.demo.scripted_model import Script, ScriptedModel, call
 from app.github import api
 from app.github.credentials import AppCredentials, GitHubApp
-from app.round import supervision
+from app.round import supervision, watch
 from app.round.events import Ignored, request_of
 from app.round.harness_process import carry_out
 from app.round.request import LABEL
 from app.round.run import run_round
 from app.round.settings import RoundSettings
+from app.service import store
 from app.service.private_redis import private_redis
 from tests.app.description import held_to_description
 
@@ -37,7 +38,8 @@ def github(tmp_path):
 
 
 @pytest.fixture
-def redis_url(tmp_path):
+def redis_url(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_TIMEOUT_SECONDS", 120)  # It writes through to a disk that other tests keep busy.
     with private_redis(tmp_path / "redis") as url:
         yield url
 
@@ -128,6 +130,8 @@ def in_process(monkeypatch):
         return await asyncio.to_thread(carry_out, assignment, lambda step: loop.call_soon_threadsafe(on_progress, step))
 
     monkeypatch.setattr(supervision, "run_harness", run_harness)
+    # A thread cannot be stopped, and only a slow machine would get as far as a look at GitHub during the run.
+    monkeypatch.setattr(watch, "_FIRST_PAUSE", 3600)
 
 
 @pytest.fixture

@@ -112,7 +112,8 @@ def test_a_job_without_permissions_is_told_which_it_needs(site, step):
     assert done.status == 2 and "Give the job write permission" in done.summary
 
 
-def test_a_cancelled_job_says_so_on_the_issue(site, step):
+def test_a_cancelled_job_says_so_on_the_issue(site, step, monkeypatch):
+    monkeypatch.setattr(run, "_LAST_WORDS_SECONDS", 120)
     once = threading.Lock()
 
     def cancel(exchange):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
@@ -133,7 +134,7 @@ def test_a_delivery_outlives_an_outage_of_redis_and_then_a_deployment(site, mode
         with running_service("worker", settings=working) as second:
             assert second.wait_for_event("started")["cut_off"] == 0
             second.wait_for_event("ended")
-        metrics = httpx.get(webhook_url.replace("webhook", "metrics"), trust_env=False).text
+        metrics = httpx.get(webhook_url.replace("webhook", "metrics"), trust_env=False, timeout=60).text
 
     assert [attempt.status for attempt in site.github.state.attempts] == [503, 202]
     assert len(site.repository.pulls) == 1 and "/pull/2" in site.status
@@ -155,8 +156,10 @@ def test_a_round_survives_a_kill_at_each_stage_and_pays_for_its_patch_once(site,
                 store.delete(name)
 
     def kill_after(is_the_moment, *command):
+        started = Future()
+        site.github.after[:] = [lambda exchange: started.result().kill() if is_the_moment(exchange) else None]
         with running_service(*command, settings=settings) as worker:
-            site.github.after[:] = [lambda exchange: worker.process.kill() if is_the_moment(exchange) else None]
+            started.set_result(worker.process)
             if "serve" in command:
                 site.label().send(worker.webhook_url)
             worker.wait_for(lambda: worker.process.poll() or any(line["event"] == "ended" for line in worker.events))

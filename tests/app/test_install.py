@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import threading
 import venv
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -58,7 +58,7 @@ def test_uv_asks_the_index_that_pip_is_set_to_and_pip_takes_over_if_it_fails(tmp
     venv.create(folder, symlinks=True)
     next(folder.glob("lib/*/site-packages")).joinpath("ours.pth").write_text(sysconfig.get_path("purelib"))
     (folder / "bin/uv").symlink_to(Path(sys.executable).with_name("uv"))
-    with HTTPServer(("127.0.0.1", 0), EmptyIndex) as index:
+    with ThreadingHTTPServer(("127.0.0.1", 0), EmptyIndex) as index:
         threading.Thread(target=index.serve_forever, daemon=True).start()
         (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = http://127.0.0.1:{index.server_port}/simple\n")
         done = install("--venv", folder, PIP_CONFIG_FILE=str(tmp_path / "pip.conf"), UV_NO_CACHE="1")

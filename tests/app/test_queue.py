@@ -177,17 +177,22 @@ def test_a_free_slot_of_any_worker_goes_to_the_repository_that_holds_fewest(with
 
 
 def test_a_lease_is_renewed_and_its_round_stops_if_another_worker_takes_it(with_queue, monkeypatch):
-    monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
-    lock, leases, attempts = "querywright:lock:1:1", [], []
+    monkeypatch.setattr(lease, "_RENEWALS", 1000)
+    lock, attempts = "querywright:lock:1:1", []
 
     async def scenario(queue):
         async def handle(_, earlier):
             attempts.append(earlier)
             if len(attempts) == 1:
-                await asyncio.sleep(1.2)
-                leases.extend([await queue.redis.pttl(name) for name in ("arq:in-progress:1:1:label:a", lock)])
-                await queue.redis.set(lock, "another worker", px=900)
-                await asyncio.Event().wait()
+                for name in ("arq:in-progress:1:1:label:a", lock):
+                    await queue.redis.expire(name, 3600)
+                    while not 0 < await queue.redis.ttl(name) <= lease.LEASE_SECONDS:
+                        await asyncio.sleep(0.01)
+                try:
+                    await queue.redis.set(lock, "another worker")
+                    await asyncio.Event().wait()
+                finally:
+                    await queue.redis.delete(lock)
             return True
 
         await queue.add(label("a"))
@@ -195,7 +200,6 @@ def test_a_lease_is_renewed_and_its_round_stops_if_another_worker_takes_it(with_
 
     with_queue(scenario)
 
-    assert len(leases) == 2 and all(0 < left <= 1000 for left in leases)
     assert attempts == [Earlier(), Earlier()]
 
 
@@ -327,6 +331,7 @@ def test_the_metrics_add_up_what_all_workers_did(with_queue, monkeypatch):
     async def scenario(queue):
         for ended in (("verified", 50, 0.25), ("verified", 9000, 0.5), ("idle", 1, 0)):
             await count_round(queue.redis, *ended)
+        monkeypatch.setattr(purse, "today", lambda: date(2026, 1, 1))
         await DailyPurse(queue.redis, 1, cap=5).take(1)
         monkeypatch.setattr(queue_module, "SETTLE_SECONDS", 600)
         for job in (label("running"), label("old", 2), label("new", 3), wake_up("settling", 4)):

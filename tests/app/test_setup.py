@@ -38,7 +38,7 @@ def start(github, tmp_path):
             result = pool.submit(asyncio.run, asyncio.wait_for(flow.run(0, address.set_result), 60))
             page = visit(address.result(60))
             target, manifest = map(html.unescape, re.findall(r'(?:action|value)="(.*?)"', page.text))
-            back = httpx.post(target, data={"manifest": manifest}, trust_env=False).headers["location"]
+            back = httpx.post(target, data={"manifest": manifest}, trust_env=False, timeout=60).headers["location"]
             return files, result, page, httpx.URL(back)
 
         yield run

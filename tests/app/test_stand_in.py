@@ -16,7 +16,7 @@ from harness.workspace.git import GitError, git
 
 @pytest.fixture
 def api(site):
-    with httpx.Client(base_url=site.github.api_url, trust_env=False) as client:
+    with httpx.Client(base_url=site.github.api_url, trust_env=False, timeout=60) as client:
         yield client
 
 

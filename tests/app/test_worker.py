@@ -1,7 +1,7 @@
 import asyncio
 import os
 import time
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 
@@ -9,6 +9,7 @@ from app.demo.github.auth import INSTALLATION_ID
 from app.demo.github.state import Refusal
 from app.round.events import request_of
 from app.round.settings import RoundSettings
+from app.service import purse
 from app.service import worker as worker_module
 from app.service.consumer import Earlier, TryLater
 from app.service.job import Job
@@ -156,6 +157,7 @@ def test_a_repository_that_has_spent_its_day_gets_a_comment_and_no_model(site, h
         async with open_redis(redis_url) as redis:
             await DailyPurse(redis, site.repository.id, cap=3).take(3)
 
+    monkeypatch.setattr(purse, "today", lambda: date(2026, 1, 1))
     asyncio.run(spend())
     monkeypatch.setenv("QUERYWRIGHT_MAX_DAILY_COST", "3")
 

@@ -22,6 +22,7 @@ from tests.support import (
     commit_all,
     contents,
     processes_with,
+    wait_until_gone,
     write_files,
     writes,
 )
@@ -155,8 +156,7 @@ def test_no_command_outlives_a_run_that_is_ended_from_outside(scripted, stats_re
             time.sleep(0.05)
         run.send_signal(how)
         output = run.stdout.read()
-    while processes_with(mark):  # the test's own time limit ends this if one survives
-        time.sleep(0.05)
+    wait_until_gone(mark)
     if how == signal.SIGTERM:
         result = json.loads(output)
         assert (run.returncode, result["stopped"], result["status"], len(result["files"])) == (

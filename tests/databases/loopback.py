@@ -1,23 +1,20 @@
-import socket
 import subprocess
 import time
 from contextlib import contextmanager
 
-from harness.workspace.sandbox import free_port
+import psutil
 
 
 @contextmanager
 def loopback_port(unix_socket):
     """A port on 127.0.0.1 that leads to one of the test's own servers."""
-    port = free_port()
-    argv = ["socat", f"TCP4-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr,nodelay", f"UNIX-CONNECT:{unix_socket}"]
-    with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as relay:
+    # socat picks it, since another test could take a port between our choosing it and socat's start.
+    argv = ["socat", "TCP4-LISTEN:0,bind=127.0.0.1,fork,nodelay", f"UNIX-CONNECT:{unix_socket}"]
+    with psutil.Popen(argv, stderr=subprocess.DEVNULL) as relay:
         try:
-            while relay.poll() is None:
-                with socket.socket() as attempt:
-                    if attempt.connect_ex(("127.0.0.1", port)) == 0:
-                        break
+            while not (listening := [each for each in relay.net_connections() if each.status == psutil.CONN_LISTEN]):
+                assert relay.poll() is None
                 time.sleep(0.01)
-            yield port
+            yield listening[0].laddr.port
         finally:
             relay.kill()

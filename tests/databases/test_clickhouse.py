@@ -105,8 +105,9 @@ def test_errors_carry_their_codes(clickhouse):
 
 
 def test_a_deadline_stops_an_endless_query(clickhouse):
+    client = clickhouse.client()
     with pytest.raises(DatabaseError, match="QUERY_WAS_CANCELLED"), clickhouse.deadline(0.3) as query_id:
-        clickhouse.client().query(ENDLESS, settings={"query_id": query_id})
+        client.query(ENDLESS, settings={"query_id": query_id})
 
 
 def test_hanging_up_stops_an_endless_query(clickhouse):

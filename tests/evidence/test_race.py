@@ -125,9 +125,10 @@ def test_a_write_that_never_matched_a_row_is_a_gap(postgres):
         ("SELECT pg_sleep(600)", "line 1: the statement was stopped at the limit of 2 s"),
     ],
 )
-def test_a_file_that_cannot_run_is_named(postgres, b, message):
+def test_a_file_that_cannot_run_is_named(postgres, b, message, monkeypatch):
+    monkeypatch.setattr("harness.evidence.deadline.STATEMENT_SECONDS", 2)
     with pytest.raises(SqlError, match=f"b.sql, {message}"):
-        raced(postgres, "SELECT 1", b, seconds=30 if "sleep" not in b else 2)
+        raced(postgres, "SELECT 1", b, seconds=120)
 
 
 def test_the_command(postgres, tmp_path, monkeypatch):

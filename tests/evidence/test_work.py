@@ -1,4 +1,6 @@
+import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -100,10 +102,12 @@ def test_a_sargable_predicate_is_a_gain(postgres, measure):
     assert_gain(measure(postgres, DJANGO, count + "placed_at::date = '2025-03-04'", new_query=rewritten))
 
 
-def test_a_quadratic_query_is_measured_at_the_sizes_that_time_allows(postgres, measure):
+def test_a_quadratic_query_is_measured_at_the_sizes_that_time_allows(postgres, measure, monkeypatch):
+    slow_machine = SimpleNamespace(time=time.time, monotonic=lambda: time.monotonic() * 10_000)
+    monkeypatch.setattr("harness.evidence.work.engine.time", slow_machine)
     slow = "SELECT c.id, (SELECT count(*) FROM purchase WHERE customer_id + 0 = c.id) FROM customer c"
     joined = "SELECT c.id, count(p.id) FROM customer c LEFT JOIN purchase p ON customer_id = c.id GROUP BY c.id"
-    comparison = measure(postgres, DJANGO, slow, new_query=joined, seconds=15)
+    comparison = measure(postgres, DJANGO, slow, new_query=joined)
     assert_gain(comparison)
     assert "There was no time for 20,000 rows, so smaller sizes were measured." in comparison.gaps
 

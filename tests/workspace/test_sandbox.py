@@ -11,7 +11,7 @@ from harness.core.settings import Settings
 from harness.workspace.limits import Limits
 from harness.workspace.sandbox import Cell, Forward, Mount, Sandbox
 from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
-from tests.support import processes_with
+from tests.support import wait_until_gone
 
 
 @pytest.fixture
@@ -74,13 +74,13 @@ def test_a_command_past_its_time_returns_its_output_and_leaves_nothing(shell, is
     done = shell(f"echo begun; sleep {mark} & setsid sleep {mark} & sleep {mark}", 1, Sandbox(isolated))
     assert (done.output, done.ok) == ("begun\n", False)
     assert "longer than 1 s" in done.ending
-    assert not processes_with(mark)
+    wait_until_gone(mark)
 
 
 def test_a_daemon_ends_with_its_command(shell):
     mark = unique_sleep()
     assert shell(f"(setsid nohup sleep {mark} >/dev/null 2>&1 &); sleep 0.1").ok
-    assert not processes_with(mark)
+    wait_until_gone(mark)
 
 
 def test_output_is_capped_while_it_is_read(shell):
