@@ -48,13 +48,15 @@ class Reader:
     settings: Settings
     trace: Trace
     budget: Budget
+    schema_files: Sequence[str]
     model_name: str = ""
 
     def suspect(self, tree: Tree, files: list[str], request: str, found: Sequence[Finding]) -> Result:
         """However the model fails, what was observed is still reported."""
         self.trace.progress("analyze", "Asking the model for suspected bugs")
         task = clip(request, _REQUEST_CHARACTERS)
-        brief = prompt("analyze_brief", task=task, files=listed(files, _MOST_LISTED), findings=found[:_MOST_LISTED])
+        named, schema = listed(files, _MOST_LISTED), listed(list(self.schema_files), _MOST_LISTED)
+        brief = prompt("analyze_brief", task=task, files=named, schema=schema, findings=found[:_MOST_LISTED])
         try:
             model = ModelClient(self.settings, self.trace)
             self.model_name = model.name
@@ -72,7 +74,11 @@ class Reader:
             toolbox = Toolbox[list[Bug]]([reading.read_file, reading.search, finder.find_code, report_bugs])
             budget = self.budget.portion(1, steps=_MOST_STEPS)
             conversation = Conversation("analyze", model, self.trace, budget, transcript, toolbox)
-            return conversation.until_accepted(lambda bugs: bugs, "report_bugs")
+            return conversation.until_sound(lambda bugs: _flaws(bugs, tree), "report_bugs")
+
+
+def _flaws(bugs: Sequence[Bug], tree: Tree) -> list[str]:
+    return [f"{bug.path} has no line {one_line(bug.code_quote, 100)}" for bug in bugs if not _placed(bug, tree)]
 
 
 def _placed(bug: Bug, tree: Tree) -> Finding | None:

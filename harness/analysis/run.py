@@ -45,7 +45,8 @@ def analyze(
         results = _observe(repository, files, settings, trace)
         spent: dict[str, object] = {}
         if opinion and files and settings.api_key and settings.model:
-            reader = Reader(settings, trace, new_budget(limits, repository.survey.config))
+            schema_files = [path for project in repository.survey.projects for path in project.schema_files]
+            reader = Reader(settings, trace, new_budget(limits, repository.survey.config), schema_files)
             results.append(reader.suspect(checkout.base, files, request, _ranked(results)))
             spent = {
                 "model": reader.model_name,

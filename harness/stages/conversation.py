@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -97,6 +97,23 @@ class Conversation(Generic[Request]):
                 raise
             raise Unanswered(refusal or f"Its share of the {stop.reason} budget ran out.", out_of_budget=True) from stop
         raise Unanswered(refusal)
+
+    def until_sound(self, flaws_of: Callable[[Request], Sequence[str]], closing_tool: str) -> Request:
+        """Like `until_accepted`, for an answer whose sound parts count even if it has flaws. It is sent back once."""
+        heard: list[Request] = []
+
+        def accept(request: Request) -> Request:
+            heard.append(request)
+            if len(heard) == 1 and (flaws := flaws_of(request)):
+                raise ToolError(" ".join([*flaws, f"Call {closing_tool} again, with all of your answer."]))
+            return request
+
+        try:
+            return self.until_accepted(accept, closing_tool)
+        except (Unanswered, Stop):
+            if heard:
+                return heard[0]
+            raise
 
     def _record(self, call: ToolCall, result: str) -> None:
         self.last_turn.results.append(result := self.trace.redact(result))

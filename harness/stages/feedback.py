@@ -6,13 +6,12 @@ from typing import Annotated, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, Field
 
-from harness.core.errors import ToolError
 from harness.core.records import Retired
 from harness.core.rounds import Note, Reply
-from harness.core.text import clip, counted, listed, one_line
+from harness.core.text import clip, counted, one_line
 from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
-from harness.stages.ledger import StatedConstraint, grounded_entries
+from harness.stages.ledger import Quoting, StatedConstraint, grounded_entries, misquoted
 from harness.stages.lessons import learn
 from harness.stages.overview import reading
 from harness.stages.rules import rules_in
@@ -34,6 +33,10 @@ class ReadNote(BaseModel):
     asks: Asks
     answer: Annotated[str | None, Field(description="To its author, if the note only asks for an answer")] = None
     lesson: Annotated[str | None, Field(description="The rule, if the note states one for future work too")] = None
+
+    @property
+    def is_unanswered(self) -> bool:
+        return self.asks == "answer" and not self.answer
 
 
 class Retirement(BaseModel):
@@ -72,7 +75,7 @@ def read_feedback(run: Run) -> Asks:
         run.lasting_gaps.append(f"The notes went to the writer without being added to the constraints. {reason}")
         _hand_to_writer(run, notes)
         return "edit"
-    read = {each.number: each for each in stated.notes}
+    read = {each.number: each for each in stated.notes if not each.is_unanswered}
     # A note that the model passed over is not lost.
     pairs = [(note, read.get(number, ReadNote(number=number, asks="edit"))) for number, note in enumerate(notes, 1)]
     _retire(run, stated)
@@ -100,13 +103,15 @@ def _ask(run: Run) -> Stated:
     with reading(run, run.start) as reader:
         toolbox = Toolbox[Stated]([reader.read_file, reader.search, record_feedback])
         conversation = Conversation("feedback", run.connect(), run.trace, budget, transcript, toolbox)
-        return conversation.until_accepted(_with_answers, "record_feedback")
+        return conversation.until_sound(lambda stated: _flaws(run, stated), "record_feedback")
 
 
-def _with_answers(stated: Stated) -> Stated:
-    if missing := [str(each.number) for each in stated.notes if each.asks == "answer" and not each.answer]:
-        raise ToolError(f"Give an `answer` for note {listed(missing)}.")
-    return stated
+def _flaws(run: Run, stated: Stated) -> list[str]:
+    quoting: list[Quoting] = [
+        *stated.constraints, *stated.retired_constraints, *stated.retired_cases, *stated.retired_parts
+    ]  # fmt: skip
+    unanswered = [f"Give an `answer` for note {each.number}." for each in stated.notes if each.is_unanswered]
+    return [*unanswered, *misquoted(quoting, run.task.notes_say)]
 
 
 def _hand_to_writer(run: Run, notes: Sequence[Note]) -> None:

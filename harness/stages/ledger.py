@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from pydantic import BaseModel, Field
 
@@ -22,6 +22,10 @@ _SHARE_OF_BUDGET = 0.2
 _MOST_STEPS = 2
 _MOST_CONSTRAINTS = 20
 _MOST_PARTS = 6
+
+
+class Quoting(Protocol):
+    quote: str
 
 
 class StatedConstraint(BaseModel):
@@ -67,7 +71,9 @@ def draw_up_ledger(run: Run) -> None:
     toolbox = Toolbox[Stated]([record_constraints])
     conversation = Conversation("ledger", run.connect(), run.trace, budget, transcript, toolbox)
     try:
-        stated = conversation.until_accepted(lambda stated: stated, "record_constraints")
+        stated = conversation.until_sound(
+            lambda stated: misquoted([*stated.constraints, *stated.parts], run.task.says), "record_constraints"
+        )
     except Unanswered as reason:
         run.lasting_gaps.append(f"The task's constraints were not listed. {reason}")
         return
@@ -77,6 +83,14 @@ def draw_up_ledger(run: Run) -> None:
     ledger = Ledger(kind=stated.kind if ordered == "fix" else ordered, entries=entries)
     run.ledger = ledger.with_steps(steps) if steps else ledger
     run.trace.progress("ledger", counted(len(entries), "constraint"), parts_of(run.ledger, Verification()))
+
+
+def misquoted(stated: Sequence[Quoting], is_said: Callable[[str], bool]) -> list[str]:
+    return [
+        f'The quote "{one_line(each.quote, 100)}" must be one unbroken passage of the exact words.'
+        for each in stated
+        if not is_said(each.quote)
+    ]
 
 
 def grounded_entries(

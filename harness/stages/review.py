@@ -1,6 +1,6 @@
 """A model's reading of the diff against the ledger. It is opinion, and is reported as that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 
 from harness.checks.verification import Verification
 from harness.core.budget import Budget, Stop
-from harness.core.errors import ToolError
 from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rounds import Opinion, Review
@@ -120,7 +119,7 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
             "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
         )
         try:
-            stated = _hear(conversation, lambda stated: _flaws(run, change, docket, stated))
+            stated = conversation.until_sound(lambda stated: _flaws(run, change, docket, stated), "report_review")
         except Unanswered as reason:
             return Reviewed(Review(gap=f"No model reviewed the diff. {reason}", cut_short=reason.out_of_budget))
         except Stop as stop:
@@ -134,24 +133,6 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
         [*_intended(run, docket, stated.changes), *(d for n, d in enumerate(docket.disputes, 1) if n in upheld)],
         [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
     )
-
-
-def _hear(conversation: Conversation[Stated], flaws_of: Callable[[Stated], list[str]]) -> Stated:
-    """A flawed report is sent back once. What is sound in it counts even if no better one comes."""
-    heard: list[Stated] = []
-
-    def accept(stated: Stated) -> Stated:
-        heard.append(stated)
-        if len(heard) == 1 and (flaws := flaws_of(stated)):
-            raise ToolError(" ".join([*flaws, "Send the whole report again."]))
-        return stated
-
-    try:
-        return conversation.until_accepted(accept, "report_review")
-    except (Unanswered, Stop):
-        if heard:
-            return heard[0]
-        raise
 
 
 def _flaws(run: Run, change: Change, docket: Docket, stated: Stated) -> list[str]:

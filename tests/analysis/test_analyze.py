@@ -99,7 +99,7 @@ def test_a_models_bugs_are_opinion_and_need_a_true_quote(tmp_path, scripted):
 
     result = analyze(repo, opinion=True, run_id="asked")
     assert [(finding.kind, finding.line) for finding in result.findings] == [("review", 5), ("lint", 1)]
-    assert result.model and result.usage.steps == 2
+    assert result.model and result.usage.steps == 3
     assert "stats.py:4 (mean)" in json.dumps(model.requests[-1].body)
     rows = [json.loads(line) for line in (tmp_path / "state/runs/asked.jsonl").read_text().splitlines()]
     assert (rows[0]["kind"], rows[-1]["status"]) == ("analyze", "findings")

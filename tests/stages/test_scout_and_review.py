@@ -68,7 +68,8 @@ def test_the_scout_may_mend_its_case(run_fix):
 
 def test_a_constraint_with_a_false_quote_is_dropped(run_fix):
     ledger = call("record_constraints", change="fix", constraints=[*CONSTRAINTS, {"text": "Fast", "quote": "be quick"}])
-    result, _ = run_fix([SUBMIT, SUBMIT], ledger=[ledger])
+    result, model = run_fix([SUBMIT, SUBMIT], ledger=[ledger, ledger])
+    assert 'The quote "be quick" must be' in model.requests_of("ledger")[1].results[0]
     assert [constraint.text for constraint in result.constraints] == ["Empty gives 0", "No error"]
     assert "Dropped 1 constraint" in " ".join(result.gaps)
 
