@@ -94,7 +94,7 @@ def _gaps(run: Run, draft: Draft) -> list[str]:
     if not has_reference and any(dispute.finding.is_difference for dispute in attempt.standing_disputes):
         gaps.append(
             "The search for differences ends soon after its first, so an accepted one may hide another. "
-            "No reference query made up for that."
+            "No reference query was compared, which would have covered that."
         )
     if attempt.left_out:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
