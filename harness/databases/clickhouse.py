@@ -4,7 +4,6 @@ import re
 import secrets
 import socket
 import sys
-import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -24,6 +23,7 @@ from harness.core.settings import Settings
 from harness.core.text import one_line
 from harness.databases.clickhouse_version import clickhouse_version
 from harness.databases.images import copy_contents
+from harness.databases.watchdog import repeating_after
 from harness.workspace.limits import Limits
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox, own_python_mounts
@@ -87,10 +87,9 @@ class ClickHouse:
         Unlike max_execution_time, this holds for a user who may change no setting and a query that sets its own.
         """
         query_id = str(uuid.uuid4())
-        timer = threading.Timer(seconds, self.kill, [query_id])
-        timer.start()
         try:
-            yield query_id
+            with repeating_after(seconds, lambda: self.kill(query_id)):
+                yield query_id
         except ClickHouseError as error:
             if error.code is None:  # No answer from the server, so it may still be at work.
                 self.kill(query_id)
@@ -98,8 +97,6 @@ class ClickHouse:
         except BaseException:
             self.kill(query_id)
             raise
-        finally:
-            timer.cancel()
 
     def kill(self, query_id: str) -> None:
         with suppress(ClickHouseError, QuerywrightError), closing(self.client(seconds=10)) as client:

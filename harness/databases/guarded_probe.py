@@ -7,18 +7,9 @@ import psycopg
 from psycopg import sql
 
 from harness.databases.postgres import Postgres
-from harness.databases.probe import (
-    CELL_CHARACTERS,
-    MAX_ROWS,
-    ProbeResult,
-    cancelled_after,
-    explain,
-    run_statement,
-    up_to_first_error,
-)
+from harness.databases.postgres_probe import cancelled_after, explain, run_statement
+from harness.databases.probe import CELL_CHARACTERS, MAX_ROWS, READ_ONLY, ProbeResult, up_to_first_error
 from harness.databases.script import Statement, tokens
-
-READ_ONLY = "This database is not disposable, so only statements that read may run on it"
 
 _READING_WORDS = ("SELECT", "WITH", "VALUES", "TABLE", "SHOW", "EXPLAIN", "(")
 # A read-only transaction allows all of these. They act outside it, run SQL from a string, or show passwords.

@@ -1,14 +1,11 @@
 """A PostgreSQL server, private or supplied, on which the harness may make databases of its own."""
 
 import functools
-import re
 import secrets
-import shutil
 import signal
-import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +17,8 @@ from psycopg.conninfo import make_conninfo
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import one_line
-from harness.databases.images import copy_contents
+from harness.databases.images import copy_contents, data_from
+from harness.databases.postgres_version import postgres_programs, postgres_version
 from harness.databases.statements import log_position
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.process import Process
@@ -143,18 +141,21 @@ def open_postgres(settings: Settings) -> Iterator[Postgres]:
 
 @contextmanager
 def private_postgres(
-    sandbox: Sandbox, cache: Cache, *, image: Path | None = None, log_statements: bool = False
+    sandbox: Sandbox,
+    cache: Cache,
+    *,
+    image: Path | None = None,
+    log_statements: bool = False,
+    shelf: Path | None = None,
 ) -> Iterator[PrivatePostgres]:
-    """Start a server on a copy of a saved image, or on an empty cluster."""
-    with scratch_folder(server_parent()) as folder, scratch_folder(SOCKET_PARENT) as sockets:
-        data, logs = folder / "data", folder / "logs"
-        logs.mkdir()
-        if image:
-            copy_contents(image, data)
-        else:
+    """Start a server on a copy of a saved image, or on an empty cluster. Servers that share a `shelf` copy less."""
+    with ExitStack() as stack:
+        folder, sockets = (stack.enter_context(scratch_folder(parent)) for parent in (server_parent(), SOCKET_PARENT))
+        if not image:
             key = fingerprint(str(postgres_programs()), postgres_version())
-            with cache.entry("postgres", key, functools.partial(_initialise, sandbox)) as empty:
-                copy_contents(empty, data)
+            image = stack.enter_context(cache.entry("postgres", key, functools.partial(_initialise, sandbox)))
+        data, logs = stack.enter_context(data_from(image, shelf or folder / "shelf", folder)), folder / "logs"
+        logs.mkdir()
         options = {**_SETTINGS, "unix_socket_directories": str(sockets)}
         if log_statements:
             options |= {**_LOG_SETTINGS, "log_directory": str(logs)}
@@ -167,24 +168,6 @@ def private_postgres(
             yield PrivatePostgres(conninfo, sockets / ".s.PGSQL.5432", logs / "statements.csv", data, process)
         finally:
             _stop(process, sandbox)
-
-
-@functools.cache
-def postgres_programs() -> Path:
-    """The folder of the newest installed server. Debian keeps it off the PATH."""
-    installed = sorted(
-        Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parents[1].name), reverse=True
-    )
-    if initdb := next(iter(installed), None) or shutil.which("initdb"):
-        return Path(initdb).resolve().parent
-    raise QuerywrightError("PostgreSQL is not installed. Run deploy/install.sh, or install the postgresql package.")
-
-
-@functools.cache
-def postgres_version() -> str:
-    """The private server's version, such as 15.18."""
-    printed = subprocess.check_output([postgres_programs() / "postgres", "--version"], text=True)
-    return str(re.findall(r"\d+(?:\.\d+)*", printed)[0])
 
 
 def _cell(scratch: Path, *writable: Path) -> Cell:

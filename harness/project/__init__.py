@@ -1,7 +1,4 @@
-"""What a repository needs in order to run, and benches that provide it.
-
-ClickHouse's client is slow to import, so the modules here import it only where a project uses it.
-"""
+"""What a repository needs in order to run, and benches that provide it."""
 
 from harness.project.bench import Bench
 from harness.project.config import Config, read_config

@@ -3,54 +3,20 @@
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from harness.core.records import Engine
-from harness.databases.postgres import Postgres, PrivatePostgres
-from harness.databases.probe import ProbeResult, probe_postgres
+from harness.databases.probe import ProbeResult
 from harness.databases.statements import Received, log_position, read_log
+from harness.project.engines import Attached
 from harness.project.plan import Project
 from harness.workspace.process import OUTPUT_BYTES, Completed, Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
 
 if TYPE_CHECKING:
     from harness.databases.clickhouse import ClickHouse
-
-
-@dataclass(frozen=True)
-class Attached:
-    """One engine's server, as a bench has it."""
-
-    server: "Postgres | ClickHouse"
-    database: str
-    """The name, on that server, of the database that holds the schema."""
-    socket: Path
-    statement_log: Path
-
-    @property
-    def engine(self) -> Engine:
-        return "postgresql" if isinstance(self.server, Postgres) else "clickhouse"
-
-    def tables(self) -> set[str]:
-        if not isinstance(self.server, Postgres):
-            with closing(self.server.client()) as client:
-                found = client.query(
-                    "SELECT name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')"
-                )
-                return {row[0] for row in found.result_rows}
-        with self.server.connect(self.database) as connection:
-            return {row[0] for row in connection.execute("SELECT relname FROM pg_stat_user_tables")}
-
-    def run_sql(self, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
-        if not isinstance(self.server, Postgres):
-            from harness.databases.clickhouse_probe import probe_clickhouse
-
-            return probe_clickhouse(self.server, database or self.database, text, seconds, read_only=False)
-        with self.server.connect(database or self.database) as connection:
-            return probe_postgres(connection, text, seconds)
+    from harness.databases.postgres import Postgres
 
 
 @dataclass
@@ -69,12 +35,12 @@ class Bench:
     _log_positions: dict[Path, int] = field(default_factory=dict)
 
     @property
-    def postgres(self) -> Postgres | None:
-        return next((each.server for each in self.servers if isinstance(each.server, Postgres)), None)
+    def postgres(self) -> "Postgres | None":
+        return next((cast("Postgres", each.server) for each in self.servers if each.engine == "postgresql"), None)
 
     @property
     def clickhouse(self) -> "ClickHouse | None":
-        return next((each.server for each in self.servers if not isinstance(each.server, Postgres)), None)
+        return next((cast("ClickHouse", each.server) for each in self.servers if each.engine == "clickhouse"), None)
 
     def start(
         self,
@@ -123,9 +89,7 @@ class Bench:
             yield from read_log(log, self._log_positions.get(log, 0))
 
     def _flushed_logs(self) -> list[Path]:
-        if isinstance(self.postgres, PrivatePostgres):
-            self.postgres.flush_log()
-        return [each.statement_log for each in self.servers]
+        return [each.flushed_log() for each in self.servers]
 
 
 def run_sql(

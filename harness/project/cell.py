@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.databases.postgres import postgres_programs
-from harness.project.bench import Attached
+from harness.databases.postgres_version import postgres_programs
+from harness.project.engines import Attached
 from harness.project.environment import WORKSPACE, Environment
 from harness.project.plan import Database, Project
 from harness.workspace.checkout import Checkout

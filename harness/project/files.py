@@ -60,7 +60,9 @@ class Files:
         return self._texts[path]
 
     def python_texts(self, *, tests: bool | None = None) -> Iterator[str]:
-        return (self.text(path) for path in self.matching(r"[^/]*\.py") if tests in (None, belongs_to_tests(path)))
+        return (
+            self.text(path) for path in self.matching(r"[^/]*\.py") if tests is None or tests == belongs_to_tests(path)
+        )
 
     def toml(self, path: str) -> dict[str, Any]:
         with self._noting(path, tomllib.TOMLDecodeError):

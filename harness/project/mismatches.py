@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from harness.core.records import Engine
 from harness.databases.clickhouse_version import clickhouse_version
-from harness.databases.postgres import postgres_version
+from harness.databases.postgres_version import postgres_version
+from harness.project.engines import Supplied
 from harness.project.plan import ENGINE_NAMES, Project
-from harness.project.supplied import Supplied
 from harness.workspace.sandbox import Sandbox
 
 

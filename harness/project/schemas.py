@@ -6,16 +6,12 @@ import re
 import shlex
 from pathlib import Path
 
-import psycopg
-from psycopg import sql
-
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
-from harness.databases.postgres import Postgres
-from harness.databases.schema import SqlFile, load_postgres_schema, read_schema
+from harness.databases.sql_files import SqlFile, read_schema
 from harness.project.bench import Bench
-from harness.project.plan import Database, Project
+from harness.project.plan import Project
 from harness.project.testing import belongs_to_tests
 from harness.workspace.process import Completed
 from harness.workspace.tree import SYMLINK, Tree
@@ -85,11 +81,9 @@ def only_adds_migrations(project: Project, base: Tree, tree: Tree) -> bool:
 def create_databases(bench: Bench, engines: list[Engine]) -> list[str]:
     """Give those engines' servers the roles, databases and extensions that the project expects. Returns the gaps."""
     gaps = []
-    for database in (database for database in bench.project.databases if database.engine in engines):
-        if database.engine == "postgresql" and bench.postgres:
-            gaps += _create_in_postgres(bench.postgres, database)
-        elif bench.clickhouse:
-            bench.clickhouse.create_database(database.name)
+    for attached in (each for each in bench.servers if each.engine in engines):
+        for database in (each for each in bench.project.databases if each.engine == attached.engine):
+            gaps += attached.create(database)
     for command in bench.project.provision:
         done = bench.run(command, _PROVISION_SECONDS)
         if not done.ok and "already exists" not in done.output:
@@ -104,8 +98,9 @@ def failed_step(command: str, done: Completed) -> str:
 def build_schema(bench: Bench, tree: Tree, seconds: float) -> None:
     project = bench.project
     try:
-        for engine, files in _schema_by_engine(project, tree, bench.code.source).items():
-            _load(bench, engine, files)
+        by_engine = _schema_by_engine(project, tree, bench.code.source)
+        for attached in (each for each in bench.servers if each.engine in by_engine):
+            attached.load(by_engine[attached.engine])
     except QuerywrightError as error:
         raise SchemaError(str(error).replace(f"{bench.code.source}/", "")) from error
     if project.migrate:
@@ -121,22 +116,6 @@ def _run(bench: Bench, command: str, seconds: float, what: str) -> None:
         raise QuerywrightError(f"{what} was {done.ending}.")
     if not done.ok:
         raise SchemaError(f"{what} failed ({done.ending}): {one_line(done.output[-500:], 500)}")
-
-
-def _load(bench: Bench, engine: Engine, files: list[SqlFile]) -> None:
-    for attached in bench.servers:
-        if attached.engine != engine:
-            continue
-        if isinstance(attached.server, Postgres):
-            load_postgres_schema(attached.server, attached.database, files)
-            continue
-        from harness.databases.clickhouse import PrivateClickHouse
-        from harness.databases.clickhouse_schema import load_clickhouse_databases, load_clickhouse_schema
-
-        if isinstance(attached.server, PrivateClickHouse):
-            load_clickhouse_databases(attached.server, attached.database, files)
-        else:
-            load_clickhouse_schema(attached.server, attached.database, files)
 
 
 def is_clickhouse_sql(text: str) -> bool:
@@ -174,28 +153,3 @@ def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:
 
 def _in_repository(project: Project, path: str) -> str:
     return posixpath.normpath(posixpath.join(project.path, path))
-
-
-def _create_in_postgres(server: Postgres, database: Database) -> list[str]:
-    role, name = sql.Identifier(database.user), sql.Identifier(database.name)
-    with server.connect() as admin:
-        if not admin.execute("SELECT FROM pg_roles WHERE rolname = %s", [database.user]).rowcount:
-            # As in the official image, whose POSTGRES_USER is a superuser.
-            admin.execute(sql.SQL("CREATE ROLE {} LOGIN SUPERUSER CREATEDB CREATEROLE").format(role))
-        if not admin.execute("SELECT FROM pg_database WHERE datname = %s", [database.name]).rowcount:
-            admin.execute(sql.SQL("CREATE DATABASE {} OWNER {}").format(name, role))
-    gaps = []
-    with server.connect(database.name) as connection:
-        available = {row[0] for row in connection.execute("SELECT name FROM pg_available_extensions")}
-        for extension in database.extensions:
-            if extension not in available:
-                gaps.append(
-                    f"The project uses the extension {extension}, which this PostgreSQL lacks. Install its package, "
-                    "or supply a server with QUERYWRIGHT_POSTGRES_URL and QUERYWRIGHT_DISPOSABLE=1."
-                )
-            elif extension == "postgis":  # Its image creates it, while the others only offer theirs.
-                try:
-                    connection.execute("CREATE EXTENSION IF NOT EXISTS postgis")
-                except psycopg.Error as error:
-                    gaps.append(f"The extension postgis could not be created: {one_line(str(error))}")
-    return gaps

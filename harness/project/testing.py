@@ -1,7 +1,7 @@
 """Which of a repository's files are its tests."""
 
+import posixpath
 import re
-from pathlib import PurePosixPath
 
 _TEST_FOLDERS = {"test", "tests", "testing", "spec", "__tests__", "fixtures", "testdata"}
 _TEST_NAME = re.compile(r"^tests?(?:_.*)?\.\w+$|[._](?:test|spec)s?\.\w+$")
@@ -9,7 +9,7 @@ _TEST_CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml"
 
 
 def holds_tests(path: str) -> bool:
-    return bool(_TEST_NAME.search(PurePosixPath(path).name))
+    return bool(_TEST_NAME.search(posixpath.basename(path)))
 
 
 def in_test_folder(path: str) -> bool:
@@ -18,4 +18,4 @@ def in_test_folder(path: str) -> bool:
 
 def belongs_to_tests(path: str) -> bool:
     """Also true of their helpers, data and configuration."""
-    return holds_tests(path) or PurePosixPath(path).name in _TEST_CONFIGURATION or in_test_folder(path)
+    return holds_tests(path) or posixpath.basename(path) in _TEST_CONFIGURATION or in_test_folder(path)

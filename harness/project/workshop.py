@@ -8,18 +8,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.core.text import listed
-from harness.databases.guarded_probe import READ_ONLY
-from harness.databases.postgres import PrivatePostgres, private_postgres
-from harness.databases.probe import ProbeResult
+from harness.databases.probe import READ_ONLY, ProbeResult
 from harness.databases.redis import private_redis
-from harness.project.bench import Attached, Bench, run_sql
+from harness.project.bench import Bench, run_sql
 from harness.project.cell import CellMaker
 from harness.project.config import FILE_NAME, Config
+from harness.project.engines import Attached, Start, Supplied, driver_of
 from harness.project.environment import WORKSPACE, Environment, SetupError, environment_key, open_environment
 from harness.project.files import Files
 from harness.project.mismatches import mismatches, private_version
@@ -33,16 +31,14 @@ from harness.project.schemas import (
     schema_inputs,
     schema_paths,
 )
-from harness.project.supplied import Supplied, find_supplied, fit_to_servers
+from harness.project.supplied import find_supplied, fit_to_servers
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
+from harness.workspace.copies import fresh_copy
 from harness.workspace.limits import Limits
 from harness.workspace.sandbox import Mount, Sandbox
-from harness.workspace.scratch import scratch_folder
+from harness.workspace.scratch import scratch_folder, server_parent
 from harness.workspace.tree import Tree
-
-if TYPE_CHECKING:
-    from harness.databases.clickhouse import PrivateClickHouse
 
 PRIVATE = "private"
 """As a probe's database: the project's own schema, even though a server was supplied."""
@@ -66,6 +62,8 @@ class Workshop:
     supplied: Mapping[Engine, Supplied] = field(default_factory=dict)
     kept: ExitStack = field(default_factory=ExitStack)
     """What lasts until the workshop closes."""
+    shelf: Path | None = None
+    """Where a stopped server's data waits for the next one."""
     _templates: dict[str, str] = field(default_factory=dict)
     _template_turn: threading.Lock = field(default_factory=threading.Lock)
     migrate_seconds: float = 3600
@@ -175,7 +173,7 @@ class Workshop:
             gaps = [] if start else create_databases(bench, self.project.engines)
             build_schema(bench, tree, self.migrate_seconds)
             for attached in bench.servers:
-                cast("PrivatePostgres | PrivateClickHouse", attached.server).save(image / attached.engine)
+                attached.save(image / attached.engine)
             (image / _GAPS_FILE).write_text(json.dumps(gaps))
 
     def _servers(self, stack: ExitStack, image: Path | None) -> list[Attached]:
@@ -184,28 +182,16 @@ class Workshop:
             if engine in self._leased:
                 servers.append(stack.enter_context(self.supplied[engine].lease(self.project)))
                 continue
-            saved = image / engine if image else None
-            server: PrivatePostgres | PrivateClickHouse
-            if engine == "postgresql":
-                server = stack.enter_context(
-                    private_postgres(self.sandbox, self.cache, image=saved, log_statements=True)
-                )
-            else:
-                from harness.databases.clickhouse import private_clickhouse
-
-                server = stack.enter_context(private_clickhouse(self.sandbox, image=saved, log_statements=True))
-            servers.append(
-                Attached(server, self.project.main_database(engine).name, server.socket, server.statement_log)
-            )
+            start = Start(self.sandbox, self.cache, image / engine if image else None, self.shelf)
+            name = self.project.main_database(engine).name
+            servers.append(stack.enter_context(driver_of(engine).private(start, name)))
         return servers
 
     @contextmanager
     def _bench(self, tree: Tree, root: Path | None, servers: list[Attached]) -> Iterator[Bench]:
         with ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
-            code = Mount(root or folder / "code", WORKSPACE, writable=True)
-            if root is None:
-                tree.write_to(code.source)
+            code = Mount(root or stack.enter_context(fresh_copy(tree)), WORKSPACE, writable=True)
             self._add_build_products(code.source)
             exchange = Mount(folder / "exchange", Path("/run/querywright"), writable=True)
             exchange.source.mkdir()
@@ -265,7 +251,8 @@ def open_workshop(
         gaps += mismatches(project, environment.python, supplied, sandbox)
         if broken := environment.broken_plugins:
             gaps.append(f"These plug-ins cannot load under the project's pytest, and are off: {listed(broken)}.")
-        workshop = Workshop(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept)
+        shelf = kept.enter_context(scratch_folder(server_parent()))
+        workshop = Workshop(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept, shelf)
         try:
             workshop.warm_up(progress)
         except SchemaError as error:

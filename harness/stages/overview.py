@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from harness.project import Workshop
 from harness.stages.conversation import prompt
 from harness.stages.run import Run
 from harness.tools.reading import Reading
+from harness.workspace.copies import fresh_copy
 from harness.workspace.files import Folder
-from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
 SANDBOX_ROOT = Path("/workspace")
@@ -32,14 +32,13 @@ def _database_packages(workshop: Workshop) -> list[str]:
 
 @contextmanager
 def reading(run: Run, tree: Tree) -> Iterator[Reading]:
-    with scratch_folder() as root:
-        tree.write_to(root)
+    with fresh_copy(tree) as root:
         yield Reading(Folder(root, SANDBOX_ROOT), run.sandbox)
 
 
 def _listing(tree: Tree) -> list[str]:
     """Every file of a small repository. A larger one is cut off at the deepest level that fits."""
-    paths = [PurePosixPath(path).parts for path in tree.files]
+    paths = [path.split("/") for path in tree.files]
     for depth in range(max(map(len, paths), default=1), 0, -1):
         entries = Counter("/".join(parts[:depth]) + "/" * (len(parts) > depth) for parts in paths)
         if len(entries) <= _MOST_ENTRIES:

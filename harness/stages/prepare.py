@@ -17,9 +17,10 @@ from harness.project.environment import SetupError, open_environment, prepared_e
 from harness.workspace.cache import Cache
 from harness.workspace.change import Change
 from harness.workspace.checkout import Checkout
+from harness.workspace.copies import fresh_copy
 from harness.workspace.history import tree_at
 from harness.workspace.sandbox import Sandbox
-from harness.workspace.scratch import scratch_folder, sweep_abandoned
+from harness.workspace.scratch import sweep_abandoned
 from harness.workspace.tree import Tree
 
 _BASELINES_SHARE_OF_TIME = 0.2
@@ -38,8 +39,8 @@ class Survey:
 
 def survey(checkout: Checkout, configured_by: Tree | None = None) -> Survey:
     """The configuration is the base's, unless the target branch or a person's own change brings one."""
-    with scratch_folder() as root:
-        (checkout.base.with_files_of(configured_by, [CONFIG_FILE]) if configured_by else checkout.base).write_to(root)
+    tree = checkout.base.with_files_of(configured_by, [CONFIG_FILE]) if configured_by else checkout.base
+    with fresh_copy(tree) as root:
         config = read_config(root)
         return Survey(checkout, config, detect_projects(root, config), configured_by)
 

@@ -3,10 +3,10 @@
 import functools
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from harness.workspace.git import NO_CONVERSIONS, git, into_one_pack, split_paths
 
@@ -89,6 +89,11 @@ class Tree:
             mode, _, blob = facts.split()
             entries[path] = Entry(mode, blob)
         return entries
+
+    @functools.cached_property
+    def folders(self) -> Set[str]:
+        parents = {path.rpartition("/")[0] for path in self.files}
+        return {str(folder) for parent in map(PurePosixPath, parents) for folder in (parent, *parent.parents)}
 
     def read_many(self, paths: Iterable[str]) -> dict[str, bytes]:
         """The contents of those paths that are regular files here."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from harness.workspace.checkout import UNTRACKED
+from harness.workspace.copies import fresh_copy
 from harness.workspace.files import MAX_FILE_BYTES
 from harness.workspace.git import split_paths
-from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
 # What a generator such as `makemigrations` or a here-document plausibly writes on purpose.
@@ -80,8 +80,8 @@ class WorkingCopy:
 
 @contextmanager
 def open_working_copy(base: Tree, scope: Sequence[str] = ()) -> Iterator[WorkingCopy]:
-    with scratch_folder() as root, base.store.index(base) as index:
-        base.store.git("checkout-index", "--all", "--index", work_tree=root, index=index)
+    with fresh_copy(base) as root, base.store.index(base) as index:
+        base.store.git("update-index", "-q", "--ignore-submodules", "--refresh", work_tree=root, index=index)
         yield WorkingCopy(base, root, scope, index)
 
 

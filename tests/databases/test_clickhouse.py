@@ -104,9 +104,10 @@ def test_errors_carry_their_codes(clickhouse):
     assert (caught.value.code, caught.value.name) == (60, "UNKNOWN_TABLE")
 
 
-def test_a_deadline_stops_an_endless_query(clickhouse):
+def test_a_deadline_stops_an_endless_query_even_if_it_starts_late(clickhouse):
     client = clickhouse.client()
-    with pytest.raises(DatabaseError, match="QUERY_WAS_CANCELLED"), clickhouse.deadline(0.3) as query_id:
+    with pytest.raises(DatabaseError, match="QUERY_WAS_CANCELLED"), clickhouse.deadline(0) as query_id:
+        time.sleep(0.2)
         client.query(ENDLESS, settings={"query_id": query_id})
 
 

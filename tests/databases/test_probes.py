@@ -11,7 +11,8 @@ from harness.databases.clickhouse import ClickHouse
 from harness.databases.clickhouse_probe import probe_clickhouse
 from harness.databases.guarded_probe import probe_supplied_postgres
 from harness.databases.postgres import Postgres
-from harness.databases.probe import MAX_ROWS, probe_postgres
+from harness.databases.postgres_probe import probe_postgres
+from harness.databases.probe import MAX_ROWS
 
 TABLES = """
 CREATE TABLE t (id serial, amount numeric);

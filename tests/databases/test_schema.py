@@ -6,7 +6,8 @@ from psycopg.conninfo import make_conninfo
 
 from harness.core.errors import QuerywrightError
 from harness.databases.copies import copy_of
-from harness.databases.postgres import Postgres, postgres_programs
+from harness.databases.postgres import Postgres
+from harness.databases.postgres_version import postgres_programs
 from harness.databases.schema import SqlError, SqlFile, load_postgres_schema, read_schema
 
 

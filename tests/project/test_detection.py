@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 from harness.core.errors import QuerywrightError
-from harness.databases.postgres import postgres_version
+from harness.databases.postgres_version import postgres_version
 from harness.project import detect_projects, read_config
 from harness.project.ci.expressions import UNKNOWN, fill
 from harness.project.pythons import OWN_VERSION

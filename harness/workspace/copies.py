@@ -1,0 +1,42 @@
+"""Folders that hold exactly a tree's files."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.workspace.scratch import scratch_folder
+from harness.workspace.spares import Leftover, borrowed
+from harness.workspace.tree import Tree
+
+_MOST_BYTES_TO_COMPARE = 2**20
+
+
+@contextmanager
+def fresh_copy(tree: Tree) -> Iterator[Path]:
+    """Of a copy that was used before, a file stays only if its bytes and its mode are the tree's."""
+    home = tree.store.folder.parent
+    # What git gives a new folder and a new file under this umask.
+    allowed = tree.store.folder.stat().st_mode
+    modes = {"100644": stat.S_IFREG | allowed & 0o666, "100755": stat.S_IFREG | allowed & 0o777}
+
+    def is_intact(found: Leftover) -> bool:
+        if not (entry := tree.files.get(found.path)):
+            return found.path in tree.folders and found.facts.st_mode == allowed
+        if found.facts.st_mode != modes.get(entry.mode) or found.facts.st_size > _MOST_BYTES_TO_COMPARE:
+            return False
+        return _blob_id(found.read()) == entry.blob
+
+    with scratch_folder() as scratch, borrowed(home.with_name("spares"), scratch) as spare:
+        kept = spare.keep_only(is_intact)
+        if missing := b"".join(os.fsencode(path) + b"\0" for path in tree.files if path not in kept):
+            with tree.store.index(tree) as index:
+                command = ("checkout-index", "--force", "-z", "--stdin")
+                tree.store.git(*command, work_tree=spare.root, index=index, stdin=missing)
+        yield spare.root
+
+
+def _blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -1,0 +1,84 @@
+"""Used copies of a folder, kept because putting one right is far less work than making a new one."""
+
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.workspace.scratch import remove_tree
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """A file, link or folder that a copy's last user left in it."""
+
+    path: str
+    """From the copy's root."""
+    facts: os.stat_result
+    _name: str
+    _parent: int
+
+    def read(self) -> bytes:
+        handle = os.open(self._name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._parent)
+        try:
+            return os.read(handle, self.facts.st_size + 1)
+        finally:
+            os.close(handle)
+
+
+@dataclass(frozen=True)
+class Spare:
+    folder: Path
+    """Holds the root, and is out of a command's sight."""
+
+    @property
+    def root(self) -> Path:
+        return self.folder / "files"
+
+    def keep_only(self, is_intact: Callable[[Leftover], bool]) -> set[str]:
+        """Remove all else, and give the paths that stay. The root is then an ordinary folder, if only an empty one."""
+        with suppress(OSError):
+            kept = set(_sweep(str(self.root), None, "", is_intact))
+            shutil.copymode(self.folder, self.root)
+            return kept
+        # It is new, or a command left it without the permissions to look through it.
+        remove_tree(self.folder)
+        self.root.mkdir(parents=True)
+        return set()
+
+
+@contextmanager
+def borrowed(shelf: Path, scratch: Path) -> Iterator[Spare]:
+    """Moves a copy from the shelf, if one is there, into the caller's scratch folder. It goes back if all ends well."""
+    spare = Spare(scratch / "spare")
+    shelf.mkdir(exist_ok=True)
+    for idle in shelf.iterdir():
+        with suppress(OSError):  # Another thread took it first.
+            idle.rename(spare.folder)
+            break
+    yield spare
+    with suppress(OSError):
+        spare.folder.rename(shelf / uuid.uuid4().hex)
+
+
+def _sweep(name: str, parent: int | None, prefix: str, is_intact: Callable[[Leftover], bool]) -> Iterator[str]:
+    """Walks by handles and follows no link, since untrusted commands have had the folder."""
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        for child in [entry.name for entry in os.scandir(folder)]:
+            found = Leftover(prefix + child, os.lstat(child, dir_fd=folder), child, folder)
+            is_folder = stat.S_ISDIR(found.facts.st_mode)
+            if (is_folder or found.facts.st_nlink == 1) and is_intact(found):
+                yield found.path
+                if is_folder:
+                    yield from _sweep(child, folder, f"{found.path}/", is_intact)
+            elif is_folder:
+                shutil.rmtree(child, dir_fd=folder)
+            else:
+                os.unlink(child, dir_fd=folder)
+    finally:
+        os.close(folder)
