@@ -10,7 +10,7 @@ from harness.checks.suite.observe import Orders, Reach, gather, start_observed
 from harness.checks.suite.runner import Suite, has_log
 from harness.checks.trial import Demonstration, Result, Shows, Trial
 from harness.core.records import Case, CaseReport, Check, Finding, Observation
-from harness.core.text import clip, squeeze
+from harness.core.text import clip, squeeze, tail
 from harness.databases.probe import ProbeResult
 from harness.project import Bench, Workshop
 from harness.sql.changes import ChangedSql
@@ -112,7 +112,7 @@ def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence
     done = start_observed(bench, command, orders, split_errors=True).finish(seconds)
     observation = Observation(
         output=clip(done.output.strip(), _SHOWN_CHARACTERS),
-        error="" if done.ok else f"{done.errors[-_SHOWN_CHARACTERS:].strip()}\n({done.ending})".strip(),
+        error="" if done.ok else f"{tail(done.errors.strip(), _SHOWN_CHARACTERS)}\n({done.ending})".strip(),
         passed=done.ok and _lines(done.output) == _lines(case.expected),
     )
     observed = gather(bench, done, orders, sql)

@@ -11,14 +11,14 @@ _MOST_TESTS = 20
 def find_fail_to_pass(sides: Sides) -> Result:
     if sides.suite.stand_ins:
         return Result()
-    change, after, unfixed = sides.trial.change, sides.after, sides.unfixed
+    change, after = sides.trial.change, sides.after
     if after.tests is None:
         return _by_exit_status(sides, sides.on_unfixed)
     runs = [run for run in (sides.before, sides.on_unfixed) if run]
     candidates = [test for test in after.having("passed") if any(_error(run, test, sides) for run in runs)]
     if not (candidates := candidates[:_MOST_TESTS]):
         return Result()
-    second = sides.run(unfixed, Orders(only_tests=candidates))
+    second = sides.run_unfixed(Orders(only_tests=candidates))
     failing = [test for test in candidates if _error(second, test, sides)]
     # These tests alone, so that what the server saw is theirs.
     alone = sides.run(change.patched, sides.trial.watching.but(only_tests=failing)) if failing else second

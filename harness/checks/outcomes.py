@@ -1,6 +1,6 @@
 """In a refactoring, every test must end as it did on the base. One that newly passes also shows changed behaviour."""
 
-from harness.checks.suite.observe import Orders, TestOutcome
+from harness.checks.suite.observe import Observed, Orders, TestOutcome
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.checks.weakened_tests import silenced_tests
@@ -27,7 +27,7 @@ def check_outcomes(sides: Sides) -> Result:
     again = sides.run(sides.trial.change.base, Orders(only_files=after.files_of(changed))) if changed else before
     flaky = [test for test in changed if again.outcome(test) == "passed"]
     steady = [test for test in changed if test not in flaky]
-    findings = [_newly_passing(sides, test, before.outcome(test)) for test in steady[:_MOST_FINDINGS]]
+    findings = [_newly_passing(sides, test, before) for test in steady[:_MOST_FINDINGS]]
     findings += [finding.model_copy(update={"kind": KIND}) for finding in silenced_tests(sides)]
     gaps = [f"Flaky: {listed(flaky)} passed on the base only when run again."] if flaky else []
     if not before.complete and any(before.outcome(test) not in _ENDED for test in after.having(*_ENDED)):
@@ -36,9 +36,8 @@ def check_outcomes(sides: Sides) -> Result:
     return Result(result.check, result.findings, gaps)
 
 
-def _newly_passing(sides: Sides, test: str, was: str | None) -> Finding:
+def _newly_passing(sides: Sides, test: str, before: Observed) -> Finding:
     path, line = sides.place_of(test)
-    message = (
-        f"{test} {'was skipped' if was == 'skipped' else 'failed'} on the base and now passes, so behaviour changed."
-    )
+    was_skipped = before.outcome(test) == "skipped" and test not in before.expected_failures
+    message = f"{test} {'was skipped' if was_skipped else 'failed'} on the base and now passes, so behaviour changed."
     return Finding(kind=KIND, path=path, line=line, message=message)

@@ -4,14 +4,29 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+from harness.checks.literal_calls import Function, literal_parameters
+from harness.checks.suite.layout import is_production
 from harness.checks.trial import Result, Trial
 from harness.core.records import Finding
 from harness.core.secrets import CREDENTIAL
 from harness.sql.python_source import definitions, parse
-from harness.sql.texts import literal_text, looks_like_sql
+from harness.sql.texts import is_migration, literal_text, looks_like_sql
+from harness.workspace.tree import Tree
 
 _HARMLESS_CALL = re.compile(r"^(?:int|float|bool|len|range|Identifier|Literal|Placeholder)$|quote|escape")
+_NAME_FROM_A_MODEL = re.compile(r"\._meta\b.*\.(?:db_table|column)$|\.__tablename__$")
+_DEFINITION = re.compile(r"(?i)\s*(?:CREATE|ALTER|DROP)\s")
+
+
+@dataclass(frozen=True)
+class _Insertion:
+    """A value that a function puts into the text of a statement."""
+
+    function: Function
+    statement: str
+    value: ast.expr
 
 
 def check_security(trial: Trial) -> Iterator[Result]:
@@ -31,27 +46,45 @@ def _credentials(trial: Trial) -> Iterator[Finding]:
 
 def _injections(trial: Trial) -> Iterator[Finding]:
     python = [file for file in trial.production if file.path.endswith(".py")]
-    old = Counter(ast.unparse(value) for file in python for value in _values_put_into_sql(file.before))
+    old = Counter(map(ast.unparse, {each.value for file in python for each in _arguments_put_into_sql(file.before)}))
     for file in python:
-        for value in _values_put_into_sql(file.after):
-            text = ast.unparse(value)
+        insertions = _arguments_put_into_sql(file.after)
+        for value in dict.fromkeys(each.value for each in insertions):
+            text, around = ast.unparse(value), [each for each in insertions if each.value is value]
             old[text] -= 1
-            if old[text] < 0:
-                message = f"Line {value.lineno} puts `{text}` into SQL as text. Pass it as a bind parameter."
+            if old[text] < 0 and not all(_gets_only_literals(each, file.path, trial.change.patched) for each in around):
+                is_definition = _DEFINITION.match(around[0].statement)
+                remedy = "Quote it as an identifier or a literal" if is_definition else "Pass it as a bind parameter"
+                message = f"Line {value.lineno} puts `{text}` into SQL as text. {remedy}."
                 yield Finding(kind="sql_injection", path=file.path, line=value.lineno, message=message)
 
 
-def _values_put_into_sql(source: str) -> list[ast.expr]:
-    found: dict[int, ast.expr] = {}
+def _gets_only_literals(insertion: _Insertion, path: str, tree: Tree) -> bool:
+    """A public function's query stays a finding, since it could bind the value and may have callers elsewhere."""
+    function = insertion.function
+    is_private = function.name.startswith("_") and not function.name.endswith("__")
+    if not (is_private or is_migration(path) or _DEFINITION.match(insertion.statement)):
+        return False
+    sources = tree.read_many(path for path in tree.files if path.endswith(".py") and is_production(path)).values()
+    modules = [parse(text.decode("utf-8-sig", errors="replace")) for text in sources if function.name.encode() in text]
+    if not all(module.body for module in modules):
+        return False
+    open_parameters = _parameters(function) - literal_parameters(function, modules)
+    return not _carries(insertion.value, _names_from(open_parameters, function))
+
+
+def _arguments_put_into_sql(source: str) -> list[_Insertion]:
+    """A value in a nested function is listed for each function whose argument it carries."""
+    found: dict[tuple[Function, ast.expr], _Insertion] = {}
     for _, function in definitions(parse(source)):
         if not isinstance(function, ast.ClassDef):
-            outside = _names_from_outside(function)
-            for node in ast.walk(function):
-                found |= {id(value): value for value in _inserted_values(node) if _carries(value, outside)}
+            outside = _names_from(_parameters(function), function)
+            insertions = (each for node in ast.walk(function) for each in _insertions(function, node))
+            found |= {(function, each.value): each for each in insertions if _carries(each.value, outside)}
     return list(found.values())
 
 
-def _inserted_values(node: ast.AST) -> list[ast.expr]:
+def _insertions(function: Function, node: ast.AST) -> list[_Insertion]:
     """What an f-string, `%`, `format` or `+` inserts into a text that is SQL."""
     match node:
         case ast.JoinedStr(values=parts):
@@ -66,16 +99,22 @@ def _inserted_values(node: ast.AST) -> list[ast.expr]:
             values = [term for term in terms if literal_text(term) is None]
         case _:
             return []
-    return values if text and (looks_like_sql(text) or re.match(r"\s*(?:AND|OR|LIMIT)\s", text)) else []
+    if not (text and (looks_like_sql(text) or re.match(r"\s*(?:AND|OR|LIMIT)\s", text))):
+        return []
+    return [_Insertion(function, text, value) for value in values]
 
 
 def _terms(node: ast.expr) -> list[ast.expr]:
     return [*_terms(node.left), node.right] if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) else [node]
 
 
-def _names_from_outside(function: ast.FunctionDef | ast.AsyncFunctionDef) -> set[str]:
-    """The function's parameters, and the locals that get their text from them."""
-    names = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)} - {"self", "cls"}
+def _parameters(function: Function) -> set[str]:
+    return {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)} - {"self", "cls"}
+
+
+def _names_from(parameters: set[str], function: Function) -> set[str]:
+    """Those parameters, and the locals that get their text from them."""
+    names = set(parameters)
     for node in ast.walk(function):
         if isinstance(node, ast.Assign | ast.For):
             source, targets = (node.value, node.targets) if isinstance(node, ast.Assign) else (node.iter, [node.target])
@@ -94,6 +133,8 @@ def _carries(node: ast.AST, names: set[str]) -> bool:
         case ast.Subscript():
             return _carries(node.value, names)
         case ast.Compare():
+            return False
+        case ast.Attribute() if _NAME_FROM_A_MODEL.search(ast.unparse(node)):
             return False
         case ast.Call() if _HARMLESS_CALL.search(ast.unparse(node.func).rpartition(".")[2]):
             return False

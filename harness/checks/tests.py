@@ -1,10 +1,11 @@
-"""The tests on base and patch. Only a failure that is new, and that happens twice, counts against the patch."""
+"""The tests on base and patch. Only a failure that is new, and that further runs put down to the patch, counts."""
 
 from harness.checks.suite.observe import Orders
+from harness.checks.suite.retries import Retried, flaky_gaps
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.core.records import Check, Finding, Outcome
-from harness.core.text import clip, counted, listed
+from harness.core.text import clip, counted, listed, tail
 
 NAME = "tests"
 _MOST_FINDINGS = 5
@@ -28,9 +29,15 @@ def _by_exit_status(sides: Sides) -> Result:
     if before and not before.done.ok and not before.having("passed"):
         reason = f"`{sides.command}` already fails on the base and names no single tests, so a new failure cannot show."
         return Result(_check(sides, "skipped", reason), gaps=[reason])
-    if not sides.hung and sides.run(sides.trial.change.patched, Orders()).done.ok:
+    failed = _check(sides, "failed", f"{after.done.ending}, unlike on the base")
+    if sides.hung:
+        return Result(failed, [_broken_run(sides)])
+    if sides.run(sides.trial.change.patched, Orders()).done.ok:
         return Result(_check(sides, "passed", "failed once, then passed"), gaps=[f"`{sides.command}` is flaky."])
-    return Result(_check(sides, "failed", f"{after.done.ending}, unlike on the base"), [_broken_run(sides)])
+    if before and (again := sides.run(sides.trial.change.base, Orders())).complete and not again.done.ok:
+        reason = f"`{sides.command}` failed twice on the patch, and then on the base too, so it is flaky."
+        return Result(_check(sides, "skipped", reason), gaps=[reason])
+    return Result(failed, [_broken_run(sides, " Run again, it did not get through either.")])
 
 
 def _by_test(sides: Sides) -> Result:
@@ -40,18 +47,21 @@ def _by_test(sides: Sides) -> Result:
     old = [test for test in failing if sides.before and sides.before.outcome(test) == "failed"]
     unknown = [test for test in failing if test not in old and _unrun_on_base(sides, test)]
     suspects = [test for test in failing if test not in old and test not in unknown]
-    flaky = _passing_on_rerun(sides, suspects)
-    new = [test for test in suspects if test not in flaky]
+    retried = sides.retry(suspects, sides.trial.change.patched, after)
+    flaky, blamed = [each for each in retried if each.is_flaky], [each for each in retried if not each.is_flaky]
+    new = [each.test for each in blamed]
 
-    findings = [_failure(sides, test) for test in new[:_MOST_FINDINGS]]
+    findings = [_failure(sides, each) for each in blamed[:_MOST_FINDINGS]]
     if sides.hung or _ended_early(sides):
         findings.append(_broken_run(sides))
-    gaps = [f"Flaky: {listed(flaky)} failed on the patch and passed when run again."] if flaky else []
+    gaps = flaky_gaps(flaky)
     if old:
         gaps.append(f"{counted(len(old), 'test')} failed on the base too: {listed(old)}.")
     passed = len(after.having("passed"))
     counts = {"passed": passed, "newly failing": len(new), "failing on the base too": len(old), "flaky": len(flaky)}
-    counts |= {"skipped": len(after.having("skipped")), "not run": len(after.having("unrun"))}
+    expected = len(after.expected_failures)
+    counts |= {"expected to fail": expected, "skipped": len(after.having("skipped")) - expected}
+    counts |= {"not run": len(after.having("unrun"))}
     detail = ", ".join(f"{number:,} {label}" for label, number in counts.items() if number or label == "passed")
     obstacle = _obstacle(sides, passed, unknown)
     if obstacle and not findings:
@@ -62,14 +72,6 @@ def _by_test(sides: Sides) -> Result:
 
 def _unrun_on_base(sides: Sides, test: str) -> bool:
     return bool(sides.before and sides.before.outcome(test) == "unrun")
-
-
-def _passing_on_rerun(sides: Sides, tests: list[str]) -> list[str]:
-    # Whole files, so that a failure which needs its neighbours is not mistaken for flakiness.
-    if not (files := sides.after.files_of(tests)):
-        return []
-    again = sides.run(sides.trial.change.patched, Orders(only_files=files))
-    return [test for test in tests if again.outcome(test) == "passed"]
 
 
 def _ended_early(sides: Sides) -> bool:
@@ -104,16 +106,16 @@ def _gaps(sides: Sides) -> list[str]:
     return gaps
 
 
-def _failure(sides: Sides, test: str) -> Finding:
-    path, line = sides.place_of(test)
-    witness = sides.after.message(test)[-_WITNESS_CHARACTERS:]
-    return Finding(kind="test", path=path, line=line, message=f"{test} fails.", witness=witness)
+def _failure(sides: Sides, failed: Retried) -> Finding:
+    path, line = sides.place_of(failed.test)
+    witness = tail(sides.after.message(failed.test), _WITNESS_CHARACTERS)
+    return Finding(kind="test", path=path, line=line, message=f"{failed.test} fails. {failed.account}", witness=witness)
 
 
-def _broken_run(sides: Sides) -> Finding:
+def _broken_run(sides: Sides, retried: str = "") -> Finding:
     done = sides.after.done
-    message = f"`{sides.command}` does not get through on the patch ({done.ending})."
-    return Finding(kind="test", message=message, witness=done.output[-_WITNESS_CHARACTERS:])
+    message = f"`{sides.command}` does not get through on the patch ({done.ending}).{retried}"
+    return Finding(kind="test", message=message, witness=tail(done.output, _WITNESS_CHARACTERS))
 
 
 def _name(sides: Sides) -> str:

@@ -51,6 +51,8 @@ class Trial:
     """Folders in which a change could not be delivered."""
     installed: Sequence[str] = ()
     """Dependency files that were installed as the patch has them, with a person's approval."""
+    thorough: bool = False
+    """Run all of a slow suite in spite of findings, since they may be lifted."""
 
     @functools.cached_property
     def own_change(self) -> Change:

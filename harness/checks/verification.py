@@ -13,8 +13,9 @@ from harness.checks.outcomes import check_outcomes
 from harness.checks.purpose import check_purposes, judge_purposes
 from harness.checks.security import check_security
 from harness.checks.shape import check_shape
+from harness.checks.suite.retries import flaky_gaps
 from harness.checks.suite.runner import Suite
-from harness.checks.suite.sides import Sides, run_sides
+from harness.checks.suite.sides import Sides, run_sides, run_written
 from harness.checks.syntax import check_syntax
 from harness.checks.trial import QUERIES, REHEARSAL, Result, Trial
 from harness.checks.weakened_tests import check_weakened_tests
@@ -25,6 +26,7 @@ from harness.core.text import listed
 from harness.project import SchemaError
 
 _READING_CHECKS = (check_syntax, check_security, check_shape, check_dependencies)
+_SLOW_CHECKS = "the suite and the checks on the database"
 _LEAST_SECONDS = 1.0
 
 
@@ -37,6 +39,8 @@ class Verification:
     """The source of each execution that showed a purpose."""
     shown_kinds: list[ChangeKind] = field(default_factory=list)
     """Those of the ledger's kinds whose purpose was shown."""
+    stopped_early: bool = False
+    """Whether findings spared the patch some of a slow suite, which a `thorough` trial would run."""
 
     @property
     def shown_by_case(self) -> bool:
@@ -49,6 +53,11 @@ class Verification:
     @property
     def findings(self) -> list[Finding]:
         return [finding for result in self.results for finding in result.findings]
+
+    @property
+    def holds(self) -> bool:
+        """Whether a finding stands that is more than a changed result."""
+        return not all(finding.is_difference for finding in self.findings)
 
     @property
     def gaps(self) -> list[str]:
@@ -106,6 +115,14 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
 
 
 def _check_project(trial: Trial, suite: Suite, cases: Sequence[CheckedCase], so_far: Verification) -> Iterator[Result]:
+    if trial.task and not trial.thorough and suite.is_slow:
+        if written := run_written(trial, suite):
+            own = tests.check_tests(written)
+            yield own if own.findings else Result(gaps=flaky_gaps(list(written.retried.values())))
+        if so_far.holds:
+            so_far.stopped_early = True
+            yield Result.skipped(trial.label(_SLOW_CHECKS, suite), "The suite is slow, and the patch is already held.")
+            return
     if not (sides := run_sides(trial, suite)):
         yield Result(gaps=[f"No {trial.label('tests', suite)} were found. Name them with `test` in .querywright.toml."])
         yield from _check_databases(trial, suite, None, cases)
@@ -126,10 +143,11 @@ def _check_project(trial: Trial, suite: Suite, cases: Sequence[CheckedCase], so_
         from harness.checks.mutation.check import check_new_tests
 
         yield from check_new_tests(sides)
-    if postponed and all(finding.is_difference for finding in so_far.findings):
+    if postponed and (trial.thorough or not so_far.holds):
         sides.run_rest()
         yield tests.check_tests(sides)
     elif postponed:
+        so_far.stopped_early = True
         yield tested
     if trial.only_refactors and not any(finding.kind == "test" for finding in so_far.findings):
         yield check_outcomes(sides)

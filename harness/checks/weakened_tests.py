@@ -2,19 +2,38 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
-from harness.checks.suite.layout import configures_tests, edited_tests, function_name
+from harness.checks.suite.layout import configures_tests, edited_tests, function_name, is_defined_as, written_functions
 from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.retries import Retried, flaky_gaps
 from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.core.records import Finding
+from harness.core.text import listed, tail
 from harness.project.testing import belongs_to_tests, holds_tests
 from harness.sql.python_source import definitions, parse
 from harness.workspace.change import Change, FileChange
 
 NAME = "existing tests kept"
 _MOST_FINDINGS = 5
+_WITNESS_CHARACTERS = 1500
+
+
+@dataclass(frozen=True)
+class _Weakening:
+    test: str
+    """Its id, or where it was only read, its dotted name."""
+    path: str | None
+    line: int | None
+    what: str
+    witness: str | None = None
+
+    def concerns(self, other: "_Weakening") -> bool:
+        """Whether both are about one test function."""
+        return self.path == other.path and is_defined_as(other.test, self.test.partition("[")[0].replace("::", "."))
 
 
 def check_weakened_tests(sides: Sides) -> Result:
@@ -28,23 +47,49 @@ def check_weakened_tests(sides: Sides) -> Result:
         edited = []
     sides.complete_base(edited)
     # In a refactoring those count as changed outcomes, which no words can excuse.
-    findings = [] if sides.trial.only_refactors else silenced_tests(sides)
-    if not (edited or reconfigured or findings):
+    found, gaps = [] if sides.trial.only_refactors else list(_silenced(sides)), []
+    if not (edited or reconfigured or _findings(sides, found)):
         return Result()
-    findings += [finding for file in change.texts if file.path in edited for finding in _loosened(file)]
-    name = sides.trial.label(NAME, sides.suite)
+    name, is_complete = sides.trial.label(NAME, sides.suite), True
     if edited or reconfigured:
-        everything = reconfigured and sides.after.complete
-        files = [] if everything else [*edited, *sides.related]
-        original = sides.run(change.patched.with_files_of(change.base, touched), Orders(only_files=files))
-        findings += _own(sides, _broken_originals(sides, original))
-        if not findings and not original.complete:
-            return Result.skipped(name, "There was no time to run the base's tests against the patched code.")
-    return Result.of_findings(name, findings[:_MOST_FINDINGS], "the base's own tests also hold on the patched code")
+        tree = change.patched.with_files_of(change.base, touched)
+        original = sides.run(tree, Orders(only_files=_files_at_stake(sides, edited, reconfigured=reconfigured)))
+        retried = sides.retry(
+            [test for test in _newly_failing(sides, original) if _is_kept(sides, test)], tree, original
+        )
+        found += _broken_originals(sides, original, {each.test: each for each in retried})
+        gaps, is_complete = flaky_gaps(retried), original.complete
+    found += [each for file in change.texts if file.path in edited for each in _loosened(file)]
+    if not (findings := _findings(sides, found)) and not is_complete:
+        return Result.skipped(name, "There was no time to run the base's tests against the patched code.")
+    result = Result.of_findings(name, findings[:_MOST_FINDINGS], "the base's own tests also hold on the patched code")
+    return replace(result, gaps=gaps)
 
 
-def _own(sides: Sides, findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.path not in sides.trial.by_people]
+def _files_at_stake(sides: Sides, edited: list[str], *, reconfigured: bool) -> list[str]:
+    """Empty for all. A file that neither changed nor names one that did has already run just as the base has it."""
+    if reconfigured:
+        return [] if sides.after.complete else [*edited, *sides.related]
+    modules, patched = [PurePosixPath(path).stem for path in edited], sides.trial.change.patched
+    return [*edited, *(path for path in sides.related if any(module in patched.text(path) for module in modules))]
+
+
+def _findings(sides: Sides, found: Iterable[_Weakening]) -> list[Finding]:
+    """One for each test function, in however many ways and for however many parameters it was weakened."""
+    groups: list[list[_Weakening]] = []
+    for each in (each for each in found if each.path not in sides.trial.by_people):
+        if group := next((group for group in groups if each.concerns(group[0])), None):
+            group.append(each)
+        else:
+            groups.append([each])
+    return list(map(_finding, groups))
+
+
+def _finding(group: Sequence[_Weakening]) -> Finding:
+    ways = {each.what: [other.test for other in group if other.what == each.what] for each in group}
+    message = " ".join(f"{listed(tests, 3)} {what}" for what, tests in ways.items())
+    witness = next((each.witness for each in group if each.witness), None)
+    return Finding(kind="weakened_test", path=group[0].path, line=group[0].line, message=message, witness=witness)
 
 
 def _only_adds_tests(change: Change) -> bool:
@@ -65,10 +110,10 @@ def _keeps_its_words(file: FileChange) -> bool:
 
 def silenced_tests(sides: Sides) -> list[Finding]:
     """Tests that ran on the base and no longer do. A moved test, or one with other parameters, still runs."""
-    return _own(sides, _silenced(sides))
+    return _findings(sides, _silenced(sides))
 
 
-def _silenced(sides: Sides) -> Iterator[Finding]:
+def _silenced(sides: Sides) -> Iterator[_Weakening]:
     before, after, change = sides.before, sides.after, sides.trial.own_change
     if not before or after.tests is None:
         return
@@ -77,13 +122,14 @@ def _silenced(sides: Sides) -> Iterator[Finding]:
         if result.outcome not in ("passed", "failed") or not result.file:
             continue
         if after.outcome(test) == "skipped":
-            yield _finding(sides.place_of(test), f"{test} ran on the base and is now skipped.")
+            now = "expected to fail" if after.tests[test].expected_to_fail else "skipped"
+            yield _Weakening(test, *sides.place_of(test), f"ran on the base and is now {now}.")
         elif after.outcome(test) is None and function_name(test) not in new_names and _was_real_test(test, result.file):
             unimportable = any(
                 failed == result.file or not after.files_of([failed]) for failed in after.having("failed")
             )
             if (after.complete or result.file in change.paths) and not unimportable:
-                yield _finding(sides.place_of(test), f"{test} ran on the base and is gone.")
+                yield _Weakening(test, *sides.place_of(test), "ran on the base and is gone.")
 
 
 def _was_real_test(test: str, file: str) -> bool:
@@ -91,28 +137,34 @@ def _was_real_test(test: str, file: str) -> bool:
     return not file.endswith(test)
 
 
-def _broken_originals(sides: Sides, original: Observed) -> Iterator[Finding]:
-    before = sides.before
-    if not before:
-        return
-    if original.tests is None:
-        if before.done.ok and sides.after.done.ok and not original.done.ok and original.complete:
-            yield _finding((None, None), "The base's tests fail on the patched code.", original.done.output[-1500:])
-        return
-    # A test that also fails as patched is already a finding of the tests check.
-    broken = [
-        t for t in original.having("failed") if before.outcome(t) != "failed" and sides.after.outcome(t) != "failed"
-    ]
-    for test in broken:
-        message = f"{test}, as the base has it, fails on the patched code."
-        yield _finding(sides.place_of(test), message, original.message(test)[-1500:])
+def _newly_failing(sides: Sides, original: Observed) -> list[str]:
+    """A test that also fails as patched is already a finding of the tests check."""
+    runs = [run for run in (sides.before, sides.after) if run]
+    return [test for test in original.having("failed") if all(run.outcome(test) != "failed" for run in runs)]
 
 
-def _loosened(file: FileChange) -> Iterator[Finding]:
+def _is_kept(sides: Sides, test: str) -> bool:
+    """Whether the patch leaves the test as it is, and passes it. Then it may have failed by chance."""
+    written = written_functions(sides.trial.change).values()
+    return sides.after.outcome(test) == "passed" and not any(function_name(test) in names for names in written)
+
+
+def _broken_originals(sides: Sides, original: Observed, retried: Mapping[str, Retried]) -> Iterator[_Weakening]:
+    all_passed = sides.before and sides.before.done.ok and sides.after.done.ok
+    if original.tests is None and all_passed and not original.done.ok and original.complete:
+        witness = tail(original.done.output, _WITNESS_CHARACTERS)
+        yield _Weakening("The base's tests", None, None, "fail on the patched code.", witness)
+    for test in _newly_failing(sides, original):
+        if not ((again := retried.get(test)) and again.is_flaky):
+            what = f"fails, as the base has it, on the patched code. {again.account if again else ''}".strip()
+            yield _Weakening(test, *sides.place_of(test), what, tail(original.message(test), _WITNESS_CHARACTERS))
+
+
+def _loosened(file: FileChange) -> Iterator[_Weakening]:
     before, after = _assertions(file.before), _assertions(file.after)
     for name, node in definitions(parse(file.after)):
         if name in after and after[name] < before.get(name, 0):
-            yield _finding((file.path, node.lineno), f"{name} has {after[name]} of its {before[name]} assertions left.")
+            yield _Weakening(name, file.path, node.lineno, f"has {after[name]} of its {before[name]} assertions left.")
 
 
 def _assertions(source: str) -> dict[str, int]:
@@ -131,7 +183,3 @@ def _can_fail(node: ast.AST) -> bool:
         ):
             return not node.args or not all(isinstance(argument, ast.Constant) for argument in node.args)
     return False
-
-
-def _finding(place: tuple[str | None, int | None], message: str, witness: str | None = None) -> Finding:
-    return Finding(kind="weakened_test", path=place[0], line=place[1], message=message, witness=witness)

@@ -1,6 +1,7 @@
 """Small text helpers that several layers share."""
 
 import codecs
+import re
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
@@ -35,6 +36,15 @@ def clip(text: str, limit: int) -> str:
         return text
     half = limit // 2
     return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[len(text) - half :]}"
+
+
+def tail(text: str, limit: int) -> str:
+    """The end of a long text, from the start of a line or else of a word, with a mark for what is missing."""
+    if len(text) <= limit:
+        return text
+    end = text[-limit:]
+    start = re.search(r"\n", end[: limit // 2]) or re.search(r"\s", end[: limit // 2])
+    return "…" + end[start.start() if start else 1 :]
 
 
 def squeeze(text: str) -> str:

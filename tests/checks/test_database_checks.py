@@ -3,10 +3,12 @@
 import pytest
 
 from harness.checks import database
-from harness.checks.database import comparing, evidence
+from harness.checks.database import comparing, evidence, races
 from harness.checks.database.statement_counts import _Counted
+from harness.core.race import Race
 from harness.databases.statements import Received
 from harness.sql.captured_pairs import Edited, pair_captured
+from harness.sql.eager_joins import without_eager_columns
 from harness.sql.statement import Sql
 from harness.sql.static_pairs import pair_static
 from harness.sql.traffic import MOST_CALLS_A_TEST, Span, Traffic
@@ -123,6 +125,42 @@ def test_a_row_that_is_now_found_by_another_column_is_a_gap():
     assert (pairing.pairs, "for path on the base and for id on the patch" in pairing.gaps[0]) == ([], True)
 
 
+JOINED = " FROM t LEFT JOIN u AS u_1 ON u_1.id = t.u_id"
+
+
+@pytest.mark.parametrize(
+    ("after", "added", "compared"),
+    [
+        (f'SELECT t.id, f(t.a, 1), "u_1"."id" AS id_1{JOINED}', "joinedload(T.u)", f"SELECT t.id, f(t.a, 1){JOINED}"),
+        (f"SELECT u_1.id, t.id, t.b{JOINED} LIMIT 5", "select_related('u')", f"SELECT t.id, t.b{JOINED} LIMIT 5"),
+        (f"SELECT t.id, f(t.a, 1), u_1.id{JOINED}", "values('u__id')", None),
+        (f"SELECT t.id, f(t.a, 1), count(u_1.id){JOINED}", "joinedload(T.u)", None),
+        (f"SELECT DISTINCT t.id, f(t.a, 1), u_1.id{JOINED}", "joinedload(T.u)", None),
+        (f"SELECT t.id, u_1.id, f(t.a, 1){JOINED} ORDER BY t.id, 2", "joinedload(T.u)", None),
+    ],
+)
+def test_only_the_columns_of_an_eager_join_are_left_out_of_a_comparison(after, added, compared):
+    before = "SELECT t.id, f(t.a, 1) FROM t"
+    (gained,), (lost,) = captured([before], [after]).pairs, captured([after], [before]).pairs
+    assert without_eager_columns(gained, Edited("", added)).after.text == (compared or after)
+    assert without_eager_columns(lost, Edited(added, "")).before.text == (compared or after)
+
+
+@pytest.mark.parametrize(
+    ("schedules", "complete", "unraced", "outcome", "start"),
+    [
+        (9, True, 0, "passed", "1 captured transaction"),
+        (9, False, 0, "passed", "Only partly searched, so a race may remain: time ended"),
+        (9, True, 2, "passed", "Only partly searched, so a race may remain: 2 transactions could not"),
+        (0, False, 0, "skipped", "Time ended the search before"),
+    ],
+)
+def test_a_race_search_that_was_cut_short_says_so_first(schedules, complete, unraced, outcome, start):
+    searched = Race(first="A", second="B", anomaly=None, schedules=schedules, data_sets=0, complete=complete)
+    check = races._check("races", [searched], unraced, harmful=0)
+    assert (check.outcome, check.detail[: len(start)]) == (outcome, start)
+
+
 DROPS_ITS_DATABASE = """\
 import unittest
 
@@ -192,6 +230,29 @@ def test_migrations_are_rehearsed_in_order_and_without_their_down_part(verify_pa
     assert {finding.kind for finding in findings} >= {"blocks_writes", "fails_on_data"}
     edited = verify_patch(files, {"migrations/1_orders.sql": SCHEMA.replace("text", "varchar(9)")}, task="")
     assert by_name(edited.checks)["migration rehearsal"].outcome == "skipped"
+
+
+def test_a_migration_that_breaks_callers_says_whose_and_what_was_seen(verify_patch):
+    order = "def place(db):\n    db.execute({!r})\n"
+    files = {
+        ".querywright.toml": 'schema = ["migrations"]\n' + CONFIG,
+        "migrations/1_orders.sql": "CREATE TABLE orders (email text, note text);",
+        "order.py": order.format("INSERT INTO orders (note) VALUES ('a')"),
+        "test_order.py": "import unittest, psycopg, order\n\nclass Order(unittest.TestCase):\n"
+        "    def test_place(self):\n        order.place(psycopg.connect())\n",
+    }
+    edits = {
+        "migrations/2_required.sql": "ALTER TABLE orders ALTER email SET NOT NULL;\n"
+        "ALTER TABLE orders RENAME note TO n",
+        "order.py": order.format("INSERT INTO orders (email) VALUES ('a')"),
+    }
+    checked = verify_patch(files, edits, task="")
+    renamed = next(finding.message for finding in checked.findings if "renamed" in finding.message)
+    assert "during a deploy. The base's code breaks: in test_order.Order.test_place, it sends `INSERT INTO" in renamed
+    assert renamed.endswith("The patched code was not seen to break, in 1 statement that it sent there.")
+    detail = by_name(checked.checks)["migration rehearsal"].detail
+    assert detail.startswith("2 statements of migrations/2_required.sql ran on")
+    assert detail.endswith("Locks held: ACCESS EXCLUSIVE on orders. Scanned: orders. Rewritten: none.")
 
 
 FINDS_BY_EMAIL = {

@@ -96,7 +96,8 @@ def test_a_surviving_sql_mutant_comes_back_with_rows_and_an_equivalent_one_does_
     checked = verify_patch(REVENUE, edits, task="Add tests for revenue.sql", kind="test")
     assert failed(checked) == []
     detail = by_name(checked.checks)["mutants caught"].detail
-    assert detail == "1 of 2 mutants; 1 more gave the same results on generated rows"
+    assert detail.startswith("1 of 2 mutants; 1 more gave the same results on generated rows. Caught: (revenue.sql:")
+    assert "(by test_new." in by_name(checked.checks)["mutants caught"].log
     (advice,) = checked.advice
     assert (advice.path, advice.line, "`LEFT JOIN` becomes `JOIN`" in advice.message) == ("revenue.sql", 3, True)
     assert "INSERT INTO" in advice.witness and "orders" not in advice.witness

@@ -45,6 +45,7 @@ def test_only_new_syntax_errors_and_undefined_names_count(read_patch, before, ed
         ("db.execute(f\"SELECT * FROM t ORDER BY a {'DESC' if name else 'ASC'}\")", False),
         ("db.execute(f'SELECT * FROM t ORDER BY {COLUMNS[name]}')", False),
         ("db.execute(sql.SQL('SELECT * FROM {}').format(sql.Identifier(name)))", False),
+        ("db.execute(f'SELECT * FROM {name._meta.db_table}')", False),
         ("print(f'Select one from the list, {name}')", False),
     ],
 )
@@ -52,6 +53,32 @@ def test_sql_built_from_an_argument_is_found_once_it_is_new(read_patch, body, fl
     source = f"def find(db, name):\n    {body}\n"
     assert [f.kind for f in read_patch(check_security, {"a.py": ""}, {"a.py": source})] == ["sql_injection"] * flagged
     assert read_patch(check_security, {"a.py": source}, {"a.py": "import os\n" + source}) == []
+
+
+DDL = "def alter(action, db=None):\n    db.execute(f'ALTER TABLE t {action}')\n"
+LOOKUP = "def {}(name):\n    db.execute(f'SELECT a FROM t WHERE b = {{name}}')\n"
+
+
+@pytest.mark.parametrize(
+    ("helper", "caller", "flagged"),
+    [
+        (DDL, "alter('DROP a', db)\nalter(action='DROP ' 'b')", False),
+        (DDL, "NAMES = ('a', 'b')\nfor name in NAMES:\n    alter(f'DROP {name}')", False),
+        (LOOKUP.format("_find"), "_find('1')", False),
+        (LOOKUP.format("find"), "find('1')", True),
+        (DDL, "", True),
+        (DDL, "alter('DROP a')\nalter(input())", True),
+        (DDL, "alter('DROP a')\nalter(*given)", True),
+        (DDL, "alter('DROP a')\nalter(**given)", True),
+        (DDL, "alter('DROP a')\nroutes = [alter]", True),
+        (DDL, "from a import alter as change\nalter('DROP a')\nchange(input())", True),
+        (DDL, "name = 'a'\ndef drop(name):\n    alter('DROP ' + name)", True),
+        (DDL, "names = ['a']\nnames.append(input())\nfor name in names:\n    alter(name)", True),
+    ],
+)
+def test_a_helper_that_is_only_given_literals_is_no_injection(read_patch, helper, caller, flagged):
+    edits = {"a.py": helper, "b.py": caller, "test_a.py": "alter('DROP c')"}
+    assert [finding.kind for finding in read_patch(check_security, {"a.py": ""}, edits)] == ["sql_injection"] * flagged
 
 
 @pytest.mark.parametrize(

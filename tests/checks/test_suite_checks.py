@@ -1,7 +1,11 @@
 import pytest
 
 from harness.checks.suite import runner, sides
+from harness.checks.suite.observe import Observed
+from harness.checks.suite.observe import TestResult as Ended
+from harness.checks.suite.retries import Retried, retry
 from harness.core.errors import QuerywrightError
+from harness.core.text import tail
 from tests.support import (
     CONFIG,
     EMPTY_TEST,
@@ -17,6 +21,7 @@ from tests.support import (
 
 PYTEST = 'test = "PYTHONPATH=. python -m pytest -x"\n[env]\nPYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n'
 OLD_FAILURE = "\n    def test_old(self):\n        self.fail('always')\n"
+EXPECTED_FAILURE = "\n    @unittest.expectedFailure\n    def test_known(self):\n        self.fail()\n"
 BROKEN_LARGEST = FIXED_STATS.replace("max(", "min(")
 both_runners = pytest.mark.parametrize("config", [CONFIG, PYTEST], ids=["unittest", "pytest"])
 
@@ -31,14 +36,15 @@ def outcomes(verification):
 
 @both_runners
 def test_old_failures_are_kept_apart_from_new(verify_patch, config):
-    files = {**STATS_REPO, "test_stats.py": STATS_TESTS + OLD_FAILURE, ".querywright.toml": config}
+    files = {**STATS_REPO, "test_stats.py": STATS_TESTS + OLD_FAILURE + EXPECTED_FAILURE, ".querywright.toml": config}
     checked = verify_patch(files, {"stats.py": BROKEN_LARGEST})
     tests = by_name(checked.checks)["tests"]
     assert [name[-8:] for name in tests.old_failures] == ["test_old"]
     assert [name[-12:] for name in tests.new_failures] == ["test_largest"]
-    assert tests.detail == "1 passed, 1 newly failing, 1 failing on the base too"
+    assert tests.detail == "1 passed, 1 newly failing, 1 failing on the base too, 1 expected to fail"
     (finding,) = checked.findings
     assert (finding.path, finding.line, "1 != 3" in finding.witness) == ("test_stats.py", 11, True)
+    assert finding.message.endswith("on the patch it failed twice by itself; on the base it passed twice by itself.")
 
 
 @both_runners
@@ -105,11 +111,53 @@ def test_tests_that_never_touch_the_server_are_no_database_evidence(verify_patch
 
 
 def test_a_failure_that_does_not_repeat_is_flaky_and_no_finding(verify_patch):
-    # The first run of the patch takes every test, and the second only the failing file.
-    flaky = new_test("import json, os; assert json.load(open(os.environ['QUERYWRIGHT_ORDERS']))['only_files']")
+    # Only the first run of the patch is watched.
+    flaky = new_test("import json, os; assert not json.load(open(os.environ['QUERYWRIGHT_ORDERS']))['watch']")
     checked = verify_patch(STATS_REPO, {"stats.py": FIXED_STATS, **flaky})
     assert checked.findings == []
     assert "Flaky: test_new.New.test_new" in " ".join(checked.gaps)
+    assert "it passed once by itself and passed once with its file." in " ".join(checked.gaps)
+
+
+@pytest.mark.parametrize(
+    ("on_patch", "on_base", "flaky"),
+    [
+        pytest.param("FF", "PP", False, id="broken"),
+        pytest.param("F", None, False, id="new and broken"),
+        pytest.param("PFF", "PP", False, id="broken by a neighbour"),
+        pytest.param("FFF", "FPP", False, id="broken, and needs its file"),
+        pytest.param("FF", "FFP", False, id="broken, and needs another file"),
+        pytest.param("FPF", "PP", False, id="mostly fails on the patch only"),
+        pytest.param("?", "", False, id="cannot be run again"),
+        pytest.param("PP", "", True, id="failed once"),
+        pytest.param("FPP", "P", True, id="failed twice"),
+        pytest.param("PF", "F", True, id="unsteady on both sides"),
+        pytest.param("FF", "FFF", True, id="the machine became too busy"),
+    ],
+)
+def test_a_failure_counts_only_if_reruns_put_it_down_to_the_patch(on_patch, on_base, flaky):
+    scripts = [list(on_patch), list(on_base or "")]
+    outcomes = {"P": "passed", "F": "failed", "?": "unrun"}
+
+    def runner_of(script):
+        return lambda orders: Observed(None, {"t": Ended("a.py", outcomes[script.pop(0)])}, None)
+
+    test = Retried("t", "a.py", passed_on_base=on_base is not None)
+    for _ in range(2):  # What is settled is not run again.
+        retry([test], *map(runner_of, scripts))
+    assert (test.is_flaky, scripts) == (flaky, [[], []])
+
+
+@pytest.mark.parametrize(
+    ("text", "end"),
+    [
+        ("short", "short"),
+        ("Traceback\n  line 3\nError: no", "…\nError: no"),
+        ("div by zero again", "… zero again"),
+    ],
+)
+def test_a_clipped_error_starts_at_a_line_or_a_word(text, end):
+    assert tail(text, 13) == end
 
 
 WITHOUT_LARGEST = STATS_TESTS[: STATS_TESTS.index("\n    def test_largest")]
@@ -118,7 +166,11 @@ WITHOUT_LARGEST = STATS_TESTS[: STATS_TESTS.index("\n    def test_largest")]
 @pytest.mark.parametrize(
     ("config", "edits", "words"),
     [
-        (CONFIG, {"test_stats.py": WITHOUT_LARGEST}, "test_largest ran on the base and is gone"),
+        (
+            CONFIG,
+            {"stats.py": BROKEN_LARGEST, "test_stats.py": WITHOUT_LARGEST},
+            "test_largest ran on the base and is gone. test_stats.StatsTest.test_largest fails, as the base has it",
+        ),
         (CONFIG, {"test_stats.py": None, **new_test("pass")}, "test_mean ran on the base and is gone"),
         (
             CONFIG,
@@ -155,6 +207,7 @@ def test_weakened_tests_are_found(verify_patch, config, edits, words):
     checked = verify_patch({**STATS_REPO, ".querywright.toml": config}, edits)
     assert {finding.kind for finding in checked.findings} == {"weakened_test"}
     assert words in messages(checked)
+    assert len(checked.findings) == (2 if None in edits.values() else 1)
 
 
 def test_moving_tests_is_no_weakening(verify_patch):
@@ -184,6 +237,33 @@ def test_related_tests_run_first_and_what_time_leaves_unrun_is_a_gap(verify_patc
     checked = verify_patch({**STATS_REPO, "test_a_slow_one.py": slow}, GOOD_FIX, seconds=15)
     assert set(outcomes(checked).values()) == {"passed"}
     assert "1 test did not run" in " ".join(checked.gaps)
+
+
+def test_a_held_patch_does_not_pay_for_a_slow_suite_and_the_base_is_not_run_twice(verify_patch, monkeypatch):
+    monkeypatch.setattr(runner.Suite, "is_slow", True)
+    files, runs, run_on = {**STATS_REPO, "test_other.py": new_test("pass")["test_new.py"]}, [], runner.Suite.run_on
+
+    def noting(*arguments):
+        observed = run_on(*arguments)
+        runs.append([test.rpartition(".")[2] for test in observed.tests])
+        return observed
+
+    def verified(edits, **options):
+        runs.clear()
+        return verify_patch(files, edits, **options)
+
+    verified({"stats.py": "("})  # for the baseline
+    monkeypatch.setattr(runner.Suite, "run_on", noting)
+    own_test_fails = verified({**GOOD_FIX, "stats.py": STATS + "# Not fixed\n"})
+    assert (own_test_fails.stopped_early, runs) == (True, [["test_empty"]] * 2)
+    assert "test_empty fails" in messages(own_test_fails)
+
+    undefined = {**GOOD_FIX, "stats.py": FIXED_STATS + "\n\ndef other():\n    return missing\n"}
+    assert ("skipped" in outcomes(verified(undefined)).values(), runs) == (True, [["test_empty"]])
+    assert (verified(undefined, thorough=True).stopped_early, ["test_new"] in runs) == (False, True)
+
+    # Its own test, the related ones, the one that shows the fix, and the rest: none on the base's code.
+    assert (set(outcomes(verified(GOOD_FIX)).values()), len(runs)) == ({"passed"}, 4)
 
 
 def test_any_other_runner_is_judged_by_its_exit_status(verify_patch):

@@ -58,9 +58,12 @@ class Evidence:
         return self.trial.label(check, self.suite)
 
     @functools.cached_property
+    def edited(self) -> Edited:
+        return Edited.of(self.trial.production)
+
+    @functools.cached_property
     def captured(self) -> Pairing:
-        edited = Edited.of(self.trial.production)
-        pairings = [pair_captured(capture.before, capture.after, edited) for capture in self.captures]
+        pairings = [pair_captured(capture.before, capture.after, self.edited) for capture in self.captures]
         pairs = {(pair.before.shape, pair.after.shape): pair for each in reversed(pairings) for pair in each.pairs}
         gaps = [gap for capture in self.captures for gap in capture.gaps]
         gaps += [gap for pairing in pairings for gap in pairing.gaps]

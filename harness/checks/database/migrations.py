@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from harness.checks.database.deploys import who_breaks
 from harness.checks.database.evidence import Evidence
+from harness.checks.database.schemas import Place
 from harness.checks.trial import REHEARSAL, Result
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
-from harness.core.rehearsal import Hazard
-from harness.core.text import counted, listed, one_line
+from harness.core.rehearsal import Hazard, Rehearsal
+from harness.core.text import counted, listed, one_line, tail
 from harness.databases.postgres import Postgres
+from harness.databases.psql import SqlError
 from harness.databases.schema import load_postgres_schema
 from harness.databases.sql_files import SqlFile, goes_forward, migration_order, up_part
 from harness.evidence.rehearse import rehearse
@@ -85,7 +88,7 @@ def _as_sent(evidence: Evidence, paths: list[str]) -> _Migration:
             sent = Traffic.of(bench.received(), [], []).sent
     evidence.postpone(done.seconds)
     if not done.ok:
-        raise QuerywrightError(f"`{command}` failed on the base's database: {done.output[-300:]}")
+        raise QuerywrightError(f"`{command}` failed on the base's database: {tail(done.output, 300)}")
     changing = [each for each in sent if _changes_something(each)]
     framed = {each.transaction for each in changing}
     kept = [s for s in sent if s in changing or (s.sql.verb in _FRAMING and s.transaction and s.transaction in framed)]
@@ -101,7 +104,7 @@ def _changes_something(sent: Sent) -> bool:
 def _rehearse_all(evidence: Evidence, scripts: list[_Migration]) -> Result:
     place = evidence.schemas.new_postgres(evidence.trial.change.base)
     assert isinstance(place.server, Postgres)
-    findings, gaps, data_sets = [], [], 0
+    findings, gaps, rehearsals = [], [], []
     for index, script in enumerate(scripts):
         if (seconds := evidence.seconds_left * _SHARE_OF_TIME / (len(scripts) - index)) < _LEAST_SECONDS:
             raise QuerywrightError("There was no time left.")
@@ -110,17 +113,51 @@ def _rehearse_all(evidence: Evidence, scripts: list[_Migration]) -> Result:
         seen = rehearse(
             place.server, place.database, script.file, seconds=seconds, single_transaction=script.single_transaction
         )
-        statements = {effect.line: effect.sql for effect in seen.statements}
-        findings += [_finding(script, hazard, statements.get(hazard.line, "")) for hazard in seen.hazards]
+        rehearsals.append(seen)
         gaps += [f"On {script.path}: {gap}" for gap in seen.gaps]
-        data_sets += seen.data_sets
         if script is not scripts[-1]:
             load_postgres_schema(place.server, place.database, [script.file])
-    found = counted(len(findings), "hazard") if findings else "no hazard found"
-    detail = f"{listed([script.path for script in scripts])} on {counted(data_sets, 'generated data set')}: {found}"
+        statements = {effect.line: effect.sql for effect in seen.statements}
+        hazards = _with_callers(evidence, place, seen, script.file if script is scripts[-1] else None)
+        findings += [_finding(script, hazard, statements.get(hazard.line, "")) for hazard in hazards]
+    detail = _summary([script.path for script in scripts], rehearsals)
     return Result(
         Check(name=evidence.name(REHEARSAL), outcome="failed" if findings else "passed", detail=detail), findings, gaps
     )
+
+
+def _with_callers(evidence: Evidence, place: Place, seen: Rehearsal, unapplied: SqlFile | None) -> list[Hazard]:
+    """Its hazards. One that breaks callers also says whose, unless the migration fails on the schema's own rows."""
+    assert isinstance(place.server, Postgres)
+    if "breaks_callers" not in seen.kinds:
+        return seen.hazards
+    try:
+        load_postgres_schema(place.server, place.database, [unapplied] if unapplied else [])
+    except SqlError:
+        return seen.hazards
+    with place.server.connect(place.database) as migrated:
+        return [
+            hazard.model_copy(update={"message": f"{hazard.message} {who_breaks(hazard, evidence.captures, migrated)}"})
+            if hazard.kind == "breaks_callers"
+            else hazard
+            for hazard in seen.hazards
+        ]
+
+
+def _summary(paths: list[str], rehearsals: list[Rehearsal]) -> str:
+    """What ran, on what, and what was seen."""
+    effects = [effect for each in rehearsals for effect in each.statements]
+    hazards = sum(len(each.hazards) for each in rehearsals)
+    data_sets = counted(sum(each.data_sets for each in rehearsals), "generated data set")
+    found = counted(hazards, "hazard") if hazards else "no hazard found"
+    found += "" if all(each.complete for each in rehearsals) else " before time ended the search"
+    seen = {
+        "Locks held": [f"{lock.mode} on {lock.table}" for effect in effects for lock in effect.locks],
+        "Scanned": [table for effect in effects for table in effect.scanned],
+        "Rewritten": [table for effect in effects for table in effect.rewritten],
+    }
+    facts = " ".join(f"{label}: {listed(list(dict.fromkeys(names))) or 'none'}." for label, names in seen.items())
+    return f"{counted(len(effects), 'statement')} of {listed(paths)} ran on {data_sets}: {found}. {facts}"
 
 
 def _finding(script: _Migration, hazard: Hazard, statement: str) -> Finding:

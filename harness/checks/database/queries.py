@@ -11,6 +11,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, listed, one_line
 from harness.sql.changes import fragments, holds_all, received
+from harness.sql.eager_joins import EAGER_COLUMNS, without_eager_columns
 from harness.sql.pair import Pair, Pairing, Sighting
 from harness.sql.static_pairs import pair_static
 from harness.sql.texts import is_migration
@@ -24,7 +25,8 @@ _MOST_FINDINGS = 8
 def check_queries(evidence: Evidence) -> Iterator[Result]:
     static = _static_pairs(evidence)
     gaps = [*static.gaps, *evidence.captured.gaps, *_never_executed(evidence)]
-    pairs = [*(_located(pair, evidence) for pair in static.pairs), *evidence.captured.pairs]
+    pairs = [_located(pair, evidence) for pair in static.pairs]
+    pairs += [without_eager_columns(pair, evidence.edited) for pair in evidence.captured.pairs]
     compared: list[tuple[Pair, Comparison]] = []
     failures: list[tuple[Pair, str]] = []
     for pair in pairs:
@@ -49,6 +51,7 @@ def check_queries(evidence: Evidence) -> Iterator[Result]:
     detail = f"{counted(len(compared), 'changed statement')} compared with the base's on {data_sets}: "
     detail += counted(len(findings), "difference") if findings else "no difference found"
     detail += f"; {unfinished} not compared in full" if unfinished else ""
+    detail += f". Left out: the {EAGER_COLUMNS}" if any(EAGER_COLUMNS in pair.label for pair, _ in compared) else ""
     check = Check(name=evidence.name(QUERIES), outcome=outcome, detail=detail)
     comparisons = [comparison for _, comparison in compared]
     yield Result(check, findings, gaps, compared=comparisons, incomplete=bool(unfinished), unpaired=unpaired)

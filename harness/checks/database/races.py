@@ -3,7 +3,7 @@
 import ast
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.checks.database.captures import Capture
@@ -39,7 +39,7 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
     units = _changed_units(evidence)
     findings: list[Finding] = []
     raced: set[str] = set()
-    gaps, schedules, complete = [], 0, True
+    gaps, outcomes = [], []
     for unit, old in units:
         what = f"`{unit.name}`" if unit.name else "a changed transaction"
         try:
@@ -52,7 +52,7 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
             gaps.append(f"Not raced: {what}, which reads and then writes. {one_line(str(error))}")
             continue
         raced.add(unit.name or unit.script)
-        schedules, complete = schedules + outcome.schedules, complete and outcome.complete
+        outcomes.append(outcome)
         gaps += [f"On racing {what}: {gap}" for gap in outcome.gaps]
         if is_old:
             gaps.append(f"Two runs of {what} at once can act on a stale read, as they can on the base.")
@@ -64,11 +64,20 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
     gaps += [
         f"Not raced: `{name}`, which seems to read and then write." for name in _suspects(evidence) if name not in named
     ]
-    found = counted(len(findings), "harmful schedule") if findings else "no harmful one found"
-    detail = f"{counted(len(raced), 'captured transaction')} run twice at once, in {schedules:,} schedules: {found}"
-    detail += "" if complete else ", but time ended the search"
-    check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
-    yield Result(check if raced else None, findings, gaps)
+    check = _check(evidence.name(NAME), outcomes, len(units) - len(outcomes), len(findings)) if outcomes else None
+    yield Result(check, findings, gaps)
+
+
+def _check(name: str, outcomes: Sequence[Race], unraced: int, harmful: int) -> Check:
+    if not (schedules := sum(outcome.schedules for outcome in outcomes)):
+        return Check(name=name, outcome="skipped", detail="Time ended the search before any schedule was tried.")
+    found = counted(harmful, "harmful schedule") if harmful else "no harmful one found"
+    detail = f"{counted(len(outcomes), 'captured transaction')} run twice at once, in {schedules:,} schedules: {found}"
+    lacking = [] if all(outcome.complete for outcome in outcomes) else ["time ended the search with schedules left"]
+    lacking += [f"{counted(unraced, 'transaction')} could not be raced"] if unraced else []
+    if lacking and not harmful:
+        detail = f"Only partly searched, so a race may remain: {', and '.join(lacking)}. {detail}"
+    return Check(name=name, outcome="failed" if harmful else "passed", detail=detail)
 
 
 def _changed_units(evidence: Evidence) -> list[tuple[Unit, Unit | None]]:

@@ -53,9 +53,10 @@ def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
         (t for t in tests if len(t.before) != len(t.after)), key=lambda t: -abs(len(t.after) - len(t.before))
     )
     findings = {test.repeats[0].sql.shape: _finding(evidence, test) for test in reversed(changed) if test.repeats}
-    detail = (
-        listed(list(map(str, changed)), 3) if changed else f"the same on base and patch in {counted(len(tests), 'run')}"
-    )
+    same = f"as many on the patch as on the base, in {counted(len(tests), 'run')} of a test or case"
+    figures = f"base → patch, in {listed(list(map(str, changed)), 3)}" if changed else same
+    detail = f"SQL statements sent to the database, {figures}"
+    detail += "" if findings else ". No query is newly sent once for each row"
     check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
     fewer = changed and all(len(test.after) < len(test.before) for test in changed)
     shown = Demonstration("less work", f"fewer statements ({changed[0]})") if fewer else None

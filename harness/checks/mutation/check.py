@@ -15,7 +15,7 @@ from harness.checks.suite.sides import Sides
 from harness.checks.target import testable_files
 from harness.checks.trial import Demonstration, Result
 from harness.core.records import Check, Finding
-from harness.core.text import counted, listed
+from harness.core.text import counted, listed, tail
 from harness.report.comparison import witness_lines
 from harness.sql.python_source import changed_definitions
 
@@ -71,7 +71,7 @@ def _check_alone(sides: Sides, tests: list[str], alone: Observed) -> Result:
     for test in [test for test in tests if alone.outcome(test) != "passed"][:_MOST_ADVICE]:
         path, line = sides.place_of(test)
         message = f"{test} passes with the whole suite, but not when only the new tests run."
-        witness = (alone.message(test) or alone.done.output)[-_WITNESS_CHARACTERS:]
+        witness = tail(alone.message(test) or alone.done.output, _WITNESS_CHARACTERS)
         findings.append(Finding(kind="test", path=path, line=line, message=message, witness=witness))
     return Result.of_findings(
         name, findings, f"{counted(len(tests), 'test')} passed with the suite, and again on a fresh copy"
@@ -112,6 +112,8 @@ def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observ
     uncounted = {"only broke the code": count["void"], "gave the same results on generated rows": count["equivalent"]}
     detail = score + "".join(f"; {number} more {why}" for why, number in uncounted.items() if number)
     detail += f" ({len(outcomes)} tried of {len(subject.mutants):,})" if len(outcomes) < len(subject.mutants) else ""
+    caught = [f"({outcome.mutant})" for outcome in outcomes if outcome.verdict == "caught"]
+    detail += f". Caught: {listed(caught)}" if caught else ""
     survivors = [outcome for outcome in outcomes if outcome.verdict == "survived"]
     gaps = [f"The new tests still pass with this mutant: {outcome.mutant}." for outcome in survivors]
     gaps += [f"Time ended after {len(outcomes)} of {counted(len(chosen), 'mutant')}."] * (len(outcomes) < len(chosen))
@@ -125,7 +127,7 @@ def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observ
 
 
 def _log(outcomes: Sequence[Outcome]) -> str:
-    return "\n".join(f"{outcome.verdict:10} {outcome.mutant}" for outcome in outcomes)
+    return "\n".join(f"{outcome.verdict:10} {outcome}" for outcome in outcomes)
 
 
 def _advice(outcome: Outcome) -> Finding:

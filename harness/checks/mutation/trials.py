@@ -1,6 +1,7 @@
 """Runs the new tests on one mutant after another, and says what each run proves."""
 
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -13,9 +14,10 @@ from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
+from harness.core.text import listed
 from harness.databases.clickhouse_probe import probe_clickhouse
 from harness.databases.postgres import Postgres
-from harness.databases.probe import probe_postgres
+from harness.databases.postgres_probe import probe_postgres
 from harness.project import SchemaError
 from harness.sql.captured_pairs import Edited, pair_captured
 from harness.sql.pair import Pair, Sighting
@@ -40,6 +42,10 @@ class Outcome:
     """`void` if the mutant only broke the code, which any test would notice. `equivalent` if `compare` finds no rows
     on which it matters."""
     witness: Witness | None = None
+    caught_by: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return f"{self.mutant} (by {listed(list(self.caught_by), 1)})" if self.caught_by else str(self.mutant)
 
 
 class Laboratory:
@@ -64,15 +70,18 @@ class Laboratory:
         traffic = run.traffic or Traffic()
         if all(run.outcome(test) == "passed" for test in self._tests):
             return self._survivor(mutant, traffic, Change(self._code, schema))
-        is_caught = self._fails_an_assertion(run) and (is_schema or self._prepares(mutant, traffic))
-        return Outcome(mutant, "caught" if is_caught else "void")
+        if (catching := self._failing_an_assertion(run)) and (is_schema or self._prepares(mutant, traffic)):
+            return Outcome(mutant, "caught", caught_by=catching)
+        return Outcome(mutant, "void")
 
-    def _fails_an_assertion(self, run: Observed) -> bool:
+    def _failing_an_assertion(self, run: Observed) -> list[str]:
         """Other languages' reports do not tell that from a crash."""
-        failed = [
-            result for test, result in (run.tests or {}).items() if test in self._tests and result.outcome == "failed"
+        return [
+            test
+            for test, result in (run.tests or {}).items()
+            if test in self._tests and result.outcome == "failed"
+            if _ASSERTION.search(result.message) or not result.file.endswith(".py")
         ]
-        return any(_ASSERTION.search(result.message) or not result.file.endswith(".py") for result in failed)
 
     def _prepares(self, mutant: Mutant, traffic: Traffic) -> bool:
         """Code may swallow a server's error, and then an assertion fails though no wrong result was seen."""

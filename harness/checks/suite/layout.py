@@ -41,6 +41,13 @@ def edited_tests(change: Change) -> set[str] | None:
     return names
 
 
+def written_functions(change: Change) -> dict[str, set[str]]:
+    """By file, the names of the test functions that the patch adds or edits, whatever else it changes."""
+    files = (file for file in change.texts if holds_tests(file.path) and file.path in change.patched.files)
+    scopes = {file.path: ".".join(changed_definitions(file)).split(".") for file in files}
+    return {path: tests for path in scopes if (tests := {name for name in scopes[path] if name.startswith("test")})}
+
+
 def function_name(test: str) -> str:
     """From a test's id, without its file, class and parameters."""
     return test.partition("[")[0].replace("::", ".").rpartition(".")[2]

@@ -33,6 +33,8 @@ class Orders(Record):
     root: str = ""
     report: bool = True
     only_tests: Sequence[str] = ()
+    only_functions: Sequence[str] = ()
+    """Tests by their bare names, for when their ids are not known yet."""
     only_files: Sequence[str] = ()
     skip_files: Sequence[str] = ()
     alone: bool = False
@@ -58,6 +60,8 @@ class TestResult:
     outcome: TestOutcome
     message: str = ""
     seconds: float = 0.0
+    expected_to_fail: bool = False
+    """It failed as it is marked to. Like a skipped test, it vouches for nothing, so that is its outcome."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,10 @@ class Observed:
 
     def outcome(self, test: str) -> TestOutcome | None:
         return self.tests[test].outcome if self.tests and test in self.tests else None
+
+    @property
+    def expected_failures(self) -> list[str]:
+        return [test for test, result in (self.tests or {}).items() if result.expected_to_fail]
 
     def message(self, test: str) -> str:
         return self.tests[test].message if self.tests and test in self.tests else ""
@@ -190,6 +198,7 @@ def _result(case: TestCase) -> TestResult:
     file = case._elem.get("file", "")
     for detail in case.result:
         if isinstance(detail, Skipped):
-            return TestResult(file, "unrun" if detail.type == "unrun" else "skipped")
+            is_expected = (detail.type or "").endswith("xfail")
+            return TestResult(file, "unrun" if detail.type == "unrun" else "skipped", expected_to_fail=is_expected)
         return TestResult(file, "failed", detail.text or detail.message or "")
     return TestResult(file, "passed", seconds=case.time or 0.0)

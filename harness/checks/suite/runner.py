@@ -17,6 +17,7 @@ from harness.workspace.working_copy import changed_paths
 
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _STAND_IN_ROUNDS = 5
+_MOST_REMEMBERED = 2
 # Below this, one run of everything is quicker than starting the runner for each part.
 _QUICK_SECONDS = 30
 
@@ -36,6 +37,9 @@ class Suite:
         self.stand_ins: list[str] = []
         self.litter: set[str] = set()
         """What the tests write into the repository. Known once the baseline has run."""
+        self.completed_baseline: Observed | None = None
+        """A baseline that was cut short, with what was run on the base later to make up for it."""
+        self._remembered: dict[tuple[str, ...], Observed] = {}
         self._allow_stand_ins = allow_stand_ins
         self._baseline: Future[Observed | None] = Future()
         self._started_at: float | None = None
@@ -84,6 +88,14 @@ class Suite:
             if tree.id == self.workshop.checkout.base.id:
                 self.litter = self.litter | changed_paths(tree, bench.code.source)
             return observed
+
+    def run_once(self, command: str, tree: Tree, orders: Orders, seconds: float) -> Observed:
+        """For the base's code, which stays the same from one submission to the next."""
+        key = (command, tree.id, orders.but(only_tests=sorted(set(orders.only_tests))).model_dump_json())
+        observed = self._remembered.pop(key, None) or self.run(command, tree, orders, seconds)
+        if observed.complete:
+            self._remembered = dict([*self._remembered.items(), (key, observed)][-_MOST_REMEMBERED:])
+        return observed
 
     def run_on(
         self, bench: Bench, command: str, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()

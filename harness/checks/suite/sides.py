@@ -4,10 +4,17 @@ import functools
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from harness.checks.suite.layout import edited_tests, function_name, is_defined_as, related_test_files
+from harness.checks.suite.layout import (
+    edited_tests,
+    function_name,
+    is_defined_as,
+    related_test_files,
+    written_functions,
+)
 from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.retries import Retried, retry
 from harness.checks.suite.runner import Suite
 from harness.checks.trial import Trial
 from harness.project import detect_projects, read_config
@@ -33,6 +40,8 @@ class Sides:
     """None if the base has no tests."""
     after: Observed
     related: list[str]
+    retried: dict[tuple[str, str], Retried] = field(default_factory=dict)
+    """By tree and test."""
 
     @property
     def hung(self) -> bool:
@@ -46,6 +55,18 @@ class Sides:
 
     def run(self, tree: Tree, orders: Orders) -> Observed:
         return self.suite.run(self.command, tree, orders, self.trial.seconds_left * _SHARE_OF_TIME, self.trial.sql)
+
+    def run_unfixed(self, orders: Orders) -> Observed:
+        return self.suite.run_once(self.command, self.unfixed, orders, self.trial.seconds_left * _SHARE_OF_TIME)
+
+    def retry(self, tests: Sequence[str], tree: Tree, failed_in: Observed) -> list[Retried]:
+        """What more runs say of tests that failed on that tree. None is retried a second time."""
+        for test in tests:
+            passed = bool(self.before and self.before.outcome(test) == "passed")
+            self.retried.setdefault((tree.id, test), Retried(test, "".join(failed_in.files_of([test])), passed))
+        retried = [self.retried[tree.id, test] for test in tests]
+        retry(retried, functools.partial(self.run, tree), functools.partial(self.run, self.trial.change.base))
+        return retried
 
     @functools.cached_property
     def unfixed(self) -> Tree:
@@ -86,7 +107,7 @@ class Sides:
         captured = self.nearest if self.after.reach.statements and self.after.traffic else []
         if self.after.tests is not None and not (self.written or captured):
             return None
-        return self.run(self.unfixed, Orders(only_tests=[*self.written, *captured], timeline=True))
+        return self.run_unfixed(Orders(only_tests=[*self.written, *captured], timeline=True))
 
     def place_of(self, test: str) -> tuple[str | None, int | None]:
         """Its file, and the line at which the patch has it."""
@@ -106,6 +127,7 @@ class Sides:
             finished -= set(self.before.files_of(self.before.having("unrun")))
             if wanted := [file for file in files if file not in finished and file in self.trial.change.base.files]:
                 self.before = _joined(self.before, self.run(self.trial.change.base, Orders(only_files=wanted)))
+                self.suite.completed_baseline = self.before
 
 
 def run_sides(trial: Trial, suite: Suite) -> Sides | None:
@@ -122,7 +144,19 @@ def run_sides(trial: Trial, suite: Suite) -> Sides | None:
     after = suite.run(command, patched, orders, seconds, trial.sql)
     if first and after.tests is not None and after.complete:
         after = replace(after, done=replace(after.done, killed=_REST_NOT_RUN))
-    return Sides(trial, suite, command, before, after, related)
+    return Sides(trial, suite, command, suite.completed_baseline or before, after, related)
+
+
+def run_written(trial: Trial, suite: Suite) -> Sides | None:
+    """Run only the tests that the patch adds or edits. None if there are none, or the runner cannot pick them out."""
+    before, project = suite.baseline(), suite.workshop.project
+    written = {path: names for path, names in written_functions(trial.change).items() if project.holds(path)}
+    if not (written and project.test and before and before.tests is not None):
+        return None
+    orders = Orders(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
+    seconds = min(trial.seconds_left * _SHARE_OF_TIME, _patience(before))
+    after = suite.run(project.test, trial.change.patched, orders, seconds)
+    return Sides(trial, suite, project.test, suite.completed_baseline or before, after, list(written))
 
 
 def _words(name: str) -> set[str]:

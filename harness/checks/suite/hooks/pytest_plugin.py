@@ -88,7 +88,7 @@ class Recorder:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.outcome in ("failed", "skipped") or (report.passed and report.when == "call"):
-            self._record(report, report.outcome)
+            self._record(report, "xfail" if report.skipped and hasattr(report, "wasxfail") else report.outcome)
 
     def pytest_sessionfinish(self, session: Any) -> None:
         self._report.write()

@@ -17,7 +17,7 @@ _OUTCOMES = {
     "addError": "failed",
     "addUnexpectedSuccess": "failed",
     "addSkip": "skipped",
-    "addExpectedFailure": "skipped",
+    "addExpectedFailure": "xfail",
 }
 
 

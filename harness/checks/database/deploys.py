@@ -1,0 +1,54 @@
+"""Whose statements a migration breaks: only the base's, as during a deploy, or the patched code's too."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import psycopg
+from psycopg import errors
+
+from harness.checks.database.captures import Capture
+from harness.core.rehearsal import Hazard
+from harness.core.text import counted, one_line
+from harness.sql.statement import Sql
+from harness.sql.traffic import Traffic
+
+_MOST_STATEMENTS = 200
+_STATEMENT_SECONDS = 1
+_WHEN = "Code that still does this fails once the migration has run, as the old code may during a deploy."
+
+
+def who_breaks(hazard: Hazard, captures: Sequence[Capture], migrated: psycopg.Connection) -> str:
+    """The hazard's own statement is made up, so this replays those that each side really sent."""
+    table = (hazard.table or "").rpartition(".")[2].strip('"').lower()
+    sides = {"The base's code": [each.before for each in captures], "The patched code": [c.after for c in captures]}
+    sentences = [_WHEN]
+    for code, runs in sides.items():
+        sent = _sent_to(table, runs)
+        if broken := next((sql for sql in sent if _is_refused(migrated, sql, hazard)), None):
+            sentences.append(f"{code} breaks: in {sent[broken]}, it sends `{one_line(broken.text, 160)}`.")
+        elif sent:
+            sentences.append(f"{code} was not seen to break, in {counted(len(sent), 'statement')} that it sent there.")
+        else:
+            sentences.append(f"{code} was not seen to use {table}.")
+    return " ".join(sentences)
+
+
+def _sent_to(table: str, runs: Iterable[Traffic]) -> dict[Sql, str]:
+    """Each with the test that sent it. Writes come first, since a value may be all that is wrong with one."""
+    queries = ((test, each.sql) for run in runs for test, sent in run.queries.items() for each in sent)
+    found = {sql: test for test, sql in queries if sql.engine == "postgresql" and table in sql.tables}
+    return dict(sorted(found.items(), key=lambda item: item[0].is_read)[:_MOST_STATEMENTS])
+
+
+def _is_refused(connection: psycopg.Connection, sql: Sql, hazard: Hazard) -> bool:
+    """For the hazard's reason. The rows that the statement counted on are missing, so it may fail for others."""
+    try:
+        with connection.transaction(force_rollback=True):
+            connection.execute(f"SET LOCAL statement_timeout = '{_STATEMENT_SECONDS}s'")
+            connection.execute(sql.text.encode())
+    except (errors.UndefinedColumn, errors.UndefinedTable) as error:
+        missing = re.match(r'\w+ "?(?:\w+\.)?(\w+)', error.diag.message_primary or "")
+        return bool(missing and missing[1] in re.findall(r"\w+", hazard.caller))
+    except psycopg.Error as error:
+        return bool(error.diag.message_primary and error.diag.message_primary in hazard.message)
+    return False
