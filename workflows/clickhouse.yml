@@ -1,5 +1,5 @@
-# Querywright for a project on ClickHouse. Copy this file to .github/workflows/querywright.yml, and add the secret
-# OPENAI_API_KEY. Under Settings > Actions > General, allow GitHub Actions to create pull requests.
+# Querywright for a project on ClickHouse. Copy this file to .github/workflows/querywright.yml, fill in its `uses:` line,
+# and add the secret OPENAI_API_KEY. Under Settings > Actions > General, allow GitHub Actions to create pull requests.
 name: Querywright
 
 on:
@@ -17,9 +17,9 @@ permissions: {}
 jobs:
   querywright:
     name: Round
-    # This only saves runner time. Querywright itself checks who may ask.
+    # Querywright itself checks who may ask. This saves runner time, and keeps its own comments from displacing a run.
     if: >-
-      github.event.sender.type != 'Bot' && (
+      github.event.sender.type != 'Bot' && !startsWith(github.event.comment.body, '<!-- querywright:') && (
         startsWith(github.event.label.name, 'agent:') ||
         github.event.action != 'labeled' && (
           startsWith(github.event.pull_request.head.ref, 'querywright') ||

@@ -16,6 +16,7 @@ from app.demo.scripted_model import call
 from app.demo.show import sample_files
 from app.round.child import machine_environment
 from app.round.events import ACTIONS
+from app.round.markers import Marker
 from app.round.request import LABEL
 from tests.app.description import ROOT, tool
 from tests.databases.loopback import loopback_port
@@ -113,6 +114,7 @@ def test_a_job_starts_only_for_events_that_may_concern_us(site, act, published):
         github.comment(repository, site.issue, "Me too."),
         github.label(repository, ours, "bug"),
         github.comment(repository, ours, "Deployed.", "other[bot]"),
+        github.comment(repository, ours, Marker("round").mark("Written with a person's token.")),
         github.push(repository, theirs, {"a": b"1"}),
     ]
     site.issue.labels, theirs.labels = [LABEL], ["agent:review"]
