@@ -9,13 +9,11 @@ from pathlib import Path
 from pydantic import Field, SecretStr, ValidationError
 
 from app.round.ending import Ending
-from app.round.events import request_of
+from app.round.events import MAX_EVENT_BYTES, request_of
 from app.round.request import Request
 from harness.core.errors import QuerywrightError
 from harness.core.settings import EnvironmentSettings
 from harness.core.text import read_text
-
-_EVENT_BYTES = 25 * 2**20
 
 
 class Job(EnvironmentSettings):
@@ -27,7 +25,7 @@ class Job(EnvironmentSettings):
 
     @property
     def payload(self) -> str:
-        return read_text(self.event_file, _EVENT_BYTES)
+        return read_text(self.event_file, MAX_EVENT_BYTES)
 
     def request(self) -> Request:
         """Raises `Ignored` if the event asks for nothing."""

@@ -24,7 +24,6 @@ from harness.workspace.sandbox import Sandbox
 
 NOTHING_WRONG: tuple[Outcome, ...] = ("verified", "clean", "answered", "already_open", "withdrawn", "idle")
 
-_FORK = "this pull request comes from a fork. If you trust it, push it to a branch here and open one from there."
 _CANCELLED = "The workflow run was cancelled, or reached its time limit."
 _NOT_ACCESSIBLE = " Give the job write permission for contents, issues, pull-requests and checks."
 # The runner kills a cancelled step after ten seconds.
@@ -45,9 +44,9 @@ def run_action() -> Outcome:
             start_logging()
             end = _answer(job)
         except QuerywrightError as error:
-            job.report(ending.failed(error, "run this job again"))
+            job.report(ending.failed(str(error), "run this job again"))
             raise
-        log.info("ended", outcome=end.outcome, pull=end.pull and end.pull.number, cost_usd=end.cost_usd)
+        log.info("ended", outcome=end.outcome, pull=end.pull and end.pull.html_url, cost_usd=end.cost_usd)
     job.report(end)
     return end.outcome
 
@@ -58,9 +57,9 @@ def _answer(job: Job) -> Ending:
     except Ignored as reason:
         return Ending("idle", str(reason))
     pull = _MaybeOnPull.model_validate_json(job.payload).pull_request
-    if pull and (pull.head.repo is None or pull.head.repo.id != request.repository.id):
+    if pull and pull.is_from_fork_of(request.repository):
         # For such an event the job's token cannot write, so only the summary can say it.
-        return ending.refused(_FORK) if request.labelling else ending.IDLE
+        return ending.refused(ending.FROM_A_FORK) if request.labelling else ending.IDLE
     settings = RoundSettings.load()
     credentials = TokenCredentials(settings.api_url, job.token.get_secret_value())
     return asyncio.run(_round(request, credentials, settings))
@@ -75,8 +74,11 @@ async def _round(request: Request, credentials: TokenCredentials, settings: Roun
         return await run_round(request, credentials, settings)
     except asyncio.CancelledError:
         cause, seconds = _CANCELLED, _LAST_WORDS_SECONDS
-    except QuerywrightError as error:
-        cause, seconds = str(error) + (_NOT_ACCESSIBLE if "Resource not accessible" in str(error) else ""), None
+    except Exception as error:
+        cause, seconds = (
+            ending.cause_of(error) + (_NOT_ACCESSIBLE if "Resource not accessible" in str(error) else ""),
+            None,
+        )
     with suppress(GitHubError, TimeoutError, asyncio.CancelledError):
         await asyncio.wait_for(report_failure(request, credentials, settings, cause), seconds)
     raise QuerywrightError(cause)

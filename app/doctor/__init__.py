@@ -1,5 +1,6 @@
-"""Finds out whether this machine, the model and a repository are ready for a run."""
+"""Finds out whether this machine, the model, a repository and any GitHub App are ready for a run."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,5 +15,9 @@ def diagnose(repository: Path, settings: Settings, *, run: bool, progress: Calla
     in_repository = examine_repository(repository, settings, run=run, progress=progress)
     redact = Redactor.of(settings)
     found = [*examine_machine(settings), examine_model(settings), *in_repository]
+    if os.environ.get("QUERYWRIGHT_APP_ID"):
+        from app.doctor.github_app import examine_app  # GitHub's client takes half a second to load.
+
+        found += examine_app()
     items = [item.model_copy(update={"detail": redact(item.detail)}) for item in found]
     return Diagnosis(ready=all(item.state != "missing" for item in items), items=items)

@@ -78,6 +78,9 @@ class GitHubApp:
                 raise GitHubError(f"{error} {remedy}") from None
             raise
 
+    async def profile(self) -> App:
+        return parsed(await self.call("GET", "/app"), App)
+
 
 @dataclass(frozen=True)
 class AppCredentials:
@@ -88,7 +91,7 @@ class AppCredentials:
     @retried
     async def login(self) -> str:
         # An installation token may not ask /user who it is.
-        return f"{parsed(await self.app.call('GET', '/app'), App).slug}[bot]"
+        return f"{(await self.app.profile()).slug}[bot]"
 
     @asynccontextmanager
     async def grant(self, permissions: Permissions) -> AsyncIterator[Token]:
@@ -109,18 +112,21 @@ class _RenewingToken:
         self._credentials = credentials
         self._permissions = permissions
         self._current: InstallationToken | None = None
+        self._minted: list[InstallationToken] = []
 
     async def value(self) -> str:
         if self._current is None or self._current.expires_at - datetime.now(UTC) < _RENEW_BEFORE:
             self._current = await self._credentials.mint(self._permissions)
+            self._minted.append(self._current)
         return self._current.token
 
     def forget(self) -> None:
         self._current = None
 
     async def revoke(self) -> None:
-        if self._current:
-            auth = TokenAuthStrategy(self._current.token)
+        """All of them: one that was renewed early, or by two calls at once, still works."""
+        for minted in self._minted:
+            auth = TokenAuthStrategy(minted.token)
             with suppress(GitHubError):  # It expires within the hour anyway.
                 await send(self._credentials.app.api_url, auth, "DELETE", "/installation/token")
 

@@ -73,6 +73,9 @@ class PullRequest(Topic):
     head: BranchEnd = BranchEnd()
     base: BranchEnd = BranchEnd()
 
+    def is_from_fork_of(self, repository: RepositoryName) -> bool:
+        return self.head.repo is None or self.head.repo.id != repository.id
+
 
 class Comment(Record):
     id: int
@@ -109,8 +112,16 @@ class Installation(Record):
     id: int
 
 
+class _Owner(Record):
+    login: str = ""
+    """An enterprise, which can own an App but no repository, has none."""
+
+
 class App(Record):
     slug: str
+    owner: _Owner
+    permissions: dict[str, str] = {}
+    events: list[str] = []
 
 
 class InstallationToken(Record):

@@ -36,7 +36,7 @@ async def answer(visit: Visit, conversation: Conversation, replies: Sequence[Rep
         try:
             await visit.client.reply(last.on, thread, marker.prefix, marker.mark(visit.redact(text)))
         except GitHubError as error:  # Someone may have deleted the thread.
-            log.warning("no reply in a thread", cause=str(error))
+            log.warning("no_reply", cause=str(error))
             rest += answers
     worded = [(remark, reply) for remark, reply in rest if reply.text.strip()]
     room = min(_REPLY_CHARACTERS, _ALL_REPLIES_CHARACTERS // max(len(worded), 1))

@@ -83,7 +83,7 @@ async def _take_up(visit: Visit, issue: Issue, agenda: Agenda, branches: Branche
     except GitHubError:
         raise
     except QuerywrightError as error:
-        return await keeper.close(agenda, _status(visit, agenda), ending.failed(error, agenda.again))
+        return await keeper.close(agenda, _status(visit, agenda), ending.failed(str(error), agenda.again))
     if (visit.settings.require_mention or policy.require_mention) and not agenda.is_addressed:
         agenda = replace(agenda, heeds_feedback=False)
     status = _status(visit, agenda)
@@ -105,10 +105,12 @@ async def _ending_of(work: Casework) -> Ending:
             work.keeper.set_aside(withdrawn.withdrawal.stop)
         else:
             end = end.adding(work.rescue)
+    except Superseded:
+        end = ending.superseded(work.agenda.again, work.rescue)
     except Exception as error:
         if isinstance(error, GitHubError) and error.transient and not work.supervisor.spent and not work.rescue:
             raise  # Nothing is lost if the whole round is tried again.
-        end = ending.failed(error, work.agenda.again, work.rescue)
+        end = ending.failed(ending.cause_of(error), work.agenda.again, work.rescue)
     return replace(end, cost_usd=work.supervisor.spent)
 
 

@@ -36,7 +36,7 @@ async def show_check_run(visit: Visit, name: str, commit: str, result: AgentResu
         async with visit.allowed_to({"checks": "write"}) as client:
             await client.add_check_run(run)
     except GitHubError as error:
-        log.warning("no check run", cause=str(error))
+        log.warning("no_check_run", cause=str(error))
 
 
 def _annotation(finding: Finding) -> Annotation:

@@ -108,5 +108,5 @@ def _cause(exit_code: int | None, errors: str) -> str:
     if exit_code == -signal.SIGKILL:
         return "The harness was killed before it had a result. Check that its machine has enough memory."
     last_words = errors.strip().rpartition("\n")[2]
-    log.error("harness crashed", output=errors[-4000:])
+    log.error("harness_crashed", output=errors[-4000:])
     return f"The harness ended with status {exit_code} and no result ({one_line(last_words) or 'no message'})."

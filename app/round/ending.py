@@ -21,6 +21,10 @@ Outcome = (
 )
 
 COMMENT_AGAIN = "comment again"
+FROM_A_FORK = (
+    "this pull request comes from a fork, and Querywright neither runs nor pushes to a fork's code. "
+    "If you trust it, push it to a branch of this repository and open a pull request from there."
+)
 _PATCH_BYTES = MAX_BYTES - 10_000
 
 log = structlog.get_logger()
@@ -111,14 +115,22 @@ def out_of_money(again: str) -> Ending:
     return Ending("capped", f"**Not started:** {reason} Tomorrow, {again}.")
 
 
-def failed(error: Exception | str, again: str, rescue: str = "") -> Ending:
+def superseded(again: str, rescue: str) -> Ending:
+    reason = f"another round on this issue ended first, and its result stands. If anything is still open, {again}."
+    return withdrawn(reason).adding(rescue)
+
+
+def cause_of(error: Exception) -> str:
+    """Only our own errors are written for a comment's readers. Any other goes to the log."""
+    if isinstance(error, QuerywrightError):
+        return str(error)
+    log.error("internal_error", exc_info=error)
+    return f"Querywright hit an internal error ({type(error).__name__}). See its log."
+
+
+def failed(cause: str, again: str, rescue: str = "") -> Ending:
     """`rescue` is Markdown that tells where the finished work is."""
-    if isinstance(error, QuerywrightError | str):
-        cause = str(error)
-        log.error("failed", cause=cause)
-    else:
-        cause = f"Querywright hit an internal error ({type(error).__name__}). See its log."
-        log.error("failed", cause=cause, exc_info=error)
+    log.error("failed", cause=cause)
     return Ending("failed", _paragraphs(f"**The run failed.** {prose(cause)}", rescue, f"To try again, {again}."))
 
 

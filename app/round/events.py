@@ -6,6 +6,8 @@ from app.round.markers import is_marked
 from app.round.request import Labelling, Request, kinds_of, label_of
 from harness.core.records import Record
 
+# GitHub sends no larger one.
+MAX_EVENT_BYTES = 25 * 2**20
 ACTIONS = {
     "issues": ("labeled", "unlabeled"),
     "issue_comment": ("created",),

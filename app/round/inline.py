@@ -71,7 +71,7 @@ async def update_line_comments(
         try:
             await client.add_inline_comment(pull, commit, marker.prefix, comment)
         except GitHubError as error:  # GitHub leaves a large file out of the diff. The body has the finding too.
-            log.warning("no inline comment", cause=str(error))
+            log.warning("no_inline_comment", cause=str(error))
 
 
 def _marker(finding: Finding) -> Marker:

@@ -21,6 +21,6 @@ class PullRecord(Record):
 
 
 def write_record(state_folder: Path, repository_id: int, record: PullRecord) -> None:
-    path = state_folder.expanduser() / FOLDER / f"{repository_id}-{record.pull}.json"
+    path = state_folder / FOLDER / f"{repository_id}-{record.pull}.json"
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     path.write_text(record.model_dump_json())

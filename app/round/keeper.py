@@ -43,10 +43,10 @@ class Keeper:
 
     async def save(self, us: Account | None = None) -> None:
         """Raises `Superseded`."""
-        if record := self.state.record(self.visit.repository.full_name):
-            write_record(self.visit.state_folder, self.visit.repository.id, record)
         async with self.visit.allowed_to({"contents": "write"}) as client:
             await self.ref.save(client.token, self.state, self.visit.identity(us))
+        if record := self.state.record(self.visit.repository.full_name):
+            write_record(self.visit.state_folder, self.visit.repository.id, record)
 
     async def close(self, agenda: Agenda, status: StatusComment, end: Ending) -> Ending:
         """The ending is told first: if we die in between, the next attempt only tells it again."""
@@ -61,5 +61,5 @@ class Keeper:
             try:
                 await self.save(status.author)
             except (Superseded, GitHubError) as error:
-                log.warning("state not saved", cause=str(error))
+                log.warning("state_not_saved", cause=str(error))
         return end

@@ -39,7 +39,7 @@ async def recall(visit: Visit, clone: Clone) -> list[PastWork]:
         for index in [index for index, state in enumerate(states) if state.fate == "open"][:_MOST_LOOKED_UP]:
             states[index] = await concluded(visit, states[index], await visit.client.pull(states[index].pull or 0))
     except GitHubError as error:
-        log.warning("past work not recalled", cause=str(error))
+        log.warning("no_past_work", cause=str(error))
         return []
     return [_summed_up(state) for state in states]
 

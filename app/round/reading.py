@@ -34,5 +34,5 @@ async def ending_of(work: Awaitable[Ending], supervisor: Supervisor) -> Ending:
     except Withdrawn as withdrawn:
         end = ending.withdrawn(withdrawn.withdrawal.reason)
     except Exception as error:
-        end = ending.failed(error, ending.label_again(supervisor.watch.kind))
+        end = ending.failed(ending.cause_of(error), ending.label_again(supervisor.watch.kind))
     return replace(end, cost_usd=supervisor.spent)

@@ -30,10 +30,6 @@ from harness.workspace.scratch import scratch_folder
 
 # No token that can write code exists while the model works.
 _TO_WORK: Permissions = {"contents": "read", "pull_requests": "write", "issues": "write"}
-_FORK = (
-    "this pull request comes from a fork, and Querywright neither runs nor pushes to a fork's code. "
-    "If you trust it, push it to a branch of this repository and open a pull request from there."
-)
 _NOT_OURS = "Querywright changes only pull requests of its own. To have this one checked, label it `agent:review`."
 
 
@@ -119,8 +115,9 @@ async def _objection_to(visit: Visit, topic: Issue, labelling: Labelling) -> End
 
 
 async def _on_pull(visit: Visit, pull: PullRequest, labelling: Labelling | None) -> Ending:
-    if visit.is_from_fork(pull):
-        return await (_refuse_label(visit, labelling, _FORK) if labelling else _refuse_commands(visit, pull, _FORK))
+    if pull.is_from_fork_of(visit.repository):
+        reason = ending.FROM_A_FORK
+        return await (_refuse_label(visit, labelling, reason) if labelling else _refuse_commands(visit, pull, reason))
     if labelling and labelling.kind != "review":
         return await _refuse_label(visit, labelling, f"`{labelling.label}` is for issues. {_NOT_OURS}")
     end = IDLE

@@ -109,7 +109,7 @@ class State(Record):
 
 
 class Superseded(QuerywrightError):
-    """Another round saved the state since we read it."""
+    """Another round saved the state since we read it. An issue's and its pull request's do not take turns."""
 
 
 @dataclass
@@ -155,7 +155,7 @@ class StateRef:
         except GitHubError as error:
             if not error.transient and await self.clone.tip(token, self.name) != self._tip:
                 raise Superseded("Another round on this issue ended first.") from None
-            log.warning("state not saved", cause=str(error))
+            log.warning("state_not_saved", cause=str(error))
             self.refused = True
         else:
             self._tip, self._tree, self.refused = commit, tree, False

@@ -126,6 +126,6 @@ class StatusComment:
             if self._posted:
                 await self.client.edit_comment(self._posted.id, self.marker.mark(self.redact(text), WORKING))
         except GitHubError as error:
-            log.warning("progress not shown", cause=str(error))
+            log.warning("progress_not_shown", cause=str(error))
             return max(_EDIT_SECONDS, error.retry_after)
         return _EDIT_SECONDS

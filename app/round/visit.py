@@ -10,7 +10,7 @@ from app.github.api import GitHubError
 from app.github.client import RepositoryClient
 from app.github.clone import HEADS, Clone, Commit, Identity
 from app.github.credentials import Credentials, Permissions
-from app.github.models import Account, PullRequest, Repository
+from app.github.models import Account, Repository
 from app.round.markers import Marker
 from app.round.purse import Purse
 from app.round.request import Request
@@ -38,9 +38,6 @@ class Visit:
     @property
     def web_url(self) -> str:
         return f"{self.settings.server_url}/{self.repository.full_name}"
-
-    def is_from_fork(self, pull: PullRequest) -> bool:
-        return pull.head.repo is None or pull.head.repo.id != self.repository.id
 
     def status(self, number: int | None, marker: Marker) -> StatusComment:
         return StatusComment(self.client, number, marker, self.redact)

@@ -15,15 +15,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from app.github.models import Installation
-from app.round.events import Ignored, request_of
+from app.round.events import MAX_EVENT_BYTES, Ignored, request_of
 from app.service.job import Job
 from app.service.metrics import exposition
 from app.service.queue import Queue
 from app.service.settings import ReceiverSettings, belongs_to
 from harness.core.records import Record
 
-# GitHub sends no larger event.
-MAX_BODY_BYTES = 25 * 2**20
 _DELIVERY = re.compile(r"[A-Za-z0-9-]{1,64}")
 
 log = structlog.get_logger()
@@ -61,7 +59,7 @@ def create_receiver(settings: ReceiverSettings, queue: Queue) -> Starlette:
         return Response(await exposition(queue), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     routes = [
-        Route("/webhook", webhook, methods=["POST"], max_body_size=MAX_BODY_BYTES),
+        Route("/webhook", webhook, methods=["POST"], max_body_size=MAX_EVENT_BYTES),
         Route("/healthz", health),
         Route("/metrics", metrics),
     ]

@@ -10,9 +10,10 @@ from typing import Self
 import structlog
 from redis.asyncio import Redis
 
-from app.github.api import GitHubError, parsed, retried
+from app.github.api import GitHubError, retried
 from app.github.credentials import AppCredentials, GitHubApp
 from app.round.child import longest_seconds
+from app.round.ending import cause_of
 from app.round.run import report_failure, run_round
 from app.round.settings import RoundSettings
 from app.service.consumer import Earlier, TryLater, consume
@@ -24,7 +25,6 @@ from app.service.queue import Queue
 from app.service.redelivery import keep_sweeping
 from app.service.settings import WorkerSettings, belongs_to
 from harness.core.errors import QuerywrightError
-from harness.core.records import Record
 from harness.core.settings import Settings
 from harness.workspace.sandbox import Sandbox
 
@@ -35,15 +35,6 @@ MOST_CUT_OFFS = 5
 _GITHUB_SECONDS = 3600
 
 log = structlog.get_logger()
-
-
-class _Owner(Record):
-    login: str = ""
-    """An enterprise, which can own an App but no repository, has none."""
-
-
-class _App(Record):
-    owner: _Owner
 
 
 @dataclass(frozen=True)
@@ -101,7 +92,7 @@ class RoundWorker:
     async def _answer(self, redis: Redis, job: Job, earlier: Earlier) -> _Result:
         """Raises `GitHubError` if the job should be tried again."""
         repository = job.request.repository
-        self.owners = self.owners or [await self._app_owner()]
+        self.owners = self.owners or [(await retried(self.app.profile)()).owner.login]
         if not belongs_to(repository.full_name, self.owners):
             log.warning("not_served", remedy="To serve the repository's owner, name it in QUERYWRIGHT_OWNERS.")
             return _Result("not_served")
@@ -113,21 +104,13 @@ class RoundWorker:
         try:
             async with asyncio.timeout(longest_seconds(self.round_settings) + _GITHUB_SECONDS):
                 ending = await run_round(job.request, credentials, self.round_settings, purse)
-        except GitHubError as error:
-            if error.transient and earlier.postponed < len(RETRY_SECONDS):
-                raise
-            return await self._fail(job, credentials, str(error))
         except Exception as error:
-            log.exception("internal_error")
-            cause = f"Querywright hit an internal error ({type(error).__name__}). See the worker's log."
-            return await self._fail(job, credentials, cause)
+            if isinstance(error, GitHubError) and error.transient and earlier.postponed < len(RETRY_SECONDS):
+                raise
+            return await self._fail(job, credentials, cause_of(error))
         return _Result(ending.outcome, True, ending.cost_usd, ending.pull.html_url if ending.pull else None)
 
     async def _fail(self, job: Job, credentials: AppCredentials, cause: str) -> _Result:
         """Commenting needs less than a round does, so it may still work."""
         await report_failure(job.request, credentials, self.round_settings, cause)
         return _Result("failed")
-
-    @retried
-    async def _app_owner(self) -> str:
-        return parsed(await self.app.call("GET", "/app"), _App).owner.login

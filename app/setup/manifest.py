@@ -14,11 +14,15 @@ _TEMPLATE = Path(__file__).with_name("manifest.json")
 _NAME_CHARACTERS = 34
 
 
+def template() -> dict[str, Any]:
+    manifest: dict[str, Any] = json.loads(_TEMPLATE.read_text(encoding="utf-8"))
+    return manifest
+
+
 def manifest_for(name: str, webhook_url: str) -> dict[str, Any]:
     if not 0 < len(name.strip()) <= _NAME_CHARACTERS:
         raise QuerywrightError(f"GitHub takes 1 to {_NAME_CHARACTERS} characters for an App's name. Change --name.")
-    manifest = json.loads(_TEMPLATE.read_text(encoding="utf-8"))
-    hook = _hook(webhook_url)
+    manifest, hook = template(), _hook(webhook_url)
     manifest["hook_attributes"]["url"] = hook
     return {**manifest, "name": name.strip(), "url": hook.removesuffix("/webhook")}
 

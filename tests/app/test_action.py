@@ -112,6 +112,15 @@ def test_a_job_without_permissions_is_told_which_it_needs(site, step):
     assert done.status == 2 and "Give the job write permission" in done.summary
 
 
+def test_an_internal_error_is_told_on_the_issue_without_its_words(site, step, monkeypatch):
+    monkeypatch.setattr(run, "run_round", lambda *_: {}["a private detail"])
+
+    done = step(site.label())
+
+    assert (done.status, done.outputs["status"]) == (2, "failed")
+    assert "internal error (KeyError)" in site.status and "private" not in site.status + done.summary
+
+
 def test_a_cancelled_job_says_so_on_the_issue(site, step, monkeypatch):
     monkeypatch.setattr(run, "_LAST_WORDS_SECONDS", 120)
     once = threading.Lock()

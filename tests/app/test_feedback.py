@@ -7,6 +7,7 @@ import pytest
 from app.demo.github import Refusal
 from app.demo.github.state import BOT
 from app.demo.scripted_model import Raw, Say, Script, call
+from app.round.state import State
 from tests.app.conftest import request_in
 
 SUBMITS = [call("submit", summary="Changed the greeting.")] * 2
@@ -82,6 +83,24 @@ def test_a_review_is_one_round_and_what_comes_meanwhile_is_one_more(site, opened
     assert [reply.in_reply_to for reply in replies] == threads and head in replies[-1].body
     assert len(round_comments(site)) == 2 and head in round_comments(site)[-1]
     assert repository.check_runs[-1].commit == head
+
+
+def test_rounds_on_the_issue_and_on_its_pull_request_cannot_overwrite_each_others_state(site, opened):
+    """They hold different locks. Here one runs from start to end while the other waits for the model."""
+    overtaking = []
+
+    def label_again():
+        overtaking.extend([site.run().outcome, site.repository.refs])
+
+    opened(writer=[during(label_again, edit("goodbye", "adieu")), edit("goodbye", "farewell"), *SUBMITS * 2])
+
+    assert site.say("Say it otherwise") == "withdrawn"
+
+    assert overtaking == ["unverified", site.repository.refs] and site.file().startswith("farewell")
+    state = State.model_validate_json(site.repository.git("show", "refs/querywright/1:state.json"))
+    assert (state.head, state.pending, state.rounds) == (site.repository.head_of(site.pull), None, 2)
+    (comment,) = round_comments(site)
+    assert "another round on this issue ended first" in comment and "+adieu" in comment
 
 
 def test_no_bot_starts_a_round_or_is_heard_in_one(site, opened):

@@ -73,6 +73,14 @@ def test_rate_limits_are_waited_out(ask, fail, pauses, status, headers, pause):
     assert pauses == [pytest.approx(pause, rel=0.2)]
 
 
+def test_a_token_that_was_replaced_is_revoked_too(site, ask, fail):
+    fail("GET", "/shop$", httpx.Response(401))
+
+    ask(RepositoryClient.repository)
+
+    assert [grant.revoked for grant in site.github.state.grants.values()] == [True, True]
+
+
 def test_a_lasting_refusal_is_not_retried_and_names_its_cause(ask, fail):
     refusal = {"message": "Validation Failed", "errors": [{"field": "body", "code": "invalid"}, "Try less"]}
     fail("POST", "/comments$", httpx.Response(422, json=refusal))

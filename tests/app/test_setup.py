@@ -11,6 +11,7 @@ import pytest
 import yaml
 from dotenv import dotenv_values
 
+from app.doctor.github_app import examine_app
 from app.github.credentials import GitHubApp
 from app.round.events import ACTIONS
 from app.round.settings import RoundSettings
@@ -70,6 +71,23 @@ def test_a_registration_ends_in_private_files_that_start_the_app(github, start, 
     assert set(required) <= set(dotenv_values(files.env))
     with pytest.raises(QuerywrightError, match="exists"):
         SecretFiles.prepare(files.key.parent)
+
+
+def test_doctor_names_what_an_app_lacks(github, monkeypatch, tmp_path):
+    def problems(**settings):
+        for name, value in {**github.environment, **settings}.items():
+            monkeypatch.setenv(name, value)
+        return {item.name: item.detail for item in examine_app() if item.state != "ok"}
+
+    github.state.app_events = list(ACTIONS)
+    assert problems() == {}
+    assert "401" in problems(QUERYWRIGHT_APP_ID="1")["App"]
+
+    github.state.app_events.remove("pull_request_review")
+    github.state.app_permissions["checks"] = "read"
+    found = problems(QUERYWRIGHT_REDIS_URL=f"unix://{tmp_path}/none")
+    assert "checks: write" in found["permissions"] and "to pull_request_review." in found["events"]
+    assert "Cannot use Redis" in found["queue"]
 
 
 def test_a_code_that_github_refuses_leaves_no_file(start):

@@ -8,10 +8,11 @@ import httpx
 import pytest
 import redis
 
+from app.round.events import MAX_EVENT_BYTES
 from app.service.queue import QUEUE_NAME, Queue
 from app.service.settings import ReceiverSettings
 from app.service.store import open_redis
-from app.service.webhook import MAX_BODY_BYTES, create_receiver
+from app.service.webhook import create_receiver
 
 
 class Receiver:
@@ -88,7 +89,7 @@ def test_a_wrong_or_missing_signature_queues_nothing(site, receiver):
 
 def test_the_body_limit_holds_with_or_without_a_declared_length(site, receiver):
     delivery = site.label()
-    largest = delivery.body.ljust(MAX_BODY_BYTES)
+    largest = delivery.body.ljust(MAX_EVENT_BYTES)
 
     async def in_chunks():
         yield largest

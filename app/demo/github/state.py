@@ -239,6 +239,7 @@ class State:
     """By name. A renamed repository is also still under its old one."""
     app_owner: str = "acme"
     app_permissions: dict[str, str] = field(default_factory=lambda: {"metadata": "read", **WRITE_ALL})
+    app_events: list[str] = field(default_factory=list)
     grants: dict[str, Grant] = field(default_factory=dict)
     attempts: list[Attempt] = field(default_factory=list)
     manifests: dict[str, Json] = field(default_factory=dict)

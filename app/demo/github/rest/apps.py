@@ -27,6 +27,7 @@ def _app(state: State) -> Json:
         "owner": account(state.app_owner),
         "html_url": f"{state.url}/apps/{slug}",
         "permissions": state.app_permissions,
+        "events": state.app_events,
     }
 
 
@@ -98,9 +99,9 @@ async def _register(request: Request) -> Response:
 
 def _convert_manifest(call: Call) -> Response:
     manifest = found(call.state.manifests.pop(call.request.path_params["code"], None))
-    call.state.app_permissions = manifest["default_permissions"]
+    call.state.app_permissions, call.state.app_events = manifest["default_permissions"], manifest["default_events"]
     keys = {"pem": auth.app_pem(), "webhook_secret": call.state.webhook_secret}
-    return JSONResponse({**_app(call.state), "events": manifest["default_events"], **keys}, 201)
+    return JSONResponse({**_app(call.state), **keys}, 201)
 
 
 PAGES = [
