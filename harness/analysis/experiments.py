@@ -6,7 +6,6 @@ from dataclasses import replace
 from random import Random
 
 from harness.analysis.blocks import Statement
-from harness.analysis.risks import unmerged
 from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
 from harness.checks.database.schemas import Place
 from harness.core.comparison import Witness
@@ -16,14 +15,14 @@ from harness.databases.lexer import Edit, edited
 from harness.databases.postgres import Postgres
 from harness.databases.sql_files import SqlFile
 from harness.evidence.compare import Limits, Query
-from harness.evidence.compare.arena import Arena, Trial
+from harness.evidence.compare.arena import Arena
 from harness.evidence.compare.postgres import postgres_arena
 from harness.evidence.compare.queries import read_scripts
 from harness.evidence.compare.search import Search
-from harness.evidence.generator import DataSet, Row, Value
+from harness.evidence.generator import DataSet
 from harness.report.comparison import witness_lines
 
-LIMITS = Limits(seconds=20)
+LIMITS = Limits(seconds=20, one_witness=True)
 _NAME = "the statement"
 
 
@@ -34,7 +33,7 @@ def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
             return None
         experiment = replace(experiment, first=_eased(experiment.first, arena), second=_eased(experiment.second, arena))
     with _arena(place, experiment.first, experiment.second) as arena:
-        comparison = (_WithVersions if suspicion.kind == unmerged.KIND else _ForOneWitness)(arena, LIMITS).run()
+        comparison = Search(arena, LIMITS).run()
     for witness in comparison.witnesses:
         if {"error", "contract"}.isdisjoint(witness.kinds):
             return _finding(suspicion, experiment, witness)
@@ -46,31 +45,6 @@ def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
     if not comparison.complete:
         raise QuerywrightError(f"The search was stopped after {LIMITS.seconds:.0f} s.")
     return None
-
-
-class _ForOneWitness(Search):
-    def wants_more(self) -> bool:
-        return all("error" in witness.kinds for witness in self._witnesses.values()) and super().wants_more()
-
-
-class _WithVersions(_ForOneWitness):
-    """Gives every row a second version, which chance seldom does for a key of several columns."""
-
-    def propose(self, random: Random) -> Trial:
-        trial, rows = super().propose(random), []
-        for table, drawn in trial.data.by_table().items():
-            if table.merge_key is None:
-                rows += drawn
-                continue
-            versions = [key[-1] for key in table.keys]
-            for row in {row.pick(table.merge_key): row for row in drawn}.values():
-                rows += [row, row.having({name: self._another(row, name) for name in versions})]
-        return replace(trial, data=DataSet(tuple(rows)))
-
-    def _another(self, row: Row, column: str) -> Value:
-        return next(
-            value for value in self._arena.material.pools[row.table][column].plain if value != row.values[column]
-        )
 
 
 def _arena(place: Place, first: str, second: str) -> AbstractContextManager[Arena]:

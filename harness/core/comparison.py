@@ -14,6 +14,8 @@ class Grid(Record):
     name: str = ""
     columns: list[str] = []
     rows: list[Cells] = []
+    left_out: list[str] = []
+    """The table's other columns."""
 
 
 class Answer(Record):
@@ -28,7 +30,9 @@ class Answer(Record):
 
 class Witness(Record):
     shape: Shape
-    """What the data has to be like for the difference to show."""
+    """What the data was shown to need for the difference. Where nothing was shown, it is "particular values"."""
+    cause: str = ""
+    """The experiment behind the shape, as a sentence."""
     kinds: list[DifferenceKind]
     summary: str
     sql: str

@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 
 from harness.core.comparison import Answer, Comparison, Grid, Witness
-from harness.core.text import counted, one_line
+from harness.core.text import counted, listed, one_line
 from harness.report.tables import indented, printable, side_by_side, text_table
 
 _WIDTH = 120
@@ -38,6 +38,8 @@ def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")
     """The witness's rows, and below them both results side by side."""
     grids = [_grid(table.name, table) for table in witness.tables] or [["(no rows are added to any table)"]]
     lines = ["", *_packed(grids)]
+    if left_out := [f"{table.name}.{column}" for table in witness.tables for column in table.left_out]:
+        lines += ["", printable(f"Not shown, with ordinary values: {listed(left_out)}.")]
     if witness.parameters:
         lines += ["", printable("with " + ", ".join(f"{name} = {sql}" for name, sql in witness.parameters.items()))]
     typed = "contract" in witness.kinds
@@ -45,7 +47,7 @@ def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")
         _answer(sides[0], witness.before, witness.after, typed),
         _answer(sides[1], witness.after, witness.before, typed),
     )
-    return [*lines, "", *_packed([before, after])]
+    return [*lines, "", *_packed([before, after]), *(["", printable(witness.cause)] if witness.cause else [])]
 
 
 def _packed(blocks: list[list[str]]) -> list[str]:

@@ -7,7 +7,7 @@ from harness.databases.clickhouse_schema import load_clickhouse_schema
 from harness.databases.psql import SqlError
 from harness.databases.script import split_statements
 from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Query, compare_clickhouse
+from harness.evidence.compare import Limits, Query, compare_clickhouse
 from harness.evidence.compare.clickhouse_statements import outside_reference
 
 SCHEMA = """
@@ -20,6 +20,9 @@ CREATE TABLE hits (
 ) ENGINE = MergeTree ORDER BY account;
 CREATE TABLE totals (account UInt32, n UInt64) ENGINE = SummingMergeTree ORDER BY account;
 CREATE MATERIALIZED VIEW counting TO totals AS SELECT account, count() AS n FROM hits GROUP BY account;
+CREATE TABLE prices (
+    shop UInt32, region String, item UInt64, day Date, revision UInt32, state String, cents UInt32, note String
+) ENGINE = ReplacingMergeTree(revision) ORDER BY (shop, region, item, day);
 CREATE TABLE states (id UInt8, total AggregateFunction(sum, UInt32)) ENGINE = AggregatingMergeTree ORDER BY id;
 """
 DIFFERING = {
@@ -30,6 +33,11 @@ DIFFERING = {
     ),
     "states": ("SELECT sumMerge(total) AS s FROM states", "SELECT max(finalizeAggregation(total)) AS s FROM states"),
     "mutation": ("ALTER TABLE accounts DELETE WHERE plan = 'free'", "ALTER TABLE accounts DELETE WHERE plan != 'pro'"),
+}
+LIVE = "WHERE shop = {shop:UInt32} AND region = {region:String} AND item = {item:UInt64} AND state = 'live'"
+UNMERGED = {
+    "long key": (f"SELECT max(cents) AS c FROM prices FINAL {LIVE}", f"SELECT max(cents) AS c FROM prices {LIVE}"),
+    "a view's target": ("SELECT account, n FROM totals FINAL", "SELECT account, n FROM totals"),
 }
 SAME = {
     "materialized view": (
@@ -49,7 +57,8 @@ def compare(sandbox):
         load_clickhouse_schema(server, database, [SqlFile("schema.sql", SCHEMA)])
 
         def run(before, after):
-            return compare_clickhouse(server, database, Query(SqlFile("a.sql", before)), Query(SqlFile("b.sql", after)))
+            queries = Query(SqlFile("a.sql", before)), Query(SqlFile("b.sql", after))
+            return compare_clickhouse(server, database, *queries, Limits(one_witness=True))
 
         with closing(server.client(database)) as run.client:
             yield run
@@ -64,6 +73,12 @@ def test_a_missing_final_shows_and_replays(compare):
         compare.client.command(statement.text)
     before, after = (compare.client.query(text).result_rows for text in queries)
     assert len(before) < len(after)
+
+
+@pytest.mark.parametrize(("before", "after"), UNMERGED.values(), ids=UNMERGED)
+def test_versions_of_a_row_are_made(compare, before, after):
+    witness = compare(before, after).witnesses[0]
+    assert (witness.shape, witness.kinds[0], witness.sql.count("INSERT")) == ("unmerged parts", "grain", 2)
 
 
 @pytest.mark.parametrize("pair", DIFFERING.values(), ids=DIFFERING)

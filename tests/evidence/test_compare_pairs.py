@@ -1,5 +1,7 @@
 """Pairs of queries on PostgreSQL, each with the kind of difference that must be found, or None for no difference."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -59,7 +61,7 @@ DIFFERING = {
     "cycle": (
         "SELECT t.id FROM teams t JOIN members m ON m.id = t.lead_id",
         "SELECT t.id FROM teams t JOIN members m ON m.id = t.lead_id AND m.team_id = t.id",
-        "grain",
+        "values",
     ),
     "partition": ("SELECT count(*) FROM events", "SELECT count(*) FROM events_2031", "values"),
     "json": (
@@ -145,6 +147,31 @@ SAME = {
         "SELECT id FROM bookings WHERE NOT isempty(during)",
     ),
 }
+JOINED = "FROM customers c JOIN orders o ON o.customer_id = c.id"
+LABELLED = {
+    "fan-out": (f"SELECT DISTINCT c.id {JOINED}", f"SELECT c.id {JOINED}", ("grain", "fan-out")),
+    "a filter on the parent": (
+        "SELECT sum(total) AS t FROM orders WHERE customer_id = 1",
+        "SELECT max(total) AS t FROM orders WHERE customer_id = 1",
+        ("values", "particular values"),
+    ),
+    "a group that is also sorted by": (
+        "SELECT status, sum(total) AS t FROM orders GROUP BY status ORDER BY status",
+        "SELECT status, max(total) AS t FROM orders GROUP BY status ORDER BY status, 2",
+        ("values", "equal values"),
+    ),
+    "a NULL that both ask for": (
+        "SELECT total FROM orders WHERE weight IS NULL",
+        "SELECT total + 1 AS total FROM orders WHERE weight IS NULL",
+        ("values", "particular values"),
+    ),
+    "no partner": (f"SELECT c.id {JOINED}", f"SELECT c.id {JOINED.replace('JOIN', 'LEFT JOIN')}", ("null", "empty")),
+    "with rows too": (
+        "SELECT count(*) AS n FROM orders",
+        "SELECT count(*) + 1 AS n FROM orders",
+        ("values", "any data"),
+    ),
+}
 
 
 def query(text, values=None):
@@ -161,6 +188,32 @@ def test_a_difference_is_found_and_its_witness_loads(postgres, shop, before, aft
                 connection.execute(witness.sql)
                 if not witness.parameters and "contract" not in witness.kinds:
                     assert outcome(connection, before) != outcome(connection, after)
+
+
+@pytest.mark.parametrize(("before", "after", "label"), LABELLED.values(), ids=LABELLED)
+def test_a_label_names_only_a_cause_that_was_shown(postgres, shop, before, after, label):
+    (witness,) = compare_postgres(postgres, shop, query(before), query(after), Limits(one_witness=True)).witnesses
+    assert (witness.kinds[0], witness.shape) == label
+    assert bool(witness.cause) == (witness.shape not in ("particular values", "any data"))
+
+
+def test_a_parameter_gets_dates_where_its_type_or_its_callers_say_so(postgres, shop):
+    text = "SELECT id FROM orders WHERE placed_at::date >= %(first)s AND placed_at {} %(last)s"
+    sent = "SELECT id FROM orders WHERE placed_at::date >= '2026-03-06' AND placed_at <= '2026-03-09'::date"
+    found = compare_postgres(
+        postgres, shop, query(text.format("<")), Query(SqlFile("b", text.format("<=")), sent=[sent])
+    )
+    values = [value for witness in found.witnesses for value in witness.parameters.values()]
+    assert values and all(re.fullmatch(r"'[\d-]{10}'", value) for value in values)
+    assert found.gaps == ["no time of day was tried for last, as the callers were seen to send only dates."]
+
+
+def test_rows_show_what_a_constraint_ties_together_and_name_what_is_left_out(postgres, shop):
+    texts = (f'SELECT {column} AS n FROM "Odd one"."Invoice"' for column in ("net", "net + 1"))
+    (witness,) = compare_postgres(postgres, shop, *map(query, texts), Limits(one_witness=True)).witnesses
+    grid = witness.tables[-1]
+    assert {"net", "vat", "gross"} <= set(grid.columns)
+    assert grid.left_out and len(grid.columns) + len(grid.left_out) == 23
 
 
 @pytest.mark.parametrize(("before", "after"), SAME.values(), ids=SAME)

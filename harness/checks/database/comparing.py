@@ -15,6 +15,7 @@ from harness.databases.sql_files import SqlFile
 from harness.evidence.compare import Limits, Query, compare_clickhouse, compare_postgres
 from harness.evidence.compare.orderings import is_ordered
 from harness.report.comparison import witness_lines
+from harness.sql.changes import fragments, holds_all
 from harness.sql.pair import Pair
 from harness.sql.statement import Sql
 from harness.workspace.change import Change
@@ -23,25 +24,31 @@ LEAST_SECONDS = 1.0
 _MOST_SECONDS = 15.0
 _ORDER_LOST = "the order is now left to the server, which may answer as shown."
 _STATEMENT_CHARACTERS = 3000
+_MOST_RUNS = 20
 
 
-def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float = 0.0) -> Comparison:
+def compare_at(
+    place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float = 0.0, sent: Sequence[str] = ()
+) -> Comparison:
+    """`sent` holds `after` as callers sent it, which tells what its parameters are given."""
     limits = Limits(seconds=min(_MOST_SECONDS, max(LEAST_SECONDS, seconds)), overtime=overtime)
     if isinstance(place.server, Postgres):
-        return compare_postgres(place.server, place.database, Query(before), Query(after), limits)
-    return compare_clickhouse(place.server, place.database, Query(before), Query(after), limits)
+        return compare_postgres(place.server, place.database, Query(before), Query(after, sent=sent), limits)
+    return compare_clickhouse(place.server, place.database, Query(before), Query(after, sent=sent), limits)
 
 
-def compare_strictly(place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float) -> Comparison:
+def compare_strictly(
+    place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float, sent: Sequence[str] = ()
+) -> Comparison:
     """Also counts it as a difference where `before` settles an order or a pick that `after` leaves to the server."""
     deadline = time.monotonic() + seconds
-    comparison = compare_at(place, before, after, seconds, overtime)
+    comparison = compare_at(place, before, after, seconds, overtime, sent)
     if "order" in comparison.kinds:
         return comparison
     for version in comparison.open_choices or _sorted_at_will(before.text, after.text, comparison.engine):
         with suppress(SqlError):
             settled = SqlFile(after.name, version)
-            found = compare_at(place, before, settled, deadline - time.monotonic(), overtime / 4).witnesses
+            found = compare_at(place, before, settled, deadline - time.monotonic(), overtime / 4, sent).witnesses
             known = {witness.shape for witness in comparison.witnesses}
             for witness in (witness for witness in found if "order" in witness.kinds and witness.shape not in known):
                 lost = witness.model_copy(update={"kinds": ["order"], "summary": _ORDER_LOST})
@@ -56,13 +63,21 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float, o
     places = [(change.patched, engine, seen) for engine in engines]
     places += [(change.base, engine, pair.seen_before) for engine in engines if not pair.setup]
     files = SqlFile("the base", pair.before.text), SqlFile("the patch", pair.after.text)
-    errors = []
+    errors, sent = [], _as_sent(pair)
     for tree, engine, sighting in places:
         try:
-            return compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, overtime)
+            return compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, overtime, sent)
         except QuerywrightError as error:
             errors.append(error)
     raise errors[0]
+
+
+def _as_sent(pair: Pair) -> list[str]:
+    """The runs of a query that stands in a file, with their values."""
+    traffic = pair.seen_after.traffic.sent if pair.path and pair.seen_after else []
+    pieces = fragments(pair.after.text)
+    runs = dict.fromkeys(each.sql.text for each in traffic if holds_all(each.text, pieces))
+    return list(runs)[:_MOST_RUNS]
 
 
 def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:

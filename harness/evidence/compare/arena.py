@@ -29,6 +29,8 @@ class Effort:
     after_first_witness: int
     shrinks: int
     layers: int
+    draws: int = 1
+    """How many sets of parameters to try on each data set."""
 
 
 class Arena(Protocol):
@@ -43,6 +45,9 @@ class Arena(Protocol):
 
     def holding(self, data: DataSet, layout: int = 0) -> AbstractContextManager[bool]:
         """Hold exactly these rows, if they are legal. Each layout stores or reads them in another order."""
+
+    def merged(self, data: DataSet) -> AbstractContextManager[bool]:
+        """Hold these rows as they are once their parts have merged, if that can change any."""
 
     def one_clock(self) -> AbstractContextManager[None]:
         """now() is the same for all the data sets that are held within."""

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from random import Random
 
 from clickhouse_connect.driver import Client
@@ -29,7 +29,7 @@ from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Limits
 from harness.evidence.compare.results import RESULT, Result, Rows
 from harness.evidence.generator.clickhouse import ClickHouseGenerator
 from harness.evidence.generator.clickhouse_types import compose, literal, read_type
-from harness.evidence.generator.tables import DataSet, DataType, Value
+from harness.evidence.generator.tables import DataSet, DataType, Value, repeats
 
 _TIMED_OUT = {159, 160, 394}
 _TOO_LARGE = {241, 396}
@@ -55,7 +55,7 @@ def clickhouse_arena(
 
 class ClickHouseArena:
     engine: Engine = "clickhouse"
-    effort = Effort(data_sets=18, after_first_witness=3, shrinks=2, layers=12)
+    effort = Effort(data_sets=18, after_first_witness=3, shrinks=2, layers=12, draws=3)
 
     def __init__(self, server: ClickHouse, client: Client, scripts: tuple[Script, Script], limits: Limits) -> None:
         self._server, self._client, self.scripts, self._limits = server, client, scripts, limits
@@ -74,7 +74,7 @@ class ClickHouseArena:
                 client.command(f"SYSTEM START MERGES {name}")
         labels = {**scripts[1].labels, **scripts[0].labels}
         types = {name: self._parameter_type(name) for name in labels}
-        self.parameters = describe_parameters(labels, types, self.material, compose, _typed)
+        self.parameters = describe_parameters(scripts, types, self.material, compose, _typed)
         self._held, self._backwards = DataSet(), False
         self._check_statements()
 
@@ -87,6 +87,20 @@ class ClickHouseArena:
     def holding(self, data: DataSet, layout: int = 0) -> Iterator[bool]:
         self._held, self._backwards = data, bool(layout)
         yield self._generator.try_load(data, backwards=self._backwards)
+
+    @contextmanager
+    def merged(self, data: DataSet) -> Iterator[bool]:
+        tables = data.by_table().items()
+        has_versions = any(
+            len(rows) > 1 if table.feeds_merging else table.merge_key is not None and repeats(rows, table.merge_key)
+            for table, rows in tables
+        )
+        done = False
+        if has_versions and not self._writes and self._generator.try_load(data):
+            with suppress(DatabaseError):  # A supplied user may lack the right.
+                self._generator.merge()
+                done = True
+        yield done
 
     def one_clock(self) -> AbstractContextManager[None]:
         return nullcontext()

@@ -38,20 +38,6 @@ def is_cut(sql: str, engine: Engine) -> bool:
     return any(block.cut for block in _blocks(sql, engine))
 
 
-def sort_words(sql: str, engine: Engine) -> set[str]:
-    """The names in any ORDER BY, a window's or an aggregate's too."""
-    found: set[str] = set()
-    depth = None
-    for token in tokenize(sql, engine):
-        if token.syntax == "order":
-            depth = 0
-        elif depth is not None:
-            depth += (token.syntax == "(") - (token.syntax == ")")
-            found.add(token.identifier)
-            depth = None if depth < 0 or token.syntax in _CUTS else depth
-    return found
-
-
 def tie_breakers(sql: str, engine: Engine, accepts: Callable[[str], bool]) -> list[str]:
     """The server is asked how many columns each block has, and which of them can be sorted."""
     sortable: dict[_Block, list[int]] = {}

@@ -1,14 +1,20 @@
 """Values for bind parameters: mostly those that the data holds in the columns that they are compared with."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from random import Random
 
+from harness.databases.tokens import tokenize
+from harness.evidence.compare.queries import Script
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.pools import Clues, Pool
-from harness.evidence.generator.tables import DataSet, DataType, Expression, Value
+from harness.evidence.generator.tables import DataSet, DataType, Expression, Row, Value
 from harness.evidence.generator.values import Compose, candidates
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _COUNTS = {"limit", "offset", "fetch"}
 _ABOUT_NULL = {"null", "coalesce", "ifnull", "isnull", "nullif"}
 # Texts that functions take from a short list, which no generated text would hit.
@@ -26,38 +32,67 @@ class Parameter:
     """NULL is tried only where a query provides for it. Elsewhere no caller would send it."""
     spell: Callable[[Value], str]
     compose: Compose
+    given_dates: bool = False
+    """The server would take a time of day as well, but the callers sent none."""
 
-    def draw(self, data: DataSet, random: Random) -> str:
+    def draw(self, data: DataSet, random: Random, row: Row | None = None) -> str:
+        """The value comes from `row`, if that has one for it."""
         if self.nullable and random.random() < 0.25:
             return self.spell(None)
-        held = [
-            value
-            for row in data.rows
-            for name, value in row.values.items()
-            if name.lower() in self.columns and value is not None and self._fits(row.table.columns[name].type, value)
-        ]
-        if held and random.random() < 0.75:
+        own = self._held([row] if row else [])
+        held = own or self._held(data.rows)
+        if own or (held and random.random() < 0.75):
             if self.type.family == "array" and held[0][:1] not in ("{", "["):
                 return self.spell(self.compose(self.type, random.choices(held, k=random.randint(1, 3))))
             return self.spell(random.choice(held))
         sources = [self.pool.plain[:3], self.pool.plain[:3], self.pool.exact, self.pool.near, self.pool.edges]
         return self.spell(random.choice(random.choice([source for source in sources if source] or [[""]])))
 
-    def _fits(self, column: DataType, value: str) -> bool:
+    def _held(self, rows: Sequence[Row]) -> list[str]:
+        fitted = (
+            self._fit(row.table.columns[name].type, value)
+            for row in rows
+            for name, value in row.values.items()
+            if name.lower() in self.columns and value is not None
+        )
+        return [value for value in fitted if value is not None]
+
+    def _fit(self, column: DataType, value: str) -> str | None:
+        """A column's value as one of the parameter's type, if it can be."""
         wanted = self.type.parts[0] if self.type.family == "array" != column.family else self.type
         if isinstance(value, Expression) and wanted is not self.type:
-            return False
-        return wanted.family == column.family or {wanted.family, column.family} == {"date", "timestamp"}
+            return None
+        if (wanted.family, column.family) == ("date", "timestamp"):
+            return day[0] if (day := _DATE.match(value)) else None
+        return (
+            value if wanted.family == column.family or (wanted.family, column.family) == ("timestamp", "date") else None
+        )
+
+
+def draw_values(parameters: Sequence[Parameter], data: DataSet, random: Random) -> dict[str, str]:
+    """Often all from one row, as several filters would seldom meet in a row by chance. A range's ends still differ."""
+    row = random.choice(data.rows) if len(parameters) > 1 and data.rows and random.random() < 0.5 else None
+    values, taken = {}, set[str]()
+    for parameter in parameters:
+        values[parameter.name] = parameter.draw(data, random, row if taken.isdisjoint(parameter.columns) else None)
+        taken |= parameter.columns
+    return values
 
 
 def describe_parameters(
-    labels: Mapping[str, str],
+    scripts: tuple[Script, Script],
     types: Mapping[str, DataType],
     material: Material,
     compose: Compose,
     spell: Callable[[Value, DataType], str],
 ) -> Sequence[Parameter]:
+    labels = {**scripts[1].labels, **scripts[0].labels}
+    sent = [pair for script in scripts for pair in _sent_values(script)]
+
     def describe(name: str, type_: DataType) -> Parameter:
+        given = [value for parameter, value in sent if parameter == name]
+        dates = type_.family == "timestamp" and bool(given) and all(map(_DATE.fullmatch, given))
+        type_ = replace(type_, family="date") if dates else type_
         phrases = material.hints.about({f":{name.lower()}"})
         words = {word for phrase in phrases for word in phrase.names}
         columns = compared_columns(name, material)
@@ -70,9 +105,22 @@ def describe_parameters(
         elif type_.family == "text" and words & {"like", "ilike"}:
             pool = Pool(["a%", "%", "A%"], pool.exact, pool.plain[:3], ["%a%", "_"])
         nullable = bool(words & _ABOUT_NULL) or {"is", "distinct"} <= words
-        return Parameter(name, labels[name], type_, pool, columns, nullable, lambda value: spell(value, type_), compose)
+        return Parameter(
+            name, labels[name], type_, pool, columns, nullable, lambda value: spell(value, type_), compose, dates
+        )
 
     return [describe(name, types[name]) for name in labels]
+
+
+def _sent_values(script: Script) -> Iterator[tuple[str, str]]:
+    """Each parameter's name, with the quoted values that stood in its place when callers sent the statement."""
+    written = tokenize(";\n".join(script.texts), script.engine)
+    for sent in (tokenize(text, script.engine) for text in script.sent):
+        matcher = SequenceMatcher(None, [t.text for t in written], [t.text for t in sent], autojunk=False)
+        for _, start, end, sent_start, sent_end in matcher.get_opcodes():
+            names = [token.text[1:] for token in written[start:end] if token.kind == "parameter"]
+            values = [token.text for token in sent[sent_start:sent_end] if token.kind == "string"]
+            yield from itertools.product(names, values)
 
 
 def _legal_pool(type_: DataType, columns: frozenset[str], material: Material) -> Pool | None:

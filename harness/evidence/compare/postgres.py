@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from random import Random
 
 import psycopg
@@ -82,7 +82,7 @@ class PostgresArena:
         self.material = self._generator.material
         labels = {**scripts[1].labels, **scripts[0].labels}
         types = {name: self._generator.catalog.types.describe(oids.get(name, 25)).type for name in labels}
-        self.parameters = describe_parameters(labels, types, self.material, compose, _generated)
+        self.parameters = describe_parameters(scripts, types, self.material, compose, _generated)
         self._reader = RowReader(connection)
         self._writes = self._generator.reach.writes
         self._written: list[str] = [table.name for table in self.material.targets]
@@ -95,6 +95,9 @@ class PostgresArena:
     def populated(self, proposal: DataSet, random: Random) -> Iterator[DataSet]:
         with self._transaction():
             yield self._generator.populate(proposal, random)
+
+    def merged(self, data: DataSet) -> AbstractContextManager[bool]:
+        return nullcontext(enter_result=False)
 
     @contextmanager
     def holding(self, data: DataSet, layout: int = 0) -> Iterator[bool]:

@@ -30,6 +30,8 @@ class Query:
     file: SqlFile
     values: Sequence[BindValue] | Mapping[str, BindValue] | None = None
     """Bind values that were captured with it. Without them, values are generated, the same for both queries."""
+    sent: Sequence[str] = ()
+    """The statement as callers were seen to send it, with their values in place."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Limits:
     overtime: float = 0.0
     """Further seconds, for a search that has not yet tried its usual number of data sets."""
     statement_seconds: float = 3.0
+    one_witness: bool = False
+    """Stop at the first difference that is no error, without a look for other shapes of data."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Script:
     labels: Mapping[str, str]
     """Each parameter as the user would name it, in order of appearance."""
     declared_types: Mapping[str, str]
+    sent: Sequence[str] = ()
 
     @property
     def texts(self) -> list[str]:
@@ -78,7 +83,7 @@ def read_scripts(
         types = {names[name]: type_ for name, type_ in second.declared_types.items()}
         renamed = second.bound({old: f":{new}" for old, new in names.items()})
         second = replace(renamed, labels=first.labels, declared_types=types)
-    return first, second
+    return replace(first, sent=before.sent), replace(second, sent=after.sent)
 
 
 def _in_order(script: Script) -> list[str]:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from random import Random
 
 from harness.core.comparison import Comparison, Shape, Witness
-from harness.core.text import counted
+from harness.core.text import counted, listed
 from harness.databases.psql import SqlError
 from harness.evidence.compare.arena import Arena, Trial
+from harness.evidence.compare.edit import Edit
 from harness.evidence.compare.judge import SIDES, Judge, Observation
-from harness.evidence.compare.orderings import sort_words
+from harness.evidence.compare.parameters import draw_values
 from harness.evidence.compare.queries import Limits
-from harness.evidence.compare.shapes import simplify
+from harness.evidence.compare.shapes import UNEXPLAINED, Cause, Shows, explain, simplify
 from harness.evidence.compare.witnesses import contract_changes, contract_witness, row_witness
 from harness.evidence.generator.drafts import draft, vary
 from harness.evidence.generator.shrinking import shrink
@@ -31,6 +32,7 @@ class Search:
         self._started = time.monotonic()
         self._empty = self._trial(DataSet(), Random(limits.seed))
         self._judge = Judge(arena, self._empty)
+        self._edit = Edit(*arena.scripts)
         self._witnesses: dict[Shape, Witness] = {}
         self._witness_rows: dict[Shape, DataSet] = {}
         self._contract: Observation | None = None
@@ -41,7 +43,7 @@ class Search:
         self._failures: list[str] = []
         self._tried = self._shrinks = self._probes = 0
         self._last_try: int | None = None
-        self._endless = False
+        self._endless = self._agreed = False
 
     def run(self) -> Comparison:
         self._baseline = self._judge.replay(self._empty)
@@ -52,13 +54,15 @@ class Search:
             random = Random(f"{self._limits.seed}/{self._tried}")
             proposal = self.propose(random)
             with self._arena.populated(proposal.data, random) as data:
-                seen = self._judge.observe(replace(proposal, data=data))
+                seen = self._observe(replace(proposal, data=data), random)
             self._consider(seen)
         return self._conclusion()
 
     def wants_more(self) -> bool:
         effort, material = self._arena.effort, self._arena.material
         if self._endless or self._shrinks >= effort.shrinks or not (material.targets or self._arena.parameters):
+            return False
+        if self._limits.one_witness and any("error" not in witness.kinds for witness in self._witnesses.values()):
             return False
         if self._last_try is not None:
             return self._tried < self._last_try
@@ -77,7 +81,16 @@ class Search:
         return self._trial(draft(material, random, number, layers=layers, avoid=self._witness_rows), random)
 
     def _trial(self, data: DataSet, random: Random) -> Trial:
-        return Trial(data, {parameter.name: parameter.draw(data, random) for parameter in self._arena.parameters})
+        return Trial(data, draw_values(self._arena.parameters, data, random))
+
+    def _observe(self, trial: Trial, random: Random) -> Observation:
+        """Where rows are dear to load, they get further draws of the parameters until the queries differ."""
+        seen = self._judge.observe(trial)
+        for _ in range(self._arena.effort.draws - 1 if trial.values else 0):
+            if not self._judge.apparent(seen):
+                again = self._judge.observe(self._trial(trial.data, random))
+                seen = again if self._judge.apparent(again) or not seen.after.has_rows else seen
+        return seen
 
     def _consider(self, seen: Observation) -> None:
         self._count(seen)
@@ -92,6 +105,7 @@ class Search:
 
     def _count(self, seen: Observation) -> None:
         self._tried += 1
+        self._agreed |= not self._judge.apparent(seen)
         for side, result in enumerate(seen.results):
             self._returned_rows[side] += result.has_rows
         if seen.before.error and seen.after.error:
@@ -113,40 +127,47 @@ class Search:
         return bool(open_sides) and enough_rows and self._probes < self._arena.effort.data_sets // _PROBE_EVERY
 
     def _keep(self, seen: Observation) -> None:
-        shape: Shape = "particular values" if seen.trial.data.rows else "empty"
+        cause = UNEXPLAINED if seen.trial.data.rows else Cause("empty")
         self._endless = seen.before.stopped or seen.after.stopped
         # The quick test may slide into a difference that is only undetermined. Then every step has to be confirmed.
         for careful in () if self._endless else (False, True):
-            smallest, its_shape = self._smallest(seen, careful=careful)
+            shows = self._same_difference(seen, careful=careful)
+            data = simplify(shrink(seen.trial.data, shows), self._arena.material, shows)
+            smallest = self._judge.replay(replace(seen.trial, data=data))
             if smallest and (careful or self._judge.confirmed(smallest)):
-                seen, shape = smallest, its_shape
+                seen, cause = smallest, self._cause(smallest.trial, shows)
                 break
+        shape = cause.shape
         # Shrinking is the dear part, so a large witness counts for more, and so does one that shows nothing new.
         self._shrinks += 1 + (shape in self._witnesses) + len(seen.trial.data) // 8 * 2
         found = self._judge.apparent(seen)
         known = self._witnesses.get(shape)
         if found and (known is None or (found == "error" and "error" not in known.kinds)):
-            self._witnesses[shape] = row_witness(self._arena, seen, found, shape, self._judge.mask.keys())
+            self._witnesses[shape] = row_witness(self._arena, seen, found, cause, self._edit, self._judge.mask.keys())
             self._witness_rows[shape] = seen.trial.data
             # With a difference in hand, only a short look for other shapes remains.
             self._last_try = self._last_try or self._tried + self._arena.effort.after_first_witness
 
-    def _smallest(self, seen: Observation, *, careful: bool) -> tuple[Observation | None, Shape]:
+    def _cause(self, trial: Trial, shows: Shows) -> Cause:
+        with self._arena.merged(trial.data) as merged:
+            if merged and not self._judge.apparent(self._judge.observe(trial)):
+                return Cause("unmerged parts", "the parts have merged")
+        cause = explain(trial.data, self._arena.material, self._edit, shows)
+        return Cause("empty") if cause is UNEXPLAINED and not trial.data.rows else cause
+
+    def _same_difference(self, seen: Observation, *, careful: bool) -> Shows:
         judge, found = self._judge, self._judge.apparent(seen)
-        holds = self._test(
+        return self._test(
             seen, lambda again: judge.apparent(again) == found and (not careful or judge.confirmed(again))
         )
-        sorted_by = {word for s in self._arena.scripts for text in s.texts for word in sort_words(text, s.engine)}
-        data, shape = simplify(shrink(seen.trial.data, holds), self._arena.material, sorted_by, holds)
-        return judge.replay(replace(seen.trial, data=data)), shape
 
-    def _test(self, seen: Observation, passes: Callable[[Observation], bool]) -> Callable[[DataSet], bool]:
+    def _test(self, seen: Observation, passes: Callable[[Observation], bool]) -> Shows:
         @functools.cache  # Shrinking comes upon the same rows by several paths.
-        def holds(data: DataSet) -> bool:
+        def shows(data: DataSet) -> bool | None:
             again = None if self._is_late(grace=1.5) else self._judge.replay(replace(seen.trial, data=data))
-            return again is not None and passes(again)
+            return passes(again) if again else None
 
-        return holds
+        return shows
 
     def _is_late(self, grace: float = 1.0) -> bool:
         overtime = self._limits.overtime if self._tried < self._arena.effort.data_sets or grace > 1 else 0.0
@@ -160,9 +181,12 @@ class Search:
     def _conclusion(self) -> Comparison:
         gaps = self._gaps()
         witnesses = sorted(self._witnesses.values(), key=lambda witness: not witness.tables)
+        if witnesses and not witnesses[-1].tables and not (self._agreed or witnesses[-1].cause):
+            # The queries differed with rows as well, every time.
+            witnesses[-1] = witnesses[-1].model_copy(update={"shape": "any data"})
         if seen := self._contract:
-            holds = self._test(seen, lambda again: again.before.has_rows and bool(contract_changes(again)))
-            smallest = self._judge.replay(replace(seen.trial, data=shrink(seen.trial.data, holds)))
+            shows = self._test(seen, lambda again: again.before.has_rows and bool(contract_changes(again)))
+            smallest = self._judge.replay(replace(seen.trial, data=shrink(seen.trial.data, shows)))
             witnesses.append(contract_witness(self._arena, smallest or seen))
         undetermined = [f"{SIDES[side]} {note}" for side, note in sorted(self._judge.undetermined.items())]
         if self._judge.ordered.count(True) == 1:
@@ -191,6 +215,8 @@ class Search:
         first, second = (script.labels for script in self._arena.scripts)
         if alone := [label for name, label in {**first, **second}.items() if (name in first) != (name in second)]:
             gaps.append(f"only one query has the parameter {', '.join(alone)}.")
+        if dated := [parameter.label for parameter in self._arena.parameters if parameter.given_dates]:
+            gaps.append(f"no time of day was tried for {listed(dated)}, as the callers were seen to send only dates.")
         if beyond := self._arena.material.hints.beyond_reach():
             gaps.append(f"a count or LIMIT of {beyond:,} is more rows than a data set holds.")
         return gaps

@@ -1,56 +1,71 @@
-"""Finds what about a witness matters, by taking each oddity away and seeing whether the difference stays."""
+"""Finds what about a witness matters, by taking each oddity away and seeing whether the difference goes with it."""
 
-from collections.abc import Callable, Iterator, Set
-from dataclasses import replace
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from random import Random
 
 from harness.core.comparison import Shape
+from harness.evidence.compare.edit import Edit
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import DataSet, Table, repeats
+from harness.evidence.generator.tables import NUMBERS, DataSet, ForeignKey, Row, Table
+
+Shows = Callable[[DataSet], bool | None]
+"""Whether the difference shows on these rows. None says nothing either way: they are not legal, or time is up."""
 
 _ORDINARY = Temperament(sameness=(1.0,), nulls=(0.0,), constants=0.0, edges=0.0)
-_BY_PRECEDENCE: tuple[Shape, ...] = ("unmerged parts", "NULL", "tie", "equal values", "fan-out", "empty")
+_STAND_INS = 3
 
 
-def simplify(
-    data: DataSet, material: Material, sort_words: Set[str], holds: Callable[[DataSet], bool]
-) -> tuple[DataSet, Shape]:
-    """The data with plain, distinct values wherever those will do, and the shape of what had to stay."""
-    cells = [
-        (table, name) for table in data.by_table() for name in table.columns if not _is_link(material, table, name)
-    ]
+@dataclass(frozen=True)
+class Cause:
+    shape: Shape
+    remedy: str = ""
+    """The change to the rows that was seen to end the difference."""
+
+
+UNEXPLAINED = Cause("particular values")
+
+
+def simplify(data: DataSet, material: Material, shows: Shows) -> DataSet:
+    """The data with plain, distinct values wherever those will do."""
+    cells = _own_columns(data, material)
     tidy = data
     for table, name in cells:
         tidy = tidy if material.matters(name) else _plain(tidy, material, table, name)
-    if not _is_same(tidy, data) and holds(tidy):
+    if not _is_same(tidy, data) and shows(tidy):
         data, cells = tidy, [(table, name) for table, name in cells if material.matters(name)]
-    needed: set[Shape] = set()
     for table, name in cells:
-        plain = _plain(data, material, table, name)
-        if _is_same(plain, data):
-            continue
-        if holds(plain):
-            data = plain
-            continue
-        filled = _plain(data, material, table, name, only_nulls=True)
-        if not _is_same(filled, data):
-            if holds(filled):
-                data = filled
-            else:
-                needed.add("NULL")
-        needed.update(_repetition(data, material, table, name, sort_words))
-    if any(not holds(linked) for linked in _with_parents(data, material)):
-        needed.add("NULL")
-    needed.update(_structure(data))
-    if not data.rows or (not needed and any(not holds(fuller) for fuller in _with_every_table(data, material))):
-        needed.add("empty")
-    return data, next((shape for shape in _BY_PRECEDENCE if shape in needed), "particular values")
+        options = (_plain(data, material, table, name, only_nulls=only_nulls) for only_nulls in (False, True))
+        data = next((option for option in options if not _is_same(option, data) and shows(option)), data)
+    return data
 
 
-def _is_link(material: Material, table: Table, name: str) -> bool:
-    keys = (key for other in material.tables.values() for key in other.foreign_keys if key.parent == table.name)
-    return name in table.linking_columns or any(name in key.parent_columns for key in keys)
+def explain(data: DataSet, material: Material, edit: Edit, shows: Shows) -> Cause:
+    """The first oddity of a simplified witness without which the difference was seen to be gone."""
+    columns = sorted(_own_columns(data, material), key=lambda column: column[1].lower() not in edit.tie_columns)
+    experiments = (
+        _nulls(data, material, edit, shows),
+        *(_equal_values(data, material, table, name, edit, shows) for table, name in columns),
+        *(_shared_parent(data, material, table, key, shows) for table in data.by_table() for key in table.foreign_keys),
+        _empty_tables(data, material, shows),
+    )
+    return next((cause for causes in experiments for cause in causes), UNEXPLAINED)
+
+
+def _own_columns(data: DataSet, material: Material) -> list[tuple[Table, str]]:
+    """Those at neither end of a foreign key."""
+    keys = [key for table in material.tables.values() for key in table.foreign_keys]
+    referred_to = {(key.parent, name) for key in keys for name in key.parent_columns}
+    return [
+        (table, name)
+        for table in data.by_table()
+        for name in table.columns
+        if name not in table.linking_columns and (table.name, name) not in referred_to
+    ]
 
 
 def _is_same(first: DataSet, second: DataSet) -> bool:
@@ -66,46 +81,105 @@ def _plain(data: DataSet, material: Material, table: Table, name: str, *, only_n
     return data.replacing({row: row.having({name: plain[index % len(plain)]}) for index, row in changing})
 
 
-def _repetition(data: DataSet, material: Material, table: Table, name: str, sort_words: Set[str]) -> Iterator[Shape]:
-    """A value that the query asks for repeats only because each row has to pass the filter."""
-    asked = material.pools[table][name].exact if table.columns[name].type.family in ("text", "enum") else []
-    values = [value for row in data.by_table()[table] if (value := row.values[name]) is not None and value not in asked]
-    if len(set(values)) < len(values) and table.columns[name].type.family != "boolean":
-        kin = material.kin[name.lower()]
-        others = [other for other in material.tables.values() if other is not table]
-        joins = any(
-            column.lower() in kin for other in others for column in other.columns if column.lower().endswith("id")
-        )
-        yield "fan-out" if joins else "tie" if name.lower() in sort_words else "equal values"
+def _nulls(data: DataSet, material: Material, edit: Edit, shows: Shows) -> Iterator[Cause]:
+    def is_suspect(name: str) -> bool:
+        """A NULL that both queries ask for is only there to pass their filter."""
+        is_asked = any(phrase.names[-3:] == [name.lower(), "is", "null"] for phrase in material.hints.phrases)
+        return not is_asked or name.lower() in edit.words
+
+    for table, name in _own_columns(data, material):
+        filled = _plain(data, material, table, name, only_nulls=True)
+        if not _is_same(filled, data) and is_suspect(name) and shows(filled) is False:
+            yield Cause("NULL", f"{table.name}.{name} is not NULL")
+    references = [(row, key) for row in data.rows for key in row.table.foreign_keys]
+    for row, key in references:
+        names = [name for name in key.columns if row.values.get(name) is None and is_suspect(name)]
+        is_read = any(map(material.matters, key.columns))
+        if names and is_read and any(shows(linked) is False for linked in _with_parent(data, material, row, key)):
+            yield Cause("NULL", f"{row.table.name}.{names[0]} is not NULL")
 
 
-def _with_parents(data: DataSet, material: Material) -> Iterator[DataSet]:
-    """For each NULL in a foreign key that the queries use, the data with a parent in its place."""
-    for row in data.rows:
-        for key in row.table.foreign_keys:
-            if None in row.pick(key.columns) and any(map(material.matters, key.columns)):
-                others = [other for other in data.rows if other is not row]
-                sketch = Sketch(material, Random(0), _ORDINARY, others)
-                if key.parent == row.table.name and not any(other.table is row.table for other in others):
-                    sketch.add(row.table, {name: None for name in key.columns if row.values[name] is None})
-                kept = {
-                    name: value for name, value in row.values.items() if value is not None or name not in key.columns
-                }
-                if sketch.add(row.table, kept):
-                    yield DataSet(tuple(sketch.rows))
+def _with_parent(data: DataSet, material: Material, row: Row, key: ForeignKey) -> Iterator[DataSet]:
+    """The data with a parent in place of the NULL in this row's reference."""
+    if key.parent == row.table.name:
+        # Any other parent in its own table would bring the same NULL along.
+        yield data.replacing({row: row.having(dict(zip(key.columns, row.pick(key.parent_columns), strict=True)))})
+    sketch = Sketch(material, Random(0), _ORDINARY, [other for other in data.rows if other is not row])
+    if key.parent == row.table.name and not any(other.table is row.table for other in sketch.rows):
+        sketch.add(row.table, {name: None for name in key.columns if row.values[name] is None})
+    kept = {name: value for name, value in row.values.items() if value is not None or name not in key.columns}
+    if sketch.add(row.table, kept):
+        yield DataSet(tuple(sketch.rows))
 
 
-def _with_every_table(data: DataSet, material: Material) -> Iterator[DataSet]:
-    """For each table without rows, the data with one that matches what is there."""
+def _equal_values(
+    data: DataSet, material: Material, table: Table, name: str, edit: Edit, shows: Shows
+) -> Iterator[Cause]:
+    """Where rows may be equal just to pass a filter, equality counts only if another value does as well in all."""
+    rows, kin = data.by_table()[table], material.kin[name.lower()]
+    value, count = Counter(row.values[name] for row in rows).most_common(1)[0]
+    if value is None or count < 2 or table.columns[name].type.family == "boolean":
+        return
+    places = {row: [c for c, held in row.values.items() if c.lower() in kin and held == value] for row in data.rows}
+    later = [row for row in rows if row.values[name] == value][1:]
+    others = _other_values(material, rows, name, value)
+    for index, other in enumerate(others[:_STAND_INS]):
+        moved = data.replacing({row: row.having(dict.fromkeys(places[row], other)) for row in data.rows})
+        if not material.is_compared(name) or shows(moved):
+            apart = zip(later, itertools.cycle(others[index:]))
+            if shows(data.replacing({row: row.having({name: new}) for row, new in apart})) is False:
+                joins = len(kin) > 1 or name.lower() in edit.keys
+                meets = joins and any(names for row, names in places.items() if row.table is not table)
+                shape: Shape = "tie" if name.lower() in edit.tie_columns else "fan-out" if meets else "equal values"
+                yield Cause(shape, f"the rows of {table.name} differ in {name}")
+            return
+
+
+def _other_values(material: Material, rows: list[Row], name: str, value: str) -> list[str]:
+    """First a plain one and the nearest to either side, which are the likeliest to pass the same filters."""
+    table, held = rows[0].table, {row.values[name] for row in rows}
+    pool, is_number = material.pools[table][name], table.columns[name].type.family in NUMBERS
+    unused = [other for other in pool.values if other not in held]
+    ordered = sorted([*unused, value], key=Decimal) if is_number else sorted([*unused, value])
+    place = ordered.index(value)
+    return list(dict.fromkeys([*unused[:1], *ordered[place + 1 : place + 2], *ordered[:place][-1:], *unused]))
+
+
+def _shared_parent(data: DataSet, material: Material, table: Table, key: ForeignKey, shows: Shows) -> Iterator[Cause]:
+    """Where the queries do not read the parent, its key is a value like any other."""
+    rows = [row for row in data.by_table()[table] if None not in row.pick(key.columns)]
+    is_joined = material.tables[key.parent] in material.targets
+    for parent in (row for row in [*data.rows, *material.existing] if row.table.name == key.parent):
+        children = [row for row in rows if row.pick(key.columns) == parent.pick(key.parent_columns)]
+        if len(children) < 2:
+            continue
+        apart = (_under_twin(data, material, parent, key, children[1:], alike) for alike in (True, False))
+        if next((shown for split in apart if split and (shown := shows(split)) is not None), None) is not False:
+            continue
+        if is_joined:
+            yield Cause("fan-out", f"the rows of {table.name} do not all belong to one row of {key.parent}")
+        elif (moved := _under_twin(data, material, parent, key, children, alike=False)) and shows(moved):
+            yield Cause("equal values", f"the rows of {table.name} differ in {key.columns[-1]}")
+
+
+def _under_twin(
+    data: DataSet, material: Material, parent: Row, key: ForeignKey, children: list[Row], alike: bool
+) -> DataSet | None:
+    """These children under a new parent, with the old one's references. If `alike`, it passes its filters."""
+    sketch = Sketch(material, Random(0), replace(_ORDINARY, all_different=frozenset(parent.values)), data.rows)
+    kept = {
+        name for name in parent.values if name in parent.table.linking_columns or (alike and material.is_compared(name))
+    }
+    twin = sketch.add(parent.table, {name: parent.values[name] for name in kept - {key.parent_columns[-1]}})
+    if not twin:
+        return None
+    reference = dict(zip(key.columns, twin.pick(key.parent_columns), strict=True))
+    rows = [*(row for row in sketch.rows if row not in children), *(row.having(reference) for row in children)]
+    return DataSet(tuple(rows))
+
+
+def _empty_tables(data: DataSet, material: Material, shows: Shows) -> Iterator[Cause]:
     for table in material.targets:
         sketch = Sketch(material, Random(0), replace(_ORDINARY, constants=1.0), data.rows)
-        if table not in data.by_table() and sketch.add(table):
-            yield DataSet(tuple(sketch.rows))
-
-
-def _structure(data: DataSet) -> Iterator[Shape]:
-    for table, rows in data.by_table().items():
-        if table.merge_key is not None and repeats(rows, table.merge_key):
-            yield "unmerged parts"
-    if data.shared_references():
-        yield "fan-out"
+        if table not in data.by_table() and sketch.add(table) and shows(DataSet(tuple(sketch.rows))) is False:
+            yield Cause("empty", f"{table.name} has a row")

@@ -6,17 +6,16 @@ from harness.core.comparison import Answer, Grid, Shape, Witness
 from harness.core.records import DifferenceKind
 from harness.core.text import counted, listed, squeeze
 from harness.evidence.compare.arena import Arena
+from harness.evidence.compare.edit import Edit
 from harness.evidence.compare.judge import Observation
 from harness.evidence.compare.results import RESULT, Mask, Mismatch, Result, Rows, shared_items, unequal_parts
+from harness.evidence.compare.shapes import Cause
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.tables import Row, Table
 
 _NO_ROWS = "SELECT 'this witness needs no rows';\n"
 _FEW_COLUMNS = 6
-_KIND_OF_SHAPE: dict[Shape, DifferenceKind] = {
-    "fan-out": "grain", "equal values": "grain", "unmerged parts": "grain", "NULL": "null", "tie": "order",
-}  # fmt: skip
-_ABOUT_MISSING_ROWS = {"left", "right", "full", "null", "coalesce"}
+_KIND_OF_SHAPE: dict[Shape, DifferenceKind] = {"unmerged parts": "grain", "NULL": "null", "tie": "order"}
 
 
 def contract_changes(seen: Observation) -> list[str]:
@@ -31,22 +30,22 @@ def contract_changes(seen: Observation) -> list[str]:
 
 
 def contract_witness(arena: Arena, seen: Observation) -> Witness:
-    return _witness(arena, seen, "any data", ["contract"], "; ".join(contract_changes(seen)) + ".", [])
+    return _witness(arena, seen, Cause("any data"), ["contract"], "; ".join(contract_changes(seen)) + ".", [])
 
 
-def row_witness(arena: Arena, seen: Observation, found: Mismatch, shape: Shape, mask: Mask) -> Witness:
+def row_witness(arena: Arena, seen: Observation, found: Mismatch, cause: Cause, edit: Edit, mask: Mask) -> Witness:
     if found == "error":
         summary = "only before fails." if seen.before.error else "only after fails."
-        return _witness(arena, seen, shape, ["error"], summary, [])
+        return _witness(arena, seen, cause, ["error"], summary, [])
     if found == "order":
-        return _witness(arena, seen, shape, ["order"], "the same rows come in another order.", [])
+        return _witness(arena, seen, cause, ["order"], "the same rows come in another order.", [])
     parts = unequal_parts(seen.before, seen.after, mask)
     old, new = (Counter(rows) for rows in shared_items(seen.before, seen.after, parts[0], mask))
-    kinds: list[DifferenceKind] = [_KIND_OF_SHAPE[shape]] if shape in _KIND_OF_SHAPE else []
+    kinds = _kind_of_cause(seen, cause.shape, edit)
     if old.keys() == new.keys():
         kinds.append("grain")
     lost, gained = (sum(row.count(None) for row in rows.elements()) for rows in (old - new, new - old))
-    if (lost != gained and old.total() == new.total()) or (shape == "empty" and _minds_missing_rows(arena.material)):
+    if lost != gained and old.total() == new.total():
         kinds.append("null")
     if not kinds or old.total() == new.total():
         kinds.append("values")
@@ -56,15 +55,20 @@ def row_witness(arena: Arena, seen: Observation, found: Mismatch, shape: Shape, 
         summary = "the values differ."
     else:
         summary = f"before returns {counted(old.total(), 'row')}, after {new.total():,}."
-    return _witness(arena, seen, shape, list(dict.fromkeys(kinds)), summary, [part for part in parts if part != RESULT])
+    return _witness(arena, seen, cause, list(dict.fromkeys(kinds)), summary, [part for part in parts if part != RESULT])
 
 
-def _minds_missing_rows(material: Material) -> bool:
-    return not _ABOUT_MISSING_ROWS.isdisjoint(material.hints.names)
+def _kind_of_cause(seen: Observation, shape: Shape, edit: Edit) -> list[DifferenceKind]:
+    """A shape says what the rows need. It also names the kind of difference only if the queries could differ so."""
+    if shape in ("fan-out", "equal values"):
+        return ["grain"] if edit.regroups else []
+    if shape == "empty":
+        return ["null"] if edit.has_outer_join and seen.trial.data.rows else []
+    return [_KIND_OF_SHAPE[shape]] if shape in _KIND_OF_SHAPE else []
 
 
 def _witness(
-    arena: Arena, seen: Observation, shape: Shape, kinds: list[DifferenceKind], summary: str, written: list[str]
+    arena: Arena, seen: Observation, cause: Cause, kinds: list[DifferenceKind], summary: str, written: list[str]
 ) -> Witness:
     data = seen.trial.data
     shown = {column for result in seen.results for column in result.returned.columns}
@@ -74,7 +78,8 @@ def _witness(
     parameters = {parameter.label: seen.trial.values[parameter.name] for parameter in arena.parameters}
     bindings = "".join(f"-- {squeeze(f'{label} = {value}')}\n" for label, value in parameters.items())
     return Witness(
-        shape=shape,
+        shape=cause.shape,
+        cause=cause.remedy and f"This difference is gone once {cause.remedy}.",
         kinds=kinds,
         summary=summary,
         sql=bindings + (arena.sql(data) or _NO_ROWS),
@@ -86,17 +91,22 @@ def _witness(
 
 
 def _data_grid(table: Table, rows: list[Row], material: Material, returned: set[str], whole: bool) -> Grid:
-    """A column is shown if the queries name it, if it ties rows together, or if it is not plain and so may matter."""
-    keys = {*table.linking_columns, *next(iter(table.keys), ()), *(table.merge_key or ()), *returned}
-    columns = [
+    """A column is shown if the queries name it, if it ties rows together, or if it is not plain and so may matter.
+
+    So is one that shares a constraint with such a column, since the row could look illegal without it.
+    """
+    shown = {*table.linking_columns, *next(iter(table.keys), ()), *(table.merge_key or ()), *returned}
+    shown |= {
         name
         for name, pool in material.pools[table].items()
         if (whole and len(table.columns) <= _FEW_COLUMNS)
-        or name in keys
         or material.matters(name)
         or any(row.values[name] not in pool.plain for row in rows)
-    ] or list(table.columns)
-    return Grid(name=table.name, columns=columns, rows=[row.pick(columns) for row in rows])
+    }
+    shown = shown.union(*(rule for rule in [*table.rules.values(), *table.keys] if not shown.isdisjoint(rule)))
+    columns = [name for name in table.columns if name in shown] or list(table.columns)
+    left_out = [name for name in table.columns if name not in columns]
+    return Grid(name=table.name, columns=columns, rows=[row.pick(columns) for row in rows], left_out=left_out)
 
 
 def _answer(result: Result, written: list[str]) -> Answer:

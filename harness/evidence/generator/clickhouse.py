@@ -45,10 +45,13 @@ class ClickHouseGenerator:
 
     def sql(self, data: DataSet) -> str:
         statements = [f"SYSTEM STOP MERGES {name}" for name in self.reach.unmerged] if data.rows else []
-        rows = data.by_table()
-        statements += [_insert(part) for table in self.reach.tables for part in _parts(rows.get(table, []))]
+        statements += self.inserts(data)
         statements += [f"SYSTEM RELOAD DICTIONARY {name}" for name in self.reach.dictionaries]
         return "".join(f"{statement};\n" for statement in statements)
+
+    def inserts(self, data: DataSet) -> list[str]:
+        rows = data.by_table()
+        return [_insert(part) for table in self.reach.tables for part in _parts(rows.get(table, []))]
 
     def try_load(self, data: DataSet, *, backwards: bool = False) -> bool:
         """`backwards` makes the server meet the rows in the opposite order, as far as that keeps their meaning."""
@@ -77,6 +80,13 @@ class ClickHouseGenerator:
             else:
                 self._filled.update(table.name for table in data.by_table())
                 return data
+
+    def merge(self) -> None:
+        """Do now what the server would do in time."""
+        self.forget()
+        for name in self.reach.unmerged:
+            for statement in ("SYSTEM START MERGES {}", "OPTIMIZE TABLE {} FINAL", "SYSTEM STOP MERGES {}"):
+                self._send(statement.format(name))
 
     def forget(self) -> None:
         """Something else has written to the tables."""
@@ -132,9 +142,10 @@ class _RefusedError(Exception):
 def _parts(rows: list[Row], backwards: bool = False) -> list[list[Row]]:
     """Rows with one merge key go into separate parts, oldest first. Within one INSERT they would be merged at once."""
     parts: list[list[Row]] = []
-    for row, version in zip(rows, _versions(rows), strict=True):
-        parts += [[]] * (version == len(parts))
-        parts[version].append(row)
+    for index, (row, version) in enumerate(zip(rows, _versions(rows), strict=True)):
+        place = index % _MOST_VERSIONS if row.table.feeds_merging and row.table.merge_key is None else version
+        parts += [[]] * (place == len(parts))
+        parts[place].append(row)
     return [[row] for part in parts for row in reversed(part)] if backwards else parts
 
 

@@ -43,12 +43,11 @@ def read_reach(client: Client, texts: Iterable[str]) -> Reach:
     """A table that a materialized view feeds gets its rows that way only, as it does in use."""
     feeders: dict[str, list[str]] = {}
     for view, definition in client.query(_FEEDERS).result_rows:
-        target = _TARGET.match(definition)
-        feeders.setdefault(target[1] if target else view, []).append(definition)
+        feeders.setdefault(view_target(definition) or view, []).append(definition)
     reach, asked, unread = Reach(), set[str](), list(texts)
     while unread:
         reach.texts += unread
-        names = {name for text in unread for name in _possible_names(text)} - asked
+        names = {name for text in unread for name in possible_names(text)} - asked
         asked |= names
         unread = []
         for name, engine, full, definition, sorting in client.query(_NAMED, {"names": sorted(names)}).result_rows:
@@ -62,14 +61,22 @@ def read_reach(client: Client, texts: Iterable[str]) -> Reach:
                 unread.append(definition)
             else:
                 reach.tables.append(_table(client, name, full, definition, sorting))
+    sources = {quote(name) for views in feeders.values() for view in views for name in possible_names(view)}
+    if not set(reach.derived).isdisjoint(reach.unmerged):
+        reach.tables = [replace(table, feeds_merging=table.name in sources) for table in reach.tables]
     return reach
+
+
+def view_target(definition: str) -> str | None:
+    """The table after a materialized view's TO."""
+    return target[1] if (target := _TARGET.match(definition)) else None
 
 
 def quote(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z_]\w*", name) else "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
 
-def _possible_names(text: str) -> set[str]:
+def possible_names(text: str) -> set[str]:
     """Words keep their case here. Dictionaries and Join tables are named in strings."""
     tokens = tokenize(text, "clickhouse")
     names = {text[token.start : token.end] for token in tokens if token.kind == "word"}

@@ -21,6 +21,8 @@ _TEMPERAMENTS = (
 _EQUALITIES: tuple[Shape, ...] = ("equal values", "tie")
 _EXTREME_EVERY = 8
 _MOST_TWINNED = 30
+_UNVERSIONED_EVERY = 4
+_VERSIONED_ROWS = 2
 
 
 def draft(
@@ -51,8 +53,23 @@ def draft(
         for table in material.targets[:: random.choice((1, -1))]:
             for _ in range(sizes[table] - sum(row.table is table for row in sketch.rows[len(rows) :])):
                 sketch.add(table)
+        if "unmerged parts" not in avoid and (avoid or layer % _UNVERSIONED_EVERY):
+            _add_versions(material, random, sketch, sketch.rows[len(rows) :])
         rows = sketch.rows
     return DataSet(tuple(rows))
+
+
+def _add_versions(material: Material, random: Random, sketch: Sketch, rows: list[Row]) -> None:
+    """Write some rows again, as they were or with changes. Chance would seldom repeat a key of several columns."""
+    for table, written in DataSet(tuple(rows)).by_table().items():
+        if table.merge_key is None and not table.feeds_merging:
+            continue
+        key = table.merge_key or ()
+        changeable = [name for name in table.columns if name not in key and material.matters(name)]
+        for row in random.sample(written, min(len(written), _VERSIONED_ROWS)):
+            changed = random.sample(changeable, random.randint(0, len(changeable)))
+            changed += [version for *_, version in table.keys if version not in key]
+            sketch.add(table, row.having({name: sketch.other_value(row, name) for name in changed}).values, firm=True)
 
 
 def _equal(material: Material, witness: DataSet) -> Iterator[str]:

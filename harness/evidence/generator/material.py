@@ -29,6 +29,9 @@ class Material:
     def matters(self, column: str) -> bool:
         return bool(self.hints.about({column.lower()}))
 
+    def is_compared(self, column: str) -> bool:
+        return any(phrase.compares for phrase in self.hints.about({column.lower()}))
+
 
 def gather(
     tables: Sequence[Table],

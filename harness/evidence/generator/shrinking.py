@@ -5,7 +5,7 @@ from collections.abc import Callable
 from harness.evidence.generator.tables import DataSet, Row
 
 
-def shrink(data: DataSet, holds: Callable[[DataSet], bool]) -> DataSet:
+def shrink(data: DataSet, holds: Callable[[DataSet], bool | None]) -> DataSet:
     """A data set that still `holds`, and from which no single row can go. Foreign keys stay whole."""
     for rows in reversed(data.by_table().values()):
         if len(smaller := data.without(rows)) < len(data) and holds(smaller):
@@ -19,7 +19,7 @@ def shrink(data: DataSet, holds: Callable[[DataSet], bool]) -> DataSet:
         chunk = max(min(chunk, len(data)) // 2, 1)
 
 
-def _without_chunks(data: DataSet, chunk: int, holds: Callable[[DataSet], bool]) -> DataSet:
+def _without_chunks(data: DataSet, chunk: int, holds: Callable[[DataSet], bool | None]) -> DataSet:
     rows = data.rows[::-1]
     for start in range(0, len(rows), chunk):
         present = [row for row in rows[start : start + chunk] if row in data.rows]

@@ -4,7 +4,7 @@ Each data set draws a temperament, and each of its columns a habit: always the s
 query's constant, often NULL. Extremes of that sort meet several conditions at once, which independent draws rarely do.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -96,6 +96,18 @@ class Sketch:
             self._forget(changed, name, spare={})
             self._habits.pop((row.table, name), None)
         return changed if self._complete(changed, fresh=self._random.random() < 0.5, may_add=False) else row
+
+    def other_value(self, row: Row, name: str) -> Value:
+        """One that the row does not have, if the column allows another."""
+        pool = self._material.pools[row.table][name]
+        sources: list[Sequence[Value]] = [
+            pool.plain[:4],
+            pool.exact,
+            pool.near,
+            [None] * row.table.columns[name].nullable,
+        ]
+        others = [values for source in sources if (values := [value for value in source if value != row.values[name]])]
+        return self._random.choice(self._random.choice(others)) if others else row.values[name]
 
     def _forget(self, row: Row, name: str, spare: Mapping[str, Value]) -> None:
         keys = [key.columns for key in row.table.foreign_keys if name in key.columns]

@@ -75,6 +75,8 @@ class Table:
     identity_always: bool = False
     merge_key: tuple[str, ...] | None = None
     """ClickHouse: rows that agree in these columns become one when their parts merge."""
+    feeds_merging: bool = False
+    """ClickHouse: each INSERT may leave a part of its own in such a table, through a materialized view."""
 
     @property
     def linking_columns(self) -> set[str]:
