@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from harness.core.records import Record
 
-HazardKind = Literal["blocks_writes", "data_loss", "fails_on_data", "breaks_callers"]
+HazardKind = Literal["blocks_writes", "data_loss", "fails_on_data", "breaks_callers", "missing_backfill"]
 
 
 class Lock(Record):

@@ -1,7 +1,7 @@
 """Every new migration goes through `rehearse`. A framework's is taken as the statements that it really sends."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -10,7 +10,7 @@ from harness.checks.database.evidence import Evidence
 from harness.checks.database.schemas import Place
 from harness.checks.trial import REHEARSAL, Result
 from harness.core.errors import QuerywrightError
-from harness.core.records import Check, Finding
+from harness.core.records import Check, Engine, Finding
 from harness.core.rehearsal import Hazard, Rehearsal
 from harness.core.text import counted, listed, one_line, tail
 from harness.databases.postgres import Postgres
@@ -22,6 +22,7 @@ from harness.project.schemas import is_clickhouse_sql
 from harness.report.rehearsal import hazard_lines
 from harness.sql.texts import is_migration, within_migrations
 from harness.sql.traffic import Sent, Traffic
+from harness.workspace.change import FileChange
 from harness.workspace.scratch import scratch_folder
 
 _SHARE_OF_TIME = 0.5
@@ -54,10 +55,9 @@ def check_migrations(evidence: Evidence) -> Iterator[Result]:
     if not new:
         return
     try:
-        if "postgresql" not in project.engines or any(
-            is_clickhouse_sql(f.after) or "clickhouse" in f.path for f in new
-        ):
-            raise QuerywrightError("Only PostgreSQL's migrations can be rehearsed.")
+        if any(_is_for_clickhouse(file, project.engines) for file in new):
+            yield _rehearse_on_clickhouse(evidence, new)
+            return
         scripts = [_from_file(file.path, file.after) for file in new if file.path.endswith(".sql")]
         if programs := [file.path for file in new if file.path.endswith(".py")]:
             scripts.append(_as_sent(evidence, programs))
@@ -124,6 +124,39 @@ def _rehearse_all(evidence: Evidence, scripts: list[_Migration]) -> Result:
     return Result(
         Check(name=evidence.name(REHEARSAL), outcome="failed" if findings else "passed", detail=detail), findings, gaps
     )
+
+
+def _is_for_clickhouse(file: FileChange, engines: Sequence[Engine]) -> bool:
+    return "postgresql" not in engines or is_clickhouse_sql(file.after) or "clickhouse" in file.path
+
+
+def _rehearse_on_clickhouse(evidence: Evidence, new: list[FileChange]) -> Result:
+    """All the files at once, since a view and its backfill are often two."""
+    from harness.evidence.rehearse.clickhouse import rehearse_clickhouse  # slow to load
+
+    engines = evidence.workshop.project.engines
+    if "clickhouse" not in engines:
+        raise QuerywrightError("The project has no database to rehearse it on.")
+    if not all(file.path.endswith(".sql") and _is_for_clickhouse(file, engines) for file in new):
+        raise QuerywrightError(
+            "ClickHouse's migrations can be rehearsed only as SQL files, with no others beside them."
+        )
+    scripts = [_from_file(file.path, file.after) for file in new]
+    place = evidence.schemas.place(evidence.trial.change.base, "clickhouse")
+    assert not isinstance(place.server, Postgres)
+    with evidence.searching(_SHARE_OF_TIME) as (seconds, _):
+        rehearsals = rehearse_clickhouse(place.server, place.database, [script.file for script in scripts], seconds)
+    findings = [
+        _finding(script, hazard, next((each.sql for each in seen.statements if each.line == hazard.line), ""))
+        for script, seen in zip(scripts, rehearsals, strict=True)
+        for hazard in seen.hazards
+    ]
+    paths, last = listed([script.path for script in scripts]), rehearsals[-1]
+    found = counted(len(findings), "hazard") if findings else "no hazard found"
+    found += "" if last.complete else " before time ended the search"
+    detail = f"{paths} ran on ClickHouse, on {counted(last.data_sets, 'data set')}: {found}. Locks were not observed."
+    check = Check(name=evidence.name(REHEARSAL), outcome="failed" if findings else "passed", detail=detail)
+    return Result(check, findings, [f"On {paths}: {gap}" for gap in last.gaps])
 
 
 def _with_callers(evidence: Evidence, place: Place, seen: Rehearsal, unapplied: SqlFile | None) -> list[Hazard]:

@@ -1,0 +1,55 @@
+import pytest
+
+from harness.databases.clickhouse import private_clickhouse
+from harness.databases.clickhouse_schema import load_clickhouse_schema
+from harness.databases.psql import SqlError
+from harness.databases.sql_files import SqlFile
+from harness.evidence.rehearse.clickhouse import rehearse_clickhouse
+
+SCHEMA = """
+CREATE TABLE logs (at DateTime, tag String, n Int32, note String) ENGINE = MergeTree ORDER BY at
+    TTL at + INTERVAL 30 DAY;
+CREATE VIEW a_note AS SELECT note FROM logs;
+"""
+ROLLUP = """CREATE TABLE tags (tag String, n Int64) ENGINE = SummingMergeTree ORDER BY tag;
+CREATE MATERIALIZED VIEW feed TO tags AS SELECT tag, sum(n) AS n FROM logs GROUP BY tag;
+"""
+
+
+@pytest.fixture(scope="module")
+def rehearse(sandbox):
+    with private_clickhouse(sandbox) as server, server.scratch_database() as database:
+        load_clickhouse_schema(server, database, [SqlFile("schema.sql", SCHEMA)])
+
+        def run(*texts):
+            files = [SqlFile(f"{number}.sql", text) for number, text in enumerate(texts)]
+            return rehearse_clickhouse(server, database, files, seconds=0)
+
+        yield run
+
+
+def test_a_backfill_in_a_later_file_and_a_wider_type_are_no_hazard(rehearse):
+    later = "INSERT INTO tags SELECT tag, n FROM logs; ALTER TABLE logs MODIFY COLUMN n Int64"
+    first, second = rehearse(ROLLUP, later)
+    assert first.hazards == second.hazards == []
+    assert "Locks" in second.gaps[0] and "tags was backfilled" in second.gaps[1]
+    assert not any("No generated row" in gap for gap in second.gaps)
+
+
+def test_what_is_lost_broken_or_left_unfilled_has_its_line(rehearse):
+    changes = "ALTER TABLE logs MODIFY COLUMN n Int8;\nALTER TABLE logs RENAME COLUMN note TO remark;\n"
+    (found,) = rehearse(changes + ROLLUP)
+    assert {(hazard.kind, hazard.table) for hazard in found.hazards} == {
+        ("data_loss", "logs"), ("breaks_callers", "logs"), ("breaks_callers", "a_note"), ("missing_backfill", "feed"),
+    }  # fmt: skip
+    lines = {hazard.kind: hazard.line for hazard in found.hazards if hazard.table != "a_note"}
+    assert lines == {"data_loss": 1, "breaks_callers": 2, "missing_backfill": 4}
+
+
+def test_a_failure_needs_rows_to_be_a_hazard(rehearse):
+    (found,) = rehearse("SELECT 1;\nINSERT INTO logs (at, n) SELECT at, toInt32(tag) FROM logs")
+    (hazard,) = found.hazards
+    assert (hazard.kind, hazard.line) == ("fails_on_data", 2)
+    assert "Cannot parse" in hazard.message and hazard.rows.startswith("INSERT INTO logs")
+    with pytest.raises(SqlError, match=r"0\.sql, line 1"):
+        rehearse("ALTER TABLE missing ADD COLUMN a UInt8")
