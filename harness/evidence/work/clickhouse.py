@@ -8,12 +8,13 @@ from typing import Any, cast
 
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 from urllib3 import HTTPResponse
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
 from harness.core.work import Work, WorkUnit
-from harness.databases.clickhouse import ClickHouse
+from harness.databases.clickhouse import ClickHouse, error_message
 from harness.evidence.compare.clickhouse_statements import frozen, is_write, read_rows, without_format
 from harness.evidence.compare.results import Rows
 from harness.evidence.deadline import Deadline
@@ -36,12 +37,15 @@ def clickhouse_bench(
 ) -> Iterator["ClickHouseBench"]:
     if is_write(query):
         raise QuerywrightError("In ClickHouse, work is measured for queries only, and this statement writes.")
-    with closing(server.client(database)) as client:
-        bench = ClickHouseBench(server, client, query, hints, deadline, now)
-        try:
-            yield bench
-        finally:
-            bench.empty()
+    try:
+        with closing(server.client(database)) as client:
+            bench = ClickHouseBench(server, client, query, hints, deadline, now)
+            try:
+                yield bench
+            finally:
+                bench.empty()
+    except ClickHouseError as error:
+        raise QuerywrightError(f"The work could not be measured: {one_line(error_message(error))}") from error
 
 
 class ClickHouseBench:

@@ -4,21 +4,22 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import psycopg
-from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed, one_line
 from harness.core.work import Work, WorkComparison
-from harness.databases.clickhouse import ClickHouse, error_message
 from harness.databases.postgres import Postgres
 from harness.evidence.compare.results import RESULT, Result, Rows, mismatch
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.work.bench import Bench
-from harness.evidence.work.clickhouse import clickhouse_bench
 from harness.evidence.work.postgres import postgres_bench
 from harness.evidence.work.recipe import Recipe, find_recipe
+
+if TYPE_CHECKING:
+    from harness.databases.clickhouse import ClickHouse
 
 _MEASURING_SHARE = 0.9
 """The rest of the time is for tidying up."""
@@ -28,7 +29,7 @@ _QUADRATIC_GROWTH = 100
 
 @dataclass(frozen=True)
 class Side:
-    server: Postgres | ClickHouse
+    server: "Postgres | ClickHouse"
     database: str
     """Disposable, with its schema loaded and no other connection."""
     query: str
@@ -62,13 +63,13 @@ def measure_work(before: Side, after: Side, *, seconds: float = 15) -> WorkCompa
     except psycopg.Error as error:
         cause = error.diag.message_primary or str(error)
         raise QuerywrightError(f"The work could not be measured: {one_line(cause)}") from error
-    except ClickHouseError as error:
-        raise QuerywrightError(f"The work could not be measured: {one_line(error_message(error))}") from error
 
 
 def _bench(side: Side, query: str, hints: Sequence[str], deadline: Deadline, now: int) -> AbstractContextManager[Bench]:
     if isinstance(side.server, Postgres):
         return postgres_bench(side.server, side.database, query, hints, deadline)
+    from harness.evidence.work.clickhouse import clickhouse_bench  # slow to load
+
     return clickhouse_bench(side.server, side.database, query, hints, deadline, now)
 
 
