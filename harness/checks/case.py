@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 from harness.checks.suite.observe import Orders, Reach, gather, start_observed
 from harness.checks.suite.runner import Suite, has_log
 from harness.checks.trial import Demonstration, Result, Shows, Trial
+from harness.core.errors import QuerywrightError
 from harness.core.records import Case, CaseReport, Check, Finding, Observation
 from harness.core.text import clip, squeeze, tail
 from harness.databases.probe import ProbeResult
 from harness.project import Bench, Workshop
+from harness.project.schemas import can_upgrade, upgrade_schema
 from harness.sql.changes import ChangedSql
 from harness.sql.traffic import Sent, Span, Traffic
+from harness.workspace.copies import fresh_copy
 from harness.workspace.tree import Tree
 
 NAME = "case"
@@ -51,6 +54,8 @@ class CaseRun:
     traffic: Traffic | None = None
     """None unless it ran on servers whose log can be read."""
     on_case_rows: OnCaseRows | None = None
+    migrated_rows: bool = False
+    """Whether its rows were there before the patch's migrations ran."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +81,36 @@ def running_case(
 ) -> Iterator[tuple[CaseRun, Bench]]:
     """The finished run, and its bench, whose databases are as the case left them."""
     orders = orders.but(report=False, timeline=has_log(workshop))
+    seconds, base = min(seconds, _MOST_SECONDS), workshop.checkout.base
+    if case.rows.strip() and can_upgrade(workshop.project, base, tree):
+        # The rows stand for those in production, which new migrations will meet.
+        with fresh_copy(tree) as root, workshop.bench(base, root=root) as bench:
+            if not _load_rows(case, bench, seconds):
+                ran = _migrate(bench, base, tree, seconds) or _run(case, bench, seconds, orders, sql)
+                yield replace(ran, migrated_rows=True), bench
+                return
     with workshop.bench(tree) as bench:
-        yield _run(case, bench, min(seconds, _MOST_SECONDS), orders, sql), bench
+        yield _load_rows(case, bench, seconds) or _run(case, bench, seconds, orders, sql), bench
+
+
+def _load_rows(case: Case, bench: Bench, seconds: float) -> CaseRun | None:
+    """The failed run, if they do not load."""
+    results = bench.run_sql(case.rows, seconds) if case.rows.strip() else ()
+    return next((_failed(f"The rows did not load: {each.error}") for each in results if each.error), None)
+
+
+def _migrate(bench: Bench, base: Tree, tree: Tree, seconds: float) -> CaseRun | None:
+    """The failed run, if the tree's new migrations do not apply."""
+    try:
+        upgrade_schema(bench, base, tree, seconds)
+    except QuerywrightError as error:
+        return _failed(f"The new migrations failed on the case's rows: {error}")
+    bench.forget_statements()
+    return None
+
+
+def _failed(error: str) -> CaseRun:
+    return CaseRun(Observation(output="", error=error, passed=False))
 
 
 def run_on_base(trial: Trial, workshop: Workshop, case: Case, orders: Orders) -> TriedCase:
@@ -101,9 +134,6 @@ def _on_case_rows(case: Case, bench: Bench, sent: Sequence[Sent]) -> OnCaseRows:
 
 
 def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence[ChangedSql]) -> CaseRun:
-    for loaded in bench.run_sql(case.rows, seconds) if case.rows.strip() else ():
-        if loaded.error:
-            return CaseRun(Observation(output="", error=f"The rows did not load: {loaded.error}", passed=False))
     command = case.command
     if case.script:
         (bench.exchange.source / "case.py").write_text(case.script, errors="replace")
@@ -140,6 +170,7 @@ def check_case(checked: CheckedCase) -> Result:
         finding = Finding(kind="case", path=case.code_path, message=f"The case fails: {case.title}", witness=witness)
         return Result(Check(name=name, outcome="failed", detail="fails on the patch", command=case.command), [finding])
     detail = "passes on both the base and the patch" if before.passed else "fails on the base and passes on the patch"
+    detail += ", whose migrations ran on the case's rows" if checked.after.migrated_rows else ""
     shows: Shows = "sameness" if before.passed else "change"
     shown = Demonstration(shows, f"the {name}", [before.error], checked.after.reach)
     return Result(Check(name=name, outcome="passed", detail=detail, command=case.command), demonstration=shown)

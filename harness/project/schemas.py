@@ -78,6 +78,13 @@ def only_adds_migrations(project: Project, base: Tree, tree: Tree) -> bool:
     return bool(resumable) and before.items() < after.items() and not added_models
 
 
+def can_upgrade(project: Project, base: Tree, tree: Tree) -> bool:
+    """Whether `upgrade_schema` leads from the base's schema to the tree's."""
+    if project.migrate:
+        return only_adds_migrations(project, base, tree)
+    return schema_inputs(project, base).items() < schema_inputs(project, tree).items()
+
+
 def create_databases(bench: Bench, engines: list[Engine]) -> list[str]:
     """Give those engines' servers the roles, databases and extensions that the project expects. Returns the gaps."""
     gaps = []
@@ -97,17 +104,25 @@ def failed_step(command: str, done: Completed) -> str:
 
 def build_schema(bench: Bench, tree: Tree, seconds: float) -> None:
     project = bench.project
-    try:
-        by_engine = _schema_by_engine(project, tree, bench.code.source)
-        for attached in (each for each in bench.servers if each.engine in by_engine):
-            attached.load(by_engine[attached.engine])
-    except QuerywrightError as error:
-        raise SchemaError(str(error).replace(f"{bench.code.source}/", "")) from error
-    if project.migrate:
-        _run(bench, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")
+    upgrade_schema(bench, None, tree, seconds)
     if project.django:
         script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {{}})")
         _run(bench, f"{project.django} shell -c {script}", seconds, "Copying the migrated database for Django's tests")
+
+
+def upgrade_schema(bench: Bench, present: Tree | None, tree: Tree, seconds: float) -> None:
+    """Apply what the tree adds to the schema that the bench's databases have, as a deploy would."""
+    project, code = bench.project, bench.code.source
+    loaded = {str(code / path) for path in schema_paths(project, present)} if present else set()
+    try:
+        by_engine = _schema_by_engine(project, tree, code)
+        for attached in bench.servers:
+            if files := [file for file in by_engine.get(attached.engine, ()) if file.name not in loaded]:
+                attached.load(files)
+    except QuerywrightError as error:
+        raise SchemaError(str(error).replace(f"{code}/", "")) from error
+    if project.migrate:
+        _run(bench, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")
 
 
 def _run(bench: Bench, command: str, seconds: float, what: str) -> None:

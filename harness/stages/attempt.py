@@ -119,7 +119,8 @@ def reporter(trace: Trace) -> Callable[[Check], None]:
     return lambda check: trace.progress("check", f"{check.name} {check.outcome}: {check.detail}")
 
 
-def check(run: Run, change: Change) -> Verification:
+def check(run: Run, change: Change, *, thorough: bool = True) -> Verification:
+    """Unless `thorough`, a slow suite is not run for a patch that other findings already hold."""
     trial = Trial(
         run.task.text,
         run.ledger,
@@ -127,6 +128,7 @@ def check(run: Run, change: Change) -> Verification:
         run.suites,
         time.monotonic() + run.budget.seconds_left,
         further_cases=run.further_cases,
+        thorough=thorough,
         by_people=run.situation.by_people,
         off_limits=run.situation.off_limits,
         installed=[path for path in run.installed if change.patched.files.get(path) == run.start.files.get(path)],

@@ -75,7 +75,8 @@ def _verdict(status: Status, draft: Draft, undone: Sequence[str]) -> str:
         return f"No new failure. {attempt.purpose.detail}"
     if attempt.findings:
         more = f" There are {counted(len(attempt.findings), 'finding')} in all." if len(attempt.findings) > 1 else ""
-        return one_line(attempt.findings[0].message).rstrip(".") + "." + more
+        message = one_line(attempt.findings[0].message)
+        return message + ("" if message.rstrip('"').endswith(".") else ".") + more
     if draft.stopped != "submitted":
         return draft.gaps[0]
     if not (short := next((check for check in attempt.checks if check.outcome != "passed"), None)):

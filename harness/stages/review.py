@@ -16,6 +16,7 @@ from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
 from harness.stages.overview import overview, reading
 from harness.stages.run import Run
+from harness.tools.engines import Engines
 from harness.tools.sql import Probing
 from harness.tools.toolbox import Toolbox
 from harness.workspace.change import Change, FileChange
@@ -73,7 +74,7 @@ class Docket:
     disputes: Sequence[Dispute] = ()
     settled: Sequence[Dispute] = ()
     reported: Sequence[Finding] = ()
-    """What the checks found in a person's change, and only its author can accept."""
+    """What the checks found, and is not for the reviewer to accept."""
     raised: Sequence[Finding] = ()
     """What a reviewer held the last submission for."""
 
@@ -113,7 +114,8 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
     )
     with reading(run, change.patched) as reader:
         probing = Probing(run.workshops, lambda: change.patched, budget)
-        toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, report_review])
+        engines = Engines(run.workshops, lambda: change.patched, budget, run.gaps.append)
+        toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, *engines.tools, report_review])
         transcript = Transcript(prompt("review"), run.trace.redact(brief), overview(run))
         conversation = Conversation(
             "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox

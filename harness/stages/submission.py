@@ -69,6 +69,8 @@ class Judge:
     budget: Budget
     attempts: list[Attempt] = field(default_factory=list)
     _has_disputed: bool = False
+    _heard: list[tuple[str, Finding]] = field(default_factory=list)
+    """Each finding that the writer has answered, with the tree that it was about."""
     _refusals: Sequence[str] = ()
     _advised: list[int] = field(default_factory=list)
     """How much advice each hold for advice gave."""
@@ -82,6 +84,9 @@ class Judge:
         """The text of the hold, or None if the draft ends here. Raises `ToolError` for a malformed dispute."""
         disputes = [self._dispute(each, snapshot.tree) for each in (*submission.intended, *submission.disputes)]
         self._has_disputed |= any(not dispute.finding.is_difference for dispute in disputes)
+        # Asking again about the same patch would only give a refused claim another throw of the dice.
+        disputes = [each for each in disputes if (snapshot.tree.id, each.finding) not in self._heard]
+        self._heard += [(snapshot.tree.id, dispute.finding) for dispute in disputes]
         attempt = self._examine(Change(self.run.base, snapshot.tree), disputes)
         attempt = replace(
             attempt,
@@ -161,10 +166,12 @@ class Judge:
         same_tree = next((a for a in reversed(self.attempts) if a.change.patched.id == change.patched.id), None)
         if same_tree and not disputes:
             return replace(same_tree, upheld=upheld)
-        self.run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')} on a fresh copy")
-        attempt = Attempt(
-            change, upheld=upheld, verification=same_tree.verification if same_tree else check(self.run, change)
-        )
+        if same_tree and not same_tree.verification.stopped_early:
+            verification = same_tree.verification
+        else:
+            self.run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')} on a fresh copy")
+            verification = check(self.run, change, thorough=bool(disputes or upheld))
+        attempt = Attempt(change, upheld=upheld, verification=verification)
         docket = self._docket(attempt, disputes)
         # While an executed check fails, an opinion would add cost and decide nothing.
         if attempt.findings and not (disputes or docket.differences):
@@ -185,9 +192,14 @@ class Judge:
         ]
         contested = [dispute for dispute in disputes if not dispute.finding.is_difference]
         last = self.attempts[-1].findings if self.attempts else []
-        raised = [f for f in last if f.kind == "review" and all(f != dispute.finding for dispute in contested)]
-        heard = [each for each in differences if each.declared or at_once]
-        return Docket(heard, contested, attempt.standing_disputes, raised=raised)
+        answered = [dispute.finding for dispute in contested]
+        return Docket(
+            [each for each in differences if each.declared or at_once],
+            contested,
+            attempt.standing_disputes,
+            reported=[f for f in attempt.findings if not (f.is_difference or f in answered)],
+            raised=[f for f in last if f.kind == "review" and f.path and f not in answered],
+        )
 
 
 def _file_that_says(quote: str, tree: Tree, first: str | None) -> str | None:

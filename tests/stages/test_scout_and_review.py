@@ -31,6 +31,10 @@ def verdict(kept=True, **more):
     )
 
 
+def problem(quote="if values else 0", kept=True):
+    return verdict(kept, problems=[{"path": "stats.py", "code_quote": quote, "message": "None gives 0."}])
+
+
 def dispute(quote="must return 0"):
     return call("submit", summary="Done.", disputes=[{"finding": 1, "quote": quote, "reason": "The task says so."}])
 
@@ -93,20 +97,16 @@ def test_a_rule_that_only_the_model_found_is_enforced_by_code(run_fix):
 def test_the_reviewers_finding_sends_the_writer_back(run_fix):
     second = writes({"stats.py": FIXED_STATS.replace("else 0", "else 0.0")})
     result, model = run_fix(
-        [*writes(GOOD_FIX), SUBMIT, *second, SUBMIT], ledger=[LEDGER], review=[verdict(False), verdict()]
+        [*writes(GOOD_FIX), SUBMIT, *second, SUBMIT], ledger=[LEDGER], review=[problem(kept=False), verdict()]
     )
     assert 'Breaks "raises an error"' in model.requests_of("writer")[-1].results[2]
-    assert 'sent back for this. Raise it again if it still holds: Breaks "raises' in model.requests_of("review")[1].text
+    assert "sent back for this. Raise it again if it still holds: None gives 0" in model.requests_of("review")[1].text
     assert (result.status, "else 0.0" in result.patch) == ("verified", True)
 
 
 def test_a_violated_constraint_rules_out_verified(run_fix):
     result, _ = run_fix([*writes(GOOD_FIX), SUBMIT, SUBMIT], ledger=[LEDGER], review=[verdict(False)])
     assert (result.status, [c.status for c in result.constraints]) == ("unverified", ["reviewed", "violated"])
-
-
-def problem(quote="if values else 0"):
-    return verdict(problems=[{"path": "stats.py", "code_quote": quote, "message": "None gives 0."}])
 
 
 @pytest.mark.parametrize(("second_try", "status"), [(problem(), "unverified"), (Say("Never mind."), "verified")])
@@ -144,6 +144,16 @@ def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
     assert upheld or ("did not accept" in answers[4] and "used your one dispute" in answers[5])
 
 
+@pytest.fixture
+def with_a_difference(monkeypatch):
+    def verify_and_differ(*arguments):
+        checked = verify(*arguments)
+        checked.results.append(Result.of_findings("queries", [Finding(kind="null", message="0 for NULL")], ""))
+        return checked
+
+    monkeypatch.setattr("harness.stages.attempt.verify", verify_and_differ)
+
+
 @pytest.mark.parametrize(
     ("kind", "quotes", "submissions", "status"),
     [
@@ -153,19 +163,20 @@ def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
     ],
 )
 def test_a_changed_result_is_accepted_at_once_only_for_the_tasks_words(
-    run_fix, monkeypatch, kind, quotes, submissions, status
+    run_fix, with_a_difference, kind, quotes, submissions, status
 ):
-    def with_a_difference(*arguments):
-        checked = verify(*arguments)
-        checked.results.append(Result.of_findings("queries", [Finding(kind="null", message="0 for NULL")], ""))
-        return checked
-
-    monkeypatch.setattr("harness.stages.attempt.verify", with_a_difference)
     writer = [*writes(GOOD_FIX), SUBMIT, declare_intended("Done.", "must return 0", "Asked for."), SUBMIT]
     result, model = run_fix(writer, kind=kind, review=[uphold_all(quote=quote) for quote in quotes])
     assert (result.status, len(model.requests_of("writer")) - len(GOOD_FIX)) == (status, submissions)
     assert [dispute.quote for dispute in result.disputes] == ["must return 0"] * (status == "verified")
     assert not any("Dispute" in request.text for request in model.requests_of("review"))
+
+
+def test_a_refused_claim_about_the_same_patch_gets_no_second_review(run_fix, with_a_difference):
+    insist = declare_intended("Done.", "must return 0", "Asked for.")
+    refusal = verdict(changes=[{"number": 1, "intended": False, "reason": "NULL is wanted."}])
+    result, model = run_fix([*writes(GOOD_FIX), SUBMIT, insist, insist], review=[refusal, refusal, uphold_all()])
+    assert (result.status, result.stopped, len(model.requests_of("review"))) == ("unverified", "submitted", 2)
 
 
 def test_a_failing_test_cannot_be_disputed(run_fix):

@@ -1,0 +1,33 @@
+"""A case's rows stand for existing data, so a patch's migrations meet them."""
+
+import pytest
+
+from harness.checks.case import running_case
+from harness.checks.suite.observe import Orders
+from harness.core.records import Case
+from tests.checks.conftest import patched
+
+FILES = {
+    ".querywright.toml": 'schema = ["migrations/*.sql"]\n',
+    "migrations/001.sql": "CREATE TABLE invoices (id int PRIMARY KEY, currency text);\n",
+}
+OLD_ROW = "INSERT INTO invoices VALUES (1, NULL)"
+REQUIRE = "ALTER TABLE invoices ALTER currency SET NOT NULL;\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "migration", "said", "migrated_rows"),
+    [
+        (OLD_ROW, f"UPDATE invoices SET currency = 'EUR';\n{REQUIRE}", "EUR", True),
+        (OLD_ROW, REQUIRE, "The new migrations failed on the case's rows: migrations/002.sql", True),
+        ("INSERT INTO invoices VALUES (1, 'EUR', 5)", "ALTER TABLE invoices ADD cents int;\n", "EUR", False),
+    ],
+)
+def test_rows_are_loaded_before_new_migrations_unless_they_need_them(suites_of, rows, migration, said, migrated_rows):
+    (suite,) = suites_of(FILES)
+    command = "psql -Atc 'SELECT currency FROM invoices'"
+    case = Case(title="", task_quote="", code_path="", code_quote="", rows=rows, command=command, expected="EUR")
+    tree = patched(suite.workshop.checkout.base, {"migrations/002.sql": migration}).patched
+    with running_case(case, suite.workshop, tree, 60, Orders()) as (ran, _):
+        assert (ran.observation.output + ran.observation.error).startswith(said)
+        assert (ran.observation.passed, ran.migrated_rows) == (said == "EUR", migrated_rows)
