@@ -17,10 +17,11 @@ _SEARCH_HIT = re.compile(r"[^\n:]+:\d+:")
 _FILE_HEADING = re.compile(r"\[(.+), lines \d+-\d+ of \d+")
 
 
-def background(run: Run) -> str:
-    """The overview, and as much as fits of what has been read."""
+def background(run: Run, changed: Sequence[str] = ()) -> str:
+    """The overview, and as much as fits of what has been read. `changed` names the files edited since."""
+    files = [text for path, text in run.scouted.items() if path not in changed]
     known, room = [], _ALL_CHARACTERS
-    for text in (*run.scouted.values(), *run.searched):
+    for text in (*files, *(() if changed else run.searched)):
         if len(text) <= room:
             known.append(text)
             room -= len(text)

@@ -13,8 +13,9 @@ from harness.core.records import Dispute, Finding
 from harness.core.rounds import Opinion, Review
 from harness.core.text import clip, one_line, squeeze
 from harness.model.transcript import Transcript
+from harness.stages.background import background
 from harness.stages.conversation import Conversation, Unanswered, prompt
-from harness.stages.overview import overview, reading
+from harness.stages.overview import reading
 from harness.stages.run import Run
 from harness.tools.engines import Engines
 from harness.tools.sql import Probing
@@ -116,7 +117,8 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
         probing = Probing(run.workshops, lambda: change.patched, budget)
         engines = Engines(run.workshops, lambda: change.patched, budget, run.gaps.append)
         toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, *engines.tools, report_review])
-        transcript = Transcript(prompt("review"), run.trace.redact(brief), overview(run))
+        known = background(run, changed=Change(run.start, change.patched).paths)
+        transcript = Transcript(prompt("review"), run.trace.redact(brief), known)
         conversation = Conversation(
             "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
         )
