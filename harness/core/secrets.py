@@ -12,13 +12,13 @@ MASK = "[redacted]"
 
 # Shapes that are credentials wherever they stand. GitHub's installation tokens have no fixed length.
 CREDENTIAL = re.compile(
-    r"\bgh[pousr]_[A-Za-z0-9._-]{36,}"
-    r"|\bgithub_pat_\w{40,}"
-    r"|\bsk-(?:[a-z]+-)*[A-Za-z0-9_-]*[A-Z0-9][A-Za-z0-9_-]{30,}"
-    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
-    r"|\bxox[abprs]-[A-Za-z0-9-]{20,}"
-    r"|\b[sr]k_live_[A-Za-z0-9]{20,}"
-    r"|\bAIza[\w-]{35}"
+    r"\b(?:gh[pousr]_[A-Za-z0-9._-]{36,}"
+    r"|github_pat_\w{40,}"
+    r"|sk-(?:[a-z]+-)*[A-Za-z0-9_-]*[A-Z0-9][A-Za-z0-9_-]{30,}"
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|xox[abprs]-[A-Za-z0-9-]{20,}"
+    r"|[sr]k_live_[A-Za-z0-9]{20,}"
+    r"|AIza[\w-]{35})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]*-----END [A-Z ]*PRIVATE KEY-----)?"
 )
 

@@ -8,9 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-# chdb and chdb-core each ship a chdb/__init__.py, and the one that is installed last wins.
-from chdb.state.sqlitelike import connect
-
+from harness.databases.chdb_import import connect
 from harness.databases.clickhouse_ddl import on_one_node
 from harness.databases.script import split_statements, tokens
 from harness.databases.statements import Received, log_statement

@@ -11,8 +11,7 @@ from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.databases.clickhouse import ClickHouse, error_message
 from harness.databases.clickhouse_ddl import code_tokens, unquoted
-from harness.databases.guarded_probe import READ_ONLY
-from harness.databases.probe import MAX_ROWS, ProbeResult, up_to_first_error
+from harness.databases.probe import MAX_ROWS, READ_ONLY, ProbeResult, up_to_first_error
 from harness.databases.script import Statement
 
 _READING_WORDS = ("SELECT", "WITH", "FROM", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "EXISTS", "(")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pydantic import with_config
+
 Access = Literal["defines", "writes", "reads"]
 
 
@@ -36,6 +38,7 @@ class Model:
     """False for an abstract class and for a proxy."""
 
 
+@with_config(defer_build=True)
 @dataclass(frozen=True, slots=True)
 class Facts:
     terms: dict[str, int]

@@ -4,9 +4,10 @@ import json
 import secrets
 from collections.abc import Iterator, Sequence
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue
 
 from harness.core.budget import Tokens
+from harness.core.records import Record
 from harness.model.dialect import Json, TokenDetails, counted_tokens
 from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
 
@@ -14,38 +15,38 @@ from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
 _REPLAYED_FIELDS = ("reasoning_content", "reasoning_details")
 
 
-class _Usage(BaseModel):
+class _Usage(Record):
     prompt_tokens: int
     completion_tokens: int
     prompt_tokens_details: TokenDetails | None = None
 
 
-class _Metered(BaseModel):
+class _Metered(Record):
     usage: _Usage
 
 
-class _Function(BaseModel):
+class _Function(Record):
     name: str
     arguments: JsonValue = None
 
 
-class _Call(BaseModel):
+class _Call(Record):
     id: str | None = None
     function: _Function
 
 
-class _Message(BaseModel):
+class _Message(Record):
     model_config = ConfigDict(extra="allow")
     content: str | None = None
     tool_calls: list[_Call] | None = None
 
 
-class _Choice(BaseModel):
+class _Choice(Record):
     message: _Message
     finish_reason: str | None = None
 
 
-class _Completion(BaseModel):
+class _Completion(Record):
     choices: list[_Choice] = Field(min_length=1)
 
 

@@ -61,6 +61,8 @@ class ModelClient:
         self._dialect: Dialect = Responses() if api == "responses" else Chat(by_openai=by_openai)
         self._models = [settings.model, *settings.fallback_models]
         self._prices = Prices(settings.price)
+        # Looked up now, as loading the table would be slow beside the threads that a run then starts.
+        self._unpriced = set(filter(self._prices.is_guess, self._models))
         self._window = settings.context_window
         self._trace = trace
         self._rejected: set[str] = set()
@@ -151,11 +153,12 @@ class ModelClient:
 
     def _affordable_output(self, input_tokens: int, most: int, budget: Budget) -> int:
         """How many tokens the reply may have without passing the cost limit."""
-        least_cost = self.cost_of(Tokens(input_tokens, _LEAST_OUTPUT_TOKENS, cache_written=input_tokens))
-        budget.check(least_cost)
+        budget.check()
         most_cost = self.cost_of(Tokens(input_tokens, most, cache_written=input_tokens))
         if most_cost <= budget.cost_left:
             return most
+        least_cost = self.cost_of(Tokens(input_tokens, _LEAST_OUTPUT_TOKENS, cache_written=input_tokens))
+        budget.check(least_cost)
         share = (budget.cost_left - least_cost) / (most_cost - least_cost)
         return _LEAST_OUTPUT_TOKENS + int(share * (most - _LEAST_OUTPUT_TOKENS))
 
@@ -176,7 +179,7 @@ class ModelClient:
         return None
 
     def _charge(self, tokens: Tokens, budget: Budget) -> None:
-        if self._prices.is_guess(self.name):
+        if self.name in self._unpriced:
             self._note(
                 f"No price is known for {self.name}, so it was charged at ${CAUTIOUS_PRICE[0]:g} and "
                 f"${CAUTIOUS_PRICE[1]:g} a million input and output tokens. Set QUERYWRIGHT_PRICE to correct that."

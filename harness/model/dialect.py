@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from pydantic import BaseModel, JsonValue
+from pydantic import JsonValue
 
 from harness.core.budget import Tokens
+from harness.core.records import Record
 from harness.model.transcript import Reply, ToolSpec, Transcript
 
 Json = dict[str, JsonValue]
 
 
-class TokenDetails(BaseModel):
+class TokenDetails(Record):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
 

@@ -3,39 +3,40 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import JsonValue
 
 from harness.core.budget import Tokens
+from harness.core.records import Record
 from harness.model.dialect import Json, TokenDetails, counted_tokens
 from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
 
 
-class _Usage(BaseModel):
+class _Usage(Record):
     input_tokens: int
     output_tokens: int
     input_tokens_details: TokenDetails | None = None
 
 
-class _Metered(BaseModel):
+class _Metered(Record):
     usage: _Usage
 
 
-class _Call(BaseModel):
+class _Call(Record):
     call_id: str
     name: str
     arguments: str = ""
 
 
-class _Part(BaseModel):
+class _Part(Record):
     text: str = ""
     refusal: str = ""
 
 
-class _Message(BaseModel):
+class _Message(Record):
     content: list[_Part]
 
 
-class _Response(BaseModel):
+class _Response(Record):
     status: Literal["completed", "incomplete"] | None = None
     output: list[Json]
 

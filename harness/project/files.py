@@ -5,6 +5,7 @@ import functools
 import os
 import posixpath
 import re
+import stat
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ class Files:
         self.unreadable: dict[str, str] = {}
         """Why each file that was asked for counted as empty."""
         self._texts: dict[str, str] = {}
+        self._real = functools.cache(lambda path: os.path.realpath(self.folder / path))
 
     @functools.cached_property
     def paths(self) -> list[str]:
@@ -48,8 +50,10 @@ class Files:
 
     def has(self, path: str) -> bool:
         with suppress(OSError, ValueError):
-            file = os.path.realpath(self.folder / path)
-            return file.startswith(f"{self.folder}/") and Path(file).is_file()
+            parent, name = posixpath.split(path)
+            if stat.S_ISLNK(os.lstat(file := f"{self._real(parent)}/{name}").st_mode):
+                file = self._real(path)
+            return file.startswith(f"{self.folder}/") and stat.S_ISREG(os.lstat(file).st_mode)
         return False
 
     def text(self, path: str) -> str:

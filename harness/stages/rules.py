@@ -18,27 +18,33 @@ _NOUN = r"(?:\s+(?:function|method|file|class|folder|directory))?"
 _NAMES = rf"(?P<names>{_FILLER}{_NAME}{_NOUN}(?:(?:,? (?:and|or|in) |, ){_FILLER}{_NAME}{_NOUN})*)"
 
 
-def _wordings(*patterns: str) -> re.Pattern[str]:
-    numbered = (pattern.replace("<names>", f"<names{number}>") for number, pattern in enumerate(patterns))
-    return re.compile("|".join(numbered), re.IGNORECASE)
+class _Wordings:
+    def __init__(self, *patterns: str) -> None:
+        self._patterns = patterns
+
+    def finditer(self, line: str) -> Iterator[re.Match[str]]:
+        # The names are slow to compile, and few lines have the words around them.
+        if any(all(re.search(words, line, re.IGNORECASE) for words in each.split(_NAMES)) for each in self._patterns):
+            numbered = (each.replace("<names>", f"<names{number}>") for number, each in enumerate(self._patterns))
+            yield from re.finditer("|".join(numbered), line, re.IGNORECASE)
 
 
-_ONLY = _wordings(
+_ONLY = _Wordings(
     rf"(?<!not )\b(?:only {_CHANGE}|{_CHANGE} only|{_CHANGE} nothing (?:but|except|outside))\s+{_NAMES}",
     rf"\b{_DO_NOT} {_CHANGE} (?:anything|any \w+|files|code) (?:else )?(?:outside|except|other than|but)\s+{_NAMES}",
     rf"\b(?:limit|restrict|confine|keep)\w* (?:(?:the|your|all) )?{_PATCH} (?:to|within)\s+{_NAMES}",
     rf"\b{_PATCH} (?:must|should) (?:be (?:limited|restricted|confined) to|stay (?:with)?in)\s+{_NAMES}",
     rf"\bonly {_NAMES} (?:may|should|can|is to) (?:be )?{_CHANGED}",
 )
-_UNTOUCHED = _wordings(
+_UNTOUCHED = _Wordings(
     rf"\b{_DO_NOT} {_CHANGE}\s+{_NAMES}(?=\s*(?:[.;,!)]|$))",
     rf"\bleave {_NAMES} (?:alone|unchanged|untouched|as it is)",
 )
-_MUST_EXIST = _wordings(
+_MUST_EXIST = _Wordings(
     rf"\b{_DO_NOT} (?:remove|delete|rename|drop)(?: or \w+)?\s+{_NAMES}(?=\s*(?:[.;,!)]|$))",
     rf"{_NAMES} must (?:still )?(?:exist|stay|remain)(?=\s*(?:[.;,!)]|$))",
 )
-_MUST_BE_ADDED = _wordings(
+_MUST_BE_ADDED = _Wordings(
     r"\b(?:add|create) an? (?:new )?(?:function|method|class) (?:named |called )?(?P<names>`\w+(?:\(\))?`)"
 )
 _NO_NEW_FILES = re.compile(

@@ -6,13 +6,12 @@ Each tool imports its engine when it is called, which the first request to the m
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.text import clip
-from harness.databases.postgres import Postgres
 from harness.databases.sql_files import SqlFile
 from harness.project import Workshop
 from harness.workspace.scratch import scratch_folder
@@ -20,6 +19,7 @@ from harness.workspace.tree import Tree
 
 if TYPE_CHECKING:
     from harness.checks.database.schemas import Place
+    from harness.databases.postgres import Postgres
 
 _MOST_SECONDS = 15
 _OUTPUT_CHARACTERS = 8000
@@ -55,9 +55,9 @@ class Engines:
         from harness.report.rehearsal import rehearsal_text
 
         with self._place("postgresql", self.workshops[0].checkout.base) as place:
-            assert isinstance(place.server, Postgres)
+            server = cast("Postgres", place.server)
             return clip(
-                rehearsal_text(rehearse(place.server, place.database, SqlFile("sql", sql), seconds=self._seconds)),
+                rehearsal_text(rehearse(server, place.database, SqlFile("sql", sql), seconds=self._seconds)),
                 _OUTPUT_CHARACTERS,
             )
 
@@ -68,8 +68,8 @@ class Engines:
         from harness.report.race import race_text, race_verdict
 
         with self._place("postgresql", self.current_tree()) as place:
-            assert isinstance(place.server, Postgres)
-            outcome = race(place.server, place.database, SqlFile("a", a), SqlFile("b", b), seconds=self._seconds)
+            server = cast("Postgres", place.server)
+            outcome = race(server, place.database, SqlFile("a", a), SqlFile("b", b), seconds=self._seconds)
         self.note_gap(
             f"The model raced SQL that it wrote itself, which is no evidence about the code. {race_verdict(outcome)}"
         )

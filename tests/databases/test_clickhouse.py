@@ -179,5 +179,5 @@ def test_a_url_in_the_settings_is_used(clickhouse_port, database):
 
 def test_a_missing_extra_names_the_remedy(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(QuerywrightError, match=r"querywright\[clickhouse\]"):
+    with pytest.raises(QuerywrightError, match="--extras clickhouse"):
         clickhouse_version.__wrapped__()

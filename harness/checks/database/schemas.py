@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import psycopg
 from psycopg import sql
 
 from harness.core.records import Engine
-from harness.databases.clickhouse import ClickHouse
 from harness.databases.postgres import Postgres
 from harness.project import Bench, Workshop
 from harness.sql.pair import Sighting
@@ -17,6 +17,9 @@ from harness.sql.statement import Sql
 from harness.sql.traffic import Sent
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
+
+if TYPE_CHECKING:
+    from harness.databases.clickhouse import ClickHouse
 
 _BEYOND_A_DATABASE = re.compile(r"(?i)\w+\s+(?:DATABASE|SYSTEM|TABLESPACE)\b")
 _TEMPORARY = re.compile(r"(?i)(?<=^CREATE)\s+TEMP(?:ORARY)?\b|\bON COMMIT DROP\b")
@@ -26,7 +29,7 @@ _STATEMENT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Place:
-    server: Postgres | ClickHouse
+    server: "Postgres | ClickHouse"
     database: str
 
 
@@ -71,7 +74,7 @@ class Schemas:
                         )
         return Place(server, database)
 
-    def _clickhouse(self, tree: Tree, history: Sequence[Sent]) -> ClickHouse:
+    def _clickhouse(self, tree: Tree, history: Sequence[Sent]) -> "ClickHouse":
         """A server for each history, since queries name their databases."""
         key = tuple(each.text for each in history)
         is_new = (self.workshop.schema_key(tree), *key) not in self._benches
