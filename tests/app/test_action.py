@@ -8,6 +8,7 @@ import threading
 from dataclasses import dataclass
 
 import pytest
+from structlog.testing import capture_logs
 from typer import Typer
 from typer.testing import CliRunner
 
@@ -115,9 +116,10 @@ def test_a_job_without_permissions_is_told_which_it_needs(site, step):
 def test_an_internal_error_is_told_on_the_issue_without_its_words(site, step, monkeypatch):
     monkeypatch.setattr(run, "run_round", lambda *_: {}["a private detail"])
 
-    done = step(site.label())
+    with capture_logs() as lines:
+        done = step(site.label())
 
-    assert (done.status, done.outputs["status"]) == (2, "failed")
+    assert (done.status, done.outputs["status"], lines[0]["event"]) == (2, "failed", "internal_error")
     assert "internal error (KeyError)" in site.status and "private" not in site.status + done.summary
 
 

@@ -4,6 +4,7 @@ import time
 from datetime import date, timedelta
 
 import pytest
+from structlog.testing import capture_logs
 
 from app.demo.github.auth import INSTALLATION_ID
 from app.demo.github.state import Refusal
@@ -148,8 +149,9 @@ def test_a_job_that_keeps_being_cut_off_or_hangs_ends_in_a_comment(site, handle,
     assert "cut off 5 times" in site.status and not model.requests
 
     monkeypatch.setattr(worker_module, "longest_seconds", lambda _: -(10**6))
-    handle()
-    assert "TimeoutError" in site.status
+    with capture_logs() as lines:
+        handle()
+    assert "TimeoutError" in site.status and "internal_error" in [line["event"] for line in lines]
 
 
 def test_a_repository_that_has_spent_its_day_gets_a_comment_and_no_model(site, handle, model, redis_url, monkeypatch):
