@@ -165,6 +165,11 @@ LABELLED = {
         "SELECT total + 1 AS total FROM orders WHERE weight IS NULL",
         ("values", "particular values"),
     ),
+    "a NULL that a CHECK demands": (
+        'SELECT count(team_id) AS n FROM "Odd one"."Invoice"',
+        'SELECT count(*) AS n FROM "Odd one"."Invoice"',
+        ("null", "NULL"),
+    ),
     "no partner": (f"SELECT c.id {JOINED}", f"SELECT c.id {JOINED.replace('JOIN', 'LEFT JOIN')}", ("null", "empty")),
     "with rows too": (
         "SELECT count(*) AS n FROM orders",

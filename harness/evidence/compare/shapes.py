@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from random import Random
@@ -89,14 +89,27 @@ def _nulls(data: DataSet, material: Material, edit: Edit, shows: Shows) -> Itera
 
     for table, name in _own_columns(data, material):
         filled = _plain(data, material, table, name, only_nulls=True)
-        if not _is_same(filled, data) and is_suspect(name) and shows(filled) is False:
+        options = [] if _is_same(filled, data) or not is_suspect(name) else _either_or(data, filled, table, name)
+        if _first_answer(options, shows) is False:
             yield Cause("NULL", f"{table.name}.{name} is not NULL")
     references = [(row, key) for row in data.rows for key in row.table.foreign_keys]
     for row, key in references:
         names = [name for name in key.columns if row.values.get(name) is None and is_suspect(name)]
         is_read = any(map(material.matters, key.columns))
-        if names and is_read and any(shows(linked) is False for linked in _with_parent(data, material, row, key)):
-            yield Cause("NULL", f"{row.table.name}.{names[0]} is not NULL")
+        for linked in _with_parent(data, material, row, key) if names and is_read else ():
+            if _first_answer(_either_or(data, linked, row.table, names[0]), shows) is False:
+                yield Cause("NULL", f"{row.table.name}.{names[0]} is not NULL")
+
+
+def _either_or(data: DataSet, filled: DataSet, table: Table, name: str) -> list[DataSet]:
+    """The filled data, then the same with the NULL moved to each column that a CHECK may allow only in its place."""
+    changed = [row for row in filled.rows if row.table is table and row not in data.rows]
+    rivals = dict.fromkeys(other for rule in table.rules.values() if name in rule for other in rule if other != name)
+    return [filled, *(filled.replacing({row: row.having({rival: None}) for row in changed}) for rival in rivals)]
+
+
+def _first_answer(options: Iterable[DataSet | None], shows: Shows) -> bool | None:
+    return next((shown for option in options if option and (shown := shows(option)) is not None), None)
 
 
 def _with_parent(data: DataSet, material: Material, row: Row, key: ForeignKey) -> Iterator[DataSet]:
@@ -115,7 +128,7 @@ def _with_parent(data: DataSet, material: Material, row: Row, key: ForeignKey) -
 def _equal_values(
     data: DataSet, material: Material, table: Table, name: str, edit: Edit, shows: Shows
 ) -> Iterator[Cause]:
-    """Where rows may be equal just to pass a filter, equality counts only if another value does as well in all."""
+    """Equality counts only if another value does as well in all the rows. Else they may just have to pass a filter."""
     rows, kin = data.by_table()[table], material.kin[name.lower()]
     value, count = Counter(row.values[name] for row in rows).most_common(1)[0]
     if value is None or count < 2 or table.columns[name].type.family == "boolean":
@@ -125,7 +138,7 @@ def _equal_values(
     others = _other_values(material, rows, name, value)
     for index, other in enumerate(others[:_STAND_INS]):
         moved = data.replacing({row: row.having(dict.fromkeys(places[row], other)) for row in data.rows})
-        if not material.is_compared(name) or shows(moved):
+        if shows(moved):
             apart = zip(later, itertools.cycle(others[index:]))
             if shows(data.replacing({row: row.having({name: new}) for row, new in apart})) is False:
                 joins = len(kin) > 1 or name.lower() in edit.keys
@@ -154,7 +167,7 @@ def _shared_parent(data: DataSet, material: Material, table: Table, key: Foreign
         if len(children) < 2:
             continue
         apart = (_under_twin(data, material, parent, key, children[1:], alike) for alike in (True, False))
-        if next((shown for split in apart if split and (shown := shows(split)) is not None), None) is not False:
+        if _first_answer(apart, shows) is not False:
             continue
         if is_joined:
             yield Cause("fan-out", f"the rows of {table.name} do not all belong to one row of {key.parent}")

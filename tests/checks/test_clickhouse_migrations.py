@@ -1,0 +1,22 @@
+from harness.checks import database
+from harness.checks.database import migrations
+from tests.support import CONFIG, by_name
+
+FILES = {
+    ".querywright.toml": CONFIG + 'schema = ["migrations"]\n',
+    "migrations/001_hits.sql": "CREATE TABLE hits (site UInt8) ENGINE = MergeTree ORDER BY site;\n",
+}
+ROLLUP = {
+    "migrations/002_sites.sql": "CREATE TABLE sites (site UInt8) ENGINE = ReplacingMergeTree ORDER BY site;\n",
+    "migrations/003_feed.sql": "-- The feed.\nCREATE MATERIALIZED VIEW feed TO sites AS SELECT site FROM hits;\n",
+}
+
+
+def test_a_view_without_a_backfill_is_held_at_its_line(verify_patch, monkeypatch):
+    monkeypatch.setattr(database, "_CHECKS", [migrations.check_migrations])
+    monkeypatch.setattr(migrations, "_SHARE_OF_TIME", 0)
+    result = verify_patch(FILES, ROLLUP)
+    assert "Locks were not observed" in by_name(result.checks)["migration rehearsal"].detail
+    (finding,) = (finding for finding in result.findings if finding.kind == "missing_backfill")
+    assert (finding.path, finding.line) == ("migrations/003_feed.sql", 2)
+    assert finding.witness.startswith("INSERT INTO hits")
