@@ -9,6 +9,7 @@ from datetime import datetime
 
 from harness.core.text import one_line
 from harness.databases.tokens import Token
+from harness.sql.batches import find_batch
 from harness.sql.pair import Pair, Pairing, Sighting, best_matches
 from harness.sql.statement import VALUE, Sql
 from harness.sql.traffic import Sent, Traffic
@@ -46,29 +47,54 @@ class Edited:
 def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
     pairing = Pairing()
     known: set[tuple[str, str]] = set()
+    uneven: dict[tuple[str, str], str] = {}
     for test in (test for test in after.queries if test in before.queries):
         for old, new in _versions(before, after, test, edited):
             if (key := (old.sql.shape, new.sql.shape)) in known:
                 continue
-            known.add(key)
-            label = f"a statement that {test} sends"
-            if columns := _other_meaning(old.sql, new.sql, edited):
-                pairing.gaps.append(f"Not compared: a changed statement has a parameter for {columns}.")
-                pairing.unpaired += 1
+            if len({_listed_rows(old.sql), _listed_rows(new.sql)} - {0}) > 1:
+                uneven[key] = test  # Another test may send as many on both sides.
                 continue
-            aligned, unexplained = _aligned(old.sql, new.sql, edited)
-            pairing.pairs.append(Pair(label, None, aligned, new.sql, Sighting(before, old), Sighting(after, new)))
-            if unexplained:
-                pairing.gaps.append(
-                    f"A parameter of {label} has another value on each side ({unexplained[0]}), and may mean something "
-                    "else. Both were compared with the patch's value."
-                )
-    paired = {shape for key in known for shape in key}
+            known.add(key)
+            _add(pairing, test, Sighting(before, old), Sighting(after, new), edited)
+    for test in (test for key, test in uneven.items() if key not in known):
+        pairing.leave_out(f"a changed statement that {test} sends lists another number of rows on each side.")
+    paired = {shape for key in (*known, *uneven) for shape in key}
     alone = _unpaired(after, before, paired, "New, with nothing on the base to compare it with")
     alone += _unpaired(before, after, paired, "No longer sent, with nothing in the patch to compare it with")
     pairing.gaps += alone
     pairing.unpaired += len(alone)
     return pairing
+
+
+def _add(pairing: Pairing, test: str, before: Sighting, after: Sighting, edited: Edited) -> None:
+    old, new, label = before.sent.sql, after.sent.sql, f"a statement that {test} sends"
+    old_runs, new_runs = (
+        [each.sql for each in seen.traffic.queries[test] if each.sql.shape == seen.sent.sql.shape]
+        for seen in (before, after)
+    )
+    if batch := find_batch(old, old_runs, new, new_runs) or find_batch(new, new_runs, old, old_runs):
+        if not (narrowed := batch.narrowed()):
+            pairing.leave_out(f"{label} fetches many keys at once on one side, and one at a time on the other.")
+            return
+        old, new = (old, narrowed) if batch.single is old else (narrowed, new)
+        label += " (for one of the keys that one side fetches together)"
+    if columns := _other_meaning(old, new, edited):
+        pairing.leave_out(f"a changed statement has a parameter for {columns}.")
+        return
+    aligned, unexplained = _aligned(old, new, edited)
+    pairing.pairs.append(Pair(label, None, aligned, new, before, after))
+    if unexplained:
+        pairing.gaps.append(
+            f"A parameter of {label} has another value on each side ({unexplained[0]}), and may mean something "
+            "else. Both were compared with the patch's value."
+        )
+
+
+def _listed_rows(sql: Sql) -> int:
+    """In its VALUES, if it has any."""
+    _, keyword, rest = " ".join(sql.words).partition(" values ( ")
+    return 1 + rest.count(") , (") if keyword else 0
 
 
 def _versions(before: Traffic, after: Traffic, test: str, edited: Edited) -> Iterator[tuple[Sent, Sent]]:

@@ -46,6 +46,10 @@ class Pairing:
     unpaired: int = 0
     """How many changed statements are left without a comparison."""
 
+    def leave_out(self, reason: str) -> None:
+        self.gaps.append(f"Not compared: {reason}")
+        self.unpaired += 1
+
 
 def best_matches(
     old: Sequence[Item], new: Sequence[Item], likeness: Callable[[Item, Item], float]

@@ -125,6 +125,34 @@ def test_a_row_that_is_now_found_by_another_column_is_a_gap():
     assert (pairing.pairs, "for path on the base and for id on the patch" in pairing.gaps[0]) == ([], True)
 
 
+@pytest.mark.parametrize(
+    ("batch", "compared"),
+    [
+        ("SELECT t.k AS k_1, t.a FROM t WHERE t.k IN ('2'::int, '1'::int)", "SELECT t.a FROM t WHERE t.k = '1'"),
+        ("SELECT t.a FROM t WHERE t.k = ANY('{7,8}') AND t.b", "SELECT t.a FROM t WHERE t.k = '1' AND t.b"),
+        ("SELECT t.a FROM t WHERE t.k IN (1, 2, 3)", "SELECT t.a FROM t WHERE t.k = '1'"),
+        ("SELECT t.a FROM t WHERE t.k NOT IN (1, 2)", "SELECT t.a FROM t WHERE t.k NOT IN (1, 2)"),
+        ("SELECT t.a FROM t WHERE t.a IN (1, 2)", "SELECT t.a FROM t WHERE t.a IN (1, 2)"),
+        ("SELECT t.a FROM t WHERE t.k IN (1) LIMIT 1", "SELECT t.a FROM t WHERE t.k IN (1) LIMIT 1"),
+        ("SELECT t.k, max(t.a) FROM t WHERE t.k IN (1, 2) GROUP BY t.k", None),
+    ],
+)
+def test_a_batch_is_compared_with_a_query_for_each_key_on_one_key(batch, compared):
+    singles = [f"SELECT t.a FROM t WHERE '{key}'::int = t.k" for key in (1, 2)]
+    batching, unbatching = captured(singles, [batch]), captured([batch], singles)
+    assert [pair.after.text for pair in batching.pairs] == [pair.before.text for pair in unbatching.pairs]
+    assert [pair.after.text for pair in batching.pairs] == ([compared] if compared else [])
+    assert ("many keys at once" in " ".join(batching.gaps)) == (not compared)
+    # One query that now takes more values is a changed query, and no batch.
+    assert [pair.after.text for pair in captured(singles[:1], [batch]).pairs] in ([batch], [])
+
+
+def test_inserts_of_another_number_of_rows_are_a_gap():
+    insert = "INSERT INTO t (a) VALUES {} ON CONFLICT (a) DO {}"
+    pairing = captured([insert.format("(1), (2), (1)", "NOTHING")], [insert.format("(1), (2)", "UPDATE SET b = 1")])
+    assert (pairing.pairs, pairing.unpaired, "another number of rows" in pairing.gaps[0]) == ([], 1, True)
+
+
 JOINED = " FROM t LEFT JOIN u AS u_1 ON u_1.id = t.u_id"
 
 
@@ -312,5 +340,7 @@ def test_on_a_slow_machine_a_comparison_goes_on_to_its_usual_size(verify_patch, 
 def test_an_order_that_the_patch_leaves_open_is_a_finding(verify_patch, ending):
     query = "SELECT id, total FROM orders"
     files = {**WITH_SCHEMA, "q.sql": f"{query} ORDER BY total, id{ending and ' LIMIT 2'}"}
-    (finding,) = verify_patch(files, {"q.sql": query + ending}, task="").findings
+    new_schema = {"schema.sql": f"{SCHEMA}CREATE TABLE other (a int);"} if ending else {}
+    (finding,) = verify_patch(files, {"q.sql": query + ending, **new_schema}, task="").findings
+    assert ("Both ran on the patched schema" in finding.message) == bool(new_schema)
     assert (finding.kind, "left to the server" in finding.message) == ("order", True)

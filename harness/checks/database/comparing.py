@@ -23,6 +23,8 @@ from harness.workspace.change import Change
 LEAST_SECONDS = 1.0
 _MOST_SECONDS = 15.0
 _ORDER_LOST = "the order is now left to the server, which may answer as shown."
+_ON_PATCHED_SCHEMA = "Both ran on the patched schema, so `before` may not be what the base gives on its own."
+_ON_BASE_SCHEMA = "Both ran on the base's schema, so `after` may not be what the patch gives on its own."
 _STATEMENT_CHARACTERS = 3000
 _MOST_RUNS = 20
 
@@ -66,10 +68,19 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float, o
     errors, sent = [], _as_sent(pair)
     for tree, engine, sighting in places:
         try:
-            return compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, overtime, sent)
+            found = compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, overtime, sent)
         except QuerywrightError as error:
             errors.append(error)
+            continue
+        if pair.setup or schemas.workshop.schema_key(change.base) == schemas.workshop.schema_key(change.patched):
+            return found
+        return _with_caveat(found, _ON_PATCHED_SCHEMA if tree is change.patched else _ON_BASE_SCHEMA)
     raise errors[0]
+
+
+def _with_caveat(comparison: Comparison, caveat: str) -> Comparison:
+    witnesses = [each.model_copy(update={"summary": f"{each.summary} {caveat}"}) for each in comparison.witnesses]
+    return comparison.model_copy(update={"witnesses": witnesses})
 
 
 def _as_sent(pair: Pair) -> list[str]:
