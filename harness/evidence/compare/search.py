@@ -78,7 +78,8 @@ class Search:
         # Small data sets come first, and keep coming: they are quick to shrink, and leave parents childless.
         number = self._tried - 1
         layers = 1 if number < 3 or number % 3 == 0 or self._witnesses else self._arena.effort.layers
-        return self._trial(draft(material, random, number, layers=layers, avoid=self._witness_rows), random)
+        avoid = None if self._limits.one_witness else self._witness_rows
+        return self._trial(draft(material, random, number, layers=layers, avoid=avoid), random)
 
     def _trial(self, data: DataSet, random: Random) -> Trial:
         return Trial(data, draw_values(self._arena.parameters, data, random))
@@ -142,7 +143,11 @@ class Search:
         self._shrinks += 1 + (shape in self._witnesses) + len(seen.trial.data) // 8 * 2
         found = self._judge.apparent(seen)
         known = self._witnesses.get(shape)
-        if found and (known is None or (found == "error" and "error" not in known.kinds)):
+        # Of two witnesses with one shape an error is kept, unless the search is for one that is no error.
+        keeps_errors = not self._limits.one_witness
+        if found and (
+            known is None or ((found == "error") == keeps_errors and ("error" in known.kinds) != keeps_errors)
+        ):
             self._witnesses[shape] = row_witness(self._arena, seen, found, cause, self._edit, self._judge.mask.keys())
             self._witness_rows[shape] = seen.trial.data
             # With a difference in hand, only a short look for other shapes remains.
