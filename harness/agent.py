@@ -14,15 +14,11 @@ from harness.stages.apply import apply
 from harness.stages.attempt import Draft, unchecked
 from harness.stages.brief import Brief, checked_task
 from harness.stages.dry_run import describe
-from harness.stages.feedback import ASKS_FOR_CHANGE, read_feedback
 from harness.stages.finalize import finalize, unstarted
 from harness.stages.ledger import draw_up_ledger, open_ledger
-from harness.stages.memory import check_again
 from harness.stages.prepare import scope_paths, survey
 from harness.stages.run import Run
-from harness.stages.scout import resume_cases, scout_feedback, scout_task
 from harness.stages.triage import repaired, triage
-from harness.stages.write import write
 from harness.workspace.checkout import Checkout, open_checkout
 
 
@@ -36,22 +32,13 @@ def first_round(run: Run, drafts: int = 1) -> Draft:
         if triaged.repair and (draft := repaired(run, triaged.repair)):
             return draft
         draw_up_ledger(run)
+        # Neither the first request nor a run that ends before it should wait for the tools and the index.
+        from harness.stages.scout import scout_task
+        from harness.stages.write import write
+
         scout_task(run)
         run.has_ledger = True
         return write(run, drafts)
-
-
-def later_round(run: Run) -> Draft | None:
-    """None if the notes ask for no change."""
-    asks = "nothing" if run.situation.only_check else read_feedback(run)
-    needs_writer = asks in ASKS_FOR_CHANGE or (run.situation.unfinished and not run.situation.only_check)
-    if not (needs_writer or run.lessons or run.situation.only_check):
-        return None
-    with run.prepared():
-        if asks == "results":
-            scout_feedback(run)
-        resume_cases(run)
-        return write(run) if needs_writer else check_again(run)
 
 
 def cut_short(run: Run, cause: Stop | KeyboardInterrupt) -> Draft:

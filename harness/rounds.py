@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from harness.agent import cut_short, first_round, later_round
+from harness.agent import cut_short, first_round
 from harness.core.budget import Stop
 from harness.core.records import AgentResult, Progress
 from harness.core.rounds import Order, Reply, Work
@@ -13,12 +13,15 @@ from harness.core.trace import Trace, open_trace
 from harness.options import AgentOptions, new_budget
 from harness.stages.attempt import Draft
 from harness.stages.brief import Brief
+from harness.stages.feedback import ASKS_FOR_CHANGE, read_feedback
 from harness.stages.finalize import finalize, unstarted
 from harness.stages.ledger import open_ledger
 from harness.stages.lessons import learn
-from harness.stages.memory import remember, restore
+from harness.stages.memory import check_again, remember, restore
 from harness.stages.prepare import policy_at, survey
 from harness.stages.run import Run
+from harness.stages.scout import resume_cases, scout_feedback
+from harness.stages.write import write
 from harness.workspace.checkout import Checkout, open_checkout, set_head
 from harness.workspace.history import tree_at
 from harness.workspace.scratch import scratch_folder
@@ -73,9 +76,22 @@ def _carry_out(run: Run, order: Order) -> Draft | None:
         notes = order.notes if order.memory else [*order.earlier, *order.notes]
         learn(run, [note.text for note in notes if note.is_lesson])
     try:
-        return later_round(run) if order.memory or order.only_check else first_round(run)
+        return _later_round(run) if order.memory or order.only_check else first_round(run)
     except (Stop, KeyboardInterrupt) as cause:
         return cut_short(run, cause)
+
+
+def _later_round(run: Run) -> Draft | None:
+    """None if the notes ask for no change."""
+    asks = "nothing" if run.situation.only_check else read_feedback(run)
+    needs_writer = asks in ASKS_FOR_CHANGE or (run.situation.unfinished and not run.situation.only_check)
+    if not (needs_writer or run.lessons or run.situation.only_check):
+        return None
+    with run.prepared():
+        if asks == "results":
+            scout_feedback(run)
+        resume_cases(run)
+        return write(run) if needs_writer else check_again(run)
 
 
 def _concluded(run: Run, draft: Draft | None) -> Work:

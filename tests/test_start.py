@@ -1,7 +1,15 @@
 import subprocess
 import sys
 
-SLOW_TO_IMPORT = {"openai", "psycopg", "clickhouse_connect", "sqlglot", "genai_prices", "harness.evidence.compare"}
+SLOW_TO_IMPORT = {
+    "openai",
+    "psycopg",
+    "clickhouse_connect",
+    "sqlglot",
+    "genai_prices",
+    "harness.evidence",
+    "harness.index",
+}
 
 
 def printed_by(program):
