@@ -16,14 +16,16 @@ def find_fail_to_pass(sides: Sides) -> Result:
         return _by_exit_status(sides, sides.on_unfixed)
     runs = [run for run in (sides.before, sides.on_unfixed) if run]
     candidates = [test for test in after.having("passed") if any(_error(run, test, sides) for run in runs)]
-    if not (candidates := candidates[:_MOST_TESTS]):
+    # A new test that fails on the base can leave things behind that fail its neighbours too.
+    old_passes = set(sides.before.having("passed") if sides.before else ()) - set(sides.written)
+    if not (candidates := sorted(candidates, key=old_passes.__contains__)[:_MOST_TESTS]):
         return Result()
     second = sides.run_unfixed(Orders(only_tests=candidates))
     failing = [test for test in candidates if _error(second, test, sides)]
     # These tests alone, so that what the server saw is theirs.
     alone = sides.run(change.patched, sides.trial.watching.but(only_tests=failing)) if failing else second
     steady = [test for test in failing if alone.outcome(test) == "passed"]
-    unsteady = [test for test in candidates if test not in steady]
+    unsteady = [test for test in candidates if test not in steady and test not in old_passes]
     gaps = [f"{listed(unsteady)} failed on the base and passed on the patch only once in two runs."] if unsteady else []
     if not steady:
         return Result(gaps=gaps)

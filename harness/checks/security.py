@@ -16,7 +16,7 @@ from harness.sql.texts import is_migration, literal_text, looks_like_sql
 from harness.workspace.tree import Tree
 
 _HARMLESS_CALL = re.compile(r"^(?:int|float|bool|len|range|Identifier|Literal|Placeholder)$|quote|escape")
-_NAME_FROM_A_MODEL = re.compile(r"\._meta\b.*\.(?:db_table|column)$|\.__tablename__$")
+_NAME_FROM_A_MODEL = re.compile(r"\._meta\.(?:\w+|.*\.column)$|\.__tablename__$")
 _DEFINITION = re.compile(r"(?i)\s*(?:CREATE|ALTER|DROP)\s")
 
 

@@ -45,7 +45,7 @@ def test_only_new_syntax_errors_and_undefined_names_count(read_patch, before, ed
         ("db.execute(f\"SELECT * FROM t ORDER BY a {'DESC' if name else 'ASC'}\")", False),
         ("db.execute(f'SELECT * FROM t ORDER BY {COLUMNS[name]}')", False),
         ("db.execute(sql.SQL('SELECT * FROM {}').format(sql.Identifier(name)))", False),
-        ("db.execute(f'SELECT * FROM {name._meta.db_table}')", False),
+        ("db.execute(f'SELECT {name._meta.db_column_name} FROM {name._meta.db_table}')", False),
         ("print(f'Select one from the list, {name}')", False),
     ],
 )

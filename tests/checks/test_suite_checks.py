@@ -115,7 +115,7 @@ def test_a_failure_that_does_not_repeat_is_flaky_and_no_finding(verify_patch):
     flaky = new_test("import json, os; assert not json.load(open(os.environ['QUERYWRIGHT_ORDERS']))['watch']")
     checked = verify_patch(STATS_REPO, {"stats.py": FIXED_STATS, **flaky})
     assert checked.findings == []
-    assert "Flaky: test_new.New.test_new" in " ".join(checked.gaps)
+    assert "Flaky, and so no evidence for the patch: test_new.New.test_new" in " ".join(checked.gaps)
     assert "it passed once by itself and passed once with its file." in " ".join(checked.gaps)
 
 

@@ -80,9 +80,7 @@ def flaky_gaps(tests: Sequence[Retried]) -> list[str]:
     """One for all the tests that went the same way."""
     flaky = [each for each in tests if each.is_flaky]
     accounts = {each.account: [other.test for other in flaky if other.account == each.account] for each in flaky}
-    return [
-        f"Flaky: {listed(names)} failed on the patch, and is no evidence for it. {a}" for a, names in accounts.items()
-    ]
+    return [f"Flaky, and so no evidence for the patch: {listed(names)}. {told}" for told, names in accounts.items()]
 
 
 def _orders(company: Company, tests: Sequence[Retried]) -> Orders:
