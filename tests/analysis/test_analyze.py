@@ -20,7 +20,7 @@ RISKY = "SELECT id FROM customers WHERE id NOT IN (SELECT referrer_id FROM custo
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch):
     """On a loaded machine a search would run out of time, and become a gap."""
-    monkeypatch.setattr(experiments, "LIMITS", Limits(seconds=120))
+    monkeypatch.setattr(experiments, "LIMITS", Limits(seconds=120, one_witness=True))
 
 
 def test_postgres_risks_are_shown_and_their_lookalikes_are_not_reported(tmp_path, postgres: Postgres):

@@ -170,6 +170,11 @@ LABELLED = {
         'SELECT count(*) AS n FROM "Odd one"."Invoice"',
         ("null", "NULL"),
     ),
+    "a NULL at the top of a tree": (
+        "SELECT a.id FROM members a LEFT JOIN members b ON b.id = a.mentor_id",
+        "SELECT a.id FROM members a JOIN members b ON b.id = a.mentor_id",
+        ("null", "NULL"),
+    ),
     "no partner": (f"SELECT c.id {JOINED}", f"SELECT c.id {JOINED.replace('JOIN', 'LEFT JOIN')}", ("null", "empty")),
     "with rows too": (
         "SELECT count(*) AS n FROM orders",

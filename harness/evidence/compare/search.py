@@ -97,8 +97,10 @@ class Search:
         self._count(seen)
         if contract_changes(seen) and not (self._contract and self._contract.before.has_rows):
             self._contract = seen
-        if self._judge.apparent(seen):
-            if self._judge.confirmed(seen):
+        if found := self._judge.apparent(seen):
+            # In a search for one witness, an error is only the last resort, so the first will do.
+            is_needless = found == "error" and self._limits.one_witness and self._witnesses
+            if not is_needless and self._judge.confirmed(seen):
                 self._keep(seen)
         elif self._is_worth_probing(seen):
             self._probes += 1
@@ -143,11 +145,7 @@ class Search:
         self._shrinks += 1 + (shape in self._witnesses) + len(seen.trial.data) // 8 * 2
         found = self._judge.apparent(seen)
         known = self._witnesses.get(shape)
-        # Of two witnesses with one shape an error is kept, unless the search is for one that is no error.
-        keeps_errors = not self._limits.one_witness
-        if found and (
-            known is None or ((found == "error") == keeps_errors and ("error" in known.kinds) != keeps_errors)
-        ):
+        if found and (known is None or self._limits.one_witness or (found == "error" and "error" not in known.kinds)):
             self._witnesses[shape] = row_witness(self._arena, seen, found, cause, self._edit, self._judge.mask.keys())
             self._witness_rows[shape] = seen.trial.data
             # With a difference in hand, only a short look for other shapes remains.

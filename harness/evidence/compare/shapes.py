@@ -11,7 +11,7 @@ from harness.core.comparison import Shape
 from harness.evidence.compare.edit import Edit
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import NUMBERS, DataSet, ForeignKey, Row, Table
+from harness.evidence.generator.tables import NUMBERS, DataSet, ForeignKey, Row, Table, Value
 
 Shows = Callable[[DataSet], bool | None]
 """Whether the difference shows on these rows. None says nothing either way: they are not legal, or time is up."""
@@ -115,8 +115,10 @@ def _first_answer(options: Iterable[DataSet | None], shows: Shows) -> bool | Non
 def _with_parent(data: DataSet, material: Material, row: Row, key: ForeignKey) -> Iterator[DataSet]:
     """The data with a parent in place of the NULL in this row's reference."""
     if key.parent == row.table.name:
-        # Any other parent in its own table would bring the same NULL along.
-        yield data.replacing({row: row.having(dict(zip(key.columns, row.pick(key.parent_columns), strict=True)))})
+        # A parent in its own table would bring the same NULL along, unless the two refer to each other.
+        ring = Sketch(material, Random(0), _ORDINARY, data.rows)
+        if parent := ring.add(row.table, _reference_to(row, key), firm=True):
+            yield DataSet(tuple(ring.rows)).replacing({row: row.having(_reference_to(parent, key))})
     sketch = Sketch(material, Random(0), _ORDINARY, [other for other in data.rows if other is not row])
     if key.parent == row.table.name and not any(other.table is row.table for other in sketch.rows):
         sketch.add(row.table, {name: None for name in key.columns if row.values[name] is None})
@@ -186,9 +188,13 @@ def _under_twin(
     twin = sketch.add(parent.table, {name: parent.values[name] for name in kept - {key.parent_columns[-1]}})
     if not twin:
         return None
-    reference = dict(zip(key.columns, twin.pick(key.parent_columns), strict=True))
+    reference = _reference_to(twin, key)
     rows = [*(row for row in sketch.rows if row not in children), *(row.having(reference) for row in children)]
     return DataSet(tuple(rows))
+
+
+def _reference_to(parent: Row, key: ForeignKey) -> dict[str, Value]:
+    return dict(zip(key.columns, parent.pick(key.parent_columns), strict=True))
 
 
 def _empty_tables(data: DataSet, material: Material, shows: Shows) -> Iterator[Cause]:
