@@ -6,9 +6,9 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from harness.databases.postgres import Postgres, private_postgres
-from harness.databases.postgres_version import postgres_programs
-from harness.databases.postgres_relay import postgres_relay
 from harness.databases.postgres_probe import probe_postgres
+from harness.databases.postgres_relay import postgres_relay
+from harness.databases.postgres_version import postgres_programs
 from harness.databases.statements import read_log
 from harness.workspace.cache import Cache
 from harness.workspace.sandbox import Cell, Mount, free_port
