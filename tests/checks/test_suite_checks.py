@@ -1,5 +1,6 @@
 import pytest
 
+from app.demo.show import sample_files
 from harness.checks.suite import runner, sides
 from harness.checks.suite.observe import Observed
 from harness.checks.suite.observe import TestResult as Ended
@@ -11,12 +12,10 @@ from tests.support import (
     EMPTY_TEST,
     FIXED_STATS,
     GOOD_FIX,
-    SAMPLE,
     STATS,
     STATS_REPO,
     STATS_TESTS,
     by_name,
-    contents,
 )
 
 PYTEST = 'test = "PYTHONPATH=. python -m pytest -x"\n[env]\nPYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n'
@@ -90,7 +89,7 @@ def test_only_a_feature_may_be_shown_by_a_name_that_it_adds(verify_patch, config
 
 
 def test_changed_sql_must_reach_the_server(verify_patch):
-    files, path = contents(SAMPLE), "shop/queries/customer_revenue.sql"
+    files, path = sample_files(), "shop/queries/customer_revenue.sql"
     test = new_test(
         f"assert 'DISTINCT' in open('{path}').read(); import psycopg; psycopg.connect().execute('SELECT 1')"
     )

@@ -5,6 +5,7 @@ import pytest
 
 from app.demo.replies import ISSUE_BODY, QUERY, demo_script
 from app.demo.scripted_model import Say, call
+from app.demo.show import sample_files
 from harness.core.ledger import Entry, Ledger, Rule, Step
 from harness.core.records import Case
 from harness.core.rounds import Memory, Note, Order, PastWork
@@ -13,12 +14,10 @@ from harness.rounds import work
 from tests.support import (
     FIXED_STATS,
     GOOD_FIX,
-    SAMPLE,
     SUBMIT,
     TASK,
     by_name,
     commit_all,
-    contents,
     git,
     write_files,
     writes,
@@ -81,7 +80,7 @@ def feedback(*asks, **more):
 
 
 def test_a_wrong_sql_fix_is_held_and_the_right_one_is_reported_again_without_a_model(scripted, tmp_path, monkeypatch):
-    branch = Branch(write_files(tmp_path / "shop", contents(SAMPLE)), ISSUE_BODY)
+    branch = Branch(write_files(tmp_path / "shop", sample_files()), ISSUE_BODY)
     model = scripted(demo_script())
     past = [
         PastWork(number=3, title="Same table", outcome="closed", tables=["orders"], objections=["No DISTINCT."]),
