@@ -56,6 +56,12 @@ def test_parameters_that_changed_their_meaning_are_a_gap(before, after, paired):
     assert (len(pairing.pairs), "parameters of the query in f" in " ".join(pairing.gaps)) == (paired, not paired)
 
 
+def test_the_edit_in_the_middle_of_a_long_statement_stays_in_sight():
+    statements = [f"SELECT {'a, ' * 700}{edit}{', b' * 700}" for edit in ("old", "new")]
+    before, after = comparing._fitted(statements)
+    assert "a, old, b" in before and "a, new, b" in after and len(before) < len(statements[0])
+
+
 def test_a_new_query_is_a_gap():
     assert static("", "SELECT a FROM t").gaps == [
         "New, with nothing on the base to compare it with: the query in q.sql."

@@ -73,6 +73,12 @@ def workflow(script, more=""):
     return f"on: push\njobs:\n  test:\n    runs-on: ubuntu-latest\n{more}    steps:\n      - run: |\n{steps}\n"
 
 
+@pytest.mark.parametrize(("requirements", "lint"), [("pytest\nruff\n", "ruff check ."), ("pytest\n", None)])
+def test_a_linter_in_a_job_of_its_own_is_used_if_the_project_installs_it(detect, requirements, lint):
+    files = {CI: workflow("pip install -r requirements.txt\npytest"), "requirements.txt": requirements}
+    assert detect({**files, ".github/workflows/lint.yml": workflow("uv run ruff check .")}).lint == lint
+
+
 @pytest.mark.parametrize(
     "saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")], ids=["plain", "windows"]
 )

@@ -1,5 +1,6 @@
 """One comparison of two statements, and its witnesses as findings."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ _ORDER_LOST = "the order is now left to the server, which may answer as shown."
 _ON_PATCHED_SCHEMA = "Both ran on the patched schema, so `before` may not be what the base gives on its own."
 _ON_BASE_SCHEMA = "Both ran on the base's schema, so `after` may not be what the patch gives on its own."
 _STATEMENT_CHARACTERS = 3000
+_CONTEXT_CHARACTERS = 300
 _MOST_RUNS = 20
 
 
@@ -111,5 +113,14 @@ def finding_of(
         message=message,
         witness=witness.sql,
         illustration="\n".join(witness_lines(witness, sides)).strip("\n"),
-        statements=[clip(statement.strip(), _STATEMENT_CHARACTERS) for statement in statements],
+        statements=_fitted([statement.strip() for statement in statements]),
     )
+
+
+def _fitted(statements: list[str]) -> list[str]:
+    """Long statements lose the start that they share before anything else, so that the edit stays in sight."""
+    excess = max(map(len, statements)) - _STATEMENT_CHARACTERS
+    shared = len(os.path.commonprefix(statements)) - _CONTEXT_CHARACTERS  # noqa: RUF071 (these are no paths)
+    if (start := min(excess, shared)) > 0:
+        statements = [f"[... {start:,} characters, the same in both ...]\n{each[start:]}" for each in statements]
+    return [clip(each, _STATEMENT_CHARACTERS + _CONTEXT_CHARACTERS) for each in statements]

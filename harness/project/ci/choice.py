@@ -27,13 +27,17 @@ _MOST_TEST_COMMANDS = 4
 def recipes_by_project(files: Files) -> dict[str, Recipe]:
     """The best job for each folder that CI runs tests in, with only the test commands that belong to it."""
     found: dict[str, list[Recipe]] = {}
-    for recipe in (read_recipe(files, job) for job in read_jobs(files)):
+    every = [read_recipe(files, job) for job in read_jobs(files)]
+    # The linter usually has a job of its own.
+    lint = [command for recipe in every if recipe.job.on_changes for command in recipe.lint]
+    for recipe in every:
         groups: dict[tuple[str, str], list[Command]] = {}
         for test in (test for test in recipe.tests if UNKNOWN not in test.folder and not test.folder.startswith("..")):
             settings = repr(sorted(test.env.items()))
             groups.setdefault((project_folder(files, test.folder), settings), []).append(test)
         for (folder, _), tests in groups.items():
-            found.setdefault(folder, []).append(replace(recipe, tests=tests[:_MOST_TEST_COMMANDS]))
+            own = replace(recipe, tests=tests[:_MOST_TEST_COMMANDS], lint=[*recipe.lint, *lint])
+            found.setdefault(folder, []).append(own)
     return {folder: max(recipes, key=_merit) for folder, recipes in found.items()}
 
 
