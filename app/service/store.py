@@ -32,12 +32,16 @@ def key(*parts: object) -> str:
 
 
 class _Cancellable(AbstractConnection):
-    """redis-py sends under `asyncio.wait_for`, which in Python 3.11 drops a cancellation that comes as the send ends.
+    """Works round two faults that redis-py meets in Python 3.11."""
 
-    A worker would then ignore SIGTERM, or go on renewing the lease of a round that is over.
-    """
+    async def can_read_destructive(self) -> bool:
+        """Before 3.11.3, as on Debian 12, its timeout of 0 would cancel anew a task that is tidying up."""
+        task = asyncio.current_task()
+        assert task
+        return not task.cancelling() and bool(await super().can_read_destructive())  # type: ignore[no-untyped-call]
 
     async def send_packed_command(self, command: bytes | str | Iterable[bytes], check_health: bool = True) -> None:
+        """Its `wait_for` drops a cancellation that comes as the send ends, and a worker would then ignore SIGTERM."""
         task = asyncio.current_task()
         assert task
         before = task.cancelling()
