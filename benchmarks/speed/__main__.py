@@ -13,9 +13,11 @@ from benchmarks.speed.meter import Measured, children_seconds
 from benchmarks.speed.prompts import billed_characters, only_extends
 from benchmarks.speed.scenario import USUAL_FILES
 
+Figure = Callable[[Measured], float]
+
 _MEBIBYTE = 2**20
 _HELP_SECONDS = 0.3
-_FIGURES: list[tuple[str, Callable[[Measured], float], float | None]] = [
+_FIGURES: list[tuple[str, Figure, float | None]] = [
     ("CPU, s", lambda run: run.cpu_seconds, 0.5),
     ("Time to the first request, s", lambda run: run.first_request_seconds, 0.35),
     ("CPU until the first request, s", lambda run: run.first_request_cpu_seconds, None),
@@ -32,12 +34,17 @@ def verdict(value: float, target: float) -> str:
     return f"(at most {target:.2f}: {'met' if value <= target else 'MISSED'})"
 
 
+def _ratio(ours: Sequence[Measured], peers: Sequence[Measured], figure: Figure, target: float) -> str:
+    """Each run is set against its neighbour in time, since a shared machine's speed drifts."""
+    ratios = [figure(own) / figure(other) for own, other in zip(ours, peers, strict=True)]
+    return f"{median(ratios):8.2f} {verdict(median(ratios), target)}, from {min(ratios):.2f} to {max(ratios):.2f}"
+
+
 def print_beside(title: str, ours: Sequence[Measured], peers: Sequence[Measured]) -> None:
     print(f"\n{title:<36}{'ours':>8}{'peer':>8}{'ratio':>8}")
     for name, figure, target in _FIGURES:
         own, other = median(map(figure, ours)), median(map(figure, peers))
-        ratio = f"{own / other:8.2f} {verdict(own / other, target)}" if target else ""
-        print(f"{name:<36}{own:8.2f}{other:8.2f}{ratio}")
+        print(f"{name:<36}{own:8.2f}{other:8.2f}{_ratio(ours, peers, figure, target) if target else ''}")
     print(f"Each request only extends the one before: {all(only_extends(run.requests) for run in ours)}", flush=True)
 
 
@@ -59,12 +66,13 @@ def copy_seconds(file_count: int) -> float:
         return children_seconds() - spent
 
 
-def print_growth(state: Path, usual: Sequence[Measured], sizes: Sequence[int]) -> None:
-    for size in sizes:
-        larger = [run_querywright(state, size) for _ in usual]
-        added = median(run.cpu_seconds for run in larger) - median(run.cpu_seconds for run in usual)
-        copying = median(copy_seconds(size) for _ in usual)
-        print(f"{size:,} files add {added:.2f} s of CPU, against one copy's {verdict(added, copying)}", flush=True)
+def print_growth(state: Path, runs: int, size: int) -> None:
+    added, copying = [], []
+    for _ in range(runs):
+        added.append(run_querywright(state, size).cpu_seconds - run_querywright(state).cpu_seconds)
+        copying.append(copy_seconds(size))
+    told = f"{size:,} files add {median(added):.2f} s of CPU, from {min(added):.2f} to {max(added):.2f}"
+    print(f"{told}, against one copy's {verdict(median(added), median(copying))}", flush=True)
 
 
 def main() -> None:
@@ -84,7 +92,8 @@ def main() -> None:
         print_beside("Without a database", plain, peers)
         print_beside("With PostgreSQL, on our side only", with_database, peers)
         print_help_time()
-        print_growth(state, plain, options.sizes)
+        for size in options.sizes:
+            print_growth(state, options.runs, size)
     print(f"Load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 
