@@ -1,5 +1,6 @@
 """The scout's case, on base and patch."""
 
+import re
 import shlex
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ _MOST_SECONDS = 180
 _SHOWN_CHARACTERS = 2000
 _MOST_CANDIDATES = 20
 _PROBE_SECONDS = 5
+_FRAME = re.compile(r'(?m)^  File ".*\n(?:    .*\n)*')
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence
     done = start_observed(bench, command, orders, split_errors=True).finish(seconds)
     observation = Observation(
         output=clip(done.output.strip(), _SHOWN_CHARACTERS),
-        error="" if done.ok else f"{tail(done.errors.strip(), _SHOWN_CHARACTERS)}\n({done.ending})".strip(),
+        error="" if done.ok else f"{_ending(done.errors.strip())}\n({done.ending})".strip(),
         passed=done.ok and _lines(done.output) == _lines(case.expected),
     )
     observed = gather(bench, done, orders, sql)
@@ -150,6 +152,14 @@ def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence
         whole = Span("test", SOURCE, started_at, float("inf"))
         traffic = replace(traffic, spans=[whole, *traffic.calls], passed=frozenset([SOURCE] if done.ok else []))
     return CaseRun(observation, observed.reach, traffic)
+
+
+def _ending(errors: str) -> str:
+    """An exception's text starts with what went wrong, and an ORM may add pages of SQL after that."""
+    if not (frames := list(_FRAME.finditer(errors))):
+        return tail(errors, _SHOWN_CHARACTERS)
+    exception = clip(errors[frames[-1].end() :], _SHOWN_CHARACTERS * 3 // 4)
+    return tail(errors[: frames[-1].end()], _SHOWN_CHARACTERS - len(exception)) + exception
 
 
 def run_cases(trial: Trial, scouted: TriedCase | None) -> Iterator[CheckedCase]:

@@ -76,7 +76,7 @@ def _verdict(status: Status, draft: Draft, undone: Sequence[str]) -> str:
     if attempt.findings:
         more = f" There are {counted(len(attempt.findings), 'finding')} in all." if len(attempt.findings) > 1 else ""
         message = one_line(attempt.findings[0].message)
-        return message + ("" if message.rstrip('"').endswith(".") else ".") + more
+        return message + ("" if message.rstrip('"').endswith((".", "…")) else ".") + more
     if draft.stopped != "submitted":
         return draft.gaps[0]
     if not (short := next((check for check in attempt.checks if check.outcome != "passed"), None)):
@@ -95,7 +95,7 @@ def _gaps(run: Run, draft: Draft) -> list[str]:
     if not has_reference and any(dispute.finding.is_difference for dispute in attempt.standing_disputes):
         gaps.append(
             "The search for differences ends soon after its first, so an accepted one may hide another. "
-            "No reference query was compared, which would have covered that."
+            "Agreement with a reference query would cover that, and none was shown."
         )
     if attempt.left_out:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")

@@ -177,7 +177,7 @@ def _try(run: Run, search: _Search, proposal: Proposal) -> TriedCase:
     if today.error and not (proposal.base_error and proposal.base_error in squeeze(today.error)):
         raise ToolError(
             "The case ends in an error on today's code. Mend the case, or, if this is the fault in question, "
-            f"put part of the message in `base_error`.\n{today.output}\n{today.error}"
+            f"put part of the message below in `base_error`.\n{today.output}\n{today.error}"
         )
     return _tried_on_base(run, case) if run.so_far.paths else tried
 

@@ -1,4 +1,4 @@
-"""A case's rows stand for existing data, so a patch's migrations meet them."""
+"""How a case is run."""
 
 import pytest
 
@@ -31,3 +31,11 @@ def test_rows_are_loaded_before_new_migrations_unless_they_need_them(suites_of, 
     with running_case(case, suite.workshop, tree, 60, Orders()) as (ran, _):
         assert (ran.observation.output + ran.observation.error).startswith(said)
         assert (ran.observation.passed, ran.migrated_rows) == (said == "EUR", migrated_rows)
+
+
+def test_the_start_of_a_long_exception_is_kept(suites_of):
+    (suite,) = suites_of(FILES)
+    script = "raise ValueError('affects a row twice\\n' + 'INSERT ...\\n' * 1000)"
+    case = Case(title="", task_quote="", code_path="", code_quote="", script=script, expected="")
+    with running_case(case, suite.workshop, suite.workshop.checkout.base, 60, Orders()) as (ran, _):
+        assert "ValueError: affects a row twice" in ran.observation.error and len(ran.observation.error) < 2100
