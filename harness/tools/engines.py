@@ -63,7 +63,7 @@ class Engines:
 
     def race_transactions(self, a: str, b: str) -> str:
         r"""Run two PostgreSQL transactions in every interleaving, and show one that no serial order explains.
-        Carry a value with `SELECT x \gset` and `:x`."""
+        Without BEGIN, each statement commits by itself. Carry a value with `SELECT x \gset` and `:x`."""
         from harness.evidence.race import race
         from harness.report.race import race_text, race_verdict
 

@@ -185,8 +185,10 @@ def _summary(paths: list[str], rehearsals: list[Rehearsal]) -> str:
     found = counted(hazards, "hazard") if hazards else "no hazard found"
     found += "" if all(each.complete for each in rehearsals) else " before time ended the search"
     seen = {
-        "Locks held": [f"{lock.mode} on {lock.table}" for effect in effects for lock in effect.locks],
-        "Scanned": [table for effect in effects for table in effect.scanned],
+        "Locks that some statement held": [
+            f"{lock.mode} on {lock.table}" for effect in effects for lock in effect.locks
+        ],
+        "Scanned at some point": [table for effect in effects for table in effect.scanned],
         "Rewritten": [table for effect in effects for table in effect.rewritten],
     }
     facts = " ".join(f"{label}: {listed(list(dict.fromkeys(names))) or 'none'}." for label, names in seen.items())
