@@ -79,6 +79,8 @@ def _add(pairing: Pairing, test: str, before: Sighting, after: Sighting, edited:
             return
         old, new = (old, narrowed) if batch.single is old else (narrowed, new)
         label += " (for one of the keys that one side fetches together)"
+    elif old.shape == new.shape:
+        label += " (with other values, which may also come from an earlier step)"
     if columns := _other_meaning(old, new, edited):
         pairing.leave_out(f"a changed statement has a parameter for {columns}.")
         return

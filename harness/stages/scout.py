@@ -46,6 +46,8 @@ class _Search:
     must_fail: bool
     """Where editing starts. Otherwise the case must pass there."""
     part: Step | None = None
+    is_last: bool = True
+    """Of the parts. Its case is the one that can show how they work together."""
     about_notes: bool = False
 
     @property
@@ -61,7 +63,7 @@ def scout_task(run: Run) -> None:
     for part in parts:
         _scout(
             run,
-            _Search(must_fail=run.ledger.changes_results, part=part),
+            _Search(must_fail=run.ledger.changes_results, part=part, is_last=part is parts[-1]),
             min(_SHARE_OF_BUDGET, _SHARE_OF_ALL_PARTS / len(parts)),
         )
 

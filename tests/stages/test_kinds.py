@@ -62,6 +62,7 @@ def test_each_of_two_fixes_is_done_only_if_its_own_case_shows_it(run_fix):
         [False, False],
         [True, False],
     ]
+    assert ["in which they meet" in request.text for request in model.requests_of("scout")] == [False, True]
     assert "1. Mean (fix)\n2. Largest (fix)" in model.requests_of("writer")[0].text
     assert "- [x] Mean\n- [ ] Largest\n" in render_markdown(result)
     assert (result.status, result.verdict) == ("unverified", "No check showed that this part is done: Largest")
