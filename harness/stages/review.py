@@ -117,8 +117,7 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
         probing = Probing(run.workshops, lambda: change.patched, budget)
         engines = Engines(run.workshops, lambda: change.patched, budget, run.gaps.append)
         toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, *engines.tools, report_review])
-        known = background(run, changed=Change(run.start, change.patched).paths)
-        transcript = Transcript(prompt("review"), run.trace.redact(brief), known)
+        transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, change))
         conversation = Conversation(
             "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
         )
