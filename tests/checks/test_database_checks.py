@@ -286,7 +286,9 @@ def test_a_migration_that_breaks_callers_says_whose_and_what_was_seen(verify_pat
     assert renamed.endswith("The patched code was not seen to break, in 1 statement that it sent there.")
     detail = by_name(checked.checks)["migration rehearsal"].detail
     assert detail.startswith("2 statements of migrations/2_required.sql ran on")
-    assert detail.endswith("held: ACCESS EXCLUSIVE on orders. Scanned at some point: orders. Rewritten: none.")
+    assert detail.endswith(
+        "Scanned: orders under ACCESS EXCLUSIVE. Rewritten: none. Locks held at some point: ACCESS EXCLUSIVE."
+    )
 
 
 FINDS_BY_EMAIL = {

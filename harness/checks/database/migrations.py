@@ -11,7 +11,7 @@ from harness.checks.database.schemas import Place
 from harness.checks.trial import REHEARSAL, Result
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding
-from harness.core.rehearsal import Hazard, Rehearsal
+from harness.core.rehearsal import Hazard, Rehearsal, StatementEffect
 from harness.core.text import counted, listed, one_line, tail
 from harness.databases.postgres import Postgres
 from harness.databases.psql import SqlError
@@ -185,14 +185,16 @@ def _summary(paths: list[str], rehearsals: list[Rehearsal]) -> str:
     found = counted(hazards, "hazard") if hazards else "no hazard found"
     found += "" if all(each.complete for each in rehearsals) else " before time ended the search"
     seen = {
-        "Locks that some statement held": [
-            f"{lock.mode} on {lock.table}" for effect in effects for lock in effect.locks
-        ],
-        "Scanned at some point": [table for effect in effects for table in effect.scanned],
-        "Rewritten": [table for effect in effects for table in effect.rewritten],
+        "Scanned": [_under_its_lock(table, effect) for effect in effects for table in effect.scanned],
+        "Rewritten": [_under_its_lock(table, effect) for effect in effects for table in effect.rewritten],
+        "Locks held at some point": [lock.mode for effect in effects for lock in effect.locks],
     }
-    facts = " ".join(f"{label}: {listed(list(dict.fromkeys(names))) or 'none'}." for label, names in seen.items())
+    facts = " ".join(f"{label}: {listed(list(dict.fromkeys(names)), 8) or 'none'}." for label, names in seen.items())
     return f"{counted(len(effects), 'statement')} of {listed(paths)} ran on {data_sets}: {found}. {facts}"
+
+
+def _under_its_lock(table: str, effect: StatementEffect) -> str:
+    return next((f"{table} under {lock.mode}" for lock in effect.locks if lock.table == table), table)
 
 
 def _finding(script: _Migration, hazard: Hazard, statement: str) -> Finding:

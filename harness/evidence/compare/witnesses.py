@@ -79,7 +79,7 @@ def _witness(
     bindings = "".join(f"-- {squeeze(f'{label} = {value}')}\n" for label, value in parameters.items())
     return Witness(
         shape=cause.shape,
-        cause=cause.remedy and f"Tried again: no difference once {cause.remedy}.",
+        cause=cause.remedy and f"On these rows, the two agree once {cause.remedy}.",
         kinds=kinds,
         summary=summary,
         sql=bindings + (arena.sql(data) or _NO_ROWS),

@@ -101,7 +101,7 @@ class ClickHouseBench:
         answer, amount = self._answer(query)
         root = json.loads(self._send(f"EXPLAIN json = 1, indexes = 1 {without_format(query)}", "TSVRaw")[0])[0]["Plan"]
         rows = max(int(self._send(f"SELECT count() FROM {name}")[0]) for name in self.material.tables)
-        return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 200)), answer
+        return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 400)), answer
 
     def empty(self) -> None:
         for name in [*self.material.tables, *self._generator.reach.derived]:

@@ -103,7 +103,7 @@ class PostgresBench:
         root = next(explained)[0][0]["Plan"]
         amount = root["Shared Hit Blocks"] + root["Shared Read Blocks"]
         rows = max(next(self._send(f"SELECT count(*) FROM {table.name}"))[0] for table in self._tables)
-        return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 200)), answer
+        return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 400)), answer
 
     def _answer(self, query: str) -> Rows:
         cursor = self._send(query, alone=True)
