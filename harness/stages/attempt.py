@@ -1,5 +1,6 @@
 """One state of the patch, with all that is known about it."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from harness.workspace.working_copy import Snapshot
 
 # What shows that a patch has made things worse than the base, as opposed to not good enough.
 _BREAKAGE = ("syntax", "undefined_name", "schema", "test")
+_WITH_FIGURES = ("n_plus_one", "sql_injection")
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,12 @@ def same_finding(a: Finding, b: Finding) -> bool:
     """With a witness, what was accepted is those very rows, whichever test brought the statement to light."""
     if a.illustration:
         return (a.kind, a.illustration) == (b.kind, b.illustration)
-    return (a.kind, a.path, a.message) == (b.kind, b.path, b.message)
+    return (a.kind, a.path, _gist(a)) == (b.kind, b.path, _gist(b))
+
+
+def _gist(finding: Finding) -> str:
+    """A count or a line's number may be another when the patch is checked again."""
+    return re.sub(r"\b\d[\d,]*", "", finding.message) if finding.kind in _WITH_FIGURES else finding.message
 
 
 def reporter(trace: Trace) -> Callable[[Check], None]:

@@ -42,7 +42,7 @@ class Problem(BaseModel):
 
 class Ruling(BaseModel):
     number: int
-    upheld: bool
+    upheld: Annotated[bool, Field(description="Whether the writer is right, and the finding is lifted")]
 
 
 class ChangeRuling(BaseModel):

@@ -143,7 +143,7 @@ class Judge:
                 f"The last hold has no finding {objection.finding} that can be disputed or called intended."
             )
         if self._has_disputed and not finding.is_difference:
-            raise ToolError("You have used your one dispute. Mend the findings, or submit without `disputes`.")
+            raise ToolError(f"You have used your one dispute. Mend finding {objection.finding}, or leave it out.")
         dispute = Dispute(finding=finding, quote=objection.quote, reason=one_line(objection.reason, 600))
         if self.run.task.says(dispute.quote):
             return dispute
@@ -192,13 +192,16 @@ class Judge:
         ]
         contested = [dispute for dispute in disputes if not dispute.finding.is_difference]
         last = self.attempts[-1].findings if self.attempts else []
-        answered = [dispute.finding for dispute in contested]
+
+        def is_open(finding: Finding) -> bool:
+            return not any(same_finding(dispute.finding, finding) for dispute in contested)
+
         return Docket(
             [each for each in differences if each.declared or at_once],
             contested,
             attempt.standing_disputes,
-            reported=[f for f in attempt.findings if not (f.is_difference or f in answered)],
-            raised=[f for f in last if f.kind == "review" and f.path and f not in answered],
+            reported=[f for f in attempt.findings if is_open(f) and not f.is_difference],
+            raised=[f for f in last if is_open(f) and f.kind == "review" and f.path],
         )
 
 

@@ -126,6 +126,13 @@ def test_calls_past_those_that_are_noted_do_not_make_a_query_for_each_row(each_c
     assert bool(_Counted("t", [], after.queries["t"], after, len(calls)).repeats) == repeats
 
 
+@pytest.mark.parametrize(("in_each", "repeats"), [(1, False), (3, True)])
+def test_a_query_that_each_transaction_sends_once_is_none_for_each_row(in_each, repeats):
+    locks = [[f"SELECT FROM t WHERE id = {n}{m} FOR UPDATE" for m in range(in_each)] for n in range(1, 6)]
+    after = traffic(*(statement for each in locks for statement in ("BEGIN", *each, "COMMIT")))
+    assert bool(_Counted("t", [], after.queries["t"], after, 1).repeats) == repeats
+
+
 def test_a_row_that_is_now_found_by_another_column_is_a_gap():
     pairing = captured(["UPDATE t SET n = n + 1 WHERE path = '0001'"], ["UPDATE t SET n = n + 1 WHERE id = 7"])
     assert (pairing.pairs, "for path on the base and for id on the patch" in pairing.gaps[0]) == ([], True)

@@ -5,6 +5,7 @@ from app.demo.scripted_model import Raw, Say, call
 from harness.checks.trial import Result
 from harness.checks.verification import verify
 from harness.core.records import Finding
+from harness.stages.attempt import same_finding
 from tests.support import FIXED_STATS, GOOD_FIX, STATS, SUBMIT, TASK, by_name, writes
 
 CASE = {
@@ -177,6 +178,11 @@ def test_a_refused_claim_about_the_same_patch_gets_no_second_review(run_fix, wit
     refusal = verdict(changes=[{"number": 1, "intended": False, "reason": "NULL is wanted."}])
     result, model = run_fix([*writes(GOOD_FIX), SUBMIT, insist, insist], review=[refusal, refusal, uphold_all()])
     assert (result.status, result.stopped, len(model.requests_of("review"))) == ("unverified", "submitted", 2)
+
+
+@pytest.mark.parametrize(("kind", "same"), [("n_plus_one", True), ("case", False)])
+def test_an_upheld_dispute_outlasts_a_change_in_what_was_counted(kind, same):
+    assert same_finding(*(Finding(kind=kind, message=f"From 365 to {count}.") for count in (628, "1,030"))) == same
 
 
 def test_a_failing_test_cannot_be_disputed(run_fix):

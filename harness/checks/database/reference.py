@@ -60,12 +60,12 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
                 finding_of(witness, "reference", (path or known.case.code_path, line), message, [reference, own])
             )
     which = f"one statement of {path}" if path else "one statement of the patch"
-    agrees = f"{which} agrees with the model's query on {counted(comparison.data_sets, 'generated data set')}"
+    agrees = f"{which} agrees with the model's reference query on {counted(comparison.data_sets, 'generated data set')}"
     agrees += "" if comparison.complete else ", which is too few"
     check = Check(
         name=evidence.name(REFERENCE),
         outcome="failed" if findings else "passed" if comparison.complete else "skipped",
-        detail=f"{counted(len(findings), 'disagreement')} with the model's query" if findings else agrees,
+        detail=f"{counted(len(findings), 'disagreement')} with the model's reference query" if findings else agrees,
     )
     yield Result(check, findings, [f"On the reference query: {gap}" for gap in comparison.gaps])
 

@@ -40,9 +40,15 @@ class _Counted:
                 extra * noted >= 2 * self.calls
                 and len(self.after) > len(self.before)
                 and len({run.sql.text for run in runs}) > 1
+                and not _each_in_its_own_transaction(runs)
             ):
                 return runs
         return []
+
+
+def _each_in_its_own_transaction(runs: Sequence[Sent]) -> bool:
+    """As a lock is taken. Nothing could fetch those together."""
+    return len({run.transaction for run in runs} - {None}) == len(runs)
 
 
 def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
@@ -56,7 +62,7 @@ def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
     same = f"as many on the patch as on the base, in {counted(len(tests), 'run')} of a test or case"
     figures = f"base → patch, in {listed(list(map(str, changed)), 3)}" if changed else same
     detail = f"SQL statements sent to the database, {figures}"
-    detail += "" if findings else ". No query is newly sent once for each row"
+    detail += "" if findings else ". None was seen to be newly sent once for each row"
     check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
     fewer = changed and all(len(test.after) < len(test.before) for test in changed)
     shown = Demonstration("less work", f"fewer statements ({changed[0]})") if fewer else None
