@@ -18,7 +18,6 @@ from harness.workspace.working_copy import Snapshot
 
 # What shows that a patch has made things worse than the base, as opposed to not good enough.
 _BREAKAGE = ("syntax", "undefined_name", "schema", "test")
-_WITH_FIGURES = ("n_plus_one", "sql_injection")
 
 
 @dataclass(frozen=True)
@@ -118,8 +117,8 @@ def same_finding(a: Finding, b: Finding) -> bool:
 
 
 def _gist(finding: Finding) -> str:
-    """A count or a line's number may be another when the patch is checked again."""
-    return re.sub(r"\b\d[\d,]*", "", finding.message) if finding.kind in _WITH_FIGURES else finding.message
+    """Statements may be counted differently when the patch is checked again."""
+    return re.sub(r"\b\d[\d,]*", "", finding.message) if finding.kind == "n_plus_one" else finding.message
 
 
 def reporter(trace: Trace) -> Callable[[Check], None]:

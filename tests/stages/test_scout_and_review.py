@@ -180,7 +180,7 @@ def test_a_refused_claim_about_the_same_patch_gets_no_second_review(run_fix, wit
     assert (result.status, result.stopped, len(model.requests_of("review"))) == ("unverified", "submitted", 2)
 
 
-@pytest.mark.parametrize(("kind", "same"), [("n_plus_one", True), ("case", False)])
+@pytest.mark.parametrize(("kind", "same"), [("n_plus_one", True), ("sql_injection", False)])
 def test_an_upheld_dispute_outlasts_a_change_in_what_was_counted(kind, same):
     assert same_finding(*(Finding(kind=kind, message=f"From 365 to {count}.") for count in (628, "1,030"))) == same
 
