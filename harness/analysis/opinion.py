@@ -21,9 +21,9 @@ from harness.tools.index import Finder
 from harness.tools.reading import Reading
 from harness.tools.toolbox import Toolbox
 from harness.workspace.cache import Cache
+from harness.workspace.copies import fresh_copy
 from harness.workspace.files import Folder
 from harness.workspace.sandbox import Sandbox
-from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
 _MOST_STEPS = 20
@@ -67,8 +67,7 @@ class Reader:
         return Result(findings=list(filter(None, placed)), gaps=model.gaps)
 
     def _ask(self, model: ModelClient, tree: Tree, transcript: Transcript) -> list[Bug]:
-        with scratch_folder() as root:
-            tree.write_to(root)
+        with fresh_copy(tree) as root:
             reading = Reading(Folder(root, SANDBOX_ROOT), Sandbox.required(self.settings))
             finder = Finder(lambda: tree, Cache(self.settings.cache_folder))
             toolbox = Toolbox[list[Bug]]([reading.read_file, reading.search, finder.find_code, report_bugs])

@@ -74,7 +74,8 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float, o
         except QuerywrightError as error:
             errors.append(error)
             continue
-        if pair.setup or schemas.workshop.schema_key(change.base) == schemas.workshop.schema_key(change.patched):
+        schema_key = schemas.workshop.schema_key
+        if not found.witnesses or pair.setup or schema_key(change.base) == schema_key(change.patched):
             return found
         return _with_caveat(found, _ON_PATCHED_SCHEMA if tree is change.patched else _ON_BASE_SCHEMA)
     raise errors[0]

@@ -23,7 +23,7 @@ from harness.report.rehearsal import hazard_lines
 from harness.sql.texts import is_migration, within_migrations
 from harness.sql.traffic import Sent, Traffic
 from harness.workspace.change import FileChange
-from harness.workspace.scratch import scratch_folder
+from harness.workspace.copies import fresh_copy
 
 _SHARE_OF_TIME = 0.5
 _LEAST_SECONDS = 2
@@ -81,11 +81,9 @@ def _as_sent(evidence: Evidence, paths: list[str]) -> _Migration:
     workshop, change = evidence.workshop, evidence.trial.change
     if not (command := workshop.project.migrate):
         raise QuerywrightError("No command that applies migrations was found. Set `migrate` in .querywright.toml.")
-    with scratch_folder() as root:
-        change.patched.write_to(root)
-        with workshop.bench(change.base, root=root) as bench:
-            done = bench.run(f"set -e\n{command}", evidence.trial.seconds_left / 3)
-            sent = Traffic.of(bench.received(), [], []).sent
+    with fresh_copy(change.patched) as root, workshop.bench(change.base, root=root) as bench:
+        done = bench.run(f"set -e\n{command}", evidence.trial.seconds_left / 3)
+        sent = Traffic.of(bench.received(), [], []).sent
     evidence.postpone(done.seconds)
     if not done.ok:
         raise QuerywrightError(f"`{command}` failed on the base's database: {tail(done.output, 300)}")
@@ -152,8 +150,7 @@ def _rehearse_on_clickhouse(evidence: Evidence, new: list[FileChange]) -> Result
         for hazard in seen.hazards
     ]
     paths, last = listed([script.path for script in scripts]), rehearsals[-1]
-    found = counted(len(findings), "hazard") if findings else "no hazard found"
-    found += "" if last.complete else " before time ended the search"
+    found = _what_was_found(rehearsals)
     detail = f"{paths} ran on ClickHouse, on {counted(last.data_sets, 'data set')}: {found}. Locks were not observed."
     check = Check(name=evidence.name(REHEARSAL), outcome="failed" if findings else "passed", detail=detail)
     return Result(check, findings, [f"On {paths}: {gap}" for gap in last.gaps])
@@ -180,10 +177,8 @@ def _with_callers(evidence: Evidence, place: Place, seen: Rehearsal, unapplied: 
 def _summary(paths: list[str], rehearsals: list[Rehearsal]) -> str:
     """What ran, on what, and what was seen."""
     effects = [effect for each in rehearsals for effect in each.statements]
-    hazards = sum(len(each.hazards) for each in rehearsals)
     data_sets = counted(sum(each.data_sets for each in rehearsals), "generated data set")
-    found = counted(hazards, "hazard") if hazards else "no hazard found"
-    found += "" if all(each.complete for each in rehearsals) else " before time ended the search"
+    found = _what_was_found(rehearsals)
     seen = {
         "Scanned": [_under_its_lock(table, effect) for effect in effects for table in effect.scanned],
         "Rewritten": [_under_its_lock(table, effect) for effect in effects for table in effect.rewritten],
@@ -191,6 +186,12 @@ def _summary(paths: list[str], rehearsals: list[Rehearsal]) -> str:
     }
     facts = " ".join(f"{label}: {listed(list(dict.fromkeys(names)), 8) or 'none'}." for label, names in seen.items())
     return f"{counted(len(effects), 'statement')} of {listed(paths)} ran on {data_sets}: {found}. {facts}"
+
+
+def _what_was_found(rehearsals: list[Rehearsal]) -> str:
+    hazards = sum(len(each.hazards) for each in rehearsals)
+    found = counted(hazards, "hazard") if hazards else "no hazard found"
+    return found if all(each.complete for each in rehearsals) else f"{found} before time ended the search"
 
 
 def _under_its_lock(table: str, effect: StatementEffect) -> str:

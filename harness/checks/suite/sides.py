@@ -20,7 +20,7 @@ from harness.checks.trial import Trial
 from harness.project import detect_projects, read_config
 from harness.project.testing import belongs_to_tests, holds_tests
 from harness.sql.python_source import definitions, parse
-from harness.workspace.scratch import scratch_folder
+from harness.workspace.copies import fresh_copy
 from harness.workspace.tree import Tree
 
 # No single run may use up the time that the runs after it need.
@@ -181,9 +181,8 @@ def _joined(first: Observed, second: Observed) -> Observed:
 
 
 def _command_for_new_tests(suite: Suite, patched: Tree) -> str | None:
-    with scratch_folder() as root:
-        # Only the tests come from the patch. Configuration stays the base's.
-        base = suite.workshop.checkout.base
-        base.with_files_of(patched, filter(holds_tests, patched.files)).write_to(root)
+    # Only the tests come from the patch. Configuration stays the base's.
+    base = suite.workshop.checkout.base
+    with fresh_copy(base.with_files_of(patched, filter(holds_tests, patched.files))) as root:
         projects = detect_projects(root, read_config(root))
     return next((project.test for project in projects if project.path == suite.workshop.project.path), None)
