@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 
 from harness.core.records import DifferenceKind, Engine, Record
+from harness.core.search import SearchResult
 
 Shape = Literal["fan-out", "equal values", "NULL", "empty", "tie", "unmerged parts", "particular values", "any data"]
 Cells = tuple[str | None, ...]
@@ -45,23 +46,19 @@ class Witness(Record):
     after: Answer
 
 
-class Comparison(Record):
+class Comparison(SearchResult):
     engine: Engine
     witnesses: list[Witness] = []
     data_sets: int
     before_returned_rows: int
     """On how many of the data sets the query returned a row, or wrote one."""
     after_returned_rows: int
-    complete: bool = True
-    """False if the time limit ended the search before the usual number of data sets."""
     undetermined: list[str] = []
     """What a query leaves to the server's choice. That is never counted as a difference."""
     open_choices: list[str] = []
     """Where only `after` is undetermined: its versions with the ties broken, either of which the server may act as."""
     masked: list[str] = []
     """The columns that were left out because they differ between two runs of one query."""
-    gaps: list[str] = []
-    """Why finding nothing means less than usual."""
 
     @property
     def differs(self) -> bool:

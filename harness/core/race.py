@@ -3,6 +3,7 @@
 from typing import Literal
 
 from harness.core.records import Record
+from harness.core.search import SearchResult
 
 Side = Literal["A", "B"]
 AnomalyKind = Literal["outcome", "deadlock", "error"]
@@ -57,15 +58,12 @@ class Anomaly(Record):
     """Empty for a deadlock or an error."""
 
 
-class Race(Record):
+class Race(SearchResult):
     first: str
     second: str
     anomaly: Anomaly | None
     schedules: int
     data_sets: int
     """How many generated data sets were tried, besides the schema's own rows."""
-    complete: bool
-    """False if time ran out with interleavings left and no anomaly found."""
     aborts: int = 0
     """Schedules in which a transaction failed to serialize, and so would have to be retried."""
-    gaps: list[str] = []

@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 
 from harness.core.records import Record
+from harness.core.search import SearchResult
 
 HazardKind = Literal["blocks_writes", "data_loss", "fails_on_data", "breaks_callers", "missing_backfill"]
 
@@ -45,15 +46,12 @@ class Advice(Record):
     message: str
 
 
-class Rehearsal(Record):
+class Rehearsal(SearchResult):
     migration: str
     hazards: list[Hazard]
     statements: list[StatementEffect]
     data_sets: int
-    complete: bool
-    """False if time ran out with data sets left to try."""
     advice: list[Advice] = []
-    gaps: list[str] = []
 
     @property
     def kinds(self) -> list[HazardKind]:

@@ -18,7 +18,7 @@ def comparison_fields(comparison: Comparison) -> dict[str, object]:
         "differs": comparison.differs,
         "kinds": comparison.kinds,
         "witness": comparison.witnesses[0].sql if comparison.witnesses else None,
-        **comparison.model_dump(mode="json"),
+        **comparison.model_dump(mode="json", exclude={"caveats"}),
     }
 
 

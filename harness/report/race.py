@@ -29,6 +29,7 @@ def race_fields(race: Race) -> dict[str, object]:
         "rows": (anomaly.rows or None) if anomaly else None,
         "schedules_tried": race.schedules,
         "complete": race.complete,
+        "shortfalls": race.shortfalls,
         "gaps": race.gaps,
     }
 

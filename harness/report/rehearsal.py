@@ -17,6 +17,7 @@ def rehearsal_fields(rehearsal: Rehearsal) -> dict[str, object]:
         "squawk": [advice.model_dump() for advice in rehearsal.advice],
         "data_sets": rehearsal.data_sets,
         "complete": rehearsal.complete,
+        "shortfalls": rehearsal.shortfalls,
         "gaps": rehearsal.gaps,
     }
 

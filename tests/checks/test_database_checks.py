@@ -197,7 +197,9 @@ def test_only_the_columns_of_an_eager_join_are_left_out_of_a_comparison(after, a
     ],
 )
 def test_a_race_search_that_was_cut_short_says_so_first(schedules, complete, unraced, outcome, start):
-    searched = Race(first="A", second="B", anomaly=None, schedules=schedules, data_sets=0, complete=complete)
+    searched = Race(
+        first="A", second="B", anomaly=None, schedules=schedules, data_sets=0, shortfalls=["Late."] * (not complete)
+    )
     check = races._check("races", [searched], unraced, harmful=0)
     assert (check.outcome, check.detail[: len(start)]) == (outcome, start)
 

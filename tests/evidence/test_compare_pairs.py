@@ -215,7 +215,7 @@ def test_a_parameter_gets_dates_where_its_type_or_its_callers_say_so(postgres, s
     )
     values = [value for witness in found.witnesses for value in witness.parameters.values()]
     assert values and all(re.fullmatch(r"'[\d-]{10}'", value) for value in values)
-    assert found.gaps == ["no time of day was tried for last, as the callers were seen to send only dates."]
+    assert found.gaps == ["No time of day was tried for last, as the callers were seen to send only dates."]
 
 
 def test_rows_show_what_a_constraint_ties_together_and_name_what_is_left_out(postgres, shop):

@@ -32,7 +32,7 @@ def test_a_backfill_in_a_later_file_and_a_wider_type_are_no_hazard(rehearse):
     later = "INSERT INTO tags SELECT tag, n FROM logs; ALTER TABLE logs MODIFY COLUMN n Int64"
     first, second = rehearse(ROLLUP, later)
     assert first.hazards == second.hazards == []
-    assert "Locks" in second.gaps[0] and "tags was backfilled" in second.gaps[1]
+    assert "Locks" in second.caveats[0] and "tags was backfilled" in second.caveats[1]
     assert not any("No generated row" in gap for gap in second.gaps)
 
 

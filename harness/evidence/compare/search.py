@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from random import Random
 
@@ -182,7 +182,7 @@ class Search:
             raise SqlError(script.file, script.statements[0].line, f"both queries were {seen.before.error}")
 
     def _conclusion(self) -> Comparison:
-        gaps = self._gaps()
+        shortfalls = list(self._shortfalls())
         witnesses = sorted(self._witnesses.values(), key=lambda witness: not witness.tables)
         if witnesses and not witnesses[-1].tables and not (self._agreed or witnesses[-1].cause):
             # The queries differed with rows as well, every time.
@@ -200,26 +200,35 @@ class Search:
             engine=self._arena.engine,
             witnesses=witnesses,
             data_sets=self._tried,
-            complete=not self.wants_more() or self._tried >= self._arena.effort.data_sets,
             before_returned_rows=self._returned_rows[0],
             after_returned_rows=self._returned_rows[1],
             undetermined=undetermined,
             open_choices=self._judge.open_choices(),
             masked=list(dict.fromkeys(self._judge.mask.values())),
-            gaps=gaps,
+            shortfalls=shortfalls,
+            caveats=list(self._caveats()),
         )
 
-    def _gaps(self) -> list[str]:
-        gaps = [f"no legal row was found for {table}: {why}" for table, why in self._arena.unfilled().items()]
-        if len(self._failures) * 2 > self._tried:
-            gaps.append(f"both queries failed on {counted(len(self._failures), 'data set')}: {self._failures[-1]}")
+    def _shortfalls(self) -> Iterator[str]:
         if self.wants_more():
-            gaps.append(f"the search was stopped by its time limit, after {counted(self._tried, 'data set')}.")
+            tried = counted(self._tried, "data set")
+            yield f"The time limit of {self._limits.seconds:g} s ended the search after {tried}."
+        for table, why in self._arena.unfilled().items():
+            yield f"No legal row was found for {table}: {why.rstrip('.')}."
+        if len(self._failures) * 2 > self._tried:
+            failures = counted(len(self._failures), "data set")
+            yield f"Both queries failed on {failures}: {self._failures[-1].rstrip('.')}."
+        elif not (self._witnesses or any(self._returned_rows)):
+            yield "Neither query returned or wrote a row on any data set."
+        if (beyond := self._arena.material.hints.beyond_reach()) and self._concerns_edit(beyond):
+            yield f"A count or LIMIT of {beyond:,} is more rows than a data set holds."
+
+    def _concerns_edit(self, count: int) -> bool:
+        return bool({str(count), "limit", "offset", "order", "<", ">", "<=", ">="} & self._edit.words)
+
+    def _caveats(self) -> Iterator[str]:
         first, second = (script.labels for script in self._arena.scripts)
         if alone := [label for name, label in {**first, **second}.items() if (name in first) != (name in second)]:
-            gaps.append(f"only one query has the parameter {', '.join(alone)}.")
+            yield f"Only one query has the parameter {', '.join(alone)}."
         if dated := [parameter.label for parameter in self._arena.parameters if parameter.given_dates]:
-            gaps.append(f"no time of day was tried for {listed(dated)}, as the callers were seen to send only dates.")
-        if beyond := self._arena.material.hints.beyond_reach():
-            gaps.append(f"a count or LIMIT of {beyond:,} is more rows than a data set holds.")
-        return gaps
+            yield f"No time of day was tried for {listed(dated)}, as the callers were seen to send only dates."

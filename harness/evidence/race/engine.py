@@ -32,21 +32,19 @@ def race(server: Postgres, database: str, a: SqlFile, b: SqlFile, *, seconds: fl
     Raises `SqlError` for a file that cannot run. When time runs out, the result says that it is not complete.
     """
     search = _Search(server, database, (Script.read("A", a), Script.read("B", b)), Deadline(seconds))
-    anomaly, complete = None, True
+    anomaly = None
     try:
         anomaly = search.run()
     except OutOfTime:
-        complete = False
-        search.gaps.append(f"The time limit of {seconds:.3g} s ended the search with interleavings left to try.")
+        search.shortfalls.append(f"The time limit of {seconds:.3g} s ended the search with interleavings left to try.")
     return Race(
         first=a.name,
         second=b.name,
         anomaly=anomaly,
         schedules=search.schedules,
         data_sets=search.data_sets,
-        complete=complete,
         aborts=search.aborts,
-        gaps=search.gaps,
+        shortfalls=search.shortfalls,
     )
 
 
@@ -59,7 +57,7 @@ class _Search:
     schedules: int = 0
     data_sets: int = 0
     aborts: int = 0
-    gaps: list[str] = field(default_factory=list)
+    shortfalls: list[str] = field(default_factory=list)
     _serial_plays: list[Play] = field(default_factory=list)
 
     def run(self) -> Anomaly | None:
@@ -106,14 +104,14 @@ class _Search:
         ]
         if len(doomed) == len(self.scripts):
             raise doomed[0]
-        self.gaps += map(str, doomed)
+        self.shortfalls += map(str, doomed)
         for script in self.scripts:
             steps = [step for play in self._serial_plays for step in play.steps if step.side == script.side]
             busy = {step.line for step in steps if not step.implied and not _touched_nothing(step)}
             for line in sorted({step.line for step in steps} - busy):
-                self.gaps.append(f"{script.name}, line {line} changed no row in either serial order.")
+                self.shortfalls.append(f"{script.name}, line {line} changed no row in either serial order.")
             for line in sorted({step.line for step in steps if step.status == LEFT_OUT}):
-                self.gaps.append(f"{script.name}, line {line} concerns roles or the server, and was not run.")
+                self.shortfalls.append(f"{script.name}, line {line} concerns roles or the server, and was not run.")
 
 
 def _confirmed(play: Play, judge_with: Callable[[tuple[str, ...]], Judge], rows: str) -> Anomaly | None:

@@ -86,7 +86,8 @@ class _Run:
         tables = stored_tables(connection, self._generator.tables)
         newest = max((relation.oid for relation in first.names.values()), default=16383)
         self._hunt = Hunt(trials, self._generator, Sameness(connection), tables, newest, deadline)
-        self._gaps: list[str] = []
+        self._shortfalls: list[str] = []
+        self._caveats: list[str] = []
 
     def result(self, own_rows_failure: Failure | None) -> Rehearsal:
         whole = self._whole_run()
@@ -95,7 +96,7 @@ class _Run:
         if own_rows_failure:
             self._hunt.settled.add(FailureSign.of(own_rows_failure))
             hazards.append(failure_hazard(own_rows_failure, ""))
-        complete = self._search(hazards)
+        self._search(hazards)
         effects, blocking = effects_and_hazards(whole.names, self._observations(whole, full))
         advice = squawk_advice(self._migration, self._connection.info.server_version)
         return Rehearsal(
@@ -103,9 +104,9 @@ class _Run:
             hazards=sorted([*blocking, *self._hunt.hazards, *hazards], key=lambda hazard: hazard.line),
             statements=effects,
             data_sets=self._hunt.data_sets,
-            complete=complete,
             advice=advice or [],
-            gaps=[*self._gaps, *self._blind_spots(whole), *(["squawk could not run."] if advice is None else [])],
+            shortfalls=[*self._shortfalls, *self._blind_spots(whole)],
+            caveats=[*self._caveats, *(["squawk could not run."] if advice is None else [])],
         )
 
     def _whole_run(self) -> Watched:
@@ -120,7 +121,7 @@ class _Run:
                 if not (watched := self._watch(data)).failure:
                     self._trials.calibrate(self._generator.sql(data))
                     self._hunt.settled.add(FailureSign.of(failure))
-                    self._gaps.append(f"It counts on existing rows. Without them: {failure.error}")
+                    self._caveats.append(f"It counts on existing rows. Without them: {failure.error}")
                     return watched
         raise failure.error
 
@@ -129,7 +130,7 @@ class _Run:
             snapshot = take_snapshot(trial.connection, self._hunt.tables, self._hunt.newest_table)
             return watch(self._migration, trial.session, {oid: len(table.rows) for oid, table in snapshot.items()})
 
-    def _search(self, hazards: list[Hazard]) -> bool:
+    def _search(self, hazards: list[Hazard]) -> None:
         plain = self._samples.plain
         try:
             for table, rows in plain.by_table().items():
@@ -139,9 +140,9 @@ class _Run:
                         hazards += broken_inserts(self._trials, self._generator, plain, rows[-1])
             self._hunt.run(self._samples.hostile())
         except OutOfTime:
-            self._gaps.append(f"The time limit of {self._deadline.seconds:.3g} s ended the search with data sets left.")
-            return False
-        return True
+            self._shortfalls.append(
+                f"The time limit of {self._deadline.seconds:.3g} s ended the search with data sets left."
+            )
 
     def _observations(self, whole: Watched, full: Watched) -> list[Observation]:
         """From the run on full tables as far as it got, since only rows tell a scan from a look-up."""

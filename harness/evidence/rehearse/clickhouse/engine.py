@@ -39,7 +39,7 @@ _NOT_SEEN = (
 
 
 def rehearse_clickhouse(server: ClickHouse, database: str, files: Sequence[SqlFile], seconds: float) -> list[Rehearsal]:
-    """Rehearse the files as one release, on copies of a database's schema. The last one's result has the gaps.
+    """Rehearse the files as one release, on copies of a database's schema. The last result has the caveats.
 
     Raises `SqlError` for migrations that fail without any rows.
     """
@@ -82,7 +82,7 @@ class _Run:
             for sign in outcome.signs:
                 found.setdefault(sign, data)
         hazards = [self._hazard(*self._smallest(sign, data)) for sign, data in found.items()]
-        complete = len(outcomes) > len(_DRAFTS) or not self._generator.reach.tables
+        notes = dict.fromkeys(note for outcome in outcomes.values() for note in outcome.notes)
         return [
             Rehearsal(
                 migration=file.name,
@@ -93,8 +93,8 @@ class _Run:
                     if step.file == file.name
                 ],
                 data_sets=len(outcomes),
-                complete=complete,
-                gaps=self._gaps(list(outcomes.values()), complete) if file is self._files[-1] else [],
+                shortfalls=self._shortfalls(list(outcomes.values())),
+                caveats=[_NOT_SEEN, *notes] if file is self._files[-1] else [],
             )
             for file in self._files
         ]
@@ -150,12 +150,11 @@ class _Run:
         step = max(reversed(self._steps), key=likelihood)
         return step.file, step.statement.line
 
-    def _gaps(self, outcomes: list[Outcome], complete: bool) -> list[str]:
-        reach = self._generator.reach
+    def _shortfalls(self, outcomes: list[Outcome]) -> list[str]:
+        reach, shortfalls = self._generator.reach, []
         filled = {quote(name) for outcome in outcomes for name in outcome.filled}
-        gaps = [_NOT_SEEN, *dict.fromkeys(note for outcome in outcomes for note in outcome.notes)]
         if empty := [name for name in [*(table.name for table in reach.tables), *reach.derived] if name not in filled]:
-            gaps.append(f"No generated row stayed in {listed(empty)}.")
-        if not complete:
-            gaps.append(f"The time limit of {self._deadline.seconds:.3g} s ended the search with data sets left.")
-        return gaps
+            shortfalls.append(f"No generated row stayed in {listed(empty)}.")
+        if reach.tables and len(outcomes) <= len(_DRAFTS):
+            shortfalls.append(f"The time limit of {self._deadline.seconds:.3g} s ended the search with data sets left.")
+        return shortfalls
