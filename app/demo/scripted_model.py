@@ -1,6 +1,7 @@
 """A loopback OpenAI endpoint that replays scripted replies, over Chat Completions or Responses."""
 
 import json
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -75,7 +76,10 @@ Step = Say | Raw | Callable[[Request], Say | Raw]
 
 @dataclass(frozen=True)
 class Script:
-    """Each stage's replies, in order. A stage that runs out of them answers in prose."""
+    """Each stage's replies, in order. A stage that runs out of them answers in prose.
+
+    With no `review` replies at all, the reviewer finds every constraint kept.
+    """
 
     writer: Sequence[Step] = ()
     scout: Sequence[Step] = ()
@@ -87,6 +91,13 @@ class Script:
 
 def call(name: str, /, **arguments: object) -> Say:
     return Say(calls=[Call(name, json.dumps(arguments))])
+
+
+def all_kept(request: Request) -> list[Json]:
+    """A reviewer's rulings that every constraint in its brief is kept."""
+    constraints = request.text.partition("\nConstraints:\n")[2].partition("\nChecks:\n")[0]
+    numbers = re.findall(r"^(\d+)\. ", constraints, re.MULTILINE)
+    return [{"number": int(number), "kept": True, "reason": "Nothing in the diff breaks it."} for number in numbers]
 
 
 class ScriptedModel:
@@ -144,6 +155,8 @@ class ScriptedModel:
             self._asked[request.stage] += 1
         steps: Sequence[Step] = getattr(self.script, request.stage)
         step = steps[turn] if turn < len(steps) else Say("The script has no more replies.")
+        if request.stage == "review" and not steps:
+            step = call("report_review", constraints=all_kept(request))
         reply = step(request) if callable(step) else step
         if isinstance(reply, Raw):
             return reply
