@@ -19,21 +19,22 @@ class FileChange:
     after: str
 
     @functools.cached_property
-    def _edits(self) -> list[tuple[range, range]]:
+    def edits(self) -> list[tuple[range, range]]:
+        """Each edit's line numbers before and after."""
         matcher = difflib.SequenceMatcher(None, self.before.split("\n"), self.after.split("\n"))
         return [
             (range(a + 1, b + 1), range(c + 1, d + 1)) for tag, a, b, c, d in matcher.get_opcodes() if tag != "equal"
         ]
 
-    @property
+    @functools.cached_property
     def removed_lines(self) -> dict[int, str]:
         lines = self.before.split("\n")
-        return {number: lines[number - 1] for numbers, _ in self._edits for number in numbers}
+        return {number: lines[number - 1] for numbers, _ in self.edits for number in numbers}
 
-    @property
+    @functools.cached_property
     def added_lines(self) -> dict[int, str]:
         lines = self.after.split("\n")
-        return {number: lines[number - 1] for _, numbers in self._edits for number in numbers}
+        return {number: lines[number - 1] for _, numbers in self.edits for number in numbers}
 
 
 @dataclass(frozen=True)
