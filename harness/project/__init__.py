@@ -3,6 +3,7 @@
 from harness.project.bench import Bench
 from harness.project.config import Config, read_config
 from harness.project.detect import detect_projects
+from harness.project.environment import SetupError
 from harness.project.plan import Database, Project
 from harness.project.schemas import SchemaError
 from harness.project.workshop import Workshop, open_workshop
@@ -13,6 +14,7 @@ __all__ = [
     "Database",
     "Project",
     "SchemaError",
+    "SetupError",
     "Workshop",
     "detect_projects",
     "open_workshop",
