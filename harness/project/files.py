@@ -17,6 +17,7 @@ import yaml
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line, read_text
 from harness.project.testing import belongs_to_tests
+from harness.project.yaml_text import load_yaml
 
 _MAX_BYTES = 1_000_000
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages", "venv", "htmlcov"}
@@ -29,6 +30,7 @@ class Files:
         self.unreadable: dict[str, str] = {}
         """Why each file that was asked for counted as empty."""
         self._texts: dict[str, str] = {}
+        self._yaml: dict[str, dict[str, Any]] = {}
         self._real = functools.cache(lambda path: os.path.realpath(self.folder / path))
 
     @functools.cached_property
@@ -69,15 +71,16 @@ class Files:
         )
 
     def toml(self, path: str) -> dict[str, Any]:
-        with self._noting(path, tomllib.TOMLDecodeError):
+        with self._noting(path, ValueError, RecursionError):
             return tomllib.loads(self.text(path))
         return {}
 
     def yaml(self, path: str) -> dict[str, Any]:
-        """With every scalar as the text that was typed, so that 3.10 is not 3.1 and `on` is not true."""
-        with self._noting(path, yaml.YAMLError, RecursionError):
-            return table(yaml.load(self.text(path), yaml.BaseLoader))
-        return {}
+        if path not in self._yaml:
+            self._yaml[path] = {}
+            with self._noting(path, yaml.YAMLError):
+                self._yaml[path] = table(load_yaml(self.text(path)))
+        return self._yaml[path]
 
     def ini(self, path: str) -> configparser.RawConfigParser:
         parser = configparser.RawConfigParser(strict=False)
