@@ -59,6 +59,12 @@ class Settings(EnvironmentSettings):
     sandbox: Literal["on", "off"] = "on"
     state_dir: Path = Field(default_factory=lambda: platformdirs.user_state_path("querywright"))
     cache_dir: Path | None = None
+    cache_scope: str = ""
+    """Runs with different scopes share nothing that a repository's code built. The App gives the repository's id."""
+    environments: CommaList = []
+    """Python environments outside the repository that its `environment` key may name."""
+    setup_hosts: CommaList = []
+    """Further hosts that the setup command may reach, each with a port unless it serves the web's usual ones."""
 
     @property
     def cache_folder(self) -> Path:

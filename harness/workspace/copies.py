@@ -27,7 +27,7 @@ def fresh_copy(tree: Tree) -> Iterator[Path]:
             return found.path in tree.folders and found.facts.st_mode == allowed
         if found.facts.st_mode != modes.get(entry.mode) or found.facts.st_size > _MOST_BYTES_TO_COMPARE:
             return False
-        return _blob_id(found.read()) == entry.blob
+        return blob_id(found.read()) == entry.blob
 
     with scratch_folder() as scratch, borrowed(home.with_name("spares"), scratch) as spare:
         kept = spare.keep_only(is_intact)
@@ -38,5 +38,5 @@ def fresh_copy(tree: Tree) -> Iterator[Path]:
         yield spare.root
 
 
-def _blob_id(content: bytes) -> str:
+def blob_id(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

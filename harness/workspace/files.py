@@ -2,11 +2,13 @@
 
 import errno
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from harness.core.errors import ToolError
 
@@ -38,13 +40,39 @@ class Folder:
         return str(relative)
 
     def read(self, path: str) -> bytes:
-        with self._parent(path) as (parent, name), open(_open_file(parent, name, os.O_RDONLY), "rb") as file:
+        with self.opened(path) as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise ToolError(
                 f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. Use search to find the part you need."
             )
         return content
+
+    def read_if_plain(self, path: str, most_bytes: int) -> bytes | None:
+        """A file that a command was to leave, or None if it is missing, too large, a link or no regular file."""
+        with suppress(ToolError), self.opened(path) as file:
+            if os.fstat(file.fileno()).st_size <= most_bytes:
+                return file.read(most_bytes)
+        return None
+
+    @contextmanager
+    def opened(self, path: str) -> Iterator[BinaryIO]:
+        with self._parent(path) as (parent, name), open(_open_file(parent, name, os.O_RDONLY), "rb") as file:
+            yield file
+
+    def link_target(self, path: str) -> str | None:
+        with self._parent(path) as (parent, name):
+            return os.readlink(name, dir_fd=parent) if stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode) else None
+
+    def copy_from(self, source: "Folder", path: str, source_path: str | None = None) -> None:
+        """Copy a regular file of any size, with its permissions, to a path that is still free."""
+        with (
+            source.opened(source_path or path) as original,
+            self._parent(path, create=True) as (parent, name),
+            open(_open_file(parent, name, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as copy,
+        ):
+            os.fchmod(copy.fileno(), os.fstat(original.fileno()).st_mode & 0o777)
+            shutil.copyfileobj(original, copy)
 
     def write(self, path: str, content: bytes) -> None:
         """Write in place, which keeps the file's mode."""
@@ -69,6 +97,8 @@ class Folder:
     def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
         """Walk down by handles, since a background command could swap a folder for a link at any moment."""
         *folders, name = PurePosixPath(path).parts or (".",)
+        if path.startswith("/") or ".." in (*folders, name):
+            raise ToolError(f"{path} is not a plain path from the folder's root.")
         handle = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for folder in folders:

@@ -1,6 +1,7 @@
 """A child process whose output is capped while it is read, and whose descendants end with it."""
 
 import os
+import select
 import signal
 import subprocess
 import threading
@@ -19,6 +20,7 @@ from harness.workspace.limits import Meter
 
 OUTPUT_BYTES = 24_000
 _METER_SECONDS = 0.5
+_LARGEST_PIPE_BYTES = 2**20
 
 # The kernel's parent-death signal follows the thread that forked, so every child comes from one that stays.
 _SPAWNER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spawner")
@@ -103,7 +105,8 @@ class Process:
         except FileNotFoundError as error:
             raise QuerywrightError(f"{error.filename} is missing. Run deploy/install.sh to install it.") from error
         streams = ((self._child.stdout, self.output), (self._child.stderr, self._errors))
-        self._readers = [threading.Thread(target=_drain, args=pair, daemon=True) for pair in streams if pair[0]]
+        self._exited = os.eventfd(0)
+        self._readers = [threading.Thread(target=self._drain, args=pair, daemon=True) for pair in streams if pair[0]]
         for reader in self._readers:
             reader.start()
         threading.Thread(target=self._reap, daemon=True).start()
@@ -151,17 +154,27 @@ class Process:
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         self._seconds = time.monotonic() - self._started_at
+        os.eventfd_write(self._exited, 1)
         for reader in self._readers:
-            reader.join(timeout=2)
+            reader.join()
+        os.close(self._exited)
         self._ended.set()
+
+    def _drain(self, stream: IO[bytes], output: CappedOutput) -> None:
+        """Reads all that was written before the exit, and does not wait for a daemon that keeps the pipe open."""
+        with stream:
+            os.set_blocking(pipe := stream.fileno(), False)
+            waiting = select.poll()
+            for handle in (pipe, self._exited):
+                waiting.register(handle, select.POLLIN)
+            is_last = False
+            while not is_last:
+                is_last = self._exited in dict(waiting.poll())
+                with suppress(BlockingIOError):
+                    output.write(chunk := os.read(pipe, _LARGEST_PIPE_BYTES if is_last else 1 << 16))
+                    is_last = is_last or not chunk
 
     def _watch(self, meter: Meter) -> None:
         while not self.wait(_METER_SECONDS):
             if reason := meter.exceeded(self.family()):
                 self.kill(reason)
-
-
-def _drain(stream: IO[bytes], output: CappedOutput) -> None:
-    with stream:
-        while chunk := os.read(stream.fileno(), 1 << 16):
-            output.write(chunk)

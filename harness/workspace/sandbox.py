@@ -107,6 +107,7 @@ class Sandbox:
     def start(
         self, argv: Sequence[str], cell: Cell, *, split_errors: bool = False, output_bytes: int = OUTPUT_BYTES
     ) -> Process:
+        _refuse_nul(argv, cell)
         temporary = Mount(cell.scratch / "tmp", Path("/tmp"), writable=True)
         home = Mount(cell.scratch / "home", Path("/home/sandbox"), writable=True)
         for mount in (temporary, home):
@@ -184,6 +185,14 @@ def sandbox_problem() -> str | None:
     except QuerywrightError:
         return "bubblewrap is not installed"
     return None if trial.returncode == 0 else " ".join(trial.stderr.split()) or "bubblewrap failed"
+
+
+def _refuse_nul(argv: Sequence[str], cell: Cell) -> None:
+    """bubblewrap gets the variables as a list with NULs between its words, so one in a value would add options."""
+    for name, value in (*cell.env.items(), (None, " ".join(argv))):
+        if "\0" in f"{name}{value}":
+            holder = "A command" if name is None else f"The variable {name!r}"
+            raise QuerywrightError(f"{holder} holds a NUL character, which no program can be given. Remove it.")
 
 
 def _isolation() -> list[str]:

@@ -82,6 +82,18 @@ def folder_bytes(folder: Path) -> int:
     return total
 
 
+def pin_socket(socket: Path, pinned: Path) -> bool:
+    """Give a sandboxed server's socket a second name outside its sandbox. False until the socket is there.
+
+    The server could replace its own name for the socket by a link to one of the host's, so only this one is used.
+    """
+    with suppress(FileNotFoundError, FileExistsError):
+        os.link(socket, pinned, follow_symlinks=False)
+    if pinned.is_symlink() or not pinned.is_socket():
+        pinned.unlink(missing_ok=True)
+    return pinned.exists()
+
+
 def is_plain_file(path: Path) -> bool:
     """Whether a file that a sandboxed command may have replaced is still safe to open: no link and no pipe."""
     return path.is_file() and not path.is_symlink()

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from harness.core.errors import QuerywrightError, ToolError
 from harness.workspace.checkout import UNTRACKED
-from harness.workspace.copies import fresh_copy
-from harness.workspace.files import MAX_FILE_BYTES
+from harness.workspace.copies import blob_id, fresh_copy
+from harness.workspace.files import MAX_FILE_BYTES, Folder
 from harness.workspace.git import split_paths
+from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
 # What a generator such as `makemigrations` or a here-document plausibly writes on purpose.
@@ -54,10 +56,26 @@ class WorkingCopy:
             for path in changed
             if within(path, self.scope) and (path in self.written or self._is_meant(path, test_litter))
         }
-        with store.index(self.base) as index:
-            store.set_entries(index, dict.fromkeys(kept - present))
-            store.stage(index, self.root, kept & present)
+        with store.index(self.base) as index, scratch_folder() as staging:
+            copied = set(self._copy_out(kept & present, staging))
+            store.set_entries(index, dict.fromkeys(kept - copied))
+            store.stage(index, staging, copied)
             return Snapshot(store.write_tree(index), tuple(sorted(changed - kept)))
+
+    def _copy_out(self, paths: set[str], staging: Path) -> Iterator[str]:
+        """Git reads by name, and a command in the background could swap a folder for a link to the host's meanwhile."""
+        own = Folder(self.root)
+        for path in sorted(paths, reverse=True):  # So no link is made before a path that leads through it.
+            try:
+                if target := own.link_target(path):
+                    (staging / path).parent.mkdir(parents=True, exist_ok=True)
+                    (staging / path).symlink_to(target)
+                else:
+                    Folder(staging).copy_from(own, path)
+                yield path
+            except ToolError as error:
+                if self._is_stageable(path):  # It is still there, so leaving it out would lose work.
+                    raise QuerywrightError(f"Cannot add a file to the patch. {error}") from error
 
     def _is_meant(self, path: str, test_litter: Collection[str]) -> bool:
         if path in test_litter:
@@ -67,10 +85,11 @@ class WorkingCopy:
         file = self.root / path
         if not self._is_stageable(path) or file.is_symlink() or file.stat().st_size > MAX_FILE_BYTES:
             return False
-        return file.suffix in _SOURCE_SUFFIXES or self._was_moved_here(file)
+        return file.suffix in _SOURCE_SUFFIXES or self._was_moved_here(path)
 
-    def _was_moved_here(self, file: Path) -> bool:
-        blob = self.base.store.git("hash-object", "--no-filters", file).decode().strip()
+    def _was_moved_here(self, path: str) -> bool:
+        content = Folder(self.root).read_if_plain(path, MAX_FILE_BYTES)
+        blob = None if content is None else blob_id(content)
         return any(entry.blob == blob and not (self.root / old).exists() for old, entry in self.base.files.items())
 
     def _is_stageable(self, path: str) -> bool:
