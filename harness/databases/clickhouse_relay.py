@@ -37,12 +37,15 @@ def clickhouse_relay(server: ClickHouse, databases: Mapping[str, str]) -> Abstra
         class Handler(_Forwarder):
             def forward(self, body: bytes) -> urllib3.BaseHTTPResponse:
                 asked = urlsplit(self.path)
-                fields = {name: value for name, value in parse_qsl(asked.query) if name not in ("user", "password")}
+                # A parameter's value may be the empty string, or bytes that are no UTF-8.
+                given = parse_qsl(asked.query, keep_blank_values=True, errors="surrogateescape")
+                fields = {name: value for name, value in given if name not in ("user", "password")}
                 database = fields.get("database") or self.headers.get("X-ClickHouse-Database", "")
                 fields["database"] = databases.get(database, database)
                 if statement := fields.get("query") or _statement_in(body, self.headers.get("Content-Encoding")):
                     log_statement(log, Received("clickhouse", statement))
-                url = f"{address}/ping" if asked.path == "/ping" else f"{address}/?{urlencode(fields)}"
+                query = urlencode(fields, errors="surrogateescape")
+                url = f"{address}/ping" if asked.path == "/ping" else f"{address}/?{query}"
                 headers = {name: value for name, value in self.headers.items() if not _OWN_HEADERS.fullmatch(name)}
                 return pools.request(self.command, url, body, headers=headers | login, decode_content=False)
 

@@ -1,10 +1,13 @@
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from harness.databases.clickhouse import ClickHouse
+from harness.databases.clickhouse_relay import clickhouse_relay
 from harness.databases.postgres import Postgres, private_postgres
 from harness.databases.postgres_probe import probe_postgres
 from harness.databases.postgres_relay import postgres_relay
@@ -82,3 +85,13 @@ def test_the_relay_encrypts_as_the_url_asks(sandbox, tmp_path):
         ):
             large = "x" * 3_000_000
             assert connection.execute("SELECT %s::text", [large]).fetchone() == (large,)
+
+
+@pytest.mark.parametrize("value", ["", " ", "a&b=+%é"])
+def test_the_clickhouse_relay_keeps_a_parameter_as_it_is(clickhouse_port, value):
+    with (
+        clickhouse_relay(ClickHouse(f"http://127.0.0.1:{clickhouse_port}"), {"": "default"}) as relay,
+        httpx.Client(transport=httpx.HTTPTransport(uds=str(relay.socket)), timeout=60) as client,
+    ):
+        reply = client.post("http://localhost/", params={"param_name": value}, content="SELECT {name:String}")
+    assert reply.text == f"{value}\n"
