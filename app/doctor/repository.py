@@ -20,7 +20,7 @@ from harness.project.environment import environment_key, prepared_environment
 from harness.project.mismatches import mismatches
 from harness.project.plan import ENGINE_NAMES
 from harness.project.pythons import nearest_python
-from harness.project.supplied import VARIABLES, find_supplied, fit_to_servers
+from harness.project.supplied import VARIABLES, open_supplied
 from harness.stages.prepare import survey
 from harness.workspace.cache import Cache
 from harness.workspace.checkout import Checkout, open_checkout
@@ -74,14 +74,14 @@ class _Examination:
             yield self._field("setup", "setup", project.setup)
         yield from self._commands()
         yield from self._databases()
-        supplied = find_supplied(project, self.checkout.source, self.settings)
+        with open_supplied(project, self.checkout, self.settings) as opened:
+            project, supplied = opened
         for each in supplied.values():
             use = "disposable, so tests run on it" if each.disposable else "used only for probes that read"
             yield self.item(
                 "supplied", f"{ENGINE_NAMES[each.engine]} {each.version}, {each.database}: {use}", source=each.source
             )
         yield from self._addresses_left_alone()
-        project = fit_to_servers(project, self.checkout.base, supplied)
         for gap in (*project.gaps, *mismatches(project, python, supplied, Sandbox.if_available(self.settings))):
             yield self.item("gap", gap, "note")
 

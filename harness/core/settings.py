@@ -55,6 +55,7 @@ class Settings(EnvironmentSettings):
     postgres_url: SecretStr | None = None
     clickhouse_url: SecretStr | None = None
     disposable: bool = False
+    unconfined_servers: bool = False
 
     sandbox: Literal["on", "off"] = "on"
     state_dir: Path = Field(default_factory=lambda: platformdirs.user_state_path("querywright"))

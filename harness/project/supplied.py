@@ -1,7 +1,7 @@
 """Database servers that the user supplies, or that a CI run names, and what may be done with them."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -12,14 +12,42 @@ from harness.core.settings import Settings
 from harness.databases.clickhouse_version import clickhouse_version
 from harness.project.discovery import discover, in_ci
 from harness.project.draft import Draft
-from harness.project.engines import Supplied, driver_of
+from harness.project.engines import NotConfinedError, Supplied, driver_of
 from harness.project.plan import ENGINE_NAMES, Database, Project
 from harness.project.schema_plan import EMPTY_DATABASE
 from harness.project.schemas import schema_paths
+from harness.workspace.checkout import Checkout
 from harness.workspace.tree import Tree
 
 VARIABLES: dict[Engine, str] = {"postgresql": "QUERYWRIGHT_POSTGRES_URL", "clickhouse": "QUERYWRIGHT_CLICKHOUSE_URL"}
 _MOST_ATTEMPTS = 4
+
+
+@contextmanager
+def open_supplied(
+    project: Project, checkout: Checkout, settings: Settings
+) -> Iterator[tuple[Project, dict[Engine, Supplied]]]:
+    """The plan, fitted to the supplied servers, and those servers.
+
+    A supplied server lies outside the sandbox. So the project's code runs on one only through a login that cannot
+    reach beyond it, and otherwise on a private server, unless the settings give up that protection.
+    """
+    found = find_supplied(project, checkout.source, settings)
+    draft, usable = Draft(_with_databases(project, found)), {}
+    with ExitStack() as stack:
+        for engine, server in found.items():
+            runs_code = server.disposable and engine in draft.project.engines
+            must_confine = runs_code and not settings.unconfined_servers
+            try:
+                usable[engine] = stack.enter_context(server.confined(draft.project)) if must_confine else server
+            except NotConfinedError as reason:
+                draft.note(
+                    f"The supplied {ENGINE_NAMES[engine]} ({server.source}) runs no tests, since they would have a "
+                    f"way out of the sandbox: {reason}. If that server is cut off from the network and holds nothing "
+                    "of value, set QUERYWRIGHT_UNCONFINED_SERVERS=1."
+                )
+        _fit_to_servers(draft, checkout.base, usable)
+        yield draft.project, usable
 
 
 def find_supplied(project: Project, source: Path, settings: Settings) -> dict[Engine, Supplied]:
@@ -44,12 +72,16 @@ def find_supplied(project: Project, source: Path, settings: Settings) -> dict[En
     return found
 
 
-def fit_to_servers(project: Project, tree: Tree, supplied: Mapping[Engine, Supplied]) -> Project:
-    """The plan, without what the servers at hand cannot do, and with the gaps that follow."""
-    draft = Draft(project)
-    if not project.databases:
-        unnamed = ((Database.default(each.engine), each.disposable) for each in supplied.values())
-        draft.update(databases=[database.model_copy(update={"on_benches": used}) for database, used in unnamed])
+def _with_databases(project: Project, supplied: Mapping[Engine, Supplied]) -> Project:
+    """A project that names no database has those that were supplied."""
+    unnamed = [
+        Database.default(engine).model_copy(update={"on_benches": each.disposable}) for engine, each in supplied.items()
+    ]
+    return project.model_copy(update={"databases": project.databases or unnamed})
+
+
+def _fit_to_servers(draft: Draft, tree: Tree, supplied: Mapping[Engine, Supplied]) -> None:
+    """Take from the plan what the servers at hand cannot do, and note the gaps that follow."""
     leased = {engine: each for engine, each in supplied.items() if each.disposable and engine in draft.project.engines}
     for each in leased.values():
         _fit_to_lease(draft, tree, each)
@@ -58,9 +90,9 @@ def fit_to_servers(project: Project, tree: Tree, supplied: Mapping[Engine, Suppl
             clickhouse_version()
         except QuerywrightError as error:
             draft.note(f"Tests and cases ran without ClickHouse. {error}")
-            kept = (each.model_copy(update={"on_benches": each.engine != "clickhouse"}) for each in project.databases)
+            databases = draft.project.databases
+            kept = (each.model_copy(update={"on_benches": each.engine != "clickhouse"}) for each in databases)
             draft.update(databases=list(kept))
-    return draft.project
 
 
 def _fit_to_lease(draft: Draft, tree: Tree, supplied: Supplied) -> None:

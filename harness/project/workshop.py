@@ -31,7 +31,7 @@ from harness.project.schemas import (
     schema_inputs,
     schema_paths,
 )
-from harness.project.supplied import find_supplied, fit_to_servers
+from harness.project.supplied import open_supplied
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
 from harness.workspace.copies import fresh_copy
@@ -236,9 +236,8 @@ def open_workshop(
     """Do the slow, cacheable preparation, which lies outside a round's clock: the environment and the base's schema."""
     cache = Cache(settings.cache_folder)
     limits = Limits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
-    supplied = find_supplied(project, checkout.source, settings)
-    project = fit_to_servers(project, checkout.base, supplied)
     with ExitStack() as kept:
+        project, supplied = kept.enter_context(open_supplied(project, checkout, settings))
         gaps = list(project.gaps)
         try:
             environment = kept.enter_context(open_environment(project, checkout, sandbox, cache, progress))

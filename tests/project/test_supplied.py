@@ -7,7 +7,6 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.databases.clickhouse import private_clickhouse
-from harness.project.discovery import discover
 from harness.project.supplied import find_supplied
 from tests.databases.loopback import loopback_port
 from tests.support import statements
@@ -95,15 +94,6 @@ def test_a_role_that_can_create_nothing_uses_the_database_as_it_stands(workshop_
         assert "cannot create databases" in workshop.gaps[0]
 
 
-def test_an_address_in_a_settings_file_is_probed_only_in_ci(detect, supplied, tmp_path, monkeypatch):
-    project = detect({"settings.py": f'DATABASE = "{supplied()}"'})
-    assert [each.database.source for each in discover(project, tmp_path / "repo0")] == ["settings.py"]
-    assert find_supplied(project, tmp_path / "repo0", Settings(disposable=True)) == {}
-    monkeypatch.setenv("CI", "true")
-    found = find_supplied(project, tmp_path / "repo0", Settings())["postgresql"]
-    assert (found.disposable, found.probe("TABLE theirs", 20)[0].rows) == (False, (("real",),))
-
-
 @pytest.mark.parametrize(("job", "disposable"), [("fix", True), ("other", False)])
 def test_only_the_running_jobs_own_service_is_disposable(
     detect, supplied, port, tmp_path, monkeypatch, job, disposable
@@ -117,7 +107,7 @@ def test_only_the_running_jobs_own_service_is_disposable(
     assert find_supplied(project, tmp_path / "repo0", Settings())["postgresql"].disposable is disposable
 
 
-def test_a_disposable_clickhouse_serves_the_tests(workshop_of, sandbox):
+def test_a_clickhouse_that_is_declared_unconfined_serves_the_tests(workshop_of, sandbox):
     script = (
         "import clickhouse_connect; c = clickhouse_connect.get_client(host='localhost', database='default');"
         "c.insert('e', [[7]]); print(c.query('SELECT id, currentDatabase() FROM e').first_row)"
@@ -126,7 +116,7 @@ def test_a_disposable_clickhouse_serves_the_tests(workshop_of, sandbox):
     with private_clickhouse(sandbox) as server, loopback_port(server.socket) as port:
         url = f"http://127.0.0.1:{port}"
         with (
-            workshop_of(files, clickhouse_url=url, disposable=True) as workshop,
+            workshop_of(files, clickhouse_url=url, disposable=True, unconfined_servers=True) as workshop,
             workshop.bench(workshop.checkout.base) as bench,
         ):
             assert bench.run(f'python -c "{script}"', 60).output.startswith("(7, 'querywright_")

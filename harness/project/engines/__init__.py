@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
+from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.databases.probe import ProbeResult
 from harness.databases.sql_files import SqlFile
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from harness.databases.postgres import Postgres
 
 Room = Literal["database", "schema", "nothing"]
+
+
+class NotConfinedError(QuerywrightError):
+    """Code that ran on a supplied server could reach that server's network, files or programs."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,10 @@ class Supplied(ABC):
 
     @abstractmethod
     def probe(self, text: str, seconds: float) -> list[ProbeResult]: ...
+
+    @abstractmethod
+    def confined(self, project: Project) -> AbstractContextManager["Supplied"]:
+        """The same server, with a login that has no way out of it. Raises `NotConfinedError` if there is none."""
 
     @abstractmethod
     def lease(self, project: Project, template: str | None = None) -> AbstractContextManager[Attached]:

@@ -1,7 +1,7 @@
 """ClickHouse on a bench."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from harness.databases.clickhouse_relay import clickhouse_relay
 from harness.databases.clickhouse_schema import load_clickhouse_databases, load_clickhouse_schema
 from harness.databases.probe import ProbeResult
 from harness.databases.sql_files import SqlFile
-from harness.project.engines import Attached, Start, Supplied
+from harness.project.engines import Attached, NotConfinedError, Start, Supplied
 from harness.project.plan import Database, Project
 
 _TABLES = "SELECT name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')"
@@ -65,6 +65,11 @@ class _Supplied(Supplied):
 
     def probe(self, text: str, seconds: float) -> list[ProbeResult]:
         return probe_clickhouse(self.server, None, text, seconds, read_only=True)
+
+    def confined(self, project: Project) -> AbstractContextManager[Supplied]:
+        # Grants do not hold a dictionary's source, nor by default a table's engine, and the server's configuration,
+        # which could, cannot be read by a client.
+        raise NotConfinedError("whoever may create tables or dictionaries on it can make it call other hosts")
 
     @contextmanager
     def lease(self, project: Project, template: str | None = None) -> Iterator[Attached]:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psycopg
@@ -14,12 +14,13 @@ from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
 from harness.databases.guarded_probe import probe_supplied_postgres
 from harness.databases.postgres import Postgres, PrivatePostgres, private_postgres
+from harness.databases.postgres_confinement import is_superuser, ordinary_role, way_out
 from harness.databases.postgres_probe import probe_postgres
 from harness.databases.postgres_relay import postgres_relay
 from harness.databases.probe import ProbeResult
 from harness.databases.schema import load_postgres_schema
 from harness.databases.sql_files import SqlFile
-from harness.project.engines import Attached, Start, Supplied
+from harness.project.engines import Attached, NotConfinedError, Start, Supplied
 from harness.project.plan import Database, Project
 
 _FACTS = """
@@ -85,15 +86,34 @@ class _Attached(Attached):
 class _Supplied(Supplied):
     engine = "postgresql"
     server: Postgres
+    template: str | None = None
+    """The database that each lease starts as a copy of, if one was made for the purpose."""
 
     def probe(self, text: str, seconds: float) -> list[ProbeResult]:
         return probe_supplied_postgres(self.server, text, seconds)
 
     @contextmanager
+    def confined(self, project: Project) -> Iterator[Supplied]:
+        with ExitStack() as stack:
+            confined = self
+            try:
+                if is_superuser(self.server):
+                    extensions = [name for database in project.databases for name in database.extensions]
+                    source = "template0" if project.has_schema else self.database
+                    role = stack.enter_context(ordinary_role(self.server, extensions, source))
+                    confined = replace(self, server=role.server, template=role.template)
+                reason = way_out(confined.server)
+            except (QuerywrightError, psycopg.Error) as error:
+                reason = f"no ordinary role could be set up ({one_line(str(error.__cause__ or error))})"
+            if reason:
+                raise NotConfinedError(reason)
+            yield confined
+
+    @contextmanager
     def lease(self, project: Project, template: str | None = None) -> Iterator[Attached]:
         with ExitStack() as stack:
             server, name = self.server, self.database
-            if template:
+            if template := template or self.template:
                 name = stack.enter_context(server.scratch_database(template))
             elif self.room == "database" and project.has_schema:
                 name = stack.enter_context(server.scratch_database())
