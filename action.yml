@@ -15,7 +15,7 @@ inputs:
   base-url:
     description: The address of an OpenAI-compatible API, if it is not OpenAI's.
   price:
-    description: Input and output dollars a million tokens, such as "1.25,10", for a model whose price is not known.
+    description: Input and output dollars a million tokens, such as "1.25,10", and optionally a rate for cached input.
   max-cost:
     description: Dollars a round.
   max-seconds:
@@ -27,12 +27,13 @@ inputs:
   postgres-url:
     description: A PostgreSQL server to use instead of the job's service or a private one.
   clickhouse-url:
-    description: A ClickHouse server's HTTP address, to use instead of the job's service.
+    description: A ClickHouse server's HTTP address, for guarded probes.
   disposable:
-    description: If true, tests may run on those two servers. Otherwise they only answer guarded probes.
+    description: If true, tests may run on that PostgreSQL, as a role that has no way out of it.
+  unconfined-servers:
+    description: If true, tests run on disposable servers with the supplied login, and reach all that those servers can.
   embedded-clickhouse:
-    description: If true, install ClickHouse for private databases, which is a large download.
-    default: "false"
+    description: If true, install ClickHouse for private databases, a large download. Implied by clickhouse-url.
   sandbox:
     description: With "off", the repository's code and the model's commands run unconfined, and can reach the secrets.
   strict:
@@ -59,7 +60,9 @@ runs:
     - name: Install Querywright
       shell: bash
       env:
-        EXTRAS: ${{ inputs.embedded-clickhouse == 'true' && 'clickhouse' || '' }}
+        EXTRAS: >-
+          ${{ (inputs.embedded-clickhouse == 'true' || inputs.embedded-clickhouse != 'false' &&
+          (inputs.clickhouse-url || env.QUERYWRIGHT_CLICKHOUSE_URL)) && 'clickhouse' || '' }}
       run: |
         "$GITHUB_ACTION_PATH/deploy/install.sh" --venv "$RUNNER_TOOL_CACHE/querywright" --extras "$EXTRAS"
 
@@ -79,6 +82,7 @@ runs:
         QUERYWRIGHT_POSTGRES_URL: ${{ inputs.postgres-url || env.QUERYWRIGHT_POSTGRES_URL }}
         QUERYWRIGHT_CLICKHOUSE_URL: ${{ inputs.clickhouse-url || env.QUERYWRIGHT_CLICKHOUSE_URL }}
         QUERYWRIGHT_DISPOSABLE: ${{ inputs.disposable || env.QUERYWRIGHT_DISPOSABLE }}
+        QUERYWRIGHT_UNCONFINED_SERVERS: ${{ inputs.unconfined-servers || env.QUERYWRIGHT_UNCONFINED_SERVERS }}
         QUERYWRIGHT_SANDBOX: ${{ inputs.sandbox || env.QUERYWRIGHT_SANDBOX }}
         EXIT_ZERO: ${{ inputs.strict != 'true' && '--exit-zero' || '' }}
       # With exec, the signal that cancels the job reaches Querywright, which then says so on the issue.

@@ -41,14 +41,7 @@ jobs:
       issues: write # Keep the status comment.
       pull-requests: write # Open the pull request, and answer reviews.
       checks: write # Show the verdict on the commit.
-    services: # For private servers instead, replace this block and the last two inputs with `embedded-clickhouse: true`.
-      clickhouse:
-        image: clickhouse/clickhouse-server:25.8 # The version that your project uses.
-        env:
-          CLICKHOUSE_PASSWORD: clickhouse
-        ports:
-          - 8123:8123
-        options: --health-cmd "wget --quiet --spider http://127.0.0.1:8123/ping" --health-interval 2s --health-retries 30
+    # No services: the tests get private database servers, inside the sandbox.
     steps:
       # No checkout: Querywright fetches the code itself, and takes its policy from the target branch.
       - uses: YOUR_ORG/querywright@v1 # zizmor: ignore[unpinned-uses] Name your copy of Querywright, best by commit.
@@ -56,5 +49,4 @@ jobs:
           api-key: ${{ secrets.OPENAI_API_KEY }}
           model: gpt-6.1-sol
           max-cost: "1"
-          clickhouse-url: http://default:clickhouse@127.0.0.1:8123/default
-          disposable: true
+          embedded-clickhouse: true

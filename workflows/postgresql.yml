@@ -41,14 +41,7 @@ jobs:
       issues: write # Keep the status comment.
       pull-requests: write # Open the pull request, and answer reviews.
       checks: write # Show the verdict on the commit.
-    services: # Without this block and the last two inputs, Querywright starts private servers instead.
-      postgres:
-        image: postgres:17 # The version, and the image with the extensions, that your project uses.
-        env:
-          POSTGRES_PASSWORD: postgres
-        ports:
-          - 5432:5432
-        options: --health-cmd "pg_isready --host 127.0.0.1" --health-interval 2s --health-retries 30
+    # No services: the tests get private database servers, inside the sandbox.
     steps:
       # No checkout: Querywright fetches the code itself, and takes its policy from the target branch.
       - uses: YOUR_ORG/querywright@v1 # zizmor: ignore[unpinned-uses] Name your copy of Querywright, best by commit.
@@ -56,5 +49,3 @@ jobs:
           api-key: ${{ secrets.OPENAI_API_KEY }}
           model: gpt-6.1-sol
           max-cost: "1"
-          postgres-url: postgresql://postgres:postgres@127.0.0.1:5432/postgres
-          disposable: true

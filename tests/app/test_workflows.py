@@ -11,21 +11,43 @@ import pytest
 import yaml
 
 from app.demo.github.state import ACTIONS_BOT
-from app.demo.replies import ISSUE_BODY, ISSUE_TITLE, QUERY, RIGHT_EDITS, demo_script
-from app.demo.scripted_model import call
+from app.demo.replies import ISSUE_BODY, ISSUE_TITLE, QUERY, RIGHT_EDITS, demo_script, uphold_all
+from app.demo.scripted_model import Script, all_kept, call
 from app.demo.show import sample_files
 from app.round.child import machine_environment
 from app.round.events import ACTIONS
 from app.round.markers import Marker
 from app.round.request import LABEL
 from tests.app.description import ROOT, tool
-from tests.databases.loopback import loopback_port
 
 PROGRAMS = Path(sys.executable).parent
 WORKFLOWS = sorted((ROOT / "workflows").glob("*.yml"))
 MODEL_KEY = "the-key-of-the-model"
 STUB_OUTPUT = 'echo status=started >>"$GITHUB_OUTPUT"'
 VARIABLES_IN_REACH = r"cat /proc/*/environ | tr '\0' '\n' | cut -d= -f1 | sort -u"
+ANALYTICS = {
+    "schema.sql": b"CREATE TABLE visits (page String, visitor UInt32) ENGINE = MergeTree ORDER BY page;\n",
+    "visitors.sql": b"SELECT page, count() AS visitors FROM visits GROUP BY page ORDER BY page\n",
+    "reports.py": b"""from pathlib import Path
+
+
+def visitors(client):
+    return client.query(Path(__file__).with_name("visitors.sql").read_text()).result_rows
+""",
+    "test_reports.py": b"""import unittest
+
+import clickhouse_connect
+
+from reports import visitors
+
+
+class Visitors(unittest.TestCase):
+    def test_visitors_are_counted(self):
+        client = clickhouse_connect.get_client(host="localhost")
+        client.insert("visits", [["/", 1], ["/", 2]])
+        self.assertEqual(visitors(client), [("/", 2)])
+""",
+}
 
 
 @pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda path: path.name)
@@ -39,6 +61,14 @@ def test_a_workflow_asks_only_for_events_and_inputs_that_exist(workflow):
     assert (
         content["jobs"]["querywright"]["if"] == yaml.safe_load(WORKFLOWS[-1].read_text())["jobs"]["querywright"]["if"]
     )
+
+
+@pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda path: path.name)
+def test_a_workflow_gives_the_tests_no_server_outside_the_sandbox(workflow):
+    job = yaml.safe_load(workflow.read_text())["jobs"]["querywright"]
+
+    assert not {"services", "env"} & set(job)
+    assert set(job["steps"][0]["with"]) <= {"api-key", "model", "max-cost", "embedded-clickhouse"}
 
 
 def test_the_linters_pass():
@@ -62,8 +92,8 @@ def published(tmp_path):
 
 
 @pytest.fixture
-def act(github, model, postgres, published, tmp_path, cache_folder):
-    """Runs the workflow for PostgreSQL. No container starts, so a private server takes the service's place."""
+def act(github, model, published, tmp_path, cache_folder):
+    """Runs a workflow file as it is shipped."""
     project = tmp_path / "project"
     (project / ".github/workflows").mkdir(parents=True)
     variables = {
@@ -83,8 +113,9 @@ def act(github, model, postgres, published, tmp_path, cache_folder):
         "cache-server-addr": "127.0.0.1",
     }
 
-    def run_workflow(repository, delivery):
+    def run_workflow(repository, delivery, workflow="postgresql.yml"):
         """Gives the Action's outputs."""
+        shutil.copy(ROOT / "workflows" / workflow, project / ".github/workflows/querywright.yml")
         options["eventpath"].write_bytes(delivery.body)
         secrets = {"GITHUB_TOKEN": github.actions_token(repository), "OPENAI_API_KEY": MODEL_KEY}
         command = [PROGRAMS / "act", delivery.event, "--json", "--action-offline-mode", "--no-cache-server"]
@@ -96,10 +127,7 @@ def act(github, model, postgres, published, tmp_path, cache_folder):
         log = map(json.loads, done.stdout.splitlines())
         return {line["name"]: line["arg"] for line in log if line.get("command") == "set-output"}
 
-    with loopback_port(postgres.socket) as port:
-        workflow = (ROOT / "workflows/postgresql.yml").read_text().replace("127.0.0.1:5432", f"127.0.0.1:{port}")
-        (project / ".github/workflows/querywright.yml").write_text(workflow)
-        yield run_workflow
+    return run_workflow
 
 
 def test_a_job_starts_only_for_events_that_may_concern_us(site, act, published):
@@ -150,3 +178,26 @@ def test_under_act_a_label_opens_a_pull_request_and_a_review_adds_to_it(github, 
     assert repository.head_of(pull) in pull.review_comments[-1].body
     pried = model.requests_of("writer")[1].results[-1]
     assert "PGHOST" in pried and not any(word in pried for word in ("GITHUB_TOKEN", "OPENAI_API_KEY", "ACTIONS_"))
+
+
+@pytest.mark.timeout(900)
+def test_under_act_the_workflow_for_clickhouse_verifies_a_changed_query(github, model, act):
+    task = "A visitor who comes back to a page must count once."
+    model.script = Script(
+        ledger=[call("record_constraints", change="fix", constraints=[{"text": "Each counts once", "quote": task}])],
+        writer=[
+            call("edit_file", path="visitors.sql", old="count()", new="uniqExact(visitor)"),
+            call("edit_file", path="test_reports.py", old='["/", 2]]', new='["/", 2], ["/", 2]]'),
+            call("submit", summary="Count distinct visitors."),
+        ],
+        review=[lambda request: uphold_all(all_kept(request), task)(request)],
+    )
+    repository = github.create_repository("acme/analytics", ANALYTICS)
+    issue = repository.open_issue("Visitors are counted too often", task)
+
+    outputs = act(repository, github.label(repository, issue, LABEL), "clickhouse.yml")
+
+    (pull,) = repository.pulls
+    assert outputs["status"] == "verified", pull.body
+    assert "uniqExact" in repository.git("show", f"{pull.head}:visitors.sql")
+    assert "Changed result 1." in model.requests_of("review")[0].text
