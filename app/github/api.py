@@ -21,6 +21,8 @@ RETRY_PAUSES = (1.0, 4.0, 15.0, 45.0)
 _LONGEST_PAUSE = 300.0
 _RATE_LIMIT_PAUSE = 60.0
 _TIMEOUT_SECONDS = 30.0
+# GitHub's look at whether a push touches workflows can time out. It reads like a missing permission, but passes.
+WORKFLOW_TIMEOUT = "Unable to determine if workflow can be created or updated"
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -110,7 +112,7 @@ def _refusal(call: str, error: RequestFailed) -> GitHubError:
         return GitHubError(message, status=status, transient=True, retry_after=error.retry_after.total_seconds())
     if status == 429 or (status == 403 and "rate limit" in reason.lower()):
         return GitHubError(message, status=status, transient=True, retry_after=_RATE_LIMIT_PAUSE)
-    return GitHubError(message, status=status, transient=status >= 500)
+    return GitHubError(message, status=status, transient=status >= 500 or WORKFLOW_TIMEOUT in reason)
 
 
 def _reason(response: httpx.Response) -> str:

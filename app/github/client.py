@@ -1,5 +1,6 @@
 """The REST calls on one repository. Each write is safe to repeat."""
 
+import base64
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +13,20 @@ from githubkit import TokenAuthStrategy
 from pydantic import JsonValue
 
 from app.github.api import GitHubError, parsed, retried, send
-from app.github.credentials import Token
-from app.github.models import Account, Comment, InlineComment, Issue, Permission, PullRequest, Repository, Review
+from app.github.clone import HEADS, TreeEntry
+from app.github.credentials import Token, with_token
+from app.github.models import (
+    Account,
+    Comment,
+    GitCommit,
+    GitObject,
+    InlineComment,
+    Issue,
+    Permission,
+    PullRequest,
+    Repository,
+    Review,
+)
 from harness.core.records import Record
 
 Item = TypeVar("Item")
@@ -173,6 +186,32 @@ class RepositoryClient:
         """GitHub shows only the latest of one name."""
         await self._call("POST", "/check-runs", body=run.model_dump())
 
+    @retried
+    async def add_blob(self, content: bytes) -> None:
+        await self._call(
+            "POST", "/git/blobs", body={"content": base64.b64encode(content).decode(), "encoding": "base64"}
+        )
+
+    @retried
+    async def add_tree(self, base: str, entries: Sequence[TreeEntry]) -> str:
+        rows: JsonValue = [{"path": e.path, "mode": e.mode, "type": e.type, "sha": e.id} for e in entries]
+        return parsed(await self._call("POST", "/git/trees", body={"base_tree": base, "tree": rows}), GitObject).sha
+
+    @retried
+    async def add_commit(self, tree: str, parents: Sequence[str], message: str) -> GitCommit:
+        """It names no author and no committer, since GitHub signs an App's commit only then."""
+        body: JsonValue = {"tree": tree, "parents": list(parents), "message": message}
+        return parsed(await self._call("POST", "/git/commits", body=body), GitCommit)
+
+    @retried
+    async def add_branch(self, branch: str, commit: str) -> None:
+        await self._call("POST", "/git/refs", body={"ref": HEADS + branch, "sha": commit})
+
+    @retried
+    async def advance_branch(self, branch: str, commit: str) -> None:
+        """Not forced, so it cannot take anyone's commit off the branch."""
+        await self._call("PATCH", f"/git/{HEADS}{quote(branch)}", body={"sha": commit, "force": False})
+
     def _own(self, items: Sequence[Words], marker: str) -> Words | None:
         return next((item for item in items if self.is_us(item.user) and (item.body or "").startswith(marker)), None)
 
@@ -206,9 +245,12 @@ class RepositoryClient:
     async def _call(
         self, method: str, path: str, *, query: Query | None = None, body: JsonValue = None
     ) -> httpx.Response:
-        auth = TokenAuthStrategy(await self.token.value())
-        try:
+        async def attempt(secret: str) -> httpx.Response:
+            auth = TokenAuthStrategy(secret)
             return await send(self.api_url, auth, method, f"/repos/{self.full_name}{path}", query=query, body=body)
+
+        try:
+            return await with_token(self.token, attempt, [401, 404])
         except GitHubError as error:
             if error.status == 401:
                 self.token.forget()

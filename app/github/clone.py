@@ -5,7 +5,7 @@ import base64
 import os
 import re
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +13,8 @@ from subprocess import PIPE, TimeoutExpired
 
 from git import Git
 
-from app.github.api import GitHubError, retried
-from app.github.credentials import Token
+from app.github.api import WORKFLOW_TIMEOUT, GitHubError, retried
+from app.github.credentials import Token, with_token
 from app.github.network import network_environment
 from harness.core.secrets import Redactor
 from harness.core.text import one_line
@@ -26,9 +26,17 @@ _GIT_SECONDS = 900
 _FIRST_DEPTH = 32
 _PASSING_FAULT = re.compile(
     r"returned error: (?:429|5\d\d)|HTTP (?:429|5\d\d)|Could not resolve|Failed to connect|Connection reset"
-    r"|timed out|early EOF|unexpected disconnect|Empty reply|Internal Server Error"
+    rf"|timed out|early EOF|unexpected disconnect|Empty reply|Internal Server Error|{WORKFLOW_TIMEOUT}"
 )
-_REFUSED_TOKEN = re.compile(r"Authentication failed|could not read Username")
+# How git words the answers with which a token is turned away.
+_REFUSALS = {
+    401: re.compile(r"Authentication failed|could not read Username"),
+    403: re.compile(r"returned error: 403|HTTP 403"),
+    404: re.compile(r"[Rr]epository (?:'.*' )?not found|returned error: 404|HTTP 404"),
+}
+_GITLINK = "160000"
+# GitHub merges without the drivers that a repository's attributes name.
+_PLAIN_MERGES = "* !merge\n"
 
 
 @dataclass(frozen=True)
@@ -37,11 +45,26 @@ class Identity:
     email: str
 
 
+_NOBODY = Identity("Querywright", "querywright@localhost")
+
+
 @dataclass(frozen=True)
 class Commit:
     id: str
     tree: str
     message: str
+
+
+@dataclass(frozen=True)
+class TreeEntry:
+    path: str
+    mode: str
+    id: str | None
+    """None for a path that is removed."""
+
+    @property
+    def type(self) -> str:
+        return "commit" if self.mode == _GITLINK else "blob"
 
 
 @dataclass(frozen=True)
@@ -55,7 +78,7 @@ class Clone:
         folder.mkdir()
         await clone._git("init", "--quiet", "--template=")
         (folder / ".git/info").mkdir()
-        (folder / ".git/info/attributes").write_text(NO_CONVERSIONS)
+        (folder / ".git/info/attributes").write_text(NO_CONVERSIONS + _PLAIN_MERGES)
         return clone
 
     async def refs(self, token: Token, *patterns: str) -> dict[str, str]:
@@ -128,13 +151,29 @@ class Clone:
             return False
         return True
 
+    async def merged_tree(self, one: Commit, other: Commit) -> str | None:
+        """None if they conflict. It needs their merge base fetched, and leaves `one` checked out."""
+        await self.check_out(one)
+        try:
+            # Git asks who merges even if nothing is committed.
+            await self._git("merge", "--quiet", "--no-commit", "--no-ff", other.id, env=_as(_NOBODY))
+            return await self.checked_out_tree()
+        except GitHubError:
+            if await self._git("ls-files", "--unmerged"):
+                return None
+            raise
+        finally:
+            await self._git("reset", "--quiet", "--hard")
+
     async def checked_out_tree(self) -> str:
         return await self._git("write-tree")
 
     async def patched_tree(self, base: Commit, patch: bytes) -> str:
+        if not patch:  # Git refuses an empty patch.
+            return base.tree
         index = {"GIT_INDEX_FILE": str(self.folder / ".git/patched-index")}
         await self._git("read-tree", base.id, env=index)
-        await self._git("apply", "--cached", "--allow-empty", "--whitespace=nowarn", stdin=patch, env=index)
+        await self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch, env=index)
         return await self._git("write-tree", env=index)
 
     async def diff(self, old: str, new: str, *flags: str) -> bytes:
@@ -143,6 +182,17 @@ class Clone:
     async def changed_paths(self, old: str, new: str) -> list[str]:
         return split_paths(await self._run("diff-tree", "-r", "-z", "--name-only", old, new))
 
+    async def changed_entries(self, old: str, new: str) -> list[TreeEntry]:
+        fields = split_paths(await self._run("diff-tree", "-r", "-z", old, new))
+        rows = ((row.removeprefix(":").split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True))
+        return [
+            TreeEntry(path, old_mode, None) if status == "D" else TreeEntry(path, new_mode, new_id)
+            for (old_mode, new_mode, _, new_id, status), path in rows
+        ]
+
+    async def read_blob(self, blob: str) -> bytes:
+        return await self._run("cat-file", "blob", blob)
+
     async def tree_of(self, files: Mapping[str, bytes]) -> str:
         rows = [
             f"100644 blob {await self._git('hash-object', '-w', '--stdin', stdin=content)}\t{name}\n"
@@ -150,10 +200,9 @@ class Clone:
         ]
         return await self._git("mktree", stdin="".join(rows).encode())
 
-    async def commit(self, tree: str, parent: str | None, message: str, author: Identity) -> str:
-        env = _configured({"user.name": author.name, "user.email": author.email})
-        parents = ("-p", parent) if parent else ()
-        return await self._git("commit-tree", *parents, tree, stdin=message.encode(), env=env)
+    async def commit(self, tree: str, parents: Sequence[str], message: str, author: Identity = _NOBODY) -> str:
+        options = [word for parent in parents for word in ("-p", parent)]
+        return await self._git("commit-tree", *options, tree, stdin=message.encode(), env=_as(author))
 
     async def push(self, token: Token, commit: str, ref: str) -> None:
         """An ordinary push, which cannot take anyone's commit off the ref."""
@@ -161,16 +210,23 @@ class Clone:
 
     @retried
     async def _remote(self, token: Token, *arguments: str) -> str:
-        secret = await token.value()
+        try:
+            return await with_token(token, lambda secret: self._authorised(secret, arguments), _REFUSALS)
+        except GitHubError as error:
+            if error.status == 401:
+                token.forget()
+                error.transient = True
+            raise
+
+    async def _authorised(self, secret: str, arguments: Sequence[str]) -> str:
         basic = base64.b64encode(f"x-access-token:{secret}".encode()).decode()
         try:
             config = {f"http.{self.url}.extraHeader": f"Authorization: Basic {basic}", "maintenance.auto": "false"}
             return await self._git(*arguments, env=_configured(config))
         except GitHubError as error:
             message = Redactor([secret, basic])(str(error))
-        if refused := bool(_REFUSED_TOKEN.search(message)):
-            token.forget()
-        raise GitHubError(message, transient=refused or bool(_PASSING_FAULT.search(message)))
+        status = next((status for status, words in _REFUSALS.items() if words.search(message)), 0)
+        raise GitHubError(message, status=status, transient=bool(_PASSING_FAULT.search(message)))
 
     async def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         return (await self._run(*arguments, stdin=stdin, env=env)).decode(errors="replace").rstrip("\n")
@@ -196,6 +252,10 @@ class Clone:
         if process.returncode != 0:
             raise GitHubError(f"git {arguments[0]} failed ({one_line(errors.decode(errors='replace'), 800)}).")
         return bytes(output)
+
+
+def _as(person: Identity) -> dict[str, str]:
+    return _configured({"user.name": person.name, "user.email": person.email})
 
 
 def _configured(config: Mapping[str, str]) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Who Querywright is on GitHub, and the narrow, short-lived tokens that it acts with."""
 
-from collections.abc import AsyncIterator, Mapping
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -13,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from githubkit import AppAuthStrategy, TokenAuthStrategy
 from pydantic import AliasPath, Field, JsonValue
 
-from app.github.api import GitHubError, parsed, retried, send
+from app.github.api import GitHubError, Value, parsed, retried, send
 from app.github.models import Account, App, InstallationToken
 from harness.core.errors import QuerywrightError
 from harness.core.records import Record
@@ -21,6 +23,8 @@ from harness.core.text import read_text
 
 Permissions = Mapping[str, Literal["read", "write"]]
 
+YOUNG_SECONDS = 20.0
+YOUNG_PAUSES = (1.0, 2.0, 4.0, 8.0)
 _ACTIONS_LOGIN = "github-actions[bot]"
 _KEY_BYTES = 64_000
 _RENEW_BEFORE = timedelta(minutes=5)
@@ -32,10 +36,30 @@ _REMEDIES = {
 
 
 class Token(Protocol):
+    issued_at: float
+    """When we got the present value, by the monotonic clock."""
+
     async def value(self) -> str: ...
 
     def forget(self) -> None:
         """GitHub refused the value, so the next one should be new."""
+
+
+async def with_token(token: Token, attempt: Callable[[str], Awaitable[Value]], refusals: Collection[int]) -> Value:
+    """A new token takes some seconds to reach all of GitHub's servers, which until then answer with `refusals`.
+
+    So the attempt is repeated with the same value. Another token would start the wait again.
+    """
+    secret = await token.value()
+    for pause in YOUNG_PAUSES:
+        is_young = time.monotonic() - token.issued_at < YOUNG_SECONDS
+        try:
+            return await attempt(secret)
+        except GitHubError as error:
+            if error.status not in refusals or not is_young:
+                raise
+        await asyncio.sleep(pause)
+    return await attempt(secret)
 
 
 class Credentials(Protocol):
@@ -113,11 +137,13 @@ class _RenewingToken:
         self._permissions = permissions
         self._current: InstallationToken | None = None
         self._minted: list[InstallationToken] = []
+        self.issued_at = 0.0
 
     async def value(self) -> str:
         if self._current is None or self._current.expires_at - datetime.now(UTC) < _RENEW_BEFORE:
             self._current = await self._credentials.mint(self._permissions)
             self._minted.append(self._current)
+            self.issued_at = time.monotonic()
         return self._current.token
 
     def forget(self) -> None:
@@ -141,6 +167,8 @@ class TokenCredentials:
 
     api_url: str
     token: str = field(repr=False)
+    issued_at: float = field(default_factory=time.monotonic)
+    """The step before ours may have only just made it."""
     _login: str = ""
 
     async def login(self) -> str:
@@ -168,7 +196,9 @@ class TokenCredentials:
     async def _ask(self, api_url: str, method: str, path: str, body: JsonValue = None) -> httpx.Response | None:
         """None if this token may not."""
         try:
-            return await send(api_url, TokenAuthStrategy(self.token), method, path, body=body)
+            return await with_token(
+                self, lambda secret: send(api_url, TokenAuthStrategy(secret), method, path, body=body), [401]
+            )
         except GitHubError as error:
             if error.transient or error.status not in (403, 404):
                 raise

@@ -104,6 +104,14 @@ class Review(Record):
     submitted_at: datetime | None = None
 
 
+class GitObject(Record):
+    sha: str
+
+
+class GitCommit(GitObject):
+    tree: GitObject
+
+
 class Permission(Record):
     permission: str
 

@@ -8,12 +8,12 @@ from app.round.agenda import Agenda
 from app.round.answers import answer
 from app.round.approval import approved_patches, fingerprint, waiting_patches
 from app.round.assignment import Assignment
-from app.round.delivery import Delivery
+from app.round.delivery import BehindOnWorkflows, Delivery
 from app.round.ending import IDLE, Ending
 from app.round.keeper import Keeper
 from app.round.past import recall
-from app.round.place import Branches, Place
-from app.round.publish import WORKFLOWS, deliverable_patch, skips_ci
+from app.round.place import WORKFLOWS, Branches, Place
+from app.round.publish import deliverable_patch, skips_ci
 from app.round.state import Pending, Spend, State
 from app.round.supervision import Supervisor, Withdrawn
 from app.round.visit import Visit
@@ -39,6 +39,7 @@ class Casework:
     _notes: list[Note] = field(default_factory=list)
     """Those that the model has yet to see."""
     _is_unfinished: bool = False
+    _must_catch_up: bool = False
     _delivery: Delivery | None = None
 
     @property
@@ -111,6 +112,8 @@ class Casework:
     async def _check_out(self) -> Place:
         """The head, with any waiting patch on top. One that no longer fits has to be written again."""
         place, pending = await self.branches.locate(self._state, self.agenda.pull, self.target), self._state.pending
+        if self._must_catch_up:
+            place = await self.branches.caught_up(place)
         await self.branches.clone.check_out(place.head)
         is_waiting = pending and pending.patch and not await self.branches.holds(place, pending.run_id)
         if pending and is_waiting and not await self.branches.clone.merge_patch(pending.patch):
@@ -139,7 +142,7 @@ class Casework:
             patch = await self._patch_of(place, result, before=state)
             pending = Pending(
                 run_id=result.run_id,
-                onto=place.head.id,
+                onto=place.tip.id,
                 finished=not result.question,
                 memory_without=state.pending.memory_without if state.pending else state.memory,
                 patch=patch,
@@ -212,13 +215,17 @@ class Casework:
         return bool(self._state.pending and fingerprint(self._state.pending.patch) in fingerprints)
 
     async def _deliver(self, place: Place, result: AgentResult) -> Ending | None:
-        """None if the head has moved, so that the result has to be checked again."""
+        """None if the head has moved or has to, so that the result has to be checked again."""
         if not result.tree or result.stopped == "cancelled":
             raise QuerywrightError(result.verdict)
         self._delivery = Delivery(
             self.visit, self.agenda, self.branches, self.keeper, self.supervisor, place, result, self.holds_back_ci
         )
-        return await self._delivery.run()
+        try:
+            return await self._delivery.run()
+        except BehindOnWorkflows:
+            self._must_catch_up = True
+            return None
 
 
 def _cause(result: AgentResult) -> str:

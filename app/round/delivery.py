@@ -29,6 +29,10 @@ _TO_PUBLISH: Permissions = {"contents": "write", "pull_requests": "write"}
 log = structlog.get_logger()
 
 
+class BehindOnWorkflows(GitHubError):
+    """A token without the `workflows` permission may not push a branch whose workflows differ from the target's."""
+
+
 @dataclass
 class Delivery:
     visit: Visit
@@ -75,7 +79,7 @@ class Delivery:
                 patch, f"in Querywright's state folder, as `unpublished/{self._copy.name}`"
             )
         if earlier:
-            pending = earlier.model_copy(update={"onto": self.place.head.id, "patch": patch})
+            pending = earlier.model_copy(update={"onto": self.place.tip.id, "patch": patch})
             self.keeper.update(pending=pending, untold=address)
             await self.keeper.save(self.supervisor.status.author)
         if patch and not self.keeper.ref.refused:
@@ -102,9 +106,13 @@ class Delivery:
         author = self.visit.identity(self.supervisor.status.author)
         try:
             commit = await publication.push(client, self.branches.clone, branch, author)
-        except GitHubError:
+        except GitHubError as error:
             if await self.branches.has_moved(self.place):
                 return None
+            target = await self.visit.fetch_branch(self.branches.clone, self.agenda.target)
+            # The API does not say that workflows are why it refuses, so the branch itself has to tell.
+            if await self.branches.lacks_workflows_of(self.place, target):
+                raise BehindOnWorkflows(str(error)) from None
             raise
         self._copy.unlink(missing_ok=True)
         log.info("progress", stage="publish", message=f"{branch} is at {commit[:12]}")
@@ -123,7 +131,7 @@ class Delivery:
         state, result = self.keeper.state, self.result
         self.rescue = f"The patch is in {pull.html_url}."
         await show_check_run(self.visit, CHECK_NAME, commit, result)
-        is_ours = commit != self.place.head.id or (
+        is_ours = commit != self.place.tip.id or (
             state.pending is not None and await self.branches.holds(self.place, state.pending.run_id)
         )
         end = ending.updated(result, pull, commit if is_ours else None) if state.pull else ending.opened(result, pull)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 
 import structlog
 
@@ -66,12 +66,17 @@ async def update_line_comments(
             else:
                 body = posted.body
             if body != posted.body:
-                await client.edit_inline_comment(posted.id, body)
+                await _unless_refused(client.edit_inline_comment(posted.id, body))
     for marker, comment in new.items():
-        try:
-            await client.add_inline_comment(pull, commit, marker.prefix, comment)
-        except GitHubError as error:  # GitHub leaves a large file out of the diff. The body has the finding too.
-            log.warning("no_inline_comment", cause=str(error))
+        await _unless_refused(client.add_inline_comment(pull, commit, marker.prefix, comment))
+
+
+async def _unless_refused(write: Awaitable[None]) -> None:
+    """GitHub leaves a large file out of the diff, and people delete threads. The review's body has the finding too."""
+    try:
+        await write
+    except GitHubError as error:
+        log.warning("no_inline_comment", cause=str(error))
 
 
 def _marker(finding: Finding) -> Marker:

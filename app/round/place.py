@@ -9,8 +9,10 @@ from app.github.models import PullRequest
 from app.round.branch_names import free_name, issue_of_branch, patterns_for
 from app.round.state import State
 from app.round.visit import Visit
+from harness.core.errors import QuerywrightError
 
 RUN_TRAILER = "Querywright-Run: "
+WORKFLOWS = ".github/workflows/"
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Place:
     base: Commit
     """Where the head parted from the target branch."""
     target: Commit
+    before_merge: Commit | None = None
+    """Set if the head is a merge of the target that only we have yet. The branch is then still at this commit."""
+
+    @property
+    def tip(self) -> Commit:
+        """What GitHub has of the head."""
+        return self.before_merge or self.head
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,25 @@ class Branches:
                 return Place(None, onto, onto, target)
         return Place(None, target, target, target)
 
+    async def lacks_workflows_of(self, place: Place, target: Commit) -> bool:
+        """Whether the target's workflows have changed since the branch left it."""
+        return any(path.startswith(WORKFLOWS) for path in await self.clone.changed_paths(place.base.tree, target.tree))
+
+    async def caught_up(self, place: Place) -> Place:
+        """The same place on top of the present target. A branch gets there by a merge, since no push is forced."""
+        target = place.target
+        if not place.branch:
+            return Place(None, target, target, target)
+        if place.base == target:
+            return place
+        if not (tree := await self.clone.merged_tree(place.head, target)):
+            raise QuerywrightError(
+                f"GitHub refuses a push to {place.branch}, which lacks its target's change to {WORKFLOWS}, and the "
+                "two conflict. Merge the target into the branch."
+            )
+        merge = await self.clone.commit(tree, [place.head.id, target.id], "Merge the target\n")
+        return Place(place.branch, await self.clone.read_commit(merge), target, target, before_merge=place.head)
+
     async def holds(self, place: Place, run_id: str) -> bool:
         return await self.clone.has_commit_with(RUN_TRAILER + run_id, place.head, place.base)
 
@@ -65,7 +93,7 @@ class Branches:
     async def has_moved(self, place: Place) -> bool:
         return (
             bool(place.branch)
-            and await self.clone.tip(self.visit.client.token, f"{HEADS}{place.branch}") != place.head.id
+            and await self.clone.tip(self.visit.client.token, f"{HEADS}{place.branch}") != place.tip.id
         )
 
     async def unused_name(self) -> str:

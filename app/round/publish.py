@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from app.github.api import GitHubError
 from app.github.client import Proposal, RepositoryClient
-from app.github.clone import HEADS, Clone, Commit, Identity
+from app.github.clone import Clone, Commit, Identity
+from app.github.commits import NewCommit, add_commits
 from app.github.models import PullRequest
-from app.round.place import RUN_TRAILER, Place
+from app.round.place import RUN_TRAILER, WORKFLOWS, Place
 from app.round.state import State
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult
@@ -17,7 +18,6 @@ from harness.core.text import counted, listed, one_line
 from harness.report import inert
 from harness.report.markdown import render_markdown
 
-WORKFLOWS = ".github/workflows/"
 _SKIP_CI = "[skip ci]"
 _DRAFT = "[draft] "
 _TITLE_CHARACTERS = 200
@@ -62,17 +62,20 @@ class Publication:
 
     @property
     def adds_commit(self) -> bool:
-        return self._changes_files or (skips_ci(self.place.head) and not self.holds_back_ci)
+        return self._changes_files or (skips_ci(self.place.tip) and not self.holds_back_ci)
 
     async def push(self, client: RepositoryClient, clone: Clone, branch: str, author: Identity) -> str:
         """Push exactly the tree that was checked, and return the commit that has it."""
-        if not self.adds_commit:
-            return self.place.head.id
-        commit = await clone.commit(self.result.tree, self.place.head.id, self._commit_message(), author)
-        await clone.push(client.token, commit, HEADS + branch)
-        if await clone.tip(client.token, HEADS + branch) != commit:
-            raise GitHubError(f"After the push, {branch} is not at the commit that was checked.")
-        return commit
+        place, commits = self.place, []
+        if place.before_merge:
+            skip = f"\n{_SKIP_CI}\n" if self.holds_back_ci else ""
+            message = f"Merge the target, for its workflows\n{skip}"
+            commits.append(NewCommit(place.head.tree, message, merges=place.target))
+        if self.adds_commit:
+            commits.append(NewCommit(self.result.tree, self._commit_message()))
+        if not commits:
+            return place.tip.id
+        return await add_commits(client, clone, branch, place.tip, commits, author, is_new=not place.branch)
 
     async def propose(self, client: RepositoryClient, branch: str) -> PullRequest:
         proposal = Proposal(branch, self.state.target, self._marked(self._title), self._body(self.state.target))

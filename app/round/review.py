@@ -1,7 +1,9 @@
 """`agent:review`: one review of a pull request, which each push brings up to date."""
 
 from datetime import UTC, datetime
+from functools import partial
 
+from app.github.api import GitHubError
 from app.github.models import PullRequest
 from app.round.assignment import Assignment, ReviewOrder
 from app.round.check_run import show_check_run
@@ -64,9 +66,15 @@ async def _post(visit: Visit, pull: PullRequest, supervisor: Supervisor, *, is_u
     context = f"Reviewed {head.id} against {inert.code(pull.base.ref)} at {base.id[:12]}. {_sorts(report)}"
     text = visit.redact(render_markdown(report, context=context))
     comments = line_comments(report.findings, await commentable_lines(clone, base, head), visit.redact)
-    await visit.client.put_review(
-        pull.number, head.id, _REVIEW.prefix, _REVIEW.mark(text, head.id), list(comments.values())
-    )
+    put_review = partial(visit.client.put_review, pull.number, head.id, _REVIEW.prefix, _REVIEW.mark(text, head.id))
+    try:
+        await put_review(list(comments.values()))
+    except GitHubError as error:
+        if error.status != 422 or not comments:
+            raise
+        # One refused comment fails the whole review, and GitHub does not say which. So they follow one by one.
+        await put_review([])
+        is_update = True
     if is_update:
         await update_line_comments(visit.client, pull.number, head.id, comments)
     await show_check_run(visit, CHECK_NAME, head.id, report)

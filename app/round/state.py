@@ -149,7 +149,8 @@ class StateRef:
             files[PATCH_FILE] = state.pending.patch
         if (tree := await self.clone.tree_of(files)) == self._tree:
             return
-        commit = await self.clone.commit(tree, self._tip, "Querywright's state\n\n[skip ci]\n", author)
+        parents = [self._tip] if self._tip else []
+        commit = await self.clone.commit(tree, parents, "Querywright's state\n\n[skip ci]\n", author)
         try:
             await self.clone.push(token, commit, self.name)
         except GitHubError as error:

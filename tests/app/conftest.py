@@ -7,7 +7,7 @@ from app.demo.github import GitHubStandIn
 from app.demo.github.auth import APP_ID, INSTALLATION_ID
 from app.demo.github.state import OWNER, Issue, Repository
 from app.demo.scripted_model import Script, ScriptedModel, call
-from app.github import api
+from app.github import api, credentials
 from app.github.credentials import AppCredentials, GitHubApp
 from app.round import supervision, watch
 from app.round.events import Ignored, request_of
@@ -29,6 +29,8 @@ FILES = {
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
     monkeypatch.setattr(api, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr(credentials, "YOUNG_PAUSES", (0, 0))
+    monkeypatch.setattr(credentials, "YOUNG_SECONDS", 3600)
 
 
 @pytest.fixture

@@ -40,7 +40,13 @@ def shape_of(template):
 def _templates():
     """Those with fewer parameters first, as /issues/comments comes before /issues/{issue_number}."""
     paths = sorted(description()["paths"], key=lambda path: path.count("{"))
-    return [(re.compile(re.escape(shape_of(path)).replace(r"\{\}", "[^/]+")), path) for path in paths]
+    return [(_pattern(path), path) for path in paths]
+
+
+def _pattern(template):
+    """A ref's name at the end of a path has slashes of its own."""
+    pattern = re.escape(shape_of(template)).replace(r"\{\}", "[^/]+")
+    return re.compile(pattern + ("(?:/.+)?" if template.endswith("/git/refs/{ref}") else ""))
 
 
 def operation_of(method, path):

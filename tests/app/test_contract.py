@@ -99,6 +99,12 @@ def test_each_route_is_githubs_and_answers_as_it_does(site):
         here("DELETE", f"/pulls/comments/{reply['id']}")
         run = here("POST", "/check-runs", {"name": "Check", "head_sha": commit})
         here("PATCH", f"/check-runs/{run['id']}", {"conclusion": "success", "output": output})
+        entry = {"path": "d", "mode": "100644", "type": "blob", **here("POST", "/git/blobs", {"content": "d"})}
+        tree = here("POST", "/git/trees", {"tree": [entry]})["sha"]
+        made = here("POST", "/git/commits", {"tree": tree, "parents": [commit], "message": "Add d"})["sha"]
+        here("GET", f"/git/commits/{made}")
+        here("POST", "/git/refs", {"ref": "refs/heads/new", "sha": commit})
+        here("PATCH", "/git/refs/heads/new", {"sha": made})
         for path in READS:
             here("GET", path)
         call("DELETE", "/installation/token", token)

@@ -74,7 +74,7 @@ def test_rate_limits_are_waited_out(ask, fail, pauses, status, headers, pause):
 
 
 def test_a_token_that_was_replaced_is_revoked_too(site, ask, fail):
-    fail("GET", "/shop$", httpx.Response(401))
+    fail("GET", "/shop$", *[httpx.Response(401)] * 3)
 
     ask(RepositoryClient.repository)
 

@@ -83,7 +83,7 @@ def test_lost_answers_refused_tokens_and_a_taken_name_still_give_one_pull_reques
     assert site.run().outcome == "unverified"
 
     _, ours = site.repository.pulls
-    assert len(failed) == 4 and len(site.issue.comments) == 1
+    assert len(failed) == 7 and len(site.issue.comments) == 1
     assert (ours.head, theirs.title, site.repository.branches[BRANCH]) == (f"{BRANCH}-2", "Mine", before)
     author, message = site.repository.git("log", "--format=%an%x00%B", f"trunk..{ours.head}").split("\0")
     for active in ("#7", "#9", "GH-3", "@team", "[skip ci]", "[ci skip]", "\nCo-authored-by"):

@@ -72,7 +72,7 @@ def test_empty_oversized_and_repeated_pull_requests_are_refused(site, api):
     assert "already exists" in propose().text
 
 
-@pytest.mark.parametrize(("level", "refusal"), [("read", "403"), ("write", "without workflows permission")])
+@pytest.mark.parametrize(("level", "refusal"), [("read", "403"), ("write", "without `workflows` permission")])
 def test_a_push_needs_the_right_permissions(site, level, refusal):
     source = site.github.fork(site.repository, "owner")
     source.commit("ci", {".github/workflows/ci.yml": b"a"})
@@ -151,3 +151,30 @@ def test_hooks_see_a_push_and_can_spoil_an_answer_after_the_write(site, api):
         "/repos/acme/shop/issues/1/comments", headers={"Authorization": f"token {token}"}, json={"body": "x"}
     )
     assert (answer.status_code, site.issue.comments[0].author) == (502, "github-actions[bot]")
+
+
+def test_a_push_is_refused_without_a_signature_and_when_it_is_behind_on_workflows(site):
+    repository, workflow = site.repository, ".github/workflows/ci.yml"
+    repository.commit("trunk", {workflow: b"1"})
+    source, url = site.github.fork(repository, "owner"), git_url(site)
+    source.commit("work", {"a": b""})
+
+    repository.requires_signed_commits = True
+    with pytest.raises(GitError, match="must have verified signatures"):
+        source.git("push", url, "work")
+    repository.requires_signed_commits = False
+    repository.commit("trunk", {workflow: b"2"})
+    with pytest.raises(GitError, match="without `workflows` permission"):
+        source.git("push", url, "work")
+
+
+def test_only_an_apps_commit_under_its_own_name_is_signed(site, api):
+    tree, someone = site.repository.git("rev-parse", "trunk^{tree}"), {"name": "A", "email": "a@example.com"}
+    app, person = bearer(site, contents="write"), {"Authorization": f"Bearer {site.github.personal_token('owner')}"}
+
+    def is_signed(headers, **fields):
+        made = api.post("/repos/acme/shop/git/commits", headers=headers, json={"tree": tree, "message": "M", **fields})
+        return made.json()["verification"]["verified"]
+
+    assert is_signed(app)
+    assert not (is_signed(app, author=someone) or is_signed(app, committer=someone) or is_signed(person))

@@ -60,6 +60,7 @@ def mint(state: State, installation: int, scope: Json) -> Json:
 
 def issue_token(state: State, repository_ids: list[int], permissions: dict[str, str], login: str) -> str:
     grant = Grant(repository_ids, dict(permissions), time.time() + _TOKEN_SECONDS, login=login)
+    grant.refusals_left = 0 if grant.is_personal else state.young_token_refusals
     # An installation's token has the long form that GitHub has been moving to.
     long_form = f"ghs_{APP_ID}_" + ".".join(secrets.token_urlsafe(128) for _ in range(3))
     token = f"ghp_{secrets.token_hex(18)}" if grant.is_personal else long_form

@@ -10,7 +10,8 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from app.demo.github import auth
-from app.demo.github.state import Refusal, Repository, State
+from app.demo.github.rules import PRE_RECEIVE, WORKFLOW_TIMEOUT, hook_environment, workflow_check_times_out
+from app.demo.github.state import SIGNED_FILE, Refusal, Repository, State
 from harness.workspace.git import git
 
 _SETTINGS = (
@@ -19,27 +20,15 @@ _SETTINGS = (
     "receive.hideRefs=refs/pull",
     "receive.autogc=false",
 )
-_PRE_RECEIVE = """\
-#!/bin/sh
-[ -z "$PUSH_RULE" ] || { echo "error: GH013: Repository rule violations found: $PUSH_RULE"; exit 1; }
-while read -r old new ref; do
-  [ "$CUSTOM_REFS" ] || [ "${ref#refs/heads/}" != "$ref" ] || { echo "error: pushes to $ref are declined"; exit 1; }
-  [ "$(echo "$new" | tr -d 0)" ] || continue
-  workflow=$(git log --format= --name-only "$new" --not --all -- .github/workflows | head -n 1)
-  if [ -n "$workflow" ] && [ "$WORKFLOWS" != write ]; then
-    echo "refusing to allow a GitHub App to create or update workflow $workflow without workflows permission"
-    exit 1
-  fi
-done
-"""
 
 
 def create_bare(folder: Path, default_branch: str) -> None:
     (folder / "hooks").mkdir(parents=True)
     git("init", "--quiet", "--bare", "--template=", f"--initial-branch={default_branch}", cwd=folder)
     hook = folder / "hooks/pre-receive"
-    hook.write_text(_PRE_RECEIVE)
+    hook.write_text(PRE_RECEIVE)
     hook.chmod(0o755)
+    (folder / SIGNED_FILE).touch()
 
 
 def git_route(state: State) -> Route:
@@ -47,16 +36,17 @@ def git_route(state: State) -> Route:
         pushing = "git-receive-pack" in (request.path_params["service"], request.query_params.get("service"))
         try:
             grant = auth.grant_of(state, _token(request))
+            if grant.is_too_young():
+                raise Refusal(403, "Permission denied.") if pushing else Refusal(404, "Repository not found.")
             repository = state.repository("{owner}/{name}".format(**request.path_params))
             auth.require_access(grant, repository, "write" if pushing else "read", "contents")
         except Refusal as refusal:
             challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'}
             return PlainTextResponse(refusal.body["message"], refusal.status, challenge)
-        rules = {
-            "PUSH_RULE": repository.push_rule,
-            "CUSTOM_REFS": "yes" if repository.allows_custom_refs else "",
-            "WORKFLOWS": grant.permissions.get("workflows", ""),
-        }
+        rules = hook_environment(repository, grant)
+        is_branch_push = request.method == "POST" and pushing and b" refs/heads/" in (await request.body())[:200]
+        if is_branch_push and workflow_check_times_out(repository):
+            rules["PUSH_RULE"] = WORKFLOW_TIMEOUT
         return await run_in_threadpool(_backend, repository, request, await request.body(), rules)
 
     return Route("/{owner}/{name}.git/{service:path}", endpoint, methods=["GET", "POST"])

@@ -1,5 +1,6 @@
 """Lets a test watch, stall or spoil any request to the stand-in."""
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from app.demo.github.state import Refusal
 # As on GitHub Enterprise Server, which lets one port serve both the API and git.
 API_PATH = "/api/v3"
 
+_REF_CALL = re.compile(r"/repos/[^/]+/[^/]+/git/(?P<ref>refs(?:/.+)?)")
 _PUSH_COMMAND = re.compile(rb"[0-9a-f]{40} [0-9a-f]{40} (refs/[^\s\0]+?)(?=\0|\n|[0-9a-f]{44} |0000$)")
 
 
@@ -30,6 +32,9 @@ class Exchange:
 
     @property
     def pushed_refs(self) -> list[str]:
+        """By git or through the API."""
+        if self.method in ("POST", "PATCH") and (written := _REF_CALL.fullmatch(self.path)):
+            return [written["ref"] if self.method == "PATCH" else json.loads(self.body)["ref"]]
         commands = self.body.partition(b"PACK")[0] if self.path.endswith("/git-receive-pack") else b""
         return [ref.decode() for ref in _PUSH_COMMAND.findall(commands)]
 

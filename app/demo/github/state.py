@@ -18,6 +18,7 @@ BOT = "querywright[bot]"
 ACTIONS_BOT = "github-actions[bot]"
 OWNER = "owner"
 NO_COMMIT = "0" * 40
+SIGNED_FILE = "signed-commits"
 WRITE_ALL = dict.fromkeys(("contents", "issues", "pull_requests", "checks"), "write")
 
 
@@ -153,6 +154,10 @@ class Repository:
     actions_may_open_pulls: bool = True
     push_rule: str = ""
     """If set, every push is rejected with these words, as by a ruleset."""
+    requires_signed_commits: bool = False
+    """If set, no branch takes a commit that GitHub has not signed."""
+    workflow_timeouts: int = 0
+    """How many of the next pushes to a branch fail because GitHub's look at their workflows takes too long."""
 
     @property
     def owner(self) -> str:
@@ -177,6 +182,15 @@ class Repository:
 
     def git(self, *arguments: str | Path) -> str:
         return git(*arguments, cwd=self.folder).decode(errors="replace").rstrip("\n")
+
+    def sign(self, commit: str) -> None:
+        """A list stands in for GitHub's key."""
+        with (self.folder / SIGNED_FILE).open("a") as signed:
+            print(commit, file=signed)
+
+    def is_verified(self, name: str) -> bool:
+        """Whether GitHub would show that commit, or that branch's last, as verified."""
+        return self.git("rev-parse", name) in (self.folder / SIGNED_FILE).read_text().split()
 
     def open_issue(self, title: str, body: str | None, author: str = OWNER) -> Issue:
         issue = Issue(len(self.issues) + 1, title, body, author)
@@ -223,6 +237,12 @@ class Grant:
     expires_at: float
     revoked: bool = False
     login: str = BOT
+    refusals_left: int = 0
+
+    def is_too_young(self) -> bool:
+        """Each call that meets a young token brings it nearer to working."""
+        self.refusals_left -= 1
+        return self.refusals_left >= 0
 
     @property
     def is_personal(self) -> bool:
@@ -241,6 +261,8 @@ class State:
     app_permissions: dict[str, str] = field(default_factory=lambda: {"metadata": "read", **WRITE_ALL})
     app_events: list[str] = field(default_factory=list)
     grants: dict[str, Grant] = field(default_factory=dict)
+    young_token_refusals: int = 0
+    """How often each new token is refused before it works. On GitHub that lasts some seconds."""
     attempts: list[Attempt] = field(default_factory=list)
     manifests: dict[str, Json] = field(default_factory=dict)
     """By the code that has yet to be exchanged for the App."""

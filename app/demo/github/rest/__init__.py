@@ -2,11 +2,12 @@
 
 from starlette.routing import Route
 
-from app.demo.github.rest import apps, checks, issues, pulls, reviews, users
+from app.demo.github.rest import apps, checks, git_data, issues, pulls, reviews, users
 
 
 def rest_routes() -> list[Route]:
-    return [route for resource in (apps, users, issues, pulls, reviews, checks) for route in resource.ROUTES]
+    resources = (apps, users, issues, pulls, reviews, checks, git_data)
+    return [route for resource in resources for route in resource.ROUTES]
 
 
 def other_routes() -> list[Route]:

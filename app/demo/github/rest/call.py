@@ -94,6 +94,8 @@ def route(method: str, path: str, handle: Handler) -> Route:
 
 def repository_route(method: str, path: str, handle: Handler, *permissions: str) -> Route:
     def guarded(call: Call) -> Response:
+        if call.grant.is_too_young():
+            raise Refusal(404, "Not Found") if call.grant.refusals_left % 2 else Refusal(401, "Bad credentials")
         call.require(*permissions)
         name = "{owner}/{repo}".format(**call.request.path_params)
         if name != call.repository.full_name:

@@ -11,6 +11,8 @@ from app.demo.github.writing import Note, add_reply, add_review
 from harness.workspace.git import GitError
 
 _VERDICTS = {"COMMENT": "COMMENTED", "APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", None: "PENDING"}
+# GitHub shows no larger diff of one file, and so takes no comment on it.
+_DIFF_CHARACTERS = 500_000
 _HUNK = re.compile(r"^@@ -(?P<LEFT>\d+(?:,\d+)?) \+(?P<RIGHT>\d+(?:,\d+)?) @@", re.MULTILINE)
 
 
@@ -85,6 +87,8 @@ def _note(call: Call, commit: str, fields: Json) -> Note:
         raise invalid("commit_id is not part of the pull request") from None
     if not diff:
         raise invalid("Path could not be resolved")
+    if len(diff) > _DIFF_CHARACTERS:
+        raise invalid(f"Diff entry {note.path} diff is too large")
     spans = (hunk[fields.get("side", "RIGHT")].partition(",") for hunk in _HUNK.finditer(diff))
     shown = (range(int(start), int(start) + int(length or 1)) for start, _, length in spans)
     if fields.get("subject_type") != "file" and not any(note.line in lines for lines in shown):
