@@ -3,11 +3,14 @@
 import json
 import re
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
+
+from app.demo.providers import Provider, Refusal, text_of
 
 MODEL_NAME = "scripted"
 
@@ -64,11 +67,11 @@ class Request:
     def results(self) -> list[str]:
         """What the tools have answered so far."""
         answers = [m for m in self.messages if m.get("role") == "tool" or m.get("type") == "function_call_output"]
-        return [str(answer.get("content", answer.get("output"))) for answer in answers]
+        return [text_of(answer.get("content", answer.get("output"))) for answer in answers]
 
     @property
     def text(self) -> str:
-        return "\n".join(str(message.get("content") or message.get("output") or "") for message in self.messages)
+        return "\n".join(text_of(message.get("content") or message.get("output")) for message in self.messages)
 
 
 Step = Say | Raw | Callable[[Request], Say | Raw]
@@ -104,6 +107,7 @@ class ScriptedModel:
     def __init__(self, script: Script, on_request: Callable[[Request], None] = lambda _: None) -> None:
         self.script = script
         self.requests: list[Request] = []
+        self.provider = Provider(time.monotonic)
         self._asked: Counter[str] = Counter()
         self._lock = threading.Lock()
         model = self
@@ -151,6 +155,10 @@ class ScriptedModel:
     def _answer(self, request: Request) -> Raw:
         with self._lock:
             self.requests.append(request)
+            try:
+                self.provider.check(request.body)
+            except Refusal as refusal:
+                return Raw(refusal.status, {"error": {"message": str(refusal)}})
             number, turn = len(self.requests), self._asked[request.stage]
             self._asked[request.stage] += 1
         steps: Sequence[Step] = getattr(self.script, request.stage)
@@ -162,6 +170,8 @@ class ScriptedModel:
             return reply
         render = _as_response if request.path.endswith("/responses") else _as_completion
         body = render(reply, number, len(json.dumps(request.body)) // 4, len(repr(reply)) // 4)
+        if render is _as_completion:
+            self.provider.complete(request.body, body)
         return Raw(200, body if reply.with_usage else {**body, "usage": None})
 
 
