@@ -1,4 +1,4 @@
-"""The programs that a run needs, and one tool call on the model."""
+"""The programs that a run needs, and a tool call on the model with the turn after it."""
 
 import functools
 import time
@@ -13,7 +13,7 @@ from harness.core.trace import open_trace
 from harness.databases.clickhouse_version import clickhouse_version
 from harness.databases.postgres_version import postgres_version
 from harness.model.client import ModelClient
-from harness.model.transcript import ToolSpec, Transcript
+from harness.model.transcript import ToolSpec, Transcript, Turn
 from harness.workspace.sandbox import Sandbox, require_program
 
 _MACHINE = "This machine"
@@ -53,7 +53,7 @@ def examine_model(settings: Settings) -> Item:
 
 
 def _call_a_tool(settings: Settings) -> str:
-    budget = Budget(_MOST_DOLLARS, _MOST_SECONDS, max_steps=1)
+    budget = Budget(_MOST_DOLLARS, _MOST_SECONDS, max_steps=2)
     transcript = Transcript("You answer only by calling a tool.", f'Call {_TOOL.name} with the word "ready".')
     with open_trace(None, Redactor.of(settings)) as trace:
         client = ModelClient(settings, trace)
@@ -61,9 +61,15 @@ def _call_a_tool(settings: Settings) -> str:
             reply = client.ask(transcript, [_TOOL], budget)
         except Stop as stop:
             raise QuerywrightError(str(stop)) from stop
-    if not any(call.name == _TOOL.name for call in reply.calls):
-        raise QuerywrightError(
-            f"{client.name} answered without calling the tool. Set QUERYWRIGHT_MODEL to a model that can call tools, "
-            "or switch on tool calls in its server."
-        )
-    return "\n".join([f"{client.name} called the tool, for ${budget.cost:.4f}", *client.gaps])
+        if not any(call.name == _TOOL.name for call in reply.calls):
+            raise QuerywrightError(
+                f"{client.name} answered without calling the tool. Set QUERYWRIGHT_MODEL to a model that can call "
+                "tools, or switch on tool calls in its server."
+            )
+        # Many endpoints fail only when they are sent a reply of their own.
+        transcript.turns.append(Turn(reply, ["Received. Call it once more."] * len(reply.calls)))
+        try:
+            client.ask(transcript, [_TOOL], budget)
+        except Stop as stop:
+            raise QuerywrightError(f"{client.name} called the tool, but the second turn failed. {stop}") from stop
+    return "\n".join([f"{client.name} called the tool and took its result, for ${budget.cost:.4f}", *client.gaps])

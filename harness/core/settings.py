@@ -19,7 +19,9 @@ def _split_commas(value: object) -> object:
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-PricePair = Annotated[tuple[Dollars, Dollars] | None, NoDecode, BeforeValidator(_split_commas)]
+StatedPrice = Annotated[
+    Annotated[tuple[Dollars, ...], Field(min_length=2, max_length=4)] | None, NoDecode, BeforeValidator(_split_commas)
+]
 
 
 class EnvironmentSettings(BaseSettings):
@@ -49,7 +51,9 @@ class Settings(EnvironmentSettings):
     model: str | None = None
     fallback_models: CommaList = []
     api: Literal["responses", "chat"] | None = None
-    price: PricePair = Field(None, description="Give input and output dollars a million tokens, such as 1.25,10.")
+    price: StatedPrice = Field(
+        None, description="Give dollars a million tokens as input,output[,cached[,cache write]], such as 1.25,10,0.125."
+    )
     context_window: int = Field(128_000, ge=4_000, description="Give the model's window in tokens.")
 
     postgres_url: SecretStr | None = None

@@ -2,10 +2,10 @@
 
 import json
 import re
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from time import sleep
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue, ValidationError
@@ -23,6 +23,8 @@ from harness.model.transcript import Reply, ToolSpec, Transcript
 
 _RETRY_PAUSES = (0.5, 2.0, 6.0, 15.0)
 _RETRIES_BEFORE_FIRST_ANSWER = 2
+# A rate limit's window is a minute, and other callers may use up the next one.
+_LIMIT_PAUSES = (1.0, 4.0, 15.0, 45.0, 60.0)
 _OVERFLOW_RETRIES = 3
 _FIRST_CALL_SECONDS = 300.0
 _MOST_OUTPUT_TOKENS = 16_000
@@ -34,6 +36,8 @@ _REMEDIES: dict[FailureKind, str] = {
     "unreachable": "Cannot reach the model at {url} ({detail}). Check OPENAI_BASE_URL and that the server is running.",
     "timeout": "The model at {url} gave {detail}. Try again, or name another in QUERYWRIGHT_FALLBACK_MODELS.",
     "busy": "The model at {url} kept failing ({detail}). Try again, or name another in QUERYWRIGHT_FALLBACK_MODELS.",
+    "limited": "The model at {url} stayed at its rate limit ({detail}). "
+    "Raise that limit, or name another model in QUERYWRIGHT_FALLBACK_MODELS.",
     "overflow": "The conversation is too long for the context of {model} even after trimming ({detail}). "
     "Shorten the task, or set QUERYWRIGHT_MODEL to a model with a larger window.",
     "billing": "The model's provider refuses for billing reasons ({detail}). Add credit or raise its spend limit.",
@@ -59,6 +63,8 @@ class ModelClient:
         by_openai = self._endpoint.by_openai
         api = settings.api or ("responses" if by_openai else "chat")
         self._dialect: Dialect = Responses() if api == "responses" else Chat(by_openai=by_openai)
+        # Azure serves other makers' models at the same address, and not all of them through Responses.
+        self._may_turn_to_chat = self._endpoint.on_azure and not settings.api
         self._models = [settings.model, *settings.fallback_models]
         self._prices = Prices(settings.price)
         # Looked up now, as loading the table would be slow beside the threads that a run then starts.
@@ -81,9 +87,14 @@ class ModelClient:
     def ask(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
         """Raises `Stop` when the budget or the models give out, and `QuerywrightError` if they never worked."""
         while True:
+            rejected = set(self._rejected)
             try:
                 return self._ask_with_retries(transcript, tools, budget)
             except Failure as failure:
+                self._rejected = rejected  # Leaving more out did not help.
+                if self._may_turn_to_chat and not self._has_answered and failure.kind in ("rejected", "model"):
+                    self._dialect, self._may_turn_to_chat = Chat(by_openai=False), False
+                    continue
                 message = _REMEDIES[failure.kind].format(url=self._endpoint.name, model=self.name, detail=failure)
                 message = self._trace.redact(message)
                 if len(self._models) > 1 and failure.kind not in ("billing", "key", "unreachable"):
@@ -96,27 +107,28 @@ class ModelClient:
 
     def _ask_with_retries(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
         pauses = list(_RETRY_PAUSES if self._has_answered else _RETRY_PAUSES[:_RETRIES_BEFORE_FIRST_ANSWER])
-        overflows = 0
+        limit_pauses, overflows = list(_LIMIT_PAUSES), 0
         while True:
             try:
                 return self._ask_once(transcript, tools, budget)
             except Failure as failure:
                 self._trace.write("model_failure", model=self.name, kind=failure.kind, detail=str(failure))
-                if failure.kind == "rejected" and self._leave_out_parameter(failure):
+                if failure.kind == "rejected" and self._leave_out_named(failure, transcript):
                     continue
                 if failure.kind == "overflow" and overflows < _OVERFLOW_RETRIES:
                     overflows += 1
                     if transcript.shrink(int(transcript.size * 0.6)):
                         continue
-                if failure.kind not in ("unreachable", "timeout", "busy") or not pauses:
+                left = limit_pauses if failure.kind == "limited" else pauses
+                if failure.kind not in ("unreachable", "timeout", "busy", "limited") or not left:
                     raise
                 if failure.kind == "timeout" and budget.seconds_left <= 0:
                     raise Stop("time", _OUT_OF_TIME.format(model=self.name, detail=failure)) from failure
                 budget.check()
-                pause = max(pauses.pop(0), failure.retry_after or 0)
+                pause = max(left.pop(0), failure.retry_after or 0)
                 if pause >= budget.seconds_left:
                     raise
-                time.sleep(pause)
+                sleep(pause)
 
     def _ask_once(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
         most_output = min(_MOST_OUTPUT_TOKENS, self._window // 4)
@@ -126,7 +138,7 @@ class ModelClient:
             transcript.shrink(room // 2)
         characters = transcript.size + tools_size
         expected = int(characters * self._tokens_a_character)
-        request = self._dialect.request(self.name, transcript, tools)
+        request = self._dialect.request(self.name, transcript, tools, self._rejected)
         request |= self._optional(self._affordable_output(expected, most_output, budget))
         try:
             body = self._endpoint.post(self._dialect.path, request, min(self._call_seconds, budget.seconds_left))
@@ -163,13 +175,15 @@ class ModelClient:
         return _LEAST_OUTPUT_TOKENS + int(share * (most - _LEAST_OUTPUT_TOKENS))
 
     def _optional(self, output_tokens: int) -> Json:
-        parameters = self._dialect.optional(self._trace.run_id)
+        parameters = self._dialect.optional(self.name, self._trace.run_id)
         if cap := next((name for name in self._dialect.output_caps if name not in self._rejected), None):
             parameters[cap] = output_tokens
         return {name: value for name, value in parameters.items() if name not in self._rejected}
 
-    def _leave_out_parameter(self, failure: Failure) -> bool:
-        named = {name for name in self._optional(0) if re.search(rf"\b{name}\b", failure.detail)}
+    def _leave_out_named(self, failure: Failure, transcript: Transcript) -> bool:
+        """Whether the refusal names anything that later requests can do without."""
+        optional = {*self._optional(0), *self._dialect.optional_fields(self.name, transcript)} - self._rejected
+        named = {name for name in optional if re.search(rf"\b{re.escape(name)}\b", failure.detail)}
         self._rejected |= named
         return bool(named)
 

@@ -1,6 +1,6 @@
 """What the two wire protocols have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Protocol
 
 from pydantic import JsonValue
@@ -10,6 +10,8 @@ from harness.core.records import Record
 from harness.model.transcript import Reply, ToolSpec, Transcript
 
 Json = dict[str, JsonValue]
+
+CACHE_MARK: Json = {"cache_control": {"type": "ephemeral"}}
 
 
 class TokenDetails(Record):
@@ -22,17 +24,24 @@ class Dialect(Protocol):
     output_caps: Sequence[str]
     """Names for the limit on output tokens, in the order to try them."""
 
-    def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec]) -> Json:
-        """The parameters that a call cannot do without."""
+    def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec], without: Set[str]) -> Json:
+        """The parameters that a call cannot do without. Its messages lack the optional fields named in `without`."""
 
-    def optional(self, cache_key: str) -> Json:
+    def optional(self, model: str, cache_key: str) -> Json:
         """Parameters that an endpoint may reject."""
+
+    def optional_fields(self, model: str, transcript: Transcript) -> set[str]:
+        """Fields of the messages that an endpoint may reject."""
 
     def tokens(self, body: JsonValue) -> Tokens | None:
         """Raises `ValidationError` if the usage is malformed."""
 
     def reply(self, model: str, body: JsonValue) -> Reply:
         """Raises `ValidationError` if the body holds no reply."""
+
+
+def caches_only_when_asked(model: str) -> bool:
+    return "claude" in model.lower()
 
 
 def counted_tokens(sent: int, received: int, details: TokenDetails | None) -> Tokens | None:

@@ -2,10 +2,11 @@
 
 import json
 import re
+import socket
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue
@@ -13,10 +14,24 @@ from pydantic import JsonValue
 from harness.core.text import one_line
 from harness.model.dialect import Json
 
+if TYPE_CHECKING:
+    import httpx2
+
 OPENAI_URL = "https://api.openai.com/v1"
 
-FailureKind = Literal["unreachable", "timeout", "busy", "overflow", "billing", "key", "model", "rejected"]
+FailureKind = Literal["unreachable", "timeout", "busy", "limited", "overflow", "billing", "key", "model", "rejected"]
 
+_AZURE_HOSTS = (".openai.azure.com", ".services.ai.azure.com", ".cognitiveservices.azure.com")
+# A reply can take longer than a router keeps a silent connection, which on hosted runners is a few minutes.
+_KEEP_ALIVE = (
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 15),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 8),
+)
+
+_RATE_LIMIT = re.compile(r"rate[ _]?limit|throttl|please wait", re.IGNORECASE)
+_LIMIT_AND_SIZE = re.compile(r"Limit (\d{1,12}), Requested (\d{1,12})")
 _OVERFLOW = re.compile(
     r"context[ _](?:window|length|size)|prompt is too long|input is too long|too many (?:input )?tokens"
     r"|maximum (?:prompt length|number of tokens)|reduce the length|request[ _]too[ _]large",
@@ -42,9 +57,12 @@ class Endpoint:
 
         parts = urlsplit(url)
         self.name = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
-        self.by_openai = (parts.hostname or "").endswith(("api.openai.com", ".openai.azure.com"))
+        host = parts.hostname or ""
+        self.on_azure = host.endswith(_AZURE_HOSTS) and parts.path.startswith("/openai")
+        self.by_openai = self.on_azure or host.endswith("api.openai.com")
+        http = openai.DefaultHttpxClient(event_hooks={"request": [_keep_alive]})
         # The SDK's own retries could stretch one call to half an hour.
-        self._client = openai.OpenAI(base_url=url, api_key=api_key, max_retries=0)
+        self._client = openai.OpenAI(base_url=url, api_key=api_key, max_retries=0, http_client=http)
 
     def post(self, path: str, request: Json, seconds: float) -> JsonValue:
         # The SDK's timeout is for each read, so an endpoint that trickles bytes would never meet it.
@@ -81,6 +99,17 @@ class Endpoint:
         return body
 
 
+def _keep_alive(request: "httpx2.Request") -> None:
+    """A transport of our own could set these options too, but would lose the proxies that the environment names."""
+
+    def on_step(step: str, facts: dict[str, Any]) -> None:
+        if step.endswith("connect_tcp.complete"):
+            for option in _KEEP_ALIVE:
+                facts["return_value"].get_extra_info("socket").setsockopt(*option)
+
+    request.extensions["trace"] = on_step
+
+
 def failure_in(body: JsonValue) -> Failure:
     """For a 200 that holds no reply. Gateways put their upstream's error there."""
     error = body.get("error") if isinstance(body, dict) else None
@@ -92,14 +121,29 @@ def _sorted(status: int, text: str, retry_after: str | None) -> Failure:
     detail = f"HTTP {status}: {text[:2000]}"
     if status == 402 or _BILLING.search(text):
         return Failure("billing", detail)
-    if status == 413 or _OVERFLOW.search(text):
+    if status == 413 or _exceeds_whole_limit(text):
+        return Failure("overflow", detail)
+    # Before the words of an overflow, since a limit for each minute also speaks of too many tokens.
+    if status == 429 or _RATE_LIMIT.search(text):
+        return Failure("limited", detail, _seconds(retry_after))
+    if _OVERFLOW.search(text):
         return Failure("overflow", detail)
     if status == 404 or _NO_MODEL.search(text):
         return Failure("model", detail)
     if status in (401, 403):
         return Failure("key", detail)
-    if status in (408, 409, 429) or status >= 500:
-        with suppress(ValueError):
-            return Failure("busy", detail, float(retry_after or ""))
-        return Failure("busy", detail)
+    if status in (408, 409) or status >= 500:
+        return Failure("busy", detail, _seconds(retry_after))
     return Failure("rejected", detail)
+
+
+def _exceeds_whole_limit(text: str) -> bool:
+    """Whether this one request is more than a minute's limit holds, so that no wait would help."""
+    match = _LIMIT_AND_SIZE.search(text)
+    return match is not None and int(match[2]) > int(match[1])
+
+
+def _seconds(header: str | None) -> float | None:
+    with suppress(ValueError):
+        return float(header or "")
+    return None

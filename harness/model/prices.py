@@ -6,18 +6,24 @@ from dataclasses import dataclass
 from harness.core.budget import Tokens
 
 CAUTIOUS_PRICE = (5.0, 25.0)
+# What Anthropic and OpenAI add for input that is written to the cache.
+_CACHE_WRITE_FACTOR = 1.25
 
 
 @dataclass(frozen=True)
 class Prices:
-    stated: tuple[float, float] | None
-    """Dollars a million input and output tokens, if the user gave them."""
+    stated: tuple[float, ...] | None
+    """If the user gave them, dollars a million tokens: input, output, and perhaps cached and written to the cache."""
 
     def cost(self, model: str, tokens: Tokens) -> float:
         if not self.stated and (listed := _listed_cost(model, tokens)) is not None:
             return listed
-        per_input, per_output = self.stated or CAUTIOUS_PRICE
-        return (tokens.input * per_input + tokens.output * per_output) / 1_000_000
+        given = self.stated or CAUTIOUS_PRICE
+        defaults = (given[0], given[1], given[0], given[0] * _CACHE_WRITE_FACTOR)
+        rates = (*given, *defaults[len(given) :])
+        plain = tokens.input - tokens.cached - tokens.cache_written
+        counts = (plain, tokens.output, tokens.cached, tokens.cache_written)
+        return sum(count * rate for count, rate in zip(counts, rates, strict=True)) / 1_000_000
 
     def is_guess(self, model: str) -> bool:
         return not self.stated and _listed_cost(model, Tokens(1000, 1000)) is None

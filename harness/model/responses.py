@@ -1,13 +1,13 @@
 """The Responses API, used statelessly. OpenAI's reasoning models accept tools only here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Literal
 
 from pydantic import JsonValue
 
 from harness.core.budget import Tokens
 from harness.core.records import Record
-from harness.model.dialect import Json, TokenDetails, counted_tokens
+from harness.model.dialect import CACHE_MARK, Json, TokenDetails, caches_only_when_asked, counted_tokens
 from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
 
 
@@ -45,7 +45,7 @@ class Responses:
     path = "/responses"
     output_caps: Sequence[str] = ("max_output_tokens",)
 
-    def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec]) -> Json:
+    def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec], without: Set[str]) -> Json:
         items: list[JsonValue] = [
             {"role": "developer", "content": transcript.instructions},
             {"role": "user", "content": transcript.opening},
@@ -58,8 +58,13 @@ class Responses:
             "tools": [{"type": "function", "strict": False, **vars(t)} for t in tools],
         }
 
-    def optional(self, cache_key: str) -> Json:
-        return {"store": False, "include": ["reasoning.encrypted_content"], "prompt_cache_key": cache_key}
+    def optional(self, model: str, cache_key: str) -> Json:
+        # Items cannot carry a mark here. On the request itself, it stands for one at the end.
+        mark = CACHE_MARK if caches_only_when_asked(model) else {}
+        return {"store": False, "include": ["reasoning.encrypted_content"], "prompt_cache_key": cache_key, **mark}
+
+    def optional_fields(self, model: str, transcript: Transcript) -> set[str]:
+        return set()
 
     def tokens(self, body: JsonValue) -> Tokens | None:
         usage = _Metered.model_validate(body).usage

@@ -4,49 +4,14 @@ import time
 
 import pytest
 
-from app.demo.scripted_model import Call, Raw, Say, call
-from harness.core.budget import Budget, Stop
+from app.demo.scripted_model import Call, Raw, Say
+from harness.core.budget import Stop
 from harness.core.errors import QuerywrightError
-from harness.core.settings import Settings
 from harness.model import client as client_module
-from harness.model.client import ModelClient
-from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
-from tests.support import QUIET
+from harness.model.transcript import Turn
+from tests.model.support import LOOK, TOOLS, completion, conversation, error, roomy
 
-TOOLS = [ToolSpec("look", "Look.", {"type": "object", "properties": {}})]
-LOOK = call("look")
 both_protocols = pytest.mark.parametrize("api", ["chat", "responses"])
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(client_module, "_RETRY_PAUSES", (0.01,) * 4)
-
-
-@pytest.fixture
-def connect(scripted):
-    def start(*replies, **settings):
-        model = scripted(other=replies)
-        return ModelClient(Settings(**settings), QUIET), model
-
-    return start
-
-
-def roomy(**limits):
-    return Budget(**{"max_cost": 10, "max_seconds": 60, "max_steps": 100, **limits})
-
-
-def conversation(turns=0, size=10):
-    history = [Turn(Reply("", (ToolCall(f"c{n}", "look", "{}"),)), [f"{n}" + "x" * size]) for n in range(turns)]
-    return Transcript("Be useful.", "THE TASK AND LEDGER", "files " * 50, history)
-
-
-def error(status, message, headers=None, **fields):
-    return Raw(status, {"error": {"message": message, **fields}}, headers or {})
-
-
-def completion(usage=None, **message):
-    return Raw(200, {"choices": [{"message": message}], "usage": usage})
 
 
 @both_protocols
@@ -64,14 +29,6 @@ def test_a_call_and_its_result_go_back_and_each_request_extends_the_last(connect
     if api == "responses":
         assert second.body["store"] is False
         assert second.messages[2] == {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e1"}
-
-
-def test_a_compatible_servers_reasoning_is_replayed(connect):
-    client, model = connect(completion(content="a", reasoning_content="thought"), LOOK)
-    transcript = conversation()
-    transcript.turns.append(Turn(client.ask(transcript, TOOLS, roomy())))
-    client.ask(transcript, TOOLS, roomy())
-    assert model.requests[1].messages[2]["reasoning_content"] == "thought"
 
 
 def test_cached_tokens_are_a_part_of_the_input_at_their_own_price(connect):
@@ -162,7 +119,7 @@ def test_a_rejected_optional_parameter_is_left_out_from_then_on(connect, api, pa
     assert [parameter in request.body for request in model.requests] == [True, False, False]
 
 
-@pytest.mark.parametrize("fault", [error(500, "oops"), error(429, "slow down"), error(200, "upstream", code=502)])
+@pytest.mark.parametrize("fault", [error(500, "oops"), error(408, "too slow"), error(200, "upstream", code=502)])
 def test_passing_faults_are_retried_a_bounded_number_of_times(connect, fault):
     client, model = connect(fault, LOOK, *[fault] * 20)
     assert client.ask(conversation(), TOOLS, roomy()).calls
