@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+from contextlib import suppress
 from urllib.parse import unquote
 
 import structlog
@@ -38,7 +39,7 @@ def start_logging() -> None:
     structlog.configure(
         [*steps, render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Writer(sys.stderr),
     )
     handler = logging.StreamHandler()
     handler.setFormatter(
@@ -47,6 +48,14 @@ def start_logging() -> None:
     # Libraries stay at warnings: arq would log each job's arguments, which hold the text.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+
+
+class _Writer(structlog.WriteLogger):
+    def msg(self, message: str) -> None:
+        with suppress(OSError):  # A log on a full disk, or one whose reader has gone, must not end a round.
+            super().msg(message)
+
+    info = warning = error = critical = msg
 
 
 class _Renderer:

@@ -96,6 +96,7 @@ def _later_round(run: Run) -> Draft | None:
 
 def _concluded(run: Run, draft: Draft | None) -> Work:
     if draft:
+        run.gaps += run.task.gaps
         result = finalize(run, draft)
     else:
         replied = unstarted(run.trace, "submitted", "The notes ask for no change.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import structlog
 from pydantic import Field, SecretStr, ValidationError
 
 from app.round.ending import Ending
@@ -14,6 +15,8 @@ from app.round.request import Request
 from harness.core.errors import QuerywrightError
 from harness.core.settings import EnvironmentSettings
 from harness.core.text import read_text
+
+log = structlog.get_logger()
 
 
 class Job(EnvironmentSettings):
@@ -60,6 +63,11 @@ def commands_stopped() -> Iterator[None]:
 
 
 def _append(file: Path | None, text: str) -> None:
-    if file:
+    """The round is over by now, and has been told on GitHub."""
+    if not file:
+        return
+    try:
         with file.open("a", encoding="utf-8") as opened:
             opened.write(text)
+    except OSError as error:
+        log.warning("record_not_written", path=str(file), cause=error.strerror)

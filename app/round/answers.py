@@ -9,12 +9,14 @@ from app.github.api import GitHubError
 from app.round.conversation import Conversation, Remark
 from app.round.markers import Marker
 from app.round.visit import Visit
-from harness.core.rounds import Reply
-from harness.core.text import clip
+from harness.core.notes import how_much_was_read, shortened
+from harness.core.rounds import Note, Reply
+from harness.core.text import clip, counted
 from harness.report import inert
 
 _REPLY_CHARACTERS = 1500
 _ALL_REPLIES_CHARACTERS = 12_000
+_MOST_UNREAD = 5
 
 log = structlog.get_logger()
 
@@ -43,6 +45,21 @@ async def answer(visit: Visit, conversation: Conversation, replies: Sequence[Rep
     return "\n\n".join(
         f"To {_link(remark)}, in the model's words:\n\n{_quoted(reply.text, room)}" for remark, reply in worded
     )
+
+
+def unread_parts(conversation: Conversation, earlier: Sequence[Note], notes: Sequence[Note]) -> str:
+    """Tells the writers of new comments that were too long. The report's gaps name the older ones too."""
+    rooms, remarks = shortened([*earlier, *notes]), {remark.id: remark for remark in conversation.remarks}
+    lines = [
+        f"**The comment by {_link(remarks[note.id])} was too long.** {how_much_was_read(note, rooms[note.id])}"
+        for note in notes
+        if note.id in rooms and note.id in remarks
+    ]
+    if not lines:
+        return ""
+    more = len(lines) - _MOST_UNREAD
+    rest = [f"The same goes for {counted(more, 'earlier comment')}."] if more > 0 else []
+    return "\n\n".join([*lines[-_MOST_UNREAD:], *rest, "Say what matters of the rest in a new comment."])
 
 
 def _quoted(text: str, room: int) -> str:

@@ -25,11 +25,13 @@ class ReviewOrder(_Reading):
 
 
 class Assignment(Record):
-    """Has one of its fields."""
+    """Has one of the three orders."""
 
     change: Order | None = None
     review: ReviewOrder | None = None
     analysis: AnalysisOrder | None = None
+    cache_scope: str = ""
+    """Keeps one repository's cached environments and schemas from another's."""
 
 
 class Message(Record):

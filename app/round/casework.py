@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from app.github.clone import Commit
 from app.round import ending
 from app.round.agenda import Agenda
-from app.round.answers import answer
+from app.round.answers import answer, unread_parts
 from app.round.approval import approved_patches, fingerprint, waiting_patches
 from app.round.assignment import Assignment
 from app.round.delivery import BehindOnWorkflows, Delivery
@@ -58,7 +58,9 @@ class Casework:
         if self._must_write and (refusal := self._past_the_cap()):
             return refusal
         async with self.supervisor.status.working():
-            return await self._advance()
+            unread = unread_parts(agenda.conversation, state.notes, self._notes)
+            end = await self._advance()
+        return end if end.outcome == "capped" else end.adding(unread)
 
     @property
     def _state(self) -> State:

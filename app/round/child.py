@@ -28,7 +28,10 @@ _LINE_BYTES = 2**28
 _MACHINE_VARIABLES = {"PATH", "HOME", "TMPDIR", "LANG", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"}
 # By these the harness finds the databases of the workflow's job that it runs in.
 _JOB_VARIABLES = {"GITHUB_ACTIONS", "GITHUB_WORKFLOW_REF", "GITHUB_JOB"}
-_PACKAGE_INDEX_PREFIXES = ("PIP_", "UV_")
+_PYTHON_VARIABLES = {"pythonLocation", "RUNNER_TOOL_CACHE", "PYENV_ROOT"}
+# In a workflow an earlier step has activated it for the project. A worker's own serves none of its repositories.
+_ACTIVE_ENVIRONMENT = {"VIRTUAL_ENV", "CONDA_PREFIX"}
+_PACKAGE_INDEX_PREFIXES = ("PIP_", "UV_", "POETRY_HTTP_BASIC_")
 
 log = structlog.get_logger()
 
@@ -47,9 +50,13 @@ def machine_environment() -> dict[str, str]:
 
 
 def harness_environment() -> dict[str, str]:
-    names = _JOB_VARIABLES | {
-        str(field.validation_alias or PREFIX + name).upper() for name, field in Settings.model_fields.items()
-    }
+    names = (
+        _JOB_VARIABLES
+        | _PYTHON_VARIABLES
+        | {str(field.validation_alias or PREFIX + name).upper() for name, field in Settings.model_fields.items()}
+    )
+    if "GITHUB_ACTIONS" in os.environ:
+        names |= _ACTIVE_ENVIRONMENT
     return machine_environment() | {name: value for name, value in os.environ.items() if name in names}
 
 
@@ -62,8 +69,9 @@ async def run_harness(
     assignment: Assignment, settings: RoundSettings, on_progress: Callable[[Progress], None], stop: asyncio.Future[Any]
 ) -> Message:
     """The child's last message. Once `stop` is done, or past the deadline, it is asked for the work so far."""
+    env = {**harness_environment(), f"{PREFIX}CACHE_SCOPE": assignment.cache_scope}
     child = await asyncio.create_subprocess_exec(
-        *querywright_command(module="app.round.harness_process"), env=harness_environment(), stdin=PIPE, stdout=PIPE,
+        *querywright_command(module="app.round.harness_process"), env=env, stdin=PIPE, stdout=PIPE,
         stderr=PIPE, limit=_LINE_BYTES, start_new_session=True,
     )  # fmt: skip
     assert child.stdin and child.stdout and child.stderr

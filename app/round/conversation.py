@@ -17,7 +17,6 @@ Verb = Literal["stop", "approve", "remember", "base"]
 
 _COMMAND = re.compile(r"\s*`?/querywright\s+(stop|approve|remember|base)\b:?\s*(.*?)\s*", re.IGNORECASE)
 _BASE = re.compile(r"\s*(?:/querywright\s+base:?\s|base(?: branch)?:)\s*`?([^\s`]+?)`?\.?\s*", re.IGNORECASE)
-_NOTE_CHARACTERS = 12_000
 _HUNK_LINES = 8
 
 
@@ -140,7 +139,7 @@ def _remark(kind: str, words: Comment | Review, at: datetime, number: int, login
     names = f"querywright|{re.escape(login.removesuffix('[bot]'))}"
     named = any(re.search(rf"(?:^\s*/querywright|(?<![\w`])@(?:{names}))(?![\w-])", line, re.I) for line in own)
     return Remark(
-        Note(id=f"{kind}-{words.id}", author=words.user.login if words.user else "", text=clip(rest, _NOTE_CHARACTERS)),
+        Note(id=f"{kind}-{words.id}", author=words.user.login if words.user else "", text=rest),
         at,
         words.html_url,
         number,

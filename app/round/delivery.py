@@ -16,6 +16,7 @@ from app.round.answers import answer
 from app.round.approval import approved_patches, fingerprint, request_marker, request_text
 from app.round.check_run import show_check_run
 from app.round.ending import Ending
+from app.round.files import remove, write_whole
 from app.round.keeper import Keeper
 from app.round.place import Branches, Place
 from app.round.publish import Publication, deliverable_patch
@@ -73,17 +74,14 @@ class Delivery:
     async def _keep(self, patch: bytes) -> None:
         earlier, address = self.keeper.state.pending, self.agenda.address
         if patch:
-            self._copy.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._copy.write_bytes(patch)
-            self.rescue = ending.unpushed_patch(
-                patch, f"in Querywright's state folder, as `unpublished/{self._copy.name}`"
-            )
+            on_disk = f"in Querywright's state folder, as `unpublished/{self._copy.name}`"
+            self.rescue = ending.unpushed_patch(patch, on_disk if write_whole(self._copy, patch) else None)
         if earlier:
             pending = earlier.model_copy(update={"onto": self.place.tip.id, "patch": patch})
             self.keeper.update(pending=pending, untold=address)
             await self.keeper.save(self.supervisor.status.author)
         if patch and not self.keeper.ref.refused:
-            self._copy.unlink()
+            remove(self._copy)
             self.rescue = ending.unpushed_patch(
                 patch, f"under `{self.keeper.ref.name}`, and will not be paid for again"
             )
@@ -114,7 +112,7 @@ class Delivery:
             if await self.branches.lacks_workflows_of(self.place, target):
                 raise BehindOnWorkflows(str(error)) from None
             raise
-        self._copy.unlink(missing_ok=True)
+        remove(self._copy)
         log.info("progress", stage="publish", message=f"{branch} is at {commit[:12]}")
         return commit
 

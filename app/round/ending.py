@@ -138,10 +138,18 @@ def pushed_branch(branch: str, compare_url: str, result: AgentResult) -> str:
     return f"The {result.status} patch is on the branch `{branch}`: [open the pull request yourself]({compare_url})."
 
 
-def unpushed_patch(patch: bytes, kept: str) -> str:
+def unpushed_patch(patch: bytes, kept: str | None) -> str:
+    """`kept` says where, if anywhere."""
     diff = inert.block(patch.decode(errors="replace"), "diff")
-    folded = f"<details><summary>The patch</summary>\n\n{diff}\n\n</details>"
-    return _paragraphs(f"The patch is kept {kept}.", folded if len(diff.encode()) <= _PATCH_BYTES else "")
+    folded = (
+        f"<details><summary>The patch</summary>\n\n{diff}\n\n</details>" if len(diff.encode()) <= _PATCH_BYTES else ""
+    )
+    if kept:
+        return _paragraphs(f"The patch is kept {kept}.", folded)
+    lost = "Neither GitHub nor Querywright's state folder would store the patch"
+    return (
+        _paragraphs(f"{lost}, so this is its only copy.", folded) if folded else f"{lost}, and it is too long to show."
+    )
 
 
 def lessons(lines: Sequence[str]) -> str:

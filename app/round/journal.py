@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from app.round.files import write_whole
 from harness.core.records import Record
 from harness.core.rounds import TaskKind
 
@@ -21,6 +22,4 @@ class PullRecord(Record):
 
 
 def write_record(state_folder: Path, repository_id: int, record: PullRecord) -> None:
-    path = state_folder / FOLDER / f"{repository_id}-{record.pull}.json"
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    path.write_text(record.model_dump_json())
+    write_whole(state_folder / FOLDER / f"{repository_id}-{record.pull}.json", record.model_dump_json().encode())

@@ -61,7 +61,8 @@ class Supervisor:
         withdrawal, started = asyncio.ensure_future(self.watch.wait()), time.monotonic()
         try:
             async with self.status.following() as on_progress:
-                message = await run_harness(assignment(run_id), self.visit.settings, on_progress, withdrawal)
+                scoped = assignment(run_id).model_copy(update={"cache_scope": str(self.visit.repository.id)})
+                message = await run_harness(scoped, self.visit.settings, on_progress, withdrawal)
         finally:
             withdrawal.cancel()
         self.last_seconds = round(time.monotonic() - started, 1)

@@ -1,18 +1,17 @@
-"""The record of a run: one JSON object a line, each with the run's id."""
+"""The record of a run: one JSON object a line, each with the run's id. A run never fails for want of it."""
 
 import itertools
 import json
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
 from pydantic import JsonValue
 
-from harness.core.errors import QuerywrightError
 from harness.core.records import Part, Progress
 from harness.core.secrets import Redactor
 
@@ -36,8 +35,24 @@ class Trace:
             return
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         row = {"version": FORMAT_VERSION, "run_id": self.run_id, "time": now, "event": event, **fields}
-        with self._lock:
-            print(json.dumps(self.redact.within(row)), file=self._file, flush=True)
+        try:
+            with self._lock:
+                if self._file:
+                    print(json.dumps(self.redact.within(row)), file=self._file, flush=True)
+        except OSError as error:
+            self.give_up(error)
+
+    def give_up(self, error: OSError) -> None:
+        """No row may follow one that was written in part, so the trace ends here."""
+        self.close()
+        remedy = "Free some space, or set QUERYWRIGHT_STATE_DIR to a writable folder."
+        self.progress("warning", f"The run's trace cannot be written ({error.strerror}), and goes no further. {remedy}")
+
+    def close(self) -> None:
+        with self._lock, suppress(OSError):  # Closing tries once more to write what has just failed.
+            file, self._file = self._file, None
+            if file:
+                file.close()
 
     def progress(self, stage: str, message: str, parts: Sequence[Part] = ()) -> None:
         message = self.redact(" ".join(message.split()))
@@ -59,8 +74,12 @@ def open_trace(
 ) -> Iterator[Trace]:
     """A trace that gets its closing row however the run ends. Without a folder, nothing is kept."""
     run_id = run_id or new_run_id()
-    file = _create(state_folder.expanduser() / "runs", run_id) if state_folder else None
-    trace = Trace(run_id, file, redact, on_progress)
+    try:
+        file = _create(state_folder.expanduser() / "runs", run_id) if state_folder else None
+        trace = Trace(run_id, file, redact, on_progress)
+    except OSError as error:
+        trace = Trace(run_id, None, redact, on_progress)
+        trace.give_up(error)
     try:
         yield trace
     except BaseException as error:
@@ -68,18 +87,12 @@ def open_trace(
         raise
     finally:
         trace.write("end", **trace.closing)
-        if file:
-            file.close()
+        trace.close()
 
 
 def _create(folder: Path, run_id: str) -> TextIO:
     """A round that checks its patch again does so under the same id, and gets a further file."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        further = (folder / f"{run_id}.{number}.jsonl" for number in itertools.count(2))
-        paths = itertools.chain([folder / f"{run_id}.jsonl"], further)
-        return next(path for path in paths if not path.exists()).open("x", encoding="utf-8")
-    except OSError as error:
-        raise QuerywrightError(
-            f"Cannot write to {folder}: {error.strerror}. Set QUERYWRIGHT_STATE_DIR to a writable folder."
-        ) from error
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    further = (folder / f"{run_id}.{number}.jsonl" for number in itertools.count(2))
+    paths = itertools.chain([folder / f"{run_id}.jsonl"], further)
+    return next(path for path in paths if not path.exists()).open("x", encoding="utf-8")

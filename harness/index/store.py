@@ -5,11 +5,12 @@ import sqlite3
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import PurePosixPath
 
 from pydantic import TypeAdapter
 
+from harness.core.errors import QuerywrightError
 from harness.index.facts import Facts
 from harness.index.python_facts import python_facts
 from harness.index.sql_facts import script_facts
@@ -65,15 +66,20 @@ def _facts_of(suffix: str, content: bytes) -> Facts:
 def _database(cache: Cache) -> Iterator[sqlite3.Connection]:
     """One transaction. If it fails, the facts are only worked out again."""
     # Which files parse depends on Python's version.
-    with cache.entry("index", fingerprint(str(FORMAT_VERSION), str(sys.version_info[:2])), lambda _: None) as folder:
-        file = folder / "blobs.sqlite"
-        with closing(sqlite3.connect(file, timeout=10)) as database:
-            try:
-                with database:
-                    yield database
-            except sqlite3.OperationalError:
-                pass  # busy, or a full disk
-            except sqlite3.DatabaseError:
+    key, file = fingerprint(str(FORMAT_VERSION), str(sys.version_info[:2])), None
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(cache.entry("index", key, lambda _: None)) / "blobs.sqlite"
+            database = sqlite3.connect(file, timeout=10)
+        except (OSError, QuerywrightError, sqlite3.OperationalError):  # a full or read-only disk
+            database = sqlite3.connect(":memory:")
+        try:
+            with closing(database), database:
+                yield database
+        except sqlite3.OperationalError:
+            pass  # busy, or a full disk
+        except sqlite3.DatabaseError:
+            if file:
                 file.unlink(missing_ok=True)  # damaged
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import quotes
+from harness.core.notes import NOTE_CHARACTERS, how_much_was_read, shortened
 from harness.core.records import Question
 from harness.core.rounds import Note, Situation
 from harness.core.text import clip
@@ -12,9 +13,6 @@ from harness.core.text import clip
 MAX_TASK_CHARACTERS = 100_000
 MOST_QUESTIONS = 2
 
-# However many notes there are, each reaches the model. They share this much room.
-_ALL_NOTES_CHARACTERS = 60_000
-_LEAST_NOTE_CHARACTERS = 600
 _HUNK_LINES = 8
 _HUNK_CHARACTERS = 800
 
@@ -27,14 +25,22 @@ class Brief:
     earlier: Sequence[Note] = ()
     notes: Sequence[Note] = ()
     questions: int = 0
+    gaps: Sequence[str] = ()
+    """One for each note that was too long to be read whole."""
 
     @classmethod
     def of_round(cls, task: str, situation: Situation) -> "Brief":
         earlier, notes = (
             [note for note in each if not note.is_lesson] for each in (situation.earlier, situation.notes)
         )
-        room = max(_LEAST_NOTE_CHARACTERS, _ALL_NOTES_CHARACTERS // max(len(earlier) + len(notes), 1))
-        return cls(checked_task(task), None, [_fitted(n, room) for n in earlier], [_fitted(n, room) for n in notes])
+        rooms = shortened(said := [*earlier, *notes])
+        gaps = [
+            f"A comment by {note.author} ({note.id}) was too long. {how_much_was_read(note, rooms[note.id])}"
+            for note in said
+            if note.id in rooms
+        ]
+        earlier, notes = ([_fitted(n, rooms.get(n.id, NOTE_CHARACTERS)) for n in each] for each in (earlier, notes))
+        return cls(checked_task(task), None, earlier, notes, gaps=gaps)
 
     @property
     def text(self) -> str:

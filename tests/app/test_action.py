@@ -6,6 +6,7 @@ import re
 import signal
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from structlog.testing import capture_logs
@@ -13,10 +14,13 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from app.action import run
+from app.action.job import Job
 from app.cli.action import action
 from app.demo.github import Refusal
 from app.demo.github.state import ACTIONS_BOT, BOT
 from app.github.credentials import TokenCredentials
+from app.round.child import harness_environment
+from app.round.ending import IDLE
 from harness.core.errors import QuerywrightError
 from harness.workspace import sandbox
 
@@ -134,3 +138,20 @@ def test_a_cancelled_job_says_so_on_the_issue(site, step, monkeypatch):
     site.github.before.append(cancel)
 
     assert step(site.label()).status == 2 and "was cancelled" in site.status
+
+
+def test_a_summary_that_cannot_be_written_costs_only_the_summary(tmp_path):
+    job = Job.model_construct(outputs_file=tmp_path / "outputs", summary_file=Path("/dev/full"))
+
+    with capture_logs() as lines:
+        job.report(IDLE)
+
+    assert "status=idle" in job.outputs_file.read_text() and lines[0]["event"] == "record_not_written"
+
+
+def test_only_a_workflows_active_environment_reaches_the_harness(monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", "/somewhere")
+    assert "VIRTUAL_ENV" not in harness_environment()
+
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    assert harness_environment()["VIRTUAL_ENV"] == "/somewhere"

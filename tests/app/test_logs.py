@@ -1,6 +1,9 @@
 import base64
+import errno
+import io
 import json
 import logging
+import sys
 
 import jwt
 import pytest
@@ -50,3 +53,20 @@ def test_every_line_is_json_with_its_context_and_without_secrets(monkeypatch, ca
         f"ValueError: {safe}",
         "r1",
     )
+
+
+def test_a_log_that_cannot_be_written_stops_nothing(monkeypatch):
+    class FullDisk(io.StringIO):
+        attempts = 0
+
+        def write(self, _):
+            self.attempts += 1
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(sys, "stderr", disk := FullDisk())
+    start_logging()
+
+    for level in ("info", "warning", "error"):
+        getattr(structlog.get_logger(), level)("progress")
+
+    assert disk.attempts == 3

@@ -1,0 +1,28 @@
+"""Files in the state folder. A round does without any that cannot be written."""
+
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+log = structlog.get_logger()
+
+
+def write_whole(path: Path, content: bytes) -> bool:
+    """Whether it was written. If not, what was there before is still there."""
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError as error:
+        log.warning("record_not_written", path=str(path), cause=error.strerror)
+        remove(draft)
+        return False
+    return True
+
+
+def remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
