@@ -15,7 +15,7 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from app.service import lease
-from app.service.job import Job, read_job
+from app.service.job import Job
 from app.service.queue import FUNCTION, QUEUE_NAME, Queue, done_key, encode, waiting_key
 from app.service.store import REMEMBER, key, patiently
 
@@ -83,7 +83,7 @@ class _Worker(Worker):
 
     async def _run(self, context: dict[str, Any], stored: object) -> None:
         try:
-            job = read_job(stored)
+            job = Job.model_validate(stored)
         except ValidationError:
             log.error("unreadable_job", job=context["job_id"], remedy="It is left for a newer worker.")
             raise Retry(_UNREADABLE_SECONDS) from None

@@ -1,6 +1,15 @@
-"""What each repository may spend in a day, shared between all workers."""
+"""What each repository may spend in a day, shared between all workers.
 
-from dataclasses import dataclass
+Redis holds the day's sums, and each round's share of them. A worker also remembers its own rounds' shares, and states
+them anew with every write. So a write that is repeated counts once, one that failed is made up for, and what Redis has
+lost comes back.
+"""
+
+import asyncio
+import json
+import secrets
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime, timedelta
 
 import structlog
@@ -9,17 +18,34 @@ from redis.exceptions import RedisError
 
 from app.service.store import key, patiently
 
+RESTATE_SECONDS = 10.0
 # Sums are kept in whole millionths of a dollar, so that what is given back cancels exactly what was taken.
 _PER_DOLLAR = 10**6
 _KEEP = timedelta(days=7)
 
-_TAKE = """
-local repository, wanted, cap, lifetime = unpack(ARGV)
-local left = cap - (redis.call('ZSCORE', KEYS[1], repository) or 0)
-local given = math.max(0, math.min(tonumber(wanted), left))
-redis.call('ZINCRBY', KEYS[1], given, repository)
-redis.call('EXPIRE', KEYS[1], lifetime)
-return given
+# Answers with what the round `taker` was given, and with how much of what had been written was missing.
+_WRITE = """
+local sums, stored = unpack(KEYS)
+local shares, taker, wanted, cap, lifetime = cjson.decode(ARGV[1]), unpack(ARGV, 2)
+local function sum(share) return tonumber(redis.call('ZSCORE', sums, share.repository) or 0) end
+local function write(name, share)
+    local before = redis.call('HGET', stored, name)
+    redis.call('ZADD', sums, math.max(share.units, sum(share) + share.units - (before or 0)), share.repository)
+    redis.call('HSET', stored, name, share.units)
+    return before
+end
+local given, lost = 0, 0
+for name, share in pairs(shares) do
+    if not write(name, share) and share.written then lost = lost + share.units end
+end
+if shares[taker] then
+    given = math.max(0, math.min(tonumber(wanted), cap - sum(shares[taker])))
+    shares[taker].units = shares[taker].units + given
+    write(taker, shares[taker])
+end
+redis.call('EXPIRE', sums, lifetime)
+redis.call('EXPIRE', stored, lifetime)
+return {given, lost}
 """
 
 log = structlog.get_logger()
@@ -30,25 +56,71 @@ def today() -> date:
 
 
 @dataclass
+class _Share:
+    """What one round counts against its repository's cap."""
+
+    repository: str
+    units: int = 0
+    written: bool = False
+
+
+@dataclass
+class WorkerSpend:
+    """The shares of one worker's rounds, by day and by a name for the round."""
+
+    days: dict[date, dict[str, _Share]] = field(default_factory=dict)
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def write(self, redis: Redis, day: date, taker: str = "", wanted: int = 0, cap: int = 0) -> int:
+        """State the day's shares. The round `taker` is then given as much of `wanted` as the cap leaves."""
+        async with self._turn:  # Or one write could undo another with a share from before it.
+            shares = dict(self.days.get(day, {}))
+            stated = json.dumps({name: asdict(share) for name, share in shares.items()})
+            keys = [key("spend", day), key("spend", day, "rounds")]
+            given, lost = await redis.register_script(_WRITE)(
+                keys, [stated, taker, wanted, cap, int(_KEEP.total_seconds())]
+            )
+            for name, share in shares.items():
+                share.written = True
+                share.units += given if name == taker else 0
+        if lost:
+            log.warning("spend_restored", dollars=lost / _PER_DOLLAR, cause="Redis had lost the day's spend.")
+        return int(given)
+
+    async def keep_restating(self, redis: Redis) -> None:
+        """So that other workers soon count these rounds again, even if this one starts no more."""
+        while True:
+            await asyncio.sleep(RESTATE_SECONDS)
+            self.days = {day: shares for day, shares in self.days.items() if day > today() - _KEEP}
+            with suppress(RedisError):  # The consumer reports it.
+                await self.write(redis, today())
+
+
+@dataclass
 class DailyPurse:
-    """One round's hand in it. A round that runs past midnight settles with the day on which it took the money."""
+    """One round's use of the cap. A round that runs past midnight settles with the day on which it first took money."""
 
     redis: Redis
     repository_id: int
     cap: float
+    worker: WorkerSpend = field(default_factory=WorkerSpend)
     day: date | None = None
+    _name: str = field(default_factory=secrets.token_hex)
 
     async def take(self, dollars: float) -> float:
-        self.day = self.day or today()
-        script = self.redis.register_script(_TAKE)
-        arguments = [self.repository_id, _units(dollars), _units(self.cap), int(_KEEP.total_seconds())]
-        return int(await patiently(lambda: script([key("spend", self.day)], arguments))) / _PER_DOLLAR
+        day = self.day = self.day or today()
+        self.worker.days.setdefault(day, {}).setdefault(self._name, _Share(str(self.repository_id)))
+        wanted, cap = _units(dollars), _units(self.cap)
+        return await patiently(lambda: self.worker.write(self.redis, day, self._name, wanted, cap)) / _PER_DOLLAR
 
     async def give_back(self, dollars: float) -> None:
+        assert self.day, "nothing was taken"
+        share = self.worker.days[self.day][self._name]
+        share.units = max(0, share.units - _units(dollars))
         try:
-            await self.redis.zincrby(key("spend", self.day), -_units(dollars), self.repository_id)
+            await self.worker.write(self.redis, self.day)
         except RedisError as error:
-            # A finished patch must not wait for this. The round's whole limit stays counted.
+            # A finished patch must not wait for this. The worker's next write makes up for it.
             log.warning("redis_unreachable", cause=str(error))
 
 

@@ -1,14 +1,11 @@
 """Whose turn it is: the choice of the next job, which keeps one busy repository from starving the others."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from app.service.job import Job
-
-_JOB_ID = re.compile(r"(\d+):(\d+):(\w+):.+")
 
 
 def job_id(job: Job) -> str:
@@ -32,9 +29,8 @@ class Entry:
 
     @classmethod
     def of(cls, name: str, due_at: float, *, running: bool) -> Self:
-        # A version 1 job's id is its delivery alone. Those share one turn.
-        match = _JOB_ID.fullmatch(name)
-        repository, number, lane = match.groups() if match else ("unknown", name, "label")
+        # A later release may name its jobs otherwise, and those must not stop this worker.
+        repository, number, lane, *_ = (*name.split(":"), "", "")
         return cls(name, repository, f"{repository}:{number}", f"{repository}:{lane}", due_at, running)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from typing import Self
@@ -20,7 +20,7 @@ from app.service.consumer import Earlier, TryLater, consume
 from app.service.job import Job
 from app.service.metrics import count_round
 from app.service.pruning import keep_pruning
-from app.service.purse import DailyPurse
+from app.service.purse import DailyPurse, WorkerSpend
 from app.service.queue import Queue
 from app.service.redelivery import keep_sweeping
 from app.service.settings import WorkerSettings, belongs_to
@@ -51,6 +51,7 @@ class RoundWorker:
     round_settings: RoundSettings
     app: GitHubApp
     owners: list[str]
+    spend: WorkerSpend = field(default_factory=WorkerSpend)
 
     @classmethod
     def load(cls) -> Self:
@@ -69,6 +70,7 @@ class RoundWorker:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(consume(queue, partial(self.handle, queue.redis), at_once=self.settings.jobs))
             tasks.create_task(keep_sweeping(queue.redis, self.app))
+            tasks.create_task(self.spend.keep_restating(queue.redis))
             tasks.create_task(keep_pruning(Settings.load(), timedelta(days=self.settings.keep_days)))
 
     async def handle(self, redis: Redis, job: Job, earlier: Earlier) -> bool:
@@ -100,7 +102,7 @@ class RoundWorker:
         if earlier.cut_off >= MOST_CUT_OFFS:
             cause = f"It was cut off {MOST_CUT_OFFS} times. See the worker's log, and check its memory."
             return await self._fail(job, credentials, cause)
-        purse = DailyPurse(redis, repository.id, self.settings.max_daily_cost)
+        purse = DailyPurse(redis, repository.id, self.settings.max_daily_cost, self.spend)
         try:
             async with asyncio.timeout(longest_seconds(self.round_settings) + _GITHUB_SECONDS):
                 ending = await run_round(job.request, credentials, self.round_settings, purse)

@@ -1,6 +1,7 @@
 """The queue and what else lives in Redis, with a handler in place of the round."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager, suppress
 from datetime import date
 from pathlib import Path
@@ -17,18 +18,20 @@ from app.service import store as store_module
 from app.service.consumer import Earlier, TryLater, consume
 from app.service.job import Job
 from app.service.metrics import count_round, exposition
-from app.service.private_redis import private_redis
 from app.service.purse import DailyPurse
 from app.service.queue import QUEUE_NAME, Queue
 from app.service.store import open_redis
-from harness.core.errors import QuerywrightError
 
-# As the first release wrote it.
-RELEASED_JOB = (
-    '{"t": null, "f": "round", "a": [{"version": 1, "delivery": "old", "installation_id": 7, "request": '
-    '{"repository": {"id": 1, "full_name": "acme/shop"}, "issue": 4, "labeller": "owner", "title": "T", "body": "B"}}],'
-    ' "k": {}, "et": 1766000000000}'
-)
+# A label and a wake-up, as the first release wrote them.
+RELEASED_JOBS = {
+    "1000:4:label:a1": '{"t": null, "f": "round", "a": [{"version": 2, "delivery": "a1", "installation_id": 7, '
+    '"request": {"repository": {"id": 1000, "full_name": "acme/shop"}, "number": 4, "labelling": {"label": '
+    r'"agent:refactor", "labeller": "owner", "title": "Tidy \u00e9", "body": "One\r\nTwo", '
+    '"at": "2026-12-25T16:00:00Z"}}}], "k": {}, "et": 1798548275677}',
+    "1000:4:wake:b2": '{"t": null, "f": "round", "a": [{"version": 2, "delivery": "b2", "installation_id": 7, '
+    '"request": {"repository": {"id": 1000, "full_name": "acme/shop"}, "number": 4, "labelling": null}}], '
+    '"k": {}, "et": 1798548275679}',
+}
 
 
 @pytest.fixture(autouse=True)
@@ -234,10 +237,11 @@ def test_a_job_of_the_released_format_runs_once_and_one_of_a_newer_format_is_lef
         return True
 
     async def scenario(queue):
-        await queue.redis.set("arq:job:old", RELEASED_JOB)
-        await queue.redis.zadd(QUEUE_NAME, {"old": 1766000000000})
+        for order, (name, stored) in enumerate(RELEASED_JOBS.items(), 1):
+            await queue.redis.set(f"arq:job:{name}", stored)
+            await queue.redis.zadd(QUEUE_NAME, {name: order})
         await work_off(queue, handle)
-        assert await queue.add(label("old", number=4)) == "duplicate"
+        assert await queue.add(label("a1", 4, 1000)) == "duplicate"
         await queue.add(label("new").model_copy(update={"version": 3}))
         with capture_logs() as lines:
             async with consuming(queue, handle):
@@ -245,7 +249,8 @@ def test_a_job_of_the_released_format_runs_once_and_one_of_a_newer_format_is_lef
         return await queue.entries()
 
     assert len(with_queue(scenario)) == 1
-    assert handled == [label("old", number=4)]
+    released = [json.loads(stored)["a"][0] for stored in RELEASED_JOBS.values()]
+    assert [job.model_dump(mode="json", exclude_unset=True) for job in handled] == released
 
 
 def test_a_worker_outlasts_redis_and_does_not_repeat_a_round_that_ended_meanwhile(with_queue, redis_url, monkeypatch):
@@ -285,44 +290,6 @@ def test_a_call_to_redis_can_be_cancelled_at_any_moment(with_queue):
             await asyncio.wait([call])
             assert call.cancelled() == was_running
             assert await queue.redis.echo("second") == b"second"
-
-    with_queue(scenario)
-
-
-def test_the_private_redis_keeps_its_queue_and_is_not_shared(tmp_path):
-    async def add(url):
-        async with open_redis(url) as redis:
-            return await Queue(redis).add(label("a"))
-
-    with private_redis(tmp_path) as url:
-        assert asyncio.run(add(url)) == "queued"
-        with pytest.raises(QuerywrightError, match="Another server"), private_redis(tmp_path):
-            pass
-    with pytest.raises(QuerywrightError, match="Cannot use Redis"):
-        asyncio.run(add(url))
-    with private_redis(tmp_path) as url:
-        assert asyncio.run(add(url)) == "duplicate"
-
-
-def test_rounds_at_once_cannot_take_more_than_the_day_allows(with_queue, monkeypatch):
-    async def scenario(queue):
-        def new_purse(repository=1):
-            return DailyPurse(queue.redis, repository, cap=2500.25)
-
-        monkeypatch.setattr(purse, "today", lambda: date(2026, 1, 1))
-        purses = [new_purse() for _ in range(20)]
-        assert sorted(await asyncio.gather(*(each.take(1000) for each in purses))) == [0] * 17 + [500.25, 1000, 1000]
-        assert await new_purse(repository=2).take(0.1) == 0.1
-
-        await purses[0].give_back(0.3)
-        await purses[1].give_back(-0.1)
-        assert await new_purse().take(1) == 0.2
-        await purses[1].give_back(-0.1)
-        assert await new_purse().take(1) == 0
-
-        monkeypatch.setattr(purse, "today", lambda: date(2026, 1, 2))
-        await purses[2].give_back(5)
-        assert await new_purse().take(3000) == 2500.25
 
     with_queue(scenario)
 

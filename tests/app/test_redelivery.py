@@ -1,9 +1,11 @@
 import asyncio
 import itertools
+import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import redis
 
 from app.demo.github.deliveries import Attempt
 from app.demo.github.state import Refusal
@@ -116,3 +118,18 @@ def test_several_workers_make_one_sweep(deliveries, site, redis_url, monkeypatch
     asyncio.run(run())
 
     assert (deliveries.asked, deliveries.pages) == (["a"], 1)
+
+
+def test_the_progress_that_the_first_release_stored_opens_whole(deliveries, redis_url):
+    released = (
+        '{"version":1,"read_until":"2026-12-25T16:00:00Z","newest":"2026-12-25T17:00:00Z","cursor":"v1_12077215967",'
+        '"missed":{"a1":{"attempt_id":5,"at":"2026-12-25T16:00:00Z","due_at":"2026-12-25T18:00:00Z","pause":"PT4M"}}}'
+    )
+    deliveries.site.github.before.insert(0, lambda _: Refusal(502, "Bad gateway"))
+    with redis.from_url(redis_url) as store:
+        store.set("querywright:sweep", released + " ")
+        with pytest.raises(GitHubError):
+            deliveries.sweep()
+        written_back = store.get("querywright:sweep").decode()
+
+    assert not written_back.endswith(" ") and json.loads(written_back) == json.loads(released)
