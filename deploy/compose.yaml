@@ -71,6 +71,8 @@ services:
       QUERYWRIGHT_MAX_DAILY_COST:
       QUERYWRIGHT_REQUIRE_MENTION:
       QUERYWRIGHT_KEEP_DAYS:
+      QUERYWRIGHT_SETUP_HOSTS:
+      QUERYWRIGHT_ENVIRONMENTS:
     volumes:
       - state:/var/lib/querywright
     shm_size: 8gb # Private databases are kept in memory where there is room.
@@ -84,7 +86,7 @@ services:
 
   redis:
     image: redis:7.2-alpine
-    # A repository's setup command shares the worker's network, so the queue needs a password.
+    # Whoever can write to the queue can start rounds, so it has a password even on this network.
     command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction, --requirepass, "${REDIS_PASSWORD:?}"]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?}
