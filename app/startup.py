@@ -2,7 +2,12 @@
 
 import atexit
 import gc
+import math
+import signal
 import sys
+import time
+
+_CLEAN_UP_SECONDS = 5
 
 
 def spare_the_collector() -> None:
@@ -18,3 +23,23 @@ def spare_the_collector() -> None:
     gc.set_threshold(50_000)
     gc.callbacks.append(exempt_imports)
     atexit.register(gc.freeze)
+
+
+def clean_up_on_signals() -> None:
+    """SIGTERM, SIGHUP and SIGINT raise KeyboardInterrupt, so that servers and scratch folders are removed.
+
+    A repeat within a few seconds is ignored: `timeout` and a closing terminal both send two signals, and the second
+    would interrupt the cleaning. A command with its own way to stop need only replace the handler of SIGTERM.
+    """
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        if time.monotonic() - last > _CLEAN_UP_SECONDS:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, lambda *_: signal.raise_signal(signal.SIGTERM))

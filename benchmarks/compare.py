@@ -31,6 +31,7 @@ from harness.evidence.compare.arena import Arena, Trial
 from harness.evidence.compare.clickhouse import clickhouse_arena
 from harness.evidence.compare.postgres import postgres_arena
 from harness.evidence.compare.search import Search
+from harness.evidence.deadline import Deadline
 from harness.evidence.generator.tables import NUMBERS, Column, DataSet, Row, Value
 
 Server = Postgres | ClickHouse
@@ -175,7 +176,7 @@ def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
                 limits = replace(Limits(), seconds=baseline_seconds)
                 within = compare(server, databases[case.schema], *case.queries, limits)
                 tally["found in the baseline's time"] += bool(case.witnesses(within))
-                with arena_for(server, databases[case.schema], *case.queries, limits) as arena:
+                with arena_for(server, databases[case.schema], *case.queries, Deadline(baseline_seconds)) as arena:
                     tally["found by uniform"] += bool(case.witnesses(UniformSearch(arena, limits).run()))
     print(f"{cases[0].group}: {dict(tally)}")
     print(

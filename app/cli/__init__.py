@@ -5,7 +5,7 @@ import sys
 import typer
 
 from app.cli import action, analyze, compare, demo, doctor, fix, race, rehearse, review, serve, setup, stats, worker
-from app.startup import spare_the_collector
+from app.startup import clean_up_on_signals, spare_the_collector
 from harness.core.errors import QuerywrightError
 
 CANNOT_RUN = 2
@@ -39,6 +39,7 @@ def overview() -> None:
 
 def main() -> None:
     spare_the_collector()
+    clean_up_on_signals()
     try:
         cli(prog_name="querywright")
     except QuerywrightError as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli._progress import show_progress, stop_on_sigterm
+from app.cli._progress import show_progress
 
 
 def analyze(
@@ -22,7 +22,6 @@ def analyze(
     from harness.report.markdown import render_markdown
     from harness.report.terminal import render_result
 
-    stop_on_sigterm()
     result = analysis.analyze(repo, paths or (), opinion=not no_opinion, on_progress=show_progress)
     print(result.model_dump_json() if as_json else render_markdown(result) if markdown else render_result(result))
     raise typer.Exit(0 if result.status == "clean" else 1)

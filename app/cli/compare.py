@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli._evidence import JsonOption, SchemaOption, finish
+from app.cli._evidence import MAX_SECONDS, JsonOption, MaxSecondsOption, SchemaOption, finish
 
 
 class EngineName(StrEnum):
@@ -18,7 +18,7 @@ def compare(
     schema: SchemaOption,
     engine: Annotated[EngineName, typer.Option(help="The engine that runs them.")] = EngineName.postgresql,
     seed: Annotated[int, typer.Option(help="Another seed gives other data sets.")] = 0,
-    max_seconds: Annotated[float, typer.Option(min=1, help="Stop searching after this long.")] = 20,
+    max_seconds: MaxSecondsOption = MAX_SECONDS,
     as_json: JsonOption = False,
 ) -> None:
     """Search for rows on which two queries disagree, and show them."""
@@ -30,4 +30,5 @@ def compare(
     queries = Query(read_sql_file(before)), Query(read_sql_file(after))
     limits = Limits(seed=seed, seconds=max_seconds)
     found = compare_on_schema(Settings.load(), engine.value, read_schema(schema), *queries, limits)
-    finish(found=found.differs, as_json=as_json, fields=comparison_fields(found), text=comparison_text(found))
+    failed = found.differs or not found.complete
+    finish(found=failed, as_json=as_json, fields=comparison_fields(found), text=comparison_text(found))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.cli._progress import show_progress, stop_on_sigterm
+from app.cli._progress import show_progress
 from harness.core.errors import QuerywrightError
 
 if TYPE_CHECKING:
@@ -56,7 +56,6 @@ def fix(
         on_question=_ask_in_terminal if in_terminal else None,
         on_approval=_approve_in_terminal if in_terminal else _warn_unapproved,
     )
-    stop_on_sigterm()
     result = Agent(options).run(read_text(task_file, _MAX_TASK_FILE_BYTES) if task_file else task or "")
     print(result.model_dump_json() if as_json else render_result(result))
     if result.undo:

@@ -5,18 +5,17 @@ from typing import Annotated
 
 import typer
 
-from app.cli._evidence import JsonOption, SchemaOption, finish
+from app.cli._evidence import MAX_SECONDS, JsonOption, MaxSecondsOption, SchemaOption, finish
 
 
 def race(
     a: Annotated[Path, typer.Argument(metavar="A", help="One transaction, as a psql script.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The other. It may be the same file.")],
     schema: SchemaOption,
-    max_seconds: Annotated[float, typer.Option(min=1, help="Stop searching after this long.")] = 30,
+    max_seconds: MaxSecondsOption = MAX_SECONDS,
     as_json: JsonOption = False,
 ) -> None:
     """Interleave two PostgreSQL transactions, and show a schedule that deadlocks or that no serial order explains."""
-    from harness.core.errors import QuerywrightError
     from harness.core.settings import Settings
     from harness.databases.postgres import open_postgres
     from harness.databases.schema import load_postgres_schema, read_schema, read_sql_file
@@ -27,6 +26,5 @@ def race(
     with open_postgres(Settings.load()) as server, server.scratch_database() as database:
         load_postgres_schema(server, database, files)
         result = engine.race(server, database, first, second, seconds=max_seconds)
-    if not result.complete and not result.schedules:
-        raise QuerywrightError("The time limit passed before one schedule had run. Raise it with --max-seconds.")
-    finish(found=result.anomaly is not None, as_json=as_json, fields=race_fields(result), text=race_text(result))
+    failed = result.anomaly is not None or not result.complete
+    finish(found=failed, as_json=as_json, fields=race_fields(result), text=race_text(result))

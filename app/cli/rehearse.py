@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli._evidence import JsonOption, SchemaOption, finish
+from app.cli._evidence import MAX_SECONDS, JsonOption, MaxSecondsOption, SchemaOption, finish
 
 
 def rehearse(
@@ -14,7 +14,7 @@ def rehearse(
     single_transaction: Annotated[
         bool, typer.Option("--single-transaction", help="Run the file in one transaction, as many migration tools do.")
     ] = False,
-    max_seconds: Annotated[float, typer.Option(min=1, help="Stop searching after this long.")] = 30,
+    max_seconds: MaxSecondsOption = MAX_SECONDS,
     as_json: JsonOption = False,
 ) -> None:
     """Apply a PostgreSQL migration to populated tables, and show what it locks, loses, fails on and breaks."""
@@ -28,4 +28,5 @@ def rehearse(
     with open_postgres(Settings.load()) as server, server.scratch_database() as database:
         load_postgres_schema(server, database, files)
         result = engine.rehearse(server, database, file, seconds=max_seconds, single_transaction=single_transaction)
-    finish(found=bool(result.hazards), as_json=as_json, fields=rehearsal_fields(result), text=rehearsal_text(result))
+    failed = bool(result.hazards) or not result.complete
+    finish(found=failed, as_json=as_json, fields=rehearsal_fields(result), text=rehearsal_text(result))

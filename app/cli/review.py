@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli._progress import show_progress, stop_on_sigterm
+from app.cli._progress import show_progress
 
 
 def review(
@@ -20,7 +20,6 @@ def review(
     from harness.report.terminal import render_result
     from harness.review import review_change
 
-    stop_on_sigterm()
     result = review_change(repo, base, show_progress, opinion=opinion)
     print(result.model_dump_json() if as_json else render_markdown(result) if markdown else render_result(result))
     raise typer.Exit(0 if result.status == "clean" else 1)

@@ -21,7 +21,7 @@ from harness.checks.trial import Result
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.settings import Settings
-from harness.core.text import counted, listed, one_line
+from harness.core.text import counted, squeeze
 
 if TYPE_CHECKING:
     from harness.analysis.laboratory import Laboratory
@@ -46,7 +46,7 @@ def check_risks(
             risks.examine(query)
     gaps += risks.gaps()
     if built := [path for path, source in sources.items() if path.endswith(".py") and _RISKY_ORM_CALL.search(source)]:
-        gaps.append(f"Not run: the aggregates and pages that an ORM builds in {listed(built)}.")
+        gaps.append(f"Not run: the aggregates and pages that an ORM builds in {', '.join(built)}.")
     findings = list(risks.findings.values())
     outcome: Outcome = "failed" if findings else "skipped" if gaps else "passed"
     read = counted(len({(query.path, query.line) for query in queries}), "statement")
@@ -94,7 +94,7 @@ class _Risks:
         for spot, cause in self._failures.items():
             if not self._is_shown(spot):
                 places[cause].append(f"{spot.path}:{spot.line} ({spot.kind})")
-        return [f"Not run: {listed(spots)}. {cause}" for cause, spots in places.items()]
+        return [f"Not examined: {', '.join(spots)}. {cause}" for cause, spots in places.items()]
 
     @functools.cached_property
     def _laboratory(self) -> "Laboratory":
@@ -114,7 +114,7 @@ class _Risks:
                 raise QuerywrightError(query.obstacle)
             finding = self._laboratory.test(suspicion, self.repository.project_of(query.path), engine)
         except QuerywrightError as error:
-            self._failures.setdefault(spot, one_line(str(error)))
+            self._failures.setdefault(spot, squeeze(str(error)))
             return
         self.settled.add(spot)
         if finding:

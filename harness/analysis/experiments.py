@@ -19,41 +19,46 @@ from harness.evidence.compare.arena import Arena
 from harness.evidence.compare.postgres import postgres_arena
 from harness.evidence.compare.queries import read_scripts
 from harness.evidence.compare.search import Search
+from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.generator import DataSet
 from harness.report.comparison import witness_lines
 
-LIMITS = Limits(seconds=20, one_witness=True)
 _NAME = "the statement"
 
 
-def put_to_the_test(suspicion: Suspicion, place: Place) -> Finding | None:
+def put_to_the_test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | None:
     """Raises `QuerywrightError` where the run shows nothing either way."""
-    with _arena(place, suspicion.sql, suspicion.sql) as arena:
+    try:
+        return _test(suspicion, place, deadline)
+    except OutOfTime as error:
+        raise QuerywrightError(str(error)) from error
+
+
+def _test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | None:
+    with _arena(place, suspicion.sql, suspicion.sql, deadline) as arena:
         if not (experiment := suspicion.design(_catalog(arena))):
             return None
         experiment = replace(experiment, first=_eased(experiment.first, arena), second=_eased(experiment.second, arena))
-    with _arena(place, experiment.first, experiment.second) as arena:
-        comparison = Search(arena, LIMITS).run()
+    with _arena(place, experiment.first, experiment.second, deadline) as arena:
+        comparison = Search(arena, Limits(one_witness=True)).run()
     for witness in comparison.witnesses:
         if {"error", "contract"}.isdisjoint(witness.kinds):
             return _finding(suspicion, experiment, witness)
     for witness in comparison.witnesses:
         if error := witness.before.error or witness.after.error:
             raise QuerywrightError(f"It failed on generated rows: {error}")
-    if not (comparison.before_returned_rows or comparison.after_returned_rows):
-        raise QuerywrightError(" ".join(["It returned no row on any generated data.", *comparison.gaps]))
     if not comparison.complete:
-        raise QuerywrightError(f"The search was stopped after {LIMITS.seconds:.0f} s.")
+        raise QuerywrightError(" ".join(comparison.shortfalls))
     return None
 
 
-def _arena(place: Place, first: str, second: str) -> AbstractContextManager[Arena]:
+def _arena(place: Place, first: str, second: str, deadline: Deadline) -> AbstractContextManager[Arena]:
     queries = Query(SqlFile(_NAME, first)), Query(SqlFile(_NAME, second))
     if isinstance(place.server, Postgres):
-        return postgres_arena(place.server, place.database, *queries, LIMITS)
+        return postgres_arena(place.server, place.database, *queries, deadline)
     from harness.evidence.compare.clickhouse import clickhouse_arena  # slow to load
 
-    return clickhouse_arena(place.server, place.database, *queries, LIMITS)
+    return clickhouse_arena(place.server, place.database, *queries, deadline)
 
 
 def _catalog(arena: Arena) -> Catalog:

@@ -12,6 +12,7 @@ from harness.core.budget import DEFAULT_SECONDS
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine, Finding
 from harness.core.settings import Settings
+from harness.evidence.deadline import Deadline
 from harness.project import Config, Project, Workshop
 from harness.project.environment import Environment, open_environment
 from harness.project.plan import ENGINE_NAMES
@@ -34,11 +35,11 @@ class Laboratory:
 
     def test(self, suspicion: Suspicion, project: Project, engine: Engine) -> Finding | None:
         """Raises `QuerywrightError` where that shows nothing either way. Building a schema is not on the clock."""
-        if self._seconds_spent > (self.config.limits.max_seconds or DEFAULT_SECONDS):
+        if (seconds_left := (self.config.limits.max_seconds or DEFAULT_SECONDS) - self._seconds_spent) <= 0:
             raise QuerywrightError("The time limit was reached. Name a folder or a file.")
         place, started = self._place(project, engine), time.monotonic()
         try:
-            return put_to_the_test(suspicion, place)
+            return put_to_the_test(suspicion, place, Deadline(seconds_left))
         finally:
             self._seconds_spent += time.monotonic() - started
 

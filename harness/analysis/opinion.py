@@ -27,7 +27,6 @@ from harness.workspace.sandbox import Sandbox
 from harness.workspace.tree import Tree
 
 _MOST_STEPS = 20
-_MOST_BUGS = 10
 _MOST_LISTED = 100
 _REQUEST_CHARACTERS = 20_000
 
@@ -63,7 +62,7 @@ class Reader:
             bugs = self._ask(model, tree, Transcript(prompt("analyze"), self.trace.redact(brief)))
         except (Unanswered, Stop, QuerywrightError) as reason:
             return Result(gaps=[f"No model read the code. {reason}"], incomplete=True)
-        placed = (_placed(bug, tree) for bug in bugs[:_MOST_BUGS])
+        placed = (_placed(bug, tree) for bug in bugs)
         return Result(findings=list(filter(None, placed)), gaps=model.gaps)
 
     def _ask(self, model: ModelClient, tree: Tree, transcript: Transcript) -> list[Bug]:

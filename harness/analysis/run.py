@@ -18,8 +18,6 @@ from harness.core.trace import Trace, open_trace
 from harness.options import AgentOptions, new_budget
 from harness.workspace.checkout import open_checkout
 
-MOST_FINDINGS = 50
-
 # Among what was shown by rows, and then among what was only read, the most harmful comes first.
 _KINDS = ("sql_injection", "not_in_null", "fan_out", "unmerged_rows", "unstable_paging", "syntax", "review", "lint")
 
@@ -72,13 +70,9 @@ def _ranked(results: Sequence[Result]) -> list[Finding]:
 def _report(results: Sequence[Result], files: list[str]) -> ReviewResult:
     findings = _ranked(results)
     gaps = [gap for result in results for gap in result.gaps]
-    if len(findings) > MOST_FINDINGS:
-        gaps.append(f"Only the first {MOST_FINDINGS} findings are listed. Name a folder or a file to see the rest.")
     status, verdict = _judged(findings, files, is_complete=not any(result.incomplete for result in results))
     checks = [result.check for result in results if result.check]
-    return ReviewResult(
-        status=status, verdict=verdict, gaps=gaps, checks=checks, findings=findings[:MOST_FINDINGS], files=files
-    )
+    return ReviewResult(status=status, verdict=verdict, gaps=gaps, checks=checks, findings=findings, files=files)
 
 
 def _judged(findings: Sequence[Finding], files: list[str], *, is_complete: bool) -> tuple[ReviewStatus, str]:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from harness.core.records import Record
+from harness.core.search import SearchResult
 
 WorkUnit = Literal["buffers", "rows read"]
 
@@ -16,11 +17,10 @@ class Work(Record):
     """The scans and joins, on one line."""
 
 
-class WorkComparison(Record):
+class WorkComparison(SearchResult):
     unit: WorkUnit
     before: list[Work]
     """At the small size, then at the large."""
     after: list[Work]
     same_results: bool | None
-    """Whether both gave the same bag of rows at the large size. None if that cannot be told, and a gap says why."""
-    gaps: list[str] = []
+    """Whether both gave the same bag of rows at the large size. None if a shortfall leaves that open."""

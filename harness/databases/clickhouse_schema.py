@@ -1,6 +1,7 @@
 """Loads a user's ClickHouse schema."""
 
 import re
+import time
 from collections.abc import Iterable
 from contextlib import closing
 
@@ -10,7 +11,7 @@ from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.databases.clickhouse import ClickHouse, PrivateClickHouse, error_message
 from harness.databases.clickhouse_ddl import Relocation, code_tokens, on_one_node, self_contained
-from harness.databases.psql import SqlError
+from harness.databases.psql import SqlError, TimeLimitError
 from harness.databases.script import split_statements
 from harness.databases.sql_files import SqlFile
 
@@ -41,7 +42,7 @@ def load_clickhouse_schema(
         for file in files:
             for statement in split_statements(file.text, "clickhouse"):
                 outline = _outline(statement.text)
-                if _ACCESS.match(outline) or _ABOUT_DATABASES.match(outline):
+                if concerns_the_server(statement.text) or _ABOUT_DATABASES.match(outline):
                     continue
                 if not (_WITHIN_A_DATABASE.match(outline) or isinstance(server, PrivateClickHouse)):
                     raise SqlError(
@@ -51,9 +52,12 @@ def load_clickhouse_schema(
                         "Unset QUERYWRIGHT_CLICKHOUSE_URL to use the embedded one",
                     )
                 relocation.learn(statement.text)
+                started = time.monotonic()
                 try:
                     _run(server, client, relocation.apply(self_contained(on_one_node(statement.text))), seconds)
                 except ClickHouseError as error:
+                    if time.monotonic() - started >= seconds:
+                        raise TimeLimitError(file.name, statement.line, seconds) from error
                     raise SqlError(file.name, statement.line, _explain(error, relocation)) from error
     return relocation
 
@@ -64,7 +68,7 @@ def load_clickhouse_databases(server: PrivateClickHouse, database: str, files: I
         for file in files:
             client.command(f"USE {quote_identifier(database)}")
             for statement in split_statements(file.text, "clickhouse"):
-                if _ACCESS.match(_outline(statement.text)):
+                if concerns_the_server(statement.text):
                     continue
                 named = Relocation(database)
                 named.learn(statement.text)
@@ -77,6 +81,11 @@ def load_clickhouse_databases(server: PrivateClickHouse, database: str, files: I
                     _run(server, client, text if about_databases else self_contained(text), STATEMENT_SECONDS)
                 except ClickHouseError as error:
                     raise SqlError(file.name, statement.line, error_message(error)) from error
+
+
+def concerns_the_server(statement: str) -> bool:
+    """Statements about users, rights or the server are passed over."""
+    return bool(_ACCESS.match(_outline(statement)))
 
 
 def _run(server: ClickHouse, client: Client, statement: str, seconds: float) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
 import psycopg
@@ -58,11 +59,14 @@ _LOG_SETTINGS = {
 @dataclass(frozen=True)
 class Postgres:
     conninfo: str
+    _connect_seconds: ClassVar[int] = 10
 
     def connect(self, database: str | None = None) -> psycopg.Connection:
         """A connection in autocommit mode."""
         try:
-            return psycopg.connect(self.conninfo, dbname=database, autocommit=True, connect_timeout=10)
+            return psycopg.connect(
+                self.conninfo, dbname=database, autocommit=True, connect_timeout=self._connect_seconds
+            )
         except (psycopg.OperationalError, psycopg.ProgrammingError) as error:
             raise QuerywrightError(
                 f"Cannot connect to PostgreSQL: {one_line(str(error))}. Check QUERYWRIGHT_POSTGRES_URL, "
@@ -88,6 +92,11 @@ class Postgres:
             with self.connect() as admin:
                 admin.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
 
+    def terminate(self, pid: int) -> None:
+        """End one of our own sessions. Unlike a cancellation, no block of code can catch this."""
+        with suppress(QuerywrightError, psycopg.Error), self.connect() as admin:
+            admin.execute("SELECT pg_terminate_backend(%s)", [pid])
+
     def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:
         return sql.SQL("")
 
@@ -100,6 +109,8 @@ class PrivatePostgres(Postgres):
     statement_log: Path
     _data: Path
     _process: Process
+    _connect_seconds: ClassVar[int] = _START_SECONDS
+    """It is known to be there, so a slow answer only means a busy machine."""
 
     def save(self, image: Path) -> None:
         """Stop the server and keep its data, for `private_postgres` to start from."""

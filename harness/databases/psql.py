@@ -37,6 +37,13 @@ class SqlError(QuerywrightError):
         self.file, self.line, self.cause, self.sqlstate = file, line, cause, sqlstate
 
 
+class TimeLimitError(SqlError):
+    """A statement was stopped, which says nothing about whether it is right."""
+
+    def __init__(self, file: str, line: int, seconds: float) -> None:
+        super().__init__(file, line, f"the statement was stopped at the limit of {seconds:.3g} s")
+
+
 @dataclass
 class _Branch:
     active: bool

@@ -34,6 +34,14 @@ def ask(connection: psycopg.Connection, text: str) -> Reply:
 
     The extended protocol also makes the server refuse a second statement, should one slip past the splitter.
     """
+    try:
+        return _ask(connection, text)
+    except KeyboardInterrupt:
+        connection.close()  # With an answer still due, it could not even roll back.
+        raise
+
+
+def _ask(connection: psycopg.Connection, text: str) -> Reply:
     connection.pgconn.send_query_params(text.encode(), None)
     connection.pgconn.set_single_row_mode()
     rows: list[Row] = []

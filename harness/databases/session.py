@@ -1,29 +1,26 @@
 """Runs a user's statements in a scratch database, within a time limit, and keeps them inside it."""
 
 import re
-import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import psycopg
 from psycopg import errors, sql
 from psycopg.pq import TransactionStatus
 
-from harness.core.errors import QuerywrightError
 from harness.databases.cluster import is_left_out, may_write_shared_catalogs, shared_writes, way_out
 from harness.databases.postgres import Postgres, PrivatePostgres
-from harness.databases.psql import SqlError
+from harness.databases.psql import SqlError, TimeLimitError
 from harness.databases.replies import Reply, UnreadableReply, ask
 from harness.databases.script import Statement
+from harness.databases.watchdog import repeating_after
 
+_OWN_TIMEOUT = re.compile(r"SET (?:LOCAL |SESSION )?((?:STATEMENT|LOCK|TRANSACTION|IDLE_\w+)_TIMEOUT)\b")
 _MISSING_ROLE = re.compile(r'role "(.+)" does not exist')
 _ABOUT_ROLES = re.compile(r"\b(?:(?:CREATE|ALTER|DROP)\s+(?:ROLE|USER|GROUP|DATABASE)|GRANT|REVOKE|OWNER\s+TO)\b", re.I)
 _NAMED_ROLES = re.compile(r'\b(TO|AUTHORIZATION)\s+(?:"[^"]+"|\w+)(?:\s*,\s*(?:"[^"]+"|\w+))*', re.IGNORECASE)
-
-
-class TimeLimitError(SqlError):
-    """A statement was stopped. Its session is gone."""
 
 
 @dataclass
@@ -43,7 +40,11 @@ class Session:
         if is_left_out(statement, private=private):
             return Reply(left_out=True)
         with self._time_limit(statement):
-            return self._run_on_private(statement) if private else self._run_on_supplied(statement)
+            reply = self._run_on_private(statement) if private else self._run_on_supplied(statement)
+            if timeout := _OWN_TIMEOUT.match(statement.outline(3)):
+                # Whether a script's own timeout expires would depend on how busy this machine is.
+                self.connection.execute(f"SET {timeout[1]} = 0".encode())
+        return reply
 
     def explain(self, statement: Statement, error: psycopg.Error) -> SqlError:
         """The server's complaint, at the line of the file that it points to."""
@@ -122,25 +123,14 @@ class Session:
     @contextmanager
     def _time_limit(self, statement: Statement) -> Iterator[None]:
         # Kept from outside, because every dump switches statement_timeout off and a block can catch a cancellation.
-        expired = threading.Event()
-        pid = self.connection.info.backend_pid
-
-        def stop() -> None:
-            expired.set()
-            with suppress(QuerywrightError, psycopg.Error), self.server.connect() as admin:
-                admin.execute("SELECT pg_terminate_backend(%s)", [pid])
-
-        timer = threading.Timer(self.seconds, stop)
-        timer.start()
+        pid, started = self.connection.info.backend_pid, time.monotonic()
         try:
-            yield
+            with repeating_after(self.seconds, lambda: self.server.terminate(pid)):
+                yield
         except psycopg.Error as error:
-            if not expired.is_set():
-                raise
-            cause = f"the statement was stopped at the limit of {self.seconds:.3g} s"
-            raise TimeLimitError(self.file, statement.line, cause) from error
-        finally:
-            timer.cancel()
+            if time.monotonic() - started >= self.seconds:
+                raise TimeLimitError(self.file, statement.line, self.seconds) from error
+            raise
 
 
 @contextmanager
@@ -153,6 +143,12 @@ def open_session(server: Postgres, database: str, file: str, seconds: float) -> 
         yield Session(server, connection, file, seconds)
     finally:
         connection.close()
+
+
+def is_timeout(error: psycopg.Error) -> bool:
+    """Whether one of the server's own timeouts expired. NOWAIT's refusal has the same code as lock_timeout's."""
+    is_lock_timeout = isinstance(error, errors.LockNotAvailable) and error.diag.source_function == "ProcessInterrupts"
+    return is_lock_timeout or isinstance(error, errors.QueryCanceled)
 
 
 def server_message(error: psycopg.Error) -> str:

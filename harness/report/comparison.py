@@ -5,6 +5,7 @@ from collections import Counter
 
 from harness.core.comparison import Answer, Comparison, Grid, Witness
 from harness.core.text import counted, listed, one_line
+from harness.report.search import caveat_lines, nothing_found, shortfall_lines
 from harness.report.tables import indented, printable, side_by_side, text_table
 
 _WIDTH = 120
@@ -23,14 +24,14 @@ def comparison_fields(comparison: Comparison) -> dict[str, object]:
 
 
 def comparison_text(comparison: Comparison) -> str:
-    lines = [_verdict(comparison)]
+    lines = [_verdict(comparison), *shortfall_lines(comparison)]
     for number, witness in enumerate(comparison.witnesses, start=1):
         heading = f"{number}. {witness.shape[0].upper()}{witness.shape[1:]} ({', '.join(witness.kinds)})"
         lines += ["", printable(f"{heading}: {witness.summary}"), *indented(witness_lines(witness), 3)]
     notes = [f"Undetermined: {note}" for note in comparison.undetermined]
     if comparison.masked:
         notes.append(f"Masked, as it differs between two runs of one query: {', '.join(comparison.masked)}.")
-    notes += [f"Gap: {gap}" for gap in comparison.gaps]
+    notes += caveat_lines(comparison)
     return "\n".join([*lines, *([""] if notes else []), *map(printable, notes)])
 
 
@@ -60,13 +61,14 @@ def _verdict(comparison: Comparison) -> str:
     if comparison.differs:
         return f"The queries differ: {', '.join(comparison.kinds)}."
     before, after = comparison.before_returned_rows, comparison.after_returned_rows
-    if not before and not after:
-        rows = "Neither query returned or wrote a row on any of them, so this says little."
-    elif before == after:
+    tried = f"No difference found in {counted(comparison.data_sets, 'data set')}."
+    if not comparison.complete:
+        return nothing_found(comparison, tried)
+    if before == after:
         rows = f"The queries returned or wrote rows on {before:,} of them. This is evidence, not a proof."
     else:
         rows = f"Before returned or wrote rows on {before:,} of them, after on {after:,}. This is not a proof."
-    return f"No difference found in {counted(comparison.data_sets, 'data set')}. {rows}"
+    return f"{tried} {rows}"
 
 
 def _answer(side: str, answer: Answer, other: Answer, typed: bool) -> list[str]:

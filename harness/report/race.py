@@ -2,6 +2,7 @@
 
 from harness.core.race import Anomaly, Race, SerialRun, Step
 from harness.core.text import counted, one_line
+from harness.report.search import caveat_lines, nothing_found, shortfall_lines
 from harness.report.tables import indented, printable, shown, side_by_side, text_table
 
 _HEADLINES = {
@@ -35,19 +36,25 @@ def race_fields(race: Race) -> dict[str, object]:
 
 
 def race_text(race: Race) -> str:
-    lines = [race_verdict(race), f"A is {printable(race.first)}, and B is {printable(race.second)}."]
+    lines = [
+        race_verdict(race),
+        *shortfall_lines(race),
+        f"A is {printable(race.first)}, and B is {printable(race.second)}.",
+    ]
     if race.anomaly:
         lines += ["", *anomaly_lines(race.anomaly), "", f"Safer: {_REMEDIES[race.anomaly.kind]}"]
     elif race.aborts:
-        lines.append(f"In {race.aborts:,} of them one side failed to serialize (40001), so callers must retry.")
-    return "\n".join(lines + [f"Gap: {printable(gap)}" for gap in race.gaps])
+        lines.append(
+            f"In {counted(race.aborts, 'schedule')} one side failed to serialize (40001), so callers must retry."
+        )
+    return "\n".join(lines + caveat_lines(race))
 
 
 def race_verdict(race: Race) -> str:
     if race.anomaly:
         return f"Anomaly: {_HEADLINES[race.anomaly.kind]}."
     rows = "the schema's own rows" + (f" and {counted(race.data_sets, 'generated data set')}" if race.data_sets else "")
-    return f"No anomaly found in {counted(race.schedules, 'schedule')}, starting from {rows}."
+    return nothing_found(race, f"No anomaly found in {counted(race.schedules, 'schedule')}, starting from {rows}.")
 
 
 def anomaly_lines(anomaly: Anomaly) -> list[str]:

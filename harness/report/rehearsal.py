@@ -2,6 +2,7 @@
 
 from harness.core.rehearsal import Advice, Hazard, Rehearsal, StatementEffect
 from harness.core.text import counted, listed, one_line
+from harness.report.search import caveat_lines, nothing_found, shortfall_lines
 from harness.report.tables import indented, printable
 
 _MOST_STATEMENTS = 30
@@ -23,25 +24,27 @@ def rehearsal_fields(rehearsal: Rehearsal) -> dict[str, object]:
 
 
 def rehearsal_text(rehearsal: Rehearsal) -> str:
-    lines = [rehearsal_verdict(rehearsal)]
+    lines = [rehearsal_verdict(rehearsal), *shortfall_lines(rehearsal)]
     for hazard in rehearsal.hazards:
         lines += ["", f"{hazard.kind}, line {hazard.line}: {hazard.message}", *indented(hazard_lines(hazard))]
-    lines += ["", "Statement by statement:", *indented(_effect_lines(rehearsal.statements))]
+    if rehearsal.statements:
+        lines += ["", "Statement by statement:", *indented(_effect_lines(rehearsal.statements))]
     if rehearsal.advice:
         lines += [
             "",
             "squawk's static advice, which decides nothing above:",
             *indented(_advice_lines(rehearsal.advice)),
         ]
-    if rehearsal.gaps:
-        lines += ["", *(f"Gap: {gap}" for gap in rehearsal.gaps)]
+    if rehearsal.caveats:
+        lines += ["", *caveat_lines(rehearsal)]
     return "\n".join(map(printable, lines))
 
 
 def rehearsal_verdict(rehearsal: Rehearsal) -> str:
     if rehearsal.hazards:
         return f"{rehearsal.migration}: {', '.join(rehearsal.kinds)}."
-    return f"{rehearsal.migration}: no hazard found on {counted(rehearsal.data_sets, 'data set')}."
+    tried = counted(rehearsal.data_sets, "data set")
+    return nothing_found(rehearsal, f"{rehearsal.migration}: no hazard found on {tried}.")
 
 
 def hazard_lines(hazard: Hazard) -> list[str]:

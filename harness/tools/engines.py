@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from harness.checks.database.schemas import Place
     from harness.databases.postgres import Postgres
 
-_MOST_SECONDS = 15
+_MOST_SECONDS = 300
+"""Far more than an ordinary search needs. It keeps one call from taking the whole of a run's time."""
 _OUTPUT_CHARACTERS = 8000
 
 
@@ -41,11 +42,16 @@ class Engines:
 
     def compare_queries(self, before: str, after: str, engine: Engine | None = None) -> str:
         """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
-        from harness.checks.database.comparing import compare_at
+        from harness.databases.postgres import Postgres
+        from harness.evidence.compare import Limits, Query, compare_clickhouse, compare_postgres
         from harness.report.comparison import comparison_text
 
+        queries = Query(SqlFile("before", before)), Query(SqlFile("after", after))
         with self._place(engine, self.current_tree()) as place:
-            found = compare_at(place, SqlFile("before", before), SqlFile("after", after), self._seconds)
+            if isinstance(place.server, Postgres):
+                found = compare_postgres(place.server, place.database, *queries, Limits(seconds=self._seconds))
+            else:
+                found = compare_clickhouse(place.server, place.database, *queries, Limits(seconds=self._seconds))
         rows = next((f"\n\nThe rows as SQL:\n{witness.sql}" for witness in found.witnesses if witness.sql), "")
         return clip(comparison_text(found) + rows, _OUTPUT_CHARACTERS)
 

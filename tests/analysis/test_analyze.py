@@ -5,22 +5,15 @@ import sys
 import pytest
 
 from app.demo.scripted_model import call
-from harness.analysis import analyze, experiments
+from harness.analysis import analyze
 from harness.core.errors import QuerywrightError
 from harness.databases.postgres import Postgres
-from harness.evidence.compare import Limits
 from harness.sql.python_source import definitions, parse
 from harness.sql.texts import sql_texts
 from tests.analysis.samples import METRICS, METRICS_QUERIES, SHOP, SHOP_CODE, SHOP_SCHEMA
 from tests.support import write_files
 
 RISKY = "SELECT id FROM customers WHERE id NOT IN (SELECT referrer_id FROM customers)"
-
-
-@pytest.fixture(autouse=True)
-def unhurried(monkeypatch):
-    """On a loaded machine a search would run out of time, and become a gap."""
-    monkeypatch.setattr(experiments, "LIMITS", Limits(seconds=120, one_witness=True))
 
 
 def test_postgres_risks_are_shown_and_their_lookalikes_are_not_reported(tmp_path, postgres: Postgres):
@@ -71,6 +64,20 @@ def test_what_could_not_be_run_is_a_gap_and_no_finding(tmp_path, files, cause):
     assert cause in result.gaps[0]
 
 
+def test_a_search_that_fell_short_is_no_pass(tmp_path):
+    schema = "CREATE TABLE customers (id int CHECK (id <> id) NOT NULL, referrer_id int)"
+    config = 'schema = ["schema.sql"]\nengine = "postgresql"'
+    files = {"a.sql": RISKY, "schema.sql": schema, ".querywright.toml": config}
+    result = analyze(write_files(tmp_path / "repo", files))
+    assert result.status == "incomplete"
+    assert "No legal row was found for customers" in result.gaps[0]
+
+
+def test_every_finding_is_kept(tmp_path):
+    source = "".join(f"print(unknown_{number})\n" for number in range(70))
+    assert len(analyze(write_files(tmp_path / "repo", {"a.py": source})).findings) == 70
+
+
 def test_a_file_without_a_suspicion_needs_no_server_or_setup(tmp_path):
     files = SHOP | {".querywright.toml": 'setup = "false"\nmigrate = "false"\n', "ok.sql": "SELECT id FROM orders;"}
     repo, progress = write_files(tmp_path / "repo", files), []
@@ -85,7 +92,7 @@ def test_only_a_views_last_migration_counts(tmp_path):
     view = f"CREATE OR REPLACE VIEW leaves AS {RISKY};\n"
     files = {"migrations/2_view.sql": view, "migrations/10_again.sql": f"\n{view}{RISKY};\n"}
     (gap,) = analyze(write_files(tmp_path / "repo", files)).gaps
-    assert gap.startswith("Not run: migrations/10_again.sql:2 (not_in_null). ")
+    assert gap.startswith("Not examined: migrations/10_again.sql:2 (not_in_null). ")
 
 
 def test_a_models_bugs_are_opinion_and_need_a_true_quote(tmp_path, scripted):

@@ -62,8 +62,8 @@ def test_each_shape_gets_its_own_smallest_witness(compare):
 
 
 def test_finding_nothing_says_how_much_was_tried(compare):
-    text = comparison_text(compare("SELECT 1 AS a WHERE false", "SELECT 2 AS a WHERE false"))
-    assert text.startswith("No difference found in 1 data set. Neither query returned")
+    text = comparison_text(compare("SELECT id FROM orders", "SELECT o.id FROM orders o"))
+    assert text.startswith("No difference found in 160 data sets. The queries returned or wrote rows on 15")
 
 
 def test_an_open_order_is_reported_as_that(compare):
@@ -77,15 +77,12 @@ def test_captured_values_are_each_side_s_own(compare):
     assert compare(*queries, values=(["314.15"], {"least": 314.16})).witnesses[0].tables[0].rows[0][-1] == "314.16"
 
 
-@pytest.mark.parametrize(
-    "endless", ["SELECT 1 AS n FROM pg_sleep(60)", "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL TABLE r) TABLE r"]
-)
-def test_an_endless_query_is_stopped(compare, endless):
-    assert (
-        "stopped at the limit of" in compare("SELECT 1 AS n", endless, statement_seconds=0.5).witnesses[0].after.error
-    )
+@pytest.mark.parametrize("reading", ["TABLE r", "SELECT max(n) AS n FROM r"])
+def test_an_endless_query_is_stopped_by_its_size(compare, reading):
+    endless = f"WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL TABLE r) {reading}"
+    assert "stopped at the limit of" in compare("SELECT 1 AS n", endless).witnesses[0].after.error
     with pytest.raises(QuerywrightError, match="both queries were stopped at the limit"):
-        compare(endless, endless, statement_seconds=0.5)
+        compare(endless, endless)
 
 
 @pytest.mark.parametrize(

@@ -107,13 +107,54 @@ def test_skipping_commuting_schedules_loses_no_outcome(postgres):
 def test_running_out_of_time_is_said(postgres):
     result = raced(postgres, transaction(LOST_UPDATE), seconds=0)
     assert (result.complete, result.anomaly) == (False, None)
-    assert "time limit" in result.gaps[0]
+    assert race_text(result).startswith("Incomplete.") and "time limit" in result.shortfalls[0]
 
 
-def test_a_write_that_never_matched_a_row_is_a_gap(postgres):
-    assert raced(postgres, ADD.format(9), ADD.format(1)).gaps == [
-        "a.sql, line 1 changed no row in either serial order."
-    ]
+def test_a_slow_statement_is_a_shortfall_and_no_anomaly(postgres, monkeypatch):
+    monkeypatch.setattr("harness.evidence.deadline.STATEMENT_SECONDS", 0.3)
+    result = raced(postgres, "SELECT 1", "SELECT pg_sleep(600)")
+    assert result.anomaly is None
+    assert "limit of 0.3 s" in result.shortfalls[0]
+
+
+def test_a_script_s_own_timeout_does_not_decide_the_result(postgres):
+    result = raced(postgres, transaction(f"SET LOCAL lock_timeout = 1;\n{ADD.format(1)}SELECT pg_sleep(0.01);"))
+    assert (result.anomaly, result.shortfalls) == (None, [])
+
+
+@pytest.mark.parametrize("pause", [0, 0.1])
+def test_the_side_that_closes_a_deadlock_is_aborted_however_slow_it_is(postgres, pause):
+    a, b = (
+        transaction(f"{ADD.format(n)}UPDATE wallet SET coins = 0 FROM pg_sleep({pause}) WHERE id = {3 - n};")
+        for n in (1, 2)
+    )
+    schedule = raced(postgres, a, b).anomaly.schedule
+    waiter, closer = (step for step in schedule if "pg_sleep" in step.sql)
+    assert (waiter.sqlstate, closer.sqlstate) == (None, "40P01")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "BEGIN; UPDATE wallet SET coins = 0 WHERE id = 1 AND id = 2; COMMIT;",
+        "WITH gone AS (DELETE FROM wallet WHERE false RETURNING id) TABLE gone",
+        "\\if false\nDELETE FROM entry;\n\\endif",
+        "DO $$ BEGIN UPDATE wallet SET coins = 0 WHERE false; END $$",
+    ],
+)
+def test_a_write_that_never_touched_a_row_is_a_shortfall(postgres, script, monkeypatch):
+    monkeypatch.setattr("harness.evidence.race.starting_rows._DRAFTS", 2)
+    assert "changed no row in any run" in raced(postgres, script).shortfalls[0]
+
+
+def test_rows_are_generated_where_the_schema_s_own_leave_a_write_idle(postgres):
+    assert "(9, " in raced(postgres, transaction(LOST_UPDATE.replace("id = 1", "id = 9"))).anomaly.rows
+
+
+def test_a_search_that_meets_its_cap_of_work_is_incomplete(postgres, monkeypatch):
+    monkeypatch.setattr("harness.evidence.race.engine.MOST_SCHEDULES", 3)
+    (shortfall,) = raced(postgres, transaction(ADD.format(1) * 3), transaction(ADD.format(2) * 3)).shortfalls
+    assert "interleavings left" in shortfall
 
 
 @pytest.mark.parametrize(
@@ -122,13 +163,11 @@ def test_a_write_that_never_matched_a_row_is_a_gap(postgres):
         ("BEGIN;\nSELECT\n  cions FROM wallet;\nCOMMIT", 'line 3: column "cions" does not exist'),
         ("BEGIN;\nSELECT 1;", "line 2: the transaction is still open"),
         ("-- nothing", "line 1: the file holds no SQL statement"),
-        ("SELECT pg_sleep(600)", "line 1: the statement was stopped at the limit of 2 s"),
     ],
 )
-def test_a_file_that_cannot_run_is_named(postgres, b, message, monkeypatch):
-    monkeypatch.setattr("harness.evidence.deadline.STATEMENT_SECONDS", 2)
+def test_a_file_that_cannot_run_is_named(postgres, b, message):
     with pytest.raises(SqlError, match=f"b.sql, {message}"):
-        raced(postgres, "SELECT 1", b, seconds=120)
+        raced(postgres, "SELECT 1", b)
 
 
 def test_the_command(postgres, tmp_path, monkeypatch):

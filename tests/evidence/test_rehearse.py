@@ -85,7 +85,7 @@ def test_rows_may_be_older_than_a_constraint_that_is_not_valid(postgres):
 def test_a_migration_that_counts_on_existing_rows_is_still_rehearsed(postgres):
     result = rehearsed(postgres, "SELECT id FROM teams LIMIT 1 \\gset\nDELETE FROM teams WHERE id = :id")
     assert found(result) == {("data_loss", 2)}
-    assert "counts on existing rows" in result.gaps[0]
+    assert result.complete and "counts on existing rows" in result.gaps[0]
 
 
 def test_a_role_that_is_no_superuser_is_enough(postgres):
@@ -94,12 +94,41 @@ def test_a_role_that_is_no_superuser_is_enough(postgres):
     server = Postgres(make_conninfo(postgres.conninfo, user="rehearser"))
     result = rehearsed(server, "CREATE INDEX ON teams (id);\nGRANT SELECT ON teams TO nobody")
     assert found(result) == {("blocks_writes", 1)}
-    assert result.gaps == ["Line 2 concerns roles, owners or the server, and was not run."]
+    assert result.shortfalls == ["Line 2 concerns roles, owners or the server, and was not run."]
 
 
 def test_running_out_of_time_keeps_what_was_seen(postgres):
     result = rehearsed(postgres, "CREATE INDEX ON people (nick)", seconds=0)
     assert (result.kinds, result.complete) == (["blocks_writes"], False)
+
+
+def test_a_slow_statement_is_a_shortfall_and_no_failure_on_data(postgres, monkeypatch):
+    own_timeout = "SET statement_timeout = 30;\nSELECT pg_sleep(0.04) FROM teams LIMIT 1"
+    assert (found(result := rehearsed(postgres, own_timeout)), result.shortfalls) == (set(), [])
+    monkeypatch.setattr("harness.evidence.deadline.STATEMENT_SECONDS", 0.5)
+    result = rehearsed(postgres, "SELECT pg_sleep(600) FROM teams")
+    assert result.hazards == []
+    assert "limit of 0.5 s" in result.shortfalls[0]
+
+
+def test_a_new_table_needs_no_rows_in_the_table_that_it_refers_to(postgres):
+    migration = """CREATE TABLE notes (id int PRIMARY KEY, team int);
+    ALTER TABLE notes ADD FOREIGN KEY (team) REFERENCES teams ON DELETE CASCADE; CREATE INDEX ON notes (team)"""
+    result = rehearsed(postgres, migration, single_transaction=True)
+    assert (result.hazards, result.complete, result.data_sets) == ([], True, 1)
+    assert "teams" in [lock.table for lock in result.statements[1].locks]
+
+
+def test_a_cascade_is_followed_into_every_child(postgres):
+    children = "".join(f"CREATE TABLE c{n} (team int REFERENCES teams ON DELETE CASCADE);" for n in range(13))
+    assert len(rehearsed(postgres, "DELETE FROM teams", SCHEMA + children).hazards) == 14
+
+
+def test_a_batch_larger_than_the_tables_and_a_cap_of_work_are_shortfalls(postgres, monkeypatch):
+    monkeypatch.setattr("harness.evidence.rehearse.engine.MOST_STATEMENTS_RUN", 3)
+    batch = "UPDATE people SET team = 1 WHERE id IN (SELECT id FROM people WHERE team IS NULL LIMIT 5000)"
+    capped, partial = rehearsed(postgres, batch).shortfalls
+    assert "limit of 3 data sets" in capped and "at most 5,000 rows" in partial
 
 
 @pytest.mark.parametrize(

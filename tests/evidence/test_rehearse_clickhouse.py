@@ -21,9 +21,9 @@ def rehearse(sandbox):
     with private_clickhouse(sandbox) as server, server.scratch_database() as database:
         load_clickhouse_schema(server, database, [SqlFile("schema.sql", SCHEMA)])
 
-        def run(*texts):
+        def run(*texts, seconds=600):
             files = [SqlFile(f"{number}.sql", text) for number, text in enumerate(texts)]
-            return rehearse_clickhouse(server, database, files, seconds=0)
+            return rehearse_clickhouse(server, database, files, seconds)
 
         yield run
 
@@ -33,7 +33,7 @@ def test_a_backfill_in_a_later_file_and_a_wider_type_are_no_hazard(rehearse):
     first, second = rehearse(ROLLUP, later)
     assert first.hazards == second.hazards == []
     assert "Locks" in second.caveats[0] and "tags was backfilled" in second.caveats[1]
-    assert not any("No generated row" in gap for gap in second.gaps)
+    assert first.complete and second.complete
 
 
 def test_what_is_lost_broken_or_left_unfilled_has_its_line(rehearse):
@@ -53,3 +53,13 @@ def test_a_failure_needs_rows_to_be_a_hazard(rehearse):
     assert "Cannot parse" in hazard.message and hazard.rows.startswith("INSERT INTO logs")
     with pytest.raises(SqlError, match=r"0\.sql, line 1"):
         rehearse("ALTER TABLE missing ADD COLUMN a UInt8")
+
+
+def test_what_was_cut_short_or_not_run_is_a_shortfall_and_no_hazard(rehearse, monkeypatch):
+    first, second = rehearse("ALTER TABLE logs ADD COLUMN a UInt8", "GRANT SELECT ON logs TO reader", seconds=0)
+    assert "time limit" in first.shortfalls[0]
+    assert second.shortfalls == [*first.shortfalls, "Line 1 concerns users or their rights, and was not run."]
+    monkeypatch.setattr("harness.evidence.deadline.STATEMENT_SECONDS", 1)
+    (slow,) = rehearse("SELECT count() FROM logs, system.numbers AS s WHERE n + s.number < -1e12")
+    assert slow.hazards == []
+    assert "stopped at the limit of 1 s" in slow.shortfalls[0]

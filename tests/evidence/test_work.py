@@ -1,6 +1,4 @@
-import time
 from contextlib import ExitStack, closing
-from types import SimpleNamespace
 
 import pytest
 
@@ -102,14 +100,12 @@ def test_a_sargable_predicate_is_a_gain(postgres, measure):
     assert_gain(measure(postgres, DJANGO, count + "placed_at::date = '2025-03-04'", new_query=rewritten))
 
 
-def test_a_quadratic_query_is_measured_at_the_sizes_that_time_allows(postgres, measure, monkeypatch):
-    slow_machine = SimpleNamespace(time=time.time, monotonic=lambda: time.monotonic() * 10_000)
-    monkeypatch.setattr("harness.evidence.work.engine.time", slow_machine)
+def test_a_quadratic_query_is_measured_at_the_sizes_that_its_work_allows(postgres, measure):
     slow = "SELECT c.id, (SELECT count(*) FROM purchase WHERE customer_id + 0 = c.id) FROM customer c"
     joined = "SELECT c.id, count(p.id) FROM customer c LEFT JOIN purchase p ON customer_id = c.id GROUP BY c.id"
     comparison = measure(postgres, DJANGO, slow, new_query=joined)
     assert_gain(comparison)
-    assert "There was no time for 20,000 rows, so smaller sizes were measured." in comparison.gaps
+    assert "The work grows too fast for 20,000 rows, so smaller sizes were measured." in comparison.caveats
 
 
 def test_a_useless_index_and_a_new_column_are_no_gain_and_the_databases_keep_their_own_rows(postgres, database):
@@ -153,7 +149,7 @@ def test_a_column_that_needs_a_backfill_is_a_gap(postgres, measure):
         ("SELECT b FROM t", 120, 'column "b" does not exist'),
         ("SELECT a FROM t; DROP TABLE t", 120, "multiple commands"),
         ("SELECT 1", 120, "reads no table"),
-        ("SELECT a, pg_sleep(60) FROM t", 0.5, "within 0.5 s"),
+        ("SELECT a, pg_sleep(60) FROM t", 0, "time limit of 0 s"),
     ],
 )
 def test_what_cannot_be_measured_is_refused(postgres, measure, query, seconds, cause):

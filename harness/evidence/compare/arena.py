@@ -10,6 +10,7 @@ from harness.core.records import Engine
 from harness.evidence.compare.parameters import Parameter
 from harness.evidence.compare.queries import Script
 from harness.evidence.compare.results import Result
+from harness.evidence.deadline import Deadline
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.tables import DataSet
 
@@ -28,6 +29,8 @@ class Effort:
     data_sets: int
     after_first_witness: int
     shrinks: int
+    shrink_steps: int
+    """How many smaller or plainer data sets to try for one witness."""
     layers: int
     draws: int = 1
     """How many sets of parameters to try on each data set."""
@@ -39,6 +42,7 @@ class Arena(Protocol):
     scripts: tuple[Script, Script]
     parameters: Sequence[Parameter]
     material: Material
+    deadline: Deadline
 
     def populated(self, proposal: DataSet, random: Random) -> AbstractContextManager[DataSet]:
         """Hold as much of the proposal as is legal."""

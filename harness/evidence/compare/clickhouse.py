@@ -25,14 +25,16 @@ from harness.evidence.compare.clickhouse_statements import (
     without_format,
 )
 from harness.evidence.compare.parameters import compared_columns, describe_parameters
-from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Limits, Query, Script, read_scripts
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Query, Script, read_scripts
 from harness.evidence.compare.results import RESULT, Result, Rows
+from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.clickhouse import ClickHouseGenerator
 from harness.evidence.generator.clickhouse_types import compose, literal, read_type
 from harness.evidence.generator.tables import DataSet, DataType, Value, repeats
 
 _TIMED_OUT = {159, 160, 394}
-_TOO_LARGE = {241, 396}
+_TOO_LARGE = {158, 241, 396}
+_MOST_ROWS_READ = 100_000_000
 _ORDER_SENSITIVE = re.compile(
     r"any\w*|arg(?:min|max)\w*|group\w+|first\w*|last\w*|topk\w*|over|limit|offset|fetch|order|distinct|neighbor|running\w+"
 )
@@ -41,37 +43,39 @@ _MOST_SEPARATE_ROWS = 16
 
 @contextmanager
 def clickhouse_arena(
-    server: ClickHouse, database: str, before: Query, after: Query, limits: Limits
+    server: ClickHouse, database: str, before: Query, after: Query, deadline: Deadline
 ) -> Iterator["ClickHouseArena"]:
     scripts = read_scripts(before, after, "clickhouse", _captured)
     if not isinstance(server, PrivateClickHouse):
         _refuse_ways_out(server, database, scripts)
-    with closing(server.client(database, limits.statement_seconds + 30)) as client:
+    with closing(server.client(database, deadline.statement_seconds + 30)) as client:
         try:
-            yield ClickHouseArena(server, client, scripts, limits)
+            yield ClickHouseArena(server, client, scripts, deadline)
         except ClickHouseError as error:
             raise QuerywrightError(f"ClickHouse could not go on comparing: {one_line(error_message(error))}") from error
 
 
 class ClickHouseArena:
     engine: Engine = "clickhouse"
-    effort = Effort(data_sets=18, after_first_witness=3, shrinks=2, layers=12, draws=3)
+    effort = Effort(data_sets=18, after_first_witness=3, shrinks=2, shrink_steps=400, layers=12, draws=3)
 
-    def __init__(self, server: ClickHouse, client: Client, scripts: tuple[Script, Script], limits: Limits) -> None:
-        self._server, self._client, self.scripts, self._limits = server, client, scripts, limits
+    def __init__(self, server: ClickHouse, client: Client, scripts: tuple[Script, Script], deadline: Deadline) -> None:
+        self._server, self._client, self.scripts, self.deadline = server, client, scripts, deadline
         self._now = int(time.time())
         texts = [text for script in scripts for text in script.texts]
         self._writes = any(map(is_write, texts))
         client.command(
             f"SET max_threads = 1, max_result_rows = {MOST_RESULT_ROWS}, mutations_sync = 2, async_insert = 0, "
+            f"max_rows_to_read = {_MOST_ROWS_READ}, "
             "output_format_json_quote_64bit_integers = 0, output_format_json_quote_denormals = 1"
         )
         self._generator = ClickHouseGenerator(client, texts, lambda sql: frozen(sql, self._now))
         self.material = self._generator.material
         if self._writes:
             # Stopped merges would stop mutations too.
-            for name in self._generator.reach.unmerged:
-                client.command(f"SYSTEM START MERGES {name}")
+            for name in self._generator.reach.stored:
+                with suppress(DatabaseError):  # Who may not start them could not stop them either.
+                    client.command(f"SYSTEM START MERGES {name}")
         labels = {**scripts[1].labels, **scripts[0].labels}
         types = {name: self._parameter_type(name) for name in labels}
         self.parameters = describe_parameters(scripts, types, self.material, compose, _typed)
@@ -117,9 +121,9 @@ class ClickHouseArena:
             return Result({RESULT: returned, **tables}, wrote=tables != untouched)
         except DatabaseError as error:
             if error.code in _TIMED_OUT:
-                return Result(error=f"stopped at the limit of {self._limits.statement_seconds:.3g} s", stopped=True)
+                raise OutOfTime(slow_statement(self.deadline.statement_seconds)) from error
             if error.code in _TOO_LARGE:
-                return Result(error=f"stopped at the limit of {MOST_RESULT_ROWS:,} rows, or of memory", stopped=True)
+                return Result(error="stopped at the limit of rows returned, of rows read or of memory", stopped=True)
             if error.code is None:
                 raise
             return Result(error=self._message(error))
@@ -140,7 +144,7 @@ class ClickHouseArena:
 
     def _query(self, statement: str) -> Rows:
         text = frozen(without_format(statement), self._now)
-        with self._server.deadline(self._limits.statement_seconds) as query_id:
+        with self._server.deadline(self.deadline.statement_seconds) as query_id:
             if is_write(statement):
                 self._client.command(text, settings={"query_id": query_id})
                 return Rows()
@@ -151,15 +155,17 @@ class ClickHouseArena:
 
     def _tables(self) -> dict[str, Rows]:
         reach = self._generator.reach
-        names = [*(table.name for table in reach.tables), *reach.derived] if self._writes else []
+        names = reach.stored if self._writes else []
         return {name: self._query(f"SELECT * FROM {name}" + " FINAL" * (name in reach.unmerged)) for name in names}
 
     def _refusal(self, statement: str) -> DatabaseError | None:
         explain = "EXPLAIN AST" if is_write(statement) else "EXPLAIN PLAN"
         try:
-            with self._server.deadline(self._limits.statement_seconds) as query_id:
+            with self._server.deadline(self.deadline.statement_seconds) as query_id:
                 self._client.raw_query(f"{explain} {without_format(statement)}", settings={"query_id": query_id})
         except DatabaseError as error:
+            if error.code in _TIMED_OUT:
+                raise OutOfTime(slow_statement(self.deadline.statement_seconds)) from error
             return error
         return None
 
@@ -169,7 +175,7 @@ class ClickHouseArena:
             for statement in script.bound(plain).statements:
                 error = None if statement.outline(1) == "INSERT" else self._refusal(statement.text)
                 # Planning already evaluates constants and scalar subqueries, whose failures depend on the data.
-                if error and error.code not in (*_TIMED_OUT, *_TOO_LARGE, 125, 153, 395):
+                if error and error.code not in (*_TOO_LARGE, 125, 153, 395):
                     message = self._message(error)
                     place = re.search(r"\(line (\d+), col \d+\)", message)
                     line = statement.line + (int(place[1]) - 1 if place else 0)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from harness.databases.tokens import Token, tokenize
 from harness.evidence.compare.queries import Script
+from harness.evidence.generator.hints import read_hints
 
 _Clause = Literal["sorting", "grouping", "distinct on", "limit", "other"]
 _CLAUSES: dict[str, _Clause] = {
@@ -30,6 +31,8 @@ class _Side:
     grouping: Counter[str] = field(default_factory=Counter)
     """The keys that rows are grouped or joined by, and the words that fold or multiply rows."""
     words: Counter[str] = field(default_factory=Counter)
+    sources: set[str] = field(default_factory=set)
+    """The names after FROM and JOIN."""
     has_outer_join: bool = False
 
 
@@ -38,6 +41,11 @@ class Edit:
         sides = old, new = _read(before), _read(after)
         self.words = set((old.words - new.words) + (new.words - old.words))
         """Those that one query uses more often than the other."""
+        first, second = (read_hints(script.texts, script.engine).phrases for script in (before, after))
+        self.all_phrases = [*first, *second]
+        self.phrases = [phrase for phrase in self.all_phrases if (phrase in first) != (phrase in second)]
+        """The conditions and expressions that only one query has."""
+        self.changes_sources = old.sources != new.sources
         self.regroups = old.grouping != new.grouping
         self.has_outer_join = old.has_outer_join or new.has_outer_join
         self.keys = {word for side in sides for word in side.grouping}
@@ -49,10 +57,13 @@ class Edit:
 def _read(script: Script) -> _Side:
     side, tokens = _Side(), tokenize(";\n".join(script.texts), script.engine)
     words = ["", *(token.syntax for token in tokens), ""]
+    awaits_source = False
     for token, clause, following in zip(tokens, _clauses(tokens), words[2:], strict=True):
         word = token.identifier or token.text
         if "." in (word, following):
             continue
+        side.sources |= {word} if awaits_source else set()
+        awaits_source = token.syntax in ("from", "join")
         side.words[word] += 1
         side.has_outer_join |= token.syntax in _OUTER and following != "("
         if clause == "sorting" or _RANKING.fullmatch(token.syntax):

@@ -1,7 +1,9 @@
 """The ways to start a comparison. ClickHouse's client is imported only for ClickHouse, as it is slow to load."""
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,24 +11,28 @@ from harness.core.comparison import Comparison
 from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.databases.postgres import Postgres, open_postgres
+from harness.databases.psql import SqlError
 from harness.databases.schema import load_postgres_schema
 from harness.databases.sql_files import SqlFile
+from harness.evidence.compare import clock
+from harness.evidence.compare.arena import Arena
 from harness.evidence.compare.postgres import postgres_arena
 from harness.evidence.compare.queries import Limits, Query
 from harness.evidence.compare.search import Search
+from harness.evidence.deadline import Deadline, until_out_of_time
 
 if TYPE_CHECKING:
     from harness.databases.clickhouse import ClickHouse
 
 _USUAL = Limits()
+_OpenArena = Callable[[Query, Query, Deadline], AbstractContextManager[Arena]]
 
 
 def compare_postgres(
     server: Postgres, database: str, before: Query, after: Query, limits: Limits = _USUAL
 ) -> Comparison:
     """Rows that the database holds count as part of its schema, and can show in results. Only its sequences change."""
-    with postgres_arena(server, database, before, after, limits) as arena:
-        return Search(arena, limits).run()
+    return _compare("postgresql", functools.partial(postgres_arena, server, database), before, after, limits)
 
 
 def compare_clickhouse(
@@ -35,8 +41,7 @@ def compare_clickhouse(
     """ClickHouse cannot roll back, so the tables that the queries reach are emptied."""
     from harness.evidence.compare.clickhouse import clickhouse_arena
 
-    with clickhouse_arena(server, database, before, after, limits) as arena:
-        return Search(arena, limits).run()
+    return _compare("clickhouse", functools.partial(clickhouse_arena, server, database), before, after, limits)
 
 
 def compare_on_schema(
@@ -60,6 +65,33 @@ def compare_on_schema(
     homes = {table: home for home, table in sorted(relocation.tables)}
     witnesses = [witness.model_copy(update={"sql": _at_home(witness.sql, homes)}) for witness in found.witnesses]
     return found.model_copy(update={"witnesses": witnesses})
+
+
+def _compare(engine: Engine, open_arena: _OpenArena, before: Query, after: Query, limits: Limits) -> Comparison:
+    deadline, late = Deadline(limits.seconds + limits.overtime), list[str]()
+    found = Comparison(engine=engine, data_sets=0, before_returned_rows=0, after_returned_rows=0)
+    with until_out_of_time(late, deadline.statement_seconds):
+        with open_arena(before, after, deadline) as arena:
+            search = Search(arena, limits)
+            found = search.run()
+        for moment in clock.MOMENTS if clock.concerns_the_clock(search.edit, engine) else ():
+            if set(found.kinds) - {"contract"}:
+                break
+            deadline.check()
+            queries = clock.at_moment(before, engine, moment), clock.at_moment(after, engine, moment)
+            # The server may refuse a constant where it took the clock, as in a GROUP BY.
+            with suppress(SqlError), open_arena(*queries, deadline) as arena:
+                if arena.material.hints.uses_clock:  # In a view, say, which would then disagree with the queries.
+                    break
+                search = Search(arena, limits)
+                found = _with_other_day(found, search.run(), moment)
+                late += search.time_limits
+    return found.model_copy(update={"shortfalls": list(dict.fromkeys([*late, *found.shortfalls]))})
+
+
+def _with_other_day(found: Comparison, other: Comparison, moment: str) -> Comparison:
+    witnesses = [clock.dated(witness, moment) for witness in other.witnesses if witness.kinds != ["contract"]]
+    return found.model_copy(update={"witnesses": [*witnesses, *found.witnesses]})
 
 
 def _at_home(sql: str, homes: Mapping[str, str]) -> str:

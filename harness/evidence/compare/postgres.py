@@ -1,12 +1,12 @@
 """PostgreSQL as an arena. A data set lives in one transaction, so both sides share its clock, and is rolled back."""
 
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from random import Random
 
 import psycopg
+from psycopg.errors import QueryCanceled
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
@@ -15,16 +15,19 @@ from harness.databases.cluster import way_out
 from harness.databases.postgres import Postgres, PrivatePostgres
 from harness.databases.psql import SqlError
 from harness.databases.session import server_message
+from harness.databases.watchdog import repeating_after
 from harness.evidence.compare.arena import Effort
 from harness.evidence.compare.parameters import describe_parameters
 from harness.evidence.compare.postgres_statements import RowReader, describe, parameter_types
-from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Limits, Query, Script, read_scripts
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Query, Script, read_scripts
 from harness.evidence.compare.results import RESULT, Result, Rows
+from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator import DataSet, Expression, PostgresGenerator, Value
 from harness.evidence.generator.postgres_types import compose, literal
 from harness.evidence.generator.tables import DataType
 
 _VACUUM_EVERY = 150
+_MOST_TEMPORARY_MB = 32
 _OTHER_PLANS = (
     "SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off",
     "SET LOCAL enable_indexscan = off; SET LOCAL enable_hashagg = off; SET LOCAL enable_hashjoin = off",
@@ -42,41 +45,40 @@ _RESTART = "SELECT setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqr
 
 @contextmanager
 def postgres_arena(
-    server: Postgres, database: str, before: Query, after: Query, limits: Limits
+    server: Postgres, database: str, before: Query, after: Query, deadline: Deadline
 ) -> Iterator["PostgresArena"]:
     scripts = read_scripts(before, after, "postgresql", _captured)
     if not isinstance(server, PrivatePostgres):
         _refuse_ways_out(scripts)
     with closing(server.connect(database)) as connection:
         connection.prepare_threshold = None
-        # A function can switch statement_timeout off or catch it, so the last limit is kept from outside.
-        patience = limits.seconds * 2 + limits.statement_seconds * 15
-        timer = threading.Timer(patience, _terminate, [server, connection.info.backend_pid])
-        timer.start()
-        started = time.monotonic()
         try:
-            yield PostgresArena(connection, scripts, limits)
+            yield PostgresArena(server, connection, scripts, deadline)
+        except QueryCanceled as error:
+            raise OutOfTime(slow_statement(deadline.statement_seconds)) from error
         except psycopg.Error as error:
-            if time.monotonic() - started >= patience:
-                raise QuerywrightError(f"A query would not end, and was stopped after {patience:.3g} s.") from error
             raise QuerywrightError(
                 f"PostgreSQL could not go on comparing: {one_line(server_message(error))}."
             ) from error
-        finally:
-            timer.cancel()
 
 
 class PostgresArena:
     engine: Engine = "postgresql"
-    effort = Effort(data_sets=160, after_first_witness=60, shrinks=12, layers=1)
+    effort = Effort(data_sets=160, after_first_witness=60, shrinks=12, shrink_steps=1500, layers=1)
 
-    def __init__(self, connection: psycopg.Connection, scripts: tuple[Script, Script], limits: Limits) -> None:
-        self._connection, self.scripts, self._limits = connection, scripts, limits
+    def __init__(
+        self, server: Postgres, connection: psycopg.Connection, scripts: tuple[Script, Script], deadline: Deadline
+    ) -> None:
+        self._server, self._connection, self.scripts, self.deadline = server, connection, scripts, deadline
+        connection.execute(deadline.statement_timeout)
         self._execute(
-            f"SET statement_timeout = {int(limits.statement_seconds * 1000)}; SET cursor_tuple_fraction = 1; "
+            "SET cursor_tuple_fraction = 1; "
             "SET jit = off; SET max_parallel_workers_per_gather = 0; SET client_encoding = 'UTF8'; "
             "SET standard_conforming_strings = on; SET client_min_messages = error"
         )
+        # An endless recursion fills temporary files, which shows it on a machine of any speed.
+        with suppress(psycopg.errors.InsufficientPrivilege):
+            self._execute(f"SET temp_file_limit = '{_MOST_TEMPORARY_MB}MB'")
         oids = parameter_types(connection, scripts[1]) | parameter_types(connection, scripts[0])
         self._generator = PostgresGenerator(connection, hints=[text for script in scripts for text in script.texts])
         self.material = self._generator.material
@@ -89,7 +91,8 @@ class PostgresArena:
         self._sequences: dict[str, str] = {}
         """For each sequence that a query uses, the statement that puts it back."""
         self._untouched: dict[str, Rows] = {}
-        self._loads = 0
+        self._loads = _VACUUM_EVERY
+        """At the start too, since what earlier comparisons left in the tables would change the plans."""
 
     @contextmanager
     def populated(self, proposal: DataSet, random: Random) -> Iterator[DataSet]:
@@ -122,11 +125,11 @@ class PostgresArena:
         try:
             return self._write(start, statements) if self._writes else self._read(start, statements[-1])
         except psycopg.Error as error:
-            if self._connection.broken:
+            if self._connection.broken or isinstance(error, QueryCanceled):
                 raise
             self._execute("ROLLBACK TO side; RELEASE side")
-            if isinstance(error, psycopg.errors.QueryCanceled):
-                return Result(error=f"stopped at the limit of {self._limits.statement_seconds:.3g} s", stopped=True)
+            if isinstance(error, psycopg.errors.ConfigurationLimitExceeded):
+                return Result(error=f"stopped at the limit of {_MOST_TEMPORARY_MB} MB of temporary files", stopped=True)
             if self._writes and self._learn_what_is_written():
                 return self.run(statements, seed)
             return Result(error=server_message(error))
@@ -135,6 +138,8 @@ class PostgresArena:
         try:
             with self._connection.transaction():
                 describe(self._connection, statement)
+        except QueryCanceled:
+            raise
         except psycopg.Error:
             return False
         return True
@@ -201,8 +206,16 @@ class PostgresArena:
             self._loads = 0
             # Rows that were rolled back stay in the table, and every scan would read them.
             self._execute(f"VACUUM (TRUNCATE, INDEX_CLEANUP ON) {', '.join(t.name for t in self._generator.tables)}")
-        with self._generator.rolled_back():
-            yield
+        # A function can catch the cancellation that statement_timeout sends, so a last limit is kept from outside.
+        pid, started = self._connection.info.backend_pid, time.monotonic()
+        patience = 2 * self.deadline.statement_seconds
+        try:
+            with repeating_after(patience, lambda: self._server.terminate(pid)), self._generator.rolled_back():
+                yield
+        except psycopg.Error as error:
+            if time.monotonic() - started >= patience:
+                raise OutOfTime(slow_statement(patience)) from error
+            raise
 
     def _execute(self, sql: str) -> psycopg.Cursor:
         return self._connection.execute(sql.encode())
@@ -224,8 +237,3 @@ def _refuse_ways_out(scripts: Sequence[Script]) -> None:
             if call := way_out(statement):
                 remedy = "Unset QUERYWRIGHT_POSTGRES_URL to use a private server"
                 raise SqlError(script.file, statement.line, f"{call} could act outside the scratch database. {remedy}")
-
-
-def _terminate(server: Postgres, pid: int) -> None:
-    with suppress(QuerywrightError, psycopg.Error), server.connect() as admin:
-        admin.execute("SELECT pg_terminate_backend(%s)", [pid])

@@ -11,6 +11,7 @@ from harness.databases.psql import SqlError
 from harness.databases.script import Statement, split_statements
 from harness.databases.sql_files import SqlFile
 from harness.databases.tokens import Token, identifiers, tokenize
+from harness.evidence.deadline import DEFAULT_SECONDS
 
 MOST_RESULT_ROWS = 20_000
 MOST_QUERY_CHARACTERS = 200_000
@@ -37,11 +38,10 @@ class Query:
 @dataclass(frozen=True)
 class Limits:
     seed: int = 0
-    seconds: float = 20.0
-    """For the search. A difference found by then is still confirmed, and is shrunk for at most half as long again."""
+    seconds: float = DEFAULT_SECONDS
+    """A deadline, which can only leave the comparison incomplete."""
     overtime: float = 0.0
-    """Further seconds, for a search that has not yet tried its usual number of data sets."""
-    statement_seconds: float = 3.0
+    """Added to `seconds`."""
     one_witness: bool = False
     """Stop at the first difference that is no error, without a look for other shapes of data."""
 

@@ -34,7 +34,7 @@ class Result:
     """The rows returned and, after a write, those of each table."""
     error: str | None = None
     stopped: bool = False
-    """The error is one of our limits."""
+    """The error is one of our limits on size. Time is no such limit: it ends the search."""
     wrote: bool = False
 
     @property

@@ -1,7 +1,7 @@
 """The search: draw data sets, vary the fruitful ones, and shrink each difference to a witness."""
 
 import functools
-import time
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from random import Random
@@ -10,12 +10,14 @@ from harness.core.comparison import Comparison, Shape, Witness
 from harness.core.text import counted, listed
 from harness.databases.psql import SqlError
 from harness.evidence.compare.arena import Arena, Trial
+from harness.evidence.compare.blind_spots import changes_a_value_of_chance, unreached_counts
 from harness.evidence.compare.edit import Edit
 from harness.evidence.compare.judge import SIDES, Judge, Observation
 from harness.evidence.compare.parameters import draw_values
 from harness.evidence.compare.queries import Limits
 from harness.evidence.compare.shapes import UNEXPLAINED, Cause, Shows, explain, simplify
 from harness.evidence.compare.witnesses import contract_changes, contract_witness, row_witness
+from harness.evidence.deadline import until_out_of_time
 from harness.evidence.generator.drafts import draft, vary
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
@@ -29,11 +31,10 @@ _PROBE_EVERY = 12
 class Search:
     def __init__(self, arena: Arena, limits: Limits) -> None:
         self._arena, self._limits = arena, limits
-        self._started = time.monotonic()
         self._empty = self._trial(DataSet(), Random(limits.seed))
         self._judge = Judge(arena, self._empty)
-        self._edit = Edit(*arena.scripts)
-        self._witnesses: dict[Shape, Witness] = {}
+        self.edit = Edit(*arena.scripts)
+        self._witnesses: list[Witness] = []
         self._witness_rows: dict[Shape, DataSet] = {}
         self._contract: Observation | None = None
         self._fruitful: list[Trial] = []
@@ -41,33 +42,42 @@ class Search:
         self._baseline: Observation | None = None
         self._returned_rows = [0, 0]
         self._failures: list[str] = []
-        self._tried = self._shrinks = self._probes = 0
+        self.time_limits: list[str] = []
+        self._tried = self._shrinks = self._probes = self._most_returned = 0
         self._last_try: int | None = None
         self._endless = self._agreed = False
 
     def run(self) -> Comparison:
+        with until_out_of_time(self.time_limits, self._arena.deadline.statement_seconds):
+            self._search()
+            self._shrink_contract()
+        return self._conclusion()
+
+    def _search(self) -> None:
         self._baseline = self._judge.replay(self._empty)
         if self._baseline:
             self._refuse_if_endless(self._baseline)
             self._consider(self._baseline)
-        while self.wants_more() and not self._is_late():
+        while self.wants_more():
+            self._arena.deadline.check()
             random = Random(f"{self._limits.seed}/{self._tried}")
             proposal = self.propose(random)
             with self._arena.populated(proposal.data, random) as data:
                 seen = self._observe(replace(proposal, data=data), random)
             self._consider(seen)
-        return self._conclusion()
 
     def wants_more(self) -> bool:
         effort, material = self._arena.effort, self._arena.material
-        if self._endless or self._shrinks >= effort.shrinks or not (material.targets or self._arena.parameters):
+        if self._endless or not (material.targets or self._arena.parameters):
             return False
-        if self._limits.one_witness and any("error" not in witness.kinds for witness in self._witnesses.values()):
+        if self._witnesses and self._shrinks >= effort.shrinks:
+            return False
+        if self._limits.one_witness and any("error" not in witness.kinds for witness in self._witnesses):
             return False
         if self._last_try is not None:
             return self._tried < self._last_try
         hard = len(self._fruitful) < effort.data_sets / 3 or (effort.layers == 1 and material.hints.counts_groups())
-        return self._tried < effort.data_sets * (_PERSISTENCE if hard else 1)
+        return self._tried < effort.data_sets * (_PERSISTENCE if hard and not self._arena.unfilled() else 1)
 
     def propose(self, random: Random) -> Trial:
         material = self._arena.material
@@ -111,8 +121,9 @@ class Search:
         self._agreed |= not self._judge.apparent(seen)
         for side, result in enumerate(seen.results):
             self._returned_rows[side] += result.has_rows
-        if seen.before.error and seen.after.error:
-            self._failures.append(seen.after.error)
+            self._most_returned = max(self._most_returned, len(result.returned.cells))
+        if (error := seen.after.error or seen.before.error) and not self._judge.apparent(seen):
+            self._failures.append(error)
         elif self._baseline and any(
             now.wrote or now.returned.cells != then.returned.cells
             for now, then in zip(seen.results, self._baseline.results, strict=True)
@@ -130,32 +141,49 @@ class Search:
         return bool(open_sides) and enough_rows and self._probes < self._arena.effort.data_sets // _PROBE_EVERY
 
     def _keep(self, seen: Observation) -> None:
-        cause = UNEXPLAINED if seen.trial.data.rows else Cause("empty")
         self._endless = seen.before.stopped or seen.after.stopped
+        cause = UNEXPLAINED if seen.trial.data.rows else Cause("empty")
+        try:
+            seen, cause = (not self._endless and self._smallest(seen)) or (seen, cause)
+        finally:
+            # The difference is certain, even if time ends before it has been shrunk.
+            self._record(seen, cause)
+
+    def _smallest(self, seen: Observation) -> tuple[Observation, Cause] | None:
         # The quick test may slide into a difference that is only undetermined. Then every step has to be confirmed.
-        for careful in () if self._endless else (False, True):
+        for careful in (False, True):
             shows = self._same_difference(seen, careful=careful)
-            data = simplify(shrink(seen.trial.data, shows), self._arena.material, shows)
+            rationed = self._rationed(shows)
+            data = simplify(shrink(seen.trial.data, rationed), self._arena.material, rationed)
             smallest = self._judge.replay(replace(seen.trial, data=data))
             if smallest and (careful or self._judge.confirmed(smallest)):
-                seen, cause = smallest, self._cause(smallest.trial, shows)
-                break
-        shape = cause.shape
+                return smallest, self._cause(smallest.trial, shows)
+        return None
+
+    def _record(self, seen: Observation, cause: Cause) -> None:
+        is_known_shape = cause.shape in self._witness_rows
         # Shrinking is the dear part, so a large witness counts for more, and so does one that shows nothing new.
-        self._shrinks += 1 + (shape in self._witnesses) + len(seen.trial.data) // 8 * 2
-        found = self._judge.apparent(seen)
-        known = self._witnesses.get(shape)
-        if found and (known is None or self._limits.one_witness or (found == "error" and "error" not in known.kinds)):
-            self._witnesses[shape] = row_witness(self._arena, seen, found, cause, self._edit, self._judge.mask.keys())
-            self._witness_rows[shape] = seen.trial.data
+        self._shrinks += 1 + is_known_shape + len(seen.trial.data) // 8 * 2
+        if not (found := self._judge.apparent(seen)):
+            return
+        witness = row_witness(self._arena, seen, found, cause, self.edit, self._judge.mask.keys())
+        if not is_known_shape or set(witness.kinds).difference(*(known.kinds for known in self._witnesses)):
+            self._witnesses.append(witness)
+            self._witness_rows[cause.shape] = seen.trial.data
             # With a difference in hand, only a short look for other shapes remains.
             self._last_try = self._last_try or self._tried + self._arena.effort.after_first_witness
+
+    def _shrink_contract(self) -> None:
+        if seen := self._contract:
+            shows = self._test(seen, lambda again: again.before.has_rows and bool(contract_changes(again)))
+            data = shrink(seen.trial.data, self._rationed(shows))
+            self._contract = self._judge.replay(replace(seen.trial, data=data)) or seen
 
     def _cause(self, trial: Trial, shows: Shows) -> Cause:
         with self._arena.merged(trial.data) as merged:
             if merged and not self._judge.apparent(self._judge.observe(trial)):
                 return Cause("unmerged parts", "the parts have merged")
-        cause = explain(trial.data, self._arena.material, self._edit, shows)
+        cause = explain(trial.data, self._arena.material, self.edit, shows)
         return Cause("empty") if cause is UNEXPLAINED and not trial.data.rows else cause
 
     def _same_difference(self, seen: Observation, *, careful: bool) -> Shows:
@@ -167,14 +195,15 @@ class Search:
     def _test(self, seen: Observation, passes: Callable[[Observation], bool]) -> Shows:
         @functools.cache  # Shrinking comes upon the same rows by several paths.
         def shows(data: DataSet) -> bool | None:
-            again = None if self._is_late(grace=1.5) else self._judge.replay(replace(seen.trial, data=data))
+            self._arena.deadline.check_while_shrinking()
+            again = self._judge.replay(replace(seen.trial, data=data))
             return passes(again) if again else None
 
         return shows
 
-    def _is_late(self, grace: float = 1.0) -> bool:
-        overtime = self._limits.overtime if self._tried < self._arena.effort.data_sets or grace > 1 else 0.0
-        return time.monotonic() - self._started > self._limits.seconds * grace + overtime
+    def _rationed(self, shows: Shows) -> Shows:
+        steps = itertools.count()
+        return lambda data: shows(data) if next(steps) < self._arena.effort.shrink_steps else None
 
     def _refuse_if_endless(self, seen: Observation) -> None:
         if seen.before.stopped and seen.after.stopped:
@@ -182,15 +211,12 @@ class Search:
             raise SqlError(script.file, script.statements[0].line, f"both queries were {seen.before.error}")
 
     def _conclusion(self) -> Comparison:
-        shortfalls = list(self._shortfalls())
-        witnesses = sorted(self._witnesses.values(), key=lambda witness: not witness.tables)
+        witnesses = sorted(self._witnesses, key=lambda witness: not witness.tables)
         if witnesses and not witnesses[-1].tables and not (self._agreed or witnesses[-1].cause):
             # The queries differed with rows as well, every time.
             witnesses[-1] = witnesses[-1].model_copy(update={"shape": "any data"})
-        if seen := self._contract:
-            shows = self._test(seen, lambda again: again.before.has_rows and bool(contract_changes(again)))
-            smallest = self._judge.replay(replace(seen.trial, data=shrink(seen.trial.data, shows)))
-            witnesses.append(contract_witness(self._arena, smallest or seen))
+        if self._contract:
+            witnesses.append(contract_witness(self._arena, self._contract))
         undetermined = [f"{SIDES[side]} {note}" for side, note in sorted(self._judge.undetermined.items())]
         if self._judge.ordered.count(True) == 1:
             undetermined.append(
@@ -205,26 +231,29 @@ class Search:
             undetermined=undetermined,
             open_choices=self._judge.open_choices(),
             masked=list(dict.fromkeys(self._judge.mask.values())),
-            shortfalls=shortfalls,
+            shortfalls=[*self.time_limits, *self._blind_spots()],
             caveats=list(self._caveats()),
         )
 
-    def _shortfalls(self) -> Iterator[str]:
-        if self.wants_more():
-            tried = counted(self._tried, "data set")
-            yield f"The time limit of {self._limits.seconds:g} s ended the search after {tried}."
+    def _blind_spots(self) -> Iterator[str]:
+        if self.time_limits:
+            return  # The rest would only follow from that.
+        material = self._arena.material
         for table, why in self._arena.unfilled().items():
             yield f"No legal row was found for {table}: {why.rstrip('.')}."
         if len(self._failures) * 2 > self._tried:
             failures = counted(len(self._failures), "data set")
-            yield f"Both queries failed on {failures}: {self._failures[-1].rstrip('.')}."
+            yield f"The queries failed on {failures} of {self._tried:,}: {self._failures[-1].rstrip('.')}."
         elif not (self._witnesses or any(self._returned_rows)):
             yield "Neither query returned or wrote a row on any data set."
-        if (beyond := self._arena.material.hints.beyond_reach()) and self._concerns_edit(beyond):
-            yield f"A count or LIMIT of {beyond:,} is more rows than a data set holds."
-
-    def _concerns_edit(self, count: int) -> bool:
-        return bool({str(count), "limit", "offset", "order", "<", ">", "<=", ">="} & self._edit.words)
+        elif not (self._witnesses or self._fruitful) and material.targets:
+            yield "No data set made either query answer otherwise than it does without generated rows."
+        # A witness ends the search early, and then small results say nothing of what it could reach.
+        most_returned = 0 if self._witnesses else self._most_returned
+        for count in unreached_counts(self._arena.scripts, material, self.edit, most_returned):
+            yield f"A count or LIMIT of {count:,} is more rows than any data set gave, and could hide a difference."
+        if self._judge.mask and changes_a_value_of_chance(self.edit):
+            yield "The edit is in a value that differs from run to run, which cannot be compared."
 
     def _caveats(self) -> Iterator[str]:
         first, second = (script.labels for script in self._arena.scripts)

@@ -14,7 +14,7 @@ from harness.evidence.generator.sketch import Sketch, Temperament
 from harness.evidence.generator.tables import NUMBERS, DataSet, ForeignKey, Row, Table, Value
 
 Shows = Callable[[DataSet], bool | None]
-"""Whether the difference shows on these rows. None says nothing either way: they are not legal, or time is up."""
+"""Whether the difference shows on these rows. None if they are not legal, or if shrinking has used up its steps."""
 
 _ORDINARY = Temperament(sameness=(1.0,), nulls=(0.0,), constants=0.0, edges=0.0)
 _STAND_INS = 3

@@ -21,6 +21,8 @@ from harness.evidence.generator.tables import Column, DataSet, Row, Table
 _REPAIRS = 6
 _MOST_VERSIONS = 3
 """Of one key. Each needs an INSERT of its own, and an INSERT is the dearest step here."""
+_TABLE_UUID = re.compile(r" \([0-9a-f-]{36}\)")
+"""It is another in each scratch database."""
 _VIOLATION = re.compile(r"Constraint `?([^\s`]+)`? for table .* is violated at row (\d+)")
 
 
@@ -38,8 +40,9 @@ class ClickHouseGenerator:
         """The INSERTs behind each table's present rows, where those are known."""
         self._refusals: dict[str, str] = {}
         self._filled: set[str] = set()
-        for name in self.reach.unmerged:
-            # A supplied user may lack the right. A merge then only hides a difference, as both sides see it.
+        for name in self.reach.stored:
+            # When a merge comes is up to the machine's load, and it changes rows or their order. A supplied user may
+            # lack the right to stop them. A merge then only hides a difference, as both sides see it.
             with suppress(DatabaseError):
                 self._send(f"SYSTEM STOP MERGES {name}")
 
@@ -111,7 +114,10 @@ class ClickHouseGenerator:
                 try:
                     self._send(_insert(part))
                 except DatabaseError as error:
-                    raise _RefusedError(part, error_message(error)) from error
+                    if error.code is None:  # No answer is no refusal.
+                        raise
+                    message = _TABLE_UUID.sub("", error_message(error).replace(f"{self._client.database}.", ""))
+                    raise _RefusedError(part, message) from error
             self._loaded[table] = [*map(_insert, parts[table])]
         for name in self.reach.dictionaries if changed else ():
             self._send(f"SYSTEM RELOAD DICTIONARY {name}")

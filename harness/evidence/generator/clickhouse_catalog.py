@@ -38,6 +38,11 @@ class Reach:
     """Those whose rows change when their parts merge."""
     texts: list[str] = field(default_factory=list)
 
+    @property
+    def stored(self) -> list[str]:
+        """The names of all that hold rows."""
+        return [*(table.name for table in self.tables), *self.derived]
+
 
 def read_reach(client: Client, texts: Iterable[str]) -> Reach:
     """A table that a materialized view feeds gets its rows that way only, as it does in use."""

@@ -1,7 +1,7 @@
 """What a piece of SQL says about the data that would exercise it: its constants, and which columns it compares."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -39,6 +39,8 @@ class Phrase:
     numbers: list[str] = field(default_factory=list)
     strings: list[str] = field(default_factory=list)
     compares: bool = False
+    comparison: list[str] = field(default_factory=list)
+    """Its comparing operators and its numbers, in order."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,12 @@ class Hints:
         """Whether rows pass or fail by what they add up to with others, or by their place among them."""
         return "having" in self.names or any(phrase.compares for phrase in self._counting())
 
-    def beyond_reach(self) -> int | None:
-        return min((number for number in self._counts() if number > MOST_ROWS), default=None)
+    def count_conditions(self, columns: Set[str]) -> list[Phrase]:
+        """Those that compare a count or a rank, also under its alias. A column may merely be named like one."""
+        counting = self.about({name for name in self.names - columns if _COUNTING.fullmatch(name)})
+        counting = [phrase for phrase in counting if {"sum", "avg"}.isdisjoint(phrase.names)]
+        aliases = {phrase.names[-1] for phrase in counting if not phrase.compares} - columns
+        return [phrase for phrase in [*counting, *self.about(aliases)] if phrase.compares]
 
     def _counts(self) -> set[int]:
         return {
@@ -120,6 +126,7 @@ def _phrases(tokens: list[Token]) -> Iterator[Phrase]:
         in_between = word == "between" or (in_between and word != "and")
         depth += (word in ("(", "[")) - (word in (")", "]"))
         phrase.compares |= word in _COMPARISONS
+        phrase.comparison += [token.text] if word in _COMPARISONS or token.kind == "number" else []
         if token.kind == "number":
             phrase.numbers += [token.text, "-" + token.text] if before[-1:] == ["-"] else [token.text]
         elif token.kind == "string":

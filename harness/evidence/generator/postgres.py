@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from random import Random
 
 import psycopg
+from psycopg.errors import QueryCanceled
 
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.hints import read_hints
@@ -25,6 +26,7 @@ _FIRST_REPAIRS = 150
 _PATIENCE = 4
 """After this many rows that never got in, a table gets no more than the usual repairs."""
 _EXISTING_ROWS = 30
+_MOST_ILLEGAL = 40
 _REPAIRING = Temperament(sameness=(0.0, 0.0, 0.7), nulls=(0.0, 0.0, 1.0), constants=0.2, edges=0.6)
 
 
@@ -43,8 +45,8 @@ class PostgresGenerator:
         self.catalog = PostgresCatalog(connection)
         self.reach = self.catalog.reach(hints)
         if tables is None:
-            # A write is also felt by the children of its table, through cascades and refusals.
-            tables = self.reach.tables + (self.catalog.children(self.reach.tables) if self.reach.writes else [])
+            # A change to a row is also felt by its children, through cascades and refusals.
+            tables = self.reach.tables + (self.catalog.children(self.reach.tables) if self.reach.changes_rows else [])
         names = self.catalog.canonical_names(tables)
         self.tables = self.catalog.with_ancestors(names)
         self.material = gather(
@@ -58,15 +60,20 @@ class PostgresGenerator:
         )
         self._examples: dict[Table, list[Row]] = {}
         self._refusals: dict[Table, list[str]] = {}
+        self._filled = {row.table for row in self.material.existing}
 
     def data_sets(self, seed: int = 0) -> Iterator[DataSet]:
-        """An endless, repeatable series of data sets, each of which loads. The database is left as it was."""
+        """A repeatable series of data sets, each of which loads. It ends only if they keep failing to."""
+        last_legal = 0
         for number in itertools.count():
             random = Random(f"{seed}/{number}")
             with self.rolled_back():
                 data = self.populate(draft(self.material, random, number), random)
             if self.is_legal(data):
+                last_legal = number
                 yield data
+            elif number - last_legal >= _MOST_ILLEGAL:
+                return
 
     def sql(self, data: DataSet, *, sequences: bool = True) -> str:
         """The statements that load the data set into a database with this schema."""
@@ -99,22 +106,42 @@ class PostgresGenerator:
         """Inside a transaction: insert a proposal, changing or leaving out the rows that the server refuses."""
         if self.try_load(proposal):
             self._examples |= proposal.by_table()
-            return proposal
+            return self._noted(proposal)
         sketch = Sketch(self.material, random, _REPAIRING)
         for group in _self_contained_groups(proposal):
             for row in self._insert_repaired(group, sketch, random):
                 sketch.keep(row)
         self.try_load(DataSet())  # Refreshes the materialized views.
-        return DataSet(tuple(sketch.rows))
+        return self._noted(DataSet(tuple(sketch.rows)))
 
     def unfilled(self) -> dict[str, str]:
-        """The tables that have refused every row so far, each with the server's last reason."""
-        filled = {*self._examples, *(row.table for row in self.material.existing)}
-        return {table.name: why[-1] for table, why in self._refusals.items() if table not in filled}
+        """The tables that matter and have kept none of the rows offered so far, each with the last reason."""
+        empty = [table for table in self.tables if table in self._refusals and table not in self._filled]
+        return {table.name: self._refusals[table][-1] for table in empty if self._matters(table)}
 
     def keep_legal(self, column: Column, pool: Pool) -> Pool:
         """The values that the column's type, domain and own checks allow."""
         return pool.keeping(self._legal_values(column, list(pool.values)))
+
+    def _matters(self, table: Table) -> bool:
+        """An ancestor does not, if the references to it may be NULL and the SQL never looks at them."""
+        references = [(t, key) for t in self.tables for key in t.foreign_keys if key.parent == table.name]
+        return table in self.material.targets or any(
+            self.material.matters(name) or not child.columns[name].nullable
+            for child, key in references
+            if child in self.material.targets
+            for name in key.columns
+        )
+
+    def _noted(self, loaded: DataSet) -> DataSet:
+        """Learn which tables now hold a row. An INSERT can succeed although a trigger or a rule discards it."""
+        for table in loaded.by_table():
+            if table not in self._filled:
+                if self._connection.execute(f"SELECT FROM {table.name} LIMIT 1".encode(), prepare=False).rowcount:
+                    self._filled.add(table)
+                else:
+                    self._refusals[table] = ["a trigger or a rule discards what is inserted"]
+        return loaded
 
     def _insert_repaired(self, group: list[Row], sketch: Sketch, random: Random) -> list[Row]:
         table = group[-1].table
@@ -155,6 +182,8 @@ class PostgresGenerator:
         try:
             with self._connection.transaction():
                 ((value,),) = self._connection.execute(query.encode(), prepare=False).fetchall()
+        except QueryCanceled:
+            raise
         except psycopg.Error:
             return row
         return row.having({name: value})
@@ -165,6 +194,8 @@ class PostgresGenerator:
         script = f"SAVEPOINT attempt; {statements} {check}; RELEASE attempt"
         try:
             self._connection.execute(script.encode(), prepare=False)
+        except QueryCanceled:
+            raise  # A time limit says nothing of whether the rows are legal.
         except psycopg.Error as error:
             self._connection.execute("ROLLBACK TO attempt; RELEASE attempt", prepare=False)
             return error
@@ -179,6 +210,8 @@ class PostgresGenerator:
         try:
             with self._connection.transaction():
                 legal = self._connection.execute(query.encode(), prepare=False).fetchall()
+        except QueryCanceled:
+            raise
         except psycopg.Error:
             # One value that the type refuses fails them all, so find it by halves.
             halves = (values[: len(values) // 2], values[len(values) // 2 :]) if len(values) > 1 else ()

@@ -1,5 +1,6 @@
 """Reading PostgreSQL's live catalog. Only what is asked for is read, so a large schema costs no more than a small."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -63,6 +64,8 @@ SELECT '', 'partition', string_agg(coalesce(pg_get_partition_constraintdef(relid
 FROM pg_partition_tree(%(table)s::regclass) WHERE isleaf AND level > 0 HAVING count(*) > 0
 ORDER BY 1
 """
+_VERBS = frozenset({"insert", "update", "delete", "truncate"})
+_BEFORE_A_MENTION = frozenset({"for", "key", "on", "before", "after", "or", "of", "grant", "revoke", ","})
 _WRITING = frozenset({"insert", "update", "delete", "merge", "truncate", "call", "nextval", "setval"})
 
 
@@ -98,6 +101,12 @@ class Reach:
     texts: list[str] = field(default_factory=list)
     """The SQL itself, and the definitions that it leads to."""
     writes: bool = False
+    verbs: set[str] = field(default_factory=set)
+    """Which of insert, update, delete and truncate it does. FOR UPDATE, ON DELETE and the like do not count."""
+
+    @property
+    def changes_rows(self) -> bool:
+        return bool(self.verbs - {"insert"})
 
 
 class PostgresCatalog:
@@ -115,8 +124,10 @@ class PostgresCatalog:
         unread = list(texts)
         while unread:
             reach.texts += unread
-            tokens = [token for text in unread for token in tokenize(text)]
+            tokens = [token for text in unread for token in tokenize(f"{text}\n;")]
             reach.writes |= any(token.syntax in _WRITING for token in tokens)
+            pairs = itertools.pairwise(["", *(token.syntax for token in tokens)])
+            reach.verbs |= {word for before, word in pairs if word in _VERBS and before not in _BEFORE_A_MENTION}
             names = {token.text for token in tokens if token.identifier} - asked
             asked |= names
             unread = []

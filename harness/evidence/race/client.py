@@ -10,8 +10,9 @@ from psycopg.pq import TransactionStatus
 from harness.core.race import Side, Step
 from harness.databases.psql import Psql, SqlError
 from harness.databases.script import Statement, split_statements
-from harness.databases.session import Session, server_message
+from harness.databases.session import Session, is_timeout, server_message
 from harness.databases.sql_files import SqlFile
+from harness.evidence.deadline import timed_out
 
 MAX_STATEMENTS = 200
 GSET_FAILED = "gset"
@@ -20,6 +21,8 @@ LEFT_OUT = "not run"
 # The other side cannot tell when these run, so each joins the move after it.
 _UNSEEN = re.compile(r"(?:BEGIN|START|SAVEPOINT|RELEASE|SET(?! CONSTRAINTS)|RESET|SHOW)\b")
 _COMMITS_LATER = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "DO")
+_SOME_ROWS = re.compile(r" [1-9]\d*$")
+_WRITE = re.compile(r"(?:WITH .*[()] )?(?:INSERT INTO|UPDATE|DELETE FROM|MERGE INTO) ")
 _TO_SAVEPOINT = re.compile(r"ROLLBACK (?:WORK |TRANSACTION )?TO\b")
 
 
@@ -54,6 +57,8 @@ class Client:
     committed_steps: list[Step] = field(default_factory=list)
     committed_statements: int = 0
     """How much of the script took effect: all of it, or up to its last commit."""
+    touched: set[int] = field(default_factory=set)
+    """The positions of the statements that changed or returned a row."""
     finished: bool = False
 
     def __post_init__(self) -> None:
@@ -62,8 +67,11 @@ class Client:
         self._pending: list[Step] = []
         self._moves = self._work()
 
-    def move(self) -> None:
+    def move(self, *, other_waits: bool) -> None:
         """Run up to the next point at which the other side could get in."""
+        if self.session.connection.info.parameter_status("is_superuser") == "on" and not self._failed:
+            # The server aborts whichever side looks for the deadlock first. Let that be the side that closes it.
+            self.session.connection.execute(f"SET deadlock_timeout = '{'5ms' if other_waits else '10s'}'".encode())
         self.finished = not next(self._moves, False)
 
     def _work(self) -> Iterator[bool]:
@@ -111,9 +119,13 @@ class Client:
         except psycopg.Error as error:
             if self.session.connection.closed:
                 raise self.session.explain(statement, error) from error
+            if is_timeout(error):
+                raise timed_out(self.session.explain(statement, error)) from error
             line = self.session.explain(statement, error).line
             step = step.model_copy(update={"error": server_message(error), "sqlstate": error.sqlstate, "line": line})
         else:
+            if _SOME_ROWS.search(reply.status):
+                self.touched.add(self._psql.position)
             status = LEFT_OUT if reply.left_out else reply.status
             step = step.model_copy(update={"status": status, "columns": reply.columns, "rows": reply.rows})
             if complaint := self._psql.store(statement, reply.columns, reply.rows):
@@ -139,6 +151,10 @@ class Client:
             self.session.connection.execute("ROLLBACK")
         elif self.steps and self.committed_steps[-1:] == self.steps[-1:]:
             self.committed_statements = len(self.script.statements)
+
+
+def writes(statement: Statement) -> bool:
+    return bool(_WRITE.match(statement.outline()))
 
 
 def _commits_later(statement: Statement) -> bool:

@@ -80,7 +80,7 @@ class Keeper:
     def restore(self, now: Contents) -> bool:
         """False if only a new copy will do."""
         before = self.start.tables
-        changed = [name for name in before.keys() | now.tables.keys() if before.get(name) != now.tables.get(name)]
+        changed = [name for name in before | now.tables if before.get(name) != now.tables.get(name)]
         if now.shape != self.start.shape or (changed and self._inserts is None):
             return False
         try:
@@ -100,7 +100,7 @@ class Keeper:
             triggers = self._connection.execute(_TRIGGERS, [list(inserts)]).fetchall()
             steps = [f"ALTER TABLE ONLY {table} DISABLE TRIGGER {name}" for table, name, _ in triggers]
             self._connection.execute(";".join([*steps, f"TRUNCATE {', '.join(changed)} CASCADE"]).encode())
-            emptied = inserts.keys() - {name for name, _ in self._connection.execute(_FILLED)}
+            emptied = sorted(inserts.keys() - {name for name, _ in self._connection.execute(_FILLED)})
             # One statement, so that foreign keys are checked only when every row is back.
             clauses = ", ".join(f"_{number} AS ({inserts[name]})" for number, name in enumerate(emptied))
             steps = [f"WITH {clauses} SELECT", "SET CONSTRAINTS ALL IMMEDIATE"] if clauses else []

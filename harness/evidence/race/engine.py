@@ -2,22 +2,27 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack
 
-from harness.core.race import Anomaly, Race, SerialRun, Step
+from harness.core.race import Anomaly, Race, SerialRun
 from harness.databases.postgres import Postgres
 from harness.databases.psql import SqlError
 from harness.databases.sql_files import SqlFile
-from harness.evidence.deadline import Deadline, OutOfTime
-from harness.evidence.race.client import LEFT_OUT, Script
+from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
+from harness.evidence.generator import PostgresCatalog
+from harness.evidence.hints import script_hints
+from harness.evidence.race.client import Script
+from harness.evidence.race.coverage import Coverage, constant_error
 from harness.evidence.race.judge import SERIALIZATION_FAILURE, Judge
 from harness.evidence.race.search import SEES_LOCKS, interleavings
 from harness.evidence.race.stage import Play, Stage
-from harness.evidence.race.starting_rows import starting_rows
+from harness.evidence.race.starting_rows import generated_starts
 
-DEFAULT_SECONDS = 30.0
+MOST_SCHEDULES = 1_000
+MOST_STATEMENTS_SENT = 30_000
+"""Both are for one set of starting rows."""
 
+_MOST_UNFINISHED_STARTS = 3
 # Syntax, unknown names and unsupported features: mistakes in the file, whatever the rows.
 _MISTAKES = ("42", "0A", "3F", "25", "3B")
 _ROUTINES = """
@@ -31,12 +36,10 @@ def race(server: Postgres, database: str, a: SqlFile, b: SqlFile, *, seconds: fl
 
     Raises `SqlError` for a file that cannot run. When time runs out, the result says that it is not complete.
     """
-    search = _Search(server, database, (Script.read("A", a), Script.read("B", b)), Deadline(seconds))
-    anomaly = None
-    try:
+    deadline, anomaly = Deadline(seconds), None
+    search = _Search(server, database, (Script.read("A", a), Script.read("B", b)), deadline)
+    with until_out_of_time(search.shortfalls, deadline.statement_seconds):
         anomaly = search.run()
-    except OutOfTime:
-        search.shortfalls.append(f"The time limit of {seconds:.3g} s ended the search with interleavings left to try.")
     return Race(
         first=a.name,
         second=b.name,
@@ -48,70 +51,73 @@ def race(server: Postgres, database: str, a: SqlFile, b: SqlFile, *, seconds: fl
     )
 
 
-@dataclass
 class _Search:
-    server: Postgres
-    database: str
-    scripts: tuple[Script, Script]
-    deadline: Deadline
-    schedules: int = 0
-    data_sets: int = 0
-    aborts: int = 0
-    shortfalls: list[str] = field(default_factory=list)
-    _serial_plays: list[Play] = field(default_factory=list)
+    def __init__(self, server: Postgres, database: str, scripts: tuple[Script, Script], deadline: Deadline) -> None:
+        self._server, self._database, self._scripts, self._deadline = server, database, scripts, deadline
+        self.schedules = self.data_sets = self.aborts = self._unfinished_starts = 0
+        self.shortfalls: list[str] = []
+        self._hints = script_hints(statement for script in scripts for statement in script.statements)
+        with server.connect(database) as connection:
+            reach = PostgresCatalog(connection).reach(self._hints)
+            sources = [*self._hints, *(source for (source,) in connection.execute(_ROUTINES))]
+            probes = (f"SELECT FROM {name} LIMIT 1".encode() for name in reach.tables)
+            self._holds_rows = [bool(connection.execute(probe).rowcount) for probe in probes]
+        self._every_order = any(map(SEES_LOCKS.search, sources))
+        self._coverage = Coverage(scripts, writes_indirectly=bool(reach.verbs))
 
     def run(self) -> Anomaly | None:
-        text = ";\n".join(statement.text for script in self.scripts for statement in script.statements)
-        with self.server.connect(self.database) as connection:
-            sources = [text, *(source for (source,) in connection.execute(_ROUTINES))]
-        every_order = any(SEES_LOCKS.search(source) for source in sources)
-        with closing(starting_rows(self.server, self.database, self.scripts)) as data_sets:
-            for rows in data_sets:
-                self.data_sets += bool(rows)
-                if anomaly := self._search(rows, every_order=every_order):
+        if anomaly := self._search(""):
+            return anomaly
+        if self._holds_rows and (self._coverage.untried or not any(self._holds_rows)):
+            starts = generated_starts(self._server, self._database, self._hints, self._deadline)
+            for rows in [*starts.usual, *starts.spare]:
+                is_wanted = rows in starts.usual or self._coverage.untried
+                if is_wanted and (anomaly := self._search(rows, only_if_new=rows not in starts.usual)):
                     return anomaly
-        self._note_what_never_ran()
+            self.shortfalls += [f"No row could be generated for {t}: {why}." for t, why in starts.unfilled.items()]
+        if len(doomed := self._coverage.doomed()) == len(self._scripts):
+            raise doomed[0]
+        if self._unfinished_starts:
+            most = f"{MOST_SCHEDULES:,} schedules or {MOST_STATEMENTS_SENT:,} statements"
+            self.shortfalls.append(f"The search ended at its limit of {most}, with interleavings left to try.")
+        self.shortfalls += self._coverage.shortfalls()
         return None
 
-    def _search(self, rows: str, *, every_order: bool) -> Anomaly | None:
+    def _search(self, rows: str, *, only_if_new: bool = False) -> Anomaly | None:
+        """With `only_if_new`, the rows are raced only if they put a statement to work that had none."""
+        if self._unfinished_starts >= _MOST_UNFINISHED_STARTS:
+            return None
         with ExitStack() as stages:
 
             @functools.cache
             def judge_with(own_ranges: tuple[str, ...]) -> Judge:
-                stage = Stage(self.server, self.database, rows, self.deadline, own_ranges)
-                return Judge(stages.enter_context(stage), self.scripts)
+                stage = Stage(self._server, self._database, rows, self._deadline, own_ranges)
+                return Judge(stages.enter_context(stage), self._scripts)
 
-            judge = judge_with(())
-            self._serial_plays += judge.serial_plays()
+            judge, untried = judge_with(()), self._coverage.untried
             self._refuse_mistakes(judge.serial_plays())
-            for play in interleavings(judge.stage, self.scripts, every_order=every_order):
+            for play in judge.serial_plays():
+                self._coverage.add(play, judge.stage.start)
+            if only_if_new and self._coverage.untried == untried:
+                return None
+            self.data_sets += bool(rows)
+            sent = 0
+            for number, play in enumerate(interleavings(judge.stage, self._scripts, every_order=self._every_order)):
                 self.schedules += 1
                 self.aborts += any(step.sqlstate == SERIALIZATION_FAILURE for step in play.steps)
+                self._coverage.add(play, judge.stage.start)
                 if judge.suspects(play) and (anomaly := _confirmed(play, judge_with, rows)):
                     return anomaly
+                if number >= MOST_SCHEDULES or sent >= MOST_STATEMENTS_SENT:
+                    self._unfinished_starts += 1
+                    break
+                sent += len(play.steps)
         return None
 
     def _refuse_mistakes(self, serial: Sequence[Play]) -> None:
-        for script in self.scripts:
-            if (error := _constant_error(serial, script)) and (error.sqlstate or "").startswith(_MISTAKES):
+        for script in self._scripts:
+            if (error := constant_error(serial, script)) and (error.sqlstate or "").startswith(_MISTAKES):
                 raise SqlError(script.name, error.line, error.error or "", error.sqlstate)
-
-    def _note_what_never_ran(self) -> None:
-        doomed = [
-            SqlError(s.name, it.line, f"it fails even without a race: {it.error}", it.sqlstate)
-            for s in self.scripts
-            if (it := _constant_error(self._serial_plays, s))
-        ]
-        if len(doomed) == len(self.scripts):
-            raise doomed[0]
-        self.shortfalls += map(str, doomed)
-        for script in self.scripts:
-            steps = [step for play in self._serial_plays for step in play.steps if step.side == script.side]
-            busy = {step.line for step in steps if not step.implied and not _touched_nothing(step)}
-            for line in sorted({step.line for step in steps} - busy):
-                self.shortfalls.append(f"{script.name}, line {line} changed no row in either serial order.")
-            for line in sorted({step.line for step in steps if step.status == LEFT_OUT}):
-                self.shortfalls.append(f"{script.name}, line {line} concerns roles or the server, and was not run.")
 
 
 def _confirmed(play: Play, judge_with: Callable[[tuple[str, ...]], Judge], rows: str) -> Anomaly | None:
@@ -138,20 +144,3 @@ def _narrowed(run: SerialRun, lasting: SerialRun) -> SerialRun:
         answers=[it for it in run.answers if (it.serially.side, it.serially.line) in lines],
         tables=[table for table in run.tables if table.name in tables],
     )
-
-
-def _constant_error(plays: Sequence[Play], script: Script) -> Step | None:
-    """The error that ended the script in the first play, if one ended it in every play."""
-    errors = [_last_error(play, script) for play in plays]
-    return errors[0] if all(errors) else None
-
-
-def _last_error(play: Play, script: Script) -> Step | None:
-    """The error that ended the script, if one did."""
-    if play.committed[script.side].whole:
-        return None
-    return next((step for step in reversed(play.steps) if step.side == script.side and step.error), None)
-
-
-def _touched_nothing(step: Step) -> bool:
-    return step.status in ("UPDATE 0", "DELETE 0", "INSERT 0 0", "MERGE 0")

@@ -53,6 +53,8 @@ class Play:
     committed: dict[Side, Script]
     """What took effect of each script."""
     contents: Contents
+    touched: frozenset[tuple[Side, int]]
+    """The statements that changed or returned a row, by their position in the script."""
 
     @property
     def plan(self) -> tuple[Side, ...]:
@@ -100,6 +102,7 @@ class Stage:
             {side: client.committed_steps for side, client in clients.items()},
             {side: client.script.first(client.committed_statements) for side, client in clients.items()},
             self._left_behind,
+            frozenset((side, position) for side, client in clients.items() for position in client.touched),
         )
 
     def _open(self) -> None:
@@ -108,6 +111,7 @@ class Stage:
             copy = stack.enter_context(copy_of(self._server, self._database))
             self._observer = stack.enter_context(self._server.connect(copy))
             self._observer.execute("SET client_encoding = 'UTF8'; SET synchronous_commit = off; SET jit = off")
+            self._observer.execute(self._deadline.statement_timeout)
             if self._rows:
                 self._observer.execute(self._rows.encode())
             for sequence in self._own_ranges:
@@ -130,8 +134,6 @@ class Stage:
         self._left_behind = None
         for seed, session in enumerate(self._sessions.values()):
             setup = ["DISCARD SEQUENCES", "SET client_encoding = 'UTF8'", f"SELECT setseed({seed})"]
-            if session.connection.info.parameter_status("is_superuser") == "on":
-                setup.append("SET deadlock_timeout = '20ms'")
             session.connection.execute(";".join(setup).encode())
             for sequence in self._own_ranges:
                 session.connection.execute("SELECT nextval(%s)", [sequence], prepare=False)
@@ -171,8 +173,8 @@ class _Game:
         client = self.clients[side]
         first = len(client.steps)
         self._moves.append(side)
-        self._running[side] = self.threads.submit(client.move)
-        contended = len(self._running) > 1
+        contended = bool(self._running)
+        self._running[side] = self.threads.submit(client.move, other_waits=contended)
         self._settle()
         released = any(step.error or _RELEASES.search(step.sql) for step in client.steps[first:])
         if contended or self._running or released or not client.session.in_transaction:

@@ -1,30 +1,37 @@
-"""The rows that a race starts from: the schema's own, and generated ones if it has none where they matter."""
+"""Generated rows for a race to start from, on top of the schema's own."""
 
 import itertools
-from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 
 from harness.databases.copies import copy_of
 from harness.databases.postgres import Postgres
-from harness.evidence.generator import PostgresCatalog, PostgresGenerator
-from harness.evidence.hints import script_hints
-from harness.evidence.race.client import Script
+from harness.evidence.deadline import Deadline
+from harness.evidence.generator import PostgresGenerator
 
 _DRAFTS = 40
 _DATA_SETS = 10
-_MOST_ROWS = 16
+_FEW_ROWS = 16
 
 
-def starting_rows(server: Postgres, database: str, scripts: Sequence[Script]) -> Generator[str]:
-    """The SQL that loads each start, smallest first. The first is empty."""
-    yield ""
-    hints = script_hints(statement for script in scripts for statement in script.statements)
-    with server.connect(database) as connection:
-        tables = PostgresCatalog(connection).reach(hints).tables
-        if not tables or any(connection.execute(f"SELECT FROM {name} LIMIT 1".encode()).rowcount for name in tables):
-            return
+@dataclass(frozen=True)
+class Starts:
+    usual: list[str]
+    """The SQL that loads each, smallest first."""
+    spare: list[str]
+    """For statements that the usual ones leave without a row."""
+    unfilled: dict[str, str]
+
+
+def generated_starts(server: Postgres, database: str, hints: list[str], deadline: Deadline) -> Starts:
     with copy_of(server, database) as copy, server.connect(copy) as connection:
-        generator = PostgresGenerator(connection, hints=hints)
-        drafts = itertools.islice(generator.data_sets(), _DRAFTS)
-        small = sorted((data for data in drafts if 0 < len(data) <= _MOST_ROWS), key=len)
-        loads = list(dict.fromkeys(map(generator.sql, small)))
-    yield from loads[:: len(loads) // _DATA_SETS + 1]
+        connection.execute(deadline.statement_timeout)
+        generator, drafts = PostgresGenerator(connection, hints=hints), []
+        for data in itertools.islice(generator.data_sets(), _DRAFTS):
+            deadline.check()
+            drafts.append(data)
+    sizes = {generator.sql(data): len(data) for data in sorted(drafts, key=len) if data.rows}
+    # A table with many ancestors has no data set of few rows.
+    most = max(_FEW_ROWS, 2 * min(sizes.values(), default=0))
+    small = [load for load, size in sizes.items() if size <= most]
+    usual = small[:: len(small) // _DATA_SETS + 1]
+    return Starts(usual, [load for load in sizes if load not in usual], generator.unfilled())

@@ -1,5 +1,5 @@
 """Applies a PostgreSQL migration to populated tables, and observes what it locks, loses, fails on and breaks."""
 
-from harness.evidence.rehearse.engine import DEFAULT_SECONDS, rehearse
+from harness.evidence.rehearse.engine import rehearse
 
-__all__ = ["DEFAULT_SECONDS", "rehearse"]
+__all__ = ["rehearse"]

@@ -8,6 +8,7 @@ from psycopg import errors
 
 from harness.core.rehearsal import Hazard
 from harness.databases.script import Statement
+from harness.evidence.deadline import STATEMENT_SECONDS
 from harness.evidence.generator import DataSet, PostgresGenerator, Row
 from harness.evidence.generator.postgres_types import literal
 from harness.evidence.rehearse import safer
@@ -15,7 +16,6 @@ from harness.evidence.rehearse.names import Name, Names, missing_names, new_name
 from harness.evidence.rehearse.trials import Trials
 from harness.evidence.rehearse.watching import Watched
 
-_INSERT_SECONDS = 1
 _CHECKED_COLUMN = """
 SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND ARRAY[attnum] = conkey
 WHERE conname = %s AND conrelid = to_regclass(format('%%I.%%I', %s::text, %s::text))
@@ -128,9 +128,12 @@ def _lacks_a_column(connection: psycopg.Connection, insert: _Insert, error: psyc
 def _refusal(connection: psycopg.Connection, insert: _Insert) -> psycopg.Error | None:
     try:
         with connection.transaction(force_rollback=True):
-            connection.execute(f"RESET ALL; SET client_encoding = 'UTF8'; SET statement_timeout = '{_INSERT_SECONDS}s'")
+            timeout = f"SET statement_timeout = '{STATEMENT_SECONDS}s'"
+            connection.execute(f"RESET ALL; SET client_encoding = 'UTF8'; {timeout}".encode())
             connection.execute(insert.sql.encode())
-    except psycopg.errors.UniqueViolation:
+    except errors.QueryCanceled:
+        raise
+    except errors.UniqueViolation:
         # A sequence may hand out a key that the generated rows hold. That says nothing of the INSERT's shape.
         return None
     except psycopg.Error as error:

@@ -9,10 +9,12 @@ import psycopg
 from harness.core.rehearsal import Hazard, Rehearsal
 from harness.databases.copies import copy_of
 from harness.databases.postgres import Postgres
-from harness.databases.session import Session, open_session
+from harness.databases.script import Statement
+from harness.databases.session import Session
 from harness.databases.sql_files import SqlFile
-from harness.evidence.deadline import Deadline, OutOfTime
+from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.generator import DataSet, PostgresCatalog
+from harness.evidence.generator.hints import read_hints
 from harness.evidence.hints import script_hints
 from harness.evidence.rehearse.callers import broken_inserts, lost_names
 from harness.evidence.rehearse.hunt import FailureSign, Hunt, failure_hazard
@@ -21,18 +23,18 @@ from harness.evidence.rehearse.migration import Failure, Migration
 from harness.evidence.rehearse.names import altered_columns
 from harness.evidence.rehearse.old_rows import OldRowsGenerator
 from harness.evidence.rehearse.sameness import Sameness
-from harness.evidence.rehearse.samples import Samples
+from harness.evidence.rehearse.samples import FULL_TABLE, Samples
 from harness.evidence.rehearse.scope import stored_tables, tables_at_stake
 from harness.evidence.rehearse.snapshot import take_snapshot
 from harness.evidence.rehearse.squawk import squawk_advice
-from harness.evidence.rehearse.trials import IllegalRows, Trials
+from harness.evidence.rehearse.trials import IllegalRows, Trials, session_on_copy
 from harness.evidence.rehearse.watching import Observation, Watched, watch
-
-DEFAULT_SECONDS = 30.0
 
 # Syntax, unknown names, unsupported features and misplaced statements: mistakes in the file, whatever the rows.
 _MISTAKES = ("42", "0A", "3F", "25", "2B", "2D")
 _TRIES_FOR_NEEDED_ROWS = 40
+MOST_STATEMENTS_RUN = 300_000
+"""Over all the data sets of one rehearsal, shrinking apart."""
 
 
 def rehearse(
@@ -48,13 +50,20 @@ def rehearse(
     Raises `SqlError` for a migration that no rows let through. When time runs out, the result says so.
     """
     migration, deadline = Migration.read(file, single_transaction=single_transaction), Deadline(seconds)
-    with _session_on_copy(server, database, migration, deadline) as session:
+    late: list[str] = []
+    with until_out_of_time(late, deadline.statement_seconds):
+        return _from_a_first_run(server, database, migration, deadline)
+    return Rehearsal(migration=migration.name, hazards=[], statements=[], data_sets=0, shortfalls=late)
+
+
+def _from_a_first_run(server: Postgres, database: str, migration: Migration, deadline: Deadline) -> Rehearsal:
+    with session_on_copy(server, database, migration, deadline) as session:
         first = watch(migration, session, {})
     if first.failure and (first.failure.error.sqlstate or "").startswith(_MISTAKES):
         raise first.failure.error
     if first.failure:
         with _emptied(server, database) as emptied:
-            with _session_on_copy(server, emptied, migration, deadline) as session:
+            with session_on_copy(server, emptied, migration, deadline) as session:
                 second = watch(migration, session, {})
             if not second.failure:
                 return _rehearse(server, emptied, migration, deadline, second, own_rows_failure=first.failure)
@@ -69,8 +78,8 @@ def _rehearse(
     first: Watched,
     own_rows_failure: Failure | None = None,
 ) -> Rehearsal:
-    with _session_on_copy(server, database, migration, deadline) as workbench:
-        run = _Run(migration, deadline, first, workbench, Trials(server, database, migration, workbench))
+    with session_on_copy(server, database, migration, deadline) as workbench:
+        run = _Run(migration, deadline, first, workbench, Trials(server, database, migration, workbench, deadline))
         return run.result(own_rows_failure)
 
 
@@ -90,15 +99,16 @@ class _Run:
         self._caveats: list[str] = []
 
     def result(self, own_rows_failure: Failure | None) -> Rehearsal:
+        advice = squawk_advice(self._migration, self._connection.info.server_version)
         whole = self._whole_run()
-        full = self._watch(self._samples.full)
-        hazards = list(lost_names(whole))
+        hazards, observations = list(lost_names(whole)), []
         if own_rows_failure:
             self._hunt.settled.add(FailureSign.of(own_rows_failure))
             hazards.append(failure_hazard(own_rows_failure, ""))
-        self._search(hazards)
-        effects, blocking = effects_and_hazards(whole.names, self._observations(whole, full))
-        advice = squawk_advice(self._migration, self._connection.info.server_version)
+        with until_out_of_time(self._shortfalls, self._deadline.statement_seconds):
+            observations = self._observations(whole)
+            self._search(hazards)
+        effects, blocking = effects_and_hazards(whole.names, observations)
         return Rehearsal(
             migration=self._migration.name,
             hazards=sorted([*blocking, *self._hunt.hazards, *hazards], key=lambda hazard: hazard.line),
@@ -112,11 +122,11 @@ class _Run:
     def _whole_run(self) -> Watched:
         """A run that reaches the end. A migration may count on rows that only production has."""
         if not (failure := self._first.failure):
-            self._trials.calibrate("")
+            if self._generator.tables:
+                self._trials.calibrate("")
             return self._first
         for data in itertools.islice(self._samples.hostile(), _TRIES_FOR_NEEDED_ROWS):
-            if self._deadline.seconds_left <= 0:
-                break
+            self._deadline.check()
             with suppress(IllegalRows):
                 if not (watched := self._watch(data)).failure:
                     self._trials.calibrate(self._generator.sql(data))
@@ -131,21 +141,28 @@ class _Run:
             return watch(self._migration, trial.session, {oid: len(table.rows) for oid, table in snapshot.items()})
 
     def _search(self, hazards: list[Hazard]) -> None:
+        if not self._generator.tables:
+            self._hunt.data_sets = 1  # The first run, on the schema's own rows, has shown all that there is.
+            return
         plain = self._samples.plain
-        try:
-            for table, rows in plain.by_table().items():
-                self._deadline.check()
-                if table in self._generator.material.targets:
-                    with suppress(IllegalRows):
-                        hazards += broken_inserts(self._trials, self._generator, plain, rows[-1])
-            self._hunt.run(self._samples.hostile())
-        except OutOfTime:
+        for table, rows in plain.by_table().items():
+            self._deadline.check()
+            if table in self._generator.material.targets:
+                with suppress(IllegalRows):
+                    hazards += broken_inserts(self._trials, self._generator, plain, rows[-1])
+        most = MOST_STATEMENTS_RUN // len(self._migration.statements)
+        if not self._hunt.run(self._samples.hostile(), most):
             self._shortfalls.append(
-                f"The time limit of {self._deadline.seconds:.3g} s ended the search with data sets left."
+                f"The search ended at its limit of {most:,} data sets for a migration of this length, with more left."
             )
 
-    def _observations(self, whole: Watched, full: Watched) -> list[Observation]:
-        """From the run on full tables as far as it got, since only rows tell a scan from a look-up."""
+    def _observations(self, whole: Watched) -> list[Observation]:
+        """From a run on full tables as far as it gets, since only rows tell a scan from a look-up."""
+        try:
+            full = self._watch(self._samples.full) if self._generator.tables else whole
+        except IllegalRows:
+            self._shortfalls.append("The schema refused full tables, so locks and scans were observed without rows.")
+            return whole.observations
         if not (failure := full.failure):
             return full.observations
         rest = [seen for seen in whole.observations if seen.position >= failure.position]
@@ -172,15 +189,16 @@ class _Run:
                 yield f"Line {seen.statement.line} concerns roles, owners or the server, and was not run."
             if seen.unseen:
                 yield f"Line {seen.statement.line} commits as it goes, and only a superuser can observe its locks."
+            if self._generator.tables and (batch := _batch_size(seen.statement)) >= FULL_TABLE:
+                yield f"Line {seen.statement.line} writes at most {batch:,} rows, which is more than the tables held."
 
 
-@contextmanager
-def _session_on_copy(server: Postgres, database: str, migration: Migration, deadline: Deadline) -> Iterator[Session]:
-    with (
-        copy_of(server, database) as copy,
-        open_session(server, copy, migration.name, deadline.statement_seconds) as session,
-    ):
-        yield session
+def _batch_size(statement: Statement) -> int:
+    """The LIMIT of a single write, which leaves the other rows of a large table as they were. Else 0."""
+    if statement.outline(1) not in ("INSERT", "UPDATE", "DELETE", "MERGE", "WITH"):
+        return 0
+    limits = read_hints([statement.text]).about({"limit", "fetch"})
+    return max((int(text) for phrase in limits for text in phrase.numbers if text.isdigit()), default=0)
 
 
 @contextmanager

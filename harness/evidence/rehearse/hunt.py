@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from harness.core.rehearsal import Hazard
 from harness.databases.script import Statement
-from harness.evidence.deadline import Deadline
+from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.generator import DataSet, PostgresGenerator, shrink
 from harness.evidence.rehearse import safer
 from harness.evidence.rehearse.losses import Loss, find_losses
@@ -49,12 +49,15 @@ class Hunt:
     """The tables that held a row in some run that succeeded."""
     _attempts: Counter[Sign] = field(default_factory=Counter)
 
-    def run(self, proposals: Iterable[DataSet]) -> None:
-        tried = set()
+    def run(self, proposals: Iterable[DataSet], most: int) -> bool:
+        """False if proposals were left after `most` different ones."""
+        tried = set[str]()
         for data in proposals:
-            self.deadline.check()
             if (rows := self.generator.sql(data)) in tried:
                 continue
+            if len(tried) >= most:
+                return False
+            self.deadline.check()
             tried.add(rows)
             signs = self._signs(data)
             self.data_sets += signs is not None
@@ -62,6 +65,7 @@ class Hunt:
                 if sign not in self.settled and self._attempts[sign] < _CONFIRMATIONS:
                     self._attempts[sign] += 1
                     self._confirm(self._shrunk(data, sign))
+        return True
 
     def _signs(self, data: DataSet) -> list[Sign] | None:
         """None for rows that are not legal."""
@@ -77,7 +81,15 @@ class Hunt:
         return [*find_losses(before, after, self.sameness)]
 
     def _shrunk(self, data: DataSet, sign: Sign) -> DataSet:
-        return shrink(data, lambda smaller: self.deadline.seconds_left > 0 and sign in (self._signs(smaller) or []))
+        def shows(smaller: DataSet) -> bool:
+            self.deadline.check_while_shrinking()
+            return sign in (self._signs(smaller) or [])
+
+        try:
+            return shrink(data, shows)
+        except OutOfTime:
+            self._confirm(data)
+            raise
 
     def _confirm(self, data: DataSet) -> None:
         """Run exactly as psql would, and note after which statement each loss is there to stay."""

@@ -34,7 +34,7 @@ def effects_and_hazards(
                 rewritten=sorted(tables[oid] for oid in seen.rewritten & tables.keys()),
             )
         )
-        blocked = {oid: mode for oid, mode in seen.blocked.items() if oid in tables}
+        blocked = {oid: mode for oid, mode in sorted(seen.blocked.items()) if oid in tables}
         hazards += [_hazard(seen, oid, tables[oid], taken_by.get((oid, mode), seen)) for oid, mode in blocked.items()]
     return effects, hazards
 

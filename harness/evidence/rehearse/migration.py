@@ -9,8 +9,9 @@ import psycopg
 from harness.databases.psql import Psql, SqlError
 from harness.databases.replies import Reply
 from harness.databases.script import Statement, split_statements
-from harness.databases.session import Session
+from harness.databases.session import Session, is_timeout
 from harness.databases.sql_files import SqlFile, up_part
+from harness.evidence.deadline import timed_out
 
 MAX_STATEMENTS = 2_000
 
@@ -59,6 +60,8 @@ class Migration:
                 explained = session.explain(statement, error)
                 if session.connection.closed:
                     raise explained from error
+                if is_timeout(error):
+                    raise timed_out(explained) from error
                 return Failure(psql.position, statement, explained, error.diag.table_name, error.diag.column_name)
             if complaint := psql.store(statement, reply.columns, reply.rows):
                 return Failure(psql.position, statement, SqlError(self.name, statement.line, complaint))

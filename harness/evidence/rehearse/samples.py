@@ -12,9 +12,11 @@ from harness.evidence.generator import Column, DataSet, PostgresGenerator, Row, 
 from harness.evidence.generator.pools import Pool, distinct
 from harness.evidence.generator.sketch import Sketch, Temperament
 
-_FULL_TABLE = 16
+FULL_TABLE = 16
 _RANDOM_DATA_SETS = 32
-_MOST_PROBES = 400
+_PROBES = 400
+_PROBES_A_COLUMN = 20
+"""A migration of many columns gets more probes, so that none of its columns gets fewer than these."""
 _COMBINATIONS = 40
 _MOST_NEAR_VALUES = 16
 _LONGEST_TEXT = 100_000
@@ -39,7 +41,7 @@ class Samples:
         self._generator, self._material, self._altered = generator, generator.material, altered
         self.plain = self._plain_rows(1)
         """One row in each table, without a NULL."""
-        self.full = self._plain_rows(_FULL_TABLE)
+        self.full = self._plain_rows(FULL_TABLE)
 
     def hostile(self) -> Iterator[DataSet]:
         """Proposals, of which the schema may refuse some."""
@@ -51,13 +53,14 @@ class Samples:
         columns = [(row, column) for row in rows for column in row.table.columns.values() if self._matters(column)]
         values = [[(row, column.name, value) for value in self._values(row.table, column)] for row, column in columns]
         in_turn = [probe for turn in itertools.zip_longest(*values) for probe in turn if probe]
-        yield from (self._with_values(row, {name: value}) for row, name, value in in_turn[:_MOST_PROBES])
+        probes = max(_PROBES, _PROBES_A_COLUMN * len(columns))
+        yield from (self._with_values(row, {name: value}) for row, name, value in in_turn[:probes])
         yield self.full
         for row in rows:
             yield from (self._with_values(row, values) for values in self._combinations(row.table))
         if self._material.targets:
             yield from itertools.islice(self._generator.data_sets(), _RANDOM_DATA_SETS)
-        for row, name, value in in_turn[: _MOST_PROBES // 2]:
+        for row, name, value in in_turn[: probes // 2]:
             yield self._with_twin(self.plain, row, {name: value})
 
     def _plain_rows(self, count: int) -> DataSet:
@@ -86,7 +89,7 @@ class Samples:
         if column.name in table.linking_columns:
             return nulls
         pool = self._material.pools[table][column.name]
-        few = pool.plain if len(pool.plain) < _FULL_TABLE or column.type.family == "enum" else []
+        few = pool.plain if len(pool.plain) < FULL_TABLE or column.type.family == "enum" else []
         own = self._generator.keep_legal(column, Pool([], edges=self._own_values(column))).edges
         return [
             *nulls,

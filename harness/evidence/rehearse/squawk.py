@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from harness.core.rehearsal import Advice
 from harness.evidence.rehearse.migration import Migration
 
-_SECONDS = 10
+_SECONDS = 60
 
 
 class _Violation(BaseModel):

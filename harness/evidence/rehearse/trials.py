@@ -12,6 +12,7 @@ from harness.databases.postgres import Postgres
 from harness.databases.replies import Reply
 from harness.databases.script import Statement, tokens
 from harness.databases.session import Session, open_session
+from harness.evidence.deadline import Deadline
 from harness.evidence.rehearse.migration import Failure, Migration, is_control
 
 _DEFERRED = """
@@ -50,6 +51,8 @@ class Trial:
     def load(self, rows: str) -> None:
         try:
             self.connection.execute(f"{rows} SET CONSTRAINTS ALL IMMEDIATE".encode())
+        except psycopg.errors.QueryCanceled:
+            raise
         except psycopg.Error as error:
             raise IllegalRows from error
 
@@ -91,11 +94,14 @@ class _QuickTrial(Trial):
 
 
 class Trials:
-    def __init__(self, server: Postgres, database: str, migration: Migration, workbench: Session) -> None:
+    def __init__(
+        self, server: Postgres, database: str, migration: Migration, workbench: Session, deadline: Deadline
+    ) -> None:
         """`workbench` is a session on a copy of the database."""
         self._server, self._database, self._migration, self._workbench = server, database, migration, workbench
         mentioned = any(re.search(r"(?i)\bDEFERRED\b", statement.text) for statement in migration.statements)
         self._defers = mentioned or bool(next(workbench.connection.execute(_DEFERRED))[0])
+        self._deadline = deadline
         self.can_roll_back = True
 
     def calibrate(self, rows: str) -> None:
@@ -105,8 +111,7 @@ class Trials:
 
     @contextmanager
     def exact(self, rows: str) -> Iterator[Trial]:
-        name, seconds = self._migration.name, self._workbench.seconds
-        with copy_of(self._server, self._database) as copy, open_session(self._server, copy, name, seconds) as session:
+        with session_on_copy(self._server, self._database, self._migration, self._deadline) as session:
             trial = Trial(self._migration, session)
             trial.load(rows)
             yield trial
@@ -126,6 +131,16 @@ class Trials:
         finally:
             with suppress(psycopg.OperationalError):
                 connection.execute("ROLLBACK; DEALLOCATE ALL")
+
+
+@contextmanager
+def session_on_copy(server: Postgres, database: str, migration: Migration, deadline: Deadline) -> Iterator[Session]:
+    with (
+        copy_of(server, database) as copy,
+        open_session(server, copy, migration.name, deadline.statement_seconds) as session,
+    ):
+        session.connection.execute(deadline.statement_timeout)
+        yield session
 
 
 def _inside_a_transaction(statement: Statement) -> Statement:

@@ -38,5 +38,5 @@ class Bench(Protocol):
     def fill(self, copies: Copies) -> None:
         """Replace the tables' rows."""
 
-    def measure(self, query: str) -> tuple[Work, Rows]:
-        """The work and the answer of its own query, or of another on the same schema."""
+    def measure(self, query: str) -> tuple[Work, Rows, int]:
+        """The work, the answer and the rows handled by its own query, or by another on the same schema."""

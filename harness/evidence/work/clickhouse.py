@@ -17,7 +17,7 @@ from harness.core.work import Work, WorkUnit
 from harness.databases.clickhouse import ClickHouse, error_message
 from harness.evidence.compare.clickhouse_statements import frozen, is_write, read_rows, without_format
 from harness.evidence.compare.results import Rows
-from harness.evidence.deadline import Deadline
+from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.clickhouse import ClickHouseGenerator
 from harness.evidence.generator.clickhouse_types import literal
 from harness.evidence.generator.drafts import draft
@@ -97,14 +97,15 @@ class ClickHouseBench:
         for name in self._generator.reach.dictionaries:
             self._send(f"SYSTEM RELOAD DICTIONARY {name}")
 
-    def measure(self, query: str) -> tuple[Work, Rows]:
+    def measure(self, query: str) -> tuple[Work, Rows, int]:
         answer, amount = self._answer(query)
         root = json.loads(self._send(f"EXPLAIN json = 1, indexes = 1 {without_format(query)}", "TSVRaw")[0])[0]["Plan"]
         rows = max(int(self._send(f"SELECT count() FROM {name}")[0]) for name in self.material.tables)
-        return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 400)), answer
+        plan = one_line(", ".join(_steps(root)) or root["Node Type"], 400)
+        return Work(rows=rows, amount=amount, plan=plan), answer, amount
 
     def empty(self) -> None:
-        for name in [*self.material.tables, *self._generator.reach.derived]:
+        for name in self._generator.reach.stored:
             self._client.command(f"TRUNCATE TABLE {name}")
 
     def _answer(self, query: str) -> tuple[Rows, int]:
@@ -130,15 +131,17 @@ class ClickHouseBench:
     def _send(self, statement: str, format: str | None = None) -> tuple[bytes, int]:
         """The reply, and the rows that the server read for it."""
         self._deadline.check()
+        limit = Deadline(self._deadline.statement_seconds)
         try:
-            with self._server.deadline(self._deadline.seconds_left) as query_id:
+            with self._server.deadline(limit.seconds) as query_id:
                 settings = {"query_id": query_id, "wait_end_of_query": 1}
                 stream = self._client.raw_stream(frozen(statement, self._now), settings=settings, fmt=format)
                 with cast(HTTPResponse, stream) as reply:
                     summary = json.loads(reply.headers["X-ClickHouse-Summary"])
                     return reply.read(), int(summary.get("read_rows", 0))
-        except DatabaseError:
-            self._deadline.check()
+        except DatabaseError as error:
+            if limit.seconds_left <= 0:
+                raise OutOfTime(slow_statement(limit.seconds)) from error
             raise
 
 

@@ -1,8 +1,8 @@
-"""Fills both sides with more and more rows for as long as time allows, and reports the last two sizes."""
+"""Fills both sides with more and more rows up to a fixed amount of work, and reports the last two sizes."""
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from harness.core.text import listed, one_line
 from harness.core.work import Work, WorkComparison
 from harness.databases.postgres import Postgres
 from harness.evidence.compare.results import RESULT, Result, Rows, mismatch
-from harness.evidence.deadline import Deadline, OutOfTime
+from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, OutOfTime, until_out_of_time
 from harness.evidence.work.bench import Bench
 from harness.evidence.work.postgres import postgres_bench
 from harness.evidence.work.recipe import Recipe, find_recipe
@@ -21,9 +21,9 @@ from harness.evidence.work.recipe import Recipe, find_recipe
 if TYPE_CHECKING:
     from harness.databases.clickhouse import ClickHouse
 
-_MEASURING_SHARE = 0.9
-"""The rest of the time is for tidying up."""
-_SEARCHING_SHARE = 0.4
+MOST_ROWS_HANDLED = 50_000_000
+"""A size is left out if, by its growth so far, a query would handle more rows than this."""
+
 _QUADRATIC_GROWTH = 100
 
 
@@ -40,14 +40,14 @@ class Side:
 class _Round:
     works: list[Work]
     answers: list[Rows]
-    query_seconds: float
+    rows_handled: int
 
 
-def measure_work(before: Side, after: Side, *, seconds: float = 15) -> WorkComparison:
+def measure_work(before: Side, after: Side, *, seconds: float = DEFAULT_SECONDS) -> WorkComparison:
     """Raises `QuerywrightError` if two sizes cannot be measured."""
     if isinstance(before.server, Postgres) != isinstance(after.server, Postgres):
         raise QuerywrightError("Work cannot be compared between PostgreSQL and ClickHouse.")
-    deadline, now = Deadline(seconds * _MEASURING_SHARE), int(time.time())
+    deadline, now = Deadline(seconds), int(time.time())
     try:
         with ExitStack() as stack:
             queries = [side.query.strip().removesuffix(";") for side in (before, after)]
@@ -56,10 +56,16 @@ def measure_work(before: Side, after: Side, *, seconds: float = 15) -> WorkCompa
                 stack.enter_context(_bench(side, query, queries, deadline, now))
                 for side, query in zip([before] if shared else [before, after], queries, strict=False)
             ]
-            recipe = find_recipe(benches, Deadline(seconds * _SEARCHING_SHARE))
-            return _comparison(benches, recipe, _rounds(benches, queries, recipe, deadline))
+            recipe, rounds, late = find_recipe(benches), list[_Round](), list[str]()
+            with until_out_of_time(late, deadline.statement_seconds):
+                for size in benches[0].sizes:
+                    if not _would_take_too_much(rounds):
+                        rounds.append(_round(benches, queries, recipe, size))
+            if len(rounds) < 2:
+                raise OutOfTime(*late)
+            return _comparison(benches, recipe, rounds, late)
     except OutOfTime as error:
-        raise QuerywrightError(f"The work could not be measured at two sizes within {seconds:g} s.") from error
+        raise QuerywrightError(f"The work could not be measured at two sizes. {error}") from error
     except psycopg.Error as error:
         cause = error.diag.message_primary or str(error)
         raise QuerywrightError(f"The work could not be measured: {one_line(cause)}") from error
@@ -73,55 +79,44 @@ def _bench(side: Side, query: str, hints: Sequence[str], deadline: Deadline, now
     return clickhouse_bench(side.server, side.database, query, hints, deadline, now)
 
 
-def _rounds(benches: Sequence[Bench], queries: Sequence[str], recipe: Recipe, deadline: Deadline) -> list[_Round]:
-    rounds: list[_Round] = []
-    with suppress(OutOfTime):
-        for size in benches[0].sizes:
-            if len(rounds) > 1:
-                earlier, last = (done.query_seconds for done in rounds[-2:])
-                if last * min(last / earlier, _QUADRATIC_GROWTH) > deadline.seconds_left:
-                    break
-            rounds.append(_round(benches, queries, recipe, size))
+def _would_take_too_much(rounds: list[_Round]) -> bool:
     if len(rounds) < 2:
-        raise OutOfTime
-    return rounds
+        return False
+    earlier, last = (max(done.rows_handled, 1) for done in rounds[-2:])
+    return last * min(last / earlier, _QUADRATIC_GROWTH) > MOST_ROWS_HANDLED
 
 
 def _round(benches: Sequence[Bench], queries: Sequence[str], recipe: Recipe, size: int) -> _Round:
     copies = recipe.sized(size)
-    works, answers, seconds = [], [], 0.0
+    works, answers, handled = [], [], 0
     for index, (bench, query) in enumerate(zip((benches[0], benches[-1]), queries, strict=True)):
         # Even a write that is rolled back leaves dead rows, which the next query would pay for.
         if index < len(benches) or bench.writes:
             bench.fill(copies)
-        started = time.monotonic()
-        work, answer = bench.measure(query)
-        seconds += time.monotonic() - started
+        work, answer, rows_handled = bench.measure(query)
+        handled = max(handled, rows_handled)
         works.append(work)
         answers.append(answer)
-    return _Round(works, answers, seconds)
+    return _Round(works, answers, handled)
 
 
-def _comparison(benches: Sequence[Bench], recipe: Recipe, rounds: list[_Round]) -> WorkComparison:
+def _comparison(benches: Sequence[Bench], recipe: Recipe, rounds: list[_Round], late: list[str]) -> WorkComparison:
     small, large = rounds[-2:]
     first, second = (Result({RESULT: answer}) for answer in large.answers)
     same = mismatch(first, second, set(), ordered=False) is None
     doubts = list(_doubts(benches, recipe, same=same))
-    gaps = list(doubts)
-    if len(rounds) < len(benches[0].sizes):
-        gaps.append(f"There was no time for {benches[0].sizes[-1]:,} rows, so smaller sizes were measured.")
-    if recipe.hurried:
-        gaps.append(
-            f"There was no time to make the filters on {listed(recipe.hurried)} selective, which can hide a gain."
-        )
+    caveats = []
+    if len(rounds) < len(benches[0].sizes) and not late:
+        caveats.append(f"The work grows too fast for {benches[0].sizes[-1]:,} rows, so smaller sizes were measured.")
     if single := sorted(recipe.copies.single):
-        gaps.append(f"Only a few rows were put in {listed(single)}, whose keys could not be multiplied.")
+        caveats.append(f"Only a few rows were put in {listed(single)}, whose keys could not be multiplied.")
     return WorkComparison(
         unit=benches[0].unit,
         before=[small.works[0], large.works[0]],
         after=[small.works[1], large.works[1]],
         same_results=None if doubts else same,
-        gaps=gaps,
+        shortfalls=[*late, *doubts],
+        caveats=caveats,
     )
 
 

@@ -13,7 +13,7 @@ from harness.core.work import Work, WorkUnit
 from harness.databases.postgres import Postgres
 from harness.evidence.compare.postgres_statements import RowReader
 from harness.evidence.compare.results import Rows
-from harness.evidence.deadline import Deadline, OutOfTime
+from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator import DataSet, Expression, PostgresCatalog, PostgresGenerator, Row, Table
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.postgres_types import literal
@@ -42,6 +42,7 @@ def postgres_bench(
     with server.scratch_database(template=database) as clone, server.connect(clone) as connection:
         connection.execute(_SETTINGS, [database])  # A clone does not inherit them.
         connection.execute("SET max_parallel_workers_per_gather = 0; SET jit = off")
+        connection.execute(deadline.statement_timeout)
         yield PostgresBench(connection, query, hints, deadline)
 
 
@@ -94,7 +95,7 @@ class PostgresBench:
         names = [*self.material.tables, *self._generator.reach.materialized_views]
         self._send(f"VACUUM ANALYZE {', '.join(names)}")
 
-    def measure(self, query: str) -> tuple[Work, Rows]:
+    def measure(self, query: str) -> tuple[Work, Rows, int]:
         # A query's first run also reads the catalog, so the second is the one to count.
         with self._generator.rolled_back():
             answer = self._answer(query)
@@ -103,7 +104,8 @@ class PostgresBench:
         root = next(explained)[0][0]["Plan"]
         amount = root["Shared Hit Blocks"] + root["Shared Read Blocks"]
         rows = max(next(self._send(f"SELECT count(*) FROM {table.name}"))[0] for table in self._tables)
-        return Work(rows=rows, amount=amount, plan=one_line(", ".join(_steps(root)) or root["Node Type"], 400)), answer
+        plan = one_line(", ".join(_steps(root)) or root["Node Type"], 400)
+        return Work(rows=rows, amount=amount, plan=plan), answer, _rows_handled(root)
 
     def _answer(self, query: str) -> Rows:
         cursor = self._send(query, alone=True)
@@ -156,19 +158,24 @@ class PostgresBench:
     def _send(self, statement: str, *, alone: bool = False) -> psycopg.Cursor:
         """With `alone`, the server refuses a text that holds several statements."""
         self._deadline.check()
-        self._connection.execute(f"SET statement_timeout = {max(int(self._deadline.seconds_left * 1000), 1)}".encode())
         try:
             if not alone:
                 return self._connection.execute(statement.encode(), prepare=False)
             with self._connection.pipeline():
                 return self._connection.execute(statement.encode(), prepare=False)
         except psycopg.errors.QueryCanceled as error:
-            raise OutOfTime from error
+            raise OutOfTime(slow_statement(self._deadline.statement_seconds)) from error
 
 
 def _has_cycle(tables: Sequence[Table]) -> bool:
     places = {table.name: index for index, table in enumerate(tables)}
     return any(places[key.parent] > places[table.name] for table in tables for key in table.foreign_keys)
+
+
+def _rows_handled(node: Mapping[str, Any]) -> int:
+    """Unlike buffers, this counts what a nested loop does in memory too."""
+    rows = sum(count for name, count in node.items() if name == "Actual Rows" or name.startswith("Rows Removed"))
+    return int(rows * node["Actual Loops"]) + sum(map(_rows_handled, node.get("Plans", ())))
 
 
 def _steps(node: Mapping[str, Any]) -> Iterator[str]:

@@ -10,7 +10,6 @@ from random import Random
 
 from harness.core.errors import QuerywrightError
 from harness.evidence.compare.results import Rows
-from harness.evidence.deadline import Deadline
 from harness.evidence.generator.pools import distinct
 from harness.evidence.generator.tables import Column, DataSet, Table, Value
 from harness.evidence.work.bench import Bench
@@ -28,8 +27,6 @@ class Recipe:
     copies: Copies
     answered: bool
     """Whether the query finds anything in these rows."""
-    hurried: list[str]
-    """The filtered columns whose change was chosen untried, for lack of time."""
 
     def sized(self, rows: int) -> Copies:
         tables = self.copies.seed.by_table()
@@ -49,20 +46,16 @@ class _Group:
         return replace(copies, changes={**copies.changes, **dict.fromkeys(places, change)})
 
 
-def find_recipe(benches: Sequence[Bench], deadline: Deadline) -> Recipe:
-    """The rows come from the first side's schema, and suit every side. The `deadline` ends the optional trials."""
+def find_recipe(benches: Sequence[Bench]) -> Recipe:
+    """The rows come from the first side's schema, and suit every side."""
     bench = benches[0]
     empty = bench.trial(Copies(DataSet()))
-    seed, answered = _find_seed(benches, empty, deadline)
+    seed, answered = _find_seed(benches, empty)
     count = bench.sizes[-1] // max(map(len, seed.by_table().values()))
     copies = unchanged = Copies(seed, count=count, only_last=True)
-    hurried: list[str] = []
     for group in _groups(bench, seed):
         options = _options(benches, group, count)
-        filtered = answered and _is_filtered(bench, group)
-        if filtered and deadline.seconds_left <= 0:
-            hurried += [column.name for _, column in group.members]
-        elif filtered:
+        if answered and _is_filtered(bench, group):
             every = list(options)
             selective = (change for change in every if bench.trial(group.changed(unchanged, change)) == empty)
             options = itertools.chain(selective, (change for change in every if change.keeps_null))
@@ -71,10 +64,10 @@ def find_recipe(benches: Sequence[Bench], deadline: Deadline) -> Recipe:
     copies = _without_crowded_tables(benches, replace(copies, only_last=False))
     if copies.single >= {table.name for table in seed.by_table()}:
         raise QuerywrightError(f"The keys of {', '.join(sorted(copies.single))} leave no room for many generated rows.")
-    return Recipe(copies, answered, distinct(hurried))
+    return Recipe(copies, answered)
 
 
-def _find_seed(benches: Sequence[Bench], empty: Rows | None, deadline: Deadline) -> tuple[DataSet, bool]:
+def _find_seed(benches: Sequence[Bench], empty: Rows | None) -> tuple[DataSet, bool]:
     first, *others = benches
     best, best_score = DataSet(), (False, 0)
     for number in range(_MOST_DRAFTS):
@@ -84,9 +77,7 @@ def _find_seed(benches: Sequence[Bench], empty: Rows | None, deadline: Deadline)
         score = (answer != empty, filled)
         if answer and score > best_score and all(other.trial(Copies(seed)) for other in others):
             best, best_score = seed, score
-        if best_score == (True, len(first.material.targets)) or (
-            best.rows and deadline.seconds_left <= deadline.seconds / 2
-        ):
+        if best_score == (True, len(first.material.targets)):
             break
     if not best.rows:
         raise QuerywrightError("No generated rows suit both sides' tables and queries, so no work could be measured.")

@@ -1,8 +1,10 @@
 """A rehearsal from start to end. ClickHouse cannot roll back, so each data set costs a database, and they are few."""
 
+import functools
 import graphlib
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from random import Random
@@ -12,14 +14,14 @@ from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.core.errors import QuerywrightError
 from harness.core.rehearsal import Hazard, Rehearsal, StatementEffect
-from harness.core.text import listed, one_line
+from harness.core.text import one_line
 from harness.databases.clickhouse import ClickHouse, PrivateClickHouse, error_message
-from harness.databases.clickhouse_schema import load_clickhouse_schema
+from harness.databases.clickhouse_schema import concerns_the_server, load_clickhouse_schema
 from harness.databases.psql import SqlError
 from harness.databases.script import Statement, split_statements
 from harness.databases.sql_files import SqlFile
 from harness.databases.tokens import identifiers
-from harness.evidence.deadline import STATEMENT_SECONDS, Deadline
+from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator import DataSet, shrink
 from harness.evidence.generator.clickhouse import ClickHouseGenerator
 from harness.evidence.generator.clickhouse_catalog import possible_names, quote
@@ -29,13 +31,11 @@ from harness.evidence.rehearse.clickhouse.trial import Outcome, Sign, run_trial
 
 _DRAFTS = ((0, 1), (7, 7), (1, 7), (15, 7))
 """Each one's number and layers: a small one, which is quick to shrink, then large ones with and without extremes."""
-_ALWAYS_TRIED = 2
+_SHRINK_STEPS = 24
+"""For one hazard. Each step costs a database."""
 _ON_A_DATABASE = re.compile(r"(?:DROP|RENAME|DETACH|TRUNCATE) DATABASE")
 _ADDING = ("CREATE", "INSERT", "SELECT")
-_NOT_SEEN = (
-    "Locks, the time that mutations take, replication, rows that arrive meanwhile, and statements "
-    "about users or the server are not rehearsed."
-)
+_NOT_SEEN = "Locks, the time that mutations take, replication and rows that arrive meanwhile are not rehearsed."
 
 
 def rehearse_clickhouse(server: ClickHouse, database: str, files: Sequence[SqlFile], seconds: float) -> list[Rehearsal]:
@@ -43,13 +43,14 @@ def rehearse_clickhouse(server: ClickHouse, database: str, files: Sequence[SqlFi
 
     Raises `SqlError` for migrations that fail without any rows.
     """
+    deadline = Deadline(seconds)
     try:
         with closing(server.client(database)) as client:
             words = {name for file in files for name in possible_names(file.text)}
             schema = dump_schema(client, words, everywhere=isinstance(server, PrivateClickHouse))
         with server.scratch_database() as workbench, closing(server.client(workbench)) as client:
             load_clickhouse_schema(server, workbench, [schema])
-            return _Run(server, client, schema, files, Deadline(seconds)).results()
+            return _Run(server, client, schema, files, deadline).results()
     except graphlib.CycleError as error:
         raise QuerywrightError("The base's schema cannot be copied, as its definitions name each other.") from error
     except ClickHouseError as error:
@@ -74,15 +75,19 @@ class _Run:
         # Rows of a fixed date would have expired, whereas a clock among the hints brings recent ones.
         clock = ["now()"] if "ttl" in identifiers(schema.text, "clickhouse") else []
         self._generator = ClickHouseGenerator(workbench, [*(step.statement.text for step in self._steps), *clock])
+        self._try = functools.cache(self._run_trial)
+        self._outcomes: dict[DataSet, Outcome] = {}
+        self._smallest: dict[Sign, tuple[Sign, DataSet]] = {}
+        """Each sign as the fewest rows so far show it, and those rows."""
 
     def results(self) -> list[Rehearsal]:
-        outcomes = self._search()
-        found: dict[Sign, DataSet] = {}
-        for data, outcome in outcomes.items():
-            for sign in outcome.signs:
-                found.setdefault(sign, data)
-        hazards = [self._hazard(*self._smallest(sign, data)) for sign, data in found.items()]
-        notes = dict.fromkeys(note for outcome in outcomes.values() for note in outcome.notes)
+        late: list[str] = []
+        with until_out_of_time(late, self._deadline.statement_seconds):
+            self._search()
+            for sign in self._smallest:
+                self._shrink(sign)
+        hazards = [self._hazard(sign, data) for sign, data in self._smallest.values()]
+        notes = dict.fromkeys(note for outcome in self._outcomes.values() for note in outcome.notes)
         return [
             Rehearsal(
                 migration=file.name,
@@ -92,40 +97,48 @@ class _Run:
                     for step in self._steps
                     if step.file == file.name
                 ],
-                data_sets=len(outcomes),
-                shortfalls=self._shortfalls(list(outcomes.values())),
+                data_sets=len(self._outcomes),
+                shortfalls=[*(late or self._unfilled()), *self._not_run(file)],
                 caveats=[_NOT_SEEN, *notes] if file is self._files[-1] else [],
             )
             for file in self._files
         ]
 
-    def _search(self) -> dict[DataSet, Outcome]:
-        outcomes = {DataSet(): (on_empty_tables := self._try(DataSet()))}
+    def _search(self) -> None:
+        on_empty_tables = self._observe(DataSet())
         if error := next((sign.error for sign in on_empty_tables.signs if sign.error), None):
             raise error
-        for index, (number, layers) in enumerate(_DRAFTS if self._generator.reach.tables else ()):
-            if index >= _ALWAYS_TRIED and self._deadline.seconds_left <= 0:
-                break
+        for number, layers in _DRAFTS if self._generator.reach.tables else ():
+            self._deadline.check()
             random = Random(number)
-            data = self._generator.populate(draft(self._generator.material, random, number, layers=layers), random)
-            outcomes[data] = self._try(data)
-        return outcomes
+            self._observe(
+                self._generator.populate(draft(self._generator.material, random, number, layers=layers), random)
+            )
 
-    def _try(self, data: DataSet) -> Outcome:
-        return run_trial(self._server, self._schema, self._generator.inserts(data), self._files, STATEMENT_SECONDS)
+    def _observe(self, data: DataSet) -> Outcome:
+        self._outcomes[data] = outcome = self._try(data)
+        for sign in outcome.signs:
+            self._smallest.setdefault(sign, (sign, data))
+        return outcome
 
-    def _smallest(self, sign: Sign, data: DataSet) -> tuple[Sign, DataSet]:
-        """The fewest rows that time allowed, with the sign as they show it."""
-        signs = {data: sign}
+    def _run_trial(self, data: DataSet) -> Outcome:
+        inserts = self._generator.inserts(data)
+        return run_trial(self._server, self._schema, inserts, self._files, self._deadline.statement_seconds)
+
+    def _shrink(self, sign: Sign) -> None:
+        steps = itertools.count()
 
         def shows(smaller: DataSet) -> bool:
-            seen = self._try(smaller).signs if smaller.rows and self._deadline.seconds_left > 0 else []
+            if not smaller.rows or next(steps) >= _SHRINK_STEPS:
+                return False
+            self._deadline.check_while_shrinking()
+            seen = self._try(smaller).signs
             if sign in seen:
-                signs[smaller] = seen[seen.index(sign)]
-            return smaller in signs
+                self._smallest[sign] = seen[seen.index(sign)], smaller
+            return sign in seen
 
-        data = shrink(data, shows)
-        return signs[data], data
+        if not sign.caller:  # Its witness is the statement, without rows.
+            shrink(self._smallest[sign][1], shows)
 
     def _hazard(self, sign: Sign, data: DataSet) -> tuple[str, Hazard]:
         file, line = (sign.error.file, sign.error.line) if sign.error else self._likely_place(sign)
@@ -150,11 +163,14 @@ class _Run:
         step = max(reversed(self._steps), key=likelihood)
         return step.file, step.statement.line
 
-    def _shortfalls(self, outcomes: list[Outcome]) -> list[str]:
-        reach, shortfalls = self._generator.reach, []
-        filled = {quote(name) for outcome in outcomes for name in outcome.filled}
-        if empty := [name for name in [*(table.name for table in reach.tables), *reach.derived] if name not in filled]:
-            shortfalls.append(f"No generated row stayed in {listed(empty)}.")
-        if reach.tables and len(outcomes) <= len(_DRAFTS):
-            shortfalls.append(f"The time limit of {self._deadline.seconds:.3g} s ended the search with data sets left.")
-        return shortfalls
+    def _unfilled(self) -> Iterator[str]:
+        filled = {quote(name) for outcome in self._outcomes.values() for name in outcome.filled}
+        if empty := [name for name in self._generator.reach.stored if name not in filled]:
+            yield f"No generated row stayed in {', '.join(empty)}."
+
+    def _not_run(self, file: SqlFile) -> Iterator[str]:
+        for step in self._steps:
+            # SYSTEM steers merges, caches and replicas, and leaves definitions and rights as they are.
+            is_about_access = concerns_the_server(step.statement.text) and step.statement.outline(1) != "SYSTEM"
+            if step.file == file.name and is_about_access:
+                yield f"Line {step.statement.line} concerns users or their rights, and was not run."

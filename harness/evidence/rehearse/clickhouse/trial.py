@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from clickhouse_connect.driver import Client
@@ -14,7 +14,7 @@ from harness.core.rehearsal import HazardKind
 from harness.core.text import listed, one_line
 from harness.databases.clickhouse import ClickHouse, error_message
 from harness.databases.clickhouse_schema import load_clickhouse_schema
-from harness.databases.psql import SqlError
+from harness.databases.psql import SqlError, TimeLimitError
 from harness.databases.sql_files import SqlFile
 from harness.evidence.generator.clickhouse_catalog import quote
 from harness.evidence.rehearse import safer
@@ -55,6 +55,8 @@ def run_trial(
         outcome, failing = Outcome(set(before.values)), set(_failing_views(client, before, before))
         try:
             load_clickhouse_schema(server, database, [_WAITING, *files], seconds)
+        except TimeLimitError:
+            raise
         except SqlError as error:
             # A mutation's error wraps the one that matters.
             message = f"It fails on these legal rows: {one_line(error.cause.rpartition('DB::Exception: ')[2])}"
@@ -66,8 +68,11 @@ def run_trial(
         outcome.signs += [sign for sign in _failing_views(client, before, after) if sign not in failing]
         for view in after.relations.values():
             if view.target and not _is_unchanged(view, before):
-                with suppress(DatabaseError):  # A view that fails on these rows also fails the INSERTs below.
+                try:
                     _judge_backfill(client, view, before, after, outcome)
+                except DatabaseError as error:
+                    if error.code is None:  # Else the view fails on these rows, and so will the INSERTs below.
+                        raise
         outcome.signs += _broken_inserts(client, inserts, {quote(sign.table) for sign in removed if sign.table})
         return outcome
 
@@ -124,6 +129,8 @@ def _refusal(client: Client, table: str, statement: str) -> Iterator[Sign]:
     try:
         client.command(statement)
     except DatabaseError as error:
+        if error.code is None:  # No answer is no refusal.
+            raise
         cause = one_line(error_message(error).replace(f"{client.database}.", ""))
         message = f"A statement on {table} that worked before now fails: {cause}"
         yield Sign("breaks_callers", table, None, message, safer.KEEP_WORKING, statement)

@@ -1,0 +1,76 @@
+"""Which statements of a race have done their work. A write that never touched a row has not been raced."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from harness.core.race import Side, Step
+from harness.databases.psql import SqlError
+from harness.evidence.race.client import LEFT_OUT, Script, writes
+from harness.evidence.race.contents import Contents
+from harness.evidence.race.stage import Play
+
+
+@dataclass
+class Coverage:
+    scripts: Sequence[Script]
+    writes_indirectly: bool
+    """The scripts name a function or a view that writes."""
+    _touched: set[tuple[Side, int]] = field(default_factory=set)
+    _left_out: set[tuple[Side, int]] = field(default_factory=set)
+    _errors: dict[Side, Step] = field(default_factory=dict)
+    _survivors: set[Side] = field(default_factory=set)
+    _changed_a_table: bool = False
+
+    def add(self, play: Play, start: Contents) -> None:
+        self._touched |= play.touched
+        self._left_out |= {(step.side, step.line) for step in play.steps if step.status == LEFT_OUT}
+        self._changed_a_table |= play.contents.tables != start.tables
+        for script in self.scripts:
+            if error := _last_error(play, script):
+                self._errors.setdefault(script.side, error)
+            else:
+                self._survivors.add(script.side)
+
+    @property
+    def untried(self) -> list[str]:
+        """What other starting rows might yet put to work."""
+        return [*map(str, self.doomed()), *self._idle_writes()]
+
+    def shortfalls(self) -> list[str]:
+        left_out = (
+            f"{script.name}, line {line} concerns roles or the server, and was not run."
+            for script in self.scripts
+            for side, line in sorted(self._left_out)
+            if side == script.side
+        )
+        return list(dict.fromkeys([*self.untried, *left_out]))
+
+    def doomed(self) -> list[SqlError]:
+        """For each script that an error ended in every run, the first such error."""
+        return [
+            SqlError(script.name, error.line, f"it fails even without a race: {error.error}", error.sqlstate)
+            for script in self.scripts
+            if script.side not in self._survivors and (error := self._errors.get(script.side))
+        ]
+
+    def _idle_writes(self) -> Iterator[str]:
+        wanted = [(s, position) for s in self.scripts for position, it in enumerate(s.statements, 1) if writes(it)]
+        for script, position in wanted:
+            twins = {(other.side, position) for other in self.scripts if other.statements == script.statements}
+            if script.side in self._survivors and twins.isdisjoint(self._touched):
+                yield f"{script.name}, line {script.statements[position - 1].line} changed no row in any run."
+        if self.writes_indirectly and not (wanted or self._changed_a_table):
+            yield "The code that the transactions call changed no row in any run."
+
+
+def constant_error(plays: Iterable[Play], script: Script) -> Step | None:
+    """The error that ended the script in the first play, if one ended it in every play."""
+    errors = [_last_error(play, script) for play in plays]
+    return errors[0] if all(errors) else None
+
+
+def _last_error(play: Play, script: Script) -> Step | None:
+    """The error that ended the script, if one did."""
+    if play.committed[script.side].whole:
+        return None
+    return next((step for step in reversed(play.steps) if step.side == script.side and step.error), None)
