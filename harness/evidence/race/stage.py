@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import psycopg
@@ -72,7 +72,7 @@ class Stage:
         self._deadline, self._own_ranges = deadline, own_ranges
         self._resources = ExitStack()
         self._left_behind: Contents | None = None
-        self._reusable = True
+        self._reusable, self._is_playing = True, False
 
     def __enter__(self) -> "Stage":
         self._open()
@@ -93,7 +93,9 @@ class Stage:
         timeline: list[tuple[Side, int]] = []
         clients = {script.side: Client(script, self._session(script), timeline) for script in scripts}
         game = _Game(clients, self._observer, self._threads)
+        self._is_playing = True
         game.run(plan)
+        self._is_playing = False
         self._left_behind = self._keeper.read()
         return Play(
             tuple(scripts),
@@ -123,8 +125,8 @@ class Stage:
 
     def _interrupt(self, pids: list[int]) -> None:
         """A session cannot be closed while a thread waits in it."""
-        with suppress(psycopg.Error):
-            self._observer.execute("SELECT pg_terminate_backend(pid) FROM unnest(%s::int[]) AS pid", [pids])
+        for pid in pids if self._is_playing else ():
+            self._server.terminate(pid)
         self._threads.shutdown()
 
     def _reset(self) -> None:
