@@ -70,7 +70,8 @@ async def _round(request: Request, credentials: TokenCredentials, settings: Roun
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     try:
-        Sandbox.required(Settings.load())
+        if not request.branch:  # After a push nothing of the repository's is run.
+            Sandbox.required(Settings.load())
         return await run_round(request, credentials, settings)
     except asyncio.CancelledError:
         cause, seconds = _CANCELLED, _LAST_WORDS_SECONDS

@@ -32,6 +32,7 @@ from harness.core.records import Record
 Item = TypeVar("Item")
 Words = TypeVar("Words", bound=Comment | Review)
 Query = Mapping[str, str | int]
+Conclusion = Literal["success", "neutral", "failure", "action_required"]
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class CheckRun(Record):
     name: str
     head_sha: str
     status: Literal["completed"] = "completed"
-    conclusion: Literal["success", "neutral", "failure"]
+    conclusion: Conclusion
     output: CheckOutput
 
 
@@ -127,6 +128,10 @@ class RepositoryClient:
     @retried
     async def pulls_from(self, branch: str) -> list[PullRequest]:
         return await self._pulls_from(branch, "all")
+
+    @retried
+    async def pulls_into(self, branch: str) -> list[PullRequest]:
+        return await self._list("/pulls", list[PullRequest], {"base": branch, "state": "open"})
 
     @retried
     async def put_pull(self, proposal: Proposal) -> PullRequest:

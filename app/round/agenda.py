@@ -12,7 +12,7 @@ from app.round.request import Labelling, kinds_of
 from app.round.state import Address, State
 from app.round.status import WORKING
 from app.round.visible import visible, visible_line
-from app.round.watch import Watch
+from app.round.watch import OnPull, Watch
 from app.round.writers import Writers
 from harness.core.rounds import Note, TaskKind
 
@@ -102,12 +102,6 @@ class Agenda:
         )
 
     @property
-    def is_stale(self) -> bool:
-        """Whether someone has pushed since the pull request's description was written."""
-        state = self.state
-        return bool(self.pull and state.memory and not state.pending and self.pull.head.sha != state.head)
-
-    @property
     def address(self) -> Address | None:
         """Where this round reports. A retry finds the same place. None if nobody asked for the round."""
         if self.state.untold:
@@ -128,11 +122,9 @@ class Agenda:
         """How a person starts another attempt."""
         return COMMENT_AGAIN if self.pull or self.state.question else label_again(self.state.kind)
 
-    def watch(self, writers: Writers) -> Watch:
-        state = self.state
-        return Watch(
-            writers, state.kind, self.issue, state.labelled_at, self.pull.number if self.pull else None, state.seen
-        )
+    def watch(self, writers: Writers, on_pull: OnPull | None) -> Watch:
+        state, pull = self.state, self.pull.number if self.pull else None
+        return Watch(writers, state.kind, self.issue, state.labelled_at, pull, state.seen, on_pull)
 
     @property
     def _heeded(self) -> Sequence[Remark]:

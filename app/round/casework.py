@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from app.github.api import GitHubError
 from app.github.clone import Commit
 from app.round import ending
 from app.round.agenda import Agenda
@@ -10,10 +11,11 @@ from app.round.approval import approved_patches, fingerprint, waiting_patches
 from app.round.assignment import Assignment
 from app.round.delivery import BehindOnWorkflows, Delivery
 from app.round.ending import IDLE, Ending
+from app.round.freshness import Freshness
 from app.round.keeper import Keeper
 from app.round.past import recall
 from app.round.place import WORKFLOWS, Branches, Place
-from app.round.publish import deliverable_patch, skips_ci
+from app.round.publish import Publication, deliverable_patch, skips_ci
 from app.round.state import Pending, Spend, State
 from app.round.supervision import Supervisor, Withdrawn
 from app.round.visit import Visit
@@ -36,6 +38,8 @@ class Casework:
     target: Commit
     policy: Config
     holds_back_ci: bool
+    freshness: Freshness | None
+    """Of the pull request's verdict, if there is one."""
     _notes: list[Note] = field(default_factory=list)
     """Those that the model has yet to see."""
     _is_unfinished: bool = False
@@ -48,11 +52,25 @@ class Casework:
         return self._delivery.rescue if self._delivery else ""
 
     async def run(self) -> Ending:
+        end = await self._do_what_was_asked()
+        is_published = end.outcome in ("verified", "unverified", "no_patch")
+        if is_published or not self.freshness or self.freshness.lapse != "changed":
+            return end
+        try:
+            checked = await self._check_branch(self.freshness)
+        except QuerywrightError as error:
+            if isinstance(error, GitHubError) and error.transient and end is IDLE:
+                raise
+            await self.freshness.give_up(str(error))
+            checked = ending.failed(str(error), self.agenda.again)
+        return checked if end is IDLE else end
+
+    async def _do_what_was_asked(self) -> Ending:
         agenda, state = self.agenda, self._state
         self._notes = agenda.notes
         is_new = agenda.is_labelling and not agenda.pull and not state.pending
         self._is_unfinished = is_new or bool(state.question and self._notes)
-        if not (self._must_write or state.untold or agenda.is_stale or await self._has_delivery_due()):
+        if not (self._must_write or state.untold or await self._has_delivery_due()):
             approves = any(remark.arguments("approve") for remark in agenda.news)
             return ending.nothing_to_approve(agenda.pull) if approves else IDLE
         if self._must_write and (refusal := self._past_the_cap()):
@@ -90,7 +108,7 @@ class Casework:
                 self.target = await self.visit.fetch_branch(self.branches.clone, self.agenda.target)
             place = await self._check_out()
             if not self._must_write:
-                work = await self._run_harness(place, None)
+                work = await self._run_harness(place, None, self._state)
             elif refusal := self._past_the_cap():
                 return refusal
             elif (money := await self.supervisor.take_money(self.policy)) is None:
@@ -111,6 +129,25 @@ class Casework:
                 return delivered.adding(replies, ending.lessons(work.lessons))
         raise QuerywrightError("The branch kept changing while the patch was being checked.")
 
+    async def _check_branch(self, freshness: Freshness) -> Ending:
+        """Report on the branch as it stands, without a model. A patch that waits goes on waiting."""
+        state, pull, clone = self._state, freshness.pull, self.branches.clone
+        place = await self.branches.locate(state, pull, await self.visit.fetch_branch(clone, pull.base.ref))
+        if state.pending:
+            is_pushed = await self.branches.holds(place, state.pending.run_id)
+            state = state.but(pending=None, memory=state.memory if is_pushed else state.pending.memory_without)
+        if not state.memory:  # The constraints and cases that the report spoke of are not to be had.
+            return IDLE
+        await clone.check_out(place.head)
+        result = (await self._run_harness(place, None, state)).result
+        if result.tree != place.head.tree or result.stopped == "cancelled":
+            raise QuerywrightError(result.verdict)
+        await self.supervisor.confirm_wanted()
+        publication = Publication(self.agenda.issue, self._state, result, place, self.holds_back_ci)
+        freshness.pull = await publication.rewrite(self.visit.client, pull.number, place.head.id)
+        self.keeper.update(head=place.head.id, files=result.files)
+        return await freshness.renew(result, place.head.id, ending.updated(result, pull, None), tells_pull=False)
+
     async def _check_out(self) -> Place:
         """The head, with any waiting patch on top. One that no longer fits has to be written again."""
         place, pending = await self.branches.locate(self._state, self.agenda.pull, self.target), self._state.pending
@@ -124,7 +161,7 @@ class Casework:
 
     async def _write(self, place: Place, money: float) -> Work:
         start = await self.branches.clone.checked_out_tree()
-        work = await self._run_harness(place, money)
+        work = await self._run_harness(place, money, self._state)
         result, state = work.result, self._state
         is_empty_handed = not result.patch or result.tree == start
         is_cut_short = not work.only_replied and result.stopped not in ("submitted", "question")
@@ -159,9 +196,9 @@ class Casework:
             self.keeper.state = before  # Nothing of a refused patch may be remembered as done.
             raise
 
-    async def _run_harness(self, place: Place, money: float | None) -> Work:
+    async def _run_harness(self, place: Place, money: float | None, state: State) -> Work:
         """Without money, it only checks."""
-        state, settings, clone = self._state, self.visit.settings, self.branches.clone
+        settings, clone = self.visit.settings, self.branches.clone
         # What is on the branch already was committed or approved by a person.
         is_approved = bool(place.branch)
         if state.pending and state.pending.patch:
@@ -175,7 +212,7 @@ class Casework:
             policy=place.target.id,
             memory=state.memory,
             earlier=state.notes,
-            notes=self._notes,
+            notes=self._notes if money else [],
             unfinished=self._is_unfinished and bool(state.memory),
             only_check=money is None,
             approved=is_approved,

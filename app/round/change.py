@@ -11,6 +11,7 @@ from app.round.approval import may_start_ci
 from app.round.casework import Casework
 from app.round.conversation import Conversation, read_conversation
 from app.round.ending import IDLE, Ending
+from app.round.freshness import Freshness
 from app.round.keeper import Keeper
 from app.round.past import concluded
 from app.round.place import Branches
@@ -39,7 +40,11 @@ async def change(visit: Visit, issue: Issue, pull: PullRequest | None, labelled_
             await close_cut_off(visit.client, conversation.ours, ending.withdrawn("the issue is closed or unlabelled."))
         return IDLE
     agenda = Agenda(issue.number, state, pull, conversation, is_labelling=bool(labelled_as))
-    end = await _take_up(visit, issue, agenda, branches, Keeper(visit, ref, state))
+    freshness = Freshness(visit, clone, issue.number, pull, state.head) if pull else None
+    # A round on the pull request may be between its push and its report, and the issue's do not wait for that.
+    if freshness and visit.request.number != issue.number:
+        await freshness.check()
+    end = await _take_up(visit, issue, agenda, branches, Keeper(visit, ref, state), freshness)
     if end.outcome == "idle" and labelled_as and pull:
         return await visit.status(issue.number, marker_for(labelled_as)).tell(ending.already_open(pull, labelled_as))
     return end
@@ -63,7 +68,9 @@ async def _starting_state(
     return stored if stored and not stored.pull and (stored.question or stored.pending) else None
 
 
-async def _take_up(visit: Visit, issue: Issue, agenda: Agenda, branches: Branches, keeper: Keeper) -> Ending:
+async def _take_up(
+    visit: Visit, issue: Issue, agenda: Agenda, branches: Branches, keeper: Keeper, freshness: Freshness | None
+) -> Ending:
     if stop := agenda.stop:
         keeper.set_aside(stop.id)
         if not agenda.news:
@@ -75,7 +82,7 @@ async def _take_up(visit: Visit, issue: Issue, agenda: Agenda, branches: Branche
         if not agenda.news or not (agenda.is_addressed or agenda.pull) or agenda.would_repeat("withdrawn"):
             return IDLE
         return await keeper.close(agenda, _status(visit, agenda), ending.withdrawn(withdrawal.reason))
-    if not _is_ours_to_take(visit, agenda):
+    if not _is_ours_to_take(visit, agenda, freshness):
         return IDLE
     try:
         target = await visit.fetch_branch(branches.clone, agenda.target)
@@ -83,14 +90,16 @@ async def _take_up(visit: Visit, issue: Issue, agenda: Agenda, branches: Branche
     except GitHubError:
         raise
     except QuerywrightError as error:
+        if freshness and freshness.lapse == "changed":
+            await freshness.give_up(str(error))
         return await keeper.close(agenda, _status(visit, agenda), ending.failed(str(error), agenda.again))
     if (visit.settings.require_mention or policy.require_mention) and not agenda.is_addressed:
         agenda = replace(agenda, heeds_feedback=False)
     status = _status(visit, agenda)
-    supervisor = Supervisor(visit, status, agenda.watch(visit.writers))
+    supervisor = Supervisor(visit, status, agenda.watch(visit.writers, freshness.follow if freshness else None))
     is_trusted = await visit.writers.include(issue.user) or may_start_ci(agenda.conversation, agenda.pull)
     end = await _ending_of(
-        Casework(visit, agenda, branches, keeper, supervisor, target, policy, holds_back_ci=not is_trusted)
+        Casework(visit, agenda, branches, keeper, supervisor, target, policy, not is_trusted, freshness)
     )
     is_old_news = end.outcome == "capped" and agenda.would_repeat("capped")
     return await keeper.close(agenda, status, IDLE if is_old_news else end)
@@ -114,13 +123,13 @@ async def _ending_of(work: Casework) -> Ending:
     return replace(end, cost_usd=work.supervisor.spent)
 
 
-def _is_ours_to_take(visit: Visit, agenda: Agenda) -> bool:
+def _is_ours_to_take(visit: Visit, agenda: Agenda, freshness: Freshness | None) -> bool:
     """Rounds take turns by the number that woke them, so the issue's leave the pull request's feedback alone."""
     if agenda.is_labelling or agenda.state.untold:
         return True
     if agenda.pull and visit.request.number == agenda.issue:
         return any(remark.on == agenda.issue for remark in agenda.news)
-    return bool(agenda.news) or agenda.is_stale
+    return bool(agenda.news) or (freshness is not None and freshness.lapse == "changed")
 
 
 def _status(visit: Visit, agenda: Agenda) -> StatusComment:

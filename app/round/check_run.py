@@ -3,20 +3,20 @@
 import structlog
 
 from app.github.api import GitHubError
-from app.github.client import Annotation, CheckOutput, CheckRun
+from app.github.client import Annotation, CheckOutput, CheckRun, Conclusion
 from app.round.visit import Visit
 from harness.core.records import AgentResult, Finding, ReviewResult
 from harness.core.text import clip, one_line
 from harness.report.inert import without_controls
 from harness.report.markdown import render_markdown
 
+CHECK_NAME = "Querywright"
 _MOST_ANNOTATIONS = 50
 
 log = structlog.get_logger()
 
 
 async def show_check_run(visit: Visit, name: str, commit: str, result: AgentResult | ReviewResult) -> None:
-    """An installation may lack the permission, and the report stands on the pull request anyway."""
     placed = [finding for finding in result.findings if finding.path]
     output = CheckOutput(
         title=one_line(without_controls(f"{result.status.replace('_', ' ').capitalize()}: {result.verdict}"), 200),
@@ -32,6 +32,18 @@ async def show_check_run(visit: Visit, name: str, commit: str, result: AgentResu
         conclusion="success" if passed else "failure" if failed else "neutral",
         output=output,
     )
+    await _post(visit, run)
+
+
+async def show_notice(visit: Visit, commit: str, title: str, notice: str, *, blocks: bool) -> None:
+    """In place of our verdict. Where the check is a required one, only a notice that `blocks` stops a merge."""
+    output = CheckOutput(title=title, summary=notice, annotations=[])
+    conclusion: Conclusion = "action_required" if blocks else "neutral"
+    await _post(visit, CheckRun(name=CHECK_NAME, head_sha=commit, conclusion=conclusion, output=output))
+
+
+async def _post(visit: Visit, run: CheckRun) -> None:
+    """An installation may lack the permission, and the report stands on the pull request anyway."""
     try:
         async with visit.allowed_to({"checks": "write"}) as client:
             await client.add_check_run(run)

@@ -14,9 +14,9 @@ from app.round import ending
 from app.round.agenda import Agenda
 from app.round.answers import answer
 from app.round.approval import approved_patches, fingerprint, request_marker, request_text
-from app.round.check_run import show_check_run
 from app.round.ending import Ending
 from app.round.files import remove, write_whole
+from app.round.freshness import Freshness
 from app.round.keeper import Keeper
 from app.round.place import Branches, Place
 from app.round.publish import Publication, deliverable_patch
@@ -24,7 +24,6 @@ from app.round.supervision import Supervisor
 from app.round.visit import Visit
 from harness.core.records import AgentResult
 
-CHECK_NAME = "Querywright"
 _TO_PUBLISH: Permissions = {"contents": "write", "pull_requests": "write"}
 
 log = structlog.get_logger()
@@ -68,7 +67,7 @@ class Delivery:
         async with self.visit.allowed_to(_TO_PUBLISH) as client:
             if not (commit := await self._push(client, publication, branch)):
                 return None
-            pull = await self._describe(client, publication, branch)
+            pull = await self._describe(client, publication, branch, commit)
         return await self._announce(pull, commit)
 
     async def _keep(self, patch: bytes) -> None:
@@ -116,24 +115,26 @@ class Delivery:
         log.info("progress", stage="publish", message=f"{branch} is at {commit[:12]}")
         return commit
 
-    async def _describe(self, client: RepositoryClient, publication: Publication, branch: str) -> PullRequest:
+    async def _describe(
+        self, client: RepositoryClient, publication: Publication, branch: str, commit: str
+    ) -> PullRequest:
         if self.agenda.pull:
             self.rescue = "The patch is pushed, but the description does not report on it yet."
-            # Read anew, since its title may have been edited during the round.
-            return await publication.rewrite(client, await client.pull(self.agenda.pull.number))
+            return await publication.rewrite(client, self.agenda.pull.number, commit)
         compare = f"{self.visit.web_url}/compare/{quote(self.keeper.state.target)}...{branch}?expand=1"
         self.rescue = ending.pushed_branch(branch, compare, self.result)
-        return await publication.propose(client, branch)
+        return await publication.propose(client, branch, commit)
 
     async def _announce(self, pull: PullRequest, commit: str) -> Ending:
         state, result = self.keeper.state, self.result
         self.rescue = f"The patch is in {pull.html_url}."
-        await show_check_run(self.visit, CHECK_NAME, commit, result)
         is_ours = commit != self.place.tip.id or (
             state.pending is not None and await self.branches.holds(self.place, state.pending.run_id)
         )
         end = ending.updated(result, pull, commit if is_ours else None) if state.pull else ending.opened(result, pull)
-        facts = f"{'Changed in' if is_ours else 'No commit was added to'} {commit}, which is {result.status}."
+        freshness = Freshness(self.visit, self.branches.clone, self.agenda.issue, pull)
+        end = await freshness.renew(result, commit, end, tells_pull=self.supervisor.status.number == pull.number)
+        facts = f"{'Changed in' if is_ours else 'No commit was added to'} {commit}, which is {end.outcome}."
         replies = await answer(self.visit, self.agenda.conversation, state.owed, facts)
         self.keeper.update(pull=pull.number, head=commit, files=result.files, pending=None, owed=[], fate="open")
         return end.adding(replies)

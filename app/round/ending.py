@@ -141,15 +141,12 @@ def pushed_branch(branch: str, compare_url: str, result: AgentResult) -> str:
 def unpushed_patch(patch: bytes, kept: str | None) -> str:
     """`kept` says where, if anywhere."""
     diff = inert.block(patch.decode(errors="replace"), "diff")
-    folded = (
-        f"<details><summary>The patch</summary>\n\n{diff}\n\n</details>" if len(diff.encode()) <= _PATCH_BYTES else ""
-    )
+    folded = f"<details><summary>The patch</summary>\n\n{diff}\n\n</details>"
+    fits = len(diff.encode()) <= _PATCH_BYTES
     if kept:
-        return _paragraphs(f"The patch is kept {kept}.", folded)
+        return _paragraphs(f"The patch is kept {kept}.", folded if fits else "")
     lost = "Neither GitHub nor Querywright's state folder would store the patch"
-    return (
-        _paragraphs(f"{lost}, so this is its only copy.", folded) if folded else f"{lost}, and it is too long to show."
-    )
+    return _paragraphs(f"{lost}, so this is its only copy.", folded) if fits else f"{lost}, and it is too long to show."
 
 
 def lessons(lines: Sequence[str]) -> str:
@@ -165,9 +162,12 @@ def prose(value: str) -> str:
     return inert.text(one_line(value, 1200))
 
 
+def verdict_line(result: AgentResult) -> str:
+    return f"**{result.status.replace('_', ' ').capitalize()}.** {prose(result.verdict)}"
+
+
 def _verdict(result: AgentResult) -> str:
-    heading = result.status.replace("_", " ").capitalize()
-    return _paragraphs(f"**{heading}.** {prose(result.verdict)}", checklist(result.parts))
+    return _paragraphs(verdict_line(result), checklist(result.parts))
 
 
 def _paragraphs(*texts: str) -> str:

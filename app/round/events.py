@@ -1,5 +1,8 @@
 """Which of GitHub's events are worth a look, for the webhook and the Action alike."""
 
+from pydantic import JsonValue
+
+from app.github.clone import HEADS
 from app.github.models import Account, Issue, Label, PullRequest, RepositoryName
 from app.round.branch_names import issue_of_branch
 from app.round.markers import is_marked
@@ -8,12 +11,13 @@ from harness.core.records import Record
 
 # GitHub sends no larger one.
 MAX_EVENT_BYTES = 25 * 2**20
-ACTIONS = {
+ACTIONS: dict[str, tuple[str | None, ...]] = {
     "issues": ("labeled", "unlabeled"),
     "issue_comment": ("created",),
-    "pull_request": ("labeled", "synchronize", "closed"),
+    "pull_request": ("labeled", "synchronize", "edited", "closed"),
     "pull_request_review": ("submitted",),
     "pull_request_review_comment": ("created",),
+    "push": (None,),
 }
 
 
@@ -22,7 +26,7 @@ class Ignored(Exception):
 
 
 class _Action(Record):
-    action: str = ""
+    action: str | None = None
 
 
 class _Words(Record):
@@ -40,19 +44,33 @@ class _OnIssue(_Event):
     issue: Issue
 
 
+class _Changes(Record):
+    base: JsonValue = None
+
+
 class _OnPull(_Event):
     pull_request: PullRequest
+    changes: _Changes = _Changes()
+
+
+class _Push(Record):
+    repository: RepositoryName
+    ref: str
+    created: bool = False
+    deleted: bool = False
 
 
 def request_of(event: str, payload: bytes | str) -> Request:
     """Raises `Ignored`, or `ValidationError` if the payload is not that event's."""
     if event not in ACTIONS or _Action.model_validate_json(payload).action not in ACTIONS[event]:
-        raise Ignored("Only labels, feedback, and a pull request's pushes and closing start a round.")
+        raise Ignored("Only labels, feedback, pushes, and a pull request's new base or closing start a round.")
+    if event == "push":
+        return _pushed(_Push.model_validate_json(payload))
     happened = (_OnIssue if event.startswith("issue") else _OnPull).model_validate_json(payload)
     subject = happened.issue if isinstance(happened, _OnIssue) else happened.pull_request
     request = Request(repository=happened.repository, number=subject.number)
-    if isinstance(subject, PullRequest) and happened.action in ("synchronize", "closed"):
-        _require_interest(happened, subject)
+    if isinstance(happened, _OnPull) and happened.action in ("synchronize", "edited", "closed"):
+        _require_interest(happened)
         return request
     if happened.sender.is_bot or is_marked(happened.comment.body or ""):
         raise Ignored("What a bot does starts no round.")
@@ -63,14 +81,26 @@ def request_of(event: str, payload: bytes | str) -> Request:
     return request
 
 
-def _require_interest(happened: _Event, pull: PullRequest) -> None:
+def _pushed(push: _Push) -> Request:
+    branch = push.ref.removeprefix(HEADS)
+    if branch == push.ref or push.created or push.deleted:
+        raise Ignored("This push moved no branch that a pull request could be meant for.")
+    return Request(repository=push.repository, number=0, branch=branch)
+
+
+def _require_interest(happened: _OnPull) -> None:
+    pull, sender = happened.pull_request, happened.sender
     may_be_ours = issue_of_branch(pull.head.ref) is not None
     if happened.action == "closed":
         wanted = may_be_ours
+    elif happened.action == "edited" and not happened.changes.base:
+        wanted = False
     else:
-        wanted = "review" in kinds_of(pull.labels) or (may_be_ours and not happened.sender.is_bot)
+        # Another bot's commit, such as a formatter's, outdates a verdict as a person's does.
+        is_our_own = sender.is_bot and pull.user is not None and sender.login == pull.user.login
+        wanted = "review" in kinds_of(pull.labels) or (may_be_ours and not is_our_own)
     if not wanted:
-        raise Ignored("This is neither a person's change to a pull request of Querywright's, nor one to review.")
+        raise Ignored("This changes neither the code of a pull request of Querywright's, nor that of one to review.")
 
 
 def _labelling(happened: _Event, subject: Issue | PullRequest) -> Labelling | None:

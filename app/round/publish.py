@@ -1,6 +1,5 @@
 """Turns a result into a commit and a pull request. Doing it twice gives one of each."""
 
-import re
 import textwrap
 from dataclasses import dataclass, replace
 
@@ -9,6 +8,7 @@ from app.github.client import Proposal, RepositoryClient
 from app.github.clone import Clone, Commit, Identity
 from app.github.commits import NewCommit, add_commits
 from app.github.models import PullRequest
+from app.round.description import DRAFT, Checked, marked_title
 from app.round.place import RUN_TRAILER, WORKFLOWS, Place
 from app.round.state import State
 from harness.core.errors import QuerywrightError
@@ -19,7 +19,6 @@ from harness.report import inert
 from harness.report.markdown import render_markdown
 
 _SKIP_CI = "[skip ci]"
-_DRAFT = "[draft] "
 _TITLE_CHARACTERS = 200
 _RUNS_SHOWN = 20
 
@@ -77,22 +76,22 @@ class Publication:
             return place.tip.id
         return await add_commits(client, clone, branch, place.tip, commits, author, is_new=not place.branch)
 
-    async def propose(self, client: RepositoryClient, branch: str) -> PullRequest:
-        proposal = Proposal(branch, self.state.target, self._marked(self._title), self._body(self.state.target))
+    async def propose(self, client: RepositoryClient, branch: str, commit: str) -> PullRequest:
+        target = self.state.target
+        proposal = Proposal(branch, target, self._marked(self._title), self._body(target, commit))
         try:
             return await client.put_pull(proposal)
         except GitHubError as error:
             if error.status != 422 or "draft pull requests are not supported" not in str(error).lower():
                 raise
-        body = self._body(self.state.target, only_called_draft=True)
-        return await client.put_pull(replace(proposal, title=_DRAFT + proposal.title, body=body, draft=False))
+        body = self._body(target, commit, only_called_draft=True)
+        return await client.put_pull(replace(proposal, title=DRAFT + proposal.title, body=body, draft=False))
 
-    async def rewrite(self, client: RepositoryClient, pull: PullRequest) -> PullRequest:
-        """A title that a person has changed is kept."""
-        only_called_draft = pull.title.startswith(_DRAFT)
-        title = self._marked(re.sub(r"^(?:\[(?:draft|unverified)\] )+", "", pull.title)[:230] or self._title)
-        body = self._body(pull.base.ref, only_called_draft=only_called_draft)
-        return await client.edit_pull(pull.number, _DRAFT * only_called_draft + title, body)
+    async def rewrite(self, client: RepositoryClient, number: int, commit: str) -> PullRequest:
+        """A title that a person has changed is kept, even if that was during the round."""
+        pull = await client.pull(number)
+        body = self._body(pull.base.ref, commit, only_called_draft=pull.title.startswith(DRAFT))
+        return await client.edit_pull(number, self._marked(pull.title), body)
 
     @property
     def _changes_files(self) -> bool:
@@ -103,9 +102,9 @@ class Publication:
         return one_line(inert.plain(self.state.title), _TITLE_CHARACTERS) or f"Issue {self.issue}"
 
     def _marked(self, title: str) -> str:
-        return title if self.result.status == "verified" else f"[unverified] {title}"
+        return marked_title(title, is_verified=self.result.status == "verified")
 
-    def _body(self, target: str, *, only_called_draft: bool = False) -> str:
+    def _body(self, target: str, commit: str, *, only_called_draft: bool = False) -> str:
         context = [f"Fixes #{self.issue}. Checked against {inert.code(target)} at {self.place.base.id[:12]}."]
         if only_called_draft:
             context.append("**Treat this as a draft:** GitHub does not allow draft pull requests in this repository.")
@@ -116,7 +115,8 @@ class Publication:
             )
         if not self.is_remembered:
             context.append("GitHub refused to store this round's state, so later rounds start afresh.")
-        return f"{render_markdown(self.result, context=' '.join(context))}\n{self._rounds()}"
+        report = render_markdown(self.result, context=" ".join(context))
+        return f"{report}\n{self._rounds()}\n{Checked(commit, self.place.base.id).line}"
 
     def _rounds(self) -> str:
         spends, doing = self.state.spends, {"write": "wrote", "reply": "replied", "check": "checked again"}

@@ -42,9 +42,11 @@ class Request(Record):
 
     repository: RepositoryName
     number: int
-    """Of the issue or pull request on which something happened."""
+    """Of the issue or pull request on which something happened. It is 0 for a push."""
+    branch: str = ""
+    """The one that was pushed to, which may be the target of pull requests of ours."""
     labelling: Labelling | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.repository.full_name}#{self.number}"
+        return self.repository.full_name + (f":{self.branch}" if self.branch else f"#{self.number}")

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from functools import partial
+from urllib.parse import quote
 
 from app.github.api import GitHubError
 from app.github.models import PullRequest
@@ -23,27 +24,38 @@ from harness.report.markdown import render_markdown
 
 CHECK_NAME = "Querywright review"
 _REVIEW = Marker("review")
+_OUT_OF_DATE = "> **Out of date.** The pull request or its base has changed since this review."
 
 
 async def review(visit: Visit, pull: PullRequest) -> Ending:
     """Only a writer's label starts reviewing, so a mere wake-up needs a review of ours that is out of date."""
     labelling, client = visit.request.labelling, visit.client
-    ours = (each for each in await client.reviews(pull.number) if client.is_us(each.user))
-    reviewed = next((words[0] for each in ours if (words := _REVIEW.words_in(each.body or ""))), None)
-    if not labelling and reviewed in (None, pull.head.sha):
+    ours = (each.body or "" for each in await client.reviews(pull.number) if client.is_us(each.user))
+    earlier = next((body for body in ours if _REVIEW.words_in(body)), None)
+    is_current = earlier is not None and _is_about(earlier, pull)
+    if not labelling and (earlier is None or is_current):
         return IDLE
+    if earlier and not is_current and _OUT_OF_DATE not in earlier:
+        noticed = earlier.replace("\n", f"\n{_OUT_OF_DATE}\n\n", 1)
+        await client.put_review(pull.number, pull.head.sha, _REVIEW.prefix, noticed, [])
     since = (labelling.at if labelling else pull.updated_at) or datetime.now(UTC)
     supervisor = Supervisor(visit, visit.status(None, _REVIEW), Watch(visit.writers, "review", pull.number, since))
     status = visit.status(pull.number, marker_for("review"))
     failure = await client.own_comment(pull.number, status.marker.prefix)
     if not labelling and failure and pull.head.sha in (status.marker.words_in(failure.body) or ()):
         return IDLE  # Every comment would otherwise pay for the same failure again.
-    end = await ending_of(_post(visit, pull, supervisor, is_update=reviewed is not None), supervisor)
+    end = await ending_of(_post(visit, pull, supervisor, is_update=earlier is not None), supervisor)
     if end.outcome in ("failed", "withdrawn"):
         return await status.tell(end, [pull.head.sha])
     if failure:
         await status.tell(Ending(end.outcome, "The review has been written since."))
     return end
+
+
+def _is_about(review: str, pull: PullRequest) -> bool:
+    """Its marker names the head, and may name the target."""
+    head, *target = _REVIEW.words_in(review) or [""]
+    return head == pull.head.sha and target in ([], [quote(pull.base.ref)]) and _OUT_OF_DATE not in review
 
 
 async def _post(visit: Visit, pull: PullRequest, supervisor: Supervisor, *, is_update: bool) -> Ending:
@@ -66,7 +78,8 @@ async def _post(visit: Visit, pull: PullRequest, supervisor: Supervisor, *, is_u
     context = f"Reviewed {head.id} against {inert.code(pull.base.ref)} at {base.id[:12]}. {_sorts(report)}"
     text = visit.redact(render_markdown(report, context=context))
     comments = line_comments(report.findings, await commentable_lines(clone, base, head), visit.redact)
-    put_review = partial(visit.client.put_review, pull.number, head.id, _REVIEW.prefix, _REVIEW.mark(text, head.id))
+    body = _REVIEW.mark(text, head.id, quote(pull.base.ref))
+    put_review = partial(visit.client.put_review, pull.number, head.id, _REVIEW.prefix, body)
     try:
         await put_review(list(comments.values()))
     except GitHubError as error:

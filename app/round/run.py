@@ -14,6 +14,7 @@ from app.round.branch_names import issue_of_branch
 from app.round.change import change
 from app.round.conversation import read_conversation
 from app.round.ending import IDLE, Ending
+from app.round.freshness import after_push_to
 from app.round.markers import Marker
 from app.round.purse import Purse
 from app.round.request import Labelling, Request, kinds_of
@@ -73,6 +74,8 @@ async def _client(
 async def _tell_failure(client: RepositoryClient, request: Request, cause: str) -> Ending:
     redact, labelling = Redactor.of(Settings.load()), request.labelling
     end = ending.failed(redact(cause), ending.label_again(labelling.kind) if labelling else ending.COMMENT_AGAIN)
+    if request.branch:  # A push has no place for a comment.
+        return end
     if labelling:
         return await StatusComment(client, request.number, marker_for(labelling.kind), redact).tell(end)
     # Any comment anywhere wakes us, and most are none of our business.
@@ -84,6 +87,8 @@ async def _tell_failure(client: RepositoryClient, request: Request, cause: str) 
 
 
 async def _dispatch(visit: Visit) -> Ending:
+    if visit.request.branch:
+        return await after_push_to(visit, visit.request.branch)
     topic, labelling = await visit.client.issue(visit.request.number), visit.request.labelling
     if topic is None:
         return ending.withdrawn("the issue is gone.") if labelling else IDLE

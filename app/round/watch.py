@@ -1,16 +1,18 @@
 """Notices that a round is no longer wanted. It asks GitHub, since no event reaches a workflow that is running."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
 
 from app.github.api import GitHubError
-from app.github.models import Issue
+from app.github.models import Issue, PullRequest
 from app.round.conversation import read_comments
 from app.round.request import Kind, kinds_of, label_of
 from app.round.writers import Writers
 from harness.report import inert
+
+OnPull = Callable[[PullRequest], Awaitable[None]]
 
 _FIRST_PAUSE = 2.0
 # A look takes up to four calls, and a workflow's token has 1,000 an hour.
@@ -45,13 +47,18 @@ class Watch:
     since: datetime
     pull: int | None = None
     seen: Collection[str] = ()
+    on_pull: OnPull | None = None
+    """Is shown the open pull request at each look."""
 
     async def look(self) -> Withdrawal | None:
         client = self.writers.client
         if withdrawal := withdrawal_of(await client.issue(self.labelled), self.kind):
             return withdrawal
-        if self.pull and (await client.pull(self.pull)).state != "open":
-            return Withdrawal("the pull request is closed.")
+        if self.pull:
+            if (pull := await client.pull(self.pull)).state != "open":
+                return Withdrawal("the pull request is closed.")
+            if self.on_pull:
+                await self.on_pull(pull)
         conversation = await read_comments(self.writers, filter(None, (self.labelled, self.pull)), self.since)
         stop = conversation.stop_since(self.since, self.seen)
         return stopped_by(stop.note.author, stop.id) if stop else None

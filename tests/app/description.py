@@ -119,7 +119,7 @@ def answer_problems(exchange):
 
 
 def delivery_problems(delivery):
-    name = f"{delivery.event}-{delivery.payload['action']}".replace("_", "-")
+    name = "-".join(filter(None, [delivery.event, delivery.payload.get("action")])).replace("_", "-")
     return _problems(_Partial, delivery.payload, description()["x-webhooks"][name]["post"]["requestBody"])
 
 

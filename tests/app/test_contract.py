@@ -3,6 +3,7 @@
 What Querywright itself sends is judged in every test that uses the `github` fixture.
 """
 
+import copy
 import json
 from contextlib import suppress
 from dataclasses import replace
@@ -49,6 +50,8 @@ def act_as_people(site):
     yield from github.review(repository, pull, "Nearly.", [("a.sql", 1, "Why 1?")], verdict="CHANGES_REQUESTED")
     yield from github.reply(repository, pull, pull.review_comments[0], "Or 2.")
     yield github.push(repository, theirs, {"b.sql": b""})
+    yield github.push_to(repository, "other", {"d.sql": b""})
+    yield github.retarget(repository, pull, "other")
     yield github.close(repository, issue)
     yield github.merge(repository, theirs)
 
@@ -57,7 +60,7 @@ def test_each_field_of_each_delivery_is_githubs(site):
     deliveries = list(act_as_people(site))
 
     assert not {problem for delivery in deliveries for problem in delivery_problems(delivery)}
-    seen = {(delivery.event, delivery.payload["action"]) for delivery in deliveries}
+    seen = {(delivery.event, delivery.payload.get("action")) for delivery in deliveries}
     assert seen >= {(event, action) for event, actions in ACTIONS.items() for action in actions}
 
 
@@ -127,9 +130,17 @@ def test_the_judge_finds_mistakes():
     assert answer_problems(replace(sent, status=200))
 
 
-@pytest.mark.parametrize(("event", "action"), [(event, action) for event in ACTIONS for action in ACTIONS[event]])
+def test_githubs_own_pushes_are_read(examples):
+    for payload in examples["push"]:
+        moved = {**payload, "ref": "refs/heads/main", "created": False, "deleted": False}
+        assert request_of("push", json.dumps(moved)).branch == "main"
+
+
+@pytest.mark.parametrize(("event", "action"), [(event, each) for event in ACTIONS for each in ACTIONS[event] if each])
 def test_githubs_own_examples_are_read(examples, event, action):
-    payloads = [payload for payload in examples[event] if payload["action"] == action]
+    # GitHub has no example of an edited pull request, which differs from a closed one only in its `changes`.
+    like = "closed" if action == "edited" else action
+    payloads = [{**copy.deepcopy(each), "action": action} for each in examples[event] if each["action"] == like]
     assert payloads
     for payload in payloads:
         with suppress(Ignored):
@@ -138,6 +149,7 @@ def test_githubs_own_examples_are_read(examples, event, action):
         label = {**payload.get("label", {}), "name": "agent:fix" if "issue" in payload else "agent:review"}
         subject["labels"], payload["label"] = [label], label
         subject.get("head", {})["ref"] = "querywright/issue-1"
+        payload["changes"] = {"base": {"ref": {"from": "other"}}}
 
         request = request_of(event, json.dumps(payload))
 

@@ -28,6 +28,17 @@ def test_only_what_could_ask_for_something_wakes_a_round(site):
     assert wakes(github.push(repository, theirs, {"a": b"y"})) is None
     assert wakes(github.push(repository, ours, {"a": b"y"}, BOT)) is None
     assert wakes(github.push(repository, ours, {"a": b"z"})) == ours.number
+    assert wakes(github.push(repository, ours, {"a": b"w"}, "formatter[bot]")) == ours.number
+    assert wakes(github.retarget(repository, theirs, "trunk")) is None
+    retarget = github.retarget(repository, ours, "theirs")
+    assert wakes(retarget) == ours.number
+    retarget.payload["changes"] = {"body": {"from": "Words"}}
+    assert wakes(retarget) is None
+    assert wakes(github.push_to(repository, "new", {"a": b"x"})) is None
+    push = github.push_to(repository, "trunk", {"a": b"x"}, "queue[bot]")
+    assert request_in(push).branch == "trunk"
+    push.payload["ref"] = "refs/tags/v1"
+    assert wakes(push) is None
     assert wakes(github.label(repository, theirs, "agent:review")) == theirs.number
     assert wakes(github.push(repository, theirs, {"a": b"z"}, "other[bot]")) == theirs.number
     assert wakes(github.close(repository, theirs)) is None

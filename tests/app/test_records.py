@@ -10,6 +10,9 @@ from structlog.testing import capture_logs
 from app.round.files import write_whole
 from harness.core import trace
 from harness.core.secrets import Redactor
+from harness.index.store import load_facts
+from harness.workspace.cache import Cache
+from harness.workspace.checkout import open_checkout
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -61,3 +64,10 @@ def test_a_failed_write_leaves_the_earlier_record_whole(tmp_path, monkeypatch):
     assert not write_whole(record, b"second")
 
     assert record.read_text() == "first" and list(record.parent.iterdir()) == [record]
+
+
+def test_the_index_does_without_a_cache_that_cannot_be_written(stats_repo, tmp_path):
+    (tmp_path / "cache").touch()
+
+    with open_checkout(stats_repo) as checkout:
+        assert "stats.py" in load_facts(checkout.base, Cache(tmp_path / "cache"))

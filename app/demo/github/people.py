@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from app.demo.github import auth
 from app.demo.github.deliveries import Delivery
 from app.demo.github.payloads import View, account
-from app.demo.github.state import OWNER, Issue, Json, Pull, Repository, Review, ReviewComment, State
+from app.demo.github.state import NO_COMMIT, OWNER, Issue, Json, Pull, Repository, Review, ReviewComment, State
 from app.demo.github.writing import Note, add_comment, add_reply, add_review
 
 _CLOSING_KEYWORD = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", re.IGNORECASE)
@@ -67,6 +67,18 @@ class People:
         repository.follow(pull)
         return self._changed(repository, pull, "synchronize", sender, before=before, after=repository.head_of(pull))
 
+    def push_to(self, repository: Repository, branch: str, files: Mapping[str, bytes], sender: str = OWNER) -> Delivery:
+        before = repository.branches.get(branch, NO_COMMIT)
+        repository.commit(branch, files, sender)
+        ends = {"ref": f"refs/heads/{branch}", "before": before, "after": repository.branches[branch]}
+        fields = {**ends, "created": before == NO_COMMIT, "deleted": False}
+        return self._delivery(self._view(repository), "push", None, sender, fields)
+
+    def retarget(self, repository: Repository, pull: Pull, base: str, sender: str = OWNER) -> Delivery:
+        old = {"ref": {"from": pull.base}, "sha": {"from": repository.branches[pull.base]}}
+        pull.base = base
+        return self._changed(repository, pull, "edited", sender, changes={"base": old})
+
     def close(self, repository: Repository, issue: Issue, sender: str = OWNER) -> Delivery:
         if isinstance(issue, Pull):
             # From here on it no longer follows its branch.
@@ -114,9 +126,9 @@ class People:
     def _view(self, repository: Repository) -> View:
         return View(self.state.url, repository)
 
-    def _delivery(self, view: View, event: str, action: str, sender: str, fields: Json) -> Delivery:
+    def _delivery(self, view: View, event: str, action: str | None, sender: str, fields: Json) -> Delivery:
         payload = {
-            "action": action,
+            **({"action": action} if action else {}),
             **fields,
             "repository": view.repository(),
             "sender": account(sender),
