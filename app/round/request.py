@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from app.github.models import Label, RepositoryName
 from harness.core.records import Record
 from harness.core.rounds import TaskKind
@@ -43,7 +45,7 @@ class Request(Record):
     repository: RepositoryName
     number: int
     """Of the issue or pull request on which something happened. It is 0 for a push."""
-    branch: str = ""
+    branch: str = Field("", exclude_if=lambda branch: not branch)
     """The one that was pushed to, which may be the target of pull requests of ours."""
     labelling: Labelling | None = None
 
