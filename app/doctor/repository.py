@@ -16,19 +16,20 @@ from harness.core.text import counted, listed, one_line
 from harness.project import Config, Project, Workshop, open_workshop
 from harness.project.config import FILE_NAME
 from harness.project.discovery import discover, in_ci
-from harness.project.environment import environment_key, prepared_environment
 from harness.project.mismatches import mismatches
 from harness.project.plan import ENGINE_NAMES
+from harness.project.prepared import prepared_environment
+from harness.project.provider import setup_state
 from harness.project.pythons import nearest_python
 from harness.project.supplied import VARIABLES, open_supplied
 from harness.stages.prepare import survey
-from harness.workspace.cache import Cache
 from harness.workspace.checkout import Checkout, open_checkout
 from harness.workspace.sandbox import Sandbox, require_program
 
 _TEST_SECONDS = 3600
 _MOST_ADDRESSES = 4
 _OUTCOMES: tuple[TestOutcome, ...] = ("passed", "failed", "skipped", "unrun")
+_FAILED_BEFORE = "The setup failed when it last ran. `querywright doctor --run` tries it again and shows the cause."
 _PASSWORD = re.compile(r"(://[^:/@\s]*:)[^@\s]+@")
 
 
@@ -39,7 +40,7 @@ def examine_repository(source: Path, settings: Settings, *, run: bool, progress:
         for project in surveyed.projects:
             examination = _Examination(project, checkout, surveyed.config, settings)
             try:
-                items += examination.describe()
+                items += examination.describe(before_run=run)
                 if run:
                     items += examination.run(progress, [item.detail for item in items])
             except QuerywrightError as error:
@@ -62,15 +63,19 @@ class _Examination:
         detail = _PASSWORD.sub(r"\1***@", detail)
         return Item(section=self.section, name=name, state=state, detail=detail, source=source, seconds=seconds)
 
-    def describe(self) -> Iterator[Item]:
+    def describe(self, *, before_run: bool) -> Iterator[Item]:
         project = self.project
-        prepared = prepared_environment(project, self.checkout.source, self.checkout.base)
+        prepared = prepared_environment(project, self.checkout, self.settings.environments)
         python = prepared.python if prepared else nearest_python(project.python)
         if prepared:
             yield self.item("environment", f"{prepared.prefix}, Python {python}: {prepared.origin}")
         elif project.setup:
-            built = Cache(self.settings.cache_folder).has("environment", environment_key(project, self.checkout.base))
-            yield self.item("environment", f"Python {python}, {'cached' if built else 'built on the first run'}")
+            state = setup_state(project, self.checkout.base, self.settings)
+            if state == "failed" and not before_run:
+                yield self.item("environment", _FAILED_BEFORE, "missing")
+            else:
+                when = "cached" if state == "cached" else "built on the first run"
+                yield self.item("environment", f"Python {python}, {when}")
             yield self._field("setup", "setup", project.setup)
         yield from self._commands()
         yield from self._databases()
@@ -88,7 +93,9 @@ class _Examination:
     def run(self, progress: Callable[[str], None], said: list[str]) -> Iterator[Item]:
         sandbox, started = Sandbox.required(self.settings), time.monotonic()
         with open_workshop(self.project, self.checkout, self.config, self.settings, sandbox, progress) as workshop:
-            yield self.item("preparation", "environment and schema are ready", seconds=time.monotonic() - started)
+            lost_schema = self.project.has_schema and not workshop.project.has_schema
+            ready = "the schema did not build" if lost_schema else "environment and schema are ready"
+            yield self.item("preparation", ready, "note" if lost_schema else "ok", seconds=time.monotonic() - started)
             if command := workshop.project.test:
                 progress("Running the tests")
                 run = Suite(workshop, allow_stand_ins=False).run(command, self.checkout.base, Orders(), _TEST_SECONDS)

@@ -14,10 +14,10 @@ from harness.core.records import Engine, Finding
 from harness.core.settings import Settings
 from harness.evidence.deadline import Deadline
 from harness.project import Config, Project, Workshop
-from harness.project.environment import Environment, open_environment
+from harness.project.environment import Environment
 from harness.project.plan import ENGINE_NAMES
+from harness.project.provider import open_environment, project_cache
 from harness.project.schemas import is_clickhouse_sql, schema_paths
-from harness.workspace.cache import Cache
 from harness.workspace.checkout import Checkout
 from harness.workspace.limits import Limits
 from harness.workspace.sandbox import Sandbox
@@ -58,11 +58,11 @@ class Laboratory:
             raise QuerywrightError(
                 f"No {ENGINE_NAMES[engine]} schema was found. Set `schema` or `migrate` in .querywright.toml."
             )
-        sandbox, cache, limits = Sandbox.required(self.settings), Cache(self.settings.cache_folder), self.config.limits
+        sandbox, cache, limits = Sandbox.required(self.settings), project_cache(self.settings), self.config.limits
         self.stack.callback(cache.prune)
         environment = Environment.own("only schema files are loaded")
         if project.migrate:
-            provided = open_environment(project, self.checkout, sandbox, cache, self.progress)
+            provided = open_environment(project, self.checkout, sandbox, self.settings, self.progress)
             environment = self.stack.enter_context(provided)
         self.progress(f"Starting {ENGINE_NAMES[engine]} with the project's schema")
         room = Limits(limits.memory_mb, limits.processes, limits.disk_mb)

@@ -3,9 +3,9 @@
 from harness.project.bench import Bench
 from harness.project.config import Config, read_config
 from harness.project.detect import detect_projects
-from harness.project.environment import SetupError
 from harness.project.plan import Database, Project
 from harness.project.schemas import SchemaError
+from harness.project.setup import SetupError
 from harness.project.workshop import Workshop, open_workshop
 
 __all__ = [

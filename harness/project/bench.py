@@ -70,7 +70,9 @@ class Bench:
                 threading.Thread(target=_release_after, args=(process, turn), daemon=True).start()
 
     def run(self, command: str, seconds: float) -> Completed:
-        return self.start(command).finish(seconds)
+        """Without `exchange`, where a step could else leave a link for the harness to write through."""
+        mounts = [mount for mount in self.cell.mounts if mount != self.exchange]
+        return replace(self, cell=replace(self.cell, mounts=mounts)).start(command).finish(seconds)
 
     def run_sql(self, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
         """Run statements up to the first error. Their effects stay until the bench closes.

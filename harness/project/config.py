@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine, Record
 from harness.core.text import read_text
-from harness.project.files import items
+from harness.project.files import Files, items
 
 FILE_NAME = ".querywright.toml"
 _MAX_BYTES = 100_000
@@ -22,6 +22,12 @@ def _engine_name(value: object) -> object:
 
 def _as_variable(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
+
+
+def _inside(path: str) -> str:
+    if (plain := posixpath.normpath(path)).partition("/")[0] in ("", "..") or "\0" in plain:
+        raise ValueError("it must be a path from the repository's root")
+    return plain
 
 
 class _Table(Record):
@@ -40,7 +46,7 @@ class LimitsTable(_Table):
 
 
 class ProjectTable(_Table):
-    path: Annotated[str, AfterValidator(posixpath.normpath)] = "."
+    path: Annotated[str, AfterValidator(_inside)] = "."
     engine: Annotated[Engine | None, BeforeValidator(_engine_name)] = None
     python: str | None = Field(None, pattern=r"^3\.\d+$", strict=True)
     setup: str | None = None
@@ -48,7 +54,7 @@ class ProjectTable(_Table):
     lint: str | None = None
     schema_files: Annotated[list[str] | None, BeforeValidator(items)] = Field(None, alias="schema")
     migrate: str | None = None
-    environment: str | None = None
+    environment: str | None = Field(None, pattern=r"^[^\x00]*$")
     env: dict[Annotated[str, Field(pattern=r"^\w+$")], Annotated[str, BeforeValidator(_as_variable)]] = {}
 
 
@@ -75,11 +81,13 @@ class Config(ProjectTable):
 
 def read_config(root: Path) -> Config:
     path = root / FILE_NAME
+    if path.is_symlink() and not Files(root).has(FILE_NAME):
+        raise QuerywrightError(f"{FILE_NAME} is a link that leads to no file of the repository. Replace it by a file.")
     if not path.exists():
         return Config()
     try:
         return Config.model_validate(tomllib.loads(read_text(path, _MAX_BYTES)))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise QuerywrightError(f"{FILE_NAME} is not valid TOML: {error}.") from error
     except ValidationError as error:
         problem = error.errors()[0]

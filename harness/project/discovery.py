@@ -12,6 +12,8 @@ from harness.project.files import Files
 from harness.project.plan import Database, Project
 
 _LOOPBACK = ("localhost", "127.0.0.1")
+# As GitHub has it. It leaves out domain names, numeric addresses and the folders of sockets.
+_SERVICE_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,15 @@ def in_ci() -> bool:
 
 
 def discover(project: Project, source: Path) -> list[Discovered]:
-    """The likeliest first. Nothing is contacted."""
+    """The likeliest first. Nothing is contacted here.
+
+    In CI the caller contacts them. So there, the addresses in the repository's settings files are left out.
+    """
     env = {name: value for name, value in os.environ.items() if not name.startswith("QUERYWRIGHT_")}
     services = list(_running_jobs_services(Files(source)))
     named = [*variable_addresses(env), *addresses_in_parts(env, "the environment's variables"), *services]
-    named += settings_addresses(Files(source / project.path), env)
+    # Not with our own variables, which a settings file could read into an address.
+    named += [] if in_ci() else settings_addresses(Files(source).within(project.path), project.env)
     places = {_place(service) for service in services}
     distinct: dict[str, Discovered] = {}
     for each in named:
@@ -45,7 +51,8 @@ def _running_jobs_services(files: Files) -> Iterator[Database]:
     workflow = re.search(r"\.github/workflows/[^@]+", os.environ.get("GITHUB_WORKFLOW_REF", ""))
     for job in read_jobs(files) if workflow else ():
         if workflow and (job.workflow, job.name) == (workflow[0], os.environ.get("GITHUB_JOB")):
-            yield from filter(None, (container.database for container in job.containers))
+            databases = filter(None, (container.database for container in job.containers))
+            yield from (each for each in databases if _SERVICE_NAME.fullmatch(each.host))
 
 
 def _place(database: Database) -> tuple[str, str, int]:

@@ -1,4 +1,4 @@
-"""A project's files, for detection. What cannot be read counts as empty, and no link is followed."""
+"""A project's files, for detection. What cannot be read counts as empty, and no link out is followed."""
 
 import configparser
 import functools
@@ -44,6 +44,11 @@ class Files:
             folders[:] = [f for f in folders if f == ".github" or not (f.startswith(".") or f in _SKIPPED_FOLDERS)]
             found += [f"{parent}/{name}".removeprefix(f"{self.folder}/") for name in names]
         return sorted(found, key=lambda path: (path.count("/"), path))
+
+    def within(self, path: str) -> "Files":
+        """The files of a subfolder. There are none if a link leads it out."""
+        inner = Path(self._real(path))
+        return Files(inner if inner.is_relative_to(self.folder) else Path(os.devnull))
 
     def matching(self, pattern: str) -> list[str]:
         """The files whose path ends in a match, leaving out examples and documentation."""

@@ -1,31 +1,27 @@
 """What pip, uv and their kin need inside the sandbox in order to install as they would outside."""
 
-import configparser
-import os
-import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
 
+from harness.core.errors import QuerywrightError
+from harness.core.package_settings import PROXY_VARIABLE, index_urls, proxy_urls
+from harness.workspace.proxy import Routes, host_and_port
 from harness.workspace.sandbox import Mount
+from harness.workspace.upstream import Upstream
 
-_PASSED_ON = re.compile(
-    r"PIP_(?!REQUIRE_V|USER$|TARGET|PREFIX|CACHE_DIR|CONFIG_FILE|PYTHON)\w+"
-    r"|UV_(?:\w*INDEX\w*|FIND_LINKS|NATIVE_TLS|HTTP_TIMEOUT|INSECURE_HOST|OFFLINE)|POETRY_HTTP_BASIC_\w+"
-    r"|(?i:(?:https?|all|no)_proxy)|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE"
-)
 _UV_TOOLS = {"uvx": "", "poetry": "--with poetry-plugin-export poetry", "pipenv": "pipenv", "pdm": "pdm"}
 
 
-def installer_variables(prefix: Path) -> dict[str, str]:
-    """The user's indexes, proxies and certificates, and the settings that aim every installer at the environment."""
-    variables = {**_pip_configuration(), **os.environ}
-    variables = {name: value for name, value in variables.items() if _PASSED_ON.fullmatch(name)}
+def installer_variables(settings: Mapping[str, str], prefix: Path, proxy_port: int) -> dict[str, str]:
+    """The operator's indexes and certificates, our proxy, and what aims every installer at the environment."""
+    variables = {name: value for name, value in settings.items() if not PROXY_VARIABLE.fullmatch(name)}
     if index := variables.get("PIP_INDEX_URL"):
         variables.setdefault("UV_INDEX_URL", index)
+    proxies = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
     return variables | {
+        **dict.fromkeys(proxies, f"http://127.0.0.1:{proxy_port}"),
         "UV_PROJECT_ENVIRONMENT": str(prefix),
         "UV_PYTHON": str(prefix / "bin" / "python"),
         "UV_PYTHON_DOWNLOADS": "never",
@@ -39,11 +35,17 @@ def installer_variables(prefix: Path) -> dict[str, str]:
     }
 
 
-def installer_mounts(variables: Mapping[str, str]) -> list[Mount]:
-    """uv, and the local wheels, constraints and certificates that the settings name."""
+def installer_routes(settings: Mapping[str, str], further_hosts: Sequence[str]) -> Routes:
+    named = {*filter(None, map(host_and_port, index_urls(settings))), *_places(further_hosts)}
+    upstreams = {scheme: Upstream.at(url) for scheme, url in proxy_urls(settings).items()}
+    return Routes(named, upstreams, settings.get("no_proxy") or settings.get("NO_PROXY", ""))
+
+
+def installer_mounts(settings: Mapping[str, str]) -> list[Mount]:
+    """uv, and the local wheels, constraints and certificates that the operator's settings name."""
     paths = {Path(find_uv_bin())}
-    for name, value in variables.items():
-        for word in value.split() if _PASSED_ON.fullmatch(name) else ():
+    for name, value in settings.items():
+        for word in value.split():
             if word.startswith("file:///") and "INDEX" in name:
                 paths.add(Path(word.removeprefix("file://")).parent)  # An index's pages link to files beside it.
             elif word.startswith(("/", "file:///")):
@@ -60,14 +62,9 @@ def write_installers(folder: Path) -> None:
         (folder / name).chmod(0o755)
 
 
-def _pip_configuration() -> dict[str, str]:
-    """pip's configuration files, which the sandbox hides, as the variables that mean the same."""
-    home = Path.home()
-    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", home / ".pip/pip.conf"]
-    files += [Path(os.environ.get("XDG_CONFIG_HOME", home / ".config"), "pip/pip.conf")]
-    parser = configparser.RawConfigParser(strict=False)
-    if (chosen := os.environ.get("PIP_CONFIG_FILE", "")) != os.devnull:
-        with suppress(configparser.Error):
-            parser.read([*map(str, files), chosen], encoding="utf-8")
-    sections = (parser[name] for name in ("global", "install") if name in parser)
-    return {f"PIP_{key.upper().replace('-', '_')}": value for section in sections for key, value in section.items()}
+def _places(hosts: Sequence[str]) -> Iterator[tuple[str, int]]:
+    for host in hosts:
+        for scheme in ("http", "https"):
+            if "/" in host or not (place := host_and_port(f"{scheme}://{host}")):
+                raise QuerywrightError("QUERYWRIGHT_SETUP_HOSTS is not usable. Give each as `host` or `host:port`.")
+            yield place

@@ -14,11 +14,14 @@ OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 def installed_pythons() -> Mapping[str, Path]:
     """One interpreter for each minor version, such as 3.12."""
     found = {OWN_VERSION: Path(sys.executable).resolve()}
-    for folder in _folders():
-        for path in sorted(folder.glob("python3.*")):
-            if re.fullmatch(r"python3\.\d+", path.name) and os.access(path, os.X_OK):
-                found.setdefault(path.name.removeprefix("python"), path.resolve())
+    for version, python in _interpreters():
+        found.setdefault(version, python)
     return found
+
+
+def installations() -> set[Path]:
+    """The folders of all of them, which are what the sandbox mounts."""
+    return {python.parents[1] for _, python in _interpreters()}
 
 
 def nearest_python(wanted: str | None) -> str:
@@ -31,6 +34,19 @@ def nearest_python(wanted: str | None) -> str:
 
 def minor(version: str) -> int:
     return int(version.split(".")[1])
+
+
+def _interpreters() -> Iterator[tuple[str, Path]]:
+    for folder in filter(Path.is_absolute, _folders()):  # A relative entry of the PATH may lead into a repository.
+        for path in sorted(folder.glob("python3.*")):
+            if re.fullmatch(r"python3\.\d+", path.name) and os.access(path, os.X_OK) and _can_be_mounted(path):
+                yield path.name.removeprefix("python"), path.resolve()
+
+
+def _can_be_mounted(python: Path) -> bool:
+    """A repository picks the version, so a script in ~/bin must not bring the home folder into the sandbox."""
+    root = python.resolve().parent.parent
+    return any(root.glob(f"lib*/{python.name}*/os.py")) and not (Path.home() / ".local").is_relative_to(root)
 
 
 def _folders() -> Iterator[Path]:

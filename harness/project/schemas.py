@@ -4,13 +4,14 @@ import fnmatch
 import posixpath
 import re
 import shlex
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
-from harness.databases.sql_files import SqlFile, read_schema
+from harness.databases.sql_files import SqlFile, goes_forward, migration_order, read_schema
 from harness.project.bench import Bench
+from harness.project.files import Files
 from harness.project.plan import Project
 from harness.project.testing import belongs_to_tests
 from harness.workspace.process import Completed
@@ -93,13 +94,17 @@ def create_databases(bench: Bench, engines: list[Engine]) -> list[str]:
             gaps += attached.create(database)
     for command in bench.project.provision:
         done = bench.run(command, _PROVISION_SECONDS)
-        if not done.ok and "already exists" not in done.output:
+        if done.killed or (not done.ok and "already exists" not in done.output):
             gaps.append(failed_step(command, done))
     return gaps
 
 
 def failed_step(command: str, done: Completed) -> str:
-    return f"CI's step `{one_line(command, 120)}` failed here: {one_line(done.output[-200:])}"
+    """The gap for a step that fails. One that was stopped might succeed next time, so nothing is built on it."""
+    step = f"CI's step `{one_line(command, 120)}`"
+    if done.killed:
+        raise QuerywrightError(f"{step} was {done.ending}.")
+    return f"{step} failed here: {one_line(done.output[-200:])}"
 
 
 def build_schema(bench: Bench, tree: Tree, seconds: float) -> None:
@@ -116,11 +121,16 @@ def upgrade_schema(bench: Bench, present: Tree | None, tree: Tree, seconds: floa
     loaded = {str(code / path) for path in schema_paths(project, present)} if present else set()
     try:
         by_engine = _schema_by_engine(project, tree, code)
-        for attached in bench.servers:
-            if files := [file for file in by_engine.get(attached.engine, ()) if file.name not in loaded]:
-                attached.load(files)
     except QuerywrightError as error:
         raise SchemaError(str(error).replace(f"{code}/", "")) from error
+    for attached in bench.servers:
+        try:
+            if files := [file for file in by_engine.get(attached.engine, ()) if file.name not in loaded]:
+                attached.load(files)
+        except QuerywrightError as error:
+            # A slow or unreachable server says nothing against the schema.
+            kind = SchemaError if attached.was_refused(error) else QuerywrightError
+            raise kind(str(error).replace(f"{code}/", "")) from error
     if project.migrate:
         _run(bench, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")
 
@@ -142,17 +152,25 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
     for pattern, group in zip(project.schema_files, _schema_groups(project, tree), strict=True):
         if not group:
             raise QuerywrightError(f"The schema `{pattern}` matches no file. Correct `schema` in .querywright.toml.")
-        if any(not (code / path).resolve().is_relative_to(code) for path in group):
-            raise QuerywrightError(f"The schema `{pattern}` holds a link that leaves the repository.")
-        # The folder's reader knows the order of migrations, and which files undo them.
-        common = code / posixpath.commonpath(group)
-        files = read_schema([common])
-        files = [file for file in files if str(Path(file.name).relative_to(code)) in group]
+        if not all(map(Files(code).has, group)):
+            raise QuerywrightError(f"The schema `{pattern}` holds a link that leads to no file of the repository.")
+        if not (paths := _in_order(group)):
+            raise QuerywrightError(f"The schema `{pattern}` holds no .sql migrations that go forward.")
+        files = read_schema(code / path for path in paths)
         engines = {database.engine for database in project.databases}
         by_content: Engine = "clickhouse" if any(is_clickhouse_sql(file.text) for file in files) else "postgresql"
         engine = engines.pop() if len(engines) == 1 else by_content
         found.setdefault(engine, []).extend(files)
     return found
+
+
+def _in_order(group: list[str]) -> list[PurePath]:
+    """Of several files, those that go forward, in the order that they apply. The folder itself is never listed."""
+    if len(group) == 1:
+        return [PurePath(group[0])]
+    common = posixpath.commonpath(group)
+    inner = (PurePath(path).relative_to(common) for path in group if path.lower().endswith(".sql"))
+    return [common / path for path in sorted(filter(goes_forward, inner), key=migration_order)]
 
 
 def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:

@@ -2,13 +2,13 @@
 
 import json
 import re
-import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.core.text import listed
@@ -16,12 +16,12 @@ from harness.databases.probe import READ_ONLY, ProbeResult
 from harness.databases.redis import private_redis
 from harness.project.bench import Bench, run_sql
 from harness.project.cell import CellMaker
-from harness.project.config import FILE_NAME, Config
+from harness.project.config import Config
 from harness.project.engines import Attached, Start, Supplied, driver_of
-from harness.project.environment import WORKSPACE, Environment, SetupError, environment_key, open_environment
-from harness.project.files import Files
+from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE, Environment
 from harness.project.mismatches import mismatches, private_version
 from harness.project.plan import Project
+from harness.project.provider import environment_key, open_environment, project_cache
 from harness.project.schemas import (
     SchemaError,
     build_schema,
@@ -35,6 +35,7 @@ from harness.project.supplied import open_supplied
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
 from harness.workspace.copies import fresh_copy
+from harness.workspace.files import Folder
 from harness.workspace.limits import Limits
 from harness.workspace.sandbox import Mount, Sandbox
 from harness.workspace.scratch import scratch_folder, server_parent
@@ -210,18 +211,14 @@ class Workshop:
                 self._note(failed_step(command, done))
 
     def _add_build_products(self, code: Path) -> None:
-        built = Files(self.environment.products)
-        products = {path: self.checkout.source / path for path in self.checkout.build_products}
-        products |= {path: built.folder / path for path in built.paths if built.has(path)}
-        for path, source in products.items():
-            target = code / path
-            # The code may be the model's, with a link in place of a folder.
-            if target.resolve() != target or target.exists():
-                continue
-            if target.parent.suffix == ".egg-info" and target.parents[1].is_dir():
-                target.parent.mkdir(exist_ok=True)
-            if target.parent.is_dir():
-                shutil.copy2(source, target)
+        built, source = self.environment, self.checkout.source
+        products = {path: (source, path) for path in self.checkout.build_products}
+        products |= {path: (built.prefix, f"{PRODUCTS_FOLDER}/{path}") for path in built.products}
+        for path, (root, original) in products.items():
+            parent = (code / path).parent
+            if (parent.parent if parent.suffix == ".egg-info" else parent).is_dir():
+                with suppress(ToolError):  # It is there already, or a link is in the way on either side.
+                    Folder(code).copy_from(Folder(root), path, original)
 
 
 @contextmanager
@@ -232,22 +229,17 @@ def open_workshop(
     settings: Settings,
     sandbox: Sandbox,
     progress: Callable[[str], None],
+    environment: Environment | None = None,
 ) -> Iterator[Workshop]:
     """Do the slow, cacheable preparation, which lies outside a round's clock: the environment and the base's schema."""
-    cache = Cache(settings.cache_folder)
+    cache = project_cache(settings)
     limits = Limits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
     with ExitStack() as kept:
+        environment = environment or kept.enter_context(
+            open_environment(project, checkout, sandbox, settings, progress)
+        )
         project, supplied = kept.enter_context(open_supplied(project, checkout, settings))
-        gaps = list(project.gaps)
-        try:
-            environment = kept.enter_context(open_environment(project, checkout, sandbox, cache, progress))
-        except SetupError as error:
-            if project.origins.get("setup", FILE_NAME) == FILE_NAME:
-                raise
-            # A guess that fails should not stop the checks that need none of the project's packages.
-            environment = Environment.own("the setup failed")
-            gaps.append(f"The project's dependencies are missing. {error}")
-        gaps += mismatches(project, environment.python, supplied, sandbox)
+        gaps = [*project.gaps, *mismatches(project, environment.python, supplied, sandbox)]
         if broken := environment.broken_plugins:
             gaps.append(f"These plug-ins cannot load under the project's pytest, and are off: {listed(broken)}.")
         shelf = kept.enter_context(scratch_folder(server_parent()))

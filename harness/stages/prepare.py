@@ -1,19 +1,21 @@
 """Everything that has to stand before the round's clock starts."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.checks.suite.runner import Suite
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.trace import Trace
-from harness.project import Config, Project, detect_projects, open_workshop, read_config
+from harness.project import Config, Project, SetupError, detect_projects, open_workshop, read_config
 from harness.project.config import FILE_NAME as CONFIG_FILE
 from harness.project.dependencies import is_dependency_file
-from harness.project.environment import SetupError, open_environment, prepared_environment
+from harness.project.environment import Environment
+from harness.project.prepared import prepared_environment
+from harness.project.provider import open_environment
 from harness.workspace.cache import Cache
 from harness.workspace.change import Change
 from harness.workspace.checkout import Checkout
@@ -35,6 +37,8 @@ class Survey:
     config: Config
     projects: Sequence[Project]
     configured_by: Tree | None = None
+    environments: Mapping[str, Environment] = field(default_factory=dict)
+    """By the project's path, once `with_environments` has provided them."""
 
 
 def survey(checkout: Checkout, configured_by: Tree | None = None) -> Survey:
@@ -62,33 +66,39 @@ def scope_paths(source: Path, scope: Sequence[str | Path]) -> list[str]:
 
 
 @contextmanager
-def with_dependencies_of(
-    approved: Tree, found: Survey, cache: Cache, sandbox: Sandbox, trace: Trace
+def with_environments(
+    found: Survey, approved: Tree | None, settings: Settings, sandbox: Sandbox, trace: Trace
 ) -> Iterator[tuple[Survey, list[str]]]:
-    """The survey with environments built from the tree's dependency files, and those of them that were installed.
+    """The survey with each project's environment, and those of the approved tree's dependency files that it has.
 
-    The setup has the network, so of a patch it sees these files and nothing else.
+    Raises `SetupError` if a project gets none. The setup has the network, so of a patch it sees only these files.
     """
-    source, base = found.checkout.source, found.checkout.base
-    files = list(filter(is_dependency_file, Change(base, approved).paths))
-    checkout = replace(found.checkout, base=base.with_files_of(approved, files))
-    projects = {project.path: project for project in found.projects}
-    installed: list[str] = []
-    progress = functools.partial(trace.progress, "prepare")
+    base = found.checkout.base
+    files = list(filter(is_dependency_file, Change(base, approved).paths)) if approved else []
+    patched = replace(found.checkout, base=base.with_files_of(approved, files)) if approved and files else None
+    wanted = {project.path: project for project in survey(patched, found.configured_by).projects} if patched else {}
+    projects, environments, installed = [], {}, []
     with ExitStack() as stack:
-        for wanted in survey(checkout, found.configured_by).projects if files else ():
-            project, own = projects.get(wanted.path), list(filter(wanted.holds, files))
-            if not (project and own and wanted.setup) or prepared_environment(project, source, base):
-                continue
-            try:
-                prefix = stack.enter_context(open_environment(wanted, checkout, sandbox, cache, progress)).prefix
-            except SetupError as error:
-                gaps = [*project.gaps, f"The approved dependencies could not be installed. {error}"]
-                projects[project.path] = project.model_copy(update={"gaps": gaps})
-            else:
-                projects[project.path] = project.model_copy(update={"environment": str(prefix)})
-                installed += own
-        yield replace(found, projects=list(projects.values())), installed
+
+        def provide(project: Project, checkout: Checkout) -> Environment:
+            progress = functools.partial(trace.progress, "prepare")
+            return stack.enter_context(open_environment(project, checkout, sandbox, settings, progress))
+
+        for project in found.projects:
+            own, changed = list(filter(project.holds, files)), wanted.get(project.path)
+            is_prepared = own and prepared_environment(project, found.checkout, settings.environments)
+            if patched and own and changed and changed.setup and not is_prepared:
+                try:
+                    environments[project.path] = provide(changed, patched)
+                    installed += own
+                except SetupError as error:
+                    # The patch is at fault, so the run goes on with the base's packages and the writer can mend it.
+                    gaps = [*project.gaps, f"The approved dependencies could not be installed. {error}"]
+                    project = project.model_copy(update={"gaps": gaps})
+            if project.path not in environments:
+                environments[project.path] = provide(project, found.checkout)
+            projects.append(project)
+        yield replace(found, projects=projects, environments=environments), installed
 
 
 @contextmanager
@@ -103,8 +113,9 @@ def open_suites(
         suites = []
         for project in found.projects:
             progress("Preparing the project" + ("" if project.path == "." else f" in {project.path}"))
+            environment = found.environments.get(project.path)
             workshop = stack.enter_context(
-                open_workshop(project, found.checkout, found.config, settings, sandbox, progress)
+                open_workshop(project, found.checkout, found.config, settings, sandbox, progress, environment)
             )
             suites.append(stack.enter_context(closing(Suite(workshop, allow_stand_ins=found.config.stand_in_modules))))
         for suite in suites:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from harness.checks.case import TriedCase
@@ -16,7 +16,7 @@ from harness.core.trace import Trace
 from harness.model.client import ModelClient
 from harness.project import Config, Workshop
 from harness.stages.brief import Brief
-from harness.stages.prepare import Survey, open_suites, with_dependencies_of
+from harness.stages.prepare import Survey, open_suites, with_environments
 from harness.workspace.cache import Cache
 from harness.workspace.change import Change
 from harness.workspace.sandbox import Sandbox
@@ -115,15 +115,21 @@ class Run:
         self.client = self.client or ModelClient(self.settings, self.trace)
         return self.client
 
+    def set_up(self) -> None:
+        """Build the environments into the cache, so that a `SetupError` comes before any model is paid."""
+        with self.budget.paused(), self._environments():
+            pass
+
     @contextmanager
     def prepared(self) -> Iterator[None]:
-        """Provide the environments and the databases, outside the budget's clock."""
+        """Provide the environments and the databases, outside the budget's clock. May raise `SetupError`."""
         with ExitStack() as stack:
             with self.budget.paused():
-                found = self.found
-                if self.situation.approved:
-                    installing = with_dependencies_of(self.start, found, self.cache, self.sandbox, self.trace)
-                    found, self.installed = stack.enter_context(installing)
+                found, self.installed = stack.enter_context(self._environments())
                 suites = open_suites(found, self.settings, self.sandbox, self.trace, self.budget.max_seconds)
                 self.suites = stack.enter_context(suites)
             yield
+
+    def _environments(self) -> AbstractContextManager[tuple[Survey, list[str]]]:
+        approved = self.start if self.situation.approved else None
+        return with_environments(self.found, approved, self.settings, self.sandbox, self.trace)

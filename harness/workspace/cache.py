@@ -20,16 +20,18 @@ def fingerprint(*parts: str) -> str:
 
 
 class Cache:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, scope: str = "") -> None:
+        """Caches with different scopes share the folder and its limits, but no entry."""
         self._folder = folder
+        self._scope = scope
 
     def has(self, kind: str, key: str) -> bool:
-        return _marker(self._folder / f"{kind}-{key}").exists()
+        return _marker(self._place(kind, key)).exists()
 
     @contextmanager
     def entry(self, kind: str, key: str, build: Callable[[Path], None]) -> Iterator[Path]:
         """The entry's folder, which `build` fills in place the first time. It is safe from `prune` while in use."""
-        folder = self._folder / f"{kind}-{key}"
+        folder = self._place(kind, key)
         with self._builders_turn(folder):
             if not _marker(folder).exists():
                 remove_tree(folder)
@@ -63,6 +65,9 @@ class Cache:
                 with self._builders_turn(folder), suppress(FileNotFoundError):
                     if remove_unless_locked(folder):
                         _marker(folder).unlink()
+
+    def _place(self, kind: str, key: str) -> Path:
+        return self._folder / f"{kind}-{fingerprint(self._scope, key) if self._scope else key}"
 
     @contextmanager
     def _builders_turn(self, folder: Path) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -32,6 +32,13 @@ class Checkout:
     base: Tree
     build_products: list[str]
     """Ignored files in `source` that each copy of the code also needs."""
+    tracked: Set[str] | None = None
+    """What git tracks in `source`, which may be more than the base has. None if `source` is a copy of the base."""
+
+    def holds(self, path: str) -> bool:
+        """Whether the file or link, or anything in the folder, came with the repository and not from its user."""
+        paths = self.base.files if self.tracked is None else self.tracked
+        return any(each == path or each.startswith(f"{path}/") for each in paths)
 
 
 @contextmanager
@@ -48,12 +55,13 @@ def open_checkout(source: Path) -> Iterator[Checkout]:
             store.set_entries(index, listing.absent_submodules)
             base = store.write_tree(index)
         set_head(base)
-        yield Checkout(source, base, _build_products(source, base))
+        yield Checkout(source, base, _build_products(source, base), listing.tracked)
 
 
 @dataclass
 class _Listing:
     paths: set[str] = field(default_factory=set)
+    tracked: set[str] = field(default_factory=set)
     absent_submodules: dict[str, Entry] = field(default_factory=dict)
 
 
@@ -69,8 +77,11 @@ def _list_files(store: Store, folder: Path) -> _Listing:
         mode, blob, _ = facts.split()
         if mode != SUBMODULE:
             listing.paths.add(path)
+            listing.tracked.add(path)
         elif (folder / path / ".git").exists():
-            listing.paths |= {f"{path}/{inner}" for inner in _list_files(store, folder / path).paths}
+            submodule = _list_files(store, folder / path)
+            listing.paths |= {f"{path}/{inner}" for inner in submodule.paths}
+            listing.tracked |= {f"{path}/{inner}" for inner in submodule.tracked}
         else:
             listing.absent_submodules[path] = Entry(mode, blob)
     return listing
@@ -81,7 +92,19 @@ def users_git(folder: Path, *arguments: str) -> bytes:
     env = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
     env["GIT_CONFIG_GLOBAL"] = os.environ.get("GIT_CONFIG_GLOBAL") or str(Path.home() / ".gitconfig")
     env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+    # Committed files can make a subfolder look like a git folder, whose configuration could name programs.
+    if _may_pass_for_git_folder(folder):
+        raise GitError(f"{folder} is laid out like a git folder, so git is not run there")
     return git(*arguments, cwd=folder, env=env)
+
+
+def _may_pass_for_git_folder(folder: Path) -> bool:
+    for each in (folder, *folder.parents):
+        if os.path.lexists(each / ".git"):
+            break
+        if os.path.lexists(each / "HEAD") and any(os.path.lexists(each / name) for name in ("objects", "commondir")):
+            return True
+    return False
 
 
 def _within_limits(source: Path, paths: set[str]) -> list[str]:

@@ -24,7 +24,6 @@ _ETC_PATTERNS = (
     "alternatives", "ld.so.*", "localtime", "timezone", "locale.alias", "os-release", "mime.types", "protocols",
     "services", "ssl/certs", "ssl/openssl.cnf", "fonts", "python3*", "perl", "java-*", "postgresql-common",
 )  # fmt: skip
-_NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/gai.conf")
 _USER_ID = "1000"
 _NOBODY = 65534
 
@@ -71,7 +70,6 @@ class Cell:
     forwards: Sequence[Forward] = ()
     hostnames: Sequence[str] = ()
     """Names that resolve to 127.0.0.1, as a CI service's name would."""
-    network: bool = False
     limits: Limits | None = None
     never_root: bool = False
     """For servers that refuse to run as root. Inside the sandbox nothing is root anyway."""
@@ -218,13 +216,8 @@ def _bubblewrap(cell: Cell, mounts: Sequence[Mount], workdir: Path, hand_over: C
     made_up = {
         "passwd": f"sandbox:x:{_USER_ID}:{_USER_ID}::/home/sandbox:/bin/bash\n",
         "group": f"sandbox:x:{_USER_ID}:\n",
+        "hosts": f"127.0.0.1 localhost {' '.join(cell.hostnames)}\n",
     }
-    if cell.network:
-        words.append("--share-net")
-        for name in _NETWORK_FILES:
-            words += ["--ro-bind-try", name, name]
-    else:
-        made_up["hosts"] = f"127.0.0.1 localhost {' '.join(cell.hostnames)}\n"
     for name, content in made_up.items():
         words += ["--ro-bind-data", hand_over(content), f"/etc/{name}"]
     # A mount hides what lies under its target, so the outer ones go first.

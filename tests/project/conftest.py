@@ -1,12 +1,22 @@
 import itertools
+import os
 from contextlib import contextmanager
 
 import pytest
 
+from harness.core.package_settings import package_settings
 from harness.core.settings import Settings
 from harness.project import detect_projects, open_workshop, read_config
 from harness.workspace.checkout import open_checkout
 from tests.support import write_files
+
+
+@pytest.fixture(autouse=True)
+def no_package_settings(monkeypatch):
+    """The developer's indexes and proxies stay out, so a setup has only those that its test starts."""
+    for name in package_settings():
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
+import functools
 import subprocess
 import sys
 
 import pytest
 
 from harness.core.errors import QuerywrightError
+from harness.databases.schema import load_postgres_schema
 from harness.project import SchemaError
 from harness.workspace.sandbox import Sandbox
+from tests.project.servers import serving
 from tests.support import statements, write_files
 
 CI = """
@@ -129,20 +132,41 @@ def test_an_active_environment_is_used_and_its_editable_install_follows_the_benc
             assert not bench.run(f"touch {packages}/new.py", 20).ok
 
 
-def test_a_failing_setup_names_its_output_and_the_remedy(workshop_of):
+@pytest.mark.parametrize(
+    ("limit", "files"),
+    [
+        ("harness.project.schemas._PROVISION_SECONDS", {"ci.sh": "psql -c 'SELECT pg_sleep(600)'"}),
+        ("harness.project.workshop._PREPARE_SECONDS", {"ci.sh": "cat ../dev/zero > ../dev/null"}),
+    ],
+)
+def test_a_step_that_runs_out_of_time_is_no_gap_to_build_on(workshop_of, monkeypatch, limit, files):
+    monkeypatch.setattr(limit, 0)
+    ci = {".github/workflows/ci.yml": "jobs: {t: {steps: [{run: bash ci.sh}, {run: pytest}]}}"}
     with (
-        pytest.raises(QuerywrightError, match=r"exit status 3.*no wheel.*set `setup`"),
-        workshop_of({".querywright.toml": 'setup = "echo no wheel; exit 3"'}),
+        pytest.raises(QuerywrightError, match="was stopped because it ran longer"),
+        workshop_of(TABLE | ci | files) as workshop,
+        workshop.bench(workshop.checkout.base),
     ):
         pass
 
 
-def test_requirements_are_installed_once(workshop_of):
+def test_a_schema_that_runs_out_of_time_is_not_called_broken(workshop_of, monkeypatch):
+    load = functools.partial(load_postgres_schema, seconds=0.05)
+    with workshop_of(TABLE) as workshop:
+        monkeypatch.setattr("harness.project.engines.postgresql.load_postgres_schema", load)
+        with pytest.raises(QuerywrightError, match="stopped at the limit") as raised:
+            workshop.probe(workshop.checkout.base.with_content("schema.sql", b"SELECT pg_sleep(600);"), "SELECT 1", 20)
+    assert not isinstance(raised.value, SchemaError)
+
+
+def test_requirements_are_installed_once(workshop_of, monkeypatch):
     said = []
-    for readme in ("first", "changed"):
-        files = {"requirements.txt": "six\n", "README.md": readme}
-        with workshop_of(files, progress=said.append) as workshop, workshop.bench(workshop.checkout.base) as bench:
-            assert bench.run("python -c 'import pip, six'", 20).ok
+    with serving() as index:
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://{index.place}/simple")
+        for readme in ("first", "changed"):
+            files = {"requirements.txt": "ourlib\n", "README.md": readme}
+            with workshop_of(files, progress=said.append) as workshop, workshop.bench(workshop.checkout.base) as bench:
+                assert bench.run("python -c 'import pip, ourlib'", 20).ok
     assert (len(said), workshop.gaps) == (1, [])
 
 

@@ -49,6 +49,10 @@ class Attached(ABC):
     def load(self, schema: Sequence[SqlFile]) -> None: ...
 
     @abstractmethod
+    def was_refused(self, error: QuerywrightError) -> bool:
+        """Whether an error of `load` is the server's answer to a statement, and not a lack of time or of a server."""
+
+    @abstractmethod
     def tables(self) -> set[str]: ...
 
     @abstractmethod

@@ -5,15 +5,21 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass
 from pathlib import Path
 
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
+
+from harness.core.errors import QuerywrightError
 from harness.databases.clickhouse import ClickHouse, PrivateClickHouse, private_clickhouse
 from harness.databases.clickhouse_probe import probe_clickhouse
 from harness.databases.clickhouse_relay import clickhouse_relay
 from harness.databases.clickhouse_schema import load_clickhouse_databases, load_clickhouse_schema
 from harness.databases.probe import ProbeResult
+from harness.databases.psql import SqlError
 from harness.databases.sql_files import SqlFile
 from harness.project.engines import Attached, NotConfinedError, Start, Supplied
 from harness.project.plan import Database, Project
 
+# No reply at all, TIMEOUT_EXCEEDED and QUERY_WAS_CANCELLED.
+_NO_ANSWER = (None, 159, 394)
 _TABLES = "SELECT name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')"
 
 
@@ -45,6 +51,10 @@ class _Attached(Attached):
             load_clickhouse_databases(self.server, self.database, schema)
         else:
             load_clickhouse_schema(self.server, self.database, schema)
+
+    def was_refused(self, error: QuerywrightError) -> bool:
+        is_unanswered = isinstance(error.__cause__, ClickHouseError) and error.__cause__.code in _NO_ANSWER
+        return isinstance(error, SqlError) and not is_unanswered
 
     def tables(self) -> set[str]:
         with closing(self.server.client()) as client:
