@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from harness.core.records import Engine
+from harness.project.effort import counted_text, spend
 from harness.project.files import Files, table
 from harness.project.plan import Database
 from harness.project.testing import belongs_to_tests
@@ -18,9 +19,9 @@ _SETTINGS_FILE = (
     r"|(?:config|settings|database)[\w.]*\.(?:ya?ml|toml|ini|json)"
 )
 _URL = re.compile(
-    r"""\b(?:postgres(?:ql)?|postgis|clickhouse(?:db)?)(?:\+\w+)?://[^\s'"`,;)]+|http://[^\s'"]*:8123[^\s'"]*"""
+    r"""\b(?:postgres(?:ql)?|postgis|clickhouse(?:db)?)(?:\+\w+)?://[^\s'"`,;)]+|http://[^\s'"]{0,500}:8123[^\s'"]*"""
 )
-_CONNINFO = re.compile(r"""["']((?:(?:host|port|user|password|dbname)=[^\s'"{}%]+\s*){2,})["']""")
+_CONNINFO = re.compile(r"""["']((?:(?:host|port|user|password|dbname)=[^\s'"{}%]++\s*+){2,})["']""")
 _KEYS = {
     "host": "host", "port": "port", "user": "user", "username": "user", "password": "password",
     "name": "name", "dbname": "name", "database": "name",
@@ -37,6 +38,7 @@ _FOR_ELSEWHERE = re.compile(r"(?:example|sample)\.py|prod|staging|deploy|cockroa
 _NAMES_A_HOST = re.compile(r"PGHOST|(?:POSTGRES|PG|DB|DATABASE|CLICKHOUSE)_HOST")
 _MOST_FILES = 200
 _MOST_NESTING = 3
+_LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -58,20 +60,24 @@ def settings_addresses(files: Files, env: Mapping[str, str]) -> list[Database]:
     paths = [path for path in files.matching(_SETTINGS_FILE) if not _FOR_ELSEWHERE.search(path)][:_MOST_FILES]
     found: list[Database] = []
     for path in sorted(paths, key=lambda path: "test" not in path):
-        text = re.sub(r"(?m)^\s*#.*", "", files.text(path))
-        if path.endswith(".py"):
-            found += _in_python(files.text(path), path, env)
-        elif ".env" in path:
-            found += addresses_in_parts(_dotenv(text), path)
-        elif path.endswith(".ini"):
-            found += _in_tables({name: dict(section) for name, section in files.ini(path).items()}, path)
-        else:
-            found += _in_tables(files.toml(path) if path.endswith(".toml") else files.yaml(path), path)
-        found += addresses_in(text, path)
-        found += (
-            _from_parts(dict(pair.split("=", 1) for pair in words.split()), path) for words in _CONNINFO.findall(text)
-        )
+        with files.bounded(path):
+            found += _in_file(files, path, env)
     return found
+
+
+def _in_file(files: Files, path: str, env: Mapping[str, str]) -> Iterator[Database]:
+    text = re.sub(r"(?m)^[ \t]*#.*", "", counted_text(files.text(path)))
+    if path.endswith(".py"):
+        yield from _in_python(files.text(path), path, env)
+    elif ".env" in path:
+        yield from addresses_in_parts(_dotenv(text), path)
+    elif path.endswith(".ini"):
+        yield from _in_tables({name: table(dict(section)) for name, section in files.ini(path).items()}, path)
+    else:
+        yield from _in_tables(files.toml(path) if path.endswith(".toml") else files.yaml(path), path)
+    yield from addresses_in(text, path)
+    for words in _CONNINFO.findall(text):
+        yield _from_parts(dict(pair.split("=", 1) for pair in words.split()), path)
 
 
 def variable_addresses(env: Mapping[str, str]) -> Iterator[Database]:
@@ -128,7 +134,7 @@ def wanted_variables(files: Files) -> list[Variable]:
 
 
 def _variable(name: str) -> Variable | None:
-    if not (match := _DATABASE_VARIABLE.fullmatch(name)) or _OTHER_SYSTEMS.search(name):
+    if len(name) > _LONGEST_NAME or not (match := _DATABASE_VARIABLE.fullmatch(name)) or _OTHER_SYSTEMS.search(name):
         return None
     if re.search(r"CLICKHOUSE|(?:^|_)CH_", name):
         return Variable(name, "clickhouse", match[1])
@@ -138,7 +144,7 @@ def _variable(name: str) -> Variable | None:
 
 
 def _dotenv(text: str) -> dict[str, str]:
-    pairs = re.findall(r"""(?m)^\s*(?:export\s+)?(\w+)\s*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S*))""", text)
+    pairs = re.findall(r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S*))""", text)
     return {name: "".join(value) for name, *value in pairs if "$" not in "".join(value)}
 
 
@@ -160,7 +166,7 @@ def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[Databas
     """Django's DATABASES, and any other dictionary or call that spells out an address."""
     try:
         nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The parser gives the last for deep nesting.
         return
     for node in nodes:
         if isinstance(node, ast.Dict):
@@ -171,6 +177,7 @@ def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[Databas
             continue
         parts = {key: value for key in (*_KEYS, "engine") if (value := _constant(pairs.get(key), env)) is not None}
         called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+        spend(20 * len(called))
         if re.search("clickhouse|get_client", called + parts.get("engine", "")) and "clickhouse" in text and parts:
             yield _from_parts(parts, path, Database.default("clickhouse"))
         elif "engine" in pairs:

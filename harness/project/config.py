@@ -26,7 +26,7 @@ def _as_variable(value: object) -> object:
 
 def _inside(path: str) -> str:
     if (plain := posixpath.normpath(path)).partition("/")[0] in ("", "..") or "\0" in plain:
-        raise ValueError("it must be a path from the repository's root")
+        raise ValueError("it is not a folder of the repository")
     return plain
 
 

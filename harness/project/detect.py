@@ -83,8 +83,10 @@ def _tox_recipe(repository: Files, files: Files, path: str) -> Recipe | None:
         return None
     job = Job(posixpath.join(path, "tox.ini").removeprefix("./"), "", {}, 1, True, layout.python_of(files))
     job.steps.append(Step("tox", path, {}))
-    recipe = read_recipe(repository, job)
-    return recipe if recipe.tests else None
+    with repository.bounded(job.workflow):
+        recipe = read_recipe(repository, job)
+        return recipe if recipe.tests else None
+    return None
 
 
 def _take_from_ci(draft: Draft, repository: Files, files: Files, recipe: Recipe) -> dict[str, str]:

@@ -2,12 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.project.addresses import addresses_in_parts, settings_addresses, variable_addresses
-from harness.project.ci.workflows import read_jobs
+from harness.project.ci.workflows import Job, read_jobs
 from harness.project.files import Files
 from harness.project.plan import Database, Project
 
@@ -34,7 +33,7 @@ def discover(project: Project, source: Path) -> list[Discovered]:
     In CI the caller contacts them. So there, the addresses in the repository's settings files are left out.
     """
     env = {name: value for name, value in os.environ.items() if not name.startswith("QUERYWRIGHT_")}
-    services = list(_running_jobs_services(Files(source)))
+    services = _running_jobs_services(Files(source))
     named = [*variable_addresses(env), *addresses_in_parts(env, "the environment's variables"), *services]
     # Not with our own variables, which a settings file could read into an address.
     named += [] if in_ci() else settings_addresses(Files(source).within(project.path), project.env)
@@ -47,12 +46,14 @@ def discover(project: Project, source: Path) -> list[Discovered]:
     return list(distinct.values())
 
 
-def _running_jobs_services(files: Files) -> Iterator[Database]:
+def _running_jobs_services(files: Files) -> list[Database]:
     workflow = re.search(r"\.github/workflows/[^@]+", os.environ.get("GITHUB_WORKFLOW_REF", ""))
-    for job in read_jobs(files) if workflow else ():
-        if workflow and (job.workflow, job.name) == (workflow[0], os.environ.get("GITHUB_JOB")):
-            databases = filter(None, (container.database for container in job.containers))
-            yield from (each for each in databases if _SERVICE_NAME.fullmatch(each.host))
+    jobs: list[Job] = []
+    if workflow:
+        with files.bounded(workflow[0]):
+            jobs = [job for job in read_jobs(files, workflow[0]) if job.workflow == workflow[0]]
+    containers = (each for job in jobs if job.name == os.environ.get("GITHUB_JOB") for each in job.containers)
+    return [db for each in containers if (db := each.database) and _SERVICE_NAME.fullmatch(db.host)]
 
 
 def _place(database: Database) -> tuple[str, str, int]:

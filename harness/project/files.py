@@ -16,6 +16,7 @@ import yaml
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line, read_text
+from harness.project.effort import Allowance, TooMuchToRead, spend
 from harness.project.testing import belongs_to_tests
 from harness.project.yaml_text import load_yaml
 
@@ -31,6 +32,7 @@ class Files:
         """Why each file that was asked for counted as empty."""
         self._texts: dict[str, str] = {}
         self._yaml: dict[str, dict[str, Any]] = {}
+        self._allowance = Allowance()
         self._real = functools.cache(lambda path: os.path.realpath(self.folder / path))
 
     @functools.cached_property
@@ -76,6 +78,7 @@ class Files:
         )
 
     def toml(self, path: str) -> dict[str, Any]:
+        spend(len(self.text(path)))
         with self._noting(path, ValueError, RecursionError):
             return tomllib.loads(self.text(path))
         return {}
@@ -83,15 +86,22 @@ class Files:
     def yaml(self, path: str) -> dict[str, Any]:
         if path not in self._yaml:
             self._yaml[path] = {}
-            with self._noting(path, yaml.YAMLError):
+            with self.bounded(path), self._noting(path, yaml.YAMLError):
                 self._yaml[path] = table(load_yaml(self.text(path)))
         return self._yaml[path]
 
     def ini(self, path: str) -> configparser.RawConfigParser:
         parser = configparser.RawConfigParser(strict=False)
+        spend(len(self.text(path)))
         with self._noting(path, configparser.Error):
             parser.read_string(self.text(path), path)
         return parser
+
+    @contextmanager
+    def bounded(self, path: str) -> Iterator[None]:
+        """For reading a file and all that it leads to. Past the limits the block ends, and the file is noted."""
+        with self._noting(path, TooMuchToRead, RecursionError), self._allowance.for_one_file():
+            yield
 
     @contextmanager
     def _noting(self, path: str, *kinds: type[Exception]) -> Iterator[None]:
@@ -114,6 +124,7 @@ def table(value: object, *keys: str) -> dict[str, Any]:
         value = value.get(key) if isinstance(value, dict) else None
     if not isinstance(value, dict):
         return {}
+    spend(len(value) * 4, items=0)
     merged = {key: item for base in items(value.get("<<")) for key, item in table(base).items()}
     return merged | {key: item for key, item in value.items() if key != "<<"}
 

@@ -157,5 +157,7 @@ def _compose_services(files: Files, path: str) -> Iterator[Container]:
 def _defaults(text: str) -> str:
     """The text as compose reads it when no variable is set."""
     return re.sub(
-        r"\$\{\w+:?-([^}]*)\}|\$\{[^}]*\}|\$\w+", lambda match: UNKNOWN if match[1] is None else match[1], text
+        r"\$\{\w+:?-([^}]{0,500})\}|\$\{[^}]{0,500}\}|\$\w+",
+        lambda match: UNKNOWN if match[1] is None else match[1],
+        text,
     )

@@ -2,6 +2,8 @@
 
 import yaml
 
+from harness.project.effort import spend
+
 MOST_EXPANDED_CHARACTERS = 2_000_000
 MOST_NESTING = 64
 # What a node costs besides its text, so that aliases of empty lists count too.
@@ -24,6 +26,7 @@ class _BoundedLoader(yaml.BaseLoader):
 
     def get_event(self) -> yaml.Event:
         event: yaml.Event = super().get_event()  # type: ignore[no-untyped-call]
+        spend(items=3)
         if isinstance(event, yaml.AliasEvent):
             self._count_alias(event.anchor or "")
         elif isinstance(event, yaml.NodeEvent):

@@ -6,6 +6,7 @@ import shutil
 import stat
 import tempfile
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,12 +23,15 @@ _ABANDONED_AFTER_SECONDS = 600
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """A private folder, locked while it is in use so that `sweep_abandoned` can tell it from a dead run's."""
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, suffix=".scratch", dir=parent)).resolve()
+    # A signal can come before the `try`, or in the middle of the removal. Then this runs at exit.
+    at_exit = weakref.finalize(scratch_folder, remove_tree, folder)
     handle = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(handle, fcntl.LOCK_EX)
         yield folder
     finally:
         remove_tree(folder)
+        at_exit.detach()
         os.close(handle)
 
 

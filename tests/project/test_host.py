@@ -182,7 +182,7 @@ def test_the_configuration_is_no_link_to_the_host(repository, host):
 @pytest.mark.parametrize("path", ["../repo0", "{host}/config", "linked"])
 def test_a_projects_path_stays_inside(repository, host, path):
     root = link(repository({".querywright.toml": f'path = "{path.format(host=host)}"'}), {"linked": host / "config"})
-    with pytest.raises(QuerywrightError, match=r"from the repository's root|not a folder of the repository"):
+    with pytest.raises(QuerywrightError, match="not a folder of the repository"):
         detect_projects(root, read_config(root))
     assert discover(Project(path="linked"), root) == []
 

@@ -9,7 +9,7 @@ from harness.databases.postgres_version import postgres_version
 from harness.project.ci.expressions import UNKNOWN, as_text
 from harness.project.ci.recipe import Recipe, read_recipe
 from harness.project.ci.shell import Command
-from harness.project.ci.workflows import read_jobs
+from harness.project.ci.workflows import read_jobs, workflow_paths
 from harness.project.files import Files
 from harness.project.pythons import OWN_VERSION, installed_pythons, minor
 
@@ -27,18 +27,21 @@ _MOST_TEST_COMMANDS = 4
 def recipes_by_project(files: Files) -> dict[str, Recipe]:
     """The best job for each folder that CI runs tests in, with only the test commands that belong to it."""
     found: dict[str, list[Recipe]] = {}
-    every = [read_recipe(files, job) for job in read_jobs(files)]
+    every: list[Recipe] = []
+    for path in workflow_paths(files):
+        with files.bounded(path):
+            every += [read_recipe(files, job) for job in read_jobs(files, path)]
     # The linter usually has a job of its own.
     lint = [command for recipe in every if recipe.job.on_changes for command in recipe.lint]
     for recipe in every:
         groups: dict[tuple[str, str], list[Command]] = {}
-        for test in (test for test in recipe.tests if UNKNOWN not in test.folder and not test.folder.startswith("..")):
+        for test in (test for test in recipe.tests if not re.search(rf"^\.\.|^/|{UNKNOWN}", test.folder)):
             settings = repr(sorted(test.env.items()))
             groups.setdefault((project_folder(files, test.folder), settings), []).append(test)
         for (folder, _), tests in groups.items():
-            own = replace(recipe, tests=tests[:_MOST_TEST_COMMANDS], lint=[*recipe.lint, *lint])
-            found.setdefault(folder, []).append(own)
-    return {folder: max(recipes, key=_merit) for folder, recipes in found.items()}
+            found.setdefault(folder, []).append(replace(recipe, tests=tests[:_MOST_TEST_COMMANDS]))
+    best = {folder: max(recipes, key=_merit) for folder, recipes in found.items()}
+    return {folder: replace(recipe, lint=[*recipe.lint, *lint]) for folder, recipe in best.items()}
 
 
 def project_folder(files: Files, folder: str) -> str:
@@ -69,7 +72,7 @@ def _merit(recipe: Recipe) -> tuple[object, ...]:
         python in installed_pythons(),
         -min((_distance(each.version) for each in databases if each.engine == "postgresql"), default=0),
         -abs(minor(python) - minor(OWN_VERSION)),
-        [int(number) for number in re.findall(r"\d+", choices)],
+        [int(number) for number in re.findall(r"\d{1,9}", choices)],
     )
 
 

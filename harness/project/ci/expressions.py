@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+
+from harness.project.effort import counted_text, spend
 
 UNKNOWN = "\ufffc"
 """Stands for a value that only a real run has, such as a secret or another job's output."""
 
 Context = Mapping[str, object]
 
-_EMBEDDED = re.compile(r"\$\{\{(.*?)\}\}", re.DOTALL)
+_EMBEDDED = re.compile(r"\$\{\{((?:(?!\$\{\{).)*?)\}\}", re.DOTALL)
 _TOKEN = re.compile(r"'(?:[^']|'')*'|[=!<>]=|&&|\|\||\d+\.\d+|[\w*-]+|\S")
 _FUNCTIONS: dict[str, Callable[..., object]] = {
     "always": lambda: True,
@@ -29,7 +32,8 @@ def evaluate(value: object, context: Context) -> object:
     """A value from the file with its expressions filled in. One that is nothing but an expression may be a list."""
     if not isinstance(value, str):
         return value
-    if (whole := _EMBEDDED.fullmatch(value.strip())) and "${{" not in whole[1]:
+    spend(len(value))
+    if whole := _EMBEDDED.fullmatch(value.strip()):
         return _evaluate(whole[1], context)
     return _EMBEDDED.sub(lambda match: as_text(_evaluate(match[1], context)), value)
 
@@ -45,7 +49,7 @@ def may_run(condition: object, context: Context) -> bool:
 
 
 def as_text(value: object) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    return "" if value is None else counted_text(value if isinstance(value, str) else json.dumps(value))
 
 
 def _is_true(value: object) -> bool:
@@ -64,8 +68,9 @@ def _evaluate(expression: str, context: Context) -> object:
 
 class _Parser:
     def __init__(self, expression: str, context: Context) -> None:
-        self._tokens: list[str] = _TOKEN.findall(expression)
+        self._tokens: deque[str] = deque(_TOKEN.findall(expression))
         self._context = context
+        spend(items=len(self._tokens) // 4)
 
     def either(self) -> object:
         value = self._both()
@@ -92,7 +97,7 @@ class _Parser:
         return value
 
     def _operand(self) -> object:
-        token = self._tokens.pop(0)
+        token = self._tokens.popleft()
         if token == "!":
             negated = self._operand()
             return negated if _is_unknown(negated) else not _is_true(negated)
@@ -107,7 +112,7 @@ class _Parser:
         else:
             value = self._context.get(token, UNKNOWN)
         while opening := self._take(".", "["):
-            key = self._tokens.pop(0) if opening == "." else as_text(self.either())
+            key = self._tokens.popleft() if opening == "." else as_text(self.either())
             self._take("]" if opening == "[" else "")
             value = _member(value, key)
         return value
@@ -120,7 +125,7 @@ class _Parser:
         return _FUNCTIONS[name](*arguments) if name in _FUNCTIONS and not any(map(_is_unknown, arguments)) else UNKNOWN
 
     def _take(self, *wanted: str) -> str | None:
-        return self._tokens.pop(0) if self._tokens and self._tokens[0] in wanted else None
+        return self._tokens.popleft() if self._tokens and self._tokens[0] in wanted else None
 
 
 def _member(value: object, key: str) -> object:

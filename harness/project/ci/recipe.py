@@ -13,7 +13,7 @@ from harness.project.ci.workflows import Job, python_version
 from harness.project.files import Files
 from harness.project.services import Container, container_of_docker_run
 
-_PYTHON = r"(?:python (?:-[XW] \S+ |-\w+ )*?)"
+_PYTHON = r"(?:python (?:-[XW] \S+ |-(?![XW] )\w+ )*?)"
 DJANGO = rf"(?:{_PYTHON}?\S*manage\.py|django-admin|{_PYTHON}-m django)"
 _TEST = re.compile(
     rf"(?:{_PYTHON}-m )?(?:pytest|unittest|nose2)\b(?!.* --(?:version|co|collect-only)\b)|{DJANGO} test\b"
@@ -67,7 +67,7 @@ class Recipe:
 def read_recipe(files: Files, job: Job) -> Recipe:
     recipe = Recipe(job, list(job.containers))
     for step in job.steps:
-        chosen = re.search(r"uv (?:python (?:install|pin)|.*(?:--python|-p))[ =]+(\S+)", step.script)
+        chosen = re.search(r"uv (?:python (?:install|pin)|.{0,200}(?:--python|-p))[ =]+(\S+)", step.script)
         job.python = python_version(chosen[1] if chosen else step.env.get("UV_PYTHON", "")) or job.python
     unfolder = Unfolder(files, job.python, " ".join(map(as_text, job.matrix.values())))
     exported: dict[str, str] = {}

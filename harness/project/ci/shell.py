@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from harness.project.ci.expressions import UNKNOWN
+from harness.project.effort import counted_text, spend, spend_on_matching
 from harness.project.environment import WORKSPACE
 
 _TOKEN = re.compile(
@@ -53,6 +54,8 @@ class Shell:
     """What the script wrote to $GITHUB_ENV, for later steps."""
 
     def read(self, script: str) -> Iterator[Command]:
+        # The end of each here-document is searched for in all that follows it.
+        spend(len(script) * (1 + script.count("<<")) + len(self.env))
         blocks: list[_Block] = []
         subshells: list[str] = []
         after_a_question = False
@@ -62,12 +65,14 @@ class Shell:
             elif before == ")" and subshells:
                 self.folder = subshells.pop()
             words = _enter_and_leave(blocks, [filled for word in typed for filled in self._fill(word)])
+            spend(len(blocks), items=0)
             # After `||` comes a fallback, unless what came before only asked whether to go on.
             if words and (before != "||" or after_a_question) and all(block.active for block in blocks):
                 yield from self._run(words)
             after_a_question = bool(_QUESTIONS.intersection(words))
 
     def _run(self, words: list[str]) -> Iterator[Command]:
+        spend_on_matching(" ".join(words))
         words = words[1:] if words[0] in ("export", "env") else words
         assigned = {}
         while words and (match := _ASSIGNMENT.fullmatch(words[0])):
@@ -84,8 +89,10 @@ class Shell:
             yield Command(words, self.folder, {**self.env, **assigned})
 
     def _fill(self, word: str) -> list[str]:
+        spend(10 * len(self.env), items=1 + len(self.arguments))
+        spend_on_matching(word)
         if unquote(word) in ("$@", "$*", "${@}"):
-            return list(self.arguments)
+            return list(map(counted_text, self.arguments))
         known = {**self.env, **{str(number): unquote(value) for number, value in enumerate(self.arguments, 1)}}
         known |= {"PWD": posixpath.normpath(WORKSPACE / self.folder), "GITHUB_WORKSPACE": str(WORKSPACE)}
 
@@ -94,6 +101,7 @@ class Shell:
             if not name or (name not in known and _SET_BY_THE_BENCH.fullmatch(name)):
                 return match[0]
             text = known.get(name) or match["default"] or ("" if name in known or not name[0].isalpha() else None)
+            spend(10 * len(text or ""))
             # What is left to the shell is either unset or one of the bench's own, such as $DATABASE_URL.
             return match[0] if text is None or re.search(r"""['"`$\\;&|<>()\n]""", text) else text
 
@@ -109,6 +117,9 @@ class _Block:
 
 
 def unquote(word: str) -> str:
+    if not re.search(r"""['"\\\s]""", word):
+        return word
+    spend_on_matching(word)
     with suppress(ValueError):
         return " ".join(shlex.split(word))
     return word

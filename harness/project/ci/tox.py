@@ -1,12 +1,14 @@
 """What tox would install, set and run for one of its environments, so that it can be done without tox."""
 
 import itertools
+import math
 import posixpath
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.project.effort import counted_text, spend
 from harness.project.environment import WORKSPACE
 from harness.project.files import Files, items, parse_ini, table
 
@@ -90,6 +92,7 @@ class _Settings:
 
     def _resolve(self, text: str, depth: int) -> str:
         lines = []
+        spend(len(text), items=1 + text.count("\n"))
         for line in re.sub(r"\\\n\s*", " ", text).splitlines():
             line = re.sub(r"(?:^|\s)#.*", "", line).strip()
             if conditional := _CONDITION.fullmatch(line):
@@ -97,7 +100,8 @@ class _Settings:
                     continue
                 line = conditional[2]
             for _ in range(_MOST_NESTING - depth):
-                line = _SUBSTITUTION.sub(lambda match: self._substitute(match, depth), line)
+                line = _SUBSTITUTION.sub(lambda match: counted_text(self._substitute(match, depth)), line)
+            spend(line.count(" []") * len(self.arguments), items=0)
             lines.append(line.replace(" []", f" {self.arguments}"))
         return "\n".join(lines)
 
@@ -149,7 +153,7 @@ def _pip_argument(line: str) -> str:
 
 
 def _expand_list(text: str) -> list[str]:
-    entries = re.findall(r"(?:\{[^}]*\}|[^\s,{])+", re.sub(r"#.*", "", text))
+    entries = re.findall(r"(?:\{[^{}]*\}|[^\s,{])+", re.sub(r"#.*", "", text))
     return [name for entry in entries for name in _expand(entry)]
 
 
@@ -157,8 +161,10 @@ def _expand(pattern: str) -> list[str]:
     """py{311,312}-pg as its two names."""
     pattern = re.sub(r"(?<=[{,])(\d{1,3})-(\d{1,3})(?=[,}])", _spell_out, pattern)
     parts = [part.split(",") if number % 2 else [part] for number, part in enumerate(re.split(r"[{}]", pattern))]
-    return ["".join(map(str.strip, choice)) for choice in itertools.islice(itertools.product(*parts), 1000)]
+    choices = itertools.islice(itertools.product(*parts), 1000)
+    spend(len(pattern) * min(math.prod(map(len, parts)), 1000), items=0)
+    return [counted_text("".join(map(str.strip, choice))) for choice in choices]
 
 
 def _spell_out(numbers: re.Match[str]) -> str:
-    return ",".join(map(str, range(int(numbers[1]), int(numbers[2]) + 1)))
+    return counted_text(",".join(map(str, range(int(numbers[1]), int(numbers[2]) + 1))))

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.shell import Command, Shell, unquote
 from harness.project.ci.tox import Tox
+from harness.project.effort import counted_text, spend
 from harness.project.files import Files
 
 _MOST_NESTING = 6
 _ENVIRONMENT_FOLDER = re.compile(r"^\S*(?:env[\w.-]*|VIRTUAL_ENV\}?|\.local)/bin/")
+_MAKE_VARIABLE = re.compile(r"(?<!\$)\$[({](\w+)[)}]")
 _UV_SELECTORS = ("--extra", "--group", "--only-group", "--no-group", "--package")
 _UV_VALUED = (*_UV_SELECTORS, "--with", "--with-requirements", "--python", "-p", "--env-file", "--from", "--project")
 _COVERAGE_VALUED = ("--source", "--rcfile", "--omit", "--include", "--data-file", "--concurrency", "--context")
@@ -59,7 +61,7 @@ class Unfolder:
         return self.script(Shell(command.folder, dict(command.env)), text, depth + 1)
 
     def _text(self, command: Command, path: str) -> str:
-        return self.files.text(posixpath.join(command.folder, path).replace("/workspace/", ""))
+        return counted_text(self.files.text(posixpath.join(command.folder, path).replace("/workspace/", "")))
 
     def _shell_script(self, command: Command, program: str) -> tuple[str, Sequence[str]] | None:
         """The text and arguments of a script in the repository."""
@@ -91,11 +93,12 @@ class Unfolder:
         variables = dict(re.findall(r"(?m)^(?:export\s+)?(\w+)\s*[:?]?=[ \t]*(.*)", text)) | {"MAKE": "make"}
         variables |= {**command.env, **dict(value.split("=", 1) for value in values if "=" in value)}
         for target in (value for value in values if "=" not in value and not value.startswith("-")):
+            spend(len(text))
             rule = re.search(rf"(?m)^{re.escape(target)}\s*:(?!=)([^\n#]*).*\n((?:(?:\t.*|#.*)?\n)*)", text + "\n")
             lines = [f"make {rule[1]}", *rule[2].splitlines()] if rule else []
             for line in lines:
                 for _ in range(_MOST_NESTING):
-                    line = re.sub(r"(?<!\$)\$[({](\w+)[)}]", lambda match: variables.get(match[1], ""), line)
+                    line = _MAKE_VARIABLE.sub(lambda match: counted_text(variables.get(match[1], "")), line)
                 yield from self._again(command, line.lstrip("\t @-").replace("$$", "$"), depth)
 
 
@@ -147,5 +150,6 @@ def _installs_for_uv_run(command: Command, options: Sequence[str]) -> Iterator[C
 
 def _after_options(words: Sequence[str], valued: Sequence[str] = ()) -> Sequence[str]:
     while words and words[0].startswith("-"):
+        spend(len(words), items=0)
         words = words[2 if words[0] in valued else 1 :]
     return words

@@ -1,6 +1,7 @@
 """The Linux jobs of a repository's GitHub workflows, one for each combination of their matrix."""
 
 import itertools
+import math
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.project.ci.expressions import UNKNOWN, Context, as_text, evaluate, fill, may_run
+from harness.project.effort import spend
 from harness.project.environment import WORKSPACE
 from harness.project.files import Files, items, table
 from harness.project.services import Container, container_of_action, published_ports
@@ -42,9 +44,13 @@ class Job:
         return f"{self.workflow}, job {self.name}" if self.name else self.workflow
 
 
-def read_jobs(files: Files) -> list[Job]:
-    paths = sorted(path for path in files.paths if re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml", path))
-    return [job for path in paths for job in _jobs_in(files, path, {}, 0)]
+def workflow_paths(files: Files) -> list[str]:
+    return sorted(path for path in files.paths if re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml", path))
+
+
+def read_jobs(files: Files, path: str) -> Iterator[Job]:
+    """To be read within `files.bounded`."""
+    return _jobs_in(files, path, {}, 0)
 
 
 def _jobs_in(files: Files, path: str, given: Mapping[str, str], depth: int) -> Iterator[Job]:
@@ -58,6 +64,7 @@ def _jobs_in(files: Files, path: str, given: Mapping[str, str], depth: int) -> I
         context["env"] = _variables(workflow, context)
         combinations = _combinations(table(spec, "strategy").get("matrix"), context)
         for matrix in combinations:
+            spend(len(matrix) + len(given))
             inner = {**context, "matrix": matrix}
             if re.search("(?i)windows|macos", fill(spec.get("runs-on"), inner)) or not may_run(spec.get("if"), inner):
                 continue
@@ -91,6 +98,7 @@ def _read_job(files: Files, job: Job, workflow: object, spec: dict[str, Any], co
 def _read_steps(files: Files, job: Job, steps: object, context: Context, folder: str, depth: int) -> None:
     for step in map(table, items(steps)):
         env = {**table(context["env"]), **_variables(step, context)}
+        spend()
         inner = {**context, "env": env}
         if not may_run(step.get("if"), inner):
             continue
@@ -133,6 +141,8 @@ def _combinations(raw: object, context: Context) -> list[dict[str, object]]:
         return [{"*": UNKNOWN} if matrix else {}]
     lists = {name: items(evaluate(values, context)) for name, values in matrix.items()}
     included, excluded = (list(map(table, lists.pop(key, []))) for key in ("include", "exclude"))
+    count = min(math.prod(min(len(values), _MOST_COMBINATIONS) for values in lists.values()), _MOST_COMBINATIONS)
+    spend(10 * count * (len(lists) + sum(len(each) + 1 for each in (*included, *excluded))))
     products = itertools.islice(itertools.product(*lists.values()), _MOST_COMBINATIONS) if lists else ()
     originals = [dict(zip(lists, values, strict=True)) for values in products]
     originals = [each for each in originals if not any(out and out.items() <= each.items() for out in excluded)]
