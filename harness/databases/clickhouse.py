@@ -27,7 +27,7 @@ from harness.databases.watchdog import repeating_after
 from harness.workspace.limits import Limits
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox, own_python_mounts
-from harness.workspace.scratch import SOCKET_PARENT, scratch_folder, server_parent
+from harness.workspace.scratch import SOCKET_PARENT, pin_socket, scratch_folder, server_parent
 
 _START_SECONDS = 60
 _REPLY_SECONDS = 300.0
@@ -170,10 +170,11 @@ def private_clickhouse(
 ) -> Iterator[PrivateClickHouse]:
     """Start a server on a copy of a saved image, or with no tables."""
     clickhouse_version()
-    with scratch_folder(server_parent()) as folder, scratch_folder(SOCKET_PARENT) as sockets:
-        state, address = folder / "state", sockets / "http"
-        data, log = state / "data", state / "statements.jsonl"
-        data.mkdir(parents=True)
+    with scratch_folder(server_parent()) as folder, scratch_folder(SOCKET_PARENT) as both:
+        state, sockets, pinned = folder / "state", both / "server", both / "pinned" / "http"
+        data, log, address = state / "data", state / "statements.jsonl", sockets / "http"
+        for each in (data, sockets, pinned.parent):
+            each.mkdir(parents=True)
         if image:
             copy_contents(image, data)
         argv = [sys.executable, "-I", "-m", "harness.databases.clickhouse_front", str(address), str(data)]
@@ -181,8 +182,8 @@ def private_clickhouse(
         cell = Cell(scratch=folder, mounts=mounts, env={"TZ": "UTC"}, limits=Limits())
         process = sandbox.start([*argv, str(log)] if log_statements else argv, cell)
         try:
-            _await_ready(address, process)
-            yield PrivateClickHouse("http://default@localhost:8123", address, log, data, process)
+            _await_ready(address, pinned, process)
+            yield PrivateClickHouse("http://default@localhost:8123", pinned, log, data, process)
         finally:
             process.kill()
 
@@ -197,10 +198,11 @@ def _connect(path: Path) -> socket.socket:
     return connection
 
 
-def _await_ready(address: Path, process: Process) -> None:
+def _await_ready(address: Path, pinned: Path, process: Process) -> None:
     for _ in range(_START_SECONDS * 100):
-        with suppress(OSError), _connect(address):
-            return
+        if pin_socket(address, pinned):
+            with suppress(OSError), _connect(pinned):
+                return
         if process.wait(0.01):
             break
     raise QuerywrightError(f"The embedded ClickHouse did not start: {one_line(process.output.take()[-400:])}")

@@ -24,7 +24,7 @@ from harness.databases.statements import log_position
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
-from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, scratch_folder, server_parent
+from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, pin_socket, scratch_folder, server_parent
 
 SUPERUSER = "postgres"
 _START_SECONDS = 60
@@ -174,9 +174,10 @@ def private_postgres(
         argv += [f"--{name}={value}" for name, value in options.items()]
         process = sandbox.start(argv, _cell(folder, data, logs, sockets))
         try:
-            conninfo = make_conninfo(host=str(sockets), port=5432, user=SUPERUSER, dbname="postgres")
-            _await_ready(conninfo, process)
-            yield PrivatePostgres(conninfo, sockets / ".s.PGSQL.5432", logs / "statements.csv", data, process)
+            pinned = stack.enter_context(scratch_folder(SOCKET_PARENT)) / ".s.PGSQL.5432"
+            conninfo = make_conninfo(host=str(pinned.parent), port=5432, user=SUPERUSER, dbname="postgres")
+            _await_ready(conninfo, process, sockets / pinned.name, pinned)
+            yield PrivatePostgres(conninfo, pinned, logs / "statements.csv", data, process)
         finally:
             _stop(process, sandbox)
 
@@ -202,9 +203,9 @@ def _initialise(sandbox: Sandbox, image: Path) -> None:
         copy_contents(data, image)
 
 
-def _await_ready(conninfo: str, process: Process) -> None:
+def _await_ready(conninfo: str, process: Process, socket: Path, pinned: Path) -> None:
     for _ in range(_START_SECONDS * 100):
-        if psycopg.pq.PGconn.ping(conninfo.encode()) == psycopg.pq.Ping.OK:
+        if pin_socket(socket, pinned) and psycopg.pq.PGconn.ping(conninfo.encode()) == psycopg.pq.Ping.OK:
             return
         if process.wait(0.01):
             break

@@ -70,6 +70,8 @@ class Cell:
     forwards: Sequence[Forward] = ()
     hostnames: Sequence[str] = ()
     """Names that resolve to 127.0.0.1, as a CI service's name would."""
+    network: bool = False
+    """Shares the host's, with all its services, so it is never for a repository's code."""
     limits: Limits | None = None
     never_root: bool = False
     """For servers that refuse to run as root. Inside the sandbox nothing is root anyway."""
@@ -218,6 +220,8 @@ def _bubblewrap(cell: Cell, mounts: Sequence[Mount], workdir: Path, hand_over: C
         "group": f"sandbox:x:{_USER_ID}:\n",
         "hosts": f"127.0.0.1 localhost {' '.join(cell.hostnames)}\n",
     }
+    if cell.network:
+        words.append("--share-net")
     for name, content in made_up.items():
         words += ["--ro-bind-data", hand_over(content), f"/etc/{name}"]
     # A mount hides what lies under its target, so the outer ones go first.

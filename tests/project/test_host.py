@@ -4,6 +4,7 @@
 """
 
 import json
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ from harness.stages.prepare import survey, with_environments
 from harness.stages.recall import conventions
 from harness.workspace.checkout import open_checkout
 from harness.workspace.history import rewound
+from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
 from tests.project.servers import listening, was_called
 from tests.support import QUIET, commit_all, contents, git, write_files
 
@@ -237,6 +239,19 @@ def test_a_databases_name_and_address_lead_only_to_the_private_server(workshop_o
         with workshop_of(workflow({"run": "pytest"}, job=job)) as workshop:
             found = workshop.probe(workshop.checkout.base, "SELECT current_database()", 20)
         assert (found[0].rows, was_called(service)) == (((env["POSTGRES_DB"],),), False)
+
+
+def test_a_private_server_cannot_lead_the_harness_to_another_socket(workshop_of):
+    with (
+        scratch_folder(SOCKET_PARENT) as folder,
+        socket.create_server(str(folder / "service"), family=socket.AF_UNIX) as service,
+        workshop_of({"schema.sql": "CREATE TABLE t (id int);"}) as workshop,
+        workshop.bench(workshop.checkout.base) as bench,
+    ):
+        ((sockets,),) = bench.run_sql("SHOW unix_socket_directories", 20)[0].rows
+        swap = f"COPY t TO PROGRAM 'ln -sf {folder}/service {sockets}/.s.PGSQL.5432'"
+        assert bench.run(f'psql -c "{swap}"', 20).ok
+        assert (bench.run_sql("SELECT 1", 20)[0].rows, was_called(service)) == ((("1",),), False)
 
 
 def test_in_ci_an_address_that_only_the_repository_names_is_not_contacted(detect, tmp_path, monkeypatch):

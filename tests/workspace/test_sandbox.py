@@ -1,3 +1,5 @@
+import os
+import signal
 import socket
 import threading
 import tracemalloc
@@ -81,6 +83,14 @@ def test_a_daemon_ends_with_its_command(shell):
     mark = unique_sleep()
     assert shell(f"(setsid nohup sleep {mark} >/dev/null 2>&1 &); sleep 0.1").ok
     wait_until_gone(mark)
+
+
+def test_a_daemon_that_keeps_the_output_open_neither_delays_nor_cuts_it(shell):
+    mark = unique_sleep()
+    done = shell(f"setsid -w sh -c 'sleep {mark} & echo $!'; seq 3000", using=Sandbox(isolated=False))
+    daemon, *numbers = done.output.split()
+    os.kill(int(daemon), signal.SIGKILL)
+    assert numbers == [str(number) for number in range(1, 3001)]
 
 
 def test_output_is_capped_while_it_is_read(shell):

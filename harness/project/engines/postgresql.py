@@ -18,8 +18,8 @@ from harness.databases.postgres_confinement import is_superuser, ordinary_role, 
 from harness.databases.postgres_probe import probe_postgres
 from harness.databases.postgres_relay import postgres_relay
 from harness.databases.probe import ProbeResult
+from harness.databases.psql import TimeLimitError
 from harness.databases.schema import SqlError, load_postgres_schema
-from harness.databases.session import TimeLimitError
 from harness.databases.sql_files import SqlFile
 from harness.project.engines import Attached, NotConfinedError, Start, Supplied
 from harness.project.plan import Database, Project
