@@ -23,6 +23,7 @@ class Job(EnvironmentSettings):
     event: str = Field(validation_alias="GITHUB_EVENT_NAME", description="This command is for a GitHub workflow.")
     event_file: Path = Field(validation_alias="GITHUB_EVENT_PATH")
     token: SecretStr = Field(validation_alias="GITHUB_TOKEN", description="Give the Action a `token`.")
+    attempt: int = Field(1, validation_alias="GITHUB_RUN_ATTEMPT")
     outputs_file: Path | None = Field(None, validation_alias="GITHUB_OUTPUT")
     summary_file: Path | None = Field(None, validation_alias="GITHUB_STEP_SUMMARY")
 

@@ -3,22 +3,25 @@
 import asyncio
 import signal
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
 from app.action.job import Job, commands_stopped
+from app.action.missed_labels import LabelHistory
 from app.github.api import GitHubError
 from app.github.credentials import TokenCredentials
-from app.github.models import PullRequest
+from app.github.models import Issue, PullRequest, Topic
 from app.logs import start_logging
 from app.round import ending
 from app.round.ending import Ending, Outcome
 from app.round.events import Ignored
-from app.round.request import Request
-from app.round.run import report_failure, run_round
+from app.round.request import Request, kinds_of
+from app.round.run import TO_COMMENT, client_for, report_failure, run_round
 from app.round.settings import RoundSettings
 from harness.core.errors import QuerywrightError
 from harness.core.records import Record
+from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.workspace.sandbox import Sandbox
 
@@ -32,7 +35,8 @@ _LAST_WORDS_SECONDS = 5
 log = structlog.get_logger()
 
 
-class _MaybeOnPull(Record):
+class _Subject(Record):
+    issue: Issue | None = None
     pull_request: PullRequest | None = None
 
 
@@ -56,23 +60,29 @@ def _answer(job: Job) -> Ending:
         request = job.request()
     except Ignored as reason:
         return Ending("idle", str(reason))
-    pull = _MaybeOnPull.model_validate_json(job.payload).pull_request
-    if pull and pull.is_from_fork_of(request.repository):
+    subject = _Subject.model_validate_json(job.payload)
+    if (pull := subject.pull_request) and pull.is_from_fork_of(request.repository):
         # For such an event the job's token cannot write, so only the summary can say it.
         return ending.refused(ending.FROM_A_FORK) if request.labelling else ending.IDLE
     settings = RoundSettings.load()
     credentials = TokenCredentials(settings.api_url, job.token.get_secret_value())
-    return asyncio.run(_round(request, credentials, settings))
+    return asyncio.run(_rounds(request, subject.issue or pull, job.attempt > 1, credentials, settings))
 
 
-async def _round(request: Request, credentials: TokenCredentials, settings: RoundSettings) -> Ending:
+async def _rounds(
+    own: Request, topic: Topic | None, is_rerun: bool, credentials: TokenCredentials, settings: RoundSettings
+) -> Ending:
     """No later attempt follows in a workflow, so whatever ends the round early is told to whoever asked."""
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    request = own
     try:
-        if not request.branch:  # After a push nothing of the repository's is run.
+        if not own.branch:  # After a push nothing of the repository's is run.
             Sandbox.required(Settings.load())
-        return await run_round(request, credentials, settings)
+        requests, ends = await _due(own, topic, is_rerun, credentials, settings)
+        for request in requests:
+            ends.append(await run_round(request, credentials, settings))
+        return _summed_up(ends)
     except asyncio.CancelledError:
         cause, seconds = _CANCELLED, _LAST_WORDS_SECONDS
     except Exception as error:
@@ -83,3 +93,30 @@ async def _round(request: Request, credentials: TokenCredentials, settings: Roun
     with suppress(GitHubError, TimeoutError, asyncio.CancelledError):
         await asyncio.wait_for(report_failure(request, credentials, settings, cause), seconds)
     raise QuerywrightError(cause)
+
+
+async def _due(
+    own: Request, topic: Topic | None, is_rerun: bool, credentials: TokenCredentials, settings: RoundSettings
+) -> tuple[list[Request], list[Ending]]:
+    """The rounds to run, with those of missed labels first, and the endings of missed labels that get none."""
+    if not topic or len(kinds_of(topic.labels)) <= bool(own.labelling):
+        return [own], []
+    requests, ends = [], []
+    async with client_for(own, credentials, settings, TO_COMMENT) as client:
+        if not (history := await LabelHistory.read(client, own.number)):
+            return [own], []
+        for labelling in await history.missed(topic, own.labelling):
+            if refusal := await history.refusal_of(labelling, Redactor.of(Settings.load())):
+                ends.append(refusal)
+            else:
+                requests.append(own.model_copy(update={"labelling": labelling}))
+        # Of labels that were added together, the first to run takes the others for missed ones.
+        if is_rerun or not own.labelling or not await history.is_answered(own.labelling):
+            requests.append(own)
+    return requests, ends
+
+
+def _summed_up(ends: list[Ending]) -> Ending:
+    """The last that did anything, unless one failed."""
+    shown = max(reversed(ends), key=lambda end: (end.outcome == "failed", end.outcome != "idle"), default=ending.IDLE)
+    return replace(shown, cost_usd=sum(end.cost_usd for end in ends))

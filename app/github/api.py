@@ -95,6 +95,11 @@ async def send(
         ) from None
 
 
+def graphql_root(api_url: str) -> str:
+    """Where `/graphql` is. On Enterprise Server that is beside `/v3`."""
+    return api_url.removesuffix("/v3")
+
+
 def parsed(response: httpx.Response, shape: type[Value]) -> Value:
     try:
         return TypeAdapter(shape).validate_json(response.content)

@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 import httpx
 from githubkit import TokenAuthStrategy
-from pydantic import JsonValue
+from pydantic import AliasPath, Field, JsonValue
 
-from app.github.api import GitHubError, parsed, retried, send
+from app.github.api import GitHubError, graphql_root, parsed, retried, send
 from app.github.clone import HEADS, TreeEntry
 from app.github.credentials import Token, with_token
 from app.github.models import (
@@ -22,6 +22,7 @@ from app.github.models import (
     GitObject,
     InlineComment,
     Issue,
+    IssueEvent,
     Permission,
     PullRequest,
     Repository,
@@ -33,6 +34,15 @@ Item = TypeVar("Item")
 Words = TypeVar("Words", bound=Comment | Review)
 Query = Mapping[str, str | int]
 Conclusion = Literal["success", "neutral", "failure", "action_required"]
+
+
+_LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
+}"""
+
+
+class _LastEdit(Record):
+    at: datetime | None = Field(validation_alias=AliasPath("data", "repository", "issue", "lastEditedAt"))
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,18 @@ class RepositoryClient:
     async def issue(self, number: int) -> Issue | None:
         response = await self._get_if_present(f"/issues/{number}")
         return parsed(response, Issue) if response else None
+
+    @retried
+    async def events(self, issue: int) -> list[IssueEvent]:
+        """Oldest first."""
+        return await self._list(f"/issues/{issue}/events", list[IssueEvent], {})
+
+    @retried
+    async def last_edit(self, issue: int) -> datetime | None:
+        """Of the issue's body. Only GraphQL tells it."""
+        owner, name = self.full_name.split("/")
+        body: JsonValue = {"query": _LAST_EDIT, "variables": {"owner": owner, "name": name, "number": issue}}
+        return parsed(await self._send(graphql_root(self.api_url), "POST", "/graphql", None, body), _LastEdit).at
 
     @retried
     async def pull(self, number: int) -> PullRequest:
@@ -250,9 +272,11 @@ class RepositoryClient:
     async def _call(
         self, method: str, path: str, *, query: Query | None = None, body: JsonValue = None
     ) -> httpx.Response:
+        return await self._send(self.api_url, method, f"/repos/{self.full_name}{path}", query, body)
+
+    async def _send(self, root: str, method: str, path: str, query: Query | None, body: JsonValue) -> httpx.Response:
         async def attempt(secret: str) -> httpx.Response:
-            auth = TokenAuthStrategy(secret)
-            return await send(self.api_url, auth, method, f"/repos/{self.full_name}{path}", query=query, body=body)
+            return await send(root, TokenAuthStrategy(secret), method, path, query=query, body=body)
 
         try:
             return await with_token(self.token, attempt, [401, 404])

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from githubkit import AppAuthStrategy, TokenAuthStrategy
 from pydantic import AliasPath, Field, JsonValue
 
-from app.github.api import GitHubError, Value, parsed, retried, send
+from app.github.api import GitHubError, Value, graphql_root, parsed, retried, send
 from app.github.models import Account, App, InstallationToken
 from harness.core.errors import QuerywrightError
 from harness.core.records import Record
@@ -189,8 +189,8 @@ class TokenCredentials:
     async def _ask_login(self) -> str:
         if user := await self._ask(self.api_url, "GET", "/user"):
             return parsed(user, Account).login
-        # An installation's token may not ask /user, but GraphQL tells it. On Enterprise Server that is beside /v3.
-        viewer = await self._ask(self.api_url.removesuffix("/v3"), "POST", "/graphql", {"query": "{viewer{login}}"})
+        # An installation's token may not ask /user, but GraphQL tells it.
+        viewer = await self._ask(graphql_root(self.api_url), "POST", "/graphql", {"query": "{viewer{login}}"})
         return parsed(viewer, _Viewer).login if viewer else _ACTIONS_LOGIN
 
     async def _ask(self, api_url: str, method: str, path: str, body: JsonValue = None) -> httpx.Response | None:

@@ -55,6 +55,13 @@ class Issue(Topic):
         return self.pull_request is not None
 
 
+class IssueEvent(Record):
+    event: str = ""
+    actor: Account | None = None
+    label: Label | None = None
+    created_at: Time
+
+
 class _Home(Record):
     id: int
 
@@ -83,6 +90,7 @@ class Comment(Record):
     user: Account | None = None
     html_url: str = ""
     created_at: Time
+    updated_at: Time
 
 
 class InlineComment(Comment):

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from app.github.models import Issue, PullRequest
 from app.round.conversation import Conversation, Remark, base_asked_for
 from app.round.ending import COMMENT_AGAIN, label_again
 from app.round.markers import Marker
-from app.round.request import Labelling, kinds_of
+from app.round.request import LabelledText, Labelling, kinds_of
 from app.round.state import Address, State
 from app.round.status import WORKING
 from app.round.visible import visible, visible_line
@@ -23,14 +22,14 @@ def state_from_label(
     labelling: Labelling, kind: TaskKind, stored: State | None, conversation: Conversation, default_branch: str
 ) -> State:
     """A finished patch for the very same request is taken up again. Anything else starts afresh."""
-    body = visible(labelling.body)
+    text = labelling.text
     asked = [f"/querywright base {name}" for remark in conversation.standing for name in remark.arguments("base")]
     fresh = State(
         kind=kind,
-        title=visible_line(labelling.title),
-        body=body,
-        labelled_at=labelling.at or datetime.now(UTC),
-        target=base_asked_for([body, *(remark.note.text for remark in conversation.standing), *asked])
+        title=text.title,
+        body=text.body,
+        labelled_at=text.at,
+        target=base_asked_for([text.body, *(remark.note.text for remark in conversation.standing), *asked])
         or default_branch,
         seen=stored.seen if stored else [],
     )
@@ -39,6 +38,13 @@ def state_from_label(
         if stored.model_dump(include=request) == fresh.model_dump(include=request):
             return stored.but(labelled_at=fresh.labelled_at)
     return fresh
+
+
+def revision_in(labelling: Labelling | None, state: State) -> LabelledText | None:
+    """The issue's new text, if it was labelled again with one after the state's."""
+    if not labelling or labelling.kind != state.kind or labelling.text.at <= state.labelled_at:
+        return None
+    return None if state.text.is_that_of(labelling.title, labelling.body) else labelling.text
 
 
 def state_from_github(issue: Issue, is_trusted: bool, pull: PullRequest, conversation: Conversation) -> State:
@@ -69,6 +75,12 @@ class Agenda:
     is_labelling: bool
     heeds_feedback: bool = True
     """False while feedback waits for a mention."""
+    revision: LabelledText | None = None
+    """A new text for an issue that has its pull request. The state takes it only once the model has worked on it."""
+
+    @property
+    def text(self) -> LabelledText:
+        return self.revision or self.state.text
 
     @property
     def target(self) -> str:
@@ -77,7 +89,7 @@ class Agenda:
 
     @property
     def stop(self) -> Remark | None:
-        return self.conversation.stop_since(self.state.labelled_at, self.state.seen)
+        return self.conversation.stop_since(self.text.at, self.state.seen)
 
     @property
     def news(self) -> list[Remark]:
@@ -104,10 +116,12 @@ class Agenda:
     @property
     def address(self) -> Address | None:
         """Where this round reports. A retry finds the same place. None if nobody asked for the round."""
-        if self.state.untold:
+        if self.state.untold and not self.revision:
             return self.state.untold
         if self.is_labelling and not self.pull:
             return Address(number=self.issue)
+        if self.revision and self.pull:
+            return Address(number=self.pull.number, key=f"label-{self.revision.at.timestamp():.0f}")
         causes: Sequence[Remark | Note] = self.news or ([self.stop] if self.stop else [])
         first = next(iter(causes or (self.notes if self.is_labelling else ())), None)
         return Address(number=self.pull.number if self.pull else self.issue, key=first.id) if first else None
@@ -120,11 +134,13 @@ class Agenda:
     @property
     def again(self) -> str:
         """How a person starts another attempt."""
-        return COMMENT_AGAIN if self.pull or self.state.question else label_again(self.state.kind)
+        takes_comments = (self.pull or self.state.question) and not self.revision
+        return COMMENT_AGAIN if takes_comments else label_again(self.state.kind)
 
     def watch(self, writers: Writers, on_pull: OnPull | None) -> Watch:
         state, pull = self.state, self.pull.number if self.pull else None
-        return Watch(writers, state.kind, self.issue, state.labelled_at, pull, state.seen, on_pull)
+        text = self.revision if pull else state.text
+        return Watch(writers, state.kind, self.issue, self.text.at, pull, state.seen, on_pull, text)
 
     @property
     def _heeded(self) -> Sequence[Remark]:

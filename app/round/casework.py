@@ -16,6 +16,7 @@ from app.round.keeper import Keeper
 from app.round.past import recall
 from app.round.place import WORKFLOWS, Branches, Place
 from app.round.publish import Publication, deliverable_patch, skips_ci
+from app.round.request import LabelledText
 from app.round.state import Pending, Spend, State
 from app.round.supervision import Supervisor, Withdrawn
 from app.round.visit import Visit
@@ -43,6 +44,8 @@ class Casework:
     _notes: list[Note] = field(default_factory=list)
     """Those that the model has yet to see."""
     _is_unfinished: bool = False
+    _revision: LabelledText | None = None
+    """The issue's new text, until the model has worked on it."""
     _must_catch_up: bool = False
     _delivery: Delivery | None = None
 
@@ -67,9 +70,9 @@ class Casework:
 
     async def _do_what_was_asked(self) -> Ending:
         agenda, state = self.agenda, self._state
-        self._notes = agenda.notes
+        self._notes, self._revision = agenda.notes, agenda.revision
         is_new = agenda.is_labelling and not agenda.pull and not state.pending
-        self._is_unfinished = is_new or bool(state.question and self._notes)
+        self._is_unfinished = is_new or bool(agenda.revision) or bool(state.question and self._notes)
         if not (self._must_write or state.untold or await self._has_delivery_due()):
             approves = any(remark.arguments("approve") for remark in agenda.news)
             return ending.nothing_to_approve(agenda.pull) if approves else IDLE
@@ -83,6 +86,10 @@ class Casework:
     @property
     def _state(self) -> State:
         return self.keeper.state
+
+    @property
+    def _state_to_write_from(self) -> State:
+        return self._state.revised(self._revision) if self._revision else self._state
 
     @property
     def _must_write(self) -> bool:
@@ -150,7 +157,8 @@ class Casework:
 
     async def _check_out(self) -> Place:
         """The head, with any waiting patch on top. One that no longer fits has to be written again."""
-        place, pending = await self.branches.locate(self._state, self.agenda.pull, self.target), self._state.pending
+        state = self._state_to_write_from
+        place, pending = await self.branches.locate(state, self.agenda.pull, self.target), state.pending
         if self._must_catch_up:
             place = await self.branches.caught_up(place)
         await self.branches.clone.check_out(place.head)
@@ -161,8 +169,8 @@ class Casework:
 
     async def _write(self, place: Place, money: float) -> Work:
         start = await self.branches.clone.checked_out_tree()
-        work = await self._run_harness(place, money, self._state)
-        result, state = work.result, self._state
+        work = await self._run_harness(place, money, self._state_to_write_from)
+        result, before, state = work.result, self._state, self._state_to_write_from
         is_empty_handed = not result.patch or result.tree == start
         is_cut_short = not work.only_replied and result.stopped not in ("submitted", "question")
         if (place.branch or state.pending) and is_empty_handed and is_cut_short:
@@ -170,15 +178,15 @@ class Casework:
             raise QuerywrightError(f"The model stopped before it had changed anything. {_cause(result)}")
         said = {reply.note: reply.text for reply in work.replies}
         owed = [] if work.only_replied else [Reply(note=note.id, text=said.get(note.id, "")) for note in self._notes]
-        self.keeper.update(
+        self.keeper.state = state.but(
             memory=work.memory or state.memory,
             notes=[*state.notes, *self._notes],
             owed=[*state.owed, *owed],
             question=result.question,
         )
-        self._notes, self._is_unfinished = [], False
+        self._notes, self._is_unfinished, self._revision = [], False, None
         if not work.only_replied and result.tree:
-            patch = await self._patch_of(place, result, before=state)
+            patch = await self._patch_of(place, result, before)
             pending = Pending(
                 run_id=result.run_id,
                 onto=place.tip.id,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from app.github.api import GitHubError
 from app.github.models import Issue, PullRequest
 from app.round import ending
-from app.round.agenda import Agenda, state_from_github, state_from_label
+from app.round.agenda import Agenda, revision_in, state_from_github, state_from_label
 from app.round.approval import may_start_ci
 from app.round.casework import Casework
 from app.round.conversation import Conversation, read_conversation
@@ -16,11 +16,11 @@ from app.round.keeper import Keeper
 from app.round.past import concluded
 from app.round.place import Branches
 from app.round.request import kinds_of
-from app.round.state import State, StateRef, Superseded
+from app.round.state import Address, State, StateRef, Superseded
 from app.round.status import StatusComment, close_cut_off, marker_for
 from app.round.supervision import Supervisor, Withdrawn, read_policy
 from app.round.visit import Visit
-from app.round.watch import stopped_by, withdrawal_of
+from app.round.watch import replacement_of, stopped_by, withdrawal_of
 from harness.core.errors import QuerywrightError
 from harness.core.rounds import TaskKind
 
@@ -39,14 +39,21 @@ async def change(visit: Visit, issue: Issue, pull: PullRequest | None, labelled_
         if issue.state != "open" or not kinds_of(issue.labels):
             await close_cut_off(visit.client, conversation.ours, ending.withdrawn("the issue is closed or unlabelled."))
         return IDLE
-    agenda = Agenda(issue.number, state, pull, conversation, is_labelling=bool(labelled_as))
+    if not (pull or labelled_as) and await replacement_of(visit.client, issue, state.kind, state.text):
+        return IDLE  # The newer label's round takes what has been said.
+    revision = revision_in(visit.request.labelling, state) if pull else None
+    agenda = Agenda(issue.number, state, pull, conversation, is_labelling=bool(labelled_as), revision=revision)
     freshness = Freshness(visit, clone, issue.number, pull, state.head) if pull else None
     # A round on the pull request may be between its push and its report, and the issue's do not wait for that.
     if freshness and visit.request.number != issue.number:
         await freshness.check()
     end = await _take_up(visit, issue, agenda, branches, Keeper(visit, ref, state), freshness)
-    if end.outcome == "idle" and labelled_as and pull:
-        return await visit.status(issue.number, marker_for(labelled_as)).tell(ending.already_open(pull, labelled_as))
+    if labelled_as and pull:
+        status = visit.status(issue.number, marker_for(labelled_as))
+        if end.outcome == "idle":
+            return await status.tell(ending.already_open(pull, labelled_as))
+        if agenda.address != Address(number=issue.number):
+            await status.tell(ending.answered_on(pull))
     return end
 
 

@@ -61,7 +61,7 @@ class Delivery:
             return await self._ask_for_approval(patch)
         publication = Publication(
             self.agenda.issue, self.keeper.state, self.result, self.place, self.holds_back_ci,
-            is_remembered=not self.keeper.ref.refused,
+            is_remembered=not self.keeper.ref.refused, earlier_title=self.agenda.state.title,
         )  # fmt: skip
         branch = self.place.branch or await self.branches.unused_name()
         async with self.visit.allowed_to(_TO_PUBLISH) as client:

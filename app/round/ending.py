@@ -93,6 +93,10 @@ def already_open(pull: PullRequest, kind: Kind) -> Ending:
     return Ending("already_open", text, pull)
 
 
+def answered_on(pull: PullRequest) -> Ending:
+    return Ending("already_open", f"The label was answered on this issue's pull request: {pull.html_url}", pull)
+
+
 def not_a_writer(labeller: str, kind: Kind) -> Ending:
     return refused(f"{inert.code(labeller)} has no write access here. Someone who has can {label_again(kind)}.")
 

@@ -15,7 +15,7 @@ def is_marked(body: str) -> bool:
 class Marker:
     """`<!-- querywright:KIND v1 [KEY] [WORD ...] -->`"""
 
-    kind: Literal["status", "analysis", "round", "approval", "reply", "review", "finding", "report", "notice"]
+    kind: Literal["status", "analysis", "round", "approval", "reply", "review", "finding", "report", "notice", "label"]
     key: str = ""
 
     @property

@@ -45,6 +45,10 @@ async def deliverable_patch(clone: Clone, place: Place, result: AgentResult, red
     return await clone.diff(place.head.tree, result.tree, "--binary", "--full-index", "--find-renames")
 
 
+def _as_title(words: str) -> str:
+    return one_line(inert.plain(words), _TITLE_CHARACTERS)
+
+
 def skips_ci(commit: Commit) -> bool:
     return RUN_TRAILER in commit.message and _SKIP_CI in commit.message
 
@@ -58,6 +62,8 @@ class Publication:
     holds_back_ci: bool
     """The push would start the repository's CI, with its secrets, on code that a stranger's words shaped."""
     is_remembered: bool = True
+    earlier_title: str = ""
+    """The issue's, when the round began. It differs from the state's if the issue was labelled with a new one."""
 
     @property
     def adds_commit(self) -> bool:
@@ -91,7 +97,11 @@ class Publication:
         """A title that a person has changed is kept, even if that was during the round."""
         pull = await client.pull(number)
         body = self._body(pull.base.ref, commit, only_called_draft=pull.title.startswith(DRAFT))
-        return await client.edit_pull(number, self._marked(pull.title), body)
+        title = self._marked(pull.title)
+        earlier = _as_title(self.earlier_title)
+        if earlier and title.removeprefix(DRAFT) == self._marked(earlier):
+            title = title.removesuffix(earlier) + self._title
+        return await client.edit_pull(number, title, body)
 
     @property
     def _changes_files(self) -> bool:
@@ -99,7 +109,7 @@ class Publication:
 
     @property
     def _title(self) -> str:
-        return one_line(inert.plain(self.state.title), _TITLE_CHARACTERS) or f"Issue {self.issue}"
+        return _as_title(self.state.title) or f"Issue {self.issue}"
 
     def _marked(self, title: str) -> str:
         return marked_title(title, is_verified=self.result.status == "verified")

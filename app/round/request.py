@@ -1,12 +1,14 @@
 """What a round is woken for."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from pydantic import Field
 
 from app.github.models import Label, RepositoryName
+from app.round.visible import visible, visible_line
 from harness.core.records import Record
 from harness.core.rounds import TaskKind
 
@@ -25,6 +27,18 @@ def kinds_of(labels: Iterable[Label]) -> list[Kind]:
     return [KINDS[label.name.lower()] for label in labels if label.name.lower() in KINDS]
 
 
+@dataclass(frozen=True)
+class LabelledText:
+    """The visible part of an issue, as it was when it got a label."""
+
+    title: str
+    body: str
+    at: datetime
+
+    def is_that_of(self, title: str, body: str | None) -> bool:
+        return (self.title, self.body) == (visible_line(title), visible(body or ""))
+
+
 class Labelling(Record):
     """The title and body are those that the labeller saw: their author can edit them afterwards."""
 
@@ -37,6 +51,10 @@ class Labelling(Record):
     @property
     def kind(self) -> Kind:
         return KINDS[self.label]
+
+    @property
+    def text(self) -> LabelledText:
+        return LabelledText(visible_line(self.title), visible(self.body), self.at or datetime.now(UTC))
 
 
 class Request(Record):

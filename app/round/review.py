@@ -5,6 +5,7 @@ from functools import partial
 from urllib.parse import quote
 
 from app.github.api import GitHubError
+from app.github.client import RepositoryClient
 from app.github.models import PullRequest
 from app.round.assignment import Assignment, ReviewOrder
 from app.round.check_run import show_check_run
@@ -30,8 +31,7 @@ _OUT_OF_DATE = "> **Out of date.** The pull request or its base has changed sinc
 async def review(visit: Visit, pull: PullRequest) -> Ending:
     """Only a writer's label starts reviewing, so a mere wake-up needs a review of ours that is out of date."""
     labelling, client = visit.request.labelling, visit.client
-    ours = (each.body or "" for each in await client.reviews(pull.number) if client.is_us(each.user))
-    earlier = next((body for body in ours if _REVIEW.words_in(body)), None)
+    earlier = await own_review(client, pull.number)
     is_current = earlier is not None and _is_about(earlier, pull)
     if not labelling and (earlier is None or is_current):
         return IDLE
@@ -50,6 +50,11 @@ async def review(visit: Visit, pull: PullRequest) -> Ending:
     if failure:
         await status.tell(Ending(end.outcome, "The review has been written since."))
     return end
+
+
+async def own_review(client: RepositoryClient, pull: int) -> str | None:
+    ours = (each.body or "" for each in await client.reviews(pull) if client.is_us(each.user))
+    return next((body for body in ours if _REVIEW.words_in(body)), None)
 
 
 def _is_about(review: str, pull: PullRequest) -> bool:

@@ -22,7 +22,7 @@ from app.round.review import review
 from app.round.settings import RoundSettings
 from app.round.status import StatusComment, close_cut_off, marker_for
 from app.round.visit import Visit
-from app.round.watch import withdrawal_of
+from app.round.watch import replacement_of, withdrawal_of
 from app.round.writers import Writers
 from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
@@ -31,6 +31,7 @@ from harness.workspace.scratch import scratch_folder
 
 # No token that can write code exists while the model works.
 _TO_WORK: Permissions = {"contents": "read", "pull_requests": "write", "issues": "write"}
+TO_COMMENT: Permissions = {"issues": "write", "pull_requests": "write"}
 _NOT_OURS = "Querywright changes only pull requests of its own. To have this one checked, label it `agent:review`."
 
 
@@ -38,7 +39,7 @@ async def run_round(
     request: Request, credentials: Credentials, settings: RoundSettings, purse: Purse | None = None
 ) -> Ending:
     """Raises `GitHubError` if the ending could not be told, or if trying again later loses nothing."""
-    async with _client(request, credentials, settings, _TO_WORK) as client:
+    async with client_for(request, credentials, settings, _TO_WORK) as client:
         repository = await client.repository()
         if repository.id != request.repository.id:
             raise GitHubError(f"{repository.full_name} is no longer the repository in which this was asked for.")
@@ -59,12 +60,12 @@ async def run_round(
 
 async def report_failure(request: Request, credentials: Credentials, settings: RoundSettings, cause: str) -> None:
     """For a round that will not be tried again."""
-    async with _client(request, credentials, settings, {"issues": "write", "pull_requests": "write"}) as client:
+    async with client_for(request, credentials, settings, TO_COMMENT) as client:
         await _tell_failure(client, request, cause)
 
 
 @asynccontextmanager
-async def _client(
+async def client_for(
     request: Request, credentials: Credentials, settings: RoundSettings, permissions: Permissions
 ) -> AsyncIterator[RepositoryClient]:
     async with credentials.grant(permissions) as token:
@@ -77,7 +78,7 @@ async def _tell_failure(client: RepositoryClient, request: Request, cause: str) 
     if request.branch:  # A push has no place for a comment.
         return end
     if labelling:
-        return await StatusComment(client, request.number, marker_for(labelling.kind), redact).tell(end)
+        return await StatusComment(client, request.number, marker_for(labelling.kind), redact, labelling.at).tell(end)
     # Any comment anywhere wakes us, and most are none of our business.
     if not await close_cut_off(client, await client.comments(request.number), end):
         topic = await client.issue(request.number)
@@ -107,7 +108,8 @@ async def _dispatch(visit: Visit) -> Ending:
 
 async def _objection_to(visit: Visit, topic: Issue, labelling: Labelling) -> Ending | None:
     status = visit.status(topic.number, marker_for(labelling.kind))
-    if withdrawal := withdrawal_of(topic, labelling.kind):
+    kind = labelling.kind
+    if withdrawal := withdrawal_of(topic, kind) or await replacement_of(visit.client, topic, kind, labelling.text):
         # Only a round that was cut off has a comment to close.
         end, comment = ending.withdrawn(withdrawal.reason), await status.find()
         await close_cut_off(visit.client, [comment] if comment else [], end)

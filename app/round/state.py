@@ -13,6 +13,7 @@ from app.github.clone import Clone, Identity
 from app.github.credentials import Token
 from app.round.journal import Fate, PullRecord
 from app.round.markers import Marker
+from app.round.request import LabelledText
 from harness.core.errors import QuerywrightError
 from harness.core.records import Question, Record, Usage
 from harness.core.rounds import Memory, Note, Reply, TaskKind
@@ -94,6 +95,16 @@ class State(Record):
     @property
     def task(self) -> str:
         return f"{self.title}\n\n{self.body}".strip()
+
+    @property
+    def text(self) -> LabelledText:
+        return LabelledText(self.title, self.body, self.labelled_at)
+
+    def revised(self, text: LabelledText) -> "State":
+        """The constraints, the cases and any waiting patch came from the earlier text, and go with it."""
+        return self.but(
+            title=text.title, body=text.body, labelled_at=text.at, memory=None, pending=None, question=None, owed=[]
+        )
 
     @property
     def rounds(self) -> int:

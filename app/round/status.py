@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import structlog
 
@@ -21,6 +22,8 @@ from harness.report import inert
 
 WORKING = "working"
 _AT_WORK = re.compile(rf"(<!-- querywright:.* ){WORKING} -->")
+_LABEL = Marker("label")
+_LABELLED_AT = re.compile(rf"{_LABEL.prefix}(\d{{1,11}}) -->\s*\Z")
 _WORKING_WORDS = "**Working on it.** To cancel, comment `/querywright stop`."
 # GitHub allows an installation about 500 writes an hour, so only a change of stage is worth an edit.
 _EDIT_SECONDS = 15
@@ -33,6 +36,11 @@ log = structlog.get_logger()
 def marker_for(kind: Kind) -> Marker:
     """Of the comment that answers the label. An analysis leaves the report of a fix alone."""
     return Marker("analysis" if kind == "analyze" else "status")
+
+
+def labelled_at_in(comment: str) -> datetime | None:
+    """The time of the label that a status comment answers."""
+    return datetime.fromtimestamp(int(found[1]), UTC) if (found := _LABELLED_AT.search(comment)) else None
 
 
 async def close_cut_off(client: RepositoryClient, comments: Sequence[Comment], ending: Ending) -> bool:
@@ -54,6 +62,8 @@ class StatusComment:
     """None for a round that nobody asked for, which says nothing."""
     marker: Marker
     redact: Redactor
+    labelled_at: datetime | None = None
+    """Of the label that it answers, if any. By this a later round can tell whether a label was missed."""
     _posted: Comment | None = None
 
     @property
@@ -115,8 +125,11 @@ class StatusComment:
 
     async def _say(self, text: str, *words: str) -> None:
         if self.number:
-            body = self.marker.mark(self.redact(text), *words)
-            self._posted = await self.client.put_comment(self.number, self.marker.prefix, body)
+            self._posted = await self.client.put_comment(self.number, self.marker.prefix, self._body(text, *words))
+
+    def _body(self, text: str, *words: str) -> str:
+        label = [_LABEL.mark("", f"{self.labelled_at.timestamp():.0f}")] if self.labelled_at else []
+        return "\n\n".join([self.marker.mark(self.redact(text), *words), *label])
 
     async def _show(self, parts: Sequence[Part], stages: Sequence[Progress]) -> float:
         """Returns the seconds to leave before the next edit."""
@@ -124,7 +137,7 @@ class StatusComment:
         text = "\n\n".join(filter(None, [_WORKING_WORDS, checklist(parts), "Progress:", "\n".join(lines)]))
         try:
             if self._posted:
-                await self.client.edit_comment(self._posted.id, self.marker.mark(self.redact(text), WORKING))
+                await self.client.edit_comment(self._posted.id, self._body(text, WORKING))
         except GitHubError as error:
             log.warning("progress_not_shown", cause=str(error))
             return max(_EDIT_SECONDS, error.retry_after)

@@ -15,7 +15,7 @@ from app.round.markers import Marker
 from app.round.purse import Purse
 from app.round.request import Request
 from app.round.settings import RoundSettings
-from app.round.status import StatusComment
+from app.round.status import StatusComment, marker_for
 from app.round.writers import Writers
 from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
@@ -40,7 +40,9 @@ class Visit:
         return f"{self.settings.server_url}/{self.repository.full_name}"
 
     def status(self, number: int | None, marker: Marker) -> StatusComment:
-        return StatusComment(self.client, number, marker, self.redact)
+        labelling = self.request.labelling
+        labelled_at = labelling.at if labelling and marker == marker_for(labelling.kind) else None
+        return StatusComment(self.client, number, marker, self.redact, labelled_at)
 
     def identity(self, us: Account | None) -> Identity:
         """The address by which GitHub attributes a commit to an account."""

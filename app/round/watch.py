@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from app.github.api import GitHubError
+from app.github.client import RepositoryClient
 from app.github.models import Issue, PullRequest
 from app.round.conversation import read_comments
-from app.round.request import Kind, kinds_of, label_of
+from app.round.request import Kind, LabelledText, kinds_of, label_of
 from app.round.writers import Writers
 from harness.report import inert
 
@@ -34,6 +35,24 @@ def withdrawal_of(topic: Issue | None, kind: Kind) -> Withdrawal | None:
     return None
 
 
+async def replacement_of(client: RepositoryClient, topic: Issue, kind: Kind, text: LabelledText) -> Withdrawal | None:
+    """For a topic that bears the label: whether that was put on anew, and the text is no longer the same.
+
+    An edit alone changes nothing, since the issue's author need not be a writer.
+    """
+    if topic.is_pull or text.is_that_of(topic.title, topic.body):
+        return None
+    for event in await client.events(topic.number):
+        if (
+            event.event == "unlabeled"
+            and event.label
+            and kind in kinds_of([event.label])
+            and event.created_at > text.at
+        ):
+            return Withdrawal("the issue was edited and labelled again, and the last label is the one that counts.")
+    return None
+
+
 def stopped_by(author: str, stop: str) -> Withdrawal:
     return Withdrawal(f"{inert.code(author)} asked for that. What was said before is set aside.", stop)
 
@@ -49,10 +68,15 @@ class Watch:
     seen: Collection[str] = ()
     on_pull: OnPull | None = None
     """Is shown the open pull request at each look."""
+    text: LabelledText | None = None
+    """What is being worked on, if a later label would replace it."""
 
     async def look(self) -> Withdrawal | None:
         client = self.writers.client
-        if withdrawal := withdrawal_of(await client.issue(self.labelled), self.kind):
+        topic = await client.issue(self.labelled)
+        if withdrawal := withdrawal_of(topic, self.kind):
+            return withdrawal
+        if topic and self.text and (withdrawal := await replacement_of(client, topic, self.kind, self.text)):
             return withdrawal
         if self.pull:
             if (pull := await client.pull(self.pull)).state != "open":

@@ -23,6 +23,7 @@ from app.round.child import harness_environment
 from app.round.ending import IDLE
 from harness.core.errors import QuerywrightError
 from harness.workspace import sandbox
+from tests.app.test_feedback import SUBMITS, during, edit
 
 
 @dataclass
@@ -40,7 +41,7 @@ def step(site, tmp_path, monkeypatch):
     cli.command()(action)
     monkeypatch.setattr(run, "start_logging", lambda: None)
 
-    def run_step(delivery, *arguments, token=None):
+    def run_step(delivery, *arguments, token=None, **variables):
         files = {name: tmp_path / name for name in ("GITHUB_EVENT_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
         for file, content in zip(files.values(), (delivery.body, b"", b""), strict=True):
             file.write_bytes(content)
@@ -48,6 +49,7 @@ def step(site, tmp_path, monkeypatch):
             "GITHUB_EVENT_NAME": delivery.event,
             "GITHUB_API_URL": site.github.api_url,
             "GITHUB_TOKEN": token or site.github.actions_token(site.repository),
+            **variables,
             **{name: str(file) for name, file in files.items()},
         }
         done = CliRunner().invoke(cli, arguments, env=env)
@@ -155,3 +157,71 @@ def test_only_a_workflows_active_environment_reaches_the_harness(monkeypatch):
 
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     assert harness_environment()["VIRTUAL_ENV"] == "/somewhere"
+
+
+def test_a_label_whose_run_was_replaced_is_answered_once_by_the_run_that_replaced_it(site, step, scripted, in_process):
+    github, repository, issue = site.github, site.repository, site.issue
+    comments = []
+
+    def correct():
+        github.edit(issue, body="It should say farewell.")
+        site.label()
+        comments.extend(github.comment(repository, issue, "Me too", "visitor") for _ in range(2))
+
+    first = site.label()
+    earlier = github.comment(repository, issue, "Soon?")
+    model = scripted(writer=[during(correct, edit("hello", "goodbye")), *SUBMITS, edit("hello", "farewell"), *SUBMITS])
+    assert step(first).outputs["status"] == "withdrawn"
+    assert step(earlier).outputs["status"] == "idle"
+
+    assert step(comments[0]).outputs["status"] == "unverified"
+
+    assert site.file().startswith("farewell") and "should say farewell" in model.requests_of("writer")[3].text
+    assert step(comments[1]).outputs["status"] == "idle" and len(model.requests_of("writer")) == 6
+
+
+@pytest.mark.parametrize("change", [{"title": "Delete it all"}, {"body": "Delete it all"}])
+def test_a_missed_label_does_not_vouch_for_a_later_edit(site, step, model, change):
+    site.label()
+    site.github.edit(site.issue, sender="visitor", **change)
+    comment = site.github.comment(site.repository, site.issue, "Well?", "visitor")
+
+    assert [step(comment).outputs["status"] for _ in range(2)] == ["refused", "idle"]
+
+    assert "edited since" in site.issue.comments[-1].body and not model.requests
+
+
+def test_a_missed_label_of_someone_without_write_access_starts_nothing(site, step, model):
+    site.label("visitor")
+
+    assert step(site.github.comment(site.repository, site.issue, "Well?")).outputs["status"] == "idle"
+    assert not model.requests
+
+
+def test_labels_that_come_together_are_each_answered_once(site, step, model, in_process):
+    analyze = site.label(name="agent:analyze")
+    fix = site.label()
+    analyze.payload["issue"] = fix.payload["issue"]
+
+    assert step(fix).outputs["status"] == "unverified" and "Analysed `trunk`" in site.issue.comments[0].body
+
+    assert step(analyze).outputs["status"] == "idle"
+    assert step(analyze, GITHUB_RUN_ATTEMPT="2").outputs["status"] in ("clean", "incomplete")
+
+
+def test_a_missed_label_on_a_pull_request_gets_its_review_once(site, step, in_process):
+    site.repository.commit("mine", {"broken.py": b"def (:\n"})
+    pull = site.repository.open_pull("Mine", None, "mine")
+    site.github.label(site.repository, pull, "agent:review")
+    comment = site.github.comment(site.repository, pull, "Well?")
+
+    assert [step(comment).outputs["status"] for _ in range(2)] == ["findings", "idle"]
+
+
+def test_a_push_to_the_target_marks_the_pull_request_and_needs_no_sandbox(site, step, model, in_process, monkeypatch):
+    step(site.label())
+    monkeypatch.setattr(sandbox, "sandbox_problem", lambda: "no user namespaces")
+
+    done = step(site.github.push_to(site.repository, "trunk", {"greeting.txt": b"welcome\r\nworld"}))
+
+    assert done.status == 0 and "in conflict" in site.pull.body and "in conflict" in site.status

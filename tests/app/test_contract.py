@@ -28,6 +28,7 @@ from tests.app.description import (
 READS = (
     "", "/collaborators/owner/permission", "/issues/1", "/issues/2", "/issues/2/comments", "/pulls?state=all",
     "/pulls/2", "/pulls/3", "/pulls/2/reviews", "/pulls/2/comments", "/commits/work/check-runs",
+    "/issues/1/events",
 )  # fmt: skip
 
 

@@ -43,7 +43,7 @@ def test_a_round_publishes_on_the_default_branch_with_narrow_fresh_tokens(site, 
     assert all(grant.repository_ids == [site.repository.id] for grant in grants.values())
     assert all(grant.revoked or grant in during for grant in grants.values())
 
-    calls = len(model.requests)
+    calls, site.issue.body = len(model.requests), request.labelling.body
     assert site.run().outcome == "already_open"
     assert (len(model.requests), len(site.repository.pulls)) == (calls, 1)
     assert ending.pull.html_url in site.status

@@ -9,6 +9,7 @@ from app.demo.github.state import (
     NO_COMMIT,
     CheckRun,
     Comment,
+    Event,
     Issue,
     Json,
     Pull,
@@ -24,6 +25,15 @@ def account(login: str) -> Json:
 
 def moment(time: datetime | None) -> str | None:
     return f"{time:%Y-%m-%dT%H:%M:%SZ}" if time else None
+
+
+def event(record: Event) -> Json:
+    fields = {"id": record.id, "event": record.event, "actor": account(record.actor)}
+    return {
+        **fields,
+        "created_at": moment(record.created_at),
+        **({"label": {"name": record.label}} if record.label else {}),
+    }
 
 
 @dataclass(frozen=True)

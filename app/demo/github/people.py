@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from app.demo.github import auth
 from app.demo.github.deliveries import Delivery
 from app.demo.github.payloads import View, account
-from app.demo.github.state import NO_COMMIT, OWNER, Issue, Json, Pull, Repository, Review, ReviewComment, State
+from app.demo.github.state import NO_COMMIT, OWNER, Event, Issue, Json, Pull, Repository, Review, ReviewComment, State
 from app.demo.github.writing import Note, add_comment, add_reply, add_review
 
 _CLOSING_KEYWORD = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", re.IGNORECASE)
@@ -17,13 +18,23 @@ class People:
         self.state = state
 
     def label(self, repository: Repository, issue: Issue, name: str, sender: str = OWNER) -> Delivery:
-        if name not in issue.labels:
-            issue.labels.append(name)
-        return self._changed(repository, issue, "labeled", sender, label={"name": name})
+        """A label that is there already is removed first, as a person would have to."""
+        if name in issue.labels:
+            self.unlabel(repository, issue, name, sender)
+        issue.labels.append(name)
+        return self._labelled(repository, issue, "labeled", name, sender)
 
     def unlabel(self, repository: Repository, issue: Issue, name: str, sender: str = OWNER) -> Delivery:
         issue.labels.remove(name)
-        return self._changed(repository, issue, "unlabeled", sender, label={"name": name})
+        return self._labelled(repository, issue, "unlabeled", name, sender)
+
+    def edit(self, issue: Issue, *, title: str = "", body: str = "", sender: str = OWNER) -> None:
+        issue.touch()
+        if title:
+            issue.title = title
+            issue.events.append(Event(next(self.state.ids), "renamed", sender, issue.updated_at))
+        if body:
+            issue.body, issue.edited_at = body, issue.updated_at
 
     def comment(self, repository: Repository, issue: Issue, body: str, sender: str = OWNER) -> Delivery:
         comment, view = add_comment(self.state, issue, sender, body), self._view(repository)
@@ -100,6 +111,13 @@ class People:
         pull.touch()
         pull.merged_at = pull.updated_at
         return self.close(repository, pull, sender)
+
+    def _labelled(
+        self, repository: Repository, issue: Issue, action: Literal["labeled", "unlabeled"], name: str, sender: str
+    ) -> Delivery:
+        delivery = self._changed(repository, issue, action, sender, label={"name": name})
+        issue.events.append(Event(next(self.state.ids), action, sender, issue.updated_at, name))
+        return delivery
 
     def _changed(self, repository: Repository, issue: Issue, action: str, sender: str, **fields: object) -> Delivery:
         issue.touch()

@@ -84,6 +84,15 @@ class ReviewComment(Comment):
 
 
 @dataclass
+class Event:
+    id: int
+    event: Literal["labeled", "unlabeled", "renamed"]
+    actor: str
+    created_at: datetime
+    label: str = ""
+
+
+@dataclass
 class Issue:
     number: int
     title: str
@@ -95,6 +104,9 @@ class Issue:
     created_at: datetime = field(default_factory=now)
     changed_at: datetime | None = None
     closed_at: datetime | None = None
+    edited_at: datetime | None = None
+    """Of the body."""
+    events: list[Event] = field(default_factory=list)
 
     @property
     def updated_at(self) -> datetime:

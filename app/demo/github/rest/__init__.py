@@ -2,7 +2,7 @@
 
 from starlette.routing import Route
 
-from app.demo.github.rest import apps, checks, git_data, issues, pulls, reviews, users
+from app.demo.github.rest import apps, checks, git_data, graphql, issues, pulls, reviews, users
 
 
 def rest_routes() -> list[Route]:
@@ -12,4 +12,4 @@ def rest_routes() -> list[Route]:
 
 def other_routes() -> list[Route]:
     """Those that lie outside the REST API's path."""
-    return [users.GRAPHQL, *apps.PAGES]
+    return [graphql.ROUTE, *apps.PAGES]

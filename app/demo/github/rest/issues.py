@@ -4,6 +4,7 @@ from functools import partial
 
 from starlette.responses import JSONResponse, Response
 
+from app.demo.github.payloads import event
 from app.demo.github.rest.call import Call, found, repository_route
 from app.demo.github.state import Issue, Pull
 from app.demo.github.writing import add_comment
@@ -19,6 +20,10 @@ def _allowed(call: Call, issue: Issue) -> Issue:
 
 def _get_issue(call: Call) -> Response:
     return JSONResponse(call.view.issue(_allowed(call, call.issue)))
+
+
+def _list_events(call: Call) -> Response:
+    return call.page(_allowed(call, call.issue).events, event)
 
 
 def _list_comments(call: Call) -> Response:
@@ -42,6 +47,7 @@ def _edit_comment(call: Call) -> Response:
 
 ROUTES = [
     repository_route("GET", "/issues/{number:int}", _get_issue, *_EITHER),
+    repository_route("GET", "/issues/{number:int}/events", _list_events, *_EITHER),
     repository_route("GET", "/issues/{number:int}/comments", _list_comments, *_EITHER),
     repository_route("POST", "/issues/{number:int}/comments", _create_comment, *_EITHER),
     repository_route("PATCH", "/issues/comments/{id:int}", _edit_comment, *_EITHER),

@@ -15,13 +15,6 @@ def _get_user(call: Call) -> Response:
     return JSONResponse(account(call.grant.login))
 
 
-def _ask_viewer(call: Call) -> Response:
-    login = call.grant.login
-    if "".join(call.body.get("query", "").split()).removeprefix("query") != "{viewer{login}}":
-        return JSONResponse({"errors": [{"message": "The stand-in knows only the viewer's login."}]})
-    return JSONResponse({"data": {"viewer": {"login": login}}})
-
-
 def _get_repository(call: Call) -> Response:
     return JSONResponse(call.view.repository())
 
@@ -31,7 +24,6 @@ def _get_permission(call: Call) -> Response:
     return JSONResponse({"permission": _PERMISSION_OF_ROLE.get(role, role), "role_name": role})
 
 
-GRAPHQL = route("POST", "/api/graphql", _ask_viewer)
 ROUTES = [
     route("GET", "/user", _get_user),
     repository_route("GET", "", _get_repository, "metadata"),
