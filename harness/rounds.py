@@ -83,6 +83,8 @@ def _carry_out(run: Run, order: Order) -> Draft | None:
 
 def _later_round(run: Run) -> Draft | None:
     """None if the notes ask for no change."""
+    if not run.situation.only_check:
+        run.set_up()  # A failed setup should show before a model is paid.
     asks = "nothing" if run.situation.only_check else read_feedback(run)
     needs_writer = asks in ASKS_FOR_CHANGE or (run.situation.unfinished and not run.situation.only_check)
     if not (needs_writer or run.lessons or run.situation.only_check):

@@ -1,12 +1,11 @@
 """The child process: an `Assignment` on standard input, and `Message`s on standard output."""
 
-import signal
 import sys
 import threading
 from collections.abc import Callable
 
 from app.round.assignment import Assignment, Message
-from app.startup import spare_the_collector
+from app.startup import clean_up_on_signals, spare_the_collector
 from harness.core.errors import QuerywrightError
 from harness.core.records import Progress
 
@@ -15,8 +14,7 @@ _turn = threading.Lock()
 
 def main() -> None:
     spare_the_collector()
-    # As on Ctrl-C, so that servers and temporary folders are cleaned up.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    clean_up_on_signals()
     try:
         _send(carry_out(Assignment.model_validate_json(sys.stdin.buffer.read()), _pass_on))
     except KeyboardInterrupt:

@@ -249,3 +249,12 @@ def test_removing_the_label_ends_a_child_that_waits_for_the_model(site, model):
         release.set()
 
     assert "label was removed" in site.status and list(site.repository.refs) == ["refs/heads/trunk"]
+
+
+def test_a_setup_that_fails_shows_before_a_model_reads_the_feedback(site, opened):
+    model = opened()
+    site.repository.commit("trunk", {".querywright.toml": b'setup = "echo The index is down; exit 1"\n'})
+
+    assert site.say("Say farewell") == "failed"
+
+    assert "The index is down" in round_comments(site)[-1] and not model.requests
