@@ -11,7 +11,7 @@ from app.round.state import REFS, STATE_FILE, State
 from harness.core.errors import QuerywrightError
 from harness.core.records import Record, Usage
 from harness.workspace.checkout import users_git
-from harness.workspace.git import GitError
+from harness.workspace.git import GitError, git
 
 
 class Run(Record):
@@ -52,7 +52,7 @@ def read_state_folder(folder: Path) -> History:
 
 def read_clone(folder: Path) -> History:
     try:
-        refs = users_git(folder, "for-each-ref", "--format=%(refname)", REFS).decode().split()
+        refs = _git(folder, "for-each-ref", "--format=%(refname)", REFS).decode().split()
     except (GitError, OSError):
         raise QuerywrightError(f"{folder} is not a git repository. Name a clone with --repo.") from None
     if not refs:
@@ -60,7 +60,7 @@ def read_clone(folder: Path) -> History:
     history = History()
     for ref in refs:
         try:
-            state = State.model_validate_json(users_git(folder, "cat-file", "blob", f"{ref}:{STATE_FILE}"))
+            state = State.model_validate_json(_git(folder, "cat-file", "blob", f"{ref}:{STATE_FILE}"))
         except (GitError, ValidationError):
             history.unreadable += 1
             continue
@@ -69,6 +69,13 @@ def read_clone(folder: Path) -> History:
         ]
         history.pulls += [record] if (record := state.record(str(folder))) else []
     return history
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    if not (folder / "HEAD").is_file():
+        return users_git(folder, *arguments)
+    # A bare clone. With no transport allowed, its configuration cannot make a read start a program.
+    return git(*arguments, cwd=folder, env={"GIT_DIR": ".", "GIT_ALLOW_PROTOCOL": ""})
 
 
 def _run_in(trace: Path) -> Run:

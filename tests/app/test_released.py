@@ -135,7 +135,8 @@ def test_the_waiting_patch_is_pushed_once_it_is_approved(site, scripted, in_proc
     tree = STORED["memory"]["delivery"]["tree"]
     assert repository.git("rev-parse", f"{BRANCH}^", f"{BRANCH}^{{tree}}").split() == [STORED["head"], tree]
     assert repository.is_verified(BRANCH) and tree in pull.body and not model.requests
-    assert outcome in ("verified", "unverified") and "Changed it." in pull.comments[-1].body
+    assert outcome == ("unverified" if pull.title.startswith("[unverified]") else "verified")
+    assert "Changed it." in pull.comments[-1].body
     saved = json.loads(repository.git("show", f"{STATE}:state.json"))
     assert (saved["pending"], saved["head"]) == (None, repository.branches[BRANCH])
     assert fields(saved["memory"]).items() >= fields(STORED["memory"]).items()
