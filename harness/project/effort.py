@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from harness.core.errors import QuerywrightError
 
-FOR_ONE_FILE = 30_000_000
-FOR_ALL_FILES = 100_000_000
+FOR_ONE_FILE = 60_000_000
+FOR_ALL_FILES = 200_000_000
 # The unit is a character. Handling a word, a step or a value takes about as long as this many.
 _ITEM = 100
 

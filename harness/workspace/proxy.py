@@ -155,7 +155,8 @@ class _Handler(BaseHTTPRequestHandler):
             _note(proxy.refused, authority(*place), refusal)
             self.send_error(HTTPStatus.FORBIDDEN, "Refused by the sandbox")
         except (OSError, ValueError, http.client.HTTPException) as error:
-            _note(proxy.unreached, authority(*place), error)
+            way = " through your proxy" if proxy.routes.upstream(scheme, *place) else ""
+            _note(proxy.unreached, authority(*place) + way, error)
             self.send_error(HTTPStatus.BAD_GATEWAY)
 
     def _tunnel(self, route: _Route) -> None:

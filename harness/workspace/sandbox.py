@@ -141,6 +141,7 @@ class Sandbox:
         )
         if not self.isolated:
             return start([*_unconfined(cell, writable), "--", *argv], env=env, cwd=workdir)
+        _refuse_linked_targets(mounts)
         with ExitStack() as stack:
             handles: list[int] = []
 
@@ -193,6 +194,18 @@ def _refuse_nul(argv: Sequence[str], cell: Cell) -> None:
         if "\0" in f"{name}{value}":
             holder = "A command" if name is None else f"The variable {name!r}"
             raise QuerywrightError(f"{holder} holds a NUL character, which no program can be given. Remove it.")
+
+
+def _refuse_linked_targets(mounts: Sequence[Mount]) -> None:
+    """bubblewrap makes a mount's target while it still sees the host, and older releases follow a link to do so."""
+    for outer in (mount for mount in mounts if mount.writable):
+        root, place = outer.source.resolve(), outer.target or outer.source
+        for target in (mount.target or mount.source for mount in mounts):
+            if (
+                target.is_relative_to(place)
+                and Path(os.path.realpath(path := root / target.relative_to(place))) != path
+            ):
+                raise QuerywrightError(f"An earlier command left a link in the way of {target}, so no other can start.")
 
 
 def _isolation() -> list[str]:

@@ -47,6 +47,14 @@ def test_only_writable_mounts_can_be_written(shell, tmp_path):
     assert (tmp_path / "open" / "a").exists()
 
 
+def test_a_link_that_a_command_leaves_does_not_move_the_next_ones_mounts(shell, tmp_path):
+    (tmp_path / "tools").mkdir()
+    mounts = [Mount(tmp_path / "tools", Path("/tmp/parent/tools"))]
+    assert shell("mv /tmp/parent /tmp/moved && ln -s moved /tmp/parent", mounts=mounts).ok
+    with pytest.raises(QuerywrightError, match="left a link"):
+        shell("true", mounts=mounts)
+
+
 def test_a_loader_variable_acts_only_inside(shell):
     # The loader complains once for each program that it starts with the variable.
     assert shell(":", env={"LD_PRELOAD": "/missing.so"}).output.count("missing.so") == 1
