@@ -23,10 +23,11 @@ _PACKAGE_VARIABLE = re.compile(
 _REQUIREMENT_LISTS = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "PIP_REQUIREMENT")
 _SECRET_VARIABLE = re.compile(r"\w+_(?:PASSWORD|TOKEN|SECRET)")
 _URL = re.compile(r"\b[a-z][a-z0-9+]*://\S+")
-# Wider than a valid URL's, since an installer that cannot parse a password prints it.
-_LOGIN = re.compile(r"://(?P<user>[^/:]*)(?::(?!\d+/)(?P<password>.*))?@")
+_LOGIN = re.compile(r"://(?P<user>[^/:]*)(?::(?P<password>[^/]*))?@")
+# A slash in the password makes the URL invalid, and an installer that cannot parse one prints it.
+_INVALID_LOGIN = re.compile(r"://(?P<user>[^/:]*):(?!\d+/)(?P<password>.*/.*)@")
 # Some hosted indexes put a token in the path or in the query.
-_TOKEN = re.compile(r"(?<=/)(?=\w*\d)[A-Za-z0-9]{16,}(?=/)|(?<==)[^&#]{16,}")
+_TOKEN = re.compile(r"(?i)/((?=\w*\d)[a-z0-9]{16,})(?=/)|[?&][\w-]*(?:token|key|sig|secret|pass|auth)[\w-]*=([^&#]+)")
 _SHORTEST_TOKEN_AS_USER = 20
 _MAX_BYTES = 1_000_000
 
@@ -77,12 +78,13 @@ def package_secrets(settings: Mapping[str, str]) -> Iterator[PackageSecret]:
 
 
 def _secrets_in(url: str) -> Iterator[PackageSecret]:
-    if login := _LOGIN.search(url):
+    for login in filter(None, (_LOGIN.search(url), _INVALID_LOGIN.search(url))):
         user, password = login["user"], login["password"] or ""
-        yield PackageSecret(password or user, (login[0], _basic(unquote(user), unquote(password))))
+        if password or user != "git":
+            yield PackageSecret(password or user, (login[0], _basic(unquote(user), unquote(password))))
         if password and len(user) >= _SHORTEST_TOKEN_AS_USER and "@" not in unquote(user):
             yield PackageSecret(user)
-    yield from map(PackageSecret, _TOKEN.findall(_LOGIN.sub("://", url)))
+    yield from (PackageSecret(in_path or in_query) for in_path, in_query in _TOKEN.findall(url))
 
 
 def _basic(user: str, password: str) -> str:

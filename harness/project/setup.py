@@ -105,8 +105,8 @@ def _failure(project: Project, done: Completed, proxy: Proxy, secrets: Sequence[
     redact = Redactor((text for secret in secrets for text in secret.texts), shortest=1)
     where = "" if project.path == "." else f" in {project.path}"
     origin = project.origins.get("setup", FILE_NAME)
-    output = squeeze(tail(redact(done.output), _SHOWN_CHARACTERS)) or "it printed nothing"
-    sentences = [f"The project's setup failed{where} ({done.ending}; the command is from {origin}): {output.rstrip('.')}."]
+    output = squeeze(tail(redact(done.output), _SHOWN_CHARACTERS)).rstrip(".") or "it printed nothing"
+    sentences = [f"The project's setup failed{where} ({done.ending}; the command is from {origin}): {output}."]
     if proxy.refused:
         sentences.append(f"The sandbox refused {redact(_places(proxy.refused))}.")
         sentences.append("If that is a package index, add it to QUERYWRIGHT_SETUP_HOSTS.")

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import harness
 from app.cli import cli
 from app.demo.scripted_model import Script, ScriptedModel, call
-from harness.core.package_settings import PackageSecret
+from harness.core.package_settings import PackageSecret, package_secrets
 from harness.core.secrets import MASK, Redactor
 from harness.core.settings import Settings
 from harness.project import SetupError
@@ -132,6 +132,7 @@ def test_doctor_is_not_ready_after_a_detected_setup_has_failed(repository):
     [
         ({"PIP_EXTRA_INDEX_URL": f"https://a.example/ https://me@corp.example:{IN_URL}@b.example/"}, PASSWORD),
         ({"PIP_INDEX_URL": f"https://ci:{PASSWORD}@a.example/simple"}, PASSWORD),
+        ({"PIP_FIND_LINKS": f"git+https://ci:{IN_URL}@a.example/lib@main"}, PASSWORD),
         ({"UV_INDEX": "corp=https://token-as-the-user@a.example/simple"}, "token-as-the-user"),
         ({"UV_DEFAULT_INDEX": "https://a.example/Zq81kLw0Pm3Xv7Ty/simple/"}, "Zq81kLw0Pm3Xv7Ty"),
         ({"PIP_FIND_LINKS": "https://a.example/?sig=signed-by-the-store"}, "signed-by-the-store"),
@@ -157,6 +158,11 @@ def test_each_secret_of_the_package_settings_is_masked_in_each_spelling(variable
     for lead in range(60, 63):
         encoded = base64.encodebytes(f"{'x' * (lead - 10)}{secret} and more".encode()).decode()
         assert len(redact(encoded).replace(MASK, "")) <= len(encoded) - len(secret)
+
+
+def test_names_in_an_address_are_no_secrets():
+    urls = "git+ssh://git@a.example/lib#egg=a-long-package-name-2 https://a.example:8443/?project=a-long-name-of-it-2"
+    assert list(package_secrets({"PIP_FIND_LINKS": urls})) == []
 
 
 def test_a_short_password_is_masked_where_it_is_one_and_ordinary_words_are_not(monkeypatch):
