@@ -6,7 +6,7 @@ do it: the code gets a role for which the catalog shows no way out.
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import psycopg
@@ -68,6 +68,7 @@ WHERE CASE WHEN routine.oid < 16384 THEN proname ~ '^(lo_(im|ex)port|pg_(read(_b
        OR EXISTS (SELECT FROM own WHERE has_function_privilege(own.oid, routine.oid, 'EXECUTE')))
 """
 _OPEN_DATABASES = "SELECT datname FROM pg_database WHERE datallowconn AND has_database_privilege(oid, 'CONNECT')"
+_MAY_CONNECT = "SELECT has_database_privilege(%s, current_database(), 'CONNECT')"
 _EXTENSIONS_FOR_SUPERUSERS = """
 SELECT DISTINCT name FROM pg_available_extension_versions WHERE name = ANY (%s) AND superuser AND NOT trusted
 """
@@ -139,13 +140,18 @@ def ordinary_role(superuser: Postgres, extensions: Sequence[str], source: str = 
         admin.execute(sql.SQL("CREATE ROLE {} LOGIN CREATEDB BYPASSRLS PASSWORD {}").format(role, password))
     try:
         with _catalog(superuser) as admin:
-            admin.execute(sql.SQL("GRANT CONNECT ON DATABASE {} TO {}").format(sql.Identifier(admin.info.dbname), role))
+            # Only where it is needed, since two runs that grant at once get in each other's way.
+            if admin.execute(_MAY_CONNECT, [name]).fetchone() != (True,):
+                supplied = sql.Identifier(admin.info.dbname)
+                admin.execute(sql.SQL("GRANT CONNECT ON DATABASE {} TO {}").format(supplied, role))
             admin.execute(sql.SQL("CREATE DATABASE {0} OWNER {0} TEMPLATE {1}").format(role, sql.Identifier(source)))
             conninfo = make_conninfo(superuser.conninfo, user=name, password=password, dbname=admin.info.dbname)
         _fill_template(superuser, name, extensions)
         yield OrdinaryRole(Postgres(conninfo), name)
     finally:
-        _drop_role(superuser, name)
+        # The server is disposable, so one that has gone away must not cost the run its result.
+        with suppress(QuerywrightError, psycopg.Error):
+            _drop_role(superuser, name)
 
 
 def _fill_template(superuser: Postgres, name: str, extensions: Sequence[str]) -> None:

@@ -154,7 +154,7 @@ def test_without_a_schema_the_tests_own_a_copy_of_the_supplied_database(workshop
         INSERT INTO "A shop".people DEFAULT VALUES RETURNING id"""
     with service.scratch_database() as name:
         with service.connect(name) as admin:
-            admin.execute(theirs)
+            admin.execute(f"{theirs}; REVOKE CONNECT ON DATABASE {name} FROM PUBLIC")
         url = make_conninfo(service.conninfo, dbname=name)
         with workshop_of({"a.py": ""}, postgres_url=url, disposable=True) as workshop:
             for _ in range(2):
