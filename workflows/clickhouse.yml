@@ -8,9 +8,11 @@ on:
   issue_comment: # zizmor: ignore[dangerous-triggers] No step uses the comment, and only a writer is obeyed.
     types: [created]
   pull_request:
-    types: [labeled, synchronize, closed]
+    types: [labeled, synchronize, edited, closed]
   pull_request_review: # Each inline comment and each reply comes with one.
     types: [submitted]
+  push: # Marks a verdict as out of date. Name the branches that pull requests are opened against.
+    branches: [main, master]
 
 permissions: {}
 
@@ -19,20 +21,26 @@ jobs:
     name: Round
     # Querywright itself checks who may ask. This saves runner time, and keeps its own comments from displacing a run.
     if: >-
+      github.event_name == 'push' ||
+      github.event_name == 'pull_request' && github.event.action != 'labeled' &&
+      (github.event.action != 'edited' || github.event.changes.base) && (
+        github.event.action != 'closed' && contains(github.event.pull_request.labels.*.name, 'agent:review') ||
+        startsWith(github.event.pull_request.head.ref, 'querywright') &&
+        (github.event.sender.type != 'Bot' || github.event.sender.login != github.event.pull_request.user.login)
+      ) ||
       github.event.sender.type != 'Bot' && !startsWith(github.event.comment.body, '<!-- querywright:') && (
         startsWith(github.event.label.name, 'agent:') ||
-        github.event.action != 'labeled' && (
-          startsWith(github.event.pull_request.head.ref, 'querywright') ||
-          github.event.action == 'synchronize' && contains(github.event.pull_request.labels.*.name, 'agent:review') ||
+        github.event_name == 'pull_request_review' && startsWith(github.event.pull_request.head.ref, 'querywright') ||
+        github.event_name == 'issue_comment' && (
           contains(join(github.event.issue.labels.*.name), 'agent:') ||
           github.event.issue.pull_request && github.event.issue.user.type == 'Bot' ||
           github.event.issue.pull_request && contains(github.event.issue.body, 'querywright') ||
           contains(github.event.comment.body, 'querywright')
         )
       )
-    # One round at a time for each issue or pull request. The next one takes all the feedback that has come since.
+    # One round at a time for each issue or pull request. The next one takes every label and all feedback since.
     concurrency:
-      group: querywright-${{ github.event.issue.number || github.event.pull_request.number }}
+      group: querywright-${{ github.event.issue.number || github.event.pull_request.number || github.ref }}
       cancel-in-progress: false
     runs-on: ubuntu-24.04
     timeout-minutes: 60

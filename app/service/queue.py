@@ -55,7 +55,7 @@ class Queue:
         self._claim = redis.register_script(_CLAIM)
 
     async def add(self, job: Job) -> Added:
-        """A wake-up joins one that waits for the same number, but never one that has begun to read GitHub."""
+        """A wake-up joins one that waits for the same number or branch, unless that has begun to read GitHub."""
         name, now = job_id(job), time.time()
         body = serialize_job(FUNCTION, (job.model_dump(mode="json"),), {}, None, int(now * 1000), serializer=encode)
         keys, due_at = [QUEUE_NAME, job_key_prefix + name, done_key(job)], now
@@ -95,7 +95,8 @@ def done_key(job: Job) -> str:
 
 
 def waiting_key(request: Request) -> str:
-    return key("waiting", request.repository.id, request.number)
+    # A branch may be named like a number.
+    return key("waiting", request.repository.id, f"push:{request.branch}" if request.branch else request.number)
 
 
 def encode(value: dict[str, Any]) -> bytes:

@@ -135,6 +135,17 @@ def test_a_burst_of_wake_ups_is_one_round_and_a_burst_during_it_one_more(with_qu
     assert answers == [["queued", "joined", "joined"]] * 3
 
 
+def test_pushes_join_only_those_to_the_same_branch(with_queue):
+    def push(delivery, branch):
+        job = wake_up(delivery, number=0)
+        return job.model_copy(update={"request": job.request.model_copy(update={"branch": branch})})
+
+    async def scenario(queue):
+        return [await queue.add(job) for job in (wake_up("a", 7), push("b", "7"), push("c", "main"), push("d", "main"))]
+
+    assert with_queue(scenario) == ["queued", "queued", "queued", "joined"]
+
+
 def test_a_backlog_holds_up_neither_other_repositories_nor_its_own_wake_ups(with_queue):
     started = []
 

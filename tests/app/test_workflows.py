@@ -56,7 +56,7 @@ def test_a_workflow_asks_only_for_events_and_inputs_that_exist(workflow):
     (only_step,) = content["jobs"]["querywright"]["steps"]
 
     triggers = content[True]  # YAML 1.1 reads `on` so.
-    assert all(set(trigger["types"]) <= set(ACTIONS[event]) for event, trigger in triggers.items())
+    assert all(set(trigger.get("types", [None])) <= set(ACTIONS[event]) for event, trigger in triggers.items())
     assert set(only_step["with"]) <= set(metadata["inputs"])
     assert (
         content["jobs"]["querywright"]["if"] == yaml.safe_load(WORKFLOWS[-1].read_text())["jobs"]["querywright"]["if"]
@@ -130,11 +130,16 @@ def act(github, model, published, tmp_path, cache_folder):
     return run_workflow
 
 
+def without_changes(delivery):
+    """As for an edit of the title."""
+    return replace(delivery, payload=delivery.payload | {"changes": {}})
+
+
 def test_a_job_starts_only_for_events_that_may_concern_us(site, act, published):
     github, repository = site.github, site.repository
     stub = {"name": "Stub", "runs": {"using": "composite", "steps": [{"shell": "bash", "run": STUB_OUTPUT}]}}
     (published / "action.yml").write_text(yaml.safe_dump(stub))
-    for branch in ("querywright/issue-1", "work"):
+    for branch in ("querywright/issue-1", "work", "main"):
         repository.commit(branch, {"a": b""})
     ours = repository.open_pull("Ours", "", "querywright/issue-1", author=ACTIONS_BOT)
     theirs = repository.open_pull("Theirs", None, "work")
@@ -144,12 +149,20 @@ def test_a_job_starts_only_for_events_that_may_concern_us(site, act, published):
         github.comment(repository, ours, "Deployed.", "other[bot]"),
         github.comment(repository, ours, Marker("round").mark("Written with a person's token.")),
         github.push(repository, theirs, {"a": b"1"}),
+        github.push(repository, ours, {"a": b"1"}, ACTIONS_BOT),
+        without_changes(github.retarget(repository, ours, "work")),
     ]
     site.issue.labels, theirs.labels = [LABEL], ["agent:review"]
     wanted = [
         github.comment(repository, site.issue, "The second option."),
         github.comment(repository, ours, "Rename it."),
         github.push(repository, theirs, {"a": b"2"}),
+        github.push(repository, ours, {"a": b"2"}, "formatter[bot]"),
+        github.retarget(repository, ours, "main"),
+        github.push_to(repository, "main", {"b": b""}, "merge-queue[bot]"),
+        github.review(repository, ours, notes=[("a", 1, "Why?")])[0],
+        github.label(repository, theirs, "agent:review"),
+        github.close(repository, ours),
     ]
 
     assert [delivery for delivery in unwanted + wanted if act(repository, delivery)] == wanted
