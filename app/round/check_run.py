@@ -35,11 +35,11 @@ async def show_check_run(visit: Visit, name: str, commit: str, result: AgentResu
     await _post(visit, run)
 
 
-async def show_notice(visit: Visit, commit: str, title: str, notice: str, *, blocks: bool) -> None:
+async def show_notice(visit: Visit, name: str, commit: str, title: str, notice: str, *, blocks: bool) -> None:
     """In place of our verdict. Where the check is a required one, only a notice that `blocks` stops a merge."""
     output = CheckOutput(title=title, summary=notice, annotations=[])
     conclusion: Conclusion = "action_required" if blocks else "neutral"
-    await _post(visit, CheckRun(name=CHECK_NAME, head_sha=commit, conclusion=conclusion, output=output))
+    await _post(visit, CheckRun(name=name, head_sha=commit, conclusion=conclusion, output=output))
 
 
 async def _post(visit: Visit, run: CheckRun) -> None:

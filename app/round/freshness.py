@@ -72,7 +72,7 @@ class Freshness:
         `tells_pull` is whether `end` will be a comment on the pull request.
         """
         await show_check_run(self.visit, CHECK_NAME, commit, result)
-        line = f"{ending.verdict_line(result)} This is the verdict on {commit}."
+        line = f"{ending.verdict_line(result)} (The verdict on {commit}.)"
         outcome = "verified" if result.status == "verified" else "unverified"
         await self._restate([self.issue] if tells_pull else [self.issue, self.pull.number], outcome, lambda _: line)
         await self.check()
@@ -138,7 +138,7 @@ class Freshness:
         self.pull = await self.visit.client.edit_pull(pull.number, title, description.under(lapse, notice))
         # A check run that did not pass keeps its findings, and must not give way to a milder one.
         if description.says_verified or lapse == "changed":
-            await show_notice(self.visit, pull.head.sha, _TITLES[lapse], notice, blocks=lapse != "behind")
+            await show_notice(self.visit, CHECK_NAME, pull.head.sha, _TITLES[lapse], notice, blocks=lapse != "behind")
         outcome = None if lapse == "behind" else "unverified"
         await self._restate([self.issue, pull.number], outcome, lambda old: self._amended(old, lapse, notice))
 

@@ -8,7 +8,7 @@ from app.github.api import GitHubError
 from app.github.client import RepositoryClient
 from app.github.models import PullRequest
 from app.round.assignment import Assignment, ReviewOrder
-from app.round.check_run import show_check_run
+from app.round.check_run import show_check_run, show_notice
 from app.round.ending import IDLE, Ending
 from app.round.inline import commentable_lines, line_comments, update_line_comments
 from app.round.markers import Marker
@@ -38,6 +38,8 @@ async def review(visit: Visit, pull: PullRequest) -> Ending:
     if earlier and not is_current and _OUT_OF_DATE not in earlier:
         noticed = earlier.replace("\n", f"\n{_OUT_OF_DATE}\n\n", 1)
         await client.put_review(pull.number, pull.head.sha, _REVIEW.prefix, noticed, [])
+        if (_REVIEW.words_in(earlier) or ())[:1] == [pull.head.sha]:  # A new head has no check run to take back.
+            await show_notice(visit, CHECK_NAME, pull.head.sha, "Out of date", _OUT_OF_DATE, blocks=False)
     since = (labelling.at if labelling else pull.updated_at) or datetime.now(UTC)
     supervisor = Supervisor(visit, visit.status(None, _REVIEW), Watch(visit.writers, "review", pull.number, since))
     status = visit.status(pull.number, marker_for("review"))

@@ -134,6 +134,7 @@ def test_a_review_that_cannot_be_brought_up_to_date_says_that_it_is_old(site):
 
     (review,) = pull.reviews
     assert review.body.split("\n")[1].startswith("> **Out of date.**")
+    assert [run.conclusion for run in repository.check_runs] == ["success", "neutral"]
 
 
 def test_a_description_is_read_after_a_persons_edit_and_whatever_it_quotes():
