@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import math
 import signal
 import sys
@@ -37,6 +38,7 @@ def clean_up_on_signals() -> None:
         nonlocal last
         if time.monotonic() - last > _CLEAN_UP_SECONDS:
             last = time.monotonic()
+            logging.getLogger("psycopg").disabled = True  # It would warn of each rollback that was cut off.
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, interrupt)

@@ -20,7 +20,7 @@ from harness.core.settings import Settings
 from harness.core.text import one_line
 from harness.databases.images import copy_contents, data_from
 from harness.databases.postgres_version import postgres_programs, postgres_version
-from harness.databases.statements import log_position
+from harness.databases.statements import log_position, without_following
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Cell, Mount, Sandbox
@@ -28,7 +28,7 @@ from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, pin_socket, 
 
 SUPERUSER = "postgres"
 _START_SECONDS = 60
-_FLUSH_SECONDS = 10
+_FLUSH_SECONDS = 60
 
 _SETTINGS = {
     "listen_addresses": "",
@@ -128,11 +128,13 @@ class PrivatePostgres(Postgres):
         # The tests may have stopped the server, and then there is nothing to wait for.
         with suppress(psycopg.Error), psycopg.connect(self.conninfo, options="-c log_statement=none") as own:
             own.execute(b"DO $$ BEGIN RAISE LOG '" + mark + b"'; END $$")
-            while is_plain_file(self.statement_log) and time.monotonic() < deadline:
-                with self.statement_log.open("rb") as log:
+            while is_plain_file(self.statement_log):
+                with open(self.statement_log, "rb", opener=without_following) as log:
                     log.seek(position)
                     if any(mark in line for line in log):
                         return
+                if time.monotonic() > deadline:
+                    raise QuerywrightError(f"PostgreSQL's statement log was not written within {_FLUSH_SECONDS} s.")
                 time.sleep(0.002)
 
     def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import threading
 import time
@@ -37,6 +38,11 @@ def log_position(log: Path) -> int:
     return log.stat().st_size if is_plain_file(log) else 0
 
 
+def without_following(path: str, flags: int) -> int:
+    """An opener for a log. Its server can write to its folder, and so could swap in a link or a pipe at any moment."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
 def log_statement(log: Path, received: Received) -> None:
     """Add to a log of our own, which holds one JSON object a line."""
     if not received.text.startswith(_HANDSHAKE):
@@ -49,7 +55,7 @@ def read_log(log: Path, position: int = 0) -> Iterator[Received]:
     """Reads PostgreSQL's own CSV log, and ours."""
     if not is_plain_file(log):
         return
-    with log.open(errors="replace", newline="") as file:
+    with open(log, errors="replace", newline="", opener=without_following) as file:
         file.seek(position)
         if log.suffix == ".csv":
             csv.field_size_limit(2**31 - 1)
