@@ -163,13 +163,17 @@ def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
         databases = {schema: database_for(server, schema, stack) for schema in {case.schema for case in cases}}
         for case in cases:
             worked, started = processor_seconds(), time.perf_counter()
-            witnesses = case.witnesses(compare(server, databases[case.schema], *case.queries))
+            found = compare(server, databases[case.schema], *case.queries)
+            witnesses = case.witnesses(found)
             times.append(time.perf_counter() - started)
             work.append(processor_seconds() - worked)
             tally["differing" if case.differs else "same"] += 1
             tally["found" if case.differs else "false alarms"] += bool(witnesses)
             tally["witnesses"] += len(witnesses)
             tally["replayed"] += sum(replays(server, case, witness) for witness in witnesses)
+            if not (case.differs or witnesses or found.complete):
+                tally["same but incomplete"] += 1
+                print(f"  {case.id}: {' '.join(found.shortfalls)}")
             if bool(witnesses) != case.differs:
                 print(f"  {case.id}: {[(w.summary, w.before.error or w.after.error) for w in witnesses] or 'missed'}")
             if case.differs and baseline_seconds:

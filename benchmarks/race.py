@@ -17,7 +17,7 @@ MEDIAN_TARGET_SECONDS = 3
 
 
 def run_case(case: dict[str, str], folder: Path) -> tuple[bool | str, float]:
-    """Whether the command found an anomaly (or why it could not run), and the seconds that it took."""
+    """Whether the command found an anomaly (or why it could not run or finish), and the seconds that it took."""
     paths = [folder / f"{part}.sql" for part in ("schema", "a", "b")]
     for path in paths:
         path.write_text(case[path.stem])
@@ -25,7 +25,10 @@ def run_case(case: dict[str, str], folder: Path) -> tuple[bool | str, float]:
     command = [sys.executable, "-m", "app", "race", "--json", "--schema", *map(str, paths)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - started
-    return json.loads(done.stdout)["anomaly"] if done.stdout else done.stderr.strip(), seconds
+    if not done.stdout:
+        return done.stderr.strip(), seconds
+    report = json.loads(done.stdout)
+    return report["anomaly"] or " ".join(report["shortfalls"]) or False, seconds
 
 
 def main() -> int:

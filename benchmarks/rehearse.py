@@ -50,6 +50,7 @@ class Score:
     ours: set[str]
     squawks: set[str]
     replays: bool
+    complete: bool
     seconds: float
 
 
@@ -61,7 +62,7 @@ def score(server: Postgres, schema: str, migration: str, label: set[str]) -> Sco
         seconds = time.perf_counter() - started
         replays = all(replay(server, database, migration, hazard) for hazard in result.hazards)
     squawks = {kind for advice in result.advice for kind in SQUAWK_RULES.get(advice.rule, ())}
-    return Score(label, set(result.kinds), squawks, replays, seconds)
+    return Score(label, set(result.kinds), squawks, replays, result.complete, seconds)
 
 
 def replay(server: Postgres, database: str, migration: str, hazard: Hazard) -> bool:
@@ -100,6 +101,7 @@ def main() -> int:
     print(summary("squawk  ", [(it.label, it.squawks) for it in scores]))
     times = [it.seconds for it in scores]
     print(f"Witnesses replay in {sum(it.replays for it in scores)} of {len(scores)} cases.")
+    print(f"Safe but incomplete: {sum(not (it.label or it.complete) for it in scores)}.")
     print(f"Median {statistics.median(times):.2f} s, slowest {max(times):.2f} s, on a running server.")
     exact = sum(it.ours == it.label for it in scores) >= EXACT_TARGET * len(scores)
     return 0 if exact and all(it.replays and (it.label or not it.ours) for it in scores) else 1

@@ -1,5 +1,6 @@
 """Runs a user's statements in a scratch database, within a time limit, and keeps them inside it."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ class Session:
     connection: psycopg.Connection
     file: str
     seconds: float
+    _stop_at: float = math.inf
+    """When the running statement's time is up."""
 
     @property
     def in_transaction(self) -> bool:
@@ -45,6 +48,11 @@ class Session:
                 # Whether a script's own timeout expires would depend on how busy this machine is.
                 self.connection.execute(f"SET {timeout[1]} = 0".encode())
         return reply
+
+    def stop_if_late(self, pid: int) -> None:
+        # Kept from outside, because every dump switches statement_timeout off and a block can catch a cancellation.
+        if time.monotonic() >= self._stop_at:
+            self.server.terminate(pid)
 
     def explain(self, statement: Statement, error: psycopg.Error) -> SqlError:
         """The server's complaint, at the line of the file that it points to."""
@@ -122,15 +130,15 @@ class Session:
 
     @contextmanager
     def _time_limit(self, statement: Statement) -> Iterator[None]:
-        # Kept from outside, because every dump switches statement_timeout off and a block can catch a cancellation.
-        pid, started = self.connection.info.backend_pid, time.monotonic()
+        self._stop_at = time.monotonic() + self.seconds
         try:
-            with repeating_after(self.seconds, lambda: self.server.terminate(pid)):
-                yield
+            yield
         except psycopg.Error as error:
-            if time.monotonic() - started >= self.seconds:
+            if time.monotonic() >= self._stop_at:
                 raise TimeLimitError(self.file, statement.line, self.seconds) from error
             raise
+        finally:
+            self._stop_at = math.inf
 
 
 @contextmanager
@@ -140,7 +148,9 @@ def open_session(server: Postgres, database: str, file: str, seconds: float) -> 
     try:
         connection.prepare_threshold = None
         connection.execute("SET client_encoding = 'UTF8'")
-        yield Session(server, connection, file, seconds)
+        session, pid = Session(server, connection, file, seconds), connection.info.backend_pid
+        with repeating_after(0, lambda: session.stop_if_late(pid)):
+            yield session
     finally:
         connection.close()
 

@@ -119,6 +119,11 @@ def test_a_new_table_needs_no_rows_in_the_table_that_it_refers_to(postgres):
     assert "teams" in [lock.table for lock in result.statements[1].locks]
 
 
+def test_a_new_table_that_gets_old_rows_is_tried_with_them(postgres):
+    migration = "CREATE TABLE copy AS SELECT nick FROM people;\nCREATE UNIQUE INDEX ON copy (nick)"
+    assert found(rehearsed(postgres, migration)) == {("fails_on_data", 2)}
+
+
 def test_a_cascade_is_followed_into_every_child(postgres):
     children = "".join(f"CREATE TABLE c{n} (team int REFERENCES teams ON DELETE CASCADE);" for n in range(13))
     assert len(rehearsed(postgres, "DELETE FROM teams", SCHEMA + children).hazards) == 14

@@ -43,7 +43,7 @@ class Search:
         self._returned_rows = [0, 0]
         self._failures: list[str] = []
         self.time_limits: list[str] = []
-        self._tried = self._shrinks = self._probes = self._most_returned = 0
+        self._tried = self._shrinks = self._probes = self._most_returned = self._writes = 0
         self._last_try: int | None = None
         self._endless = self._agreed = False
 
@@ -118,6 +118,7 @@ class Search:
 
     def _count(self, seen: Observation) -> None:
         self._tried += 1
+        self._writes += seen.before.wrote and seen.after.wrote
         self._agreed |= not self._judge.apparent(seen)
         for side, result in enumerate(seen.results):
             self._returned_rows[side] += result.has_rows
@@ -241,7 +242,8 @@ class Search:
         material = self._arena.material
         for table, why in self._arena.unfilled().items():
             yield f"No legal row was found for {table}: {why.rstrip('.')}."
-        if len(self._failures) * 2 > self._tried:
+        # Generated keys often collide, and the schema refuses both writes. Enough others make up for that.
+        if len(self._failures) * 2 > self._tried and self._writes < self._arena.effort.data_sets / 3:
             failures = counted(len(self._failures), "data set")
             yield f"The queries failed on {failures} of {self._tried:,}: {self._failures[-1].rstrip('.')}."
         elif not (self._witnesses or any(self._returned_rows)):

@@ -58,7 +58,7 @@ class Client:
     committed_statements: int = 0
     """How much of the script took effect: all of it, or up to its last commit."""
     touched: set[int] = field(default_factory=set)
-    """The positions of the statements that changed or returned a row."""
+    """The positions of the statements that changed, returned or collided with a row."""
     finished: bool = False
 
     def __post_init__(self) -> None:
@@ -121,6 +121,8 @@ class Client:
                 raise self.session.explain(statement, error) from error
             if is_timeout(error):
                 raise timed_out(self.session.explain(statement, error)) from error
+            if isinstance(error, psycopg.errors.UniqueViolation):
+                self.touched.add(self._psql.position)
             line = self.session.explain(statement, error).line
             step = step.model_copy(update={"error": server_message(error), "sqlstate": error.sqlstate, "line": line})
         else:

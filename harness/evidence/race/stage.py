@@ -54,7 +54,7 @@ class Play:
     """What took effect of each script."""
     contents: Contents
     touched: frozenset[tuple[Side, int]]
-    """The statements that changed or returned a row, by their position in the script."""
+    """The statements that met a row, by their position in the script."""
 
     @property
     def plan(self) -> tuple[Side, ...]:

@@ -15,7 +15,6 @@ from harness.databases.sql_files import SqlFile
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.generator import DataSet, PostgresCatalog
 from harness.evidence.generator.hints import read_hints
-from harness.evidence.hints import script_hints
 from harness.evidence.rehearse.callers import broken_inserts, lost_names
 from harness.evidence.rehearse.hunt import FailureSign, Hunt, failure_hazard
 from harness.evidence.rehearse.locking import effects_and_hazards
@@ -24,7 +23,7 @@ from harness.evidence.rehearse.names import altered_columns
 from harness.evidence.rehearse.old_rows import OldRowsGenerator
 from harness.evidence.rehearse.sameness import Sameness
 from harness.evidence.rehearse.samples import FULL_TABLE, Samples
-from harness.evidence.rehearse.scope import stored_tables, tables_at_stake
+from harness.evidence.rehearse.scope import at_stake, stored_tables
 from harness.evidence.rehearse.snapshot import take_snapshot
 from harness.evidence.rehearse.squawk import squawk_advice
 from harness.evidence.rehearse.trials import IllegalRows, Trials, session_on_copy
@@ -89,8 +88,8 @@ class _Run:
     ) -> None:
         self._migration, self._deadline, self._first, self._trials = migration, deadline, first, trials
         self._connection = connection = workbench.connection
-        hints = script_hints(migration.statements)
-        self._generator = OldRowsGenerator(connection, tables_at_stake(connection, first, hints), hints)
+        scope = at_stake(connection, migration, first)
+        self._generator = OldRowsGenerator(connection, scope.tables, scope.hints)
         self._samples = Samples(self._generator, altered_columns(first.names, first.final_names))
         tables = stored_tables(connection, self._generator.tables)
         newest = max((relation.oid for relation in first.names.values()), default=16383)

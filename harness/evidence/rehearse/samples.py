@@ -5,9 +5,12 @@ So each column that it touches gets each of its hostile values in turn, in rows 
 """
 
 import itertools
+import re
 from collections.abc import Collection, Iterator
 from random import Random
 
+from harness.databases.script import Statement
+from harness.databases.tokens import identifiers
 from harness.evidence.generator import Column, DataSet, PostgresGenerator, Row, Table, Value
 from harness.evidence.generator.pools import Pool, distinct
 from harness.evidence.generator.sketch import Sketch, Temperament
@@ -20,6 +23,7 @@ _PROBES_A_COLUMN = 20
 _COMBINATIONS = 40
 _MOST_NEAR_VALUES = 16
 _LONGEST_TEXT = 100_000
+_ON_NAMED_TABLES = re.compile(r"ALTER TABLE\b|CREATE (?:UNIQUE )?INDEX\b|INSERT INTO (?!.*\bSELECT\b)")
 _PLAIN = Temperament(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
 
 # Values that a query takes in its stride but a conversion to another type does not.
@@ -39,6 +43,7 @@ class Samples:
     def __init__(self, generator: PostgresGenerator, altered: Collection[str]) -> None:
         """`altered` names the columns that the migration changes, whether or not its text does."""
         self._generator, self._material, self._altered = generator, generator.material, altered
+        self._mentions = [(identifiers(text), self._tables_of(text)) for text in generator.reach.texts]
         self.plain = self._plain_rows(1)
         """One row in each table, without a NULL."""
         self.full = self._plain_rows(FULL_TABLE)
@@ -50,7 +55,9 @@ class Samples:
         for row in rows:
             yield self.plain.without([row])
             yield self._with_twin(self.plain, row, {})
-        columns = [(row, column) for row in rows for column in row.table.columns.values() if self._matters(column)]
+        columns = [
+            (row, column) for row in rows for column in row.table.columns.values() if self._matters(row.table, column)
+        ]
         values = [[(row, column.name, value) for value in self._values(row.table, column)] for row, column in columns]
         in_turn = [probe for turn in itertools.zip_longest(*values) for probe in turn if probe]
         probes = max(_PROBES, _PROBES_A_COLUMN * len(columns))
@@ -74,15 +81,28 @@ class Samples:
         with self._generator.rolled_back():
             return self._generator.populate(DataSet(tuple(sketch.rows)), random)
 
-    def _matters(self, column: Column) -> bool:
-        return column.quoted in self._altered or self._material.matters(column.name) or self._is_implied(column)
+    def _matters(self, table: Table, column: Column) -> bool:
+        return column.quoted in self._altered or self._is_named(table, column.name) or self._is_implied(column)
+
+    def _is_named(self, table: Table, column: str) -> bool:
+        """An `id` in a statement that is only about other tables is not this table's."""
+        owners = [tables for words, tables in self._mentions if column.lower() in words]
+        return self._material.matters(column) and not (owners and all(them and table not in them for them in owners))
+
+    def _tables_of(self, text: str) -> list[Table]:
+        """Empty where names cannot tell, as in a trigger's body or after a rename."""
+        is_plain = _ON_NAMED_TABLES.match(Statement(text, 1).outline()) and "rename" not in self._material.hints.names
+        words = identifiers(text) if is_plain else set()
+        return [table for table in self._material.targets if table.name.rpartition(".")[2].strip('"').lower() in words]
 
     def _is_implied(self, column: Column) -> bool:
         """A migration need not name the key that it inserts into or partitions by, nor the columns of a type."""
         names = self._material.hints.names
         keys = (key for table in self._material.targets if column in table.columns.values() for key in table.keys)
         collides = "insert" in names and any(column.name in key for key in keys)
-        return collides or "partition" in names or column.type.name.strip('"').lower() in names
+        # The name of a built-in type stands in nearly every migration, for some other column.
+        is_own_type = column.type.family == "enum" or not names.isdisjoint(("domain", "attribute"))
+        return collides or "partition" in names or (is_own_type and column.type.name.strip('"').lower() in names)
 
     def _values(self, table: Table, column: Column) -> list[Value]:
         nulls: list[Value] = [None] if column.nullable else []
@@ -109,7 +129,7 @@ class Samples:
         """Values that may meet conditions on several columns at once."""
         choices: dict[str, list[Value]] = {}
         for name, column in table.columns.items():
-            if self._material.matters(name) and name not in table.linking_columns:
+            if self._is_named(table, name) and name not in table.linking_columns:
                 pool = self._material.pools[table][name]
                 escaped = (text for it in self._material.hints.about({name.lower()}) for text in it.strings)
                 like_matches = [text.replace("\\", "") for text in escaped if "\\" in text]

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import psycopg
 
 from harness.databases.tokens import identifiers
 from harness.evidence.generator import PostgresCatalog, Table
-from harness.evidence.rehearse.migration import is_control
-from harness.evidence.rehearse.watching import ACCESS_EXCLUSIVE, Watched
+from harness.evidence.hints import script_hints
+from harness.evidence.rehearse.migration import Migration
+from harness.evidence.rehearse.watching import Watched
 
 _LOCKED_OR_TYPED = """
 SELECT c.oid::regclass::text FROM pg_class c
@@ -22,22 +24,34 @@ WITH RECURSIVE family AS (
     SELECT unnest(%s::regclass[])::oid AS oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
 SELECT oid::int8 FROM family
 """
+_DEFINES_A_TABLE = re.compile(r"CREATE (?:UNIQUE |UNLOGGED )?(?:TABLE|INDEX)\b|ALTER TABLE\b|COMMENT ON\b")
 _REFERENCE = re.compile(r'\bREFERENCES\s+(?:"[^"]+"|[\w.])+', re.IGNORECASE)
 
 
-def tables_at_stake(connection: psycopg.Connection, watched: Watched, hints: list[str]) -> list[str]:
-    """Those that the migration locked, those that it names, and those with a column of a type that it alters.
+@dataclass(frozen=True)
+class Scope:
+    tables: list[str]
+    hints: list[str]
+    """The SQL that can concern their rows."""
+
+
+def at_stake(connection: psycopg.Connection, migration: Migration, watched: Watched) -> Scope:
+    """The tables that the migration locked, those that it names, and those with a column of a type that it alters.
 
     On empty tables no row sets off a trigger or a cascade, so the tables that these would reach are added.
     """
     catalog = PostgresCatalog(connection)
-    reach = catalog.reach(hints)
-    locked = list({oid for seen in watched.observations for oid in seen.locks})
+    idle = _on_empty_new_tables(catalog, migration, watched)
+    hints = script_hints(each for position, each in enumerate(migration.statements, 1) if position not in idle)
+    reach, locked, held = catalog.reach(hints), set[int](), dict[int, int]()
+    for seen in watched.observations:
+        held = held if seen.continues_transaction else {}
+        if seen.position not in idle:
+            locked |= {oid for oid, mode in seen.locks.items() if held.get(oid) != mode} | seen.scanned
+        held |= seen.locks
     altered_types = [word for hint in hints if _alters_a_type(words := identifiers(hint)) for word in words]
-    names = [name for (name,) in connection.execute(_LOCKED_OR_TYPED, [locked, altered_types])] + reach.tables
-    if not altered_types and _only_refers_to_old_tables(catalog, watched, hints):
-        return []
-    return list(dict.fromkeys(names + (catalog.children(names) if "delete" in reach.verbs else [])))
+    names = [name for (name,) in connection.execute(_LOCKED_OR_TYPED, [sorted(locked), altered_types])] + reach.tables
+    return Scope(list(dict.fromkeys(names + (catalog.children(names) if "delete" in reach.verbs else []))), hints)
 
 
 def stored_tables(connection: psycopg.Connection, tables: Iterable[Table]) -> list[int]:
@@ -45,16 +59,32 @@ def stored_tables(connection: psycopg.Connection, tables: Iterable[Table]) -> li
     return [oid for (oid,) in connection.execute(_STORED, [[table.name for table in tables]])]
 
 
-def _only_refers_to_old_tables(catalog: PostgresCatalog, watched: Watched, hints: list[str]) -> bool:
-    """A foreign key from a new, empty table locks the table that it refers to, but reads none of its rows."""
+def _on_empty_new_tables(catalog: PostgresCatalog, migration: Migration, watched: Watched) -> set[int]:
+    """The positions of the statements that only define tables which the migration makes and leaves empty.
+
+    No old row can matter to those. Even a foreign key locks the table that it refers to without reading it.
+    """
+    if watched.failure:
+        return set()
     old = {relation.oid for relation in watched.names.values()}
+    relations = (relation for seen in watched.observations for relation in (seen.names or {}).values())
+    new = {it.name.rpartition(".")[2].strip('"').lower() for it in relations if it.oid not in old}
+    subjects = {}
     for seen in watched.observations:
-        defines = is_control(seen.statement) or seen.statement.outline(1) in ("CREATE", "ALTER", "COMMENT")
-        exclusive = {oid for oid, mode in seen.locks.items() if mode == ACCESS_EXCLUSIVE}
-        if not defines or old & {*exclusive, *seen.scanned, *seen.rewritten}:
-            return False
-    return not watched.failure and not catalog.reach(_REFERENCE.sub("", hint) for hint in hints).tables
+        text = _REFERENCE.sub("", seen.statement.text)
+        defines = _DEFINES_A_TABLE.match(seen.statement.outline(3)) and old.isdisjoint(seen.scanned | seen.rewritten)
+        if defines and (named := identifiers(text) & new) and not catalog.reach([text]).tables:
+            subjects[seen.position] = named
+    others = (each for position, each in enumerate(migration.statements, 1) if position not in subjects)
+    used = {word for hint in script_hints(others) for word in identifiers(hint)}
+    return {position for position, named in subjects.items() if named.isdisjoint(used)}
 
 
 def _alters_a_type(words: set[str]) -> bool:
-    return "alter" in words and "table" not in words and not words.isdisjoint(("type", "domain"))
+    """A new label for an enum changes no value."""
+    return (
+        "alter" in words
+        and not {"add", "value", "type"} <= words
+        and "table" not in words
+        and not words.isdisjoint(("type", "domain"))
+    )

@@ -19,6 +19,8 @@ _DEFERRED = """
 SELECT string_agg(DISTINCT connamespace::regnamespace || '.' || quote_ident(conname), ', ')
 FROM pg_catalog.pg_constraint WHERE condeferred
 """
+_VACUUM_EVERY = 100
+_VACUUM = "VACUUM pg_class, pg_attribute, pg_attrdef, pg_type, pg_depend, pg_constraint, pg_index, pg_trigger"
 _ENDS = re.compile(r"(?:COMMIT|END|ROLLBACK|ABORT)\b(?! (?:WORK |TRANSACTION )?TO\b)")
 
 AfterEach = Callable[[Statement], None]
@@ -102,6 +104,7 @@ class Trials:
         mentioned = any(re.search(r"(?i)\bDEFERRED\b", statement.text) for statement in migration.statements)
         self._defers = mentioned or bool(next(workbench.connection.execute(_DEFERRED))[0])
         self._deadline = deadline
+        self._rolled_back = 0
         self.can_roll_back = True
 
     def calibrate(self, rows: str) -> None:
@@ -123,6 +126,10 @@ class Trials:
                 yield trial
             return
         connection = self._workbench.connection
+        self._rolled_back += 1
+        if self._rolled_back % _VACUUM_EVERY == 0:
+            # Definitions that were rolled back stay in the catalog, and would make each trial slower than the last.
+            connection.execute(_VACUUM)
         connection.execute("BEGIN")
         try:
             trial = _QuickTrial(self._migration, self._workbench, self._defers)
