@@ -1,6 +1,5 @@
 """Runs the model's SQL on ClickHouse, in bounded time and space."""
 
-import itertools
 import json
 from contextlib import closing
 from typing import IO, cast
@@ -16,9 +15,11 @@ from harness.databases.script import Statement
 
 _READING_WORDS = ("SELECT", "WITH", "FROM", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "EXISTS", "(")
 _HARMLESS_TABLE_FUNCTIONS = {
-    "numbers", "numbers_mt", "zeros", "zeros_mt", "generate_series", "generateseries", "generaterandom", "values",
-    "view", "merge", "format", "null", "dictionary",
+    "numbers", "numbers_mt", "zeros", "zeros_mt", "generate_series", "generateseries", "view", "merge", "dictionary",
 }  # fmt: skip
+# These evaluate expressions that stand inside a string, where only readonly=1 can stop them.
+_HARMLESS_AT_LEVEL_1 = {"format", "values", "generaterandom", "null"}
+_SCALAR_WAYS_OUT = {"file", "catboostevaluate", "hascolumnintable"}
 _FORMAT = "JSONCompactEachRowWithNames"
 _MAX_BYTES = 4 * 2**20
 _CANCELLED = 394
@@ -34,10 +35,11 @@ def probe_clickhouse(
         limits: dict[str, object] = {"max_result_rows": MAX_ROWS + 1, "result_overflow_mode": "break"}
         limits = {} if level == "1" else limits | ({"readonly": 1} if read_only and level == "0" else {})
         limits = {name: value for name, value in limits.items() if not client.server_settings[name].readonly}
-        forbidden = _ways_out(client) if read_only else set()
+        at_level_1 = level == "1" or "readonly" in limits
+        forbidden = _ways_out(client, at_level_1) if read_only else set()
 
         def run(statement: Statement) -> ProbeResult:
-            if read_only and (refusal := _refusal(statement.text, forbidden)):
+            if read_only and (refusal := _refusal(statement.text, forbidden, at_level_1)):
                 return ProbeResult(statement.text, error=refusal)
             try:
                 with server.deadline(seconds) as query_id:
@@ -81,20 +83,28 @@ def _text(cell: object) -> str | None:
     return cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
 
 
-def _ways_out(client: Client) -> set[str]:
-    """Functions that reach files and other hosts, which readonly=2 allows. Level 1 still allows the scalar file()."""
+def _ways_out(client: Client, at_level_1: bool) -> set[str]:
+    """Table functions that reach files and other hosts, which readonly=2 allows."""
     names = client.query("SELECT lower(name) FROM system.table_functions").result_columns[0]
-    return {*names, "file", "catboostevaluate"} - _HARMLESS_TABLE_FUNCTIONS
+    return set(names) - _HARMLESS_TABLE_FUNCTIONS - (_HARMLESS_AT_LEVEL_1 if at_level_1 else set())
 
 
-def _refusal(statement: str, forbidden: set[str]) -> str | None:
+def _refusal(statement: str, forbidden: set[str], at_level_1: bool) -> str | None:
     code = code_tokens(statement)
     if (word := code[0].text.upper()) not in _READING_WORDS:
         return f"{READ_ONLY}, and {word} is not one."
-    for token, following in itertools.pairwise(code):
-        name = unquoted(token).lower()
-        if following.text == "(" and token.kind != "string" and (name in forbidden or "\\" in name):
+    texts = ["", *(token.text.lower() for token in code), "", ""]
+    for token, before, following, third in zip(code, texts, texts[2:], texts[3:], strict=False):
+        name = "" if token.kind == "string" else unquoted(token).lower()
+        if "\\" in name:
+            return f"{READ_ONLY}, and names may not be written with escapes."
+        if following == "(" and (name in forbidden or name in _SCALAR_WAYS_OUT):
             return f"{READ_ONLY}, and {name}() reaches further than that."
-        if (name, following.text.lower()) in (("into", "outfile"), ("insert", "into"), ("parallel", "with")):
+        # Level 1 allows these too, and a function can be passed by its bare name, as to arrayMap or APPLY.
+        if name in _SCALAR_WAYS_OUT and before != ".":
+            return f"{READ_ONLY}, and {name} names a function that reaches further. Write a column as table.{name}."
+        if (name, third) == ("settings", "=") and not at_level_1:
+            return f"{READ_ONLY}, and a setting can hold an expression that reaches further than that."
+        if (name, following) in (("into", "outfile"), ("insert", "into"), ("parallel", "with")):
             return f"{READ_ONLY}, and this one writes."
     return None

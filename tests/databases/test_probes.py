@@ -1,4 +1,5 @@
 import http.server
+import re
 import secrets
 import threading
 from contextlib import contextmanager
@@ -126,8 +127,17 @@ def test_a_clickhouse_probe_only_reads_whatever_the_user_may_do(clickhouse, clic
             "SELECT * FROM file('a')",
             "SELECT file('a')",
             "SELECT 1 INTO OUTFILE 'a'",
+            "SELECT arrayMap(file, ['a'])",
+            "SELECT * APPLY file FROM (SELECT 'a' AS a)",
+            "SELECT hasColumnInTable('localhost:1', 'system', 'one', 'dummy')",
         ):
             assert "only statements that read" in probe(text).error
+        for text in (
+            "SELECT * FROM format(Values, 'a String', $$(file('a'))$$)",
+            "SELECT 1 AS x SETTINGS additional_result_filter = $$file('a') = ''$$",
+        ):
+            assert re.search("only statements that read|readonly mode", probe(text).error)
+        assert probe("SELECT s.file, 'file' FROM (SELECT CAST(tuple(1), 'Tuple(file Int8)') AS s)").rows
         assert "UNKNOWN_IDENTIFIER" in probe("SELECT nothing").error
         assert probe("SELECT n, NULL FROM t").rows == (("1.5", None),)
 
