@@ -2,19 +2,24 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from harness.checks.trial import Trial
-from harness.checks.verification import Verification, verify
+from harness.checks.account import doubted
+from harness.checks.pieces import cut
+from harness.checks.trial import Result, Trial
+from harness.checks.verification import Verification, read, verify
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import Ledger
-from harness.core.records import Progress, ReviewResult, ReviewStatus
+from harness.core.records import AccountEntry, Progress, ReviewResult, ReviewStatus
 from harness.core.rounds import Review
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.text import clip, counted
 from harness.core.trace import open_trace
+from harness.core.verdict import standing
 from harness.options import AgentOptions, new_budget
+from harness.project import SetupError
 from harness.stages.attempt import reporter
 from harness.stages.brief import Brief
 from harness.stages.lessons import lesson_entries
@@ -24,6 +29,7 @@ from harness.stages.run import Run
 from harness.workspace.checkout import open_checkout
 from harness.workspace.history import rewound
 
+_SETUP = "setup"
 _DESCRIPTION_CHARACTERS = 20_000
 
 
@@ -59,20 +65,34 @@ def review_change(
 
 
 def _reviewed(run: Run, *, opinion: bool) -> ReviewResult:
-    change = run.so_far
-    with run.prepared():
-        run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')}")
-        trial = Trial("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
-        checked = verify(trial, None, reporter(run.trace))
-        reading = _reading(run, checked) if opinion else Review()
+    change, report = run.so_far, reporter(run.trace)
+
+    def trial() -> Trial:
+        return Trial("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
+
+    reading = Review()
+    if not opinion and all(piece.unrelated and piece.kind != "test" for piece in cut(change)):
+        checked = read(trial(), report)  # There is nothing to run.
+    else:
+        try:
+            with run.prepared():
+                run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')}")
+                checked = verify(trial(), None, report)
+                reading = _reading(run, checked) if opinion else reading
+        except SetupError as error:
+            checked = read(unprepared := trial(), report)
+            claims = doubted(unprepared.code, "The project could not be set up.", "Mend the setup first.")
+            checked.add([replace(Result.skipped(_SETUP, str(error)), claims=claims)], report)
+    changes, findings = checked.account(), [*checked.findings, *reading.findings]
     gaps = [*checked.gaps, *filter(None, [reading.gap]), *run.stage_gaps, *run.workshop_gaps]
-    status, verdict = _judged(trial, checked, reading)
+    status = standing(changes, findings, checked.checks).status
     return ReviewResult(
         status=status,
-        verdict=verdict,
+        verdict=_verdict(status, changes, checked, reading),
         gaps=list(dict.fromkeys(gaps)),
         checks=checked.checks,
-        findings=[*checked.findings, *reading.findings],
+        findings=findings,
+        changes=changes,
         files=change.paths,
         model=run.model_name,
         usage=run.budget.usage(),
@@ -91,14 +111,16 @@ def _reading(run: Run, checked: Verification) -> Review:
         return Review(gap="No model reviewed the diff. The run was cancelled.")
 
 
-def _judged(trial: Trial, checked: Verification, reading: Review) -> tuple[ReviewStatus, str]:
+def _verdict(status: ReviewStatus, changes: list[AccountEntry], checked: Verification, reading: Review) -> str:
+    if failed := next((check for check in checked.checks if check.name == _SETUP), None):
+        return failed.detail
     if reading.findings:
         executed, opinions = counted(len(checked.findings), "finding"), len(reading.findings)
-        return "findings", f"{executed} by the checks, and {opinions} in a model's opinion."
-    if checked.findings:
-        return "findings", f"{counted(len(checked.findings), 'finding')}. If you meant one, it is yours to accept."
+        return f"{executed} by the checks, and {opinions} in a model's opinion."
+    if status == "findings":
+        return f"{counted(len(checked.findings), 'finding')}. If you meant one, it is yours to accept."
+    if any(entry.state == "unexamined" for entry in changes):
+        return "Nothing was found, but not all of the change was examined."
     if skipped := next((check for check in checked.checks if check.outcome == "skipped"), None):
-        return "incomplete", f"Nothing was found, but not everything ran ({skipped.name}): {skipped.detail}"
-    if any(result.incomplete for result in checked.results) or (trial.sql and not checked.ran_changed_sql):
-        return "incomplete", "Nothing was found, but the changed SQL could not be compared with the base's."
-    return "clean", "Nothing was found by the checks below. That is evidence, not a proof."
+        return f"Nothing was found, but not everything ran ({skipped.name}): {skipped.detail}"
+    return "Nothing was found by the checks below. That is evidence, not a proof."

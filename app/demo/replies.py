@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import get_args
 
-from app.demo.scripted_model import Json, Request, Say, Script, Step, call
+from app.demo.scripted_model import Json, Request, Say, Script, Step, all_kept, call
 from harness.core.records import DifferenceKind
 
 ISSUE_TITLE = "Customer revenue is too high for orders with several items"
@@ -128,7 +128,7 @@ def uphold_all(opinions: Sequence[Json] = (), quote: str = "", reason: str = "Th
         )
         return call(
             "report_review",
-            constraints=opinions,
+            constraints=opinions or all_kept(request),
             changes=[{"number": int(n), "intended": True, "quote": words, "reason": reason} for n in changes],
             disputes=[{"number": int(n), "upheld": True} for n in disputes],
         )

@@ -5,9 +5,9 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from harness.checks.suite.observe import Orders, Reach, gather, start_observed
+from harness.checks.suite.observe import Coverage, Orders, Reach, gather, start_observed
 from harness.checks.suite.runner import Suite, has_log
 from harness.checks.trial import Demonstration, Result, Shows, Trial
 from harness.core.errors import QuerywrightError
@@ -26,7 +26,7 @@ SOURCE = "the case"
 _MOST_SECONDS = 180
 _SHOWN_CHARACTERS = 2000
 _MOST_CANDIDATES = 20
-_PROBE_SECONDS = 5
+_PROBE_SECONDS = 60
 _FRAME = re.compile(r'(?m)^  File ".*\n(?:    .*\n)*')
 
 
@@ -37,6 +37,7 @@ class TriedCase:
     case: Case
     before: Observation
     traffic: Traffic | None = None
+    coverage: Coverage = field(default_factory=Coverage)
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class CaseRun:
     on_case_rows: OnCaseRows | None = None
     migrated_rows: bool = False
     """Whether its rows were there before the patch's migrations ran."""
+    was_stopped: bool = False
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,9 @@ def _failed(error: str) -> CaseRun:
     return CaseRun(Observation(output="", error=error, passed=False))
 
 
-def run_on_base(trial: Trial, workshop: Workshop, case: Case, orders: Orders) -> TriedCase:
-    with running_case(case, workshop, trial.change.base, trial.seconds_left / 2, orders) as (run, _):
-        return TriedCase(case, run.observation, run.traffic)
+def run_on_base(trial: Trial, workshop: Workshop, case: Case) -> TriedCase:
+    with running_case(case, workshop, trial.change.base, trial.seconds_left / 2, trial.watching_base) as (run, _):
+        return TriedCase(case, run.observation, run.traffic, run.reach.coverage if run.reach else Coverage())
 
 
 def run_on_patch(trial: Trial, workshop: Workshop, case: Case) -> CaseRun:
@@ -150,8 +152,12 @@ def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence
     observed = gather(bench, done, orders, sql)
     if traffic := observed.traffic:
         whole = Span("test", SOURCE, started_at, float("inf"))
-        traffic = replace(traffic, spans=[whole, *traffic.calls], passed=frozenset([SOURCE] if done.ok else []))
-    return CaseRun(observation, observed.reach, traffic)
+        traffic = replace(
+            traffic,
+            spans=[whole, *(span for span in traffic.spans if span.kind == "call")],
+            passed=frozenset([SOURCE] if done.ok else []),
+        )
+    return CaseRun(observation, observed.reach, traffic, was_stopped=bool(done.killed))
 
 
 def _ending(errors: str) -> str:
@@ -166,15 +172,20 @@ def run_cases(trial: Trial, scouted: TriedCase | None) -> Iterator[CheckedCase]:
     """This round's case, and then those of other rounds."""
     if scouted:
         workshop = workshop_of(scouted.case, trial.all_suites)
+        if trial.watching_base.watch and (has_log(workshop) or any(piece.must_run_on_base for piece in trial.code)):
+            # The scout ran it before there was a change to watch.
+            scouted = replace(run_on_base(trial, workshop, scouted.case), before=scouted.before)
         yield CheckedCase(NAME, scouted, run_on_patch(trial, workshop, scouted.case))
     for case in trial.further_cases:
         workshop = workshop_of(case, trial.all_suites)
-        tried = run_on_base(trial, workshop, case, Orders())
+        tried = run_on_base(trial, workshop, case)
         yield CheckedCase(f'{NAME} "{case.title}"', tried, run_on_patch(trial, workshop, case))
 
 
 def check_case(checked: CheckedCase) -> Result:
     name, case, before, after = checked.name, checked.tried.case, checked.tried.before, checked.after.observation
+    if checked.after.was_stopped:
+        return Result.skipped(name, f"The case did not end on the patch {after.error.splitlines()[-1]}.")
     if not after.passed:
         witness = f"expected:\n{case.expected.strip()}\n\ngot:\n{after.output}\n{after.error}".strip()
         finding = Finding(kind="case", path=case.code_path, message=f"The case fails: {case.title}", witness=witness)

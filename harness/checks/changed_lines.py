@@ -1,30 +1,81 @@
-"""Which of the patch's lines of Python no test ran. The run that judged the tests has noted it."""
+"""Which pieces of Python the tests and the cases ran. Running every changed line is the least that a piece needs."""
 
 import itertools
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
-from harness.checks.suite.sides import Sides
-from harness.checks.trial import Result
+from harness.checks.account import Claim, Examined, doubted
+from harness.checks.suite.observe import Coverage
+from harness.checks.suite.runner import Suite
+from harness.checks.trial import Result, Trial
 from harness.core.records import Check
 from harness.core.text import counted, listed
+from harness.languages.piece import Code, Piece
+from harness.project.testing import belongs_to_tests
 
 NAME = "changed lines run"
 _MOST_SHOWN = 12
+_USES_A_DATABASE = re.compile(
+    rb"(?m)^\s*(?:from|import) (?:django\.db|(?:flask_)?sqlalchemy|sqlmodel|psycopg|asyncpg|peewee|tortoise|clickhouse)"
+)
+_OWN_VALUES = (
+    "What the changed Python computes was seen only on the tests' own values. It is the statements that it sends "
+    "that are compared on generated rows."
+)
 
 
-def check_changed_lines(sides: Sides) -> Result:
-    trial, coverage = sides.trial, sides.after.reach.coverage
-    changed = [(path, lines) for path, lines in trial.changed_statements if sides.suite.workshop.project.holds(path)]
-    if not changed:
+def check_changed_lines(trial: Trial, suite: Suite, after: Sequence[Coverage], before: Sequence[Coverage]) -> Result:
+    """`after` and `before` hold what each run on that side reached. Without any, the project has no tests."""
+    pieces = [piece for piece in trial.code_of(suite) if piece.must_run or piece.must_run_on_base]
+    if not pieces:
         return Result()
-    if not (unrun := [(path, lines) for path, lines in changed if not coverage.ran(path, lines)]):
-        detail = f"the tests ran {counted(len(changed), 'changed Python statement')}, which is all"
-        return Result(Check(name=trial.label(NAME, sides.suite), outcome="passed", detail=detail))
-    if not coverage.whole:
-        return Result(gaps=[f"It could not be observed whether a test ran these changed lines: {places(unrun)}."])
-    tests = "None of the tests that had time" if sides.after.done.killed else "No test"
-    tests = "None of the related tests" if sides.has_rest else tests
-    return Result(gaps=[f"{tests} ran these changed lines: {places(unrun)}."])
+    has_databases = bool(suite.workshop.project.databases)
+    if not has_databases and _uses_a_database(trial, suite):
+        reason = "The project uses a database, but none was found for its tests to run on."
+        return Result(claims=doubted(pieces, reason, "Set `engine` in .querywright.toml."))
+    claims = [claim for piece in pieces for claim in _claims(piece, after, before)]
+    examined = [claim.piece for claim in claims if isinstance(claim, Examined)]
+    gaps = [_OWN_VALUES] if has_databases and any(not (piece.only_sql or piece.is_new) for piece in examined) else []
+    statements = {code for piece in pieces for code in piece.must_run}
+    if not statements or _unrun(statements, after):
+        return Result(gaps=gaps, claims=claims)
+    detail = f"all ran: {counted(len(statements), 'Python statement')}"
+    return Result(Check(name=trial.label(NAME, suite), outcome="passed", detail=detail), gaps=gaps, claims=claims)
+
+
+def _claims(piece: Piece, after: Sequence[Coverage], before: Sequence[Coverage]) -> Iterator[Claim]:
+    unrun, never_ran = _unrun(piece.must_run, after), _unrun(piece.must_run_on_base, before)
+    if not (unrun or never_ran):
+        if not piece.blind_spot:
+            what = "the code that reads it" if piece.kind == "value" and not piece.is_new else "its changed lines"
+            yield Examined(piece, f"The tests ran {what}.")
+    elif piece.only_sql:
+        return  # Comparing its statements needs no test.
+    elif not after:
+        yield from doubted([piece], "No tests were found to run it.", "Add one, or set `test` in .querywright.toml.")
+    elif not any(coverage.whole for coverage in (after if unrun else before)):
+        reason = f"It could not be observed whether a test ran {_places(unrun or never_ran)}."
+        yield from doubted([piece], reason, "Run the tests without a debugger, a profiler or an isolated Python.")
+    elif unrun:
+        reads = ", which reads it" if piece.kind == "value" and unrun[0].function else ""
+        yield from doubted([piece], f"No test ran {_places(unrun)}{reads}.", "Add a test that reaches those lines.")
+    else:
+        reason = f"No test ran what it removes, at {_places(never_ran)} on the base."
+        yield from doubted([piece], reason, "Add a test for the case that those lines dealt with.")
+
+
+def _unrun(statements: Iterable[Code], runs: Sequence[Coverage]) -> list[Code]:
+    return [code for code in statements if not any(coverage.ran(code.path, code.lines) for coverage in runs)]
+
+
+def _uses_a_database(trial: Trial, suite: Suite) -> bool:
+    tree, project = trial.change.patched, suite.workshop.project
+    paths = (path for path in tree.files if path.endswith(".py") and project.holds(path) and not belongs_to_tests(path))
+    return any(map(_USES_A_DATABASE.search, tree.read_many(paths).values()))
+
+
+def _places(statements: Iterable[Code]) -> str:
+    return places((code.path, code.lines) for code in statements)
 
 
 def places(statements: Iterable[tuple[str, range]]) -> str:

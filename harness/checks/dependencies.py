@@ -1,21 +1,41 @@
 """A patch's change to dependencies, which is installed only once a person has approved it."""
 
-from collections.abc import Iterator
+import posixpath
+import tomllib
 
-from harness.checks.trial import Result, Trial
-from harness.core.text import listed
 from harness.project.dependencies import is_dependency_file
+from harness.project.files import table
 from harness.workspace.change import Change
 
 _OTHER_LANGUAGES = ("package.json", "package-lock.json", "go.mod", "Gemfile", "Cargo.toml")
+# pyproject.toml also holds the settings of linters and test runners, which install nothing.
+_DEPENDENCY_KEYS = (
+    "build-system dependency-groups project.dependencies project.optional-dependencies project.dynamic "
+    "tool.poetry tool.uv tool.pdm tool.hatch tool.pixi tool.setuptools"
+).split()
+
+
+def is_manifest(path: str) -> bool:
+    return is_dependency_file(path) or path.endswith(_OTHER_LANGUAGES)
 
 
 def changed_manifests(change: Change) -> list[str]:
-    return [path for path in change.paths if is_dependency_file(path) or path.endswith(_OTHER_LANGUAGES)]
+    return list(filter(is_manifest, change.paths))
 
 
-def check_dependencies(trial: Trial) -> Iterator[Result]:
-    if manifests := [path for path in changed_manifests(trial.change) if path not in trial.installed]:
-        yield Result(gaps=[f"The patch changes {listed(manifests)}. The checks ran with the base's dependencies."])
-    if installed := [path for path in trial.change.paths if path in trial.installed]:
-        yield Result(gaps=[f"The patch changes {listed(installed)}. The checks ran with the patch's dependencies."])
+def changes_dependencies(path: str, change: Change) -> bool:
+    """For a manifest."""
+    texts = [tree.text(path) for tree in (change.base, change.patched)]
+    if posixpath.basename(path) != "pyproject.toml":
+        return _without_comments(texts[0]) != _without_comments(texts[1])
+    try:
+        sides = list(map(tomllib.loads, texts))
+    except tomllib.TOMLDecodeError:
+        return True
+    keys = [key.split(".") for key in _DEPENDENCY_KEYS]
+    before, after = ([table(side, *key[:-1]).get(key[-1]) for key in keys] for side in sides)
+    return before != after
+
+
+def _without_comments(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]

@@ -7,25 +7,41 @@ from collections.abc import Iterator
 from harness.checks.suite.runner import Suite
 from harness.checks.trial import Result, Trial
 from harness.core.records import Check, Finding, Outcome
-from harness.core.text import clip
+from harness.core.text import clip, listed
+from harness.project.config import FILE_NAME
 from harness.workspace.process import Completed
 from harness.workspace.tree import Tree
 
 _NOT_INSTALLED = re.compile(r"command not found|No module named")
 _OUTPUT_BYTES = 2 * 2**20
-_MOST_SECONDS = 300
+_SHARE_OF_TIME = 0.3
+_LINTER = re.compile(r"(?i)\b(?:ruff|flake8|pylint|mypy|pyright|isort|eslint|sqlfluff|lint(?:ers?|ing)?)\b")
 
 
 def check_lint(trial: Trial) -> Iterator[Result]:
     for suite in trial.suites:
         if command := suite.workshop.project.lint:
             yield _lint(trial, suite, command)
+    commands = " ".join(suite.workshop.project.lint or "" for suite in trial.suites)
+    # A command such as `make lint` names no linter, and may run any.
+    named = _linters(commands) - {"lint"}
+    if unmet := sorted(name for name in _demanded(trial) if not commands or (named and name not in {*named, "lint"})):
+        reason = f"The task demands {listed(unmet)}, and no command runs that. Set `lint` in {FILE_NAME}."
+        yield Result.skipped("lint", reason)
+
+
+def _linters(text: str) -> set[str]:
+    return {"lint" if name.startswith("lint") else name for name in _LINTER.findall(text.lower())}
+
+
+def _demanded(trial: Trial) -> set[str]:
+    return {name for entry in trial.ledger.entries if not entry.is_lesson for name in _linters(entry.quote)}
 
 
 def _lint(trial: Trial, suite: Suite, command: str) -> Result:
     def run(tree: Tree) -> Completed:
         with suite.workshop.bench(tree) as bench:
-            return bench.start(command, output_bytes=_OUTPUT_BYTES).finish(min(_MOST_SECONDS, trial.seconds_left / 3))
+            return bench.start(command, output_bytes=_OUTPUT_BYTES).finish(trial.seconds_left * _SHARE_OF_TIME)
 
     def check(outcome: Outcome, detail: str) -> Check:
         return Check(name=name, outcome=outcome, detail=detail, command=command)
@@ -36,9 +52,12 @@ def _lint(trial: Trial, suite: Suite, command: str) -> Result:
         return Result(check("passed", "nothing reported"))
     if after.killed:
         return Result.skipped(name, f"`{command}` was {after.ending}.")
-    before = run(trial.change.base)
+    if (before := run(trial.change.base)).killed:
+        return Result.skipped(name, f"On the base, `{command}` was {before.ending}.")
     if _NOT_INSTALLED.search(after.output) and _NOT_INSTALLED.search(before.output):
-        return Result(gaps=[f"The linter did not run, because `{command}` needs something that is not installed."])
+        reason = f"The linter did not run, because `{command}` needs something that is not installed."
+        is_demanded = _linters(trial.task) or suite.workshop.project.origins.get("lint") == FILE_NAME
+        return Result.skipped(name, reason) if is_demanded else Result(gaps=[reason])
     new = after.output.splitlines() if before.ok else _new_lines(before.output, after.output, trial.change.paths)
     if not (new or before.ok):
         return Result(check("passed", "nothing new; it already fails on the base"))

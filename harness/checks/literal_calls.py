@@ -4,7 +4,7 @@ import ast
 import itertools
 from collections.abc import Iterator, Sequence
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from harness.sql.python_source import Function
 
 
 def literal_parameters(function: Function, modules: Sequence[ast.Module]) -> set[str]:

@@ -9,7 +9,6 @@ from harness.core.text import listed
 
 NAME = "test outcomes unchanged"
 KIND = "test_outcome"
-_MOST_FINDINGS = 5
 _ENDED: tuple[TestOutcome, ...] = ("passed", "failed", "skipped")
 
 
@@ -27,12 +26,13 @@ def check_outcomes(sides: Sides) -> Result:
     again = sides.run(sides.trial.change.base, Orders(only_files=after.files_of(changed))) if changed else before
     flaky = [test for test in changed if again.outcome(test) == "passed"]
     steady = [test for test in changed if test not in flaky]
-    findings = [_newly_passing(sides, test, before) for test in steady[:_MOST_FINDINGS]]
+    findings = [_newly_passing(sides, test, before) for test in steady]
     findings += [finding.model_copy(update={"kind": KIND}) for finding in silenced_tests(sides)]
     gaps = [f"Flaky: {listed(flaky)} passed on the base only when run again."] if flaky else []
-    if not before.complete and any(before.outcome(test) not in _ENDED for test in after.having(*_ENDED)):
-        gaps.append("There was no time to run every test on the base, so not every outcome was compared.")
-    result = Result.of_findings(name, findings[:_MOST_FINDINGS], "none newly passes, is skipped or is gone")
+    old = [test for test in after.having(*_ENDED) if after.tests[test].file not in sides.trial.change.paths]
+    if not (findings or before.complete) and any(before.outcome(test) not in _ENDED for test in old):
+        return Result.skipped(name, "There was no time to run every test on the base.")
+    result = Result.of_findings(name, findings, "none newly passes, is skipped or is gone")
     return Result(result.check, result.findings, gaps)
 
 

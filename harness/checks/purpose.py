@@ -1,9 +1,10 @@
 """Whether an execution showed that the patch does what it is for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.checks.account import Claim, Examined
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Coverage
 from harness.checks.trial import Demonstration, Result, Shows, Trial
@@ -71,6 +72,13 @@ def check_purposes(trial: Trial, purposes: Sequence[Purpose]) -> Result:
     gaps += [_INSEPARABLE] if "refactor" in shown and not trial.only_refactors else []
     gaps += [_SHARED] if {"fix", "feature"} <= shown else []
     return Result(Check(name=NAME, outcome="failed" if unshown else "passed", detail=detail), gaps=gaps)
+
+
+def shown_pieces(trial: Trial, purposes: Sequence[Purpose]) -> Iterator[Claim]:
+    """Where the patch is one piece of Python, a result that it was shown to change is that piece's doing."""
+    is_shown = any(shown.shows == "change" for purpose in purposes for shown in purpose.shown_by)
+    if is_shown and len(trial.code) == 1 and trial.code[0].kind in ("function", "value"):
+        yield Examined(trial.code[0], "A run that fails on the base passes with it.")
 
 
 def _judge(trial: Trial, kind: ChangeKind, results: Sequence[Result]) -> Purpose:

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.checks.literal_calls import Function, literal_parameters
+from harness.checks.literal_calls import literal_parameters
 from harness.checks.suite.layout import is_production
 from harness.checks.trial import Result, Trial
 from harness.core.records import Finding
 from harness.core.secrets import CREDENTIAL
-from harness.sql.python_source import definitions, parse
+from harness.sql.python_source import Function, definitions, parse
 from harness.sql.texts import is_migration, literal_text, looks_like_sql
 from harness.workspace.tree import Tree
 
@@ -41,7 +41,7 @@ def _credentials(trial: Trial) -> Iterator[Finding]:
             if match[0] not in known:
                 line = file.after.count("\n", 0, match.start()) + 1
                 message = f"Line {line} holds what looks like a credential. Read it from the environment instead."
-                yield Finding(kind="secret", path=file.path, line=line, message=message)
+                yield Finding(kind="secret", path=file.path, line=line, message=message, subject="a credential")
 
 
 def _injections(trial: Trial) -> Iterator[Finding]:
@@ -56,7 +56,7 @@ def _injections(trial: Trial) -> Iterator[Finding]:
                 is_definition = _DEFINITION.match(around[0].statement)
                 remedy = "Quote it as an identifier or a literal" if is_definition else "Pass it as a bind parameter"
                 message = f"Line {value.lineno} puts `{text}` into SQL as text. {remedy}."
-                yield Finding(kind="sql_injection", path=file.path, line=value.lineno, message=message)
+                yield Finding(kind="sql_injection", path=file.path, line=value.lineno, message=message, subject=text)
 
 
 def _gets_only_literals(insertion: _Insertion, path: str, tree: Tree) -> bool:

@@ -13,13 +13,14 @@ from harness.checks.ruff import UNDEFINED_NAME, Diagnostic, diagnose
 from harness.checks.trial import Result, Trial
 from harness.core.records import Finding
 from harness.core.text import counted, one_line
+from harness.project.yaml_text import YamlTooLarge, parse_yaml
 from harness.workspace.change import FileChange
 
 _PARSERS: dict[str, Callable[[str], object]] = {
     ".json": json.loads,
     ".toml": tomllib.loads,
-    ".yaml": lambda text: list(yaml.parse(text, yaml.SafeLoader)),
-    ".yml": lambda text: list(yaml.parse(text, yaml.SafeLoader)),
+    ".yaml": parse_yaml,
+    ".yml": parse_yaml,
 }
 
 
@@ -51,13 +52,17 @@ def _new_diagnostics(files: list[FileChange]) -> list[Diagnostic]:
 
 def _finding(kind: str, item: Diagnostic) -> Finding:
     line = item.location.row
-    return Finding(kind=kind, path=item.filename, line=line, message=f"Line {line}: {item.message}")
+    return Finding(
+        kind=kind, path=item.filename, line=line, message=f"Line {line}: {item.message}", subject=item.message
+    )
 
 
 def _unparsable(file: FileChange) -> Finding | None:
     def error_in(text: str) -> str | None:
         try:
             _PARSERS[PurePosixPath(file.path).suffix](text)
+        except YamlTooLarge:
+            return None  # It may be valid, and the account says that no check follows it.
         except (ValueError, yaml.YAMLError, RecursionError) as error:
             return one_line(str(error))
         return None

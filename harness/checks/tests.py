@@ -1,28 +1,33 @@
 """The tests on base and patch. Only a failure that is new, and that further runs put down to the patch, counts."""
 
+from harness.checks.account import Claim, doubted
 from harness.checks.suite.observe import Orders
 from harness.checks.suite.retries import Retried, flaky_gaps
 from harness.checks.suite.sides import Sides
-from harness.checks.trial import Result
+from harness.checks.trial import MORE_TIME, Result
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import clip, counted, listed, tail
 
 NAME = "tests"
-_MOST_FINDINGS = 5
 _LOG_CHARACTERS = 6000
 _WITNESS_CHARACTERS = 1500
 
 
 def check_tests(sides: Sides) -> Result:
     result = _by_exit_status(sides) if sides.after.tests is None else _by_test(sides)
-    return Result(result.check, result.findings, [*result.gaps, *_gaps(sides)])
+    claims: list[Claim] = []
+    if sides.after.done.killed:
+        what = "ran far longer than on the base, and" if sides.hung else "had not all run when they"
+        remedy = "Look for a loop or a wait that no longer ends." if sides.hung else MORE_TIME
+        claims += doubted(sides.trial.code_of(sides.suite), f"The tests {what} were {sides.after.done.ending}.", remedy)
+    return Result(result.check, result.findings, [*result.gaps, *_gaps(sides)], claims=claims)
 
 
 def _by_exit_status(sides: Sides) -> Result:
     before, after = sides.before, sides.after
     if after.done.ok:
         return Result(_check(sides, "passed", "exit status 0; the runner names no single tests"))
-    if after.done.killed and not sides.hung:
+    if after.done.killed:
         return Result.skipped(_name(sides), f"`{sides.command}` was {after.done.ending}.")
     if before and before.done.killed and not before.having("passed"):
         before = sides.run(sides.trial.change.base, Orders())
@@ -30,9 +35,9 @@ def _by_exit_status(sides: Sides) -> Result:
         reason = f"`{sides.command}` already fails on the base and names no single tests, so a new failure cannot show."
         return Result(_check(sides, "skipped", reason), gaps=[reason])
     failed = _check(sides, "failed", f"{after.done.ending}, unlike on the base")
-    if sides.hung:
-        return Result(failed, [_broken_run(sides)])
-    if sides.run(sides.trial.change.patched, Orders()).done.ok:
+    if (second := sides.run(sides.trial.change.patched, Orders()).done).killed:
+        return Result.skipped(_name(sides), f"`{sides.command}` failed, and its second run was {second.ending}.")
+    if second.ok:
         return Result(_check(sides, "passed", "failed once, then passed"), gaps=[f"`{sides.command}` is flaky."])
     if before and (again := sides.run(sides.trial.change.base, Orders())).complete and not again.done.ok:
         reason = f"`{sides.command}` failed twice on the patch, and then on the base too, so it is flaky."
@@ -51,8 +56,8 @@ def _by_test(sides: Sides) -> Result:
     flaky, blamed = [each for each in retried if each.is_flaky], [each for each in retried if not each.is_flaky]
     new = [each.test for each in blamed]
 
-    findings = [_failure(sides, each) for each in blamed[:_MOST_FINDINGS]]
-    if sides.hung or _ended_early(sides):
+    findings = [_failure(sides, each) for each in blamed]
+    if _ended_early(sides):
         findings.append(_broken_run(sides))
     gaps = flaky_gaps(flaky)
     if old:
@@ -71,7 +76,11 @@ def _by_test(sides: Sides) -> Result:
 
 
 def _unrun_on_base(sides: Sides, test: str) -> bool:
-    return bool(sides.before and sides.before.outcome(test) == "unrun")
+    """An old test that time kept the base from running, which may have failed there too."""
+    before, is_old = sides.before, set(sides.after.files_of([test])).isdisjoint(sides.trial.change.paths)
+    return bool(
+        before and (before.outcome(test) == "unrun" or (is_old and before.done.killed and not before.outcome(test)))
+    )
 
 
 def _ended_early(sides: Sides) -> bool:
@@ -88,8 +97,8 @@ def _obstacle(sides: Sides, passed: int, unknown: list[str]) -> str | None:
         return "No test passed, on the patch or otherwise, so the tests say nothing about it."
     if unknown:
         return f"{listed(unknown)} failed on the patch, and there was no time to run that on the base."
-    if unrun := sorted(set(sides.after.files_of(sides.after.having("unrun"))) & set(sides.related)):
-        return f"There was no time to finish the tests related to the change: {listed(unrun)}."
+    if not sides.after.complete:
+        return "Not every test ran, and any of the others may fail on the patch."
     return None
 
 
@@ -109,13 +118,20 @@ def _gaps(sides: Sides) -> list[str]:
 def _failure(sides: Sides, failed: Retried) -> Finding:
     path, line = sides.place_of(failed.test)
     witness = tail(sides.after.message(failed.test), _WITNESS_CHARACTERS)
-    return Finding(kind="test", path=path, line=line, message=f"{failed.test} fails. {failed.account}", witness=witness)
+    return Finding(
+        kind="test",
+        path=path,
+        line=line,
+        message=f"{failed.test} fails. {failed.account}",
+        witness=witness,
+        subject=failed.test,
+    )
 
 
 def _broken_run(sides: Sides, retried: str = "") -> Finding:
     done = sides.after.done
     message = f"`{sides.command}` does not get through on the patch ({done.ending}).{retried}"
-    return Finding(kind="test", message=message, witness=tail(done.output, _WITNESS_CHARACTERS))
+    return Finding(kind="test", message=message, witness=tail(done.output, _WITNESS_CHARACTERS), subject=sides.command)
 
 
 def _name(sides: Sides) -> str:

@@ -2,10 +2,12 @@
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.checks.account import Claim, doubted
+from harness.checks.pieces import cut
 from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.checks.suite.observe import Orders, Reach
 from harness.checks.suite.runner import Suite
@@ -14,14 +16,16 @@ from harness.core.comparison import Comparison
 from harness.core.ledger import Ledger
 from harness.core.records import Case, Check, Finding
 from harness.core.text import counted
-from harness.sql.changes import ChangedSql, changed_line, changed_sql
-from harness.sql.python_source import MODULE_LEVEL, changed_definitions, definitions, line_range, parse, statements
-from harness.sql.texts import is_migration
+from harness.languages.piece import Code, Piece
+from harness.sql.changes import ChangedSql, changed_sql
+from harness.sql.python_source import MODULE_LEVEL, changed_definitions
 from harness.workspace.change import Change, FileChange
 
 QUERIES, REHEARSAL = "queries", "migration rehearsal"
 """The names of the checks that execute changed SQL."""
 REFERENCE = "reference query"
+
+MORE_TIME = "Allow more time, with `seconds` under `[budget]` in .querywright.toml."
 
 Shows = Literal["change", "sameness", "less work", "vigilance"]
 
@@ -73,12 +77,35 @@ class Trial:
         return name if len(self.all_suites) == 1 else f"{name} in {suite.workshop.project.path}"
 
     @functools.cached_property
+    def pieces(self) -> list[Piece]:
+        trees = (self.change.base, self.change.patched)
+        return cut(
+            self.change, {path for s in self.all_suites for tree in trees for path in s.workshop.schema_paths(tree)}
+        )
+
+    @functools.cached_property
+    def code(self) -> list[Piece]:
+        """The pieces that have to be examined."""
+        return [piece for piece in self.pieces if not piece.unrelated]
+
+    def code_of(self, suite: Suite) -> list[Piece]:
+        """What lies outside every project may concern any."""
+
+        def is_shared(path: str) -> bool:
+            return not any(each.workshop.project.holds(path) for each in self.all_suites)
+
+        return [piece for piece in self.code if suite.workshop.project.holds(piece.path) or is_shared(piece.path)]
+
+    @functools.cached_property
     def production(self) -> list[FileChange]:
-        return [file for file in self.change.texts if is_production(file.path)]
+        """The files in which more than comments changed."""
+        paths = {piece.path for piece in self.code}
+        return [file for file in self.change.texts if file.path in paths]
 
     @functools.cached_property
     def sql(self) -> list[ChangedSql]:
-        return [sql for file in self.production for sql in changed_sql(file)]
+        readable = {piece.path for piece in self.code if piece.sql_after}
+        return [sql for file in self.production if file.path in readable for sql in changed_sql(file)]
 
     @functools.cached_property
     def changed_functions(self) -> list[tuple[str, str]]:
@@ -86,17 +113,6 @@ class Trial:
         python = (file for file in self.production if file.path.endswith(".py"))
         scopes = {file.path: sorted(changed_definitions(file) or {MODULE_LEVEL}) for file in python}
         return [(path, scope.rpartition(".")[2]) for path in scopes for scope in scopes[path]]
-
-    @functools.cached_property
-    def changed_statements(self) -> list[tuple[str, range]]:
-        """Python's, by path and lines. Migrations run before the tests do."""
-        python = (file for file in self.production if file.path.endswith(".py") and not is_migration(file.path))
-        return [
-            (file.path, lines)
-            for file, added in ((file, file.added_lines.keys()) for file in python)
-            for _, lines in statements(parse(file.after))
-            if not added.isdisjoint(lines)
-        ]
 
     @functools.cached_property
     def named_target(self) -> list[Part]:
@@ -109,27 +125,24 @@ class Trial:
     @functools.cached_property
     def watching(self) -> Orders:
         """Has a run note what it reaches of the changed code."""
-        lines: dict[str, list[int]] = {path: [] for path, _ in self.changed_functions}
-        for path, span in self.changed_statements:
-            lines[path] += span
-        return Orders(watch=lines, functions=self.changed_functions)
+        return self._watch(code for piece in self.code for code in piece.must_run)
+
+    @functools.cached_property
+    def watching_base(self) -> Orders:
+        return self._watch(code for piece in self.code for code in piece.must_run_on_base)
+
+    def _watch(self, statements: Iterable[Code]) -> Orders:
+        called = (code for piece in self.code for code in (*piece.must_run, *piece.must_run_on_base) if code.function)
+        functions = sorted({*self.changed_functions, *((code.path, code.function) for code in called)})
+        lines: dict[str, list[int]] = {path: [] for path, _ in functions}
+        for code in statements:
+            lines.setdefault(code.path, []).extend(code.lines)
+        return Orders(watch=lines, functions=functions)
 
     @property
     def only_refactors(self) -> bool:
         """Whether nothing at all may behave differently. Beside a fix, something must."""
         return set(self.ledger.kinds) - {"test"} == {"refactor"}
-
-    def place_of(self, function: str = "") -> tuple[str | None, int | None]:
-        """Path and line of the patch's change to that function, or else of its only change to production code."""
-        for file in self.production:
-            for _, node in definitions(parse(file.after)) if (file.path, function) in self.changed_functions else ():
-                if node.name == function and file.added_lines.keys() & line_range(node):
-                    return file.path, changed_line(file, line_range(node))
-        if len(self.production) != 1:
-            return None, None
-        (file,) = self.production
-        starts = [lines.start for _, lines in self.changed_statements] or list(file.added_lines)
-        return file.path, min(starts) if starts and len(self.changed_functions) <= 1 else None
 
 
 @dataclass(frozen=True)
@@ -155,6 +168,8 @@ class Result:
     """Whether a part of the check could not run, which its findings would otherwise hide."""
     unpaired: int = 0
     """Changed statements that had no counterpart to be compared with."""
+    claims: Sequence[Claim] = ()
+    """The pieces that it examined, and those of which it could not see all."""
     advice: Sequence[Finding] = ()
     """What the writer could do better, though it does not rule out `verified`."""
 
@@ -165,6 +180,7 @@ class Result:
         return cls(Check(name=name, outcome="passed", detail=if_clean))
 
     @classmethod
-    def skipped(cls, name: str, reason: str) -> "Result":
-        """For a check that applies and could not run, which rules out `verified`."""
-        return cls(Check(name=name, outcome="skipped", detail=reason), gaps=[f"Not run: {name}. {reason}"])
+    def skipped(cls, name: str, reason: str, pieces: Iterable[Piece] = (), remedy: str = MORE_TIME) -> "Result":
+        """For a check that applies and could not run. It rules out `verified`, and leaves `pieces` unexamined."""
+        check = Check(name=name, outcome="skipped", detail=reason)
+        return cls(check, gaps=[f"Not run: {name}. {reason}"], claims=doubted(pieces, reason, remedy))

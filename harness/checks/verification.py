@@ -1,37 +1,41 @@
 """Runs every check on a patch, quick ones first."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.checks import tests
+from harness.checks.account import account_for, identified
 from harness.checks.case import SOURCE, CheckedCase, TriedCase, check_case, run_cases
 from harness.checks.changed_lines import check_changed_lines
-from harness.checks.dependencies import check_dependencies
 from harness.checks.fail_to_pass import find_fail_to_pass, find_pass_to_pass
+from harness.checks.installed import check_installed
 from harness.checks.lint import check_lint
 from harness.checks.outcomes import check_outcomes
-from harness.checks.purpose import check_purposes, judge_purposes
+from harness.checks.purpose import check_purposes, judge_purposes, shown_pieces
 from harness.checks.security import check_security
 from harness.checks.shape import check_shape
+from harness.checks.suite.both_sides import BothSides, run_both_sides
 from harness.checks.suite.retries import flaky_gaps
 from harness.checks.suite.runner import Suite
-from harness.checks.suite.sides import Sides, run_sides, run_written
+from harness.checks.suite.sides import run_first, run_sides
 from harness.checks.syntax import check_syntax
-from harness.checks.trial import QUERIES, REHEARSAL, Result, Trial
+from harness.checks.trial import QUERIES, Result, Trial
 from harness.checks.weakened_tests import check_weakened_tests
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import ChangeKind
-from harness.core.records import CaseReport, Check, Finding
-from harness.core.text import listed
+from harness.core.records import AccountEntry, CaseReport, Check, Finding
+from harness.languages.piece import Piece
 from harness.project import SchemaError
 
-_READING_CHECKS = (check_syntax, check_security, check_shape, check_dependencies)
+_READING_CHECKS = (check_syntax, check_security, check_shape, check_installed)
 _SLOW_CHECKS = "the suite and the checks on the database"
 _LEAST_SECONDS = 1.0
+_MEND_IT = "Mend the findings."
 
 
 @dataclass
 class Verification:
+    pieces: Sequence[Piece] = ()
     results: list[Result] = field(default_factory=list)
     case: CaseReport | None = None
     further_cases: list[CaseReport] = field(default_factory=list)
@@ -68,27 +72,37 @@ class Verification:
         """Worth sending back to the writer, though it rules nothing out. The gaps state it too."""
         return [finding for result in self.results for finding in result.advice]
 
-    @property
-    def ran_changed_sql(self) -> bool:
-        return any(check.name.startswith((REHEARSAL, QUERIES)) and check.outcome != "skipped" for check in self.checks)
+    def account(self, is_lifted: Callable[[Finding], bool] = lambda _: False) -> list[AccountEntry]:
+        claims = [claim for result in self.results for claim in result.claims]
+        return account_for(self.pieces, claims, self.findings, is_lifted)
 
-
-def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]) -> Verification:
-    verification = Verification()
-
-    def add(results: Iterable[Result]) -> None:
+    def add(self, results: Iterable[Result], report: Callable[[Check], None]) -> None:
         for result in results:
-            verification.results.append(result)
+            taken = {finding.id for finding in self.findings} if result.findings else set()
+            self.results.append(replace(result, findings=identified(result.findings, self.pieces, taken)))
             if result.check:
                 report(result.check)
 
+
+def read(trial: Trial, report: Callable[[Check], None]) -> Verification:
+    """The checks that run nothing of the project's."""
+    verification = Verification(trial.pieces)
     for check in _READING_CHECKS:
-        add(check(trial))
+        verification.add(check(trial), report)
+    return verification
+
+
+def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]) -> Verification:
+    verification = read(trial, report)
+
+    def add(results: Iterable[Result]) -> None:
+        verification.add(results, report)
+
     if any(finding.kind == "syntax" for finding in verification.findings):
-        add([Result.skipped(tests.NAME, "The patch has a syntax error.")])
+        add([Result.skipped(tests.NAME, "The patch has a syntax error.", trial.code, _MEND_IT)])
         return verification
     if trial.seconds_left < _LEAST_SECONDS:
-        add([Result.skipped(tests.NAME, "The time limit was reached.")])
+        add([Result.skipped(tests.NAME, "The time limit was reached.", trial.code)])
         return verification
     try:
         cases = list(run_cases(trial, case))
@@ -99,16 +113,16 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
         for suite in trial.suites:
             add(_check_project(trial, suite, cases, verification))
     except SchemaError as error:
-        add([Result.of_findings("schema", [Finding(kind="schema", message=str(error))], "")])
-        add([Result.skipped(tests.NAME, "The patched schema does not load.")])
+        add([Result.of_findings("schema", [Finding(kind="schema", message=str(error), subject="schema")], "")])
+        add([Result.skipped(tests.NAME, "The patched schema does not load.", trial.code, _MEND_IT)])
         return verification
     except QuerywrightError as error:
         # A server that will not start, or a full disk, must not cost a finished patch.
-        add([Result.skipped("remaining checks", str(error))])
+        add([Result.skipped("remaining checks", str(error), trial.code, "Remove that cause, and check again.")])
         return verification
     if trial.task:
         purposes = judge_purposes(trial, verification.results)
-        add([check_purposes(trial, purposes)])
+        add([check_purposes(trial, purposes), Result(claims=list(shown_pieces(trial, purposes)))])
         verification.shown_kinds = [purpose.kind for purpose in purposes if purpose.shown_by]
         verification.shown_by = [shown.source for purpose in purposes for shown in purpose.shown_by]
     return verification
@@ -116,48 +130,53 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
 
 def _check_project(trial: Trial, suite: Suite, cases: Sequence[CheckedCase], so_far: Verification) -> Iterator[Result]:
     if trial.task and not trial.thorough and suite.is_slow:
-        if written := run_written(trial, suite):
-            own = tests.check_tests(written)
-            yield own if own.findings else Result(gaps=flaky_gaps(list(written.retried.values())))
+        # This only saves the writer a wait. A patch that is not held meets the whole suite below.
+        steps = run_first(trial, suite)
+        while not so_far.holds and (first := next(steps, None)):
+            tested = tests.check_tests(first)
+            yield tested if tested.findings else Result(gaps=flaky_gaps(list(first.retried.values())))
         if so_far.holds:
             so_far.stopped_early = True
-            yield Result.skipped(trial.label(_SLOW_CHECKS, suite), "The suite is slow, and the patch is already held.")
+            reason = "The suite is slow, and the patch is already held."
+            yield Result.skipped(trial.label(_SLOW_CHECKS, suite), reason, trial.code_of(suite), _MEND_IT)
             return
+    after = [each.after.reach.coverage for each in cases if each.after.reach]
+    before = [each.tried.coverage for each in cases]
     if not (sides := run_sides(trial, suite)):
         yield Result(gaps=[f"No {trial.label('tests', suite)} were found. Name them with `test` in .querywright.toml."])
-        yield from _check_databases(trial, suite, None, cases)
+        yield check_changed_lines(trial, suite, after, before)
+        yield from _check_databases(trial, suite, BothSides(), cases)
         return
-    # The bulk of a slow suite comes last, so that it gets only the time that the other checks leave.
-    tested = tests.check_tests(sides)
-    if not (postponed := sides.has_rest and not tested.findings):
-        yield tested
+    yield (tested := tests.check_tests(sides))
     yield check_weakened_tests(sides)
-    yield check_changed_lines(sides)
+    both = run_both_sides(sides)
+    before += [run.reach.coverage for run in both.before]
+    yield check_changed_lines(trial, suite, [*after, sides.after.reach.coverage], before)
     kinds = trial.ledger.kinds if trial.task else []
     if "fix" in kinds or "feature" in kinds:
         yield find_fail_to_pass(sides)
     if "refactor" in kinds:
         yield find_pass_to_pass(sides)
-    yield from _check_databases(trial, suite, sides, cases)
+    yield from _check_databases(trial, suite, both, cases)
     if "test" in kinds and not tested.findings:
         from harness.checks.mutation.check import check_new_tests
 
         yield from check_new_tests(sides)
-    if postponed and (trial.thorough or not so_far.holds):
-        sides.run_rest()
-        yield tests.check_tests(sides)
-    elif postponed:
-        so_far.stopped_early = True
-        yield tested
     if trial.only_refactors and not any(finding.kind == "test" for finding in so_far.findings):
         yield check_outcomes(sides)
 
 
-def _check_databases(trial: Trial, suite: Suite, sides: Sides | None, cases: Sequence[CheckedCase]) -> Iterator[Result]:
-    if suite.workshop.project.databases and trial.production:
+def _check_databases(trial: Trial, suite: Suite, both: BothSides, cases: Sequence[CheckedCase]) -> Iterator[Result]:
+    if suite.workshop.project.engines and trial.code_of(suite):
         # The engines are slow to import.
         from harness.checks.database import check_databases
 
-        yield from check_databases(trial, suite, sides, cases)
-    elif paths := sorted({sql.path for sql in trial.sql}):
-        yield Result.skipped(QUERIES, f"{listed(paths)} changes SQL, but the project has no database to run it on.")
+        yield from check_databases(trial, suite, both, cases)
+    elif pieces := [piece for piece in trial.code_of(suite) if _changes_sql(piece) or suite.workshop.project.databases]:
+        remedy = "See with `querywright doctor` what was detected, and set `engine` in .querywright.toml."
+        yield Result.skipped(QUERIES, "The project has no database to run the change on.", pieces, remedy)
+
+
+def _changes_sql(piece: Piece) -> bool:
+    texts = [[each.text for each in side] for side in (piece.sql_before, piece.sql_after)]
+    return texts[0] != texts[1] or piece.kind == "migration"

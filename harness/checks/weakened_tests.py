@@ -13,12 +13,12 @@ from harness.checks.suite.sides import Sides
 from harness.checks.trial import Result
 from harness.core.records import Finding
 from harness.core.text import listed, tail
+from harness.languages.python.units import outline
 from harness.project.testing import belongs_to_tests, holds_tests
 from harness.sql.python_source import definitions, parse
 from harness.workspace.change import Change, FileChange
 
 NAME = "existing tests kept"
-_MOST_FINDINGS = 5
 _WITNESS_CHARACTERS = 1500
 
 
@@ -45,7 +45,7 @@ def check_weakened_tests(sides: Sides) -> Result:
         return Result()
     if not reconfigured and _only_adds_tests(change):
         edited = []
-    sides.complete_base(edited)
+    sides.complete_base(None if reconfigured else edited)
     # In a refactoring those count as changed outcomes, which no words can excuse.
     found, gaps = [] if sides.trial.only_refactors else list(_silenced(sides)), []
     if not (edited or reconfigured or _findings(sides, found)):
@@ -62,7 +62,7 @@ def check_weakened_tests(sides: Sides) -> Result:
     found += [each for file in change.texts if file.path in edited for each in _loosened(file)]
     if not (findings := _findings(sides, found)) and not is_complete:
         return Result.skipped(name, "There was no time to run the base's tests against the patched code.")
-    result = Result.of_findings(name, findings[:_MOST_FINDINGS], "the base's own tests also hold on the patched code")
+    result = Result.of_findings(name, findings, "the base's own tests also hold on the patched code")
     return replace(result, gaps=gaps)
 
 
@@ -82,14 +82,20 @@ def _findings(sides: Sides, found: Iterable[_Weakening]) -> list[Finding]:
             group.append(each)
         else:
             groups.append([each])
-    return list(map(_finding, groups))
+    return [_finding(sides, group) for group in groups]
 
 
-def _finding(group: Sequence[_Weakening]) -> Finding:
+def _finding(sides: Sides, group: Sequence[_Weakening]) -> Finding:
     ways = {each.what: [other.test for other in group if other.what == each.what] for each in group}
     message = " ".join(f"{listed(tests, 3)} {what}" for what, tests in ways.items())
     witness = next((each.witness for each in group if each.witness), None)
-    return Finding(kind="weakened_test", path=group[0].path, line=group[0].line, message=message, witness=witness)
+    first = group[0]
+    module = parse(sides.trial.change.patched.text(first.path or ""))
+    code = outline([node for _, node in definitions(module) if node.lineno == first.line])
+    subject = f"{function_name(first.test)} {code}"
+    return Finding(
+        kind="weakened_test", path=first.path, line=first.line, message=message, witness=witness, subject=subject
+    )
 
 
 def _only_adds_tests(change: Change) -> bool:

@@ -2,9 +2,10 @@
 
 from typing import Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from harness.core.engines import Engine as Engine
+from harness.core.verdict import Standing, standing
 
 Status = Literal["verified", "unverified", "needs_answer", "no_patch"]
 Stopped = Literal["submitted", "cost", "time", "steps", "stuck", "model_error", "question", "cancelled"]
@@ -13,6 +14,8 @@ Outcome = Literal["passed", "failed", "skipped"]
 ConstraintStatus = Literal["shown", "reviewed", "violated", "unchecked"]
 Confidence = Literal["high", "medium", "low"]
 DifferenceKind = Literal["grain", "null", "order", "contract", "values", "error"]
+Level = Literal["hazard", "change"]
+PieceState = Literal["same", "differs", "new", "unrelated", "unexamined"]
 
 
 class Record(BaseModel):
@@ -51,9 +54,26 @@ class Check(Record):
     new_failures: list[str] = []
 
 
+class AccountEntry(Record):
+    """What became of one piece of a change."""
+
+    path: str
+    name: str
+    """Of the function, value, query or database object. Empty where the piece is the whole file."""
+    state: PieceState
+    reason: str
+    id: str
+    """The same on every run and machine, for as long as the piece's code is."""
+    line: int | None = None
+    remedy: str = ""
+    """What would let the rest of it be examined."""
+
+
 class Finding(Record):
     """A reason not to trust the patch. The kind `review` is a model's opinion; the others were observed."""
 
+    id: str = ""
+    """The same on every run and machine, until the code behind it changes. Older stored findings have none."""
     kind: str
     path: str | None = None
     line: int | None = None
@@ -65,6 +85,15 @@ class Finding(Record):
     """The witness as people read it, in plain text."""
     statements: list[str] = []
     """The statements that the witness is about, the base's or the reference first."""
+    subject: str = Field("", exclude=True)
+    """For the id: what it is about, where the message holds things that differ between runs."""
+    pieces: tuple[str, ...] = Field((), exclude=True)
+    """The ids of the pieces behind it, where its place does not tell."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def level(self) -> Level:
+        return "change" if self.is_difference else "hazard"
 
     @property
     def is_difference(self) -> bool:
@@ -163,6 +192,7 @@ class Report(Record):
     gaps: list[str] = []
     checks: list[Check] = []
     findings: list[Finding] = []
+    changes: list[AccountEntry] = []
     files: list[str] = []
     model: str = ""
     usage: Usage = Usage()
@@ -172,22 +202,21 @@ class Report(Record):
     @property
     def confidence(self) -> Confidence:
         """How far the evidence goes. No model is asked."""
-        return self._standing()[0]
+        return self._standing().confidence
 
     @property
     def confidence_reason(self) -> str:
-        return self._standing()[1]
+        return self._standing().confidence_reason
 
-    def _standing(self) -> tuple[Confidence, str]:
-        if any(check.outcome == "skipped" for check in self.checks):
-            return "low", "a check was skipped"
-        if self.falls_short:
-            return "low", "the evidence falls short"
-        if self.rests_on_opinion:
-            return "medium", "a finding was raised or accepted on a model's word"
-        if self.gaps:
-            return "medium", "there are known gaps"
-        return "high", "every check ran, with no known gap"
+    def _standing(self) -> Standing:
+        return standing(
+            self.changes,
+            self.findings,
+            self.checks,
+            has_gaps=bool(self.gaps),
+            rests_on_opinion=self.rests_on_opinion,
+            falls_short=self.falls_short,
+        )
 
     @property
     def falls_short(self) -> bool:

@@ -57,7 +57,7 @@ class Review(Record):
     findings: list[Finding] = []
     gap: str | None = None
     cut_short: bool = False
-    """Whether the budget or the endpoint gave out, as opposed to the model not giving a verdict."""
+    """Whether it gave no verdict, for whatever reason. The gap tells which."""
 
 
 class Delivery(Record):

@@ -11,6 +11,7 @@ import jinja2
 from harness.core.records import AgentResult, CaseReport, Observation, ReviewResult
 from harness.core.text import clip, counted, listed, one_line
 from harness.report import inert
+from harness.report.account import how_much, omissions, place
 
 # GitHub takes 65,536 characters.
 MAX_BYTES = 60_000
@@ -101,5 +102,8 @@ def _environment() -> jinja2.Environment:
         quotation=lambda value, limit: inert.quotation(clip(value, limit)),
         counted=counted,
         listed=listed,
+        how_much=how_much,
+        omissions=omissions,
+        place=place,
     )
     return environment

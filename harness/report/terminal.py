@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.core.records import AgentResult, CaseReport, Constraint, Finding, Observation, Report, ReviewResult
-from harness.core.text import counted
+from harness.core.text import counted, listed
+from harness.report.account import how_much, omissions, place
 from harness.report.tables import indented, printable
 
 _HEADINGS = {
@@ -28,7 +29,14 @@ def _joined(blocks: Iterable[list[str]]) -> str:
 
 def _heading(result: AgentResult | ReviewResult) -> list[str]:
     lines = [f"{_HEADINGS[result.status]}. {result.verdict}"]
-    return [*lines, f"Confidence: {result.confidence}, since {result.confidence_reason}."] if result.checks else lines
+    if result.checks:
+        lines.append(f"Confidence: {result.confidence}, since {result.confidence_reason}.")
+    lines += filter(None, [how_much(result.changes)])
+    if omitted := omissions(result.changes):
+        lines += ["", "Not examined"]
+    for each in omitted:
+        lines += [f"  - {listed(each.places, 10)}", f"    {each.reason} {each.remedy}"]
+    return lines
 
 
 def _approval(result: AgentResult) -> Iterator[list[str]]:
@@ -48,6 +56,8 @@ def _of_review(result: ReviewResult) -> Iterator[list[str]]:
 
 
 def _checks_and_gaps(result: Report) -> Iterator[list[str]]:
+    examined = [entry for entry in result.changes if entry.state not in ("unexamined", "unrelated")]
+    yield from _section("Examined", [f"{entry.state:<10}{place(entry)}: {entry.reason}" for entry in examined])
     yield from _section("Checks run", [f"{check.outcome:<10}{check.name}: {check.detail}" for check in result.checks])
     yield from _section("Known gaps", [f"- {gap}" for gap in result.gaps])
 
@@ -90,11 +100,11 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[list[str]]:
 def _finding(finding: Finding) -> list[str]:
     source = "the reviewing model" if finding.kind == "review" else finding.kind
     line = f":{finding.line}" if finding.line else ""
-    place = f"{finding.path}{line}: " if finding.path else ""
-    lines = [f"[{source}] {place}{finding.message}"]
+    where = f"{finding.path}{line}: " if finding.path else ""
+    lines = [f"[{source}] {where}{finding.message}"]
     if shown := finding.illustration or finding.witness:
         lines += ["", *indented(shown.splitlines(), 4)]
-    return lines
+    return [*lines, "", f"    id {finding.id}"] if finding.id else lines
 
 
 def _case(report: CaseReport) -> list[str]:

@@ -2,15 +2,15 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from harness.core.text import one_line
 from harness.databases.tokens import Token
 from harness.sql.batches import find_batch
-from harness.sql.pair import Pair, Pairing, Sighting, best_matches
+from harness.sql.pair import Pair, Pairing, Sighting, Unpaired, best_matches
 from harness.sql.statement import VALUE, Sql
 from harness.sql.traffic import Sent, Traffic
 from harness.workspace.change import FileChange
@@ -18,7 +18,6 @@ from harness.workspace.change import FileChange
 # Ids, and whatever else comes out differently each time that a test runs.
 _GENERATED = re.compile(r"[{\[]?[\d, ]+[}\]]?|.*[0-9a-f]{8}.*", re.IGNORECASE | re.DOTALL)
 _CLOCK_DRIFT_SECONDS = 1800
-_MOST_IN_A_TEST = 40
 
 
 @dataclass(frozen=True)
@@ -47,27 +46,39 @@ class Edited:
 def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
     pairing = Pairing()
     known: set[tuple[str, str]] = set()
-    uneven: dict[tuple[str, str], str] = {}
+    uneven: dict[tuple[str, str], Sighting] = {}
+    scores: dict[tuple[str, str], float] = {}
+
+    def likeness(old: Sql, new: Sql) -> float:
+        """Many tests send the same shapes."""
+        if (key := (old.shape, new.shape)) not in scores:
+            scores[key] = old.likeness(new)
+        return scores[key]
+
     for test in (test for test in after.queries if test in before.queries):
-        for old, new in _versions(before, after, test, edited):
+        for old, new in _versions(before, after, test, edited, likeness):
             if (key := (old.sql.shape, new.sql.shape)) in known:
                 continue
             if len({_listed_rows(old.sql), _listed_rows(new.sql)} - {0}) > 1:
-                uneven[key] = test  # Another test may send as many on both sides.
+                uneven[key] = Sighting(after, new, test)  # Another test may send as many on both sides.
                 continue
             known.add(key)
-            _add(pairing, test, Sighting(before, old), Sighting(after, new), edited)
-    for test in (test for key, test in uneven.items() if key not in known):
-        pairing.leave_out(f"a changed statement that {test} sends lists another number of rows on each side.")
+            _add(pairing, Sighting(before, old, test), Sighting(after, new, test), edited)
+    reason = "it lists another number of rows on each side"
+    pairing.unpaired += [Unpaired(seen.sent.sql, reason, seen=seen) for key, seen in uneven.items() if key not in known]
     paired = {shape for key in (*known, *uneven) for shape in key}
-    alone = _unpaired(after, before, paired, "New, with nothing on the base to compare it with")
-    alone += _unpaired(before, after, paired, "No longer sent, with nothing in the patch to compare it with")
-    pairing.gaps += alone
-    pairing.unpaired += len(alone)
+    pairing.unpaired += [
+        Unpaired(s.sent.sql, "the base does not send it", "patch", s) for s in _alone(after, before, paired)
+    ]
+    pairing.unpaired += [Unpaired(s.sent.sql, "it is no longer sent", "base", s) for s in _alone(before, after, paired)]
     return pairing
 
 
-def _add(pairing: Pairing, test: str, before: Sighting, after: Sighting, edited: Edited) -> None:
+def _add(pairing: Pairing, before: Sighting, after: Sighting, edited: Edited) -> None:
+    def leave_out(reason: str) -> None:
+        pairing.unpaired.append(Unpaired(after.sent.sql, reason, seen=after))
+
+    test = after.test
     old, new, label = before.sent.sql, after.sent.sql, f"a statement that {test} sends"
     old_runs, new_runs = (
         [each.sql for each in seen.traffic.queries[test] if each.sql.shape == seen.sent.sql.shape]
@@ -75,22 +86,25 @@ def _add(pairing: Pairing, test: str, before: Sighting, after: Sighting, edited:
     )
     if batch := find_batch(old, old_runs, new, new_runs) or find_batch(new, new_runs, old, old_runs):
         if not (narrowed := batch.narrowed()):
-            pairing.leave_out(f"{label} fetches many keys at once on one side, and one at a time on the other.")
+            leave_out("it fetches many keys at once on one side, and one at a time on the other")
             return
         old, new = (old, narrowed) if batch.single is old else (narrowed, new)
         label += " (for one of the keys that one side fetches together)"
     elif old.shape == new.shape:
         label += " (with other values, which may also come from an earlier step)"
     if columns := _other_meaning(old, new, edited):
-        pairing.leave_out(f"a changed statement has a parameter for {columns}.")
+        leave_out(f"it has a parameter for {columns}")
         return
     aligned, unexplained = _aligned(old, new, edited)
     pairing.pairs.append(Pair(label, None, aligned, new, before, after))
-    if unexplained:
-        pairing.gaps.append(
-            f"A parameter of {label} has another value on each side ({unexplained[0]}), and may mean something "
-            "else. Both were compared with the patch's value."
-        )
+    # A value that each side stored earlier is the test's own, which may well be random.
+    if any(not (_was_stored(values[0], before) and _was_stored(values[1], after)) for values in unexplained):
+        leave_out("a parameter has another value on each side, and only the patch's was tried")
+
+
+def _was_stored(value: str, seen: Sighting) -> bool:
+    inserts = (each.sql for each in seen.traffic.queries[seen.test] if each.sql.verb == "insert")
+    return any(token.text == value.strip("%") for sql in inserts for token in sql.tokens)
 
 
 def _listed_rows(sql: Sql) -> int:
@@ -99,7 +113,9 @@ def _listed_rows(sql: Sql) -> int:
     return 1 + rest.count(") , (") if keyword else 0
 
 
-def _versions(before: Traffic, after: Traffic, test: str, edited: Edited) -> Iterator[tuple[Sent, Sent]]:
+def _versions(
+    before: Traffic, after: Traffic, test: str, edited: Edited, likeness_of: Callable[[Sql, Sql], float]
+) -> Iterator[tuple[Sent, Sent]]:
     old, new = before.queries[test], after.queries[test]
     shapes = [[each.sql.shape for each in side] for side in (old, new)]
     # Threads, or a branch that only one side takes, can line a statement up with another run of itself.
@@ -117,7 +133,8 @@ def _versions(before: Traffic, after: Traffic, test: str, edited: Edited) -> Ite
     def likeness(x: Sent, y: Sent) -> float:
         # Where a test fails on one side, the two go different ways through code that did not change.
         familiar = x.sql.shape in after.shapes and y.sql.shape in before.shapes
-        return 0.0 if (familiar and not same_way) or _inserts_other_columns(x.sql, y.sql) else x.sql.likeness(y.sql)
+        is_other = (familiar and not same_way) or _inserts_other_columns(x.sql, y.sql)
+        return 0.0 if is_other else likeness_of(x.sql, y.sql)
 
     yield from best_matches(gone, come, likeness)
 
@@ -130,7 +147,7 @@ def _inserts_other_columns(old: Sql, new: Sql) -> bool:
 
 def _distinct(sent: Sequence[Sent], without: set[str]) -> list[Sent]:
     first = {each.sql.shape: each for each in reversed(sent) if each.sql.shape not in without}
-    return list(reversed(first.values()))[:_MOST_IN_A_TEST]
+    return list(reversed(first.values()))
 
 
 def _differing_values(old: Sql, new: Sql) -> Iterator[tuple[int, int]]:
@@ -159,7 +176,7 @@ def _other_meaning(old: Sql, new: Sql, edited: Edited) -> str | None:
     return None
 
 
-def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, list[str]]:
+def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, list[tuple[str, str]]]:
     """The base's statement with the patch's ids and clock, and the other values that differed."""
     chance = [(i, j) for i, j in _differing_values(old, new) if not edited.explains(old.tokens[i], new.tokens[j])]
     by_text = {old.tokens[i].text: new.source_of(j) for i, j in chance if len(old.tokens[i].text) > 8}
@@ -167,7 +184,7 @@ def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, list[str]]:
         i: by_text[token.text] for i, token in enumerate(old.tokens) if old.words[i] == VALUE and token.text in by_text
     }
     unexplained = [
-        f"{old.source_of(i)} and {new.source_of(j)}"
+        (old.tokens[i].text, new.tokens[j].text)
         for i, j in chance
         if not (_GENERATED.fullmatch(new.tokens[j].text) or re.match(r"\d{4}-\d\d-\d\d.\d\d:", new.tokens[j].text))
     ]
@@ -178,10 +195,22 @@ def _count(value: Token, text: str) -> int:
     return len(re.findall(rf"(?<![\w.]){re.escape(value.text)}(?!\w)", text, re.IGNORECASE)) if value.text else 0
 
 
-def _unpaired(side: Traffic, other: Traffic, paired: set[str], meaning: str) -> list[str]:
-    """Only from tests that ran to their end on the other side, where the statement's absence means something."""
-    sent = (each for test in side.queries if test in other.passed for each in side.queries[test])
-    alone = {
-        each.sql.shape: each for each in sent if each.sql.shape not in other.shapes and each.sql.shape not in paired
-    }
-    return [f"{meaning}: {one_line(each.sql.without_values, 160)}" for each in list(alone.values())[:5]]
+def _alone(side: Traffic, other: Traffic, paired: set[str]) -> Iterator[Sighting]:
+    """Once for each test that sends a statement which the other side has nothing like, or makes a write more often."""
+    known = {each.sql.pattern for sent in other.queries.values() for each in sent}
+    for test, sent in side.queries.items():
+        surplus = _writes(sent) - _writes(other.queries.get(test, ())) if test in other.passed else Counter()
+        found: dict[str, Sighting] = {}
+        for each in (each for each in sent if each.sql.shape not in paired and each.sql.pattern not in found):
+            seen = Sighting(side, each, test)
+            # A test's own set-up may send the same write, so the changed code has to be seen sending it.
+            if each.sql.pattern not in known or (each.sql.pattern in surplus and seen.calls):
+                found[each.sql.pattern] = seen
+        yield from found.values()
+
+
+def _writes(sent: Sequence[Sent]) -> Counter[str]:
+    """An INSERT of several rows counts for each."""
+    return Counter(
+        each.sql.pattern for each in sent if not each.sql.is_read for _ in range(_listed_rows(each.sql) or 1)
+    )

@@ -34,7 +34,7 @@ def changed_sql(file: FileChange) -> list[ChangedSql]:
 
 def changed_line(file: FileChange, among: range) -> int:
     """The first of those lines that the patch wrote, or else the first of them."""
-    return next((line for line in file.added_lines if line in among), among.start)
+    return next((line for line in among if line in file.added_lines), among.start)
 
 
 def fragments(text: str) -> frozenset[str]:
@@ -62,7 +62,9 @@ class Heard:
         """Whether it is among them. A view or function is used by a statement that names it."""
         if found.defines:
             return any(f" {found.defines} " in text and not text.startswith(_DEFINING) for text in self._texts)
-        pieces = fragments(found.text)
+        return self.has(fragments(found.text))
+
+    def has(self, pieces: frozenset[str]) -> bool:
         return bool(pieces) and any(all(piece in text for piece in pieces) for text in self._texts)
 
 

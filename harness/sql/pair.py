@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from harness.sql.statement import Sql
-from harness.sql.traffic import Sent, Traffic
+from harness.sql.traffic import Sent, Span, Traffic
 
 Item = TypeVar("Item")
 
@@ -18,12 +18,17 @@ class Sighting:
 
     traffic: Traffic
     sent: Sent
+    test: str = ""
+
+    @property
+    def calls(self) -> list[Span]:
+        """Of the changed functions that were running, the outermost first."""
+        calls = self.traffic.calls_in(self.test) if self.test else self.traffic.calls
+        return [call for call in calls if call.start <= self.sent.received.time <= call.end]
 
     @property
     def caller(self) -> str:
-        """The changed function that was running, if any was."""
-        at = self.sent.received.time
-        return next((call.name for call in self.traffic.calls if call.start <= at <= call.end), "")
+        return next((call.name for call in self.calls), "")
 
 
 @dataclass(frozen=True)
@@ -37,18 +42,25 @@ class Pair:
     setup: str = ""
     """What `before` needs besides the patched schema."""
     line: int | None = None
+    defines: str = ""
+    """The view or function whose definition it is."""
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    """A changed statement that cannot be compared."""
+
+    sql: Sql
+    reason: str
+    only_in: Literal["base", "patch"] | None = None
+    """Where the other side has nothing like it."""
+    seen: Sighting | None = None
 
 
 @dataclass
 class Pairing:
     pairs: list[Pair] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)
-    unpaired: int = 0
-    """How many changed statements are left without a comparison."""
-
-    def leave_out(self, reason: str) -> None:
-        self.gaps.append(f"Not compared: {reason}")
-        self.unpaired += 1
+    unpaired: list[Unpaired] = field(default_factory=list)
 
 
 def best_matches(
@@ -57,7 +69,9 @@ def best_matches(
     """The most alike go together first, and each item once."""
     scored = sorted((-likeness(a, b), i, j) for i, a in enumerate(old) for j, b in enumerate(new))
     matches: dict[int, int] = {}
+    taken: set[int] = set()
     for score, i, j in scored:
-        if -score >= _LEAST_LIKENESS and i not in matches and j not in matches.values():
+        if -score >= _LEAST_LIKENESS and i not in matches and j not in taken:
             matches[i] = j
+            taken.add(j)
     return [(old[i], new[j]) for i, j in sorted(matches.items())]

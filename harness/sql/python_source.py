@@ -8,16 +8,21 @@ from harness.workspace.change import FileChange
 
 MODULE_LEVEL = "<module>"
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
 
 
 def parse(source: str) -> ast.Module:
     """The syntax tree, or an empty one for text that does not parse. The syntax check reports that."""
+    return try_parse(source) or ast.Module([], [])
+
+
+def try_parse(source: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+        return None
 
 
 def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:
@@ -57,6 +62,14 @@ def statements(node: ast.AST) -> Iterator[tuple[ast.stmt, range]]:
             inner = child.cases[0].pattern if isinstance(child, ast.Match) else getattr(child, "body", [None])[0]
             end = line_range(inner).start if inner else lines.stop
             yield child, range(lines.start, max(end, lines.start + 1))
+
+
+def own_nodes(statement: ast.AST) -> Iterator[ast.AST]:
+    """The nodes within a statement, without the statements of its blocks."""
+    for child in ast.iter_child_nodes(statement):
+        if not isinstance(child, ast.stmt):
+            yield child
+            yield from own_nodes(child)
 
 
 def _is_inert(node: ast.stmt) -> bool:

@@ -2,15 +2,17 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from harness.databases.lexer import Edit, edited
 from harness.databases.tokens import Token
-from harness.sql.statement import Sql
+from harness.sql.statement import VALUE, Sql
 
 # With these, a column more or less changes which rows there are, or what a position in ORDER BY means.
 _DEPENDS_ON_COLUMNS = re.compile(r"^select distinct |\b(?:union|intersect|except)\b|\bby (?:.*, )?\?")
+_CHOOSING = ("from", "where", "on")
 _PLAIN_COLUMN = re.compile(r"(\w+) \. \w+")
 
 
@@ -50,6 +52,30 @@ def with_columns(sql: Sql, columns: Sequence[Column]) -> Sql:
     own = columns_of(sql)
     edit = Edit(own[0].tokens[0].start, own[-1].tokens[-1].end, ", ".join(column.text for column in columns))
     return Sql(edited(sql.text, [edit]), sql.engine)
+
+
+def differ_only_in(columns: Set[str], a: Sql, b: Sql) -> bool:
+    """Whether one statement is the other with some of those columns selected, inserted or set as well."""
+    (head_a, tail_a), (head_b, tail_b) = _split(a), _split(b)
+    odd = (Counter(head_a) - Counter(head_b)) + (Counter(head_b) - Counter(head_a))
+    names = {word for word in odd if word not in (*"(),.=", "::", "as", VALUE, "default")}
+    own = {name for name in names if any(name == column or name.endswith(f"_{column}") for column in columns)}
+    # The rest are the table's name, or a value's type, once more.
+    is_only_columns = names - own <= {*a.tables, *b.tables, *_types(a), *_types(b)} | (set(head_a) & set(head_b))
+    return bool(own) and is_only_columns and tail_a == tail_b
+
+
+def _split(sql: Sql) -> tuple[list[str], list[str]]:
+    """Its words before and from the outermost clause that chooses rows."""
+    clauses = (
+        i for i, (word, depth) in enumerate(zip(sql.words, depths(sql), strict=True)) if not depth and word in _CHOOSING
+    )
+    at = next(clauses, len(sql.words))
+    return sql.words[:at], sql.words[at:]
+
+
+def _types(sql: Sql) -> set[str]:
+    return {word for before, word in itertools.pairwise(sql.words) if before == "::"}
 
 
 def outermost(sql: Sql) -> str:

@@ -19,6 +19,8 @@ _BEFORE_TABLE = {"from", "join", "into", "update"}
 _BETWEEN_COLUMN_AND_VALUE = {"and", "between", "in", "any", "like", "not", "is", "distinct", "from", "cast"}
 _BOOKKEEPING = re.compile(r"pg_\w+|information_schema|system|django_migrations|alembic_version|\w*schema_migrations")
 _LIST_OF_VALUES = re.compile(r"(\?(?: :: \w+)?)(?: , \1)+")
+_NUMBERED = re.compile(r"[0-9a-f-]{8,}|\d{4,}\w*")
+_LOCKING = re.compile(r"\bfor (?:update|no key update|share|key share)\b|\bskip locked\b|\bnowait\b")
 _LIST_OF_ROWS = re.compile(r"(\( [^()]* \))(?: , \1)+")
 
 
@@ -44,6 +46,16 @@ class Sql:
     def shape(self) -> str:
         """Equal for statements that differ only in their values, or in how many they list."""
         return _LIST_OF_ROWS.sub(r"\1", _LIST_OF_VALUES.sub(r"\1", " ".join(self.words).removesuffix(" ;")))
+
+    @functools.cached_property
+    def pattern(self) -> str:
+        """Its shape, without the numbers that tests and drivers put into names. It is the same on every run."""
+        return _NUMBERED.sub("#", self.shape)
+
+    @property
+    def locks(self) -> frozenset[str]:
+        """Its clauses that lock the rows which it reads."""
+        return frozenset(_LOCKING.findall(self.shape))
 
     @property
     def without_values(self) -> str:

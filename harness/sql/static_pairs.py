@@ -1,15 +1,14 @@
-"""Pairs the SQL that stands in the base's files with the patch's: queries, views and functions."""
+"""Pairs the SQL that stands in a piece of the base with the patch's: queries, views and functions."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from harness.core.text import one_line
 from harness.sql.changes import changed_line
-from harness.sql.pair import Pair, Pairing, best_matches
+from harness.sql.pair import Pair, Pairing, Unpaired, best_matches
 from harness.sql.statement import Sql
-from harness.sql.texts import is_migration, sql_texts
+from harness.sql.texts import SqlText
 from harness.workspace.change import FileChange
 
 VIEW = re.compile(
@@ -18,6 +17,7 @@ VIEW = re.compile(
 )
 _FUNCTION = re.compile(r"(?is)CREATE\s+(?:OR\s+REPLACE\s+)?FUNCTION\s+(?P<name>[^\s(]+)\s*\(")
 _OLD_FUNCTION = "querywright_before"
+_MOST_MATCHINGS = 10_000
 
 
 @dataclass(frozen=True)
@@ -42,52 +42,77 @@ class _Found:
         return self.kind, *(f"{token.kind} {token.text}" for token in self.sql.tokens if token.syntax != ";")
 
 
-def pair_static(files: Sequence[FileChange], earlier_schema: Sequence[FileChange] = ()) -> Pairing:
-    """`earlier_schema` holds the base's schema files in order, where a view that a migration replaces is found."""
-    old = [found for file in files for found in _in_file(file, file.before)]
-    new = [found for file in files for found in _in_file(file, file.after)]
-    defined = {(f.kind, f.name): f for file in earlier_schema for f in _in_file(file, file.before) if f.kind != "query"}
-    old += [
-        defined[key] for f in new if (key := (f.kind, f.name)) in defined and key not in {(o.kind, o.name) for o in old}
-    ]
-    gone = [found for found in old if found.identity not in {other.identity for other in new}]
-    come = list({f.identity: f for f in new if f.identity not in {other.identity for other in old}}.values())
-
+def pair_static(file: FileChange, before: Sequence[SqlText], after: Sequence[SqlText]) -> Pairing:
+    """`before` and `after` are the texts of one piece of the file."""
+    old, new = list(_found(file, before)), list(_found(file, after))
+    identities = [[found.identity for found in side] for side in (old, new)]
+    if len(old) == len(new) and all(_takes_its_place(*pair) for pair in zip(old, new, strict=True)):
+        # By position, which also shows two statements that have changed places.
+        matches = [(a, b) for a, b in zip(old, new, strict=True) if a.identity != b.identity]
+        gone, come = [a for a, _ in matches], [b for _, b in matches]
+    else:
+        kept = set(identities[0]) & set(identities[1])
+        gone, come = ([found for found in side if found.identity not in kept] for side in (old, new))
+        matches = best_matches(gone, come, _likeness) if len(gone) * len(come) <= _MOST_MATCHINGS else []
     pairing = Pairing()
-    matches = best_matches(gone, come, _likeness)
-    for before, after in matches:
-        if after.kind == "function":
-            _pair_functions(before, after, pairing)
-        elif (meanings := [_parameter_meanings(side.sql) for side in (before, after)])[0] != meanings[1]:
-            pairing.gaps.append(
-                f"The parameters of {after.label} changed, so its text was not compared with the base's."
-            )
-        else:
-            pairing.pairs.append(Pair(after.label, after.path, before.sql, after.sql, line=after.line))
-    alone = [found for found in come if not any(found is after for _, after in matches)]
-    pairing.gaps += [f"New, with nothing on the base to compare it with: {found.label}." for found in alone]
-    pairing.unpaired = len(come) - len(pairing.pairs)
+    for pair in matches:
+        _add(pairing, *pair)
+    matched = {id(found) for pair in matches for found in pair}
+    pairing.unpaired += [Unpaired(f.sql, f"{f.label} is removed", "base") for f in gone if id(f) not in matched]
+    pairing.unpaired += [Unpaired(f.sql, f"{f.label} is new", "patch") for f in come if id(f) not in matched]
     return pairing
 
 
-def _in_file(file: FileChange, source: str) -> Iterator[_Found]:
-    path = file.path
-    for found in (found for found in sql_texts(path, source) if found.whole):
-        line = changed_line(file, found.lines)
-        if view := VIEW.match(found.text):
-            yield _Found(path, "view", view["name"].lower(), Sql(view["query"]), line)
-        elif function := _FUNCTION.match(found.text):
-            yield _Found(path, "function", function["name"].lower(), Sql(found.text), line)
-        elif Sql(found.text).is_query and not is_migration(path):
-            yield _Found(path, "query", found.name, Sql(found.text), line)
+def definitions_in(texts: Iterable[SqlText]) -> dict[str, SqlText]:
+    """The last definition of each view and function."""
+    return {text.defines: text for text in texts if text.defines}
+
+
+def pair_definitions(file: FileChange, earlier: Mapping[str, SqlText], after: Sequence[SqlText]) -> Pairing:
+    """The views and functions that a migration or a schema file defines anew. `earlier` holds the base's."""
+    pairing = Pairing()
+    for name, text in definitions_in(after).items():
+        for old, new in zip(
+            _found(file, [earlier[name]] if name in earlier else []), _found(file, [text]), strict=False
+        ):
+            if old.kind == new.kind and old.identity != new.identity:
+                _add(pairing, old, new, name)
+    return pairing
+
+
+def _add(pairing: Pairing, before: _Found, after: _Found, defines: str = "") -> None:
+    if after.kind != "function":
+        pair = Pair(after.label, after.path, before.sql, after.sql, line=after.line)
+        is_comparable = _parameter_meanings(before.sql) == _parameter_meanings(after.sql)
+        lack = f"the parameters of {after.label} changed"
+    else:
+        pair = _function_pair(before, after)
+        is_trigger = re.search(r"(?i)\bRETURNS\s+(?:event_)?trigger\b", after.sql.text)
+        is_comparable = not is_trigger and _argument_types(before.sql) == _argument_types(after.sql)
+        lack = f"{after.label} is a trigger's, or its signature changed"
+    if is_comparable:
+        pairing.pairs.append(replace(pair, defines=defines))
+    else:
+        pairing.unpaired.append(Unpaired(after.sql, lack))
+
+
+def _found(file: FileChange, texts: Iterable[SqlText]) -> Iterator[_Found]:
+    for text in (text for text in texts if text.whole):
+        line = changed_line(file, text.lines)
+        if view := VIEW.match(text.text):
+            yield _Found(file.path, "view", view["name"].lower(), Sql(view["query"]), line)
+        elif function := _FUNCTION.match(text.text):
+            yield _Found(file.path, "function", function["name"].lower(), Sql(text.text), line)
+        elif (sql := Sql(text.text)).is_query:
+            yield _Found(file.path, "query", text.name, sql, line)
+
+
+def _takes_its_place(old: _Found, new: _Found) -> bool:
+    return (old.kind, old.name) == (new.kind, new.name) and (old.kind != "query" or old.sql.is_read == new.sql.is_read)
 
 
 def _likeness(old: _Found, new: _Found) -> float:
-    same_place = old.name == new.name and (old.path == new.path or old.kind != "query")
-    if old.kind != new.kind or (old.kind != "query" and not same_place):
-        return 0.0
-    alike = old.sql.likeness(new.sql)
-    return alike + (same_place and (old.kind != "query" or old.sql.is_read == new.sql.is_read))
+    return old.sql.likeness(new.sql) + 1 if _takes_its_place(old, new) else 0.0
 
 
 def _parameter_meanings(sql: Sql) -> list[str]:
@@ -105,16 +130,13 @@ def _parameter_meanings(sql: Sql) -> list[str]:
     return [meanings[key] for key in sorted(meanings)]
 
 
-def _pair_functions(old: _Found, new: _Found, pairing: Pairing) -> None:
+def _function_pair(old: _Found, new: _Found) -> Pair:
     """The base's version is created under another name beside the patch's, and both are called."""
     arguments = _argument_types(new.sql)
-    if arguments != _argument_types(old.sql) or re.search(r"(?i)\bRETURNS\s+(?:event_)?trigger\b", new.sql.text):
-        pairing.gaps.append(f"A trigger or a changed signature cannot be compared: {one_line(new.label)}.")
-        return
     values = ", ".join(f"CAST(${number} AS {type_})" for number, type_ in enumerate(arguments, 1))
     before, after = (Sql(f"SELECT * FROM {name}({values}) AS result") for name in (_OLD_FUNCTION, new.name))
     setup = _FUNCTION.sub(f"CREATE FUNCTION {_OLD_FUNCTION}(", old.sql.text, count=1)
-    pairing.pairs.append(Pair(new.label, new.path, before, after, setup=setup, line=new.line))
+    return Pair(new.label, new.path, before, after, setup=setup, line=new.line)
 
 
 def _argument_types(function: Sql) -> list[str]:

@@ -68,9 +68,9 @@ def is_migration(path: str) -> bool:
 
 
 def within_migrations(path: str) -> PurePosixPath:
-    """A migration's path from its folder of migrations on."""
+    """A migration's path from its folder of migrations on, or else from its own folder on."""
     parts = PurePosixPath(path).parts
-    return PurePosixPath(*itertools.dropwhile(lambda part: part not in _MIGRATION_FOLDERS, parts))
+    return PurePosixPath(*(list(itertools.dropwhile(lambda part: part not in _MIGRATION_FOLDERS, parts)) or parts[-2:]))
 
 
 def literal_text(node: ast.AST) -> str | None:
@@ -82,18 +82,27 @@ def literal_text(node: ast.AST) -> str | None:
 
 def sql_texts(path: str, source: str) -> list[SqlText]:
     if path.endswith(".sql"):
-        return list(_in_script(source.replace("\r\n", "\n")))
-    return list(_in_python(parse(source), "", whole=True)) if path.endswith(".py") else []
+        return script_texts(source)
+    return python_sql_texts(parse(source)) if path.endswith(".py") else []
+
+
+def script_texts(source: str) -> list[SqlText]:
+    return list(_in_script(source.replace("\r\n", "\n")))
+
+
+def python_sql_texts(module: ast.Module) -> list[SqlText]:
+    return list(_in_python(module, "", whole=True))
 
 
 def _in_script(source: str) -> Iterator[SqlText]:
     headings = list(_QUERY_NAME.finditer(source))
     starts = [0, *(heading.start() for heading in headings), len(source)]
+    lines_above = 0
     for name, start, end in zip(["", *(h[1] or h[2] for h in headings)], starts, starts[1:], strict=False):
-        lines_above = source.count("\n", 0, start)
         for statement in split_statements(source[start:end]):
             whole = "{{" not in statement.text and "{%" not in statement.text
             yield SqlText(name, statement.text, whole, lines_above + statement.line)
+        lines_above += source.count("\n", start, end)
 
 
 def _in_python(node: ast.AST, name: str, *, whole: bool) -> Iterator[SqlText]:

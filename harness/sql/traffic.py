@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -15,6 +15,7 @@ from harness.databases.statements import Received
 from harness.sql.statement import Sql
 
 WHOLE_RUN = "the whole run"
+SET_UP = "the tests' set-up"
 
 MOST_STATEMENTS = 60_000
 MOST_CALLS_A_TEST = 30
@@ -35,6 +36,9 @@ class Span:
     start: float
     end: float
     thread: int = 0
+    path: str = ""
+    line: int = 0
+    """Where the function that was called begins."""
 
 
 @dataclass(eq=False)
@@ -82,7 +86,11 @@ class Traffic:
                 break
             sent.append(statement)
         sent.sort(key=lambda statement: statement.received.time)
-        return cls(sent, spans, frozenset(passed), cut_off=len(sent) == MOST_STATEMENTS or size > _MOST_CHARACTERS)
+        whole = cls(sent, spans, frozenset(passed), cut_off=len(sent) == MOST_STATEMENTS or size > _MOST_CHARACTERS)
+        # A class's set-up may be all that calls a changed function, and it runs between the tests.
+        within = {call for calls in whole._calls_by_test.values() for call in calls}
+        set_up = [Span("test", SET_UP, call.start, call.end) for call in whole.calls if call not in within]
+        return replace(whole, spans=[*spans, *set_up], passed=whole.passed | {SET_UP}) if set_up else whole
 
     def of_tests(self, tests: Collection[str]) -> "Traffic":
         """As if only those tests had run, on the schema that the whole run gave them."""
@@ -90,7 +98,7 @@ class Traffic:
         if not others:
             return self
         kept = [span for span in self.spans if span.kind == "test" and span.name in tests]
-        calls = [call for call in self.calls if any(span.start <= call.start <= span.end for span in kept)]
+        calls = [call for test in tests for call in self.calls_in(test)]
         own = {each for span in kept for each in self.during(span)}
         return replace(self, sent=[each for each in self.sent if each in own or each.defines], spans=kept + calls)
 
@@ -103,8 +111,28 @@ class Traffic:
     @functools.cached_property
     def queries(self) -> Mapping[str, list[Sent]]:
         """By test. A runner that names no tests gives one entry."""
-        tests = {span.name: self.during(span) for span in self.spans if span.kind == "test"} or {WHOLE_RUN: self.sent}
-        return {name: [each for each in sent if each.is_query] for name, sent in tests.items()}
+        return {test: [each for each in sent if each.is_query] for test, sent in self.by_test.items()}
+
+    @functools.cached_property
+    def by_test(self) -> Mapping[str, list[Sent]]:
+        """All statements, and not only the queries."""
+        sent: dict[str, list[Sent]] = defaultdict(list)
+        for span in self._tests:
+            sent[span.name] += self.during(span)
+        return dict(sent)
+
+    @functools.cached_property
+    def _tests(self) -> list[Span]:
+        return [span for span in self.spans if span.kind == "test"] or [Span("test", WHOLE_RUN, 0, math.inf)]
+
+    @functools.cached_property
+    def _calls_by_test(self) -> Mapping[str, list[Span]]:
+        calls = sorted((span for span in self.spans if span.kind == "call"), key=lambda span: (span.start, -span.end))
+        found: dict[str, list[Span]] = defaultdict(list)
+        for test in self._tests:
+            first = bisect.bisect_left(calls, test.start, key=lambda call: call.start)
+            found[test.name] += calls[first : bisect.bisect(calls, test.end, key=lambda call: call.start)]
+        return dict(found)
 
     @functools.cached_property
     def shapes(self) -> frozenset[str]:
@@ -124,14 +152,24 @@ class Traffic:
         return calls
 
     def calls_in(self, test: str) -> list[Span]:
-        around = next((span for span in self.spans if span.kind == "test" and span.name == test), None)
-        return [call for call in self.calls if not around or around.start <= call.start <= around.end]
+        """Outer ones first. A generator's has a span for each time that it stopped."""
+        return self._calls_by_test.get(test, [])
+
+    def outer_calls_in(self, test: str) -> int:
+        return len(self._outer_calls.intersection(self.calls_in(test)))
+
+    @functools.cached_property
+    def _outer_calls(self) -> frozenset[Span]:
+        return frozenset(self.calls)
 
     def calls_noted_until(self, test: str) -> float:
-        """A test's later calls have no span, so what they sent must not be put down to the earlier ones."""
-        outer = self.calls_in(test)
-        starts = {s.start for s in self.spans if s.kind == "call" and any(c.start <= s.start <= c.end for c in outer)}
-        return max(call.end for call in outer) if len(starts) >= MOST_CALLS_A_TEST else math.inf
+        """A function's later calls in a test have no span, so what they sent must not be put down to earlier ones."""
+        calls = self.calls_in(test)
+        counts = Counter((path, line) for path, line, _ in {(call.path, call.line, call.start) for call in calls})
+        ends = (
+            max(c.end for c in calls if (c.path, c.line) == key) for key, n in counts.items() if n >= MOST_CALLS_A_TEST
+        )
+        return min(ends, default=math.inf)
 
     def during(self, span: Span) -> Sequence[Sent]:
         first, last = (

@@ -1,6 +1,7 @@
 """Finds the captured runs of statements that read a table and then write to it, which is what can race."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from harness.sql.pair import Sighting
 from harness.sql.traffic import Sent, Span, Traffic, Transaction
 
-_LONGEST = 16
+LONGEST = 16
 _RACED_VERBS = ("select", "with", "insert", "update", "delete", "merge", "lock", "set")
 
 
@@ -18,12 +19,14 @@ class Unit:
     """The changed function that sent it, if that is known."""
     statements: Sequence[Sent]
     traffic: Traffic
+    test: str = ""
+    path: str = ""
     rows: str = ""
     """Rows on which the code is known to take this path."""
 
     @property
     def sighting(self) -> Sighting:
-        return Sighting(self.traffic, next(each for each in self.statements if each.is_query))
+        return Sighting(self.traffic, next(each for each in self.statements if each.is_query), self.test)
 
     @property
     def script(self) -> str:
@@ -36,27 +39,43 @@ class Unit:
 
     @property
     def outline(self) -> tuple[str, ...]:
-        return tuple(f"{each.transaction and each.transaction.opening} {each.sql.shape}" for each in self.statements)
+        return tuple(f"{each.transaction and each.transaction.opening} {each.sql.pattern}" for each in self.statements)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Two functions that send the same statements are two units."""
+        return self.path, self.name, *self.outline
 
 
 def read_then_write_units(traffic: Traffic, changed_shapes: frozenset[str]) -> list[Unit]:
     """One for each call of a changed function, or else for each committed transaction with a changed statement."""
+    tests = {call: test for test in traffic.by_test for call in traffic.calls_in(test)}
     units = [
-        Unit(call.name, sent, traffic)
-        for call in _undisturbed(traffic.calls)
+        Unit(call.name, sent, traffic, tests.get(call, ""), call.path)
+        for call in undisturbed_calls(traffic)
         for sent in _by_session(traffic.during(call))
     ]
-    if not (units := [unit for unit in units if _reads_then_writes(unit.statements)]):
-        for sent in _committed_transactions(traffic):
-            name = Sighting(traffic, sent[0]).caller if sent else ""
-            if _reads_then_writes(sent) and (name or any(each.sql.shape in changed_shapes for each in sent)):
-                units.append(Unit(name, sent, traffic))
-    return list({unit.outline: unit for unit in reversed(units)}.values())[::-1]
+    units = [unit for unit in units if _reads_then_writes(unit.statements)]
+    known, covered = {unit.name for unit in units}, {each for unit in units for each in unit.statements}
+    for sent in filter(_reads_then_writes, _committed_transactions(traffic)):
+        name = Sighting(traffic, sent[0]).caller
+        if (
+            covered.isdisjoint(sent)
+            and name not in known
+            and (name or any(s.sql.shape in changed_shapes for s in sent))
+        ):
+            units.append(Unit(name, sent, traffic))
+    return list({unit.key: unit for unit in reversed(units)}.values())[::-1]
 
 
-def _undisturbed(calls: Sequence[Span]) -> list[Span]:
-    """While two threads are in a call, the time does not tell which of them sent a statement."""
-    return [a for a in calls if not any(b is not a and b.start < a.end and a.start < b.end for b in calls)]
+def undisturbed_calls(traffic: Traffic) -> list[Span]:
+    """The outermost. While two threads are in a call, the time does not tell which of them sent a statement."""
+    calls = traffic.calls
+    ends = list(itertools.accumulate((call.end for call in calls), max, initial=0.0))
+    starts = [*(call.start for call in calls[1:]), math.inf]
+    return [
+        call for call, end, start in zip(calls, ends, starts, strict=False) if end <= call.start and call.end <= start
+    ]
 
 
 def _by_session(sent: Sequence[Sent]) -> Iterator[list[Sent]]:
@@ -73,7 +92,7 @@ def _committed_transactions(traffic: Traffic) -> Iterator[list[Sent]]:
     for each in traffic.sent:
         if each.transaction and each.transaction.ending == "commit":
             members[each.transaction].append(each)
-    return (_raced(sent) for sent in members.values() if len(sent) <= 2 * _LONGEST and not any(s.defines for s in sent))
+    return (_raced(sent) for sent in members.values() if len(sent) <= 2 * LONGEST and not any(s.defines for s in sent))
 
 
 def _raced(sent: Sequence[Sent]) -> list[Sent]:
@@ -81,7 +100,9 @@ def _raced(sent: Sequence[Sent]) -> list[Sent]:
 
 
 def _reads_then_writes(sent: Sequence[Sent]) -> bool:
-    queries = [each.sql for each in sent if each.is_query] if len(sent) <= _LONGEST else []
-    return any(
-        first.is_read and first.tables & second.written_tables for first, second in itertools.combinations(queries, 2)
-    )
+    read: set[str] = set()
+    for sql in (each.sql for each in sent if each.is_query):
+        if read & sql.written_tables:
+            return True
+        read |= sql.tables if sql.is_read else set()
+    return False

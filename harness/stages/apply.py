@@ -13,17 +13,18 @@ def apply(
     result: AgentResult, checkout: Checkout, state_folder: Path, approve: Callable[[AgentResult], bool] | None
 ) -> AgentResult:
     """Change all of the files or none. The patch is saved first, so it is neither lost nor hard to undo."""
-    saved = state_folder.expanduser().absolute() / "patches" / f"{result.run_id}.patch"
-    saved.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    saved.write_bytes(result.patch.encode())
+    saved = _saved(result, state_folder)
+    kept = f"It is kept as {saved}." if saved else "No copy of it could be saved, so take it from this report."
     if result.needs_approval and approve and not approve(result):
-        gap = f"The patch was not applied, because it was not approved. It is kept as {saved}."
+        gap = f"The patch was not applied, because it was not approved. {kept}"
         return result.model_copy(update={"gaps": [gap, *result.gaps]})
     try:
-        checkout.base.store.git("apply", "--whitespace=nowarn", saved, work_tree=checkout.source)
+        checkout.base.store.git("apply", "--whitespace=nowarn", work_tree=checkout.source, stdin=result.patch.encode())
     except GitError as error:
-        gap = f"The patch was not applied, because the folder changed during the run ({error}). It is kept as {saved}."
+        gap = f"The patch was not applied, because the folder changed during the run ({error}). {kept}"
         return result.model_copy(update={"status": "unverified", "verdict": gap, "gaps": [gap, *result.gaps]})
+    if not saved:
+        return result.model_copy(update={"gaps": [f"The patch was applied. {kept}", *result.gaps]})
     # Hiding any repository around the folder makes git take paths from there and leave line ends as they are.
     undo = [
         "env",
@@ -37,3 +38,14 @@ def apply(
         saved,
     ]
     return result.model_copy(update={"undo": shlex.join(map(str, undo))})
+
+
+def _saved(result: AgentResult, state_folder: Path) -> Path | None:
+    """A full disk costs only the copy."""
+    path = state_folder.expanduser().absolute() / "patches" / f"{result.run_id}.patch"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        path.write_bytes(result.patch.encode())
+    except OSError:
+        return None
+    return path

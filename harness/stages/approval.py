@@ -1,15 +1,12 @@
 """What a person has to agree to before a patch is pushed or applied."""
 
-import posixpath
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 
-from harness.checks.dependencies import changed_manifests
+from harness.checks.dependencies import changed_manifests, changes_dependencies
 from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.core.text import listed, one_line
 from harness.project.config import FILE_NAME as CONFIG_FILE
-from harness.project.files import table
 from harness.sql.texts import is_migration
 from harness.stages.attempt import Attempt
 from harness.workspace.change import Change
@@ -40,11 +37,6 @@ _PROTECTED_BY_DEFAULT = {
         *(".gitlab-ci.yml", "Jenkinsfile", "CODEOWNERS"),
     ],
 }
-# pyproject.toml also holds the settings of linters and test runners, which install nothing.
-_DEPENDENCY_KEYS = (
-    "build-system dependency-groups project.dependencies project.optional-dependencies project.dynamic "
-    "tool.poetry tool.uv tool.pdm tool.hatch tool.pixi tool.setuptools"
-).split()
 _DESTRUCTIVE = re.compile(
     r"\bDROP\s+(?:TABLE|COLUMN|PARTITION|SCHEMA|DATABASE)\b|\bTRUNCATE\b|\bDELETE\s+(?:FROM|WHERE)\b"
     r"|\b(?:RemoveField|DeleteModel|drop_column|drop_table)\(",
@@ -56,7 +48,7 @@ def reasons_for_approval(attempt: Attempt, published: Tree, protected: Sequence[
     """Only what differs from `published` counts. `protected` is the repository's own list, if it has one."""
     change = Change(published, attempt.change.patched)
     reasons = list(_losses(attempt, change))
-    if manifests := [path for path in changed_manifests(change) if _changes_dependencies(path, change)]:
+    if manifests := [path for path in changed_manifests(change) if changes_dependencies(path, change)]:
         reasons.append(f"It changes dependencies: {listed(manifests)}.")
     for subject, paths in protected_paths(change, protected).items():
         reasons.append(f"It touches protected paths ({subject}): {listed(paths)}.")
@@ -92,22 +84,12 @@ def _losses(attempt: Attempt, change: Change) -> Iterator[str]:
         if finding.kind == "data_loss" and (finding.path in change.paths or _is_among_programs(finding.path, change)):
             yield f"It loses data: {one_line(finding.message)}"
     destructive = [file.path for file in migrations if _DESTRUCTIVE.search("\n".join(file.added_lines.values()))]
-    if destructive and (not attempt.checks or any(check.outcome == "skipped" for check in attempt.checks)):
+    unexamined = {entry.path for entry in attempt.unexamined}
+    is_unsure = not attempt.checks or any(check.outcome == "skipped" for check in attempt.checks)
+    if destructive and (is_unsure or unexamined.intersection(destructive)):
         yield f"It may lose data, and not every check ran: {listed(destructive)} drops or deletes."
 
 
 def _is_among_programs(path: str | None, change: Change) -> bool:
     """Migrations in Python are rehearsed together, so a finding on one may be about another."""
     return not (path or "").endswith(".sql") and any(is_migration(p) and p.endswith(".py") for p in change.paths)
-
-
-def _changes_dependencies(path: str, change: Change) -> bool:
-    if posixpath.basename(path) != "pyproject.toml":
-        return True
-    try:
-        sides = [tomllib.loads(tree.text(path)) for tree in (change.base, change.patched)]
-    except tomllib.TOMLDecodeError:
-        return True
-    keys = [key.split(".") for key in _DEPENDENCY_KEYS]
-    before, after = ([table(side, *key[:-1]).get(key[-1]) for key in keys] for side in sides)
-    return before != after

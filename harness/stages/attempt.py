@@ -1,16 +1,18 @@
 """One state of the patch, with all that is known about it."""
 
-import re
+import functools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from harness.checks import purpose
+from harness.checks.pieces import cut
 from harness.checks.trial import Result, Trial
 from harness.checks.verification import Verification, verify
-from harness.core.records import Alternative, Check, Dispute, Finding, Question, Stopped
+from harness.core.records import AccountEntry, Alternative, Check, Dispute, Finding, Question, Stopped
 from harness.core.rounds import Delivery, Reply, Review
 from harness.core.trace import Trace
+from harness.core.verdict import standing
 from harness.stages.parts import parts_of
 from harness.stages.run import Run
 from harness.workspace.change import Change
@@ -39,6 +41,14 @@ class Attempt:
     def findings(self) -> list[Finding]:
         found = [*self.verification.findings, *(self.review.findings if self.review else ())]
         return [finding for finding in found if not self.is_lifted(finding)]
+
+    @functools.cached_property
+    def changes(self) -> list[AccountEntry]:
+        return self.verification.account(self.is_lifted)
+
+    @property
+    def unexamined(self) -> list[AccountEntry]:
+        return [entry for entry in self.changes if entry.state == "unexamined"]
 
     @property
     def standing_disputes(self) -> list[Dispute]:
@@ -72,7 +82,8 @@ class Attempt:
 
     @property
     def is_verified(self) -> bool:
-        return bool(self.purpose) and not self.findings and all(check.outcome == "passed" for check in self.checks)
+        is_shown = bool(self.purpose) and not any(check.outcome == "failed" for check in self.checks)
+        return standing(self.changes, self.findings, self.checks, falls_short=not is_shown).status == "clean"
 
     @property
     def breaks_things(self) -> bool:
@@ -104,21 +115,18 @@ def unchecked(
 ) -> Draft:
     """The ending of a run that did not get to the checks. Without `state`, nothing was edited."""
     state = state or Snapshot(run.start)
-    attempt = Attempt(Change(run.base, state.tree), left_out=state.left_out)
+    change = Change(run.base, state.tree)
+    attempt = Attempt(change, left_out=state.left_out, verification=Verification(cut(change)))
     not_checked = ["The run ended before the patch was checked."] if attempt.change.paths else []
     return Draft(attempt, stopped, [*gaps, *not_checked], question)
 
 
-def same_finding(a: Finding, b: Finding) -> bool:
-    """With a witness, what was accepted is those very rows, whichever test brought the statement to light."""
-    if a.illustration:
-        return (a.kind, a.illustration) == (b.kind, b.illustration)
-    return (a.kind, a.path, _gist(a)) == (b.kind, b.path, _gist(b))
-
-
-def _gist(finding: Finding) -> str:
-    """Statements may be counted differently when the patch is checked again."""
-    return re.sub(r"\b\d[\d,]*", "", finding.message) if finding.kind == "n_plus_one" else finding.message
+def same_finding(stored: Finding, found: Finding) -> bool:
+    """What an earlier release stored has no id, so there it is the very same words and rows in the same file."""
+    if stored.id:
+        return stored.id == found.id
+    shown = [(each.kind, each.path, each.illustration or each.message) for each in (stored, found)]
+    return shown[0] == shown[1]
 
 
 def reporter(trace: Trace) -> Callable[[Check], None]:

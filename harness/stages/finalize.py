@@ -17,6 +17,10 @@ from harness.stages.run import Run
 def finalize(run: Run, draft: Draft) -> AgentResult:
     attempt, parts = draft.attempt, parts_of(run.ledger, draft.attempt.verification)
     undone = [f"No check showed that this part is done: {part.text}" for part in parts if not part.done]
+    constraints = _constraints(run, attempt)
+    if attempt.review and not attempt.review.cut_short and not attempt.findings:
+        unjudged = (each for each in constraints if each.status == "unchecked" and not each.is_lesson)
+        undone += [f"Neither a check nor the reviewing model spoke for this: {each.text}" for each in unjudged]
     status = _status(draft, undone)
     model, usage = run.model_name, run.budget.usage()
     if draft.repeats and not usage.steps:
@@ -29,12 +33,13 @@ def finalize(run: Run, draft: Draft) -> AgentResult:
         summary=attempt.summary or run.memory.summary,
         cost_usd=round(run.budget.cost, 6),
         gaps=list(dict.fromkeys([*_gaps(run, draft), *(undone if attempt.checks else ())])),
-        constraints=_constraints(run, attempt),
+        constraints=constraints,
         retired=run.retired,
         parts=parts,
         needs_approval=reasons_for_approval(attempt, run.published, run.config.protected),
         checks=attempt.checks,
         findings=attempt.findings,
+        changes=attempt.changes,
         files=attempt.change.paths,
         tree=attempt.change.patched.id,
         case=attempt.verification.case,
@@ -79,6 +84,8 @@ def _verdict(status: Status, draft: Draft, undone: Sequence[str]) -> str:
         return message + ("" if message.rstrip('"').endswith((".", "…")) else ".") + more
     if draft.stopped != "submitted":
         return draft.gaps[0]
+    if attempt.unexamined and not (attempt.purpose and attempt.purpose.outcome == "failed"):
+        return "Nothing was found, but not all of the change was examined."
     if not (short := next((check for check in attempt.checks if check.outcome != "passed"), None)):
         return undone[0]
     return short.detail if short is attempt.purpose else f"Not checked in full ({short.name}): {short.detail}"

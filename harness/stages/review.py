@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from harness.checks.account import identified
 from harness.checks.verification import Verification
 from harness.core.budget import Budget, Stop
 from harness.core.ledger import quotes
@@ -24,7 +25,6 @@ from harness.workspace.change import Change, FileChange
 
 _MOST_STEPS = 8
 _DIFF_CHARACTERS = 60_000
-_MOST_PROBLEMS = 5
 _REASON_CHARACTERS = 1200
 
 
@@ -107,6 +107,7 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
         task=run.task,
         ledger=run.ledger,
         checked=checked,
+        unexamined=[entry for entry in checked.account() if entry.state == "unexamined"],
         docket=docket,
         diff=diff,
         cases=run.cases,
@@ -123,16 +124,14 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
         )
         try:
             stated = conversation.until_sound(lambda stated: _flaws(run, change, docket, stated), "report_review")
-        except Unanswered as reason:
-            return Reviewed(Review(gap=f"No model reviewed the diff. {reason}", cut_short=reason.out_of_budget))
-        except Stop as stop:
-            return Reviewed(Review(gap=f"No model reviewed the diff. {stop}", cut_short=True))
+        except (Unanswered, Stop) as reason:
+            return Reviewed(Review(gap=f"No model reviewed the diff. {reason}", cut_short=True))
     opinions, broken = _on_constraints(run, stated.constraints)
     gap = "The diff was too long for the reviewing model to see whole." if diff != change.readable else None
     upheld = {ruling.number for ruling in stated.disputes if ruling.upheld}
-    problems = filter(None, (_placed(problem, change) for problem in stated.problems[:_MOST_PROBLEMS]))
+    problems = filter(None, (_placed(problem, change) for problem in stated.problems))
     return Reviewed(
-        Review(opinions=opinions, findings=[*broken, *problems], gap=gap),
+        Review(opinions=opinions, findings=identified([*broken, *problems], checked.pieces), gap=gap),
         [*_intended(run, docket, stated.changes), *(d for n, d in enumerate(docket.disputes, 1) if n in upheld)],
         [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
     )
@@ -143,12 +142,16 @@ def _flaws(run: Run, change: Change, docket: Docket, stated: Stated) -> list[str
     changes, disputes = {each.number: each for each in stated.changes}, {each.number for each in stated.disputes}
     flaws = [f"Dispute {n} has no ruling." for n in range(1, len(docket.disputes) + 1) if n not in disputes]
     is_held_anyway = not all(ruling.intended for ruling in stated.changes)
+    judged = {verdict.number for verdict in stated.constraints}
+    for number, entry in enumerate(() if is_held_anyway or stated.problems else run.ledger.entries, 1):
+        if not (entry.rule or entry.is_lesson or number in judged):
+            flaws.append(f"Constraint {number} has no verdict.")
     for number, difference in enumerate(() if is_held_anyway else docket.differences, 1):
         if not (ruling := changes.get(number)):
             flaws.append(f"Changed result {number} has no ruling.")
         elif ruling.intended and not _acceptance(run, difference, ruling):
             flaws.append(f"Changed result {number} is intended only with a `quote` of the task's exact words.")
-    for problem in stated.problems[:_MOST_PROBLEMS]:
+    for problem in stated.problems:
         if not _placed(problem, change):
             flaws.append(f"A problem must quote a line of a changed file, and the one in {problem.path} does not.")
     return flaws

@@ -7,6 +7,7 @@ from typing import Annotated, get_args
 
 from pydantic import BaseModel, Field
 
+from harness.checks.installed import AWAITS_APPROVAL
 from harness.checks.suite.layout import is_production
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
@@ -15,7 +16,7 @@ from harness.core.records import Dispute, Finding
 from harness.core.rehearsal import HazardKind
 from harness.core.rounds import Reply
 from harness.core.text import counted, one_line
-from harness.stages.attempt import Attempt, check, same_finding
+from harness.stages.attempt import Attempt, check
 from harness.stages.conversation import prompt
 from harness.stages.review import Difference, Docket, review
 from harness.stages.run import Run
@@ -69,8 +70,9 @@ class Judge:
     budget: Budget
     attempts: list[Attempt] = field(default_factory=list)
     _has_disputed: bool = False
-    _heard: list[tuple[str, Finding]] = field(default_factory=list)
-    """Each finding that the writer has answered, with the tree that it was about."""
+    """Whether the reviewer has refused a dispute. One that it upheld may be made again, if its code changes."""
+    _heard: list[tuple[str, str]] = field(default_factory=list)
+    """The id of each finding that the writer has answered, with the tree that it was about."""
     _refusals: Sequence[str] = ()
     _advised: list[int] = field(default_factory=list)
     """How much advice each hold for advice gave."""
@@ -83,10 +85,9 @@ class Judge:
     def judge(self, submission: Submission, snapshot: Snapshot) -> str | None:
         """The text of the hold, or None if the draft ends here. Raises `ToolError` for a malformed dispute."""
         disputes = [self._dispute(each, snapshot.tree) for each in (*submission.intended, *submission.disputes)]
-        self._has_disputed |= any(not dispute.finding.is_difference for dispute in disputes)
         # Asking again about the same patch would only give a refused claim another throw of the dice.
-        disputes = [each for each in disputes if (snapshot.tree.id, each.finding) not in self._heard]
-        self._heard += [(snapshot.tree.id, dispute.finding) for dispute in disputes]
+        disputes = [each for each in disputes if (snapshot.tree.id, each.finding.id) not in self._heard]
+        self._heard += [(snapshot.tree.id, dispute.finding.id) for dispute in disputes]
         attempt = self._examine(Change(self.run.base, snapshot.tree), disputes)
         attempt = replace(
             attempt,
@@ -98,18 +99,23 @@ class Judge:
         repeats = sum(_complaint(attempt) == _complaint(earlier) for earlier in self.attempts)
         self.attempts.append(attempt)
         unshown = attempt.purpose if attempt.purpose and attempt.purpose.outcome == "failed" else None
-        if attempt.change.paths and not attempt.findings and not unshown:
+        refused = [dispute for dispute in disputes if dispute not in attempt.upheld]
+        self._has_disputed |= any(not dispute.finding.is_difference for dispute in refused)
+        # No edit can get the dependencies approved.
+        unexamined = [entry for entry in attempt.unexamined if entry.remedy != AWAITS_APPROVAL]
+        if attempt.change.paths and not (attempt.findings or unshown or (unexamined and not self.budget.nearly_spent)):
             return self._advice(attempt)
         if repeats > bool(disputes) or len(self.attempts) > MOST_HOLDS:
             return None
-        reason = counted(len(attempt.findings), "finding") if attempt.findings else "the change is not shown to work"
+        reason = "the change is not shown to work" if unshown else f"{counted(len(unexamined), 'piece')} not examined"
+        reason = counted(len(attempt.findings), "finding") if attempt.findings else reason
         self.run.trace.progress("check", f"Held and sent back to the writer: {reason}")
         disputable = () if self._has_disputed else DISPUTABLE
-        refused = [dispute for dispute in disputes if dispute not in attempt.upheld]
         return prompt(
             "hold",
             attempt=attempt,
             unshown=unshown,
+            unexamined=unexamined,
             disputable=disputable,
             refutable=_REFUTABLE,
             refused=refused,
@@ -155,7 +161,9 @@ class Judge:
 
     def _caught(self, attempt: Attempt) -> list[Finding]:
         earlier = [finding for each in self.attempts for finding in each.verification.findings if finding.illustration]
-        gone = [old for old in earlier if not any(same_finding(old, new) for new in attempt.verification.findings)]
+        # An edit gives a finding a new id, though the same rows may still show it.
+        shown = {finding.illustration for finding in attempt.verification.findings}
+        gone = [old for old in earlier if old.illustration not in shown]
         return list({finding.illustration: finding for finding in gone}.values())
 
     def _examine(self, change: Change, disputes: Sequence[Dispute]) -> Attempt:
@@ -186,7 +194,7 @@ class Judge:
         is_shown = attempt.purpose is not None and attempt.purpose.outcome == "passed"
         at_once = only_differences and is_shown and self.run.ledger.changes_results
         differences = [
-            Difference(finding, next((d for d in disputes if same_finding(d.finding, finding)), None))
+            Difference(finding, next((d for d in disputes if d.finding.id == finding.id), None))
             for finding in attempt.findings
             if finding.is_difference
         ]
@@ -194,7 +202,7 @@ class Judge:
         last = self.attempts[-1].findings if self.attempts else []
 
         def is_open(finding: Finding) -> bool:
-            return not any(same_finding(dispute.finding, finding) for dispute in contested)
+            return not any(dispute.finding.id == finding.id for dispute in contested)
 
         return Docket(
             [each for each in differences if each.declared or at_once],
@@ -221,6 +229,7 @@ def _complaint(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:
             re.sub(r"0x[0-9a-f]+|\d+\.\d+ ?s", "", finding.illustration or finding.witness or ""),
         )
 
+    unexamined = [(entry.path, entry.name, entry.reason) for entry in attempt.unexamined if not attempt.findings]
     # A changed result that outlasts an edit may be the intended one, which the writer has yet to say.
     about_tree = not attempt.change.paths or (attempt.findings and all(f.is_difference for f in attempt.findings))
-    return attempt.change.patched.id if about_tree else "", frozenset(map(essence, attempt.findings))
+    return attempt.change.patched.id if about_tree else "", frozenset([*map(essence, attempt.findings), *unexamined])

@@ -5,34 +5,43 @@ from contextlib import ExitStack
 
 from harness.checks.case import CheckedCase
 from harness.checks.database.callers import list_callers
-from harness.checks.database.evidence import gather_evidence
+from harness.checks.database.captures import capture_case, capture_tests
+from harness.checks.database.definitions import check_definitions
+from harness.checks.database.evidence import Evidence
 from harness.checks.database.migrations import check_migrations
 from harness.checks.database.queries import check_queries
 from harness.checks.database.races import check_races
 from harness.checks.database.reference import check_reference
+from harness.checks.database.schema_files import check_columns, check_schema_files
+from harness.checks.database.schemas import Schemas
+from harness.checks.database.sent import check_sent
 from harness.checks.database.statement_counts import check_statement_counts
 from harness.checks.database.work import check_work
+from harness.checks.suite.both_sides import BothSides
 from harness.checks.suite.runner import Suite
-from harness.checks.suite.sides import Sides
-from harness.checks.trial import QUERIES, Result, Trial
+from harness.checks.trial import Result, Trial
 
+# The first three tell the others what changed in the schema.
 _CHECKS = (
+    check_definitions,
     check_migrations,
+    check_schema_files,
+    check_columns,
     check_queries,
+    check_sent,
     check_reference,
     check_races,
     check_statement_counts,
     check_work,
     list_callers,
 )
-_LEAST_SECONDS = 8
 
 
-def check_databases(trial: Trial, suite: Suite, sides: Sides | None, cases: Sequence[CheckedCase]) -> Iterator[Result]:
-    if trial.seconds_left < _LEAST_SECONDS:
-        yield Result.skipped(QUERIES, "The time limit was too near to run the change on generated rows.")
-        return
+def check_databases(trial: Trial, suite: Suite, both: BothSides, cases: Sequence[CheckedCase]) -> Iterator[Result]:
+    workshop = suite.private.workshop
+    cases = [each for each in cases if workshop.project.holds(each.tried.case.code_path)]
+    captures = [*(capture_case(trial, workshop, each) for each in cases), *capture_tests(both)]
     with ExitStack() as stack:
-        evidence = gather_evidence(trial, suite, sides, cases, stack)
+        evidence = Evidence(trial, suite, workshop, Schemas(workshop, stack), cases, captures)
         for check in _CHECKS:
             yield from check(evidence)

@@ -11,16 +11,17 @@ from harness.project.testing import belongs_to_tests
 from harness.sql.texts import is_migration
 
 NAME = "callers"
-_MOST_QUERIES = 5
 
 
 def list_callers(evidence: Evidence) -> Iterator[Result]:
     index, uses = Index(evidence.trial.change.patched, evidence.workshop.cache), []
-    for path, name in _changed_queries(evidence)[:_MOST_QUERIES]:
+    for path, name in _changed_queries(evidence):
         if callers := [str(place) for place in index.callers(path, name) if not belongs_to_tests(place.path)]:
             uses.append(f"{f'{name} in {path}' if name else path} is used by {listed(callers)}")
     if uses:
-        yield Result(Check(name=evidence.name(NAME), outcome="passed", detail=f"{'; '.join(uses)} (found by name)"))
+        yield Result(
+            Check(name=evidence.name(NAME), outcome="passed", detail=f"{listed(uses, separator='; ')} (found by name)")
+        )
 
 
 def _changed_queries(evidence: Evidence) -> list[tuple[str, str]]:

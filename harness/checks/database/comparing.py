@@ -21,8 +21,6 @@ from harness.sql.pair import Pair
 from harness.sql.statement import Sql
 from harness.workspace.change import Change
 
-LEAST_SECONDS = 1.0
-_MOST_SECONDS = 15.0
 _ORDER_LOST = "the order is now left to the server, which may answer as shown."
 _ON_PATCHED_SCHEMA = "Both ran on the patched schema, so `before` may not be what the base gives on its own."
 _ON_BASE_SCHEMA = "Both ran on the base's schema, so `after` may not be what the patch gives on its own."
@@ -31,28 +29,28 @@ _CONTEXT_CHARACTERS = 300
 _MOST_RUNS = 20
 
 
-def compare_at(
-    place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float = 0.0, sent: Sequence[str] = ()
-) -> Comparison:
+def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float, sent: Sequence[str] = ()) -> Comparison:
     """`sent` holds `after` as callers sent it, which tells what its parameters are given."""
-    limits = Limits(seconds=min(_MOST_SECONDS, max(LEAST_SECONDS, seconds)), overtime=overtime)
+    limits = Limits(seconds=max(seconds, 0.0))
     if isinstance(place.server, Postgres):
         return compare_postgres(place.server, place.database, Query(before), Query(after, sent=sent), limits)
     return compare_clickhouse(place.server, place.database, Query(before), Query(after, sent=sent), limits)
 
 
 def compare_strictly(
-    place: Place, before: SqlFile, after: SqlFile, seconds: float, overtime: float, sent: Sequence[str] = ()
+    place: Place, before: SqlFile, after: SqlFile, seconds: float, sent: Sequence[str] = ()
 ) -> Comparison:
     """Also counts it as a difference where `before` settles an order or a pick that `after` leaves to the server."""
     deadline = time.monotonic() + seconds
-    comparison = compare_at(place, before, after, seconds, overtime, sent)
+    comparison = compare_at(place, before, after, seconds, sent)
     if "order" in comparison.kinds:
         return comparison
     for version in comparison.open_choices or _sorted_at_will(before.text, after.text, comparison.engine):
         with suppress(SqlError):
             settled = SqlFile(after.name, version)
-            found = compare_at(place, before, settled, deadline - time.monotonic(), overtime / 4, sent).witnesses
+            further = compare_at(place, before, settled, deadline - time.monotonic(), sent)
+            shortfalls = list(dict.fromkeys([*comparison.shortfalls, *further.shortfalls]))
+            comparison, found = comparison.model_copy(update={"shortfalls": shortfalls}), further.witnesses
             known = {witness.shape for witness in comparison.witnesses}
             for witness in (witness for witness in found if "order" in witness.kinds and witness.shape not in known):
                 lost = witness.model_copy(update={"kinds": ["order"], "summary": _ORDER_LOST})
@@ -60,7 +58,7 @@ def compare_strictly(
     return comparison
 
 
-def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float, overtime: float = 0.0) -> Comparison:
+def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -> Comparison:
     """On the patched schema if the base's statement still runs there, and else on the base's."""
     seen = pair.seen_after
     engines = [seen.sent.received.engine] if seen else schemas.workshop.project.engines
@@ -70,7 +68,7 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float, o
     errors, sent = [], _as_sent(pair)
     for tree, engine, sighting in places:
         try:
-            found = compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, overtime, sent)
+            found = compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, sent)
         except QuerywrightError as error:
             errors.append(error)
             continue

@@ -12,8 +12,7 @@ from harness.core.text import counted, one_line
 from harness.sql.statement import Sql
 from harness.sql.traffic import Traffic
 
-_MOST_STATEMENTS = 200
-_STATEMENT_SECONDS = 1
+_STATEMENT_SECONDS = 60
 _WHEN = "Code that still does this fails once the migration has run, as the old code may during a deploy."
 
 
@@ -37,7 +36,7 @@ def _sent_to(table: str, runs: Iterable[Traffic]) -> dict[Sql, str]:
     """Each with the test that sent it. Writes come first, since a value may be all that is wrong with one."""
     queries = ((test, each.sql) for run in runs for test, sent in run.queries.items() for each in sent)
     found = {sql: test for test, sql in queries if sql.engine == "postgresql" and table in sql.tables}
-    return dict(sorted(found.items(), key=lambda item: item[0].is_read)[:_MOST_STATEMENTS])
+    return dict(sorted(found.items(), key=lambda item: item[0].is_read))
 
 
 def _is_refused(connection: psycopg.Connection, sql: Sql, hazard: Hazard) -> bool:

@@ -1,27 +1,27 @@
-"""What the checks on the database share: the captured statements, databases to try them on, and the time."""
+"""What the checks on the database share: the captured statements, whose they are, and databases to try them on."""
 
 import functools
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from harness.checks.case import CheckedCase
-from harness.checks.database.captures import Capture, capture_case, capture_tests
+from harness.checks.database.captures import Capture
+from harness.checks.database.schema_effects import SchemaChange
 from harness.checks.database.schemas import Schemas
 from harness.checks.suite.runner import Suite
-from harness.checks.suite.sides import Sides
 from harness.checks.trial import Trial
+from harness.core.errors import QuerywrightError
+from harness.languages.piece import Piece
 from harness.project import Workshop
 from harness.sql.captured_pairs import Edited, pair_captured
-from harness.sql.changes import holds_all
-from harness.sql.pair import Pairing, Sighting
+from harness.sql.changes import fragments, holds_all
+from harness.sql.pair import Pairing, Sighting, Unpaired
+from harness.sql.traffic import Span
 
-# What the engines may take together, once the statements are captured.
-ENGINE_SECONDS = 24.0
-# On a slow machine, a comparison that was cut short would cost a right patch its verdict.
-_OVERTIME_SECONDS = 150.0
-_SHARE_FOR_ENGINES = 0.7
+_LEAST_SECONDS = 1.0
+# What is left for the checks that follow, and for the report.
+_SHARE_OF_TIME = 0.9
 
 
 @dataclass
@@ -30,32 +30,31 @@ class Evidence:
     suite: Suite
     workshop: Workshop
     schemas: Schemas
+    cases: Sequence[CheckedCase]
     captures: Sequence[Capture]
     """The cases' come first."""
-    deadline: float
-    overtime_left: float
+    schema_changes: list[SchemaChange] = field(default_factory=list)
+    """Filled by the checks on migrations and schema files, which come first."""
+    compared_definitions: set[str] = field(default_factory=set)
+    """The views and functions whose two versions were run against each other."""
 
-    @property
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
-
-    def postpone(self, seconds: float) -> None:
-        """For time that the project's own code took, which is not the engines' to lose."""
-        self.deadline = min(self.deadline + seconds, self.trial.deadline)
-
-    @contextmanager
-    def searching(self, share: float) -> Iterator[tuple[float, float]]:
-        """The seconds and the overtime for one comparison. What it takes of the latter costs the others nothing."""
-        started, seconds = time.monotonic(), max(self.seconds_left * share, 0.0)
-        try:
-            yield seconds, self.overtime_left * share
-        finally:
-            overrun = min(max(time.monotonic() - started - seconds, 0.0), self.overtime_left)
-            self.overtime_left -= overrun
-            self.postpone(overrun)
+    def seconds(self) -> float:
+        """The deadline for one search. Its work is fixed, so this can only cut it short."""
+        if self.trial.seconds_left < _LEAST_SECONDS:
+            raise QuerywrightError("The time limit was reached.")
+        return self.trial.seconds_left * _SHARE_OF_TIME
 
     def name(self, check: str) -> str:
         return self.trial.label(check, self.suite)
+
+    @functools.cached_property
+    def pieces(self) -> list[Piece]:
+        return self.trial.code_of(self.suite)
+
+    @functools.cached_property
+    def senders(self) -> list[Piece]:
+        """The pieces that can change which statements the code sends."""
+        return [piece for piece in self.pieces if piece.kind not in ("migration", "schema", "dependencies")]
 
     @functools.cached_property
     def edited(self) -> Edited:
@@ -65,29 +64,47 @@ class Evidence:
     def captured(self) -> Pairing:
         pairings = [pair_captured(capture.before, capture.after, self.edited) for capture in self.captures]
         pairs = {(pair.before.shape, pair.after.shape): pair for each in reversed(pairings) for pair in each.pairs}
-        gaps = [gap for capture in self.captures for gap in capture.gaps]
-        gaps += [gap for pairing in pairings for gap in pairing.gaps]
-        if any(side.cut_off for capture in self.captures for side in (capture.before, capture.after)):
-            gaps.append("The tests sent too many statements, so only the first of them were examined.")
-        return Pairing(list(pairs.values()), gaps, sum(pairing.unpaired for pairing in pairings))
+        return Pairing(list(pairs.values()), [each for pairing in pairings for each in pairing.unpaired])
 
-    def place_of(self, seen: Sighting) -> tuple[str | None, int | None]:
-        """Path and line of the change behind a captured statement."""
-        if sql := next((sql for sql in self.trial.sql if holds_all(seen.sent.text, sql.fragments)), None):
-            return sql.path, sql.line
-        return self.trial.place_of(seen.caller)
+    @functools.cached_property
+    def unpaired_by_test(self) -> dict[str, list[Unpaired]]:
+        found = defaultdict(list)
+        for each in self.captured.unpaired:
+            found[each.seen.test if each.seen else ""].append(each)
+        return found
 
+    def sent_by(self, seen: Sighting, *, on_base: bool = False) -> list[Piece]:
+        """The pieces that were running when a statement was sent, the innermost first, and those that hold its text."""
+        running = [piece for call in reversed(seen.calls) for piece in self.called(call, on_base=on_base)]
+        holding = [piece for piece, text in self._texts[on_base] if holds_all(seen.sent.text, text)]
+        # Two functions may hold the same text, and then the one that ran is the one that sent it.
+        holding = [piece for piece in holding if piece in running] or holding
+        return list(dict.fromkeys([*holding, *running]))
 
-def gather_evidence(
-    trial: Trial, suite: Suite, sides: Sides | None, cases: Sequence[CheckedCase], stack: ExitStack
-) -> Evidence:
-    workshop = suite.private.workshop
-    captures = [
-        capture_case(trial, workshop, each) for each in cases if workshop.project.holds(each.tried.case.code_path)
-    ]
-    if sides and sides.after.reach.statements:
-        captures.append(capture_tests(sides))
-    available = trial.seconds_left * _SHARE_FOR_ENGINES
-    deadline = time.monotonic() + min(ENGINE_SECONDS, available)
-    overtime = min(_OVERTIME_SECONDS, max(available - ENGINE_SECONDS, 0.0) / 2)
-    return Evidence(trial, suite, workshop, Schemas(workshop, stack), captures, deadline, overtime)
+    def suspects(self, seen: Sighting, *, on_base: bool = False) -> list[Piece]:
+        """Those that may be why a statement changed. An ORM may send it long after the call that built it."""
+        if known := self.sent_by(seen, on_base=on_base):
+            return known
+        calls = seen.traffic.calls_in(seen.test)
+        called = {piece for call in calls for piece in self.called(call, on_base=on_base)}
+        unwatched = {piece for piece in self.senders if not any(code.function for code in piece.must_run)}
+        return [piece for piece in self.senders if piece in (called or unwatched)] or self.senders or self.pieces
+
+    def called(self, call: Span, *, on_base: bool = False) -> list[Piece]:
+        """The function that the call is of, and the changed values that it reads."""
+        return [
+            piece
+            for piece in self.senders
+            if (piece.kind == "function" and piece.holds(call.path, call.line, on_base=on_base))
+            or (piece.kind == "value" and any((c.path, c.function) == (call.path, call.name) for c in piece.must_run))
+        ]
+
+    @functools.cached_property
+    def _texts(self) -> dict[bool, list[tuple[Piece, frozenset[str]]]]:
+        """The SQL that only the base has, and that only the patch has."""
+        found: dict[bool, list[tuple[Piece, frozenset[str]]]] = {True: [], False: []}
+        for piece in self.senders:
+            old, new = ({fragments(each.text) for each in side} for side in (piece.sql_before, piece.sql_after))
+            found[True] += [(piece, text) for text in old - new if text]
+            found[False] += [(piece, text) for text in new - old if text]
+        return found

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from harness.checks.case import OnCaseRows
+from harness.checks.case import SOURCE, OnCaseRows
 from harness.checks.database.captures import Capture
-from harness.checks.database.comparing import LEAST_SECONDS, compare_at, compare_strictly, finding_of
+from harness.checks.database.comparing import compare_at, compare_strictly, finding_of
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.schemas import Place
 from harness.checks.trial import REFERENCE, Result
@@ -14,12 +14,11 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import counted, one_line
 from harness.databases.probe import ProbeResult
+from harness.databases.psql import SqlError
 from harness.databases.sql_files import SqlFile
 from harness.evidence.compare.orderings import is_ordered
 from harness.sql.pair import Sighting
 from harness.sql.traffic import Sent
-
-_SHARE_OF_TIME = 0.5
 
 Rows = list[tuple[object, ...]]
 
@@ -34,34 +33,32 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
     if not (match := _counterpart(known, capture.before.shapes)):
         yield Result(gaps=["The scout's reference query was dropped: on the scout's own case it gives other rows."])
         return
-    if evidence.seconds_left + evidence.overtime_left < LEAST_SECONDS:
-        yield Result.skipped(evidence.name(REFERENCE), "There was no time left.")
-        return
     sent, result = match
     engine, reference = sent.received.engine, known.case.reference
     own = sent.sql.text if _is_whole(known.reference, result) else _projected(sent, known)
-    seen = Sighting(capture.after, sent)
+    seen = Sighting(capture.after, sent, SOURCE)
     try:
         place = evidence.schemas.place(evidence.trial.change.patched, engine, seen)
-        with evidence.searching(_SHARE_OF_TIME) as (seconds, overtime):
-            files = SqlFile("the reference", reference), SqlFile("the patch", own)
-            comparison = compare_strictly(place, *files, seconds, overtime)
+        files = SqlFile("the reference", reference), SqlFile("the patch", own)
+        comparison = compare_strictly(place, *files, evidence.seconds())
         binding = _keeps_contract(evidence, place, known, sent)
     except QuerywrightError as error:
-        yield Result(gaps=[f"The scout's reference query could not be compared: {one_line(str(error))}"])
+        reason = f"The scout's reference query could not be compared: {one_line(str(error))}"
+        # A query that the model got wrong costs the patch nothing, but the deadline must not hide a finding.
+        yield Result(gaps=[reason]) if isinstance(error, SqlError) else Result.skipped(evidence.name(REFERENCE), reason)
         return
     findings: list[Finding] = []
-    path, line = evidence.place_of(seen)
+    behind = evidence.suspects(seen)
+    path, line, ids = behind[0].path, behind[0].line, tuple(piece.id for piece in behind)
     for witness in comparison.witnesses:
         if witness.kinds != ["contract"] or binding:
             summary = witness.summary.replace("before", "the reference").replace("after", "the patch")
             message = f"The patch disagrees with the scout's reference query ({witness.shape}): {summary}"
-            findings.append(
-                finding_of(witness, "reference", (path or known.case.code_path, line), message, [reference, own])
-            )
-    which = f"one statement of {path}" if path else "one statement of the patch"
-    agrees = f"{which} agrees with the model's reference query on {counted(comparison.data_sets, 'generated data set')}"
-    agrees += "" if comparison.complete else ", which is too few"
+            finding = finding_of(witness, "reference", (path, line), message, [reference, own])
+            findings.append(finding.model_copy(update={"subject": f"{witness.shape} {reference}", "pieces": ids}))
+    data_sets = counted(comparison.data_sets, "generated data set")
+    agrees = f"one statement of {path} agrees with the model's reference query on {data_sets}"
+    agrees += "" if comparison.complete else ", in a search that fell short"
     check = Check(
         name=evidence.name(REFERENCE),
         outcome="failed" if findings else "passed" if comparison.complete else "skipped",
@@ -123,7 +120,10 @@ def _keeps_contract(evidence: Evidence, place: Place, known: OnCaseRows, sent: S
         return False
     with suppress(QuerywrightError):
         old = compare_at(
-            place, SqlFile("the base", pair.before.text), SqlFile("the reference", known.case.reference), 0
+            place,
+            SqlFile("the base", pair.before.text),
+            SqlFile("the reference", known.case.reference),
+            evidence.seconds(),
         )
         return "contract" not in old.kinds
     return False

@@ -11,6 +11,8 @@ from psycopg import sql
 
 from harness.core.records import Engine
 from harness.databases.postgres import Postgres
+from harness.dialects.objects import Catalog
+from harness.dialects.postgresql.objects import read_catalog as postgres_catalog
 from harness.project import Bench, Workshop
 from harness.sql.pair import Sighting
 from harness.sql.statement import Sql
@@ -24,13 +26,20 @@ if TYPE_CHECKING:
 _BEYOND_A_DATABASE = re.compile(r"(?i)\w+\s+(?:DATABASE|SYSTEM|TABLESPACE)\b")
 _TEMPORARY = re.compile(r"(?i)(?<=^CREATE)\s+TEMP(?:ORARY)?\b|\bON COMMIT DROP\b")
 _SEARCH_PATH = re.compile(r"(?is)SET\s+(?:\w+\s+)?(search_path\b.*)")
-_STATEMENT_SECONDS = 10
+_STATEMENT_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Place:
     server: "Postgres | ClickHouse"
     database: str
+
+    def catalog(self) -> Catalog:
+        if isinstance(self.server, Postgres):
+            return postgres_catalog(self.server, self.database)
+        from harness.dialects.clickhouse.objects import read_catalog  # slow to load
+
+        return read_catalog(self.server, self.database)
 
 
 class Schemas:

@@ -28,11 +28,11 @@ class _Counted:
         return f"{self.test} {len(self.before)} → {len(self.after)}"
 
     @property
-    def repeats(self) -> list[Sent]:
-        """The runs of a query that the patch sends over and over, with other values each time."""
+    def repeats(self) -> Iterator[list[Sent]]:
+        """The runs of each query that the patch sends over and over, with other values each time."""
         old = Counter(each.sql.shape for each in self.before)
         new = Counter(each.sql.shape for each in self.after if each.sql.is_read)
-        for shape, extra in (new - old).most_common(1):
+        for shape, extra in (new - old).most_common():
             runs = [each for each in self.after if each.sql.shape == shape]
             until = self.traffic.calls_noted_until(self.test)
             noted = sum(run.received.time <= until for run in runs) / len(runs)
@@ -42,8 +42,7 @@ class _Counted:
                 and len({run.sql.text for run in runs}) > 1
                 and not _each_in_its_own_transaction(runs)
             ):
-                return runs
-        return []
+                yield runs
 
 
 def _each_in_its_own_transaction(runs: Sequence[Sent]) -> bool:
@@ -58,7 +57,8 @@ def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
     changed = sorted(
         (t for t in tests if len(t.before) != len(t.after)), key=lambda t: -abs(len(t.after) - len(t.before))
     )
-    findings = {test.repeats[0].sql.shape: _finding(evidence, test) for test in reversed(changed) if test.repeats}
+    found = (_finding(evidence, test, runs) for test in reversed(changed) for runs in test.repeats)
+    findings = {(finding.subject, finding.pieces): finding for finding in found}
     same = f"as many on the patch as on the base, in {counted(len(tests), 'run')} of a test or case"
     figures = f"base → patch, in {listed(list(map(str, changed)), 3)}" if changed else same
     detail = f"SQL statements sent to the database, {figures}"
@@ -78,17 +78,18 @@ def _counted(capture: Capture) -> Iterator[_Counted]:
             and test in before.passed & after.passed
             and (before.queries[test] or after.queries[test])
         ):
-            yield _Counted(test, before.queries[test], after.queries[test], after, max(1, len(after.calls_in(test))))
+            yield _Counted(test, before.queries[test], after.queries[test], after, max(1, after.outer_calls_in(test)))
 
 
-def _finding(evidence: Evidence, test: _Counted) -> Finding:
-    runs = test.repeats
-    path, line = evidence.place_of(Sighting(test.traffic, runs[0]))
+def _finding(evidence: Evidence, test: _Counted, runs: Sequence[Sent]) -> Finding:
+    behind = evidence.suspects(Sighting(test.traffic, runs[0], test.test))
     return Finding(
         kind="n_plus_one",
-        path=path,
-        line=line,
+        path=behind[0].path,
+        line=behind[0].line,
         message=f"One query is now sent {len(runs)} times in {test.test}, which goes from "
         f"{counted(len(test.before), 'statement')} to {len(test.after)}. Fetch the rows together.",
         witness="\n".join(f"{one_line(run.sql.text, 1000)};" for run in runs[:3]),
+        subject=runs[0].sql.pattern,
+        pieces=tuple(piece.id for piece in behind),
     )

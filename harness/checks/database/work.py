@@ -14,9 +14,7 @@ from harness.sql.pair import Pair, Sighting
 from harness.sql.texts import is_migration
 
 NAME = "measured work"
-_MOST_QUERIES = 2
-_SECONDS = 15.0
-_LEAST_SECONDS = 3.0
+_MOST_UNCHANGED_QUERIES = 2
 # Below this, a gain could come from where rows happen to lie.
 _CLEAR_GAIN = 0.8
 
@@ -24,7 +22,7 @@ _CLEAR_GAIN = 0.8
 def check_work(evidence: Evidence) -> Iterator[Result]:
     if "speed" not in evidence.trial.ledger.kinds:
         return
-    for pair in _affected(evidence)[:_MOST_QUERIES]:
+    for pair in _affected(evidence):
         try:
             yield _result(evidence, pair, _measure(evidence, pair))
         except QuerywrightError as error:
@@ -54,19 +52,17 @@ def _affected(evidence: Evidence) -> list[Pair]:
     def overlap(pair: Pair) -> int:
         return len(words & {token.identifier for token in pair.after.tokens})
 
-    return sorted(filter(overlap, pairs.values()), key=overlap, reverse=True)
+    return sorted(filter(overlap, pairs.values()), key=overlap, reverse=True)[:_MOST_UNCHANGED_QUERIES]
 
 
 def _measure(evidence: Evidence, pair: Pair) -> WorkComparison:
-    if (seconds := min(_SECONDS, evidence.trial.seconds_left / 3)) < _LEAST_SECONDS:
-        raise QuerywrightError("There was no time left.")
     change, engine = evidence.trial.change, pair.after.engine
     old = evidence.schemas.place(change.base, engine, pair.seen_before)
     new = evidence.schemas.place(change.patched, engine, pair.seen_after)
     return measure_work(
         Side(old.server, old.database, pair.before.text),
         Side(new.server, new.database, pair.after.text),
-        seconds=seconds,
+        seconds=evidence.seconds(),
     )
 
 
@@ -78,7 +74,9 @@ def _result(evidence: Evidence, pair: Pair, work: WorkComparison) -> Result:
     findings = []
     if work.same_results is False and pair.before.text == pair.after.text:
         message = f"On the patched schema, {pair.label} returns other rows."
-        findings.append(Finding(kind="values", message=message, statements=[pair.after.text]))
+        findings.append(
+            Finding(kind="values", message=message, statements=[pair.after.text], subject=pair.after.pattern)
+        )
     gained = new.amount < old.amount * _CLEAR_GAIN and work.same_results is True
     caveat = "Work was measured on generated rows, which shows that a plan can be used, and not production's gain."
     check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)

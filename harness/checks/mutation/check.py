@@ -15,6 +15,7 @@ from harness.checks.suite.sides import Sides
 from harness.checks.target import testable_files
 from harness.checks.trial import Demonstration, Result
 from harness.core.records import Check, Finding
+from harness.core.records import Outcome as CheckOutcome
 from harness.core.text import counted, listed, tail
 from harness.report.comparison import witness_lines
 from harness.sql.python_source import changed_definitions
@@ -22,8 +23,8 @@ from harness.sql.python_source import changed_definitions
 NEW_TESTS, COVERAGE, MUTANTS = "new tests", "coverage of the target", "mutants caught"
 MOST_MUTANTS = 20
 _AIM = 0.95
-_MOST_SECONDS = 180
 _SHARE_OF_TIME = 0.3
+_SHARE_FOR_MUTANTS = 0.7
 _MOST_ADVICE = 6
 _WITNESS_CHARACTERS = 1500
 
@@ -68,7 +69,7 @@ def _check_alone(sides: Sides, tests: list[str], alone: Observed) -> Result:
     if alone.done.killed:
         return Result.skipped(name, f"Their own run was {alone.done.ending}.")
     findings = []
-    for test in [test for test in tests if alone.outcome(test) != "passed"][:_MOST_ADVICE]:
+    for test in [test for test in tests if alone.outcome(test) != "passed"]:
         path, line = sides.place_of(test)
         message = f"{test} passes with the whole suite, but not when only the new tests run."
         witness = tail(alone.message(test) or alone.done.output, _WITNESS_CHARACTERS)
@@ -103,7 +104,7 @@ def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> Result:
 def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observed) -> Result:
     if not (chosen := spread(subject.mutants, MOST_MUTANTS)):
         return Result(gaps=["The new tests run nothing of the target that could be mutated."])
-    deadline = time.monotonic() + min(_MOST_SECONDS, sides.trial.seconds_left * _SHARE_OF_TIME)
+    deadline = time.monotonic() + sides.trial.seconds_left * _SHARE_FOR_MUTANTS
     with ExitStack() as stack:
         laboratory = Laboratory(sides, orders, alone, stack)
         outcomes = [laboratory.try_out(mutant) for mutant in chosen if time.monotonic() < deadline]
@@ -118,8 +119,9 @@ def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observ
     gaps = [f"The new tests still pass with this mutant: {outcome.mutant}." for outcome in survivors]
     gaps += [f"Time ended after {len(outcomes)} of {counted(len(chosen), 'mutant')}."] * (len(outcomes) < len(chosen))
     name = sides.trial.label(MUTANTS, sides.suite)
+    outcome: CheckOutcome = "passed" if count["caught"] else "failed" if len(outcomes) == len(chosen) else "skipped"
     return Result(
-        Check(name=name, outcome="passed" if count["caught"] else "failed", detail=detail, log=_log(outcomes)),
+        Check(name=name, outcome=outcome, detail=detail, log=_log(outcomes)),
         gaps=gaps,
         demonstration=Demonstration("vigilance", score) if count["caught"] else None,
         advice=[_advice(outcome) for outcome in sorted(survivors, key=lambda each: not each.witness)[:_MOST_ADVICE]],

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.project import Bench, Workshop
-from harness.workspace.scratch import scratch_folder
+from harness.workspace.scratch import is_plain_file, scratch_folder
 from harness.workspace.tree import Tree
 
 _CACHES = {"__pycache__", ".pytest_cache"}
@@ -27,7 +27,10 @@ class SharedCopy:
 
     @contextmanager
     def bench(self, schema: Tree, path: str, content: bytes) -> Iterator[Bench]:
-        root, self._untouched = self._untouched or self._fresh(), None
+        root, self._untouched = self._untouched, None
+        # CI's steps have run in a used copy, and may have put a link to the host's files in this one's place.
+        if not (root and (root / path).resolve() == root / path and is_plain_file(root / path)):
+            root = self._fresh()
         original = (root / path).read_bytes()
         self._write(root / path, content)
         with self._workshop.bench(schema, root=root) as bench:

@@ -22,6 +22,7 @@ from harness.project import SchemaError
 from harness.sql.captured_pairs import Edited, pair_captured
 from harness.sql.pair import Pair, Sighting
 from harness.sql.static_pairs import pair_static
+from harness.sql.texts import sql_texts
 from harness.sql.traffic import Traffic
 from harness.workspace.change import Change, FileChange
 
@@ -30,8 +31,8 @@ Verdict = Literal["caught", "survived", "equivalent", "void"]
 _ASSERTION = re.compile(r"(?m)^(?:E\s+)?[\w.]*AssertionError\b|^E\s+(?:assert |Failed: DID NOT)|: AssertionError$")
 _SLOWDOWN_ALLOWED = 3
 _GRACE_SECONDS = 10
-_COMPARE_SECONDS = 15.0
-_EXPLAIN_SECONDS = 5
+_COMPARE_SECONDS = 120.0
+_EXPLAIN_SECONDS = 60
 _MOST_STATEMENTS = 3
 
 
@@ -114,7 +115,9 @@ class Laboratory:
     def _pair(self, mutant: Mutant, traffic: Traffic) -> Pair | None:
         """A file's query is compared with any values, and a captured one only with those that it was sent with."""
         file = FileChange(mutant.path, mutant.original, mutant.source)
-        written = next(iter(pair_static([file]).pairs), None)
+        written = next(
+            iter(pair_static(file, *(sql_texts(file.path, text) for text in (file.before, file.after))).pairs), None
+        )
         sent = next(iter(pair_captured(self._traffic, traffic, Edited.of([file])).pairs), None)
         if written and sent:
             return replace(written, seen_before=sent.seen_before, seen_after=sent.seen_after)

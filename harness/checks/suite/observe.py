@@ -18,8 +18,8 @@ from harness.databases.statements import Received
 from harness.project import Bench
 from harness.sql.changes import ChangedSql, received
 from harness.sql.traffic import MOST_CALLS_A_TEST, WHOLE_RUN, Span, Traffic
+from harness.workspace.files import Folder
 from harness.workspace.process import Completed, Process
-from harness.workspace.scratch import is_plain_file
 
 TestOutcome = Literal["passed", "failed", "skipped", "unrun"]
 
@@ -36,7 +36,6 @@ class Orders(Record):
     only_functions: Sequence[str] = ()
     """Tests by their bare names, for when their ids are not known yet."""
     only_files: Sequence[str] = ()
-    skip_files: Sequence[str] = ()
     alone: bool = False
     """Spare pytest the import of any test file but `only_files`."""
     stand_ins: Sequence[str] = ()
@@ -47,6 +46,7 @@ class Orders(Record):
     timeline: bool = False
     """Note when each test runs, and keep what the servers receive."""
     most_calls: int = MOST_CALLS_A_TEST
+    """Of each function."""
     serial: bool = False
     """Run one test at a time, whatever the project's settings say."""
 
@@ -136,13 +136,15 @@ def start_observed(bench: Bench, command: str, orders: Orders, *, split_errors: 
 def gather(bench: Bench, done: Completed, orders: Orders, sql: Sequence[ChangedSql] = ()) -> Observed:
     reports = bench.exchange.source / "reports"
     tests = _read_reports(reports)
-    statements, seen = 0, set[ChangedSql]()
+    statements, seen, heard = 0, set[ChangedSql](), set[int]()
 
     def tallied() -> Iterator[Received]:
         nonlocal statements
         for each in bench.received():
             statements += 1
-            seen.update(received(sql, [each.text]))
+            if sql and hash(each.text) not in heard:
+                heard.add(hash(each.text))
+                seen.update(received(sql, [each.text]))
             yield each
 
     log, traffic = tallied(), None
@@ -153,22 +155,23 @@ def gather(bench: Bench, done: Completed, orders: Orders, sql: Sequence[ChangedS
     return Observed(done, tests, Reach(statements, frozenset(seen), _read_coverage(reports / "lines")), traffic)
 
 
-def _is_readable(file: Path) -> bool:
-    return is_plain_file(file) and file.stat().st_size <= _MAX_REPORT_BYTES
+def _left_in_reports(file: Path) -> bytes | None:
+    """The command may have replaced the file, or the folder of reports, by a link to the host's."""
+    return Folder(file.parents[1]).read_if_plain(f"{file.parent.name}/{file.name}", _MAX_REPORT_BYTES)
 
 
 def _read_spans(timeline: Path) -> list[Span]:
     spans, row = [], TypeAdapter(Span)
-    for line in timeline.read_bytes().splitlines() if _is_readable(timeline) else ():
+    for line in (_left_in_reports(timeline) or b"").splitlines():
         with suppress(ValueError):  # A process may have been killed in the middle of a line.
             spans.append(row.validate_json(line))
     return spans
 
 
 def _read_coverage(file: Path) -> Coverage:
-    if not _is_readable(file):
+    if (content := _left_in_reports(file)) is None:
         return Coverage()
-    rows = [row.partition(" ") for row in set(file.read_text(errors="replace").split("\n"))]
+    rows = [row.partition(" ") for row in set(content.decode(errors="replace").split("\n"))]
     return Coverage(
         frozenset((path, word) for word, _, path in rows if path and not word.isdecimal()),
         frozenset((path, int(word)) for word, _, path in rows if word.isdecimal()),
@@ -180,10 +183,10 @@ def _read_reports(folder: Path) -> dict[str, TestResult] | None:
     files = [] if folder.is_symlink() else sorted(folder.glob("*.xml"))
     results: dict[str, TestResult] | None = None
     for file in files:
-        if not _is_readable(file):
+        if (content := _left_in_reports(file)) is None:
             continue
         try:
-            cases = [case for suite in JUnitXml.fromfile(str(file)) for case in suite]
+            cases = [case for suite in JUnitXml.fromstring(content) for case in suite]
         except (ParseError, JUnitXmlError):
             continue
         results = results or {}

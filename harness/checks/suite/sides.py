@@ -1,9 +1,7 @@
 """One project's tests on the two sides of a patch, which several checks then read."""
 
 import functools
-import itertools
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.checks.suite.layout import (
@@ -25,10 +23,9 @@ from harness.workspace.tree import Tree
 
 # No single run may use up the time that the runs after it need.
 _SHARE_OF_TIME = 0.4
-_SLOWDOWN_ALLOWED = 5
+_SHARE_FOR_THE_SUITE = 0.7
+_SLOWDOWN_ALLOWED = 10
 _SLOWDOWN_GRACE_SECONDS = 60
-_NEAREST_SECONDS = 8.0
-_REST_NOT_RUN = "the related tests and the other checks come first, and they already hold the patch"
 
 
 @dataclass
@@ -42,16 +39,13 @@ class Sides:
     related: list[str]
     retried: dict[tuple[str, str], Retried] = field(default_factory=dict)
     """By tree and test."""
+    known_on_unfixed: Observed | None = None
+    """A run on the base's code that holds the patch's own tests."""
 
     @property
     def hung(self) -> bool:
         """Whether the patched tests were stopped after far longer than the base's took."""
         return bool(self.after.done.killed) and self.after.done.seconds >= _patience(self.suite.baseline())
-
-    @property
-    def has_rest(self) -> bool:
-        """Whether only the related tests have run so far."""
-        return self.after.done.killed == _REST_NOT_RUN
 
     def run(self, tree: Tree, orders: Orders) -> Observed:
         return self.suite.run(self.command, tree, orders, self.trial.seconds_left * _SHARE_OF_TIME, self.trial.sql)
@@ -82,32 +76,14 @@ class Sides:
         passing = [test for test in self.after.having("passed") if results[test].file in change.paths]
         return [test for test in passing if names is None or function_name(test) in names]
 
-    @functools.cached_property
-    def nearest(self) -> list[str]:
-        """As many tests as run in a few seconds, the likeliest to reach the change first."""
-        results = self.after.tests or {}
-        new_lines = " ".join(line for file in self.trial.change.texts for line in file.added_lines.values())
-        new_names = set(re.findall(r"\w+", new_lines))
-        changed = {word for _, name in self.trial.changed_functions for word in _words(name)}
-
-        def distance(test: str) -> tuple[bool, int, int]:
-            file = results[test].file
-            rank = self.related.index(file) if file in self.related else len(self.related)
-            return function_name(test) not in new_names, -len(changed & _words(test)), rank
-
-        ranked = sorted(self.after.having("passed", "failed"), key=distance)
-        spent = itertools.accumulate((results[test].seconds for test in ranked), initial=0.0)
-        return [test for test, before in zip(ranked, spent, strict=False) if before < _NEAREST_SECONDS]
-
-    @functools.cached_property
+    @property
     def on_unfixed(self) -> Observed | None:
-        """One run tells both which of the patch's tests fail on the base's code, and what that code sends."""
+        """Tells which of the patch's tests fail on the base's code."""
         if self.unfixed.id == self.trial.change.base.id:
-            return self.before
-        captured = self.nearest if self.after.reach.statements and self.after.traffic else []
-        if self.after.tests is not None and not (self.written or captured):
-            return None
-        return self.run_unfixed(Orders(only_tests=[*self.written, *captured], timeline=True))
+            return self.known_on_unfixed or self.before
+        if not self.known_on_unfixed and (self.after.tests is None or self.written):
+            self.known_on_unfixed = self.run_unfixed(Orders(only_tests=self.written))
+        return self.known_on_unfixed
 
     def place_of(self, test: str) -> tuple[str | None, int | None]:
         """Its file, and the line at which the patch has it."""
@@ -116,12 +92,10 @@ class Sides:
         found = definitions(parse(self.trial.change.patched.text(path or "")))
         return path, next((node.lineno for name, node in found if is_defined_as(test, name)), None)
 
-    def run_rest(self) -> None:
-        related = replace(self.after, done=replace(self.after.done, killed=None))
-        self.after = _joined(related, self.run(self.trial.change.patched, Orders(skip_files=self.related)))
-
-    def complete_base(self, files: Sequence[str]) -> None:
-        """Run those of the files on the base that the baseline did not get to."""
+    def complete_base(self, files: Sequence[str] | None = None) -> None:
+        """Run those of the files on the base that the baseline did not get to. Without `files`, all."""
+        if files is None:
+            files = [path for path in self.trial.change.base.files if holds_tests(path)]
         if self.before and not self.before.complete and files:
             finished = set(self.before.files_of(self.before.having("passed", "failed", "skipped")))
             finished -= set(self.before.files_of(self.before.having("unrun")))
@@ -131,36 +105,33 @@ class Sides:
 
 
 def run_sides(trial: Trial, suite: Suite) -> Sides | None:
-    """Run the patched tests, or for a slow suite only the related ones. None if neither side has tests."""
-    before, patched = suite.baseline(), trial.change.patched
-    command = suite.workshop.project.test or _command_for_new_tests(suite, patched)
-    if not command:
-        return None
-    related = [path for path in related_test_files(trial.change) if suite.workshop.project.holds(path)]
-    first = related if suite.is_slow else []
-    seconds = min(trial.seconds_left * _SHARE_OF_TIME, _patience(before))
+    """Run all of the patched tests, with the changed code watched. None if neither side has tests."""
+    command = suite.workshop.project.test or _command_for_new_tests(suite, trial.change.patched)
     watch = {**trial.watching.watch, **{part.path: None for part in trial.named_target if part.is_python}}
-    orders = trial.watching.but(only_files=first, watch=watch, timeline=True)
-    after = suite.run(command, patched, orders, seconds, trial.sql)
-    if first and after.tests is not None and after.complete:
-        after = replace(after, done=replace(after.done, killed=_REST_NOT_RUN))
-    return Sides(trial, suite, command, suite.completed_baseline or before, after, related)
+    return _run(trial, suite, command, trial.watching.but(watch=watch, timeline=True)) if command else None
 
 
-def run_written(trial: Trial, suite: Suite) -> Sides | None:
-    """Run only the tests that the patch adds or edits. None if there are none, or the runner cannot pick them out."""
+def run_first(trial: Trial, suite: Suite) -> Iterator[Sides]:
+    """Of a slow suite, the tests that are likeliest to fail: those that the patch writes, and then the related ones."""
     before, project = suite.baseline(), suite.workshop.project
-    written = {path: names for path, names in written_functions(trial.change).items() if project.holds(path)}
-    if not (written and project.test and before and before.tests is not None):
-        return None
-    orders = Orders(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
-    seconds = min(trial.seconds_left * _SHARE_OF_TIME, _patience(before))
-    after = suite.run(project.test, trial.change.patched, orders, seconds)
-    return Sides(trial, suite, project.test, suite.completed_baseline or before, after, list(written))
+    if not (project.test and before and before.tests is not None):
+        return
+    if written := {path: names for path, names in written_functions(trial.change).items() if project.holds(path)}:
+        orders = Orders(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
+        yield _run(trial, suite, project.test, orders)
+    if related := _related(trial, suite):
+        yield _run(trial, suite, project.test, Orders(only_files=related))
 
 
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z]{3,}", re.sub(r"(?=[A-Z])", " ", name).lower()))
+def _run(trial: Trial, suite: Suite, command: str, orders: Orders) -> Sides:
+    before = suite.baseline()
+    seconds = min(trial.seconds_left * _SHARE_FOR_THE_SUITE, _patience(before))
+    after = suite.run(command, trial.change.patched, orders, seconds, trial.sql)
+    return Sides(trial, suite, command, suite.completed_baseline or before, after, _related(trial, suite))
+
+
+def _related(trial: Trial, suite: Suite) -> list[str]:
+    return [path for path in related_test_files(trial.change) if suite.workshop.project.holds(path)]
 
 
 def _patience(before: Observed | None) -> float:

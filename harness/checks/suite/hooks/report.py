@@ -33,7 +33,7 @@ def is_selected(test: str, file: str) -> bool:
     tests, files, functions = _ONLY_TESTS, ORDERS["only_files"], ORDERS["only_functions"]
     if functions and re.split(r"::|\.", test.partition("[")[0])[-1] not in functions:
         return False
-    return (not tests or test in tests) and (not files or file in files) and file not in ORDERS["skip_files"]
+    return (not tests or test in tests) and (not files or file in files)
 
 
 def claim_process() -> bool:

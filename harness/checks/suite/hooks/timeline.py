@@ -19,13 +19,14 @@ _FILE = os.open(Path(os.environ["QUERYWRIGHT_REPORTS"], "timeline"), os.O_WRONLY
 _EDGE_SECONDS = 0.0012
 
 _test_started_at = 0.0
-_calls = 0
+_calls: dict[tuple[str, int], int] = {}
 
 
 def begin_test(name: str) -> None:
-    global _test_started_at, _calls
+    global _test_started_at
     if ORDERS["timeline"]:
-        _test_started_at, _calls = _start(), 0
+        _test_started_at = _start()
+        _calls.clear()
 
 
 def end_test(name: str) -> None:
@@ -33,13 +34,12 @@ def end_test(name: str) -> None:
         _note("test", name, _test_started_at)
 
 
-def time_call(name: str) -> Callable[[], None] | None:
+def time_call(name: str, path: str, line: int) -> Callable[[], None] | None:
     """What notes the call's end. A coroutine ends each time that it waits, and its span grows."""
-    global _calls
-    _calls += 1
-    if not ORDERS["timeline"] or _calls > ORDERS["most_calls"]:
+    calls = _calls[path, line] = _calls.get((path, line), 0) + 1
+    if not ORDERS["timeline"] or calls > ORDERS["most_calls"]:
         return None
-    return functools.partial(_note, "call", name, _start())
+    return functools.partial(_note, "call", name, _start(), path, line)
 
 
 def give_up() -> None:
@@ -54,13 +54,15 @@ def _start() -> float:
     return now
 
 
-def _note(kind: str, name: str, start: float) -> None:
+def _note(kind: str, name: str, start: float, path: str = "", line: int = 0) -> None:
     span = {
         "kind": kind,
         "name": name,
         "start": start,
         "end": _clock(time.CLOCK_REALTIME),
         "thread": threading.get_ident(),
+        "path": path,
+        "line": line,
     }
     _write(_FILE, json.dumps(span).encode() + b"\n")
     _sleep(_EDGE_SECONDS)

@@ -90,7 +90,7 @@ class Tracer:
 
     def _follower(self, frame: FrameType, path: str, pending: set[int]) -> Any:
         name = frame.f_code.co_name
-        end_call = time_call(name) if (path, name) in self._functions else None
+        end_call = time_call(name, path, frame.f_code.co_firstlineno) if (path, name) in self._functions else None
         if not (pending or end_call):
             return None
 

@@ -1,0 +1,118 @@
+"""The account of a change: what the checks said of each piece, and the state in which that leaves it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass
+
+from harness.core.records import AccountEntry, Finding, PieceState
+from harness.core.text import counted, listed
+from harness.languages.piece import Doubt, Piece, digest
+
+# These say that the change as a whole went wrong, and not where.
+_ABOUT_THE_WHOLE = ("test", "test_outcome", "case", "schema")
+_NOT_LOOKED_AT = Doubt("No check examined it.", "Add a test that runs it.")
+_MAY_BE_TO_BLAME = Doubt("Something fails on the patch, and this may be why.", "Mend the findings.")
+
+
+@dataclass(frozen=True)
+class Examined:
+    """A check vouches for the piece, unless another doubts it."""
+
+    piece: Piece
+    how: str
+
+
+@dataclass(frozen=True)
+class Unexamined:
+    """A check could not see something that the piece does, whatever other checks saw."""
+
+    piece: Piece
+    doubt: Doubt
+
+
+Claim = Examined | Unexamined
+
+
+def doubted(pieces: Iterable[Piece], reason: str, remedy: str) -> list[Claim]:
+    return [Unexamined(piece, Doubt(reason, remedy)) for piece in pieces]
+
+
+def account_for(
+    pieces: Sequence[Piece], claims: Sequence[Claim], findings: Sequence[Finding], is_lifted: Callable[[Finding], bool]
+) -> list[AccountEntry]:
+    """A claim may bring a piece of its own, such as an object that a migration was seen to change."""
+    said: dict[str, list[Claim]] = defaultdict(list)
+    for claim in claims:
+        said[claim.piece.id].append(claim)
+    found: dict[str, list[Finding]] = defaultdict(list)
+    is_failing = False
+    for finding in findings:
+        behind = pieces_behind(finding, pieces)
+        if finding.kind in _ABOUT_THE_WHOLE and len(behind) > 1:
+            is_failing |= not is_lifted(finding)
+            continue
+        for piece in behind:
+            found[piece.id].append(finding)
+    every = {piece.id: piece for piece in (*pieces, *(claim.piece for claim in claims))}.values()
+    entries = [_entry(piece, said[piece.id], found[piece.id], is_lifted, is_failing=is_failing) for piece in every]
+    return sorted(entries, key=lambda entry: (entry.path, entry.line or 0, entry.name))
+
+
+def _entry(
+    piece: Piece,
+    claims: Sequence[Claim],
+    findings: Sequence[Finding],
+    is_lifted: Callable[[Finding], bool],
+    *,
+    is_failing: bool,
+) -> AccountEntry:
+    def entry(state: PieceState, reason: str, remedy: str = "") -> AccountEntry:
+        return AccountEntry(
+            path=piece.path, name=piece.name, state=state, reason=reason, id=piece.id, line=piece.line, remedy=remedy
+        )
+
+    ways = list(dict.fromkeys(claim.how for claim in claims if isinstance(claim, Examined)))
+    doubts = list(dict.fromkeys(claim.doubt for claim in claims if isinstance(claim, Unexamined)))
+    if not (ways or doubts or piece.unrelated):
+        doubts = [piece.blind_spot or _NOT_LOOKED_AT]
+    reasons, remedies = _joined(each.reason for each in doubts), _joined(each.remedy for each in doubts)
+    has = f"It has {counted(len(findings), 'finding')}: {listed(sorted({each.kind for each in findings}))}."
+    # Accepting a finding must not pass off what was never looked at beside it.
+    if not all(map(is_lifted, findings)) or (findings and not doubts):
+        return entry("differs", f"{has} {reasons}".strip(), remedies)
+    if doubts:
+        return entry("unexamined", reasons, remedies)
+    if piece.unrelated:
+        return entry("unrelated", piece.unrelated)
+    if is_failing:
+        return entry("unexamined", _MAY_BE_TO_BLAME.reason, _MAY_BE_TO_BLAME.remedy)
+    return entry("new" if piece.is_new else "same", _joined(ways))
+
+
+def _joined(sentences: Iterable[str]) -> str:
+    return " ".join(dict.fromkeys(sentences))
+
+
+def pieces_behind(finding: Finding, pieces: Sequence[Piece]) -> list[Piece]:
+    """Those that its check names, or else the one at its place, or else all that could be the cause."""
+    if finding.pieces:
+        return [piece for piece in pieces if piece.id in finding.pieces]
+    in_file = [piece for piece in pieces if piece.path == finding.path]
+    if finding.kind in _ABOUT_THE_WHOLE:
+        return [piece for piece in pieces if not piece.unrelated] or in_file
+    return [piece for piece in in_file if piece.holds(finding.path, finding.line)] or in_file
+
+
+def identified(findings: Sequence[Finding], pieces: Sequence[Piece], taken: Set[str] = frozenset()) -> list[Finding]:
+    """Each with its id, which depends on what was found and on the code behind it, and on nothing else."""
+    ids, result = set(taken), []
+    for finding in findings:
+        behind = pieces_behind(finding, pieces) or [piece for piece in pieces if not piece.unrelated]
+        # A file of tests is one piece. The subject holds the one test that the finding is about.
+        code = [] if finding.kind == "weakened_test" else sorted(piece.id for piece in behind)
+        key = digest(finding.kind, finding.path or "", finding.subject or finding.message, *code)
+        while key in ids:  # Two findings may be about the same thing, such as two lost columns of one statement.
+            key = digest(key)
+        ids.add(key)
+        result.append(finding.model_copy(update={"id": key}))
+    return result

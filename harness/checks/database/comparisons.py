@@ -1,0 +1,90 @@
+"""Runs a check's pairs of statements through `compare`, and turns the outcomes into findings and claims."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.checks.account import Claim, Examined, doubted
+from harness.checks.database.comparing import compare_pair, finding_of
+from harness.checks.database.evidence import Evidence
+from harness.checks.trial import Result
+from harness.core.comparison import Comparison
+from harness.core.errors import QuerywrightError
+from harness.core.records import Check, Finding, Outcome
+from harness.core.text import counted, one_line
+from harness.languages.piece import Piece
+from harness.sql.eager_joins import EAGER_COLUMNS
+from harness.sql.pair import Pair
+
+COMPARE_BY_HAND = "Write out both versions, and try them with `querywright compare`."
+
+
+@dataclass
+class Comparisons:
+    evidence: Evidence
+    claims: list[Claim] = field(default_factory=list)
+    _outcomes: dict[tuple[str, ...], Comparison | str] = field(default_factory=dict)
+    _findings: dict[tuple[object, ...], Finding] = field(default_factory=dict)
+    _gaps: list[str] = field(default_factory=list)
+    _counted: list[tuple[Pair, Comparison]] = field(default_factory=list)
+
+    def compare(self, pair: Pair) -> Comparison | str:
+        """Or else why it could not be compared. The same edit in two places is run once."""
+        if (key := (pair.before.text, pair.after.text, pair.setup)) not in self._outcomes:
+            evidence = self.evidence
+            try:
+                self._outcomes[key] = compare_pair(evidence.schemas, evidence.trial.change, pair, evidence.seconds())
+            except QuerywrightError as error:
+                self._outcomes[key] = one_line(str(error))
+        return self._outcomes[key]
+
+    def record(self, pair: Pair, pieces: Sequence[Piece], *, vouches: bool) -> None:
+        """`vouches` says that finding nothing leaves nothing of the pieces to be examined."""
+        if isinstance(comparison := self.compare(pair), str):
+            self.claims += doubted(pieces, f"A changed statement was not compared: {comparison}", COMPARE_BY_HAND)
+            return
+        self._counted.append((pair, comparison))
+        self._gaps += [f"On {pair.label}: {caveat}" for caveat in comparison.caveats]
+        if comparison.shortfalls:
+            reason = f"Its comparison fell short: {' '.join(comparison.shortfalls)}"
+            self.claims += doubted(pieces, reason, COMPARE_BY_HAND)
+        if lost := sorted(pair.before.locks - pair.after.locks):
+            reason = f"A statement loses `{lost[0].upper()}`, and no check shows that nothing depended on it."
+            self.claims += doubted(pieces, reason, "Try the transactions that use those rows with `querywright race`.")
+        if vouches:
+            self.claims += [Examined(piece, "Its changed SQL was compared on generated rows.") for piece in pieces]
+        place = (pair.path, pair.line) if pair.path else (pieces[0].path, pieces[0].line)
+        ids = tuple(sorted(piece.id for piece in pieces))
+        for witness in comparison.witnesses:
+            what = pair.label.removesuffix(f" in {pair.path}")
+            message = f"The result of {what} changes ({witness.shape}): {witness.summary}"
+            finding = finding_of(witness, witness.kinds[0], place, message, [pair.before.text, pair.after.text])
+            # One changed line may make the same edit to many statements.
+            subject = f"{witness.shape} {witness.kinds} {_edit(pair)}"
+            key = (subject, ids, pair.line)
+            self._findings.setdefault(key, finding.model_copy(update={"subject": subject, "pieces": ids}))
+
+    def result(self, name: str, unpaired: int = 0) -> Result:
+        if not self._outcomes:
+            return Result(unpaired=unpaired, claims=self.claims)
+        findings = list(self._findings.values())
+        comparisons = [each for each in self._outcomes.values() if isinstance(each, Comparison)]
+        unfinished = sum(not comparison.complete for comparison in comparisons)
+        outcome: Outcome = "failed" if findings else "skipped" if unfinished or not comparisons else "passed"
+        data_sets = counted(sum(comparison.data_sets for comparison in comparisons), "generated data set")
+        detail = f"{counted(len(self._counted), 'changed statement')} compared with the base's on {data_sets}: "
+        detail += counted(len(findings), "difference") if findings else "no difference found"
+        detail += f"; {unfinished} not compared in full" if unfinished else ""
+        detail += f". Left out: the {EAGER_COLUMNS}" * any(EAGER_COLUMNS in pair.label for pair, _ in self._counted)
+        check = Check(name=self.evidence.name(name), outcome=outcome, detail=detail)
+        return Result(
+            check, findings, self._gaps, None, comparisons, bool(unfinished), unpaired=unpaired, claims=self.claims
+        )
+
+
+def _edit(pair: Pair) -> str:
+    """What tells the two statements apart, and on which tables, without the values of one run."""
+    old, new = (sql.pattern.split() for sql in (pair.before, pair.after))
+    edits = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    tables = [word for word in dict.fromkeys(new) if word in pair.after.tables]
+    return str([tables, [(old[a:b], new[c:d]) for tag, a, b, c, d in edits if tag != "equal"]])

@@ -1,0 +1,133 @@
+"""Accounts for what comparing pairs of queries leaves out: statements that only one side sends, and transactions."""
+
+from collections.abc import Iterator
+
+from harness.checks.account import Claim, doubted
+from harness.checks.database.captures import Capture
+from harness.checks.database.comparisons import COMPARE_BY_HAND
+from harness.checks.database.evidence import Evidence
+from harness.checks.trial import MORE_TIME, Result
+from harness.core.records import Check, Finding
+from harness.core.text import counted, listed, one_line
+from harness.languages.piece import Piece
+from harness.sql.pair import Sighting, Unpaired
+from harness.sql.select_list import differ_only_in
+from harness.sql.sessions import lost_protection, other_statements
+from harness.sql.traffic import MOST_STATEMENTS
+
+NAME = "statements sent"
+_BY_HAND = "Check it by hand."
+
+
+def check_sent(evidence: Evidence) -> Iterator[Result]:
+    if not (pieces := [piece for piece in evidence.senders if piece.must_run or piece.must_run_on_base]):
+        return
+    claims = list(_unobserved(evidence, [piece for piece in pieces if not piece.only_sql]))
+    findings: dict[tuple[object, ...], Finding] = {}
+    for each in evidence.captured.unpaired:
+        assert each.seen
+        if _is_accounted_for(evidence, each):
+            continue
+        behind = evidence.sent_by(each.seen, on_base=each.only_in == "base")
+        if each.only_in and behind and not each.sql.is_read and not _counterparts(evidence, each):
+            finding = _finding(each, behind)
+            findings.setdefault((finding.subject, finding.pieces), finding)
+        else:
+            reason = f"`{one_line(each.sql.without_values, 120)}` was not compared: {each.reason}."
+            claims += doubted(evidence.suspects(each.seen, on_base=each.only_in == "base"), reason, COMPARE_BY_HAND)
+    claims += [claim for capture in evidence.captures for claim in _around_the_queries(evidence, capture)]
+    check = Check(
+        name=evidence.name(NAME), outcome="failed", detail=f"{counted(len(findings), 'write')} on one side only"
+    )
+    yield Result(check if findings else None, list(findings.values()), claims=claims)
+
+
+def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:
+    """Pieces whose lines may have run, with no record of what they sent on both sides."""
+    captures = evidence.captures
+    if not any(capture.after.sent for capture in captures):
+        if evidence.workshop.project.test or evidence.cases:
+            remedy = "See with `querywright doctor` which database they are given."
+            yield from doubted(pieces, "The tests sent no statement to the database.", remedy)
+    elif not all(capture.is_whole for capture in captures):
+        yield from doubted(pieces, "Time ended the tests that reach it before both sides had run.", MORE_TIME)
+    elif any(side.cut_off for capture in captures for side in (capture.before, capture.after)):
+        reason = f"The tests that reach it send more than the limit of {MOST_STATEMENTS:,} statements."
+        yield from doubted(pieces, reason, _BY_HAND)
+    else:
+        ran_before, ran_after = (
+            {
+                piece
+                for traffic in (capture.before if on_base else capture.after for capture in captures)
+                for call in {(span.path, span.line, span.name): span for span in traffic.spans}.values()
+                for piece in evidence.called(call, on_base=on_base)
+            }
+            for on_base in (True, False)
+        )
+        one_sided = [piece for piece in pieces if piece.kind == "function" and not piece.is_new]
+        one_sided = [piece for piece in one_sided if piece in ran_after and piece not in ran_before]
+        reason = "No test ran the base's version of it, so nothing was compared."
+        yield from doubted(one_sided, reason, "Add a test that calls it in a way that the base understands too.")
+
+
+def _is_accounted_for(evidence: Evidence, each: Unpaired) -> bool:
+    seen, on_base = each.seen, each.only_in == "base"
+    assert seen
+    if not each.only_in:
+        return False
+    columns = {column for change in evidence.schema_changes for column in change.columns_on_one_side()}
+    counterparts = _counterparts(evidence, each)
+    if any(differ_only_in(columns, each.sql, other.sql) for other in counterparts):
+        return True
+    capture = next(c for c in evidence.captures if seen.traffic is (c.before if on_base else c.after))
+    other_side = capture.after if on_base else capture.before
+    if seen.test not in other_side.passed and all(piece.is_new for piece in evidence.sent_by(seen, on_base=on_base)):
+        return True  # The test is new, or stopped early on the other side.
+    if not each.sql.is_read or (on_base and (each.sql.locks or counterparts)):
+        return False
+    # One more read changes no row. One fewer is harmless where its tables are still read, as when a join replaces it.
+    still_read = {
+        table for sent in other_side.queries.get(seen.test, ()) if sent.sql.is_read for table in sent.sql.tables
+    }
+    return not on_base or each.sql.tables <= still_read
+
+
+def _counterparts(evidence: Evidence, each: Unpaired) -> list[Unpaired]:
+    """What only the other side sends to the same tables in that test, and so may be the same thing rewritten."""
+    assert each.seen
+    return [
+        other
+        for other in evidence.unpaired_by_test[each.seen.test]
+        if other.only_in not in (None, each.only_in) and other.sql.is_read == each.sql.is_read
+        if other.sql.tables & each.sql.tables
+    ]
+
+
+def _finding(each: Unpaired, behind: list[Piece]) -> Finding:
+    assert each.seen
+    tables, how = listed(sorted(each.sql.written_tables)), "now makes" if each.only_in == "patch" else "no longer makes"
+    return Finding(
+        kind="values",
+        path=behind[0].path,
+        line=behind[0].line,
+        message=f"In {each.seen.test}, the code {how} this write to {tables}.",
+        witness=f"{one_line(each.sql.text, 2000)};",
+        subject=f"{each.only_in} {each.sql.pattern}",
+        pieces=tuple(sorted(piece.id for piece in behind)),
+    )
+
+
+def _around_the_queries(evidence: Evidence, capture: Capture) -> Iterator[Claim]:
+    before, after = capture.before, capture.after
+    for test in (test for test in after.by_test if test in before.by_test):
+        for sent, loss in lost_protection(before.by_test[test], after.by_test[test], is_whole=test in after.passed):
+            reason = f"{loss}, and no check looks at what a failure or another writer then leaves."
+            yield from doubted(evidence.suspects(Sighting(after, sent, test)), reason, _BY_HAND)
+    for on_base, side, other in ((True, before, after), (False, after, before)):
+        for seen in other_statements(side, other, is_gain=not on_base):
+            if seen.test in other.passed or not all(piece.is_new for piece in evidence.sent_by(seen, on_base=on_base)):
+                how = "no longer sends" if on_base else "now sends"
+                reason = (
+                    f"It {how} `{one_line(seen.sent.sql.without_values, 80)}`, and no check looks at what that does."
+                )
+                yield from doubted(evidence.suspects(seen, on_base=on_base), reason, _BY_HAND)

@@ -1,0 +1,109 @@
+"""Cuts a change into pieces, and sets apart those that cannot concern the database."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from harness.checks.dependencies import changes_dependencies, is_manifest
+from harness.languages.fallback import other_file
+from harness.languages.piece import Doubt, Piece
+from harness.languages.python.pieces import python_pieces, whole_python_file
+from harness.languages.references import References
+from harness.languages.sql_files import query_pieces, whole_sql_file
+from harness.project.config import FILE_NAME as CONFIG_FILE
+from harness.project.testing import belongs_to_tests, holds_tests
+from harness.sql.texts import is_migration
+from harness.workspace.change import Change, FileChange
+from harness.workspace.tree import SUBMODULE, SYMLINK
+
+MOST_BYTES = 2_000_000
+MOST_STATEMENTS = 2_000
+
+_DOCS = re.compile(
+    r"(?i)\.(?:md|mdx|rst|adoc|png|jpe?g|gif|ico|webp|pdf)$|(?:^|/)docs?/.*\.(?:txt|svg)$"
+    r"|(?:^|/)(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUTORS|CHANGES|CHANGELOG|HISTORY|NEWS)(?:\.txt)?$"
+)
+_FOR_DEVELOPERS = re.compile(
+    r"(?:^|/)(?:CODEOWNERS|mkdocs\.ya?ml|\.?ruff\.toml|\.?mypy\.ini|py\.typed|\.(?:git(?:ignore|keep|attributes)|mailmap"
+    r"|editorconfig|flake8|pylintrc|coveragerc|pre-commit-config\.yaml|readthedocs\.ya?ml|prettier\w+|eslint[\w.]+))$"
+    r"|^\.github/(?!workflows/|actions/|scripts/).*\.ya?ml$"
+)
+# Production may load what is in these, as Django does its fixtures.
+_MAY_BE_SHIPPED = {"fixtures", "testing", "spec"}
+_ONLY_COMMENTS = "Only comments, docstrings or layout changed."
+_SPLIT_IT = "Keep data apart from code, and check it by hand."
+
+
+def cut(change: Change, schema_paths: Collection[str] = ()) -> list[Piece]:
+    """Every changed path has at least one piece. `schema_paths` are the files that the databases are built from."""
+    references = References(change.patched, lambda path: not (_is_test(path) or _DOCS.search(path)))
+    texts = {file.path: file for file in change.texts}
+    return [
+        piece for path in change.paths for piece in _of_path(change, path, texts.get(path), schema_paths, references)
+    ]
+
+
+def _of_path(
+    change: Change, path: str, file: FileChange | None, schema_paths: Collection[str], references: References
+) -> Iterator[Piece]:
+    old, new = (tree.files.get(path) for tree in (change.base, change.patched))
+    before, after = (f"{entry.mode} {entry.blob}" if entry else "" for entry in (old, new))
+    whole = Piece(path, "", "other", before, after)
+    if _is_test(path):
+        yield replace(whole, kind="test", unrelated="It belongs to the tests.")
+    elif reason := _why_unrelated(change, path, file):
+        yield replace(whole, unrelated=reason)
+    elif not file or {entry.mode for entry in (old, new) if entry} & {SYMLINK, SUBMODULE}:
+        doubt = Doubt("It is a binary file, a link or a submodule, which no check reads.", "Check it by hand.")
+        yield replace(whole, blind_spot=doubt)
+    elif max(len(file.before), len(file.after)) > MOST_BYTES:
+        doubt = Doubt(f"It is larger than the limit of {MOST_BYTES:,} characters for one file.", _SPLIT_IT)
+        yield replace(whole, blind_spot=doubt)
+    elif is_manifest(path):
+        yield replace(whole, kind="dependencies")
+    else:
+        pieces = [_within_limits(piece) for piece in _of_code(change, file, schema_paths, references)]
+        changed = [piece for piece in pieces if piece.before != piece.after]
+        yield from changed or [replace(whole, unrelated=_ONLY_COMMENTS if old and new else "It holds no code.")]
+
+
+def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], references: References) -> list[Piece]:
+    path = file.path
+    if path.lower().endswith(".sql"):
+        # Whatever its folder is called, a file that is added to the schema has yet to meet production's rows.
+        if is_migration(path) or (path in schema_paths and path not in change.base.files):
+            return [whole_sql_file(file, "migration")]
+        return [whole_sql_file(file, "schema")] if path in schema_paths else list(query_pieces(file, references))
+    if path.endswith(".py"):
+        pieces = whole_python_file(file, "migration") if is_migration(path) else python_pieces(file, references)
+        if pieces is not None:
+            return pieces
+        doubt = Doubt("Our Python cannot parse it.", "Run Querywright on a Python as new as the project's.")
+        return [replace(other_file(file), blind_spot=doubt)]
+    return [other_file(file)]
+
+
+def _within_limits(piece: Piece) -> Piece:
+    if piece.kind == "schema" or max(len(piece.sql_before), len(piece.sql_after)) <= MOST_STATEMENTS:
+        return piece
+    doubt = Doubt(f"It holds more than the limit of {MOST_STATEMENTS:,} statements.", _SPLIT_IT)
+    return Piece(piece.path, piece.name, "other", piece.before, piece.after, piece.lines, blind_spot=doubt)
+
+
+def _is_test(path: str) -> bool:
+    others = "/".join(part for part in PurePosixPath(path).parts if part not in _MAY_BE_SHIPPED)
+    return holds_tests(path) or belongs_to_tests(others)
+
+
+def _why_unrelated(change: Change, path: str, file: FileChange | None) -> str:
+    if _DOCS.search(path):
+        return "It is documentation."
+    if path == CONFIG_FILE or _FOR_DEVELOPERS.search(path):
+        return "It configures a tool for developers."
+    if is_manifest(path) and not changes_dependencies(path, change):
+        return "It changes no dependency."
+    is_workflow = file and path.startswith(".github/workflows/")
+    if is_workflow and file and not re.search(r"\bsecrets\b|id-token|self-hosted", file.before + file.after):
+        return "It is a workflow without secrets, so it reaches no database but its own."
+    return ""

@@ -1,0 +1,81 @@
+"""The tests that reach a change, run on both sides with the changed code watched.
+
+Which tests those are depends on the change and the suite alone, and never on how fast they run.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.sides import Sides
+from harness.sql.changes import received
+from harness.sql.traffic import SET_UP, Traffic
+from harness.workspace.tree import Tree
+
+# Up to this many tests, the base runs them all, which spares the patch a second run of only some.
+_SMALL_SUITE = 200
+_SHARE_OF_TIME = 0.5
+
+
+@dataclass(frozen=True)
+class BothSides:
+    before: Sequence[Observed] = ()
+    """The base's code with the patch's tests, and then with its own where those did not load or are gone."""
+    after: Observed | None = None
+    """None if the tests send no statement, so that there is nothing to compare."""
+    tests: Sequence[str] = ()
+    """Those that count. Empty for all."""
+
+
+def run_both_sides(sides: Sides) -> BothSides:
+    trial = sides.trial
+    code = trial.code_of(sides.suite)
+    removed = [statement for piece in code for statement in piece.must_run_on_base]
+    if not (code and sides.suite.workshop.project.databases and sides.after.reach.statements):
+        return BothSides([_run(sides, trial.change.base, trial.watching_base)] if removed else [])
+    # Tests that ran in parallel, or on a supplied server, left no log that can be sorted by test.
+    after = sides.after if sides.after.traffic else _run(sides, trial.change.patched, trial.watching)
+    traffic = after.traffic or Traffic()
+    tests = _reaching(sides, traffic) if after.tests else []
+    only = tests if traffic.cut_off or len(after.tests or ()) > _SMALL_SUITE else []
+    if only:
+        after = _run(sides, trial.change.patched, trial.watching.but(only_tests=only))
+    before = [_on_unfixed(sides, only)]
+    unloaded = [test for test in tests if before[0].outcome(test) is None and test not in sides.written]
+    unreached = [each for each in removed if not before[0].reach.coverage.ran(each.path, each.lines)]
+    if (unloaded or unreached) and (only or sides.unfixed.id != trial.change.base.id):
+        before.append(_run(sides, trial.change.base, trial.watching_base.but(only_tests=() if unreached else only)))
+    return BothSides(before, after, tests)
+
+
+def _on_unfixed(sides: Sides, only: Sequence[str]) -> Observed:
+    orders, baseline = sides.trial.watching_base, sides.suite.baseline()
+    is_same_run = not (orders.watch or only) and sides.unfixed.id == sides.trial.change.base.id
+    if is_same_run and baseline and baseline.complete and baseline.traffic:
+        return baseline
+    observed = _run(sides, sides.unfixed, orders.but(only_tests=only))
+    if not only or set(sides.written) <= set(only):
+        sides.known_on_unfixed = observed
+    return observed
+
+
+def _run(sides: Sides, tree: Tree, orders: Orders) -> Observed:
+    seconds = sides.trial.seconds_left * _SHARE_OF_TIME
+    return sides.suite.private.run_once(sides.command, tree, orders.but(timeline=True, serial=True), seconds)
+
+
+def _reaching(sides: Sides, traffic: Traffic) -> list[str]:
+    """Those that call the changed code or send the changed SQL. Where that cannot tell, also those of related files."""
+    trial, results = sides.trial, sides.after.tests or {}
+    spans = sorted((span for span in traffic.spans if span.kind == "test"), key=lambda span: span.start)
+    tests = {span.name for span in spans if any(call.name != "<module>" for call in traffic.calls_in(span.name))}
+    # Whatever a set-up calls, it calls again for the first test that follows it.
+    if SET_UP in tests:
+        tests |= {later.name for span, later in itertools.pairwise(spans) if span.name == SET_UP}
+    sent = {test: {each.text for each in statements} for test, statements in traffic.by_test.items()}
+    tests |= {test for test, texts in sent.items() if received(trial.sql, texts)}
+    if not all(any(code.function for code in piece.must_run) for piece in trial.code_of(sides.suite)):
+        tests |= {test for test, result in results.items() if result.file in sides.related or not sides.related}
+        tests |= set(results) if len(results) <= _SMALL_SUITE else set()
+    return sorted((tests | set(sides.written)) & results.keys()) or sorted(results)[:1]

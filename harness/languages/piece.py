@@ -1,0 +1,81 @@
+"""A piece of a change: the unit that checks examine, and that the report accounts for."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.sql.texts import SqlText
+
+PieceKind = Literal["function", "value", "column", "query", "migration", "schema", "dependencies", "test", "other"]
+"""A `value` is a name that is assigned outside any function. A `column` is one that an ORM's model declares."""
+
+
+def digest(*parts: str) -> str:
+    """A short name for some texts, which is the same on every machine."""
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why something is not known to be harmless, and what would let it be examined."""
+
+    reason: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Code:
+    """One statement of a program."""
+
+    path: str
+    lines: range
+    function: str = ""
+    """The name of the function around it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    path: str
+    name: str
+    """Within its file. Empty where the piece is the whole file."""
+    kind: PieceKind
+    before: str
+    """Its code on the base, without comments and layout. Empty if it is new."""
+    after: str
+    lines: Sequence[range] = ()
+    """Where it stands in the patched file. Empty for a whole file, and for what was removed."""
+    old_lines: Sequence[range] = ()
+    line: int | None = None
+    """The first that changed."""
+    unrelated: str = ""
+    """Why it cannot change what is sent to the database or made of its rows, if it cannot."""
+    blind_spot: Doubt | None = None
+    """Why running its lines shows too little. Only a check that sees its effect can vouch for it."""
+    must_run: Sequence[Code] = ()
+    """What a test has to reach before the piece counts as run. For a value, that is the code that reads it."""
+    must_run_on_base: Sequence[Code] = ()
+    """What it removes."""
+    sql_before: Sequence[SqlText] = ()
+    """The SQL that stands in it."""
+    sql_after: Sequence[SqlText] = ()
+    only_sql: bool = False
+    """Nothing in it changed but the text of whole statements, so comparing those examines it."""
+
+    @functools.cached_property
+    def id(self) -> str:
+        return digest(self.path, self.name, self.before, self.after)
+
+    @property
+    def is_new(self) -> bool:
+        return not self.before
+
+    @property
+    def label(self) -> str:
+        return f"`{self.name}` in {self.path}" if self.name else self.path
+
+    def holds(self, path: str | None, line: int | None, *, on_base: bool = False) -> bool:
+        if path != self.path or not self.name:
+            return path == self.path
+        return any(line in lines for lines in (self.old_lines if on_base else self.lines))

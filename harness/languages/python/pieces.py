@@ -1,0 +1,207 @@
+"""Cuts the change to a Python file into pieces, and says what a test must run for each to count as run."""
+
+import ast
+import functools
+import re
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+
+from harness.languages.piece import Code, Doubt, Piece, PieceKind
+from harness.languages.python.units import Unit, outline, units
+from harness.languages.references import References
+from harness.languages.sql_files import sql_code
+from harness.sql.python_source import Function, statements, try_parse
+from harness.sql.statement import Sql
+from harness.sql.texts import SqlText, python_sql_texts
+from harness.workspace.change import FileChange
+
+_ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
+# Django, SQLAlchemy and their relatives.
+_DECLARES_A_COLUMN = re.compile(r"\b(?:models\.\w*(?:Field|ForeignKey)|Column|mapped_column)\(|\bMapped\[")
+_SHOW_ITS_EFFECT = "Add a test in which it changes a statement or a result, or check it by hand."
+
+
+def python_pieces(file: FileChange, references: References) -> list[Piece] | None:
+    """None if our Python cannot parse the file."""
+    old, new = try_parse(file.before), try_parse(file.after)
+    return list(_Cutter(file, references, old, new).pieces()) if old and new else None
+
+
+def whole_python_file(file: FileChange, kind: PieceKind) -> list[Piece] | None:
+    old, new = try_parse(file.before), try_parse(file.after)
+    if not (old and new):
+        return None
+    before, after = (outline(module.body) if module.body else "" for module in (old, new))
+    return [
+        Piece(file.path, "", kind, before, after, sql_before=python_sql_texts(old), sql_after=python_sql_texts(new))
+    ]
+
+
+@dataclass
+class _Cutter:
+    file: FileChange
+    references: References
+    """In the patched code."""
+    old_module: ast.Module
+    new_module: ast.Module
+
+    def pieces(self) -> Iterator[Piece]:
+        before, after = self._old, units(self.new_module)
+        for name in {**after, **before}:
+            old, new = before.get(name), after.get(name)
+            if (unit := new or old) and not (old and new and old.code == new.code):
+                yield self._examinable(self._piece(name, old, new), unit, old, new)
+        orders = [" ".join(_ordered(side, before.keys() & after.keys())) for side in (before, after)]
+        if orders[0] != orders[1]:
+            doubt = Doubt("Definitions whose order may matter have changed places.", _SHOW_ITS_EFFECT)
+            yield Piece(self.file.path, "<order>", "value", orders[0], orders[1], blind_spot=doubt)
+
+    @functools.cached_property
+    def _sql(self) -> tuple[list[SqlText], list[SqlText]]:
+        return python_sql_texts(self.old_module), python_sql_texts(self.new_module)
+
+    @functools.cached_property
+    def _old(self) -> dict[str, Unit]:
+        return units(self.old_module)
+
+    def _piece(self, name: str, old: Unit | None, new: Unit | None) -> Piece:
+        lines = new.lines if new else []
+        added = self.file.added_lines
+        first = next((line for span in lines for line in span if line in added), lines[0].start if lines else None)
+        before, after = (unit.code if unit else "" for unit in (old, new))
+        piece = Piece(self.file.path, name, "value", before, after, lines, old.lines if old else [], first)
+        return replace(
+            piece,
+            sql_before=[text for text in self._sql[0] if piece.holds(piece.path, text.line, on_base=True)],
+            sql_after=[text for text in self._sql[1] if piece.holds(piece.path, text.line)],
+        )
+
+    def _examinable(self, piece: Piece, unit: Unit, old: Unit | None, new: Unit | None) -> Piece:
+        if old and new and outline(old.nodes) != outline(new.nodes):
+            piece = replace(piece, only_sql=self._without_sql(old) == self._without_sql(new))
+        texts = [[sql_code(each.text) for each in side] for side in (piece.sql_before, piece.sql_after)]
+        if piece.only_sql and texts[0] == texts[1]:
+            return replace(piece, unrelated="Only the comments or the layout of its SQL changed.")
+        if unit.kind == "function":
+            return self._function(replace(piece, kind="function"), unit, old, new)
+        if unit.kind == "import" and not (old and new):
+            return self._import(piece)
+        if piece.name in _ABOUT_THE_MODULE:
+            return replace(piece, unrelated="It only describes the module.")
+        if unit.owner and any(_declares_a_column(each, unit.owner) for each in (old, new) if each):
+            return replace(piece, kind="column")
+        if new and not old and (not self.file.before or self._is_in_new_class(piece, unit)):
+            # Whatever uses it has changed as well.
+            return replace(piece, must_run=[Code(piece.path, lines) for lines in new.lines])
+        if not new and self._is_unused(piece, unit):
+            return replace(piece, unrelated="It is removed, and no code names it.")
+        if unit.kind in ("statement", "class"):
+            reason = "It takes effect when the file is imported, so running it does not show what it changes."
+            return replace(piece, blind_spot=Doubt(reason, _SHOW_ITS_EFFECT))
+        return self._value(piece, unit)
+
+    def _function(self, piece: Piece, unit: Unit, old: Unit | None, new: Unit | None) -> Piece:
+        old_body, new_body = self._body(old), self._body(new)
+        if not new:
+            if self._is_unused(piece, unit):
+                return replace(piece, unrelated="It is removed, and no code names it.")
+            return replace(piece, must_run_on_base=old_body[:1] or [Code(piece.path, piece.old_lines[0])])
+        changed = [code for code in new_body if not old or self._is_edited(code.lines)]
+        # The first statement stands for the call. A function without any can only be defined.
+        must_run = list(dict.fromkeys([*new_body[:1], *changed])) or [Code(piece.path, piece.lines[0])]
+        removed = list(self._removed(old_body, new_body))
+        blind_spot = _unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None
+        return replace(piece, must_run=must_run, must_run_on_base=removed, blind_spot=blind_spot)
+
+    def _body(self, unit: Unit | None) -> list[Code]:
+        functions = [node for node in (unit.nodes if unit else ()) if isinstance(node, Function)]
+        found = [Code(self.file.path, lines, node.name) for node in functions for _, lines in statements(node)]
+        for node in functions:
+            handlers = (each for each in ast.walk(node) if isinstance(each, ast.ExceptHandler))
+            found += [Code(self.file.path, range(each.lineno, each.lineno + 1), node.name) for each in handlers]
+        return sorted(found, key=lambda code: code.lines.start)
+
+    def _is_edited(self, lines: range) -> bool:
+        """Also where a line was only taken out of its middle."""
+        return any(come.start < lines.stop and come.stop > lines.start for _, come in self.file.edits)
+
+    def _removed(self, old_body: Sequence[Code], new_body: Sequence[Code]) -> Iterator[Code]:
+        """The statements that nothing replaces. Where something does, running that shows that the place is reached."""
+        for gone, come in self.file.edits:
+            if not any(set(code.lines).intersection(come) for code in new_body):
+                yield from (code for code in old_body if code.lines.start in gone)
+
+    def _import(self, piece: Piece) -> Piece:
+        """One that is only added or only removed."""
+        name, module = piece.name.rpartition(".")[2], self.new_module if piece.after else self.old_module
+        is_used = any(isinstance(node, ast.Name) and node.id == piece.name.split(".")[0] for node in ast.walk(module))
+        if name == "*" or (not is_used and self.references.is_module(name)):
+            reason = "The module is imported for what importing it does, which no check follows."
+            return replace(piece, blind_spot=Doubt(reason, _SHOW_ITS_EFFECT))
+        return replace(piece, unrelated="It only imports a name. The code that uses the name is accounted for apart.")
+
+    def _value(self, piece: Piece, unit: Unit) -> Piece:
+        # A base class may read an attribute in ways that we cannot see, so only its own file's uses count.
+        is_local = unit.kind == "import" or bool(unit.owner and (unit.owner.bases or unit.owner.name == "Meta"))
+        readers = self.references.readers(piece.name.rpartition(".")[2], piece.path if is_local else None)
+        if not readers:
+            reason = "No function of the repository reads it, and what a framework makes of it was not seen."
+            return replace(piece, blind_spot=Doubt(reason, _SHOW_ITS_EFFECT))
+        return replace(piece, must_run=readers)
+
+    def _is_in_new_class(self, piece: Piece, unit: Unit) -> bool:
+        """A class within an old one, such as a model's `Meta`, changes the old one."""
+        outermost = piece.name.partition(".")[0]
+        return (unit.kind == "class" or unit.owner is not None) and outermost not in self._old
+
+    def _is_unused(self, piece: Piece, unit: Unit) -> bool:
+        """A decorator, a base class or a framework may reach what no code names, unless its whole class has gone."""
+        outermost = piece.name.partition(".")[0]
+        root = self._old.get(outermost)
+        if not root or root.kind == "statement" or (root.kind == "value" and outermost.isupper()):
+            return False
+        if any(getattr(node, "decorator_list", None) for node in root.nodes):
+            return False
+        is_plain_member = unit.owner and not unit.owner.bases and unit.kind == "function" and "__" not in piece.name
+        return not self.references.mentions(piece.name.rpartition(".")[2] if is_plain_member else outermost)
+
+    def _without_sql(self, unit: Unit) -> str:
+        return outline(unit.nodes, self._whole_statements)
+
+    @functools.cached_property
+    def _whole_statements(self) -> set[ast.AST]:
+        texts = (text for side in self._sql for text in side)
+        return {text.literal for text in texts if text.literal and text.whole and Sql(text.text).is_query}
+
+
+def _ordered(found: dict[str, Unit], among: Set[str]) -> Iterator[str]:
+    """Those whose place can matter, such as routes and a record's fields."""
+    for name, unit in found.items():
+        is_decorated = any(getattr(node, "decorator_list", None) for node in unit.nodes)
+        if name in among and (unit.kind in ("value", "statement") or (is_decorated and not unit.owner)):
+            yield name
+
+
+def _declares_a_column(unit: Unit, owner: ast.ClassDef) -> bool:
+    is_table = any(keyword.arg == "table" for keyword in owner.keywords)  # SQLModel
+    return unit.kind == "value" and (is_table or any(_DECLARES_A_COLUMN.search(ast.unparse(n)) for n in unit.nodes))
+
+
+def _unseen_in_heading(old: ast.stmt, new: ast.stmt) -> Doubt | None:
+    """Changes to a function's heading that a call need not go through."""
+    if not (isinstance(old, Function) and isinstance(new, Function)):
+        return None
+    kept = {outline(decorator) for decorator in new.decorator_list}
+    if lost := [decorator for decorator in old.decorator_list if outline(decorator) not in kept]:
+        reason = f"It loses the decorator `{ast.unparse(lost[0])}`, and no check saw what that did."
+        return Doubt(reason, _SHOW_ITS_EFFECT)
+    before, after = _defaults(old.args), _defaults(new.args)
+    if changed := [name for name in before if after.get(name, before[name]) != before[name]]:
+        return Doubt(f"The default of `{changed[0]}` changes, and no call was seen to rely on it.", _SHOW_ITS_EFFECT)
+    return None
+
+
+def _defaults(arguments: ast.arguments) -> dict[str, str]:
+    positional = zip([*arguments.posonlyargs, *arguments.args][::-1], arguments.defaults[::-1], strict=False)
+    pairs = [*positional, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]
+    return {argument.arg: outline(default) for argument, default in pairs if default}

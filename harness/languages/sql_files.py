@@ -1,0 +1,82 @@
+"""Cuts the change to a file of SQL into pieces: its named queries, or else the file as a whole."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from harness.databases.lexer import scan
+from harness.languages.piece import Doubt, Piece, PieceKind
+from harness.languages.references import References
+from harness.sql.changes import changed_line
+from harness.sql.texts import SqlText, script_texts
+from harness.workspace.change import FileChange
+
+# Comments that a migration tool, a code generator or the planner obeys.
+_DIRECTIVE = re.compile(
+    r"(?i)/\*[+!]|--\s*(?:\+\w|migrate:|name:|//|>|:\w|changeset\b|rollback\b|atlas:|-- create above)"
+)
+# The server would take sqlc's `@name` for an absolute value.
+_UNKNOWN_PARAMETER = re.compile(r"(?<![\w'\"@<%.])@[a-z_]\w*(?![\w.'])|\bsqlc\.\w+\(")
+_TEMPLATE = Doubt(
+    "It is a template, or has a code generator's parameters, which we cannot turn into the SQL that runs.",
+    "Compare the rendered queries with `querywright compare`.",
+)
+
+
+def sql_code(text: str) -> str:
+    """Without comments and layout."""
+    tokens = scan(text.replace("\r\n", "\n"), "postgresql", r"(?P<symbol> \d+ | \S )")
+    return " ".join(token.text for token in tokens if token.kind != "comment" or _is_obeyed(token.text))
+
+
+def _is_obeyed(comment: str) -> bool:
+    return bool(_DIRECTIVE.match(comment)) or "{{" in comment or "{%" in comment
+
+
+def whole_sql_file(file: FileChange, kind: PieceKind) -> Piece:
+    return Piece(
+        file.path,
+        "",
+        kind,
+        sql_code(file.before),
+        sql_code(file.after),
+        line=min(file.added_lines, default=None),
+        sql_before=script_texts(file.before),
+        sql_after=script_texts(file.after),
+    )
+
+
+def query_pieces(file: FileChange, references: References) -> Iterator[Piece]:
+    before, after = (_by_name(script_texts(source)) for source in (file.before, file.after))
+    for name in {**after, **before}:
+        old, new = before.get(name, []), after.get(name, [])
+        codes = [";".join(sql_code(each.text) for each in side) for side in (old, new)]
+        if codes[0] == codes[1]:
+            continue
+        piece = Piece(
+            file.path,
+            name,
+            "query",
+            codes[0],
+            codes[1],
+            lines=[each.lines for each in new],
+            old_lines=[each.lines for each in old],
+            line=changed_line(file, range(new[0].lines.start, new[-1].lines.stop)) if new else None,
+            sql_before=old,
+            sql_after=new,
+            only_sql=True,
+        )
+        if not all(each.whole and not _UNKNOWN_PARAMETER.search(each.text) for each in (*old, *new)):
+            piece = replace(piece, blind_spot=_TEMPLATE, only_sql=False)
+        elif not new and not references.mentions(name or PurePosixPath(file.path).stem):
+            piece = replace(piece, unrelated="It is removed, and no code names it.")
+        yield piece
+
+
+def _by_name(texts: Iterable[SqlText]) -> dict[str, list[SqlText]]:
+    found = defaultdict(list)
+    for text in texts:
+        found[text.name].append(text)
+    return found

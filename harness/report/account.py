@@ -1,0 +1,40 @@
+"""The account of a change, in words."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.core.records import AccountEntry
+from harness.core.text import counted
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Pieces that went unexamined for the same reason."""
+
+    places: list[str]
+    reason: str
+    remedy: str
+
+
+def how_much(changes: Sequence[AccountEntry]) -> str:
+    """One sentence on how much of the change was examined."""
+    count = Counter(entry.state for entry in changes)
+    if not (total := len(changes) - count["unrelated"]):
+        return "Nothing in this change can reach the database." if changes else ""
+    partly = sum(entry.state == "differs" and bool(entry.remedy) for entry in changes)
+    sentence = f"Examined {total - count['unexamined']:,} of {counted(total, 'changed piece')}"
+    sentence += f", {partly:,} of them only in part" if partly else ""
+    return sentence + (f"; {count['unrelated']:,} more cannot reach the database." if count["unrelated"] else ".")
+
+
+def omissions(changes: Sequence[AccountEntry]) -> list[Omission]:
+    found: dict[tuple[str, str], list[str]] = {}
+    for entry in changes:
+        if entry.state == "unexamined":
+            found.setdefault((entry.reason, entry.remedy), []).append(place(entry))
+    return [Omission(places, reason, remedy) for (reason, remedy), places in found.items()]
+
+
+def place(entry: AccountEntry) -> str:
+    return entry.path + (f":{entry.line}" if entry.line else "") + (f" ({entry.name})" if entry.name else "")
