@@ -11,13 +11,13 @@ from harness.checks.trial import Result, Trial
 from harness.checks.verification import Verification, read, verify
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import Ledger
-from harness.core.records import AccountEntry, Progress, ReviewResult, ReviewStatus
+from harness.core.records import Progress, ReviewResult, ReviewStatus
 from harness.core.rounds import Review
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.text import clip, counted
 from harness.core.trace import open_trace
-from harness.core.verdict import standing
+from harness.core.verdict import NOT_ALL_EXAMINED, standing
 from harness.options import AgentOptions, new_budget
 from harness.project import SetupError
 from harness.stages.attempt import reporter
@@ -59,6 +59,8 @@ def review_change(
             rules = policy_at(now, policy) if policy else now.base
             found, task = survey(checkout, configured_by=rules), Brief(clip(description, _DESCRIPTION_CHARACTERS))
             run = Run(task, found, settings, new_budget(limits, found.config), trace, now.base, now.base, rules)
+            if opinion and len(description) > _DESCRIPTION_CHARACTERS:
+                run.gaps.append(f"The model read only {_DESCRIPTION_CHARACTERS:,} characters of the description.")
             result = _reviewed(run, opinion=opinion)
         trace.closing = result.model_dump(mode="json")
         return ReviewResult.model_validate(trace.redact.within(trace.closing))
@@ -88,7 +90,7 @@ def _reviewed(run: Run, *, opinion: bool) -> ReviewResult:
     status = standing(changes, findings, checked.checks).status
     return ReviewResult(
         status=status,
-        verdict=_verdict(status, changes, checked, reading),
+        verdict=_verdict(status, checked, reading),
         gaps=list(dict.fromkeys(gaps)),
         checks=checked.checks,
         findings=findings,
@@ -111,7 +113,7 @@ def _reading(run: Run, checked: Verification) -> Review:
         return Review(gap="No model reviewed the diff. The run was cancelled.")
 
 
-def _verdict(status: ReviewStatus, changes: list[AccountEntry], checked: Verification, reading: Review) -> str:
+def _verdict(status: ReviewStatus, checked: Verification, reading: Review) -> str:
     if failed := next((check for check in checked.checks if check.name == _SETUP), None):
         return failed.detail
     if reading.findings:
@@ -119,8 +121,8 @@ def _verdict(status: ReviewStatus, changes: list[AccountEntry], checked: Verific
         return f"{executed} by the checks, and {opinions} in a model's opinion."
     if status == "findings":
         return f"{counted(len(checked.findings), 'finding')}. If you meant one, it is yours to accept."
-    if any(entry.state == "unexamined" for entry in changes):
-        return "Nothing was found, but not all of the change was examined."
     if skipped := next((check for check in checked.checks if check.outcome == "skipped"), None):
         return f"Nothing was found, but not everything ran ({skipped.name}): {skipped.detail}"
+    if status == "incomplete":
+        return NOT_ALL_EXAMINED
     return "Nothing was found by the checks below. That is evidence, not a proof."

@@ -90,3 +90,12 @@ def by_name(checks):
 
 def statements(received):
     return [each.text for each in received]
+
+
+def states(account):
+    """Each piece's state, by its name or else its path."""
+    return {entry.name or entry.path: entry.state for entry in account}
+
+
+def unexamined(account):
+    return " ".join(entry.reason for entry in account if entry.state == "unexamined")

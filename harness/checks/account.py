@@ -33,8 +33,8 @@ class Unexamined:
 Claim = Examined | Unexamined
 
 
-def doubted(pieces: Iterable[Piece], reason: str, remedy: str) -> list[Claim]:
-    return [Unexamined(piece, Doubt(reason, remedy)) for piece in pieces]
+def doubted(pieces: Iterable[Piece], reason: str, remedy: str, *, is_up_to_the_writer: bool = True) -> list[Claim]:
+    return [Unexamined(piece, Doubt(reason, remedy, is_up_to_the_writer)) for piece in pieces]
 
 
 def account_for(

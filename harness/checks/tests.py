@@ -19,7 +19,12 @@ def check_tests(sides: Sides) -> Result:
     if sides.after.done.killed:
         what = "ran far longer than on the base, and" if sides.hung else "had not all run when they"
         remedy = "Look for a loop or a wait that no longer ends." if sides.hung else MORE_TIME
-        claims += doubted(sides.trial.code_of(sides.suite), f"The tests {what} were {sides.after.done.ending}.", remedy)
+        claims += doubted(
+            sides.trial.code_of(sides.suite),
+            f"The tests {what} were {sides.after.done.ending}.",
+            remedy,
+            is_up_to_the_writer=sides.hung,
+        )
     return Result(result.check, result.findings, [*result.gaps, *_gaps(sides)], claims=claims)
 
 

@@ -183,4 +183,5 @@ class Result:
     def skipped(cls, name: str, reason: str, pieces: Iterable[Piece] = (), remedy: str = MORE_TIME) -> "Result":
         """For a check that applies and could not run. It rules out `verified`, and leaves `pieces` unexamined."""
         check = Check(name=name, outcome="skipped", detail=reason)
-        return cls(check, gaps=[f"Not run: {name}. {reason}"], claims=doubted(pieces, reason, remedy))
+        claims = doubted(pieces, reason, remedy, is_up_to_the_writer=False)
+        return cls(check, gaps=[f"Not run: {name}. {reason}"], claims=claims)

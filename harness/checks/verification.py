@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.checks import tests
-from harness.checks.account import account_for, identified
+from harness.checks.account import Unexamined, account_for, identified
 from harness.checks.case import SOURCE, CheckedCase, TriedCase, check_case, run_cases
 from harness.checks.changed_lines import check_changed_lines
 from harness.checks.fail_to_pass import find_fail_to_pass, find_pass_to_pass
@@ -35,8 +35,8 @@ _MEND_IT = "Mend the findings."
 
 @dataclass
 class Verification:
-    pieces: Sequence[Piece] = ()
     results: list[Result] = field(default_factory=list)
+    pieces: Sequence[Piece] = ()
     case: CaseReport | None = None
     further_cases: list[CaseReport] = field(default_factory=list)
     shown_by: list[str] = field(default_factory=list)
@@ -76,6 +76,12 @@ class Verification:
         claims = [claim for result in self.results for claim in result.claims]
         return account_for(self.pieces, claims, self.findings, is_lifted)
 
+    @property
+    def beyond_the_writer(self) -> set[str]:
+        """The ids of the pieces that no edit can get examined."""
+        claims = (claim for result in self.results for claim in result.claims if isinstance(claim, Unexamined))
+        return {claim.piece.id for claim in claims if not claim.doubt.is_up_to_the_writer}
+
     def add(self, results: Iterable[Result], report: Callable[[Check], None]) -> None:
         for result in results:
             taken = {finding.id for finding in self.findings} if result.findings else set()
@@ -86,7 +92,7 @@ class Verification:
 
 def read(trial: Trial, report: Callable[[Check], None]) -> Verification:
     """The checks that run nothing of the project's."""
-    verification = Verification(trial.pieces)
+    verification = Verification(pieces=trial.pieces)
     for check in _READING_CHECKS:
         verification.add(check(trial), report)
     return verification
@@ -131,10 +137,11 @@ def verify(trial: Trial, case: TriedCase | None, report: Callable[[Check], None]
 def _check_project(trial: Trial, suite: Suite, cases: Sequence[CheckedCase], so_far: Verification) -> Iterator[Result]:
     if trial.task and not trial.thorough and suite.is_slow:
         # This only saves the writer a wait. A patch that is not held meets the whole suite below.
-        steps = run_first(trial, suite)
-        while not so_far.holds and (first := next(steps, None)):
+        for first in run_first(trial, suite):
             tested = tests.check_tests(first)
             yield tested if tested.findings else Result(gaps=flaky_gaps(list(first.retried.values())))
+            if so_far.holds:
+                break
         if so_far.holds:
             so_far.stopped_early = True
             reason = "The suite is slow, and the patch is already held."
@@ -150,7 +157,7 @@ def _check_project(trial: Trial, suite: Suite, cases: Sequence[CheckedCase], so_
     yield (tested := tests.check_tests(sides))
     yield check_weakened_tests(sides)
     both = run_both_sides(sides)
-    before += [run.reach.coverage for run in both.before]
+    before += [run.observed.reach.coverage for run in both.before]
     yield check_changed_lines(trial, suite, [*after, sides.after.reach.coverage], before)
     kinds = trial.ledger.kinds if trial.task else []
     if "fix" in kinds or "feature" in kinds:

@@ -9,6 +9,8 @@ from harness.core.text import counted
 if TYPE_CHECKING:
     from harness.core.records import AccountEntry, Check, Confidence, Finding, ReviewStatus
 
+NOT_ALL_EXAMINED = "Nothing was found, but not all of the change was examined."
+
 
 @dataclass(frozen=True)
 class Standing:

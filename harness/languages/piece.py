@@ -23,6 +23,8 @@ class Doubt:
 
     reason: str
     remedy: str
+    is_up_to_the_writer: bool = True
+    """False where no edit to the patch can help, as with a deadline or an approval."""
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def unchecked(
     """The ending of a run that did not get to the checks. Without `state`, nothing was edited."""
     state = state or Snapshot(run.start)
     change = Change(run.base, state.tree)
-    attempt = Attempt(change, left_out=state.left_out, verification=Verification(cut(change)))
+    attempt = Attempt(change, left_out=state.left_out, verification=Verification(pieces=cut(change)))
     not_checked = ["The run ended before the patch was checked."] if attempt.change.paths else []
     return Draft(attempt, stopped, [*gaps, *not_checked], question)
 

@@ -8,6 +8,7 @@ from harness.core.ledger import Entry
 from harness.core.records import AgentResult, CaseReport, Constraint, ConstraintStatus, Status, Stopped
 from harness.core.text import counted, listed, one_line
 from harness.core.trace import Trace
+from harness.core.verdict import NOT_ALL_EXAMINED
 from harness.stages.approval import reasons_for_approval
 from harness.stages.attempt import Attempt, Draft
 from harness.stages.parts import parts_of, showing_cases
@@ -84,10 +85,8 @@ def _verdict(status: Status, draft: Draft, undone: Sequence[str]) -> str:
         return message + ("" if message.rstrip('"').endswith((".", "…")) else ".") + more
     if draft.stopped != "submitted":
         return draft.gaps[0]
-    if attempt.unexamined and not (attempt.purpose and attempt.purpose.outcome == "failed"):
-        return "Nothing was found, but not all of the change was examined."
     if not (short := next((check for check in attempt.checks if check.outcome != "passed"), None)):
-        return undone[0]
+        return NOT_ALL_EXAMINED if attempt.unexamined else undone[0]
     return short.detail if short is attempt.purpose else f"Not checked in full ({short.name}): {short.detail}"
 
 

@@ -7,7 +7,6 @@ from typing import Annotated, get_args
 
 from pydantic import BaseModel, Field
 
-from harness.checks.installed import AWAITS_APPROVAL
 from harness.checks.suite.layout import is_production
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
@@ -101,8 +100,8 @@ class Judge:
         unshown = attempt.purpose if attempt.purpose and attempt.purpose.outcome == "failed" else None
         refused = [dispute for dispute in disputes if dispute not in attempt.upheld]
         self._has_disputed |= any(not dispute.finding.is_difference for dispute in refused)
-        # No edit can get the dependencies approved.
-        unexamined = [entry for entry in attempt.unexamined if entry.remedy != AWAITS_APPROVAL]
+        hopeless = attempt.verification.beyond_the_writer
+        unexamined = [entry for entry in attempt.unexamined if entry.id not in hopeless]
         if attempt.change.paths and not (attempt.findings or unshown or (unexamined and not self.budget.nearly_spent)):
             return self._advice(attempt)
         if repeats > bool(disputes) or len(self.attempts) > MOST_HOLDS:

@@ -5,6 +5,7 @@ import pytest
 
 from harness.checks.trial import Trial
 from harness.checks.verification import verify
+from harness.core.ledger import Entry as Demand
 from harness.core.ledger import Ledger, Step
 from harness.core.settings import Settings
 from harness.stages.prepare import open_suites, survey
@@ -70,8 +71,9 @@ def read_patch(checkout_of):
 def verify_patch(checkout_of, suites_of):
     """Every check, on a repository of the given files with the given edits. `then` gives further parts' kinds."""
 
-    def run(files, edits, *, task=TASK, kind="fix", then=(), seconds=600, **options):
-        ledger = Ledger(kind=kind, steps=[Step(kind=each, text=task, quote=task) for each in then])
+    def run(files, edits, *, task=TASK, kind="fix", then=(), demands=(), seconds=600, **options):
+        entries = [Demand(text=words, quote=words) for words in demands]
+        ledger = Ledger(kind=kind, entries=entries, steps=[Step(kind=each, text=task, quote=task) for each in then])
         suites, change = suites_of(files), patched(checkout_of(files).base, edits)
         return verify(Trial(task, ledger, change, suites, time.monotonic() + seconds, **options), None, lambda _: None)
 

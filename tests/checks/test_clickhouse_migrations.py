@@ -14,7 +14,6 @@ ROLLUP = {
 
 def test_a_view_without_a_backfill_is_held_at_its_line(verify_patch, monkeypatch):
     monkeypatch.setattr(database, "_CHECKS", [migrations.check_migrations])
-    monkeypatch.setattr(migrations, "_SHARE_OF_TIME", 0)
     result = verify_patch(FILES, ROLLUP)
     assert "Locks were not observed" in by_name(result.checks)["migration rehearsal"].detail
     (finding,) = (finding for finding in result.findings if finding.kind == "missing_backfill")

@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness.checks import database
-from harness.checks.database import comparing, evidence, races
+from harness.checks.database import comparing, races
 from harness.checks.database.statement_counts import _Counted
 from harness.core.race import Race
 from harness.databases.statements import Received
@@ -11,16 +10,21 @@ from harness.sql.captured_pairs import Edited, pair_captured
 from harness.sql.eager_joins import without_eager_columns
 from harness.sql.statement import Sql
 from harness.sql.static_pairs import pair_static
+from harness.sql.texts import sql_texts
 from harness.sql.traffic import MOST_CALLS_A_TEST, Span, Traffic
 from harness.workspace.change import FileChange
-from tests.support import CONFIG, by_name
+from tests.support import CONFIG, by_name, unexamined
 
 SCHEMA = "CREATE TABLE orders (id int PRIMARY KEY, email text, total int NOT NULL);\n"
 WITH_SCHEMA = {".querywright.toml": 'schema = ["schema.sql"]\n', "schema.sql": SCHEMA}
 
 
 def static(before, after, path="q.sql"):
-    return pair_static([FileChange(path, before, after)])
+    return pair_static(FileChange(path, before, after), sql_texts(path, before), sql_texts(path, after))
+
+
+def reasons(pairing):
+    return " ".join(each.reason for each in pairing.unpaired)
 
 
 def traffic(*statements, values=None):
@@ -51,9 +55,9 @@ def test_named_queries_pair_by_name_wherever_they_stand():
         ("a = %(x)s", "a = %(y)s", False),
     ],
 )
-def test_parameters_that_changed_their_meaning_are_a_gap(before, after, paired):
+def test_parameters_that_changed_their_meaning_are_not_paired(before, after, paired):
     pairing = static(*(f'def f():\n    run("SELECT a FROM t WHERE {text}")\n' for text in (before, after)), "a.py")
-    assert (len(pairing.pairs), "parameters of the query in f" in " ".join(pairing.gaps)) == (paired, not paired)
+    assert (len(pairing.pairs), "parameters of the query in f" in reasons(pairing)) == (paired, not paired)
 
 
 def test_the_edit_in_the_middle_of_a_long_statement_stays_in_sight():
@@ -62,10 +66,9 @@ def test_the_edit_in_the_middle_of_a_long_statement_stays_in_sight():
     assert "a, old, b" in before and "a, new, b" in after and len(before) < len(statements[0])
 
 
-def test_a_new_query_is_a_gap():
-    assert static("", "SELECT a FROM t").gaps == [
-        "New, with nothing on the base to compare it with: the query in q.sql."
-    ]
+def test_two_statements_that_change_places_are_two_changes():
+    one, two = "SELECT a FROM t WHERE a > 1;", "SELECT a FROM t WHERE a > 2;"
+    assert len(static(one + two, two + one).pairs) == 2
 
 
 def test_bind_values_go_where_the_placeholders_are():
@@ -105,13 +108,21 @@ def test_the_same_statements_in_another_order_are_no_change():
 
 def test_what_cannot_be_paired_or_explained_is_named():
     pairing = captured(["SELECT a FROM t WHERE s = 'x'"], ["SELECT a FROM t WHERE s = 'y' LIMIT 1", "DELETE FROM u"])
-    assert "another value on each side ('x' and 'y')" in pairing.gaps[0]
-    assert pairing.gaps[1].endswith("compare it with: DELETE FROM u")
+    assert "a parameter has another value on each side" in pairing.unpaired[0].reason
+    assert (pairing.unpaired[1].sql.text, pairing.unpaired[1].only_in) == ("DELETE FROM u", "patch")
 
 
-def test_a_new_statement_is_one_gap_whatever_its_values():
-    gaps = [captured([], [f"DELETE FROM u WHERE id = {number}"]).gaps for number in (1, 2)]
-    assert gaps[0] == gaps[1] == ["New, with nothing on the base to compare it with: DELETE FROM u WHERE id = ?"]
+def test_a_value_that_the_test_stored_itself_may_differ():
+    sides = (
+        [f"INSERT INTO t VALUES ('{v}')", f"SELECT a FROM t WHERE s = '{v}'{more}"]
+        for v, more in (("x", ""), ("y", " LIMIT 1"))
+    )
+    pairing = captured(*sides)
+    assert (len(pairing.pairs), pairing.unpaired) == (1, [])
+
+
+def test_no_unpaired_statement_is_left_out_however_many_there_are():
+    assert len(captured([], [f"DELETE FROM t{number}" for number in range(60)]).unpaired) == 60
 
 
 @pytest.mark.parametrize(("each_call", "repeats"), [(1, False), (3, True)])
@@ -123,19 +134,19 @@ def test_calls_past_those_that_are_noted_do_not_make_a_query_for_each_row(each_c
         for row in range(each_call)
     ]
     after = Traffic.of(lookups, [Span("test", "t", 0, 999), *calls], ["t"])
-    assert bool(_Counted("t", [], after.queries["t"], after, len(calls)).repeats) == repeats
+    assert any(_Counted("t", [], after.queries["t"], after, len(calls)).repeats) == repeats
 
 
 @pytest.mark.parametrize(("in_each", "repeats"), [(1, False), (3, True)])
 def test_a_query_that_each_transaction_sends_once_is_none_for_each_row(in_each, repeats):
     locks = [[f"SELECT FROM t WHERE id = {n}{m} FOR UPDATE" for m in range(in_each)] for n in range(1, 6)]
     after = traffic(*(statement for each in locks for statement in ("BEGIN", *each, "COMMIT")))
-    assert bool(_Counted("t", [], after.queries["t"], after, 1).repeats) == repeats
+    assert any(_Counted("t", [], after.queries["t"], after, 1).repeats) == repeats
 
 
-def test_a_row_that_is_now_found_by_another_column_is_a_gap():
+def test_a_row_that_is_now_found_by_another_column_is_not_paired():
     pairing = captured(["UPDATE t SET n = n + 1 WHERE path = '0001'"], ["UPDATE t SET n = n + 1 WHERE id = 7"])
-    assert (pairing.pairs, "for path on the base and for id on the patch" in pairing.gaps[0]) == ([], True)
+    assert (pairing.pairs, "for path on the base and for id on the patch" in reasons(pairing)) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -155,15 +166,15 @@ def test_a_batch_is_compared_with_a_query_for_each_key_on_one_key(batch, compare
     batching, unbatching = captured(singles, [batch]), captured([batch], singles)
     assert [pair.after.text for pair in batching.pairs] == [pair.before.text for pair in unbatching.pairs]
     assert [pair.after.text for pair in batching.pairs] == ([compared] if compared else [])
-    assert ("many keys at once" in " ".join(batching.gaps)) == (not compared)
+    assert ("many keys at once" in reasons(batching)) == (not compared)
     # One query that now takes more values is a changed query, and no batch.
     assert [pair.after.text for pair in captured(singles[:1], [batch]).pairs] in ([batch], [])
 
 
-def test_inserts_of_another_number_of_rows_are_a_gap():
+def test_inserts_of_another_number_of_rows_are_not_paired():
     insert = "INSERT INTO t (a) VALUES {} ON CONFLICT (a) DO {}"
     pairing = captured([insert.format("(1), (2), (1)", "NOTHING")], [insert.format("(1), (2)", "UPDATE SET b = 1")])
-    assert (pairing.pairs, pairing.unpaired, "another number of rows" in pairing.gaps[0]) == ([], 1, True)
+    assert (pairing.pairs, len(pairing.unpaired), "another number of rows" in reasons(pairing)) == ([], 1, True)
 
 
 JOINED = " FROM t LEFT JOIN u AS u_1 ON u_1.id = t.u_id"
@@ -187,21 +198,10 @@ def test_only_the_columns_of_an_eager_join_are_left_out_of_a_comparison(after, a
     assert without_eager_columns(lost, Edited(added, "")).before.text == (compared or after)
 
 
-@pytest.mark.parametrize(
-    ("schedules", "complete", "unraced", "outcome", "start"),
-    [
-        (9, True, 0, "passed", "1 captured transaction"),
-        (9, False, 0, "passed", "Only partly searched, so a race may remain: time ended"),
-        (9, True, 2, "passed", "Only partly searched, so a race may remain: 2 transactions could not"),
-        (0, False, 0, "skipped", "Time ended the search before"),
-    ],
-)
-def test_a_race_search_that_was_cut_short_says_so_first(schedules, complete, unraced, outcome, start):
-    searched = Race(
-        first="A", second="B", anomaly=None, schedules=schedules, data_sets=0, shortfalls=["Late."] * (not complete)
-    )
-    check = races._check("races", [searched], unraced, harmful=0)
-    assert (check.outcome, check.detail[: len(start)]) == (outcome, start)
+@pytest.mark.parametrize(("shortfalls", "outcome"), [([], "passed"), (["Time ended it."], "skipped")])
+def test_a_race_search_that_was_cut_short_does_not_pass(shortfalls, outcome):
+    searched = Race(first="A", second="B", anomaly=None, schedules=9, data_sets=0, shortfalls=shortfalls)
+    assert races._check("races", [searched], harmful=0).outcome == outcome
 
 
 DROPS_ITS_DATABASE = """\
@@ -272,7 +272,7 @@ def test_migrations_are_rehearsed_in_order_and_without_their_down_part(verify_pa
     assert {(finding.path, finding.line) for finding in findings} == {("migrations/10_required.up.sql", 2)}
     assert {finding.kind for finding in findings} >= {"blocks_writes", "fails_on_data"}
     edited = verify_patch(files, {"migrations/1_orders.sql": SCHEMA.replace("text", "varchar(9)")}, task="")
-    assert by_name(edited.checks)["migration rehearsal"].outcome == "skipped"
+    assert "It is an existing migration" in unexamined(edited.account())
 
 
 def test_a_migration_that_breaks_callers_says_whose_and_what_was_seen(verify_patch):
@@ -326,31 +326,15 @@ def test_a_refactoring_is_shown_only_by_equal_results(verify_patch, condition, o
     assert [by_name(checked.checks)[name].outcome for name in ("queries", "purpose shown")] == [outcome] * 2
 
 
-def test_what_was_never_executed_or_raced_is_a_gap(verify_patch):
+def test_what_was_never_executed_or_raced_is_unexamined(verify_patch):
     code = """\
 def double(db):
     (total,) = db.execute("SELECT total FROM orders").fetchone()
     db.execute("UPDATE orders SET total = %s", [total * {}])
 """
     edited = code.format(3).replace("FROM orders", "FROM orders WHERE true")
-    gaps = " ".join(verify_patch({**WITH_SCHEMA, "a.py": code.format(2)}, {"a.py": edited}, task="").gaps)
-    assert "Changed SQL in a.py was never executed" in gaps
-    assert "Not raced: `double`" in gaps
-
-
-def test_near_the_deadline_the_engines_stand_down_with_a_gap(verify_patch, monkeypatch):
-    monkeypatch.setattr(database, "_LEAST_SECONDS", 1000)
-    checked = verify_patch({**WITH_SCHEMA, "q.sql": "SELECT id FROM orders"}, {"q.sql": "SELECT total FROM orders"})
-    assert by_name(checked.checks)["queries"].outcome == "skipped"
-    assert "time limit was too near" in " ".join(checked.gaps)
-
-
-def test_on_a_slow_machine_a_comparison_goes_on_to_its_usual_size(verify_patch, monkeypatch):
-    monkeypatch.setattr(evidence, "ENGINE_SECONDS", 0.0)
-    monkeypatch.setattr(comparing, "LEAST_SECONDS", 0.0)
-    query = "SELECT id FROM orders WHERE total > 1"
-    checked = verify_patch({**WITH_SCHEMA, "q.sql": query}, {"q.sql": f"{query} AND true"}, task="")
-    assert by_name(checked.checks)["queries"].outcome == "passed"
+    lacks = unexamined(verify_patch({**WITH_SCHEMA, "a.py": code.format(2)}, {"a.py": edited}, task="").account())
+    assert "No tests were found to run it" in lacks and "no test gave a call to race" in lacks
 
 
 @pytest.mark.parametrize("ending", [" ORDER BY total LIMIT 2", ""])

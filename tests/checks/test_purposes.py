@@ -4,7 +4,7 @@ import pytest
 
 from harness.checks.mutation import check as mutation
 from harness.core.records import Case
-from tests.support import CONFIG, EMPTY_TEST, FIXED_STATS, GOOD_FIX, STATS, STATS_REPO, STATS_TESTS, by_name
+from tests.support import CONFIG, EMPTY_TEST, FIXED_STATS, GOOD_FIX, STATS, STATS_REPO, STATS_TESTS, by_name, unexamined
 
 
 def failed(checked):
@@ -154,7 +154,7 @@ def test_a_refactoring_that_no_test_runs_is_not_shown(verify_patch):
         PRICES, {"prices.py": PRICES["prices.py"].replace("> LIMIT", ">= LIMIT + 1")}, kind="refactor"
     )
     assert failed(checked) == ["purpose shown"]
-    assert "No test ran these changed lines: prices.py:2." in checked.gaps
+    assert unexamined(checked.account()) == "No test ran prices.py:2."
 
 
 def test_beside_a_fix_a_refactoring_claims_less(verify_patch):
@@ -173,7 +173,7 @@ def test_changed_lines_that_no_test_ran_are_named_also_in_threads_and_children(v
         imports="import kinds, subprocess, sys, threading",
     )
     checked = verify_patch(STATS_REPO, {"kinds.py": branches, **tests}, task="")
-    assert checked.gaps == ["No test ran these changed lines: kinds.py:6-7."]
+    assert unexamined(checked.account()) == "No test ran kinds.py:6-7."
 
 
 def test_what_people_did_to_the_tests_is_not_held_against_the_writer(verify_patch):

@@ -5,7 +5,6 @@ from harness.checks.suite import runner, sides
 from harness.checks.suite.observe import Observed
 from harness.checks.suite.observe import TestResult as Ended
 from harness.checks.suite.retries import Retried, retry
-from harness.core.errors import QuerywrightError
 from harness.core.text import tail
 from tests.support import (
     CONFIG,
@@ -16,6 +15,7 @@ from tests.support import (
     STATS_REPO,
     STATS_TESTS,
     by_name,
+    unexamined,
 )
 
 PYTEST = 'test = "PYTHONPATH=. python -m pytest -x"\n[env]\nPYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n'
@@ -224,18 +224,26 @@ def test_a_patch_that_makes_the_runner_quit_is_held(verify_patch, config):
     )
 
 
-def test_a_patch_that_makes_the_tests_hang_is_held(verify_patch, monkeypatch):
+def test_a_patch_that_makes_the_tests_hang_is_unexamined(verify_patch, monkeypatch):
     monkeypatch.setattr(sides, "_SLOWDOWN_GRACE_SECONDS", 1)
     hangs = STATS.replace("return max(values)", "import time; time.sleep(600)")
-    assert "does not get through" in messages(verify_patch(STATS_REPO, {"stats.py": hangs}))
+    monkeypatch.setattr(sides, "_SLOWDOWN_ALLOWED", 1)
+    checked = verify_patch(STATS_REPO, {"stats.py": hangs})
+    assert (checked.findings, "ran far longer than on the base" in unexamined(checked.account())) == ([], True)
 
 
-def test_related_tests_run_first_and_what_time_leaves_unrun_is_a_gap(verify_patch, monkeypatch):
+def test_tests_that_time_leaves_unrun_leave_the_change_unexamined(verify_patch, monkeypatch):
     monkeypatch.setattr(runner, "_QUICK_SECONDS", 1)
     slow = new_test("import time; time.sleep(600)")["test_new.py"]
-    checked = verify_patch({**STATS_REPO, "test_a_slow_one.py": slow}, GOOD_FIX, seconds=15)
-    assert set(outcomes(checked).values()) == {"passed"}
-    assert "1 test did not run" in " ".join(checked.gaps)
+    checked = verify_patch({**STATS_REPO, "test_z_slow.py": slow}, {"stats.py": FIXED_STATS}, task="", seconds=8)
+    assert (checked.findings, outcomes(checked)["tests"]) == ([], "skipped")
+    assert "had not all run" in unexamined(checked.account())
+
+
+def test_every_failing_test_is_a_finding(verify_patch):
+    many = "".join(f"\n    def test_{n}(self):\n        self.assertEqual(largest([0, 9]), 9)\n" for n in range(7))
+    checked = verify_patch({**STATS_REPO, "test_stats.py": STATS_TESTS + many}, {"stats.py": BROKEN_LARGEST})
+    assert len({finding.id for finding in checked.findings}) == 8
 
 
 def test_a_held_patch_does_not_pay_for_a_slow_suite_and_the_base_is_not_run_twice(verify_patch, monkeypatch):
@@ -259,9 +267,9 @@ def test_a_held_patch_does_not_pay_for_a_slow_suite_and_the_base_is_not_run_twic
 
     undefined = {**GOOD_FIX, "stats.py": FIXED_STATS + "\n\ndef other():\n    return missing\n"}
     assert ("skipped" in outcomes(verified(undefined)).values(), runs) == (True, [["test_empty"]])
-    assert (verified(undefined, thorough=True).stopped_early, ["test_new"] in runs) == (False, True)
+    assert (verified(undefined, thorough=True).stopped_early, "test_new" in runs[0]) == (False, True)
 
-    # Its own test, the related ones, the one that shows the fix, and the rest: none on the base's code.
+    # Its own test, the related ones, the whole suite, and the one that shows the fix: none on the base's code.
     assert (set(outcomes(verified(GOOD_FIX)).values()), len(runs)) == ({"passed"}, 4)
 
 
@@ -314,7 +322,16 @@ def test_only_the_linters_new_complaints_count(verify_patch):
     )
     assert (finding.path, finding.line) == ("a.py", 2)
     absent = verify_patch({**files, ".querywright.toml": 'lint = "absent-linter"'}, {"a.py": "x = 1\n"})
-    assert "The linter did not run" in " ".join(absent.gaps)
+    assert (outcomes(absent)["lint"], "The linter did not run" in " ".join(absent.gaps)) == ("skipped", True)
+
+
+@pytest.mark.parametrize(
+    ("lint", "outcome"), [("", "skipped"), ("ruff --version", "skipped"), ("echo flake8", "passed")]
+)
+def test_a_linter_that_the_task_demands_has_to_run(verify_patch, lint, outcome):
+    files = {"a.py": "", ".querywright.toml": f'lint = "{lint}"' if lint else ""}
+    checked = verify_patch(files, {"a.py": "x = 1\n"}, demands=["It must pass flake8."])
+    assert outcomes(checked)["lint"] == outcome
 
 
 def test_in_a_monorepo_only_the_touched_projects_are_checked(verify_patch):
@@ -327,13 +344,6 @@ def test_in_a_monorepo_only_the_touched_projects_are_checked(verify_patch):
     assert set(outcomes(checked).values()) == {"passed"}
 
 
-def test_a_change_to_dependencies_is_a_gap(verify_patch):
+def test_a_change_to_dependencies_is_unexamined(verify_patch):
     checked = verify_patch({"a.py": ""}, {"requirements/dev.txt": "left-pad\n"})
-    assert "ran with the base's dependencies" in " ".join(checked.gaps)
-
-
-def test_a_detected_setup_that_fails_is_a_gap_and_a_configured_one_an_error(verify_patch, suites_of):
-    files = {**STATS_REPO, "requirements.txt": "./no/such/package\n"}
-    assert "dependencies are missing" in " ".join(suites_of(files)[0].workshop.gaps)
-    with pytest.raises(QuerywrightError, match="setup failed"):
-        verify_patch({**STATS_REPO, ".querywright.toml": CONFIG + 'setup = "exit 1"'}, GOOD_FIX)
+    assert "ran with the base's dependencies" in unexamined(checked.account())

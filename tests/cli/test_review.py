@@ -97,3 +97,26 @@ def test_a_models_opinion_is_added_and_its_outage_loses_nothing(scripted, tmp_pa
     assert all(words in model.requests[0].text for words in ("Speed up half", "never rounded", "Already reported"))
     start, *_, end = map(json.loads, (tmp_path / "state" / "runs" / "r.jsonl").read_text().splitlines())
     assert (start["kind"], end["model"], end["cost_usd"] > 0) == ("review", "scripted", not outage)
+
+
+@pytest.mark.parametrize("form", [[], ["--markdown"]])
+def test_the_first_screen_says_what_was_not_examined(repo, form):
+    write_files(repo, {"migrations/1.sql": "ALTER TABLE orders ENABLE ROW LEVEL SECURITY;\n", "README.md": "Words"})
+    done = review(repo, "--base", "main", *form)
+    first_screen = "\n".join(done.stdout.splitlines()[:12])
+    assert (done.returncode, "Incomplete" in first_screen, "low" in first_screen) == (1, True, True)
+    assert "Examined 1 of 2 changed pieces; 1 more cannot reach the database." in first_screen
+    assert "migrations/1.sql:1 (settings of orders)" in first_screen
+
+
+def test_docs_and_comments_are_clean_without_a_setup_and_code_is_not(repo):
+    git(write_files(repo, {".querywright.toml": 'setup = "echo no index; exit 1"'}), "add", ".")
+    git(repo, "commit", "-qm", "setup")
+    result = review_change(write_files(repo, {"README.md": "Words", "revenue.sql": f"-- All.\n{QUERY}"}), "HEAD")
+    assert (result.status, result.confidence, {entry.state for entry in result.changes}) == (
+        "clean",
+        "high",
+        {"unrelated"},
+    )
+    result = review_change(write_files(repo, {"revenue.sql": "SELECT id FROM orders"}), "HEAD")
+    assert (result.status, "setup failed" in result.verdict, "no index" in result.verdict) == ("incomplete", True, True)

@@ -24,7 +24,8 @@ def taught(tree, *lessons):
 def test_stored_memory_keeps_its_form():
     """A field may be added to the file. None may change."""
     stored = json.loads(Path(__file__).with_name("memory.json").read_text())
-    assert Memory.model_validate(stored).model_dump(mode="json") == stored
+    memory = Memory.model_validate(stored)
+    assert memory.model_dump(mode="json", exclude_unset=True, exclude_computed_fields=True) == stored
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from tests.support import (
     by_name,
     commit_all,
     git,
+    unexamined,
     write_files,
     writes,
 )
@@ -283,4 +284,4 @@ def test_the_setup_sees_a_patchs_dependency_files_only_once_approved(stats_repo)
     before, after = (branch.work(memory=memory, only_check=True, approved=yes).result for yes in (False, True))
     assert (before.case.after.output, after.case.after.output) == ("old 0", "new 0")
     assert before.needs_approval == ["It changes dependencies: requirements.txt."]
-    assert ["the base's dependencies" in " ".join(each.gaps) for each in (before, after)] == [True, False]
+    assert ["the base's dependencies" in unexamined(each.changes) for each in (before, after)] == [True, False]

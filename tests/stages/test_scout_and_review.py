@@ -126,11 +126,18 @@ def test_the_code_can_refute_an_opinion_and_the_report_says_where(run_fix):
     assert (result.status, [each.path for each in result.disputes]) == ("verified", ["stats.py"])
 
 
-@pytest.mark.parametrize(("reply", "status"), [(Say("Looks fine."), "verified"), (Raw(402, {}), "unverified")])
-def test_prose_from_the_reviewer_is_a_gap_and_an_outage_is_a_skipped_check(run_fix, reply, status):
+@pytest.mark.parametrize(
+    ("reply", "gap"),
+    [
+        (Say("Looks fine."), "No model reviewed the diff"),
+        (Raw(402, {}), "No model reviewed the diff"),
+        (call("report_review", constraints=[]), "Neither a check nor the reviewing model spoke for this"),
+    ],
+)
+def test_a_reviewer_that_answers_nothing_rules_out_verified(run_fix, reply, gap):
     result, _ = run_fix([*writes(GOOD_FIX), SUBMIT], ledger=[LEDGER], review=[reply])
-    assert (result.status, {c.status for c in result.constraints}) == (status, {"unchecked"})
-    assert "No model reviewed the diff" in " ".join(result.gaps)
+    assert (result.status, {c.status for c in result.constraints}) == ("unverified", {"unchecked"})
+    assert gap in " ".join(result.gaps)
 
 
 @pytest.mark.parametrize("upheld", [True, False])
@@ -180,9 +187,10 @@ def test_a_refused_claim_about_the_same_patch_gets_no_second_review(run_fix, wit
     assert (result.status, result.stopped, len(model.requests_of("review"))) == ("unverified", "submitted", 2)
 
 
-@pytest.mark.parametrize(("kind", "same"), [("n_plus_one", True), ("sql_injection", False)])
-def test_an_upheld_dispute_outlasts_a_change_in_what_was_counted(kind, same):
-    assert same_finding(*(Finding(kind=kind, message=f"From 365 to {count}.") for count in (628, "1,030"))) == same
+@pytest.mark.parametrize(("path", "same"), [("a.sql", True), ("b.sql", False)])
+def test_a_finding_that_was_stored_without_an_id_is_known_in_its_own_file_only(path, same):
+    stored = Finding(kind="values", path="a.sql", message="It changes.", illustration="rows")
+    assert same_finding(stored, stored.model_copy(update={"id": "1", "path": path})) == same
 
 
 def test_a_failing_test_cannot_be_disputed(run_fix):

@@ -49,7 +49,6 @@ def test_a_shown_fix_is_verified_and_the_checkout_is_untouched(run_fix, stats_re
     git(stats_repo, "apply", "--index", stdin=result.patch.encode())
     assert git(stats_repo, "write-tree").decode().strip() == result.tree
     assert [gap.split(".")[0] for gap in result.gaps] == [
-        "No model reviewed the diff",
         "The task's constraints were not listed",
         "The scout gave no usable case",
     ]

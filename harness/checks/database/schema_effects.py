@@ -35,7 +35,7 @@ _SEEN_STATEMENT = re.compile(
     r"|ANALYZE|VACUUM|REINDEX|CLUSTER|REFRESH|OPTIMIZE)\b|\\|SELECT (?:PG_CATALOG \. )?(?:SET_CONFIG|PG_ADVISORY\w+) "
 )
 _UNSEEN_CLAUSE = re.compile(
-    r"ALTER .*\b(?:RESTART|(?<! ON )UPDATE \S+ =|TTL|ADD CONSTRAINT .* ASSUME|PARTITION \S+ TO)\b"
+    r"ALTER .*\b(?:RESTART|(?<! ON )UPDATE \S+ =|MODIFY COLUMN .* TTL|ADD CONSTRAINT .* ASSUME|PARTITION \S+ TO)\b"
 )
 _CODE_THAT_WRITES = re.compile(r"(?is)\b(?:INSERT\s+INTO|UPDATE\s.*?\bSET|MERGE\s+INTO|PERFORM|CALL|EXECUTE|setval)\b")
 
@@ -73,7 +73,7 @@ class SchemaChange:
             exposes = subject.kind == "privileges on" and self.after.has("view", subject.owner)
             return not (change.after and (exposes or "SECURITY DEFINER" in subject.definition))
         absent = [column for column in subject.columns if not other.has("column", f"{subject.owner}.{column}")]
-        return bool(absent) and not (change.after and _CHANGES_OTHER_ROWS.search(subject.definition))
+        return bool(absent)
 
     def _is_seen(self, change: ObjectChange, compared: Collection[str]) -> bool:
         before, after, kind = change.before, change.after, change.subject.kind

@@ -1,4 +1,4 @@
-"""Accounts for what comparing pairs of queries leaves out: statements that only one side sends, and transactions."""
+"""Accounts for what comparing pairs of queries leaves out: one-sided statements, other values, transactions."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from harness.checks.trial import MORE_TIME, Result
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
 from harness.languages.piece import Piece
+from harness.sql.changed_values import changed_values
 from harness.sql.pair import Sighting, Unpaired
 from harness.sql.select_list import differ_only_in
 from harness.sql.sessions import lost_protection, other_statements
@@ -35,11 +36,32 @@ def check_sent(evidence: Evidence) -> Iterator[Result]:
         else:
             reason = f"`{one_line(each.sql.without_values, 120)}` was not compared: {each.reason}."
             claims += doubted(evidence.suspects(each.seen, on_base=each.only_in == "base"), reason, COMPARE_BY_HAND)
+    for finding in _other_values(evidence):
+        findings.setdefault((finding.subject, finding.pieces), finding)
     claims += [claim for capture in evidence.captures for claim in _around_the_queries(evidence, capture)]
-    check = Check(
-        name=evidence.name(NAME), outcome="failed", detail=f"{counted(len(findings), 'write')} on one side only"
-    )
+    check = Check(name=evidence.name(NAME), outcome="failed", detail=counted(len(findings), "difference"))
     yield Result(check if findings else None, list(findings.values()), claims=claims)
+
+
+def _other_values(evidence: Evidence) -> Iterator[Finding]:
+    """Those that `compare` was not given, because no changed constant explains them."""
+    compared = {pair.after.shape for pair in evidence.captured.pairs}
+    for capture in evidence.captures:
+        for each in changed_values(capture.before, capture.after, capture.base_again):
+            old, new = each.before.sent.sql, each.after.sent.sql
+            # What a test sends after a call only follows from what the call returned, unless it is a delayed write.
+            if new.shape not in compared and (each.after.calls or new.verb in ("update", "delete")):
+                behind, tables = evidence.suspects(each.after), listed(sorted(new.tables))
+                what = f"another value for `{each.column}`" if each.column else "another value"
+                yield Finding(
+                    kind="values",
+                    path=behind[0].path,
+                    line=behind[0].line,
+                    message=f"In {each.after.test}, the code sends {what} to {tables}.",
+                    witness=f"-- before\n{one_line(old.text, 2000)};\n-- after\n{one_line(new.text, 2000)};",
+                    subject=f"{each.column} {new.pattern}",
+                    pieces=tuple(sorted(piece.id for piece in behind)),
+                )
 
 
 def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:

@@ -3,8 +3,9 @@
 Which tests those are depends on the change and the suite alone, and never on how fast they run.
 """
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harness.checks.suite.observe import Observed, Orders
@@ -19,8 +20,15 @@ _SHARE_OF_TIME = 0.5
 
 
 @dataclass(frozen=True)
+class BaseRun:
+    observed: Observed
+    again: Callable[[], Traffic]
+    """Repeats it, once."""
+
+
+@dataclass(frozen=True)
 class BothSides:
-    before: Sequence[Observed] = ()
+    before: Sequence[BaseRun] = ()
     """The base's code with the patch's tests, and then with its own where those did not load or are gone."""
     after: Observed | None = None
     """None if the tests send no statement, so that there is nothing to compare."""
@@ -33,7 +41,7 @@ def run_both_sides(sides: Sides) -> BothSides:
     code = trial.code_of(sides.suite)
     removed = [statement for piece in code for statement in piece.must_run_on_base]
     if not (code and sides.suite.workshop.project.databases and sides.after.reach.statements):
-        return BothSides([_run(sides, trial.change.base, trial.watching_base)] if removed else [])
+        return BothSides([_on_base(sides, trial.change.base, ())] if removed else [])
     # Tests that ran in parallel, or on a supplied server, left no log that can be sorted by test.
     after = sides.after if sides.after.traffic else _run(sides, trial.change.patched, trial.watching)
     traffic = after.traffic or Traffic()
@@ -41,28 +49,27 @@ def run_both_sides(sides: Sides) -> BothSides:
     only = tests if traffic.cut_off or len(after.tests or ()) > _SMALL_SUITE else []
     if only:
         after = _run(sides, trial.change.patched, trial.watching.but(only_tests=only))
-    before = [_on_unfixed(sides, only)]
-    unloaded = [test for test in tests if before[0].outcome(test) is None and test not in sides.written]
-    unreached = [each for each in removed if not before[0].reach.coverage.ran(each.path, each.lines)]
+    before = [_on_base(sides, sides.unfixed, only)]
+    sides.known_on_unfixed = before[0].observed
+    unloaded = [test for test in tests if before[0].observed.outcome(test) is None and test not in sides.written]
+    unreached = [each for each in removed if not before[0].observed.reach.coverage.ran(each.path, each.lines)]
     if (unloaded or unreached) and (only or sides.unfixed.id != trial.change.base.id):
-        before.append(_run(sides, trial.change.base, trial.watching_base.but(only_tests=() if unreached else only)))
+        before.append(_on_base(sides, trial.change.base, () if unreached else only))
     return BothSides(before, after, tests)
 
 
-def _on_unfixed(sides: Sides, only: Sequence[str]) -> Observed:
-    orders, baseline = sides.trial.watching_base, sides.suite.baseline()
-    is_same_run = not (orders.watch or only) and sides.unfixed.id == sides.trial.change.base.id
+def _on_base(sides: Sides, tree: Tree, only: Sequence[str]) -> BaseRun:
+    orders, baseline = sides.trial.watching_base.but(only_tests=only), sides.suite.baseline()
+    again = functools.cache(lambda: _run(sides, tree, orders).traffic or Traffic())
+    is_same_run = not (orders.watch or only) and tree.id == sides.trial.change.base.id
     if is_same_run and baseline and baseline.complete and baseline.traffic:
-        return baseline
-    observed = _run(sides, sides.unfixed, orders.but(only_tests=only))
-    if not only or set(sides.written) <= set(only):
-        sides.known_on_unfixed = observed
-    return observed
+        return BaseRun(baseline, again)
+    return BaseRun(_run(sides, tree, orders, remember=True), again)
 
 
-def _run(sides: Sides, tree: Tree, orders: Orders) -> Observed:
-    seconds = sides.trial.seconds_left * _SHARE_OF_TIME
-    return sides.suite.private.run_once(sides.command, tree, orders.but(timeline=True, serial=True), seconds)
+def _run(sides: Sides, tree: Tree, orders: Orders, *, remember: bool = False) -> Observed:
+    run = sides.suite.private.run_once if remember else sides.suite.private.run
+    return run(sides.command, tree, orders.but(timeline=True, serial=True), sides.trial.seconds_left * _SHARE_OF_TIME)
 
 
 def _reaching(sides: Sides, traffic: Traffic) -> list[str]:

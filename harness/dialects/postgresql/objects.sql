@@ -122,4 +122,4 @@ SELECT DISTINCT 'object', pg_describe_object(classid, objid, 0), '', '', NULL::t
 FROM pg_depend
 WHERE objid >= 16384 AND (classid, objid) NOT IN (TABLE of_extension) AND classid::regclass::text NOT IN (
     'pg_class', 'pg_attrdef', 'pg_constraint', 'pg_trigger', 'pg_policy', 'pg_rewrite', 'pg_proc', 'pg_type',
-    'pg_extension', 'pg_namespace', 'pg_default_acl', 'pg_statistic_ext')
+    'pg_extension', 'pg_namespace', 'pg_default_acl', 'pg_statistic_ext', 'pg_amop', 'pg_amproc')

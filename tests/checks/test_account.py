@@ -1,0 +1,189 @@
+"""The state in which the checks leave each piece of a person's change, and the ids of their findings."""
+
+import pytest
+
+from harness.checks.database import evidence, migrations, races
+from tests.support import CONFIG, STATS_REPO, by_name, states, unexamined
+
+SCHEMA = """\
+CREATE TABLE wallets (id int PRIMARY KEY, coins int NOT NULL);
+CREATE TABLE log (wallet int);
+ALTER TABLE wallets ENABLE ROW LEVEL SECURITY;
+"""
+BANK = """\
+FEE = 1
+
+
+def balance(db, id):
+    return db.execute("SELECT coins FROM wallets WHERE id = %s FOR SHARE", [id]).fetchone()[0]
+
+
+def move(db, source, target):
+    if source == target:
+        raise ValueError(source)
+    with db.transaction():
+        db.execute("UPDATE wallets SET coins = coins - %s WHERE id = %s", [FEE, source])
+        db.execute("UPDATE wallets SET coins = coins + 1 WHERE id = %s", [target])
+    db.execute("SET application_name = 'bank'")
+
+
+def note(db, id):
+    db.execute("INSERT INTO log VALUES (%s)", [id])
+
+
+def untested(db, id):
+    return db.execute("SELECT coins FROM wallets WHERE coins > 1").fetchall()[id]
+"""
+TESTS = """\
+import unittest, psycopg, bank
+
+class Bank(unittest.TestCase):
+    def test_all(self):
+        with psycopg.connect(autocommit=True) as db:
+            db.execute("INSERT INTO wallets VALUES (1, 5), (2, 5)")
+            db.execute("INSERT INTO log VALUES (0)")
+            bank.move(db, 1, 2)
+            bank.note(db, 1)
+            self.assertEqual(bank.balance(db, 2), 6)
+"""
+ADDS = {"test_bank.py": TESTS + "            bank.add(db, 1)\n"}
+FILES = {
+    ".querywright.toml": CONFIG + 'schema = ["migrations"]\n',
+    "migrations/1.sql": SCHEMA,
+    "bank.py": BANK,
+    "test_bank.py": TESTS,
+}
+RACY = """
+
+def add(db, id):
+    coins = db.execute("SELECT coins FROM wallets WHERE id = %s", [id]).fetchone()[0]
+    db.execute("UPDATE wallets SET coins = %s WHERE id = %s", [coins + 1, id])
+"""
+
+
+@pytest.fixture
+def review(verify_patch):
+    return lambda edits, files=FILES: verify_patch(files, edits, task="")
+
+
+def test_each_piece_gets_its_own_state(review):
+    edited = (
+        BANK.replace("coins > 1", "1 < coins").replace("fetchone()[0]", "fetchone()[-1]").replace("FEE = 1", "FEE = 2")
+    )
+    edits = {
+        "bank.py": edited + '\n\ndef add(db, id):\n    db.execute("SELECT count(*) FROM log")\n',
+        **ADDS,
+        "README.md": "Words",
+        "report.go": "package main\n",
+        "migrations/2.sql": "ALTER TABLE log ADD note text;\nALTER TABLE wallets DISABLE ROW LEVEL SECURITY;\n",
+    }
+    account = review(edits).account()
+    assert states(account) == {
+        "untested": "same",
+        "balance": "same",
+        "FEE": "differs",
+        "add": "new",
+        "README.md": "unrelated",
+        "test_bank.py": "unrelated",
+        "report.go": "unexamined",
+        "migrations/2.sql": "new",
+        "settings of wallets": "unexamined",
+    }
+    assert all(entry.reason and bool(entry.remedy) == (entry.state == "unexamined") for entry in account)
+    assert next(entry.line for entry in account if entry.name == "settings of wallets") == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "name", "words"),
+    [
+        ("fetchall()[id]", "fetchall()[-id]", "untested", "No test ran bank.py:22"),
+        ("    if source == target:\n        raise ValueError(source)\n", "", "move", "No test ran what it removes"),
+        ("with db.transaction():", "if True:", "move", "loses its transaction or its commit"),
+        (" FOR SHARE", "", "balance", "loses `FOR SHARE`"),
+        ("'bank'", "'other'", "move", "sends `SET application_name"),
+    ],
+)
+def test_green_tests_do_not_vouch_for_what_nothing_looked_at(review, old, new, name, words):
+    checked = review({"bank.py": BANK.replace(old, new)})
+    assert (checked.findings, states(checked.account())) == ([], {name: "unexamined"})
+    assert words in unexamined(checked.account())
+
+
+def test_a_write_that_is_no_longer_made_is_found_though_the_test_makes_one_like_it(review):
+    (finding,) = review(
+        {"bank.py": BANK.replace('db.execute("INSERT INTO log VALUES (%s)", [id])', "return id")}
+    ).findings
+    assert (finding.level, "no longer makes this write to log" in finding.message) == ("change", True)
+
+
+@pytest.mark.parametrize(("value", "kinds"), [("abs(id)", []), ("-id", ["values"])])
+def test_another_value_is_a_difference_unless_it_differs_on_the_base_too(review, value, kinds):
+    random = '    db.execute("INSERT INTO log VALUES (%s)", [__import__("random").randrange(10**9)])\n'
+    source = BANK.replace("def note(db, id):\n", "def note(db, id):\n" + random)
+    checked = review({"bank.py": source.replace('(%s)", [id]', f'(%s)", [{value}]')}, {**FILES, "bank.py": source})
+    assert [finding.kind for finding in checked.findings] == kinds
+
+
+def test_an_accepted_finding_does_not_pass_off_the_rest_of_its_piece(review):
+    checked = review({"bank.py": BANK.replace("coins > 1", "coins > 2").replace("[id]\n", "[-id]\n")})
+    assert states(checked.account()) == {"untested": "differs"}
+    assert states(checked.account(is_lifted=lambda finding: True)) == {"untested": "unexamined"}
+
+
+def test_code_is_unexamined_where_its_database_was_not_found(review):
+    files = {**STATS_REPO, "orm.py": "def f():\n    import sqlalchemy\n"}
+    checked = review({"stats.py": files["stats.py"].replace("max(values)", "max(*values)")}, files)
+    assert "uses a database, but none was found" in unexamined(checked.account())
+
+
+@pytest.mark.parametrize(
+    ("down", "state"), [("ALTER TABLE log DROP note;", "new"), ("ALTER TABLE log DROP wallet;", "unexamined")]
+)
+def test_a_down_migration_has_to_lead_back(review, down, state):
+    checked = review({"migrations/2.up.sql": "ALTER TABLE log ADD note text;", "migrations/2.down.sql": down})
+    assert states(checked.account()) == {"migrations/2.up.sql": "new", "migrations/2.down.sql": state}
+
+
+def test_an_edited_schema_file_is_accounted_for_by_its_catalog(review):
+    files = {".querywright.toml": 'schema = ["schema.sql"]', "schema.sql": SCHEMA}
+    edited = SCHEMA.replace("coins int NOT NULL", "coins int") + "CREATE INDEX ON log (wallet);"
+    account = review({"schema.sql": edited}, files).account()
+    assert states(account) == {"schema.sql": "same", "NOT NULL on wallets.coins": "unexamined"}
+
+
+def test_every_one_of_twelve_migrations_is_rehearsed(review):
+    edits = {f"migrations/{n}.sql": f"CREATE TABLE n{n} (id int PRIMARY KEY);" for n in range(2, 13)}
+    checked = review({**edits, "migrations/13.sql": "ALTER TABLE wallets DROP coins;"}, {**FILES, "test_bank.py": ""})
+    assert {finding.path for finding in checked.findings if finding.kind == "data_loss"} == {"migrations/13.sql"}
+    assert set(states(checked.account()).values()) == {"new", "differs"}
+
+
+def test_a_finding_and_its_id_do_not_depend_on_what_stands_beside_it(review):
+    queries = {f"sql/q{n}.sql": f"SELECT id FROM wallets WHERE coins > {n} ORDER BY id" for n in range(4)}
+    tidied = {path: text.replace("WHERE", "WHERE true AND") for path, text in queries.items()}
+    files, racy = {**FILES, **queries}, {"bank.py": BANK + RACY, **ADDS}
+    (alone,), (beside,) = review(racy, files).findings, review({**racy, **tidied}, files).findings
+    (other,) = review({"bank.py": BANK + RACY.replace("coins + 1", "coins + 2"), **ADDS}, files).findings
+    assert (alone.kind, alone.level, alone.id) == ("race", "hazard", beside.id)
+    assert alone.id and other.id != alone.id
+
+
+@pytest.mark.parametrize(
+    ("module", "engine", "edits", "check"),
+    [
+        (races, "race", {"bank.py": BANK + RACY, **ADDS}, "races"),
+        (migrations, "rehearse", {"migrations/2.sql": "ALTER TABLE log ADD note text;"}, "migration rehearsal"),
+    ],
+)
+def test_a_search_that_the_deadline_cuts_short_is_unexamined(review, monkeypatch, module, engine, edits, check):
+    search = getattr(module, engine)
+    monkeypatch.setattr(module, engine, lambda *given, **options: search(*given, **{**options, "seconds": 0}))
+    checked = review(edits)
+    assert (checked.findings, by_name(checked.checks)[check].outcome) == ([], "skipped")
+    assert "fell short" in unexamined(checked.account())
+
+
+def test_past_the_deadline_a_query_is_unexamined(review, monkeypatch):
+    monkeypatch.setattr(evidence, "_LEAST_SECONDS", 10_000)
+    checked = review({"bank.py": BANK.replace("coins > 1", "1 < coins")})
+    assert "The time limit was reached" in unexamined(checked.account())
