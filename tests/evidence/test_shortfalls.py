@@ -27,7 +27,7 @@ SHORT = {
         "row was found for closed",
     ),
     "rows discarded": ("SELECT id FROM open UNION TABLE sink", "SELECT id FROM open", "discards what is inserted"),
-    "no row": ("SELECT 1 AS a WHERE false", "SELECT 2 AS a WHERE false", "Neither query returned"),
+    "no row": ("SELECT 1 AS a FROM sink", "SELECT 2 AS a FROM sink", "Neither query returned"),
     "always failing": ("SELECT id / 0 AS n FROM t", "SELECT id % 0 AS n FROM t", "division by zero"),
     "one answer": ("SELECT max(id) FROM sink WHERE false", "SELECT min(id) AS max FROM sink", "No data set made"),
     "a large limit": ("SELECT id FROM t LIMIT 1000", "SELECT id FROM t LIMIT 2000", "LIMIT of 1,000"),
@@ -45,6 +45,7 @@ WHOLE = {
     "an edit on one side of a limit": NESTED.format("WHERE {}", ""),
     "a count that lets small groups through": "SELECT a FROM t WHERE {} GROUP BY a HAVING count(*) < 1000",
     "a column named like a count": "SELECT id FROM t WHERE {} AND rank > 1000",
+    "constants alone": "SELECT a FROM (VALUES (0)) AS v (a) WHERE {}",
     "an empty ancestor that nothing reads": "SELECT t.id FROM t JOIN open USING (id) WHERE {}",
 }
 

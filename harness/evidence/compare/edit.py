@@ -46,6 +46,7 @@ class Edit:
         self.phrases = [phrase for phrase in self.all_phrases if (phrase in first) != (phrase in second)]
         """The conditions and expressions that only one query has."""
         self.changes_sources = old.sources != new.sources
+        self.reads_tables = bool((old.sources | new.sources) - {"("})
         self.regroups = old.grouping != new.grouping
         self.has_outer_join = old.has_outer_join or new.has_outer_join
         self.keys = {word for side in sides for word in side.grouping}

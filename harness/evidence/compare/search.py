@@ -240,13 +240,14 @@ class Search:
         if self.time_limits:
             return  # The rest would only follow from that.
         material = self._arena.material
+        has_inputs = material.targets or self._arena.parameters or self.edit.reads_tables
         for table, why in self._arena.unfilled().items():
             yield f"No legal row was found for {table}: {why.rstrip('.')}."
         # Generated keys often collide, and the schema refuses both writes. Enough others make up for that.
         if len(self._failures) * 2 > self._tried and self._writes < self._arena.effort.data_sets / 3:
             failures = counted(len(self._failures), "data set")
             yield f"The queries failed on {failures} of {self._tried:,}: {self._failures[-1].rstrip('.')}."
-        elif not (self._witnesses or any(self._returned_rows)):
+        elif not (self._witnesses or any(self._returned_rows)) and has_inputs:
             yield "Neither query returned or wrote a row on any data set."
         elif not (self._witnesses or self._fruitful) and material.targets:
             yield "No data set made either query answer otherwise than it does without generated rows."
