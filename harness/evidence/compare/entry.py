@@ -68,7 +68,7 @@ def compare_on_schema(
 
 
 def _compare(engine: Engine, open_arena: _OpenArena, before: Query, after: Query, limits: Limits) -> Comparison:
-    deadline, late = Deadline(limits.seconds + limits.overtime), list[str]()
+    deadline, late = Deadline(limits.seconds), list[str]()
     found = Comparison(engine=engine, data_sets=0, before_returned_rows=0, after_returned_rows=0)
     with until_out_of_time(late, deadline.statement_seconds):
         with open_arena(before, after, deadline) as arena:

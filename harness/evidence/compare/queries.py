@@ -40,8 +40,6 @@ class Limits:
     seed: int = 0
     seconds: float = DEFAULT_SECONDS
     """A deadline, which can only leave the comparison incomplete."""
-    overtime: float = 0.0
-    """Added to `seconds`."""
     one_witness: bool = False
     """Stop at the first difference that is no error, without a look for other shapes of data."""
 
