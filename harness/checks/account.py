@@ -75,7 +75,7 @@ def _entry(
     doubts = list(dict.fromkeys(claim.doubt for claim in claims if isinstance(claim, Unexamined)))
     if not (ways or doubts or piece.unrelated):
         doubts = [piece.blind_spot or _NOT_LOOKED_AT]
-    reasons, remedies = _joined(each.reason for each in doubts), _joined(each.remedy for each in doubts)
+    reasons, remedies = _reasons(doubts), _joined(each.remedy for each in doubts)
     has = f"It has {counted(len(findings), 'finding')}: {listed(sorted({each.kind for each in findings}))}."
     # Accepting a finding must not pass off what was never looked at beside it.
     if not all(map(is_lifted, findings)) or (findings and not doubts):
@@ -87,6 +87,14 @@ def _entry(
     if is_failing:
         return entry("unexamined", _MAY_BE_TO_BLAME.reason, _MAY_BE_TO_BLAME.remedy)
     return entry("new" if piece.is_new else "same", _joined(ways))
+
+
+def _reasons(doubts: Sequence[Doubt]) -> str:
+    """Doubts with one remedy are mostly one doubt about several statements, so the first stands for the rest."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for doubt in doubts:
+        alike[doubt.remedy].append(doubt.reason)
+    return " ".join(first + (f" ({len(rest)} more like it.)" if rest else "") for first, *rest in alike.values())
 
 
 def _joined(sentences: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from harness.databases.tokens import Token
@@ -26,14 +26,26 @@ class Edited:
 
     removed: str
     added: str
+    tests_own: frozenset[tuple[bool, str]] = frozenset()
+    """Values that one test stored by itself on one side only, each with whether that is the base. They are random."""
 
     @classmethod
     def of(cls, files: Sequence[FileChange]) -> "Edited":
         removed = [line for file in files for line in file.removed_lines.values()]
         return cls("\n".join(removed), "\n".join(line for file in files for line in file.added_lines.values()))
 
+    def within(self, test: str, before: Traffic, after: Traffic) -> "Edited":
+        old, new = _stored_by(test, before), _stored_by(test, after)
+        own = {(True, value) for value in old - new} | {(False, value) for value in new - old}
+        return replace(self, tests_own=frozenset(own))
+
+    def is_tests_own(self, old: Token, new: Token) -> bool:
+        return {(True, old.text.strip("%")), (False, new.text.strip("%"))} <= self.tests_own
+
     def explains(self, old: Token, new: Token) -> bool:
         """Whether the patch, and not chance, made the one value into the other."""
+        if self.is_tests_own(old, new):
+            return False
         with suppress(ValueError, TypeError):
             if ":" in old.text or re.fullmatch(r"\d{4}-\d\d-\d\d", old.text):
                 drift = datetime.fromisoformat(new.text) - datetime.fromisoformat(old.text)
@@ -56,14 +68,15 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
         return scores[key]
 
     for test in (test for test in after.queries if test in before.queries):
-        for old, new in _versions(before, after, test, edited, likeness):
+        in_test = edited.within(test, before, after)
+        for old, new in _versions(before, after, test, in_test, likeness):
             if (key := (old.sql.shape, new.sql.shape)) in known:
                 continue
             if len({_listed_rows(old.sql), _listed_rows(new.sql)} - {0}) > 1:
                 uneven[key] = Sighting(after, new, test)  # Another test may send as many on both sides.
                 continue
             known.add(key)
-            _add(pairing, Sighting(before, old, test), Sighting(after, new, test), edited)
+            _add(pairing, Sighting(before, old, test), Sighting(after, new, test), in_test)
     reason = "it lists another number of rows on each side"
     pairing.unpaired += [Unpaired(seen.sent.sql, reason, seen=seen) for key, seen in uneven.items() if key not in known]
     paired = {shape for key in (*known, *uneven) for shape in key}
@@ -97,14 +110,14 @@ def _add(pairing: Pairing, before: Sighting, after: Sighting, edited: Edited) ->
         return
     aligned, unexplained = _aligned(old, new, edited)
     pairing.pairs.append(Pair(label, None, aligned, new, before, after))
-    # A value that each side stored earlier is the test's own, which may well be random.
-    if any(not (_was_stored(values[0], before) and _was_stored(values[1], after)) for values in unexplained):
+    if unexplained:
         leave_out("a parameter has another value on each side, and only the patch's was tried")
 
 
-def _was_stored(value: str, seen: Sighting) -> bool:
-    inserts = (each.sql for each in seen.traffic.queries[seen.test] if each.sql.verb == "insert")
-    return any(token.text == value.strip("%") for sql in inserts for token in sql.tokens)
+def _stored_by(test: str, traffic: Traffic) -> set[str]:
+    """The values that a test inserted outside any call of the changed code."""
+    inserts = (each for each in traffic.queries[test] if each.sql.verb == "insert")
+    return {token.text for each in inserts if not Sighting(traffic, each, test).calls for token in each.sql.tokens}
 
 
 def _listed_rows(sql: Sql) -> int:
@@ -176,19 +189,20 @@ def _other_meaning(old: Sql, new: Sql, edited: Edited) -> str | None:
     return None
 
 
-def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, list[tuple[str, str]]]:
-    """The base's statement with the patch's ids and clock, and the other values that differed."""
+def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, bool]:
+    """The base's statement with the patch's ids and clock, and whether any other value differed."""
     chance = [(i, j) for i, j in _differing_values(old, new) if not edited.explains(old.tokens[i], new.tokens[j])]
     by_text = {old.tokens[i].text: new.source_of(j) for i, j in chance if len(old.tokens[i].text) > 8}
     replacements = {
         i: by_text[token.text] for i, token in enumerate(old.tokens) if old.words[i] == VALUE and token.text in by_text
     }
     unexplained = [
-        (old.tokens[i].text, new.tokens[j].text)
+        j
         for i, j in chance
+        if not edited.is_tests_own(old.tokens[i], new.tokens[j])
         if not (_GENERATED.fullmatch(new.tokens[j].text) or re.match(r"\d{4}-\d\d-\d\d.\d\d:", new.tokens[j].text))
     ]
-    return old.with_tokens(replacements | {i: new.source_of(j) for i, j in chance}), unexplained
+    return old.with_tokens(replacements | {i: new.source_of(j) for i, j in chance}), bool(unexplained)
 
 
 def _count(value: Token, text: str) -> int:
@@ -199,7 +213,8 @@ def _alone(side: Traffic, other: Traffic, paired: set[str]) -> Iterator[Sighting
     """Once for each test that sends a statement which the other side has nothing like, or makes a write more often."""
     known = {each.sql.pattern for sent in other.queries.values() for each in sent}
     for test, sent in side.queries.items():
-        surplus = _writes(sent) - _writes(other.queries.get(test, ())) if test in other.passed else Counter()
+        can_be_counted = test in side.passed and test in other.passed and not side.is_threaded(test)
+        surplus = _writes(sent) - _writes(other.queries.get(test, ())) if can_be_counted else Counter()
         found: dict[str, Sighting] = {}
         for each in (each for each in sent if each.sql.shape not in paired and each.sql.pattern not in found):
             seen = Sighting(side, each, test)

@@ -23,6 +23,8 @@ class ChangedValue:
 def changed_values(before: Traffic, after: Traffic, base_again: Callable[[], Traffic]) -> Iterator[ChangedValue]:
     """A value counts only if the test had sent the same up to the call, and a second run of the base sends it again."""
     for test in (test for test in after.queries if test in before.queries and after.calls_in(test)):
+        if after.is_threaded(test) or before.is_threaded(test):
+            continue
         for old, new in _twins(before.queries[test], after.queries[test]):
             if not (differing := _differing(old.sql, new.sql)):
                 continue
@@ -35,7 +37,7 @@ def changed_values(before: Traffic, after: Traffic, base_again: Callable[[], Tra
 
 
 def _twins(old: list[Sent], new: list[Sent]) -> Iterator[tuple[Sent, Sent]]:
-    """Threads can line a statement up with another run of itself, so one that both sides send is no twin."""
+    """Two statements that have only changed places are no twins."""
     matcher = difflib.SequenceMatcher(None, [each.sql.shape for each in old], [each.sql.shape for each in new])
     old_texts, new_texts = ({each.sql.text for each in side} for side in (old, new))
     for a, b, size in matcher.get_matching_blocks():

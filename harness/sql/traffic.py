@@ -155,6 +155,10 @@ class Traffic:
         """Outer ones first. A generator's has a span for each time that it stopped."""
         return self._calls_by_test.get(test, [])
 
+    def is_threaded(self, test: str) -> bool:
+        """Then chance decides the order of its statements, and how often some are sent."""
+        return len({call.thread for call in self.calls_in(test)}) > 1
+
     def outer_calls_in(self, test: str) -> int:
         return len(self._outer_calls.intersection(self.calls_in(test)))
 

@@ -121,6 +121,11 @@ def test_a_value_that_the_test_stored_itself_may_differ():
     assert (len(pairing.pairs), pairing.unpaired) == (1, [])
 
 
+def test_a_moment_that_the_test_drew_at_random_is_no_change():
+    days = ("2024-01-01 10:00:00", "2025-06-01 11:00:00")
+    assert captured(*([f"INSERT INTO t VALUES ('{at}')", f"UPDATE t SET at = '{at}'"] for at in days)).pairs == []
+
+
 def test_no_unpaired_statement_is_left_out_however_many_there_are():
     assert len(captured([], [f"DELETE FROM t{number}" for number in range(60)]).unpaired) == 60
 
@@ -258,6 +263,13 @@ def test_a_changed_view_or_function_is_compared(verify_patch, definition):
     files = {**WITH_SCHEMA, "schema.sql": SCHEMA + definition.format("*")}
     (finding,) = verify_patch(files, {"schema.sql": SCHEMA + definition.format("email")}, task="").findings
     assert (finding.kind, finding.line, "counted changes" in finding.message) == ("null", 2, True)
+
+
+def test_a_function_is_called_with_arguments_around_its_constants(verify_patch):
+    function = SCHEMA + "CREATE FUNCTION capped(n int) RETURNS int LANGUAGE sql AS 'SELECT least(n, {})';"
+    files = {**WITH_SCHEMA, "schema.sql": function.format(400)}
+    (finding,) = verify_patch(files, {"schema.sql": function.format(300)}, task="").findings
+    assert finding.kind == "values"
 
 
 def test_migrations_are_rehearsed_in_order_and_without_their_down_part(verify_patch):

@@ -23,6 +23,11 @@ DIFFERING = {
         "SELECT id FROM customers WHERE email = ANY('{x@y.example}')",
         "values",
     ),
+    "uuid without hyphens": (
+        "SELECT id FROM orders WHERE token = 'aa6dc044038c11f2b35c3feed1933b6a'",
+        "SELECT id FROM orders WHERE false",
+        "values",
+    ),
     "limit size": ("SELECT id FROM orders LIMIT 20", "SELECT id FROM orders LIMIT 21", "values"),
     "dense rank": (
         "SELECT id FROM (SELECT id, rank() OVER (ORDER BY total) AS place FROM orders) o WHERE place <= 4",

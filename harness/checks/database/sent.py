@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from harness.checks.account import Claim, doubted
 from harness.checks.database.captures import Capture
-from harness.checks.database.comparisons import COMPARE_BY_HAND
 from harness.checks.database.evidence import Evidence
 from harness.checks.trial import MORE_TIME, Result
 from harness.core.records import Check, Finding
@@ -18,6 +17,8 @@ from harness.sql.traffic import MOST_STATEMENTS
 
 NAME = "statements sent"
 _BY_HAND = "Check it by hand."
+_KEEP_THE_TRANSACTION = "Keep the transaction, or make sure by hand that nothing counts on it."
+_KEEP_IT_APART = "Leave that statement as it was, or try both versions with `querywright compare`."
 
 
 def check_sent(evidence: Evidence) -> Iterator[Result]:
@@ -35,7 +36,7 @@ def check_sent(evidence: Evidence) -> Iterator[Result]:
             findings.setdefault((finding.subject, finding.pieces), finding)
         else:
             reason = f"`{one_line(each.sql.without_values, 120)}` was not compared: {each.reason}."
-            claims += doubted(evidence.suspects(each.seen, on_base=each.only_in == "base"), reason, COMPARE_BY_HAND)
+            claims += doubted(evidence.suspects(each.seen, on_base=each.only_in == "base"), reason, _KEEP_IT_APART)
     for finding in _other_values(evidence):
         findings.setdefault((finding.subject, finding.pieces), finding)
     claims += [claim for capture in evidence.captures for claim in _around_the_queries(evidence, capture)]
@@ -141,10 +142,10 @@ def _finding(each: Unpaired, behind: list[Piece]) -> Finding:
 
 def _around_the_queries(evidence: Evidence, capture: Capture) -> Iterator[Claim]:
     before, after = capture.before, capture.after
-    for test in (test for test in after.by_test if test in before.by_test):
+    for test in (test for test in after.by_test if test in before.by_test and not after.is_threaded(test)):
         for sent, loss in lost_protection(before.by_test[test], after.by_test[test], is_whole=test in after.passed):
             reason = f"{loss}, and no check looks at what a failure or another writer then leaves."
-            yield from doubted(evidence.suspects(Sighting(after, sent, test)), reason, _BY_HAND)
+            yield from doubted(evidence.suspects(Sighting(after, sent, test)), reason, _KEEP_THE_TRANSACTION)
     for on_base, side, other in ((True, before, after), (False, after, before)):
         for seen in other_statements(side, other, is_gain=not on_base):
             if seen.test in other.passed or not all(piece.is_new for piece in evidence.sent_by(seen, on_base=on_base)):

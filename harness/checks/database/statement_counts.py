@@ -72,12 +72,9 @@ def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
 def _counted(capture: Capture) -> Iterator[_Counted]:
     """Only what ran to its end on both sides can be counted against each other."""
     before, after = capture.before, capture.after
+    passed = before.passed & after.passed
     for test in after.queries:
-        if (
-            test in before.queries
-            and test in before.passed & after.passed
-            and (before.queries[test] or after.queries[test])
-        ):
+        if test in before.queries and test in passed and (before.queries[test] or after.queries[test]):
             yield _Counted(test, before.queries[test], after.queries[test], after, max(1, after.outer_calls_in(test)))
 
 

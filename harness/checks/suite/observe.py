@@ -125,6 +125,8 @@ def start_observed(bench: Bench, command: str, orders: Orders, *, split_errors: 
     orders = orders.but(root=str(bench.sandbox.inside(bench.code)))
     (outside / "orders.json").write_text(orders.model_dump_json())
     env = {"QUERYWRIGHT_ORDERS": str(inside / "orders.json"), "QUERYWRIGHT_REPORTS": str(inside / "reports")}
+    # Otherwise the order of a set, and of the statements that are built from one, would differ between the sides.
+    env["PYTHONHASHSEED"] = bench.project.env.get("PYTHONHASHSEED", "0")
     if orders.serial:
         env["DJANGO_TEST_PROCESSES"] = "1"
     # A command that sets its own path would drop the hooks, and the patched code with them.

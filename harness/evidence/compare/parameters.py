@@ -10,12 +10,13 @@ from random import Random
 from harness.databases.tokens import tokenize
 from harness.evidence.compare.queries import Script
 from harness.evidence.generator.material import Material
-from harness.evidence.generator.pools import Clues, Pool
+from harness.evidence.generator.pools import Clues, Pool, distinct
 from harness.evidence.generator.tables import DataSet, DataType, Expression, Row, Value
 from harness.evidence.generator.values import Compose, candidates
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _COUNTS = {"limit", "offset", "fetch"}
+_LARGEST_ARGUMENT = 1000  # It may be a number of rows to make.
 _ABOUT_NULL = {"null", "coalesce", "ifnull", "isnull", "nullif"}
 # Texts that functions take from a short list, which no generated text would hit.
 _ARGUMENTS = {"date_trunc": ["day", "month", "hour"], "date_part": ["day", "year"], "zone": ["UTC", "America/New_York"]}
@@ -99,7 +100,8 @@ def describe_parameters(
         clues = Clues(material.hints.about(set(columns)) + phrases, material.hints.spans, material.hints.uses_clock)
         pool = _legal_pool(type_, columns, material) or candidates(type_, clues, 8, compose)
         if words & _COUNTS or (type_.family == "integer" and not columns):
-            pool, columns = Pool(["1", "2", "3"], edges=["0", "5"]), frozenset()
+            thresholds = [] if words & _COUNTS else _around_inner_constants(scripts, material)
+            pool, columns = Pool(["1", "2", "3"], thresholds, thresholds, edges=["0", "5"]), frozenset()
         elif type_.family == "text" and (listed := words & _ARGUMENTS.keys()):
             pool, columns = Pool(_ARGUMENTS[min(listed)]), frozenset()
         elif type_.family == "text" and words & {"like", "ilike"}:
@@ -110,6 +112,14 @@ def describe_parameters(
         )
 
     return [describe(name, types[name]) for name in labels]
+
+
+def _around_inner_constants(scripts: tuple[Script, Script], material: Material) -> list[str]:
+    """An argument meets the constants in the body of the function that it is passed to."""
+    own = {token.text for script in scripts for text in script.texts for token in tokenize(text, script.engine)}
+    numbers = {text for phrase in material.hints.phrases for text in phrase.numbers} - own
+    constants = sorted(int(text) for text in numbers if text.isdecimal() and int(text) <= _LARGEST_ARGUMENT)
+    return distinct(str(near) for number in constants for near in (number - 1, number, number + 1, 2 * number))
 
 
 def _sent_values(script: Script) -> Iterator[tuple[str, str]]:

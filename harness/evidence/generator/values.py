@@ -3,6 +3,7 @@
 import itertools
 import re
 import string
+import uuid
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
@@ -17,7 +18,7 @@ Compose = Callable[[DataType, Sequence[Value]], str]
 """Spells an array, a range, a tuple or a map (keys and values in turn) as one engine does."""
 
 _NUMBER = re.compile(r"-?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d)?")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _TEXT_EDGES = ["", "A", "B", " a", "a ", " ", "ab", "a b", "a_b", "a%", "1", "10", "01", "é", "a@b.co", "A@b.co", "a,b"]
 _SUMMING = re.compile(r"^sum")
 _FOLDING = re.compile(r"^(lower|upper|initcap|ilike|citext)|trim")
@@ -40,7 +41,7 @@ def candidates(type_: DataType, clues: Clues, size: int, compose: Compose) -> Po
             return _container_pool(type_, clues, size, compose)
         case "uuid":
             plain = [f"00000000-0000-4000-8000-{index + 1:012x}" for index in range(size)]
-            return Pool(plain, [text.lower() for text in clues.strings if _UUID.fullmatch(text)])
+            return Pool(plain, [str(uuid.UUID(text)) for text in clues.strings if _UUID.fullmatch(text)])
         case "boolean":
             return Pool(["true", "false"])
         case "enum":
