@@ -112,6 +112,7 @@ def test_a_piece_is_named_for_what_changed(cut_edit, path, old, new, name, kind)
         ("shop.py", "LIMIT = 10", "LIMIT = 10\nATOMIC_REQUESTS = True", "No function of the repository reads it"),
         ("shop.py", "LIMIT = 10", "LIMIT = 10\nconnect(echo=True)", "when the file is imported"),
         ("shop.py", "import connect\n", "import connect\nimport views\n", "for what importing it does"),
+        ("shop.py", "        return 1", "        import views\n        return 1", "for what importing it does"),
         ("shop.py", "return 2", "return (", "cannot parse"),
     ],
 )
@@ -123,6 +124,11 @@ def test_what_running_lines_cannot_show_has_a_reason_and_a_remedy(cut_edit, path
 def test_a_value_counts_as_run_only_where_it_is_read(cut_edit):
     (piece,) = cut_edit("shop.py", "LIMIT = 10", "LIMIT = 11")
     assert [(code.function, list(code.lines)) for code in piece.must_run] == [("newest", [18])]
+
+
+def test_a_constant_that_goes_with_its_last_use_is_unrelated(checkout_of):
+    change = patched(checkout_of(FILES).base, {"shop.py": SHOP.replace("LIMIT = 10", "").replace(", LIMIT)", ", 10)")})
+    assert {piece.name: bool(piece.unrelated) for piece in cut(change)} == {"newest": False, "LIMIT": True}
 
 
 def test_what_is_removed_has_to_run_on_the_base(cut_edit):

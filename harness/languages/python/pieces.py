@@ -19,6 +19,9 @@ _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
 # Django, SQLAlchemy and their relatives.
 _DECLARES_A_COLUMN = re.compile(r"\b(?:models\.\w*(?:Field|ForeignKey)|Column|mapped_column)\(|\bMapped\[")
 _SHOW_ITS_EFFECT = "Add a test in which it changes a statement or a result, or check it by hand."
+_IMPORTED_FOR_EFFECT = Doubt(
+    "A module is imported, or no longer is, for what importing it does, which no check follows.", _SHOW_ITS_EFFECT
+)
 
 
 def python_pieces(file: FileChange, references: References) -> list[Piece] | None:
@@ -102,6 +105,8 @@ class _Cutter:
 
     def _function(self, piece: Piece, unit: Unit, old: Unit | None, new: Unit | None) -> Piece:
         old_body, new_body = self._body(old), self._body(new)
+        if self._imports_for_effect(old) != self._imports_for_effect(new):
+            piece = replace(piece, blind_spot=_IMPORTED_FOR_EFFECT)
         if not new:
             if self._is_unused(piece, unit):
                 return replace(piece, unrelated="It is removed, and no code names it.")
@@ -110,7 +115,7 @@ class _Cutter:
         # The first statement stands for the call. A function without any can only be defined.
         must_run = list(dict.fromkeys([*new_body[:1], *changed])) or [Code(piece.path, piece.lines[0])]
         removed = list(self._removed(old_body, new_body))
-        blind_spot = _unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None
+        blind_spot = piece.blind_spot or (_unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None)
         return replace(piece, must_run=must_run, must_run_on_base=removed, blind_spot=blind_spot)
 
     def _body(self, unit: Unit | None) -> list[Code]:
@@ -134,11 +139,18 @@ class _Cutter:
     def _import(self, piece: Piece) -> Piece:
         """One that is only added or only removed."""
         name, module = piece.name.rpartition(".")[2], self.new_module if piece.after else self.old_module
-        is_used = any(isinstance(node, ast.Name) and node.id == piece.name.split(".")[0] for node in ast.walk(module))
-        if name == "*" or (not is_used and self.references.is_module(name)):
-            reason = "The module is imported for what importing it does, which no check follows."
-            return replace(piece, blind_spot=Doubt(reason, _SHOW_ITS_EFFECT))
+        if name == "*" or self._is_for_effect(piece.name, module):
+            return replace(piece, blind_spot=_IMPORTED_FOR_EFFECT)
         return replace(piece, unrelated="It only imports a name. The code that uses the name is accounted for apart.")
+
+    def _imports_for_effect(self, unit: Unit | None) -> set[str]:
+        functions = unit.nodes if unit else []
+        aliases = ((each, node) for node in functions for each in ast.walk(node) if isinstance(each, ast.alias))
+        return {each.name for each, node in aliases if self._is_for_effect(each.asname or each.name, node)}
+
+    def _is_for_effect(self, name: str, scope: ast.AST) -> bool:
+        """One of the repository's modules that is imported and never used, as one that connects signals is."""
+        return not _reads(scope, name.partition(".")[0]) and self.references.is_module(name.rpartition(".")[2])
 
     def _value(self, piece: Piece, unit: Unit) -> Piece:
         # A base class may read an attribute in ways that we cannot see, so only its own file's uses count.
@@ -158,7 +170,9 @@ class _Cutter:
         """A decorator, a base class or a framework may reach what no code names, unless its whole class has gone."""
         outermost = piece.name.partition(".")[0]
         root = self._old.get(outermost)
-        if not root or root.kind == "statement" or (root.kind == "value" and outermost.isupper()):
+        # A setting is a constant that its own file does not read.
+        is_setting = outermost.isupper() and not _reads(self.old_module, outermost)
+        if not root or root.kind == "statement" or is_setting:
             return False
         if any(getattr(node, "decorator_list", None) for node in root.nodes):
             return False
@@ -172,6 +186,11 @@ class _Cutter:
     def _whole_statements(self) -> set[ast.AST]:
         texts = (text for side in self._sql for text in side)
         return {text.literal for text in texts if text.literal and text.whole and Sql(text.text).is_query}
+
+
+def _reads(scope: ast.AST, name: str) -> bool:
+    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
+    return any(node.id == name and isinstance(node.ctx, ast.Load) for node in names)
 
 
 def _ordered(found: dict[str, Unit], among: Set[str]) -> Iterator[str]:
