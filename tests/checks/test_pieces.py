@@ -9,7 +9,7 @@ from tests.checks.conftest import patched
 SHOP = '''\
 from db import connect
 
-LIMIT = 10
+MOST = 10
 
 
 class Order(models.Model):
@@ -24,7 +24,7 @@ def newest(db, size=5):
     """The newest orders."""
     if size < 0:
         raise ValueError(size)
-    return db.execute("SELECT id FROM orders ORDER BY id LIMIT %s", [min(size, LIMIT)])
+    return db.execute("SELECT id FROM orders ORDER BY id LIMIT %s", [min(size, MOST)])
 
 
 def unused():
@@ -62,7 +62,7 @@ def cut_edit(checkout_of):
         (".github/workflows/ci.yml", "", "on: push"),
         ("pyproject.toml", '"a"\n', '"a"\n[tool.ruff]\nline-length = 99\n'),
         ("shop.py", "The newest orders.", "Orders."),
-        ("shop.py", "LIMIT = 10", "# At most.\nLIMIT = (\n    10\n)"),
+        ("shop.py", "MOST = 10", "# At most.\nMOST = (\n    10\n)"),
         ("shop.py", "\n", "\r\n"),
         ("shop.py", "from db", "\ufefffrom db"),
         ("shop.py", "FROM orders", "  FROM /* all */ orders"),
@@ -84,7 +84,7 @@ def test_docs_comments_and_tests_are_unrelated(cut_edit, path, old, new):
         ("shop.py", "size < 0", "size < 1", "newest", "function"),
         ("shop.py", "return 1", "return 2", "Order.save", "function"),
         ("shop.py", "\n    def save(self):\n        return 1\n", "", "Order.save", "function"),
-        ("shop.py", "LIMIT = 10", "LIMIT = 11", "LIMIT", "value"),
+        ("shop.py", "MOST = 10", "MOST = 11", "MOST", "value"),
         ("shop.py", "IntegerField()", "IntegerField(null=True)", "Order.total", "column"),
         ("shop.py", "from db", "from replica", "connect", "value"),
         ("queries.sql", "SELECT b", "SELECT a", "two", "query"),
@@ -109,8 +109,8 @@ def test_a_piece_is_named_for_what_changed(cut_edit, path, old, new, name, kind)
         ("queries.sql", "SELECT b FROM t", "SELECT b FROM t WHERE a = @id", "code generator"),
         ("shop.py", "@atomic\n", "@cached\n", "loses the decorator `atomic`"),
         ("shop.py", "size=5", "size=50", "default of `size`"),
-        ("shop.py", "LIMIT = 10", "LIMIT = 10\nATOMIC_REQUESTS = True", "No function of the repository reads it"),
-        ("shop.py", "LIMIT = 10", "LIMIT = 10\nconnect(echo=True)", "when the file is imported"),
+        ("shop.py", "MOST = 10", "MOST = 10\nATOMIC_REQUESTS = True", "No function of the repository reads it"),
+        ("shop.py", "MOST = 10", "MOST = 10\nconnect(echo=True)", "when the file is imported"),
         ("shop.py", "import connect\n", "import connect\nimport views\n", "for what importing it does"),
         ("shop.py", "        return 1", "        import views\n        return 1", "for what importing it does"),
         ("shop.py", "return 2", "return (", "cannot parse"),
@@ -122,13 +122,13 @@ def test_what_running_lines_cannot_show_has_a_reason_and_a_remedy(cut_edit, path
 
 
 def test_a_value_counts_as_run_only_where_it_is_read(cut_edit):
-    (piece,) = cut_edit("shop.py", "LIMIT = 10", "LIMIT = 11")
+    (piece,) = cut_edit("shop.py", "MOST = 10", "MOST = 11")
     assert [(code.function, list(code.lines)) for code in piece.must_run] == [("newest", [18])]
 
 
 def test_a_constant_that_goes_with_its_last_use_is_unrelated(checkout_of):
-    change = patched(checkout_of(FILES).base, {"shop.py": SHOP.replace("LIMIT = 10", "").replace(", LIMIT)", ", 10)")})
-    assert {piece.name: bool(piece.unrelated) for piece in cut(change)} == {"newest": False, "LIMIT": True}
+    change = patched(checkout_of(FILES).base, {"shop.py": SHOP.replace("MOST = 10", "").replace(", MOST)", ", 10)")})
+    assert {piece.name: bool(piece.unrelated) for piece in cut(change)} == {"newest": False, "MOST": True}
 
 
 def test_what_is_removed_has_to_run_on_the_base(cut_edit):
