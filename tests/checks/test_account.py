@@ -124,6 +124,15 @@ def test_another_value_is_a_difference_unless_it_differs_on_the_base_too(review,
     assert [finding.kind for finding in checked.findings] == kinds
 
 
+def test_conditions_that_only_change_places_are_the_same(review):
+    def source(first, second):
+        return BANK.replace('id = %s FOR SHARE", [id]', f'{first} AND {second}", {{"id": id, "least": 0}}')
+
+    conditions = ["id = %(id)s", "coins > %(least)s"]
+    checked = review({"bank.py": source(*conditions[::-1])}, {**FILES, "bank.py": source(*conditions)})
+    assert states(checked.account()) == {"balance": "same"}
+
+
 def test_an_accepted_finding_does_not_pass_off_the_rest_of_its_piece(review):
     checked = review({"bank.py": BANK.replace("coins > 1", "coins > 2").replace("[id]\n", "[-id]\n")})
     assert states(checked.account()) == {"untested": "differs"}

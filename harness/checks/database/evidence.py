@@ -37,6 +37,8 @@ class Evidence:
     """Filled by the checks on migrations and schema files, which come first."""
     compared_definitions: set[str] = field(default_factory=set)
     """The views and functions whose two versions were run against each other."""
+    compared_texts: set[frozenset[str]] = field(default_factory=set)
+    """The fragments of each query that was compared as it stands in a file, on either side."""
 
     def seconds(self) -> float:
         """The deadline for one search. Its work is fixed, so this can only cut it short."""

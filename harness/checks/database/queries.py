@@ -31,6 +31,8 @@ def check_queries(evidence: Evidence) -> Iterator[Result]:
     unfinished = {piece for piece, _ in left}
     for piece, pair in written:
         comparisons.record(pair, [piece], vouches=piece.only_sql and piece not in unfinished)
+        if piece.only_sql:
+            evidence.compared_texts |= {fragments(pair.before.text), fragments(pair.after.text)}
 
     columns = {column for change in evidence.schema_changes for column in change.columns_on_one_side()}
     sent = [pair for pair in evidence.captured.pairs if not differ_only_in(columns, pair.before, pair.after)]

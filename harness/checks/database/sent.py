@@ -10,6 +10,7 @@ from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
 from harness.languages.piece import Piece
 from harness.sql.changed_values import changed_values
+from harness.sql.changes import holds_all
 from harness.sql.pair import Sighting, Unpaired
 from harness.sql.select_list import differ_only_in
 from harness.sql.sessions import lost_protection, other_statements
@@ -28,15 +29,16 @@ def check_sent(evidence: Evidence) -> Iterator[Result]:
     findings: dict[tuple[object, ...], Finding] = {}
     for each in evidence.captured.unpaired:
         assert each.seen
-        if _is_accounted_for(evidence, each):
+        on_base = each.only_in == "base"
+        if _was_compared_as_written(evidence, each.seen, on_base=on_base) or _is_accounted_for(evidence, each):
             continue
-        behind = evidence.sent_by(each.seen, on_base=each.only_in == "base")
+        behind = evidence.sent_by(each.seen, on_base=on_base)
         if each.only_in and behind and not each.sql.is_read and not _counterparts(evidence, each):
             finding = _finding(each, behind)
             findings.setdefault((finding.subject, finding.pieces), finding)
         else:
             reason = f"`{one_line(each.sql.without_values, 120)}` was not compared: {each.reason}."
-            claims += doubted(evidence.suspects(each.seen, on_base=each.only_in == "base"), reason, _KEEP_IT_APART)
+            claims += doubted(evidence.suspects(each.seen, on_base=on_base), reason, _KEEP_IT_APART)
     for finding in _other_values(evidence):
         findings.setdefault((finding.subject, finding.pieces), finding)
     claims += [claim for capture in evidence.captures for claim in _around_the_queries(evidence, capture)]
@@ -51,7 +53,8 @@ def _other_values(evidence: Evidence) -> Iterator[Finding]:
         for each in changed_values(capture.before, capture.after, capture.base_again):
             old, new = each.before.sent.sql, each.after.sent.sql
             # What a test sends after a call only follows from what the call returned, unless it is a delayed write.
-            if new.shape not in compared and (each.after.calls or new.verb in ("update", "delete")):
+            is_known = new.shape in compared or _was_compared_as_written(evidence, each.after)
+            if not is_known and (each.after.calls or new.verb in ("update", "delete")):
                 behind, tables = evidence.suspects(each.after), listed(sorted(new.tables))
                 what = f"another value for `{each.column}`" if each.column else "another value"
                 yield Finding(
@@ -63,6 +66,12 @@ def _other_values(evidence: Evidence) -> Iterator[Finding]:
                     subject=f"{each.column} {new.pattern}",
                     pieces=tuple(sorted(piece.id for piece in behind)),
                 )
+
+
+def _was_compared_as_written(evidence: Evidence, seen: Sighting, *, on_base: bool = False) -> bool:
+    """That was with any values, so it does not matter whether the log's statements can be paired."""
+    is_only_sql = all(piece.only_sql for piece in evidence.sent_by(seen, on_base=on_base))
+    return is_only_sql and any(holds_all(seen.sent.text, text) for text in evidence.compared_texts)
 
 
 def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:
