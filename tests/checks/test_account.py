@@ -124,6 +124,13 @@ def test_another_value_is_a_difference_unless_it_differs_on_the_base_too(review,
     assert [finding.kind for finding in checked.findings] == kinds
 
 
+def test_a_moment_that_the_code_draws_at_random_is_the_same_on_both_sides(review):
+    moment = '__import__("datetime").datetime.fromtimestamp(__import__("random").randrange(10**9))'
+    source = BANK + f'\n\ndef add(db, id):\n    db.execute("SELECT FROM log WHERE now() > %s", [{moment}])\n'
+    checked = review({"bank.py": f"{source}    return id\n"}, {**FILES, **ADDS, "bank.py": source})
+    assert states(checked.account()) == {"add": "same"}
+
+
 def test_conditions_that_only_change_places_are_the_same(review):
     def source(first, second):
         return BANK.replace('id = %s FOR SHARE", [id]', f'{first} AND {second}", {{"id": id, "least": 0}}')

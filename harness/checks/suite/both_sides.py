@@ -23,7 +23,7 @@ _SHARE_OF_TIME = 0.5
 class BaseRun:
     observed: Observed
     again: Callable[[], Traffic]
-    """Repeats it, once."""
+    """Repeats it once, with other random numbers."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def run_both_sides(sides: Sides) -> BothSides:
 
 def _on_base(sides: Sides, tree: Tree, only: Sequence[str]) -> BaseRun:
     orders, baseline = sides.trial.watching_base.but(only_tests=only), sides.suite.baseline()
-    again = functools.cache(lambda: _run(sides, tree, orders).traffic or Traffic())
+    again = functools.cache(lambda: _run(sides, tree, orders.but(seed=1)).traffic or Traffic())
     is_same_run = not (orders.watch or only) and tree.id == sides.trial.change.base.id
     if is_same_run and baseline and baseline.complete and baseline.traffic:
         return BaseRun(baseline, again)

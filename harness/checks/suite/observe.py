@@ -45,6 +45,8 @@ class Orders(Record):
     """Paths and names of the changed functions in those files, whose calls the timeline notes."""
     timeline: bool = False
     """Note when each test runs, and keep what the servers receive."""
+    seed: int = 0
+    """With a timeline, each test's random numbers come from this and its name."""
     most_calls: int = MOST_CALLS_A_TEST
     """Of each function."""
     serial: bool = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -27,6 +28,8 @@ def begin_test(name: str) -> None:
     if ORDERS["timeline"]:
         _test_started_at = _start()
         _calls.clear()
+        # Both sides draw the same numbers, so that chance makes no difference between their statements.
+        random.seed(f"{ORDERS['seed']} {name}")
 
 
 def end_test(name: str) -> None:
