@@ -1,14 +1,14 @@
-"""One REST call through githubkit, with its failures sorted into those that pass and those that stay."""
+"""REST calls through githubkit. Each failure becomes a `GitHubError`, which says whether a retry may help."""
 
 import asyncio
 import functools
 import ssl
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
 import httpx
-from githubkit import BaseAuthStrategy, GitHub
+from githubkit import BaseAuthStrategy, GitHub, Response
 from githubkit.cache import MemCacheStrategy
 from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -21,6 +21,7 @@ RETRY_PAUSES = (1.0, 4.0, 15.0, 45.0)
 _LONGEST_PAUSE = 300.0
 _RATE_LIMIT_PAUSE = 60.0
 _TIMEOUT_SECONDS = 30.0
+_PAGE_SIZE = 100
 # GitHub's look at whether a push touches workflows can time out. It reads like a missing permission, but passes.
 WORKFLOW_TIMEOUT = "Unable to determine if workflow can be created or updated"
 
@@ -65,14 +66,37 @@ def retried(action: Callable[Arguments, Awaitable[Value]]) -> Callable[Arguments
 
 
 async def send(
-    api_url: str,
-    auth: BaseAuthStrategy,
-    method: str,
-    path: str,
-    *,
-    query: Mapping[str, str | int] | None = None,
-    body: JsonValue = None,
+    api_url: str, auth: BaseAuthStrategy, method: str, path: str, *, body: JsonValue = None
 ) -> httpx.Response:
+    with _session(api_url, auth, f"{method} {path}") as github:
+        return (await github.arequest(method, path, json=body)).raw_response
+
+
+async def read_list(
+    api_url: str, auth: BaseAuthStrategy, path: str, shape: type[list[Value]], query: Mapping[str, str | int]
+) -> list[Value]:
+    """The items on all pages of a list."""
+
+    def items_of(page: Response[Any]) -> list[Value]:
+        # githubkit would send the token wherever the link to the next page leads.
+        link = page.raw_response.links.get("next")
+        if link and _origin(link["url"]) != _origin(api_url):
+            raise GitHubError(f"The next page of {path} is on another server than {api_url}. Check GITHUB_API_URL.")
+        return parsed(page.raw_response, shape)
+
+    with _session(api_url, auth, f"GET {path}") as github:
+        first_page = functools.partial(github.arequest, "GET", path, params={**query, "per_page": _PAGE_SIZE})
+        return [item async for item in github.rest.paginate(first_page, map_func=items_of)]
+
+
+def _origin(url: str) -> tuple[str, bytes]:
+    parts = httpx.URL(url)
+    return parts.scheme, parts.netloc
+
+
+@contextmanager
+def _session(api_url: str, auth: BaseAuthStrategy, call: str) -> Iterator[GitHub[BaseAuthStrategy]]:
+    """A githubkit client whose failures leave the block as `GitHubError`. `call` names the request in the message."""
     # githubkit's own retry would send a POST again without looking whether the first one landed.
     github = GitHub(
         auth,
@@ -85,9 +109,9 @@ async def send(
         auto_retry=False,
     )
     try:
-        return (await github.arequest(method, path, params=query, json=body)).raw_response
+        yield github
     except RequestFailed as error:
-        raise _refusal(f"{method} {path}", error) from None
+        raise _refusal(call, error) from None
     except RequestError as error:
         cause = one_line(str(error.exc)) or type(error.exc).__name__
         raise GitHubError(

@@ -1,8 +1,7 @@
 """The REST calls on one repository. Each write is safe to repeat."""
 
 import base64
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, TypeVar
@@ -12,7 +11,7 @@ import httpx
 from githubkit import TokenAuthStrategy
 from pydantic import AliasPath, Field, JsonValue
 
-from app.github.api import GitHubError, graphql_root, parsed, retried, send
+from app.github.api import GitHubError, Value, graphql_root, parsed, read_list, retried, send
 from app.github.clone import HEADS, TreeEntry
 from app.github.credentials import Token, with_token
 from app.github.models import (
@@ -115,7 +114,9 @@ class RepositoryClient:
         """Of the issue's body. Only GraphQL tells it."""
         owner, name = self.full_name.split("/")
         body: JsonValue = {"query": _LAST_EDIT, "variables": {"owner": owner, "name": name, "number": issue}}
-        return parsed(await self._send(graphql_root(self.api_url), "POST", "/graphql", None, body), _LastEdit).at
+        root = graphql_root(self.api_url)
+        response = await self._authorised(lambda auth: send(root, auth, "POST", "/graphql", body=body))
+        return parsed(response, _LastEdit).at
 
     @retried
     async def pull(self, number: int) -> PullRequest:
@@ -253,13 +254,8 @@ class RepositoryClient:
         return await self._list("/pulls", list[PullRequest], {"head": f"{owner}:{branch}", "state": state})
 
     async def _list(self, path: str, shape: type[list[Item]], query: Query) -> list[Item]:
-        items: list[Item] = []
-        for page in itertools.count(1):
-            response = await self._call("GET", path, query={**query, "per_page": 100, "page": page})
-            items += parsed(response, shape)
-            if "next" not in response.links:
-                break
-        return items
+        path = f"/repos/{self.full_name}{path}"
+        return await self._authorised(lambda auth: read_list(self.api_url, auth, path, shape, query))
 
     async def _get_if_present(self, path: str) -> httpx.Response | None:
         try:
@@ -269,17 +265,13 @@ class RepositoryClient:
                 return None
             raise
 
-    async def _call(
-        self, method: str, path: str, *, query: Query | None = None, body: JsonValue = None
-    ) -> httpx.Response:
-        return await self._send(self.api_url, method, f"/repos/{self.full_name}{path}", query, body)
+    async def _call(self, method: str, path: str, *, body: JsonValue = None) -> httpx.Response:
+        path = f"/repos/{self.full_name}{path}"
+        return await self._authorised(lambda auth: send(self.api_url, auth, method, path, body=body))
 
-    async def _send(self, root: str, method: str, path: str, query: Query | None, body: JsonValue) -> httpx.Response:
-        async def attempt(secret: str) -> httpx.Response:
-            return await send(root, TokenAuthStrategy(secret), method, path, query=query, body=body)
-
+    async def _authorised(self, request: Callable[[TokenAuthStrategy], Awaitable[Value]]) -> Value:
         try:
-            return await with_token(self.token, attempt, [401, 404])
+            return await with_token(self.token, lambda secret: request(TokenAuthStrategy(secret)), [401, 404])
         except GitHubError as error:
             if error.status == 401:
                 self.token.forget()

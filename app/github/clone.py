@@ -1,4 +1,8 @@
-"""A private clone of a repository on GitHub. Tokens reach git one process at a time, and never a file or a URL."""
+"""A private clone of a repository on GitHub. A token is passed to one git process at a time, never in a file or a URL.
+
+GitPython only starts the processes. Its `Remote` gives git our whole environment, secrets included, and offers no way
+to stop a fetch or a push when the round is cancelled.
+"""
 
 import asyncio
 import base64

@@ -4,6 +4,7 @@ import time
 import httpx
 import pytest
 
+from app.demo.github import GitHubStandIn, Refusal
 from app.demo.github.state import BOT, Comment
 from app.github import api
 from app.github.api import GitHubError
@@ -106,3 +107,25 @@ def test_a_page_that_is_not_githubs_names_the_setting(ask, fail):
 
     with pytest.raises(GitHubError, match="Check GITHUB_API_URL"):
         ask(RepositoryClient.repository)
+
+
+def test_a_long_list_is_read_whole_although_a_later_page_fails_once(site, ask):
+    site.issue.comments += [Comment(number, "owner", ["Hello"]) for number in range(250)]
+    refusals = [Refusal(502, "Bad Gateway")]
+    site.github.before.append(lambda call: refusals.pop() if refusals and call.query.get("page") == "2" else None)
+
+    assert [comment.id for comment in ask(lambda client: client.comments(1))] == list(range(250))
+    assert not refusals
+
+
+def test_the_token_does_not_follow_a_list_to_another_server(ask, fail, tmp_path):
+    with GitHubStandIn(tmp_path / "other") as other:
+        asked = []
+        other.before.append(asked.append)
+        link = f'<{other.api_url}/repos/acme/shop/issues/1/comments?page=2>; rel="next"'
+        fail("GET", "/comments", httpx.Response(200, json=[], headers={"Link": link}))
+
+        with pytest.raises(GitHubError, match="on another server"):
+            ask(lambda client: client.comments(1))
+
+    assert not asked
