@@ -1,9 +1,8 @@
 """One round on an issue or pull request at a time, under a lease that a dead worker loses."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
 
 import structlog
 from redis.asyncio import Redis
@@ -25,8 +24,11 @@ class Taken(Exception):
 
 
 @asynccontextmanager
-async def lease(redis: Redis, request: Request, running_mark: str) -> AsyncIterator[None]:
-    """Keeps `running_mark` alive too. If another worker takes over, the body is cancelled, so only one of them pays."""
+async def lease(redis: Redis, request: Request, on_renewal: Callable[[float], Awaitable[None]]) -> AsyncIterator[None]:
+    """Holds the lease while the block runs, and calls `on_renewal` with its length in seconds at each renewal.
+
+    If another worker takes the lease over, the block is cancelled, so that only one of them pays for the round.
+    """
     name = key("lock", request.repository.id, request.number)
     lock = Lock(redis, name, timeout=LEASE_SECONDS, blocking=False, thread_local=False)
     if not await lock.acquire():
@@ -40,7 +42,7 @@ async def lease(redis: Redis, request: Request, running_mark: str) -> AsyncItera
             with suppress(RedisError):
                 # Taken anew if it ran out while Redis was away.
                 held = await (lock.reacquire() if await lock.owned() else lock.acquire())
-                await redis.set(running_mark, 1, px=timedelta(seconds=LEASE_SECONDS))
+                await on_renewal(LEASE_SECONDS)
         log.warning("lease_lost")
         tenure.reschedule(0)
 

@@ -1,10 +1,23 @@
-"""The queue of rounds, in arq's layout. Only this module and the consumer know arq."""
+"""The queue of rounds. This is the only module that imports arq, and so the only one that relies on its internals.
 
+arq stores, runs and retries the jobs. Its public interface lacks three things, for which we use its Redis keys and
+override `Worker.start_jobs`:
+
+- `enqueue_job` cannot check our own keys for a duplicate in the transaction that adds the job.
+- Its worker starts the oldest job first, so one busy repository would hold up all others.
+- It marks a job as running for the job's whole time limit, so the job of a killed worker would wait for hours.
+
+tests/app/test_arq_contract.py fails if a release of arq changes what this relies on.
+"""
+
+import asyncio
 import json
 import time
-from collections.abc import Container
+from collections.abc import Awaitable, Callable, Container
+from datetime import timedelta
 from typing import Any, Literal
 
+from arq import ArqRedis, Retry, Worker, func
 from arq.constants import in_progress_key_prefix, job_key_prefix
 from arq.jobs import serialize_job
 from redis.asyncio import Redis
@@ -18,9 +31,12 @@ QUEUE_NAME = key("queue")
 FUNCTION = "round"
 # A review arrives as one event, and another for each of its notes.
 SETTLE_SECONDS = 2.0
+POLL_SECONDS = 0.2
 _LAST_SERVED = key("served")
 
 Added = Literal["queued", "joined", "duplicate"]
+RunJob = Callable[[str, object], Awaitable[None]]
+"""Takes a job's id and its stored JSON value. The job leaves the queue unless this raises `TryLater`."""
 
 # One script, so that a delivery is never recorded without its job. It is also a single round trip.
 _ADD = """
@@ -46,6 +62,13 @@ redis.call('ZADD', served, now, repository, now, lane)
 redis.call('ZREMRANGEBYSCORE', served, 0, long_ago)
 return 1
 """
+
+
+class TryLater(Exception):
+    """Puts the running job back into the queue, to be due again after that many seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
 
 
 class Queue:
@@ -88,6 +111,46 @@ class Queue:
             times = [now, now - REMEMBER.total_seconds(), int(seconds * 1000)]
             if await self._claim(keys, [entry.id, entry.repository, entry.lane, *times]):
                 return entry
+
+    async def keep_claim(self, name: str, seconds: float) -> None:
+        """Marks a running job as running for that long again."""
+        await self.redis.set(in_progress_key_prefix + name, 1, px=timedelta(seconds=seconds))
+
+
+class QueueWorker(Worker):
+    """arq's worker, with our choice of the next job. A claim ends after `claim_seconds` unless `run` keeps it."""
+
+    def __init__(self, queue: Queue, run: RunJob, *, at_once: int, claim_seconds: float) -> None:
+        async def function(context: dict[str, Any], stored: object) -> None:
+            try:
+                await run(context["job_id"], stored)
+            except TryLater as later:
+                raise Retry(later.seconds) from None
+
+        # arq drops a job without a word when its tries or its time run out, so both limits are left to `run`.
+        super().__init__(
+            [func(function, name=FUNCTION, max_tries=2**31)],  # type: ignore[arg-type]
+            queue_name=QUEUE_NAME, redis_pool=ArqRedis(queue.redis.connection_pool), job_serializer=encode,
+            job_deserializer=json.loads, max_jobs=at_once, job_timeout=REMEMBER, keep_result=0,
+            poll_delay=POLL_SECONDS, handle_signals=False,
+        )  # fmt: skip
+        self._queue = queue
+        self._claim_seconds = claim_seconds
+
+    async def start_jobs(self, job_ids: list[bytes]) -> None:
+        """arq calls this at each poll with the jobs that are due."""
+        while job_ids and sum(not task.done() for task in self.tasks.values()) < self.max_jobs:
+            # After a stall our claim on a job may have run out, and arq loses a job that it runs twice at once.
+            entry = await self._queue.claim_next(self.tasks, self._claim_seconds)
+            if entry is None:
+                return
+            self.tasks[entry.id] = asyncio.create_task(self.run_job(entry.id, round(entry.due_at * 1000)))
+
+    async def hand_back_jobs(self) -> None:
+        """Cancels the running jobs, which stay in the queue and are free for the next worker at once."""
+        for task in self.tasks.values():
+            task.cancel()
+        await asyncio.gather(*self.tasks.values(), return_exceptions=True)
 
 
 def done_key(job: Job) -> str:

@@ -16,12 +16,12 @@ from app.round.child import longest_seconds
 from app.round.ending import cause_of
 from app.round.run import report_failure, run_round
 from app.round.settings import RoundSettings
-from app.service.consumer import Earlier, TryLater, consume
+from app.service.consumer import Earlier, consume
 from app.service.job import Job
 from app.service.metrics import count_round
 from app.service.pruning import keep_pruning
 from app.service.purse import DailyPurse, WorkerSpend
-from app.service.queue import Queue
+from app.service.queue import Queue, TryLater
 from app.service.redelivery import keep_sweeping
 from app.service.settings import WorkerSettings, belongs_to
 from harness.core.errors import QuerywrightError

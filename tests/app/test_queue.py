@@ -15,11 +15,11 @@ from app.round.request import Labelling, Request
 from app.service import consumer, lease, purse
 from app.service import queue as queue_module
 from app.service import store as store_module
-from app.service.consumer import Earlier, TryLater, consume
+from app.service.consumer import Earlier, consume
 from app.service.job import Job
 from app.service.metrics import count_round, exposition
 from app.service.purse import DailyPurse
-from app.service.queue import QUEUE_NAME, Queue
+from app.service.queue import QUEUE_NAME, Queue, TryLater
 from app.service.store import open_redis
 
 # A label and a wake-up, as the first release wrote them.
@@ -37,7 +37,7 @@ RELEASED_JOBS = {
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(consumer, "BUSY_SECONDS", 0.01)
-    monkeypatch.setattr(consumer, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(queue_module, "POLL_SECONDS", 0.01)
     monkeypatch.setattr(store_module, "RECONNECT_SECONDS", 0.01)
     monkeypatch.setattr(queue_module, "SETTLE_SECONDS", 0)
 

@@ -12,10 +12,11 @@ from app.round.events import request_of
 from app.round.settings import RoundSettings
 from app.service import purse
 from app.service import worker as worker_module
-from app.service.consumer import Earlier, TryLater
+from app.service.consumer import Earlier
 from app.service.job import Job
 from app.service.pruning import prune
 from app.service.purse import DailyPurse
+from app.service.queue import TryLater
 from app.service.store import open_redis
 from app.service.worker import MOST_CUT_OFFS, MOST_POSTPONEMENTS, RETRY_SECONDS, RoundWorker
 from harness.core.errors import QuerywrightError
