@@ -8,7 +8,7 @@ from app.github.models import PullRequest
 from app.round.conversation import Conversation
 from app.round.ending import prose
 from app.round.markers import Marker
-from app.round.state import PATCH_FILE
+from app.round.state_ref import PATCH_FILE
 from harness.core.text import clip
 from harness.report import inert
 

@@ -14,7 +14,7 @@ from app.round.branch_names import issue_of_branch
 from app.round.check_run import CHECK_NAME, show_check_run, show_notice
 from app.round.description import LAPSES, Checked, Description, Lapse, marked_title
 from app.round.ending import IDLE, Ending
-from app.round.state import StateRef
+from app.round.state_ref import StateRef
 from app.round.visit import Visit
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult

@@ -28,3 +28,6 @@ class Marker:
     def words_in(self, body: str) -> list[str] | None:
         """What follows the prefix, or None if the text does not bear this marker."""
         return body.removeprefix(self.prefix).partition("-->")[0].split() if body.startswith(self.prefix) else None
+
+
+ANY_ROUND = Marker("round")

@@ -9,7 +9,8 @@ from app.github.api import GitHubError
 from app.github.clone import Clone
 from app.github.models import PullRequest
 from app.round.conversation import read_conversation
-from app.round.state import REFS, STATE_FILE, State
+from app.round.state import State
+from app.round.state_ref import REFS, STATE_FILE
 from app.round.visit import Visit
 from harness.core.rounds import PastWork
 from harness.core.text import one_line

@@ -1,30 +1,19 @@
-"""What outlives a round: one small commit a save, under `refs/querywright/ISSUE` in the repository itself."""
+"""What one round on an issue leaves for the next. It is stored in users' repositories, so no field may be renamed.
 
-import json
-from dataclasses import dataclass
+The records are immutable. Each method that describes a change returns the new state.
+"""
+
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-import structlog
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from app.github.api import GitHubError
-from app.github.clone import Clone, Identity
-from app.github.credentials import Token
 from app.round.journal import Fate, PullRecord
 from app.round.markers import Marker
 from app.round.request import LabelledText
-from harness.core.errors import QuerywrightError
 from harness.core.records import Question, Record, Usage
-from harness.core.rounds import Memory, Note, Reply, TaskKind
-from harness.core.secrets import Redactor
-
-REFS = "refs/querywright/"
-STATE_FILE = "state.json"
-PATCH_FILE = "pending.patch"
-_VERSION = 1
-
-log = structlog.get_logger()
+from harness.core.rounds import Memory, Note, Reply, TaskKind, Work
 
 
 class Address(Record):
@@ -100,12 +89,6 @@ class State(Record):
     def text(self) -> LabelledText:
         return LabelledText(self.title, self.body, self.labelled_at)
 
-    def revised(self, text: LabelledText) -> "State":
-        """The constraints, the cases and any waiting patch came from the earlier text, and go with it."""
-        return self.but(
-            title=text.title, body=text.body, labelled_at=text.at, memory=None, pending=None, question=None, owed=[]
-        )
-
     @property
     def rounds(self) -> int:
         return self.unrecorded_rounds + sum(spend.purpose == "write" for spend in self.spends)
@@ -115,71 +98,70 @@ class State(Record):
             return None
         return PullRecord(repository=repository, pull=self.pull, kind=self.kind, fate=self.fate, rounds=self.rounds)
 
-    def but(self, **changes: object) -> "State":
+    @property
+    def pending_notes(self) -> list[Note]:
+        """The feedback that the pending patch answers."""
+        owed = {reply.note for reply in self.owed}
+        return [note for note in self.notes if note.id in owed]
+
+    def revised(self, text: LabelledText | None) -> Self:
+        """With the issue's new text, if there is one. The constraints, cases and patch of the old text are dropped."""
+        if text is None:
+            return self
+        return self.but(
+            title=text.title, body=text.body, labelled_at=text.at, memory=None, pending=None, question=None, owed=[]
+        )
+
+    def after_run(self, spend: Spend) -> Self:
+        return self.but(spends=[*self.spends, spend])
+
+    def after_writing(self, notes: Sequence[Note], work: Work, onto: str, patch: bytes | None) -> Self:
+        """After the model has worked on `notes`. A `patch`, written on the commit `onto`, becomes the pending one."""
+        said = {reply.note: reply.text for reply in work.replies}
+        owed = [] if work.only_replied else [Reply(note=note.id, text=said.get(note.id, "")) for note in notes]
+        pending = self.pending
+        if patch is not None:
+            pending = Pending(
+                run_id=work.result.run_id,
+                onto=onto,
+                finished=not work.result.question,
+                memory_without=self._published_memory,
+                patch=patch,
+            )
+        return self.but(
+            memory=work.memory or self.memory,
+            notes=[*self.notes, *notes],
+            owed=[*self.owed, *owed],
+            question=work.result.question,
+            pending=pending,
+        )
+
+    def before_push(self, patch: bytes, onto: str, status: Address | None) -> Self:
+        """With the pending patch as it was last checked, so that any later round can finish publishing it."""
+        assert self.pending
+        return self.but(pending=self.pending.model_copy(update={"onto": onto, "patch": patch}), untold=status)
+
+    def after_publishing(self, pull: int, head: str, files: list[str]) -> Self:
+        return self.but(pull=pull, head=head, files=files, pending=None, owed=[], fate="open")
+
+    def without_pending(self) -> Self:
+        """Forgets the pending patch, the feedback that it answers, and what it added to the memory."""
+        dropped = {note.id for note in self.pending_notes}
+        notes = [note for note in self.notes if note.id not in dropped]
+        return self.but(pending=None, owed=[], memory=self._published_memory, notes=notes)
+
+    def after_stop(self, stop: str) -> Self:
+        """After the stop command with that id, which drops all unpublished work. The ref's history still has it."""
+        return self.without_pending().but(seen=[*self.seen, stop], question=None)
+
+    def after_reporting(self, feedback: Iterable[str]) -> Self:
+        """After a round has said how it ended. The feedback with those ids starts no further round."""
+        return self.but(seen=list(dict.fromkeys([*self.seen, *feedback])), untold=None)
+
+    def but(self, **changes: object) -> Self:
+        """A copy with those fields changed."""
         return self.model_copy(update=changes)
 
-
-class Superseded(QuerywrightError):
-    """Another round saved the state since we read it. An issue's and its pull request's do not take turns."""
-
-
-@dataclass
-class StateRef:
-    clone: Clone
-    issue: int
-    redact: Redactor
-    refused: bool = False
-    """Whether GitHub has turned down a save."""
-    _tip: str | None = None
-    _tree: str = ""
-
     @property
-    def name(self) -> str:
-        return f"{REFS}{self.issue}"
-
-    @property
-    def exists(self) -> bool:
-        return self._tip is not None
-
-    async def load(self, token: Token) -> State | None:
-        if not await self.clone.tip(token, self.name):
-            return None
-        commit = await self.clone.fetch(token, self.name)
-        self._tip, self._tree = commit.id, commit.tree
-        state = self._parsed(await self.clone.read_file(commit.id, STATE_FILE))
-        if not state.pending:
-            return state
-        patch = await self.clone.read_file(commit.id, PATCH_FILE)
-        return state.but(pending=state.pending.model_copy(update={"patch": patch}))
-
-    async def save(self, token: Token, state: State, author: Identity) -> None:
-        """Raises `Superseded`. Any other refusal is only noted, since it should not keep a patch from its readers."""
-        # On one line, so that the states of many issues can be read in one go.
-        files = {STATE_FILE: json.dumps(self.redact.within(state.model_dump(mode="json"))).encode() + b"\n"}
-        if state.pending:
-            files[PATCH_FILE] = state.pending.patch
-        if (tree := await self.clone.tree_of(files)) == self._tree:
-            return
-        parents = [self._tip] if self._tip else []
-        commit = await self.clone.commit(tree, parents, "Querywright's state\n\n[skip ci]\n", author)
-        try:
-            await self.clone.push(token, commit, self.name)
-        except GitHubError as error:
-            if not error.transient and await self.clone.tip(token, self.name) != self._tip:
-                raise Superseded("Another round on this issue ended first.") from None
-            log.warning("state_not_saved", cause=str(error))
-            self.refused = True
-        else:
-            self._tip, self._tree, self.refused = commit, tree, False
-
-    def _parsed(self, content: bytes) -> State:
-        try:
-            return State.model_validate_json(content)
-        except ValidationError as error:
-            if any(problem["loc"] == ("version",) for problem in error.errors()):
-                raise QuerywrightError(
-                    f"{self.name} is not of version {_VERSION}, so a newer Querywright wrote it. Upgrade this one."
-                ) from None
-            raise QuerywrightError(
-                f"{self.name} is damaged. To go on without it, run `git push origin :{self.name}`."
-            ) from None
+    def _published_memory(self) -> Memory | None:
+        return self.pending.memory_without if self.pending else self.memory

@@ -7,7 +7,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from app.round.journal import FOLDER, PullRecord
-from app.round.state import REFS, STATE_FILE, State
+from app.round.state import State
+from app.round.state_ref import REFS, STATE_FILE
 from harness.core.errors import QuerywrightError
 from harness.core.records import Record, Usage
 from harness.workspace.checkout import users_git

@@ -16,7 +16,7 @@ from app.cli import cli
 from app.demo.github.state import BOT, Comment
 from app.github.clone import Clone
 from app.round.journal import PullRecord
-from app.round.state import StateRef
+from app.round.state_ref import StateRef
 from harness.core.records import AgentResult
 from harness.core.secrets import Redactor
 from harness.workspace.git import git

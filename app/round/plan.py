@@ -1,0 +1,118 @@
+"""Works out what a round has to do and where it reports, from the state and the conversation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from app.github.models import PullRequest
+from app.round.conversation import Conversation, Remark
+from app.round.ending import COMMENT_AGAIN, label_again
+from app.round.markers import ANY_ROUND
+from app.round.request import LabelledText, Labelling
+from app.round.state import Address, State
+from harness.core.rounds import Note, TaskKind
+
+
+@dataclass(frozen=True)
+class ModelTask:
+    """What the model has yet to work on."""
+
+    notes: Sequence[Note] = ()
+    """The open feedback, which includes what a failed round left."""
+    is_unfinished: bool = False
+    """Whether the issue itself needs work, whatever the notes say."""
+    revision: LabelledText | None = None
+    """A new text for an issue that has a pull request. The state takes it only once the model has worked on it."""
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.notes) or self.is_unfinished
+
+
+@dataclass(frozen=True)
+class RoundPlan:
+    """What was decided at the start of a round. It holds no state: that is in the `StateStore`."""
+
+    issue: int
+    pull: PullRequest | None
+    conversation: Conversation
+    is_labelling: bool
+    """Whether a label started the round."""
+    kind: TaskKind
+    target: str
+    """The branch that the change is meant for. A person may have pointed the pull request at another one."""
+    earlier_title: str
+    """The issue's title as earlier rounds knew it."""
+    task: ModelTask
+    stop: Remark | None
+    """A stop command that no round has obeyed yet."""
+    news: Sequence[Remark]
+    """The feedback that has not started a round yet."""
+    is_addressed: bool
+    """Whether someone turned to us: by a label, a mention, a command, an approval or an answer to our question."""
+    address: Address | None
+    """Where the round reports, which is the same on a retry. None if nobody asked for the round."""
+    again: str
+    """Words that tell a person how to start another attempt."""
+
+    def would_repeat(self, outcome: str) -> bool:
+        """Whether our last comment gave that outcome already. People who go on talking need not hear it each time."""
+        last = self.conversation.marked(ANY_ROUND)[-1:]
+        return any(words[1:2] == [outcome] for words in last) and not self.is_addressed
+
+
+def plan_round(
+    state: State,
+    issue: int,
+    pull: PullRequest | None,
+    conversation: Conversation,
+    labelling: Labelling | None,
+    *,
+    heeds_feedback: bool = True,
+) -> RoundPlan:
+    """`heeds_feedback` is false while feedback has to wait for a mention."""
+    revision = _revision_in(labelling, state) if pull else None
+    heeded = conversation.standing if heeds_feedback else ()
+    news = [remark for remark in heeded if remark.id not in state.seen]
+    stop = conversation.stop_since((revision or state.text).at, state.seen)
+    notes = _open_notes(state, heeded)
+    is_new = bool(labelling) and not pull and not state.pending
+    causes: Sequence[Remark | Note] = news or ([stop] if stop else notes if labelling else [])
+    address: Address | None
+    if state.untold and not revision:
+        address = state.untold
+    elif labelling and not pull:
+        address = Address(number=issue)
+    elif revision and pull:
+        address = Address(number=pull.number, key=f"label-{revision.at.timestamp():.0f}")
+    else:
+        address = Address(number=pull.number if pull else issue, key=causes[0].id) if causes else None
+    return RoundPlan(
+        issue,
+        pull,
+        conversation,
+        is_labelling=bool(labelling),
+        kind=state.kind,
+        target=pull.base.ref if pull else state.target,
+        earlier_title=state.title,
+        task=ModelTask(notes, is_new or bool(revision) or bool(state.question and notes), revision),
+        stop=stop,
+        news=news,
+        is_addressed=bool(labelling or state.question) or any(r.addresses_us or r.is_approving_review for r in news),
+        address=address,
+        again=COMMENT_AGAIN if (pull or state.question) and not revision else label_again(state.kind),
+    )
+
+
+def _revision_in(labelling: Labelling | None, state: State) -> LabelledText | None:
+    """The issue's new text, if it was edited and labelled again after the state took its text."""
+    if not labelling or labelling.kind != state.kind or labelling.text.at <= state.labelled_at:
+        return None
+    return None if state.text.is_that_of(labelling.title, labelling.body) else labelling.text
+
+
+def _open_notes(state: State, feedback: Sequence[Remark]) -> list[Note]:
+    """The notes that the model has not worked on. If we asked a question, the first of them counts as the answer."""
+    known = {note.id for note in state.notes}
+    notes = [note for remark in feedback for note in remark.notes if note.id not in known]
+    answer = next((note for note in notes if not note.is_lesson), None)
+    return [note.model_copy(update={"question": state.question}) if note is answer else note for note in notes]
