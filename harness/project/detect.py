@@ -3,7 +3,6 @@
 import itertools
 import posixpath
 import re
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from harness.project.addresses import wanted_variables
 from harness.project.ci.choice import PROJECT_MARKERS, recipes_by_project
 from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.recipe import Recipe, all_of, in_folder, read_recipe, setup_script
+from harness.project.ci.shell import Command, Shell
 from harness.project.ci.workflows import Job, Step
 from harness.project.config import FILE_NAME, Config, ProjectTable
 from harness.project.dependencies import mentioned_packages
@@ -143,7 +143,9 @@ def _find_servers(
     project, packages = draft.project, mentioned_packages(files)
     in_ci = [each.database.engine for each in containers if each.database and each.in_ci]
     engines = _engines(files, table, in_ci, packages)
-    steps = "\n".join([*project.provision, *(f"CREATE DATABASE {name}" for name in _created_by_createdb(project))])
+    steps = "\n".join(
+        [*project.provision, *(f"CREATE DATABASE {name}" for name in _created_by_createdb(files, project))]
+    )
     known = {name: value for name, value in env.items() if "_url}" not in value}
     databases = find_databases(files, engines, containers, known, steps)
     wanted = {}
@@ -174,9 +176,13 @@ def _engines(files: Files, table: ProjectTable, in_ci: list[Engine], packages: s
     return engines if in_ci or own_migrations else sorted(engines, key=lambda engine: engine not in kept)
 
 
-def _created_by_createdb(project: Project) -> list[str]:
+def _created_by_createdb(files: Files, project: Project) -> list[str]:
+    commands: list[Command] = []
+    for step in (step for step in project.provision if "createdb" in step):
+        with files.bounded(FILE_NAME):
+            commands += Shell(".", {}).read(files.parse_shell(step))
     names = []
-    for words in (shlex.split(command) for command in project.provision if command.startswith("createdb ")):
+    for words in (command.values for command in commands if command.words[0] == "createdb"):
         pairs = itertools.pairwise(words)
         names += [word for previous, word in pairs if word[:1] != "-" and not re.fullmatch(r"-[hpUOET]", previous)][:1]
     return names

@@ -16,6 +16,7 @@ import yaml
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line, read_text
+from harness.project.ci.shell_syntax import parse
 from harness.project.effort import Allowance, TooMuchToRead, spend
 from harness.project.testing import belongs_to_tests
 from harness.project.yaml_text import load_yaml
@@ -33,6 +34,8 @@ class Files:
         self._texts: dict[str, str] = {}
         self._yaml: dict[str, dict[str, Any]] = {}
         self._allowance = Allowance()
+        self.parse_shell = functools.cache(parse)
+        """A matrix repeats its scripts, and each is parsed once."""
         self._real = functools.cache(lambda path: os.path.realpath(self.folder / path))
 
     @functools.cached_property

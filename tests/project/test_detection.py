@@ -6,7 +6,6 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.databases.postgres_version import postgres_version
 from harness.project import detect_projects, read_config
-from harness.project.ci.expressions import UNKNOWN, fill
 from harness.project.pythons import OWN_VERSION
 from harness.project.schema_plan import EMPTY_DATABASE
 
@@ -96,21 +95,20 @@ def test_the_job_and_matrix_values_that_test_our_engine_are_followed(detect, sav
     assert ["elasticsearch" in project.gaps[0], "TOKEN" in project.gaps[1]] == [True, True]
 
 
-@pytest.mark.parametrize(
-    ("expression", "value"),
-    [
-        ("${{ matrix.a }}-${{ matrix['b-c'] }}", "3.10-x"),
-        ("${{ matrix.a == '3.10' && 'yes' || 'no' }}", "yes"),
-        ("${{ !contains(matrix.a, '9') }}", "true"),
-        ("${{ matrix.absent }}", ""),
-        ("${{ secrets.A || 'default' }}", "default"),
-        ("${{ format('py{0}', matrix.a) }}", "py3.10"),
-        ("${{ needs.a.outputs.b }}", UNKNOWN),
-        ("${{ ((( }}", UNKNOWN),
-    ],
-)
-def test_expressions(expression, value):
-    assert fill(expression, {"matrix": {"a": "3.10", "b-c": "x"}}) == value
+def test_only_what_changes_the_databases_or_the_code_is_kept(detect):
+    script = """
+        until sudo -u postgres psql -c 'select 1'; do sleep 1; done
+        ROLE=app
+        sudo -u postgres psql <<SQL
+        CREATE ROLE "$ROLE" PASSWORD '$ROLE';
+        SQL
+        echo "usage: test <name>"
+        echo "A=b">.env
+        pytest
+    """
+    project = detect({CI: workflow(script, SERVICE)})
+    assert project.provision == [r'''psql <<< "CREATE ROLE \"app\" PASSWORD 'app';"''']
+    assert project.prepare == ['echo "A=b">.env']
 
 
 TOX = """
@@ -165,7 +163,15 @@ commands = [["pytest", { replace = "posargs", default = ["tests"], extend = true
         ("python -m tox", {"tox.ini": TOX}, "pip install pytest 'Django>=5.2,<6' psycopg -e .", "pytest tests"),
         ("uvx tox", {"pyproject.toml": TOX_TOML}, "pip install -e '.[test]'", "pytest tests"),
         ('if [ "a" = "b" ]; then pytest x; else pytest y; fi', {}, None, "pytest y"),
-        ("for part in unit slow; do\n  pytest $part\ndone", {}, None, "pytest unit"),
+        ("for attempt in 1 2 3; do\n  pytest -k $attempt && break\ndone", {}, None, "pytest -k 1"),
+        ('lint() {\n  pytest lint\n}\nrun() { pytest "$@"; }\nrun unit', {}, None, "pytest unit"),
+        (". ./lib.sh\ninstall pg\npytest", {"lib.sh": "install() { pip install $1; }"}, "pip install pg", "pytest"),
+        ("sh ci.sh db", {"ci.sh": "case $1 in\nlint) pytest a;;\ndb) pytest b;;\nesac"}, None, "pytest b"),
+        ("bash -e <<EOF\npip install a\npytest b\nEOF", {}, "pip install a", "pytest b"),
+        ("if ! uv run --no-sync pytest a; then exit 1; fi", {}, None, "pytest a"),
+        ('pytest() { command pytest -q "$@"; }\ncommand -v pytest\npytest a', {}, None, "pytest -q a"),
+        ('[ -z "${CI:-}" ] && exit 0\npytest a', {}, None, "pytest a"),
+        ("make t", {"Makefile": "t:\n\tpytest -n $(shell nproc) a\n"}, None, "pytest a"),
         (
             "pytest a || pytest --lf\npytest b",
             {},

@@ -36,7 +36,7 @@ _MIGRATE = re.compile(
     rf"|{_PYTHON}(?:-m )?(?!\S*manage\.py)\S*(?:migrat|seed|initial_data"
     r"|(?:init|create|setup)_?(?:db|database|tables|schema))"
 )
-_PREPARE = re.compile(r"(?:cp|ln|mkdir|touch) |(?:echo|printf|cat) .*>(?!&)")
+_OUTSIDE_THE_CODE = re.compile(r"""GITHUB_|[\s>"'](?:/(?!tmp|workspace)|~|\$HOME)""")
 _LINT = re.compile(rf"(?:{_PYTHON}-m )?(?:ruff check|flake8|pylint)\b")
 # Installers and runners come from Querywright, and their plug-ins are of no use without them.
 _TOOL = re.compile(r"(?:uv|poetry|pipenv|pdm|pipx|tox|nox|hatch|coveralls|codecov|virtualenv)(?:$|[^\w.])")
@@ -85,6 +85,9 @@ def _sort(recipe: Recipe, command: Command) -> None:
         recipe.tests.append(_without_gates(command))
     elif _TASK_RUNNER.match(text):
         recipe.tests.append(command.with_words())
+    elif command.is_condition:
+        # Such as a `psql` that waits for the server. Run by itself, it could fail the setup.
+        return
     elif _LINT.match(text):
         recipe.lint.append(command.with_words(*(word for word in command.words if word != "--fix")))
     elif recipe.tests and recipe.tests[-1].folder == command.folder and not _INSTALL.match(text):
@@ -105,8 +108,15 @@ def _sort(recipe: Recipe, command: Command) -> None:
         recipe.provision.append(command)
     elif re.match(rf"{DJANGO} collectstatic", text):
         recipe.collects_static = command
-    elif _PREPARE.match(text) and not re.search(r"""GITHUB_|[\s>"'](?:/(?!tmp|workspace)|~|\$HOME)""", text):
+    elif _writes_files(command) and not _OUTSIDE_THE_CODE.search(text):
         recipe.prepare.append(command)
+
+
+def _writes_files(command: Command) -> bool:
+    program, *rest = command.words
+    # A `>` within quotes, as in a usage message, is no redirection.
+    redirects = any(re.search(r"""^[^'"]*>(?!&)|.['"]>[^'"&]*$""", word) for word in rest)
+    return program in ("cp", "ln", "mkdir", "touch") or (program in ("echo", "printf", "cat") and redirects)
 
 
 def _without_gates(command: Command) -> Command:

@@ -15,6 +15,7 @@ from harness.project.files import Files
 _MOST_NESTING = 6
 _ENVIRONMENT_FOLDER = re.compile(r"^\S*(?:env[\w.-]*|VIRTUAL_ENV\}?|\.local)/bin/")
 _MAKE_VARIABLE = re.compile(r"(?<!\$)\$[({](\w+)[)}]")
+_MAKE_FUNCTION = re.compile(r"(?<!\$)\$\([\w-]+\s[^()]*\)")
 _UV_SELECTORS = ("--extra", "--group", "--only-group", "--no-group", "--package")
 _UV_VALUED = (*_UV_SELECTORS, "--with", "--with-requirements", "--python", "-p", "--env-file", "--from", "--project")
 _COVERAGE_VALUED = ("--source", "--rcfile", "--omit", "--include", "--data-file", "--concurrency", "--context")
@@ -29,7 +30,7 @@ class Unfolder:
 
     def script(self, shell: Shell, text: str, depth: int = 0) -> Iterator[Command]:
         if depth < _MOST_NESTING:
-            for command in shell.read(text):
+            for command in shell.read(self.files.parse_shell(text)):
                 if command.words[0] in (".", "source") and len(command.words) > 1:
                     yield from self.script(shell, self._text(command, command.values[1]), depth + 1)
                 else:
@@ -52,13 +53,15 @@ class Unfolder:
             yield from self._make(command, depth)
         elif program in ("bash", "sh") and "-c" in rest[:-1]:
             yield from self._again(command, unquote(rest[rest.index("-c") + 1]), depth)
+        elif program in ("bash", "sh") and (given := _after_options(rest))[:1] == ("<<<",):
+            yield from self._again(command, unquote("".join(given[1:2])), depth)
         elif script := self._shell_script(command, program):
-            yield from self.script(Shell(command.folder, dict(command.env), script[1]), script[0], depth + 1)
+            yield from self.script(_shell_for(command, script[1]), script[0], depth + 1)
         else:
             yield command
 
     def _again(self, command: Command, text: str, depth: int) -> Iterator[Command]:
-        return self.script(Shell(command.folder, dict(command.env)), text, depth + 1)
+        return self.script(_shell_for(command), text, depth + 1)
 
     def _text(self, command: Command, path: str) -> str:
         return counted_text(self.files.text(posixpath.join(command.folder, path).replace("/workspace/", "")))
@@ -99,7 +102,12 @@ class Unfolder:
             for line in lines:
                 for _ in range(_MOST_NESTING):
                     line = _MAKE_VARIABLE.sub(lambda match: counted_text(variables.get(match[1], "")), line)
+                    line = _MAKE_FUNCTION.sub(UNKNOWN, line)
                 yield from self._again(command, line.lstrip("\t @-").replace("$$", "$"), depth)
+
+
+def _shell_for(command: Command, arguments: Sequence[str] = ()) -> Shell:
+    return Shell(command.folder, dict(command.env), arguments, in_condition=command.is_condition)
 
 
 def _unwrapped(program: str, rest: Sequence[str]) -> Sequence[str] | None:
@@ -107,6 +115,8 @@ def _unwrapped(program: str, rest: Sequence[str]) -> Sequence[str] | None:
     first = rest[0] if rest else ""
     if program in ("sudo", "time", "exec", "xvfb-run", "nice", "uvx"):
         return _after_options(rest, ("-u", "-n", "-iu", *_UV_VALUED))
+    if program == "command" and not first.startswith("-"):
+        return rest
     if program == "timeout":
         return _after_options(rest)[1:]
     if program in ("uv", "poetry", "pipenv", "pdm", "pipx") and first == "run":

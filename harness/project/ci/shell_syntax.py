@@ -1,0 +1,192 @@
+"""Parses a shell script with tree-sitter's bash grammar, into blocks, pipelines and words.
+
+The grammar finds blocks, quotes and variables reliably. It is less reliable about what belongs together: a redirection
+takes in the commands before it, and a long pipeline the next line. So within a block we group its tokens ourselves.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from harness.project.effort import TooMuchToRead, spend, spend_on_matching
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+Word = list["str | Variable"]
+"""The text as it was typed, with its quotes, cut around its variables."""
+
+_BLOCKS = set(
+    "if_statement case_statement for_statement c_style_for_statement while_statement function_definition "
+    "compound_statement subshell".split()
+)
+_WORDS = set(
+    "word string raw_string ansi_c_string translated_string concatenation simple_expansion expansion "
+    "command_substitution process_substitution arithmetic_expansion brace_expression".split()
+)
+_KEYWORDS = set("if then elif else fi for in while until do done case esac function ( ) { } ;; ;& ;;&".split())
+_CHUNK = 64
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`$name`, or `${name[index]<operator><operand>}`."""
+
+    typed: str
+    name: str
+    index: str
+    operator: str
+    operand: Word
+
+
+@dataclass
+class Pipeline:
+    """One command, or several with `|` as a word between them."""
+
+    operator: str = ""
+    """`&&` or `||`, if it depends on the pipeline before it."""
+    words: list[Word] = field(default_factory=list)
+    blocks: list["Block"] = field(default_factory=list)
+
+
+@dataclass
+class Clause:
+    """What stands between one keyword of a block and the next, such as `then` and `else`."""
+
+    keyword: str
+    pipelines: list[Pipeline] = field(default_factory=list)
+
+    @property
+    def words(self) -> list[Word]:
+        return [word for pipeline in self.pipelines for word in pipeline.words]
+
+
+@dataclass(frozen=True)
+class Block:
+    kind: str
+    """The grammar's name for it, such as `if_statement`."""
+    clauses: list[Clause]
+
+
+def parse(script: str) -> Block:
+    """Of a script with a syntax error, this gives the parts that can be read."""
+    return _block(_tree(script + "\n"), script + "\n")
+
+
+def unquote(word: str) -> str:
+    if not re.search(r"""['"\\\s]""", word):
+        return word
+    spend_on_matching(word)
+    with suppress(ValueError):
+        return " ".join(shlex.split(word))
+    return word
+
+
+def _tree(script: str) -> "Node":
+    import tree_sitter
+    import tree_sitter_bash
+
+    # After a syntax error, the parser's time and memory grow with the square of the number of pipes.
+    spend(len(script) + 50 * script.replace("||", "").count("|") ** 2)
+    # With one byte for each character, the tree's offsets are offsets in the script.
+    source = script.encode("ascii", "replace")
+
+    def read(offset: int, _: object) -> bytes:
+        """Counts what the parser reads again, too. No error can be raised through it, so its input ends instead."""
+        with suppress(TooMuchToRead):
+            spend(5 * _CHUNK, items=0)
+            return source[offset : offset + _CHUNK]
+        return b""
+
+    tree = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())).parse(read)
+    spend()
+    return tree.root_node
+
+
+def _block(node: "Node", script: str) -> Block:
+    clauses, pipeline, end = [Clause("")], Pipeline(), None
+    for token, in_test in _tokens(node):
+        start = _start(token, script)
+        gap = " " if end is None else script[end:start].replace("\\\n", "")
+        is_keyword = token.type in _KEYWORDS and not in_test
+        is_operator = token.type in ("&&", "||", ";", "&") and not in_test
+        ends_line = "\n" in gap and not in_test and pipeline.words[-1:] != [["|"]]
+        if (is_keyword or is_operator or ends_line) and (pipeline.words or pipeline.blocks):
+            clauses[-1].pipelines.append(pipeline)
+            pipeline = Pipeline()
+        if is_keyword:
+            clauses.append(Clause(token.type))
+        elif is_operator:
+            pipeline.operator = token.type if token.type in ("&&", "||") else ""
+        elif _is_block(token):
+            pipeline.blocks.append(_block(token, script))
+        elif token.type == "heredoc_start":
+            pipeline.words += [["<<<"], _here_string(token, script)]
+        elif gap or not pipeline.words or token.type in ("|", "<<<") or pipeline.words[-1] in (["|"], ["<<<"]):
+            pipeline.words.append(_word(token, script))
+        else:
+            pipeline.words[-1] += _word(token, script)
+        end = token.end_byte
+    clauses[-1].pipelines += [pipeline] if pipeline.words or pipeline.blocks else []
+    return Block(node.type, clauses)
+
+
+def _tokens(block: "Node") -> Iterator[tuple["Node", bool]]:
+    """The words, operators and inner blocks in their order, and whether each is in a test, where `&&` is a word."""
+    waiting = [(child, False) for child in reversed(block.children)]
+    while waiting:
+        spend()
+        node, in_test = waiting.pop()
+        if node.type in ("comment", "<<", "<<-", "heredoc_body", "heredoc_end") or node.is_missing:
+            continue
+        if node.type in _WORDS or _is_block(node) or not node.children:
+            yield node, in_test and node.type not in ("[", "[[")
+        else:
+            waiting += [(child, in_test or node.type == "test_command") for child in reversed(node.children)]
+
+
+def _is_block(node: "Node") -> bool:
+    return node.type in _BLOCKS or (node.type == "variable_assignment" and node.children[-1].type == "array")
+
+
+def _start(node: "Node", script: str) -> int:
+    """The grammar counts the white space before some words as a part of them."""
+    return node.end_byte - len(script[node.start_byte : node.end_byte].lstrip())
+
+
+def _word(node: "Node", script: str) -> Word:
+    spend(node.end_byte - node.start_byte)
+    position = _start(node, script)
+    typed = script[position : node.end_byte]
+    if typed == "$(pwd)":
+        return [Variable(typed, "PWD", "", "", [])]
+    if node.type in ("simple_expansion", "expansion") and len(node.children) > 1:
+        name, *rest = node.children[1 : -1 if node.type == "expansion" else None] or [node]
+        variable, _, index = script[name.start_byte : name.end_byte].removesuffix("]").partition("[")
+        operand = [part for child in rest[1:] for part in _word(child, script)]
+        return [Variable(typed, variable, index, rest[0].type if rest else "", operand)]
+    word: Word = []
+    for child in node.children:
+        word += [script[position : _start(child, script)], *_word(child, script)]
+        position = child.end_byte
+    word.append(script[position : node.end_byte])
+    joins_lines = node.type == "string"
+    return [part.replace("\\\n", "") if joins_lines and isinstance(part, str) else part for part in word if part]
+
+
+def _here_string(marker: "Node", script: str) -> Word:
+    """A here-document's text as one quoted word, so that its command can be passed on and wrapped like any other."""
+    parts = {child.type: child for child in marker.parent.children} if marker.parent else {}
+    if not (body := parts.get("heredoc_body")):
+        return ["''"]
+    # The grammar's body starts after the first line's indentation, and ends after the last line's.
+    text = script[script.rfind("\n", 0, body.start_byte) + 1 : body.end_byte].rpartition("\n")[0]
+    text = re.sub(r"(?m)^\t+", "", text) if "<<-" in parts else text
+    if re.search(r"""['"\\]""", script[marker.start_byte : marker.end_byte]):
+        return [shlex.quote(text)]
+    escapes = {'"': r"\"", r"\"": r"\\\""}
+    quoted = '"' + re.sub(r'\$\([^()]*\)|\\.|"', lambda match: escapes.get(match[0], match[0]), text) + '"'
+    return _word(_tree(quoted), quoted)
