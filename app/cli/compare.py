@@ -23,8 +23,9 @@ def compare(
 ) -> None:
     """Search for rows on which two queries disagree, and show them."""
     from harness.core.settings import Settings
-    from harness.databases.sql_files import read_schema, read_sql_file
+    from harness.databases.sql_files import read_sql_file
     from harness.evidence.compare import Limits, Query, compare_on_schema
+    from harness.migrations import read_schema
     from harness.report.comparison import comparison_fields, comparison_text
 
     queries = Query(read_sql_file(before)), Query(read_sql_file(after))

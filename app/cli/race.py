@@ -18,8 +18,10 @@ def race(
     """Interleave two PostgreSQL transactions, and show a schedule that deadlocks or that no serial order explains."""
     from harness.core.settings import Settings
     from harness.databases.postgres import open_postgres
-    from harness.databases.schema import load_postgres_schema, read_schema, read_sql_file
+    from harness.databases.schema import load_postgres_schema
+    from harness.databases.sql_files import read_sql_file
     from harness.evidence import race as engine
+    from harness.migrations import read_schema
     from harness.report.race import race_fields, race_text
 
     files, first, second = read_schema(schema), read_sql_file(a), read_sql_file(b)

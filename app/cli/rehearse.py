@@ -9,7 +9,7 @@ from app.cli._evidence import MAX_SECONDS, JsonOption, MaxSecondsOption, SchemaO
 
 
 def rehearse(
-    migration: Annotated[Path, typer.Argument(metavar="MIGRATION", help="One SQL file, run as psql would run it.")],
+    migration: Annotated[Path, typer.Argument(metavar="MIGRATION", help="One SQL file, sent as its tool sends it.")],
     schema: SchemaOption,
     single_transaction: Annotated[
         bool, typer.Option("--single-transaction", help="Run the file in one transaction, as many migration tools do.")
@@ -20,13 +20,14 @@ def rehearse(
     """Apply a PostgreSQL migration to populated tables, and show what it locks, loses, fails on and breaks."""
     from harness.core.settings import Settings
     from harness.databases.postgres import open_postgres
-    from harness.databases.schema import load_postgres_schema, read_schema, read_sql_file
+    from harness.databases.schema import load_postgres_schema
     from harness.evidence import rehearse as engine
+    from harness.migrations import read_migration, read_schema
     from harness.report.rehearsal import rehearsal_fields, rehearsal_text
 
-    file, files = read_sql_file(migration), read_schema(schema, before=migration)
+    file, files = read_migration(migration), read_schema(schema, before=migration)
     with open_postgres(Settings.load()) as server, server.scratch_database() as database:
-        load_postgres_schema(server, database, files)
+        load_postgres_schema(server, database, [*files, *file.needs])
         result = engine.rehearse(server, database, file, seconds=max_seconds, single_transaction=single_transaction)
     failed = bool(result.hazards) or not result.complete
     finish(found=failed, as_json=as_json, fields=rehearsal_fields(result), text=rehearsal_text(result))

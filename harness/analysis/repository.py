@@ -4,14 +4,12 @@ import functools
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from harness.analysis.queries import Query
 from harness.core.records import Engine
-from harness.databases.sql_files import goes_forward, migration_order
+from harness.migrations.trees import migrations_of
 from harness.project import Project
 from harness.sql.statement import Sql
-from harness.sql.texts import is_migration
 from harness.stages.prepare import Survey, survey
 from harness.workspace.checkout import Checkout
 from harness.workspace.git import GitError, split_paths
@@ -53,13 +51,14 @@ class Repository:
 
     def is_in_use(self, query: Query) -> bool:
         """A migration ran once, on an older schema. Of all that it holds, only a view's last version lives on."""
-        if not is_migration(query.path):
+        migrations = migrations_of(self.checkout.base)
+        if query.path not in migrations:
             return True
         name = query.view.rpartition(".")[2].strip('"`')
         mention = re.compile(rf"(?i)\bVIEW\s+(?:IF\s+(?:NOT\s+)?EXISTS\s+)?\S*\b{re.escape(name)}\b")
         texts = self._texts_with(name) if name else {}
-        paths = [PurePosixPath(path) for path, text in texts.items() if is_migration(path) and mention.search(text)]
-        return str(max(filter(goes_forward, paths), key=migration_order, default="")) == query.path
+        paths = [path for path, text in texts.items() if path in migrations and mention.search(text)]
+        return [each.path for each in migrations.forward(paths)[-1:]] == [query.path]
 
     @functools.cached_property
     def _clickhouse_tables(self) -> list[tuple[str, str]]:

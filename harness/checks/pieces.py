@@ -11,9 +11,9 @@ from harness.languages.piece import Doubt, Piece
 from harness.languages.python.pieces import python_pieces, whole_python_file
 from harness.languages.references import References
 from harness.languages.sql_files import query_pieces, whole_sql_file
+from harness.migrations.trees import is_migration
 from harness.project.config import FILE_NAME as CONFIG_FILE
 from harness.project.testing import belongs_to_tests, holds_tests
-from harness.sql.texts import is_migration
 from harness.workspace.change import Change, FileChange
 from harness.workspace.tree import SUBMODULE, SYMLINK
 
@@ -70,13 +70,14 @@ def _of_path(
 
 def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], references: References) -> list[Piece]:
     path = file.path
+    is_known = is_migration(path, change.patched, change.base)
     if path.lower().endswith(".sql"):
         # Whatever its folder is called, a file that is added to the schema has yet to meet production's rows.
-        if is_migration(path) or (path in schema_paths and path not in change.base.files):
+        if is_known or (path in schema_paths and path not in change.base.files):
             return [whole_sql_file(file, "migration")]
         return [whole_sql_file(file, "schema")] if path in schema_paths else list(query_pieces(file, references))
     if path.endswith(".py"):
-        pieces = whole_python_file(file, "migration") if is_migration(path) else python_pieces(file, references)
+        pieces = whole_python_file(file, "migration") if is_known else python_pieces(file, references)
         if pieces is not None:
             return pieces
         doubt = Doubt("Our Python cannot parse it.", "Run Querywright on a Python as new as the project's.")

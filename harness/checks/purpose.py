@@ -10,8 +10,8 @@ from harness.checks.suite.observe import Coverage
 from harness.checks.trial import Demonstration, Result, Shows, Trial
 from harness.core.ledger import ChangeKind
 from harness.core.records import Check
+from harness.migrations.trees import is_migration
 from harness.sql.changes import ChangedSql
-from harness.sql.texts import is_migration
 
 NAME = "purpose shown"
 
@@ -129,7 +129,7 @@ def _not_known_equal(trial: Trial, results: Sequence[Result]) -> str | None:
 def _queries(trial: Trial) -> list[ChangedSql]:
     """The changed SQL that code sends, as opposed to what built the database before the run."""
     schema = {path for suite in trial.suites for path in suite.workshop.schema_paths(trial.change.patched)}
-    return [sql for sql in trial.sql if sql.path not in schema and not is_migration(sql.path)]
+    return [sql for sql in trial.sql if sql.path not in schema and not is_migration(sql.path, trial.change.patched)]
 
 
 def _added_name_in(error: str, trial: Trial) -> str | None:

@@ -11,8 +11,9 @@ from harness.checks.suite.layout import is_production
 from harness.checks.trial import Result, Trial
 from harness.core.records import Finding
 from harness.core.secrets import CREDENTIAL
+from harness.migrations.trees import is_migration
 from harness.sql.python_source import Function, definitions, parse
-from harness.sql.texts import is_migration, literal_text, looks_like_sql
+from harness.sql.texts import literal_text, looks_like_sql
 from harness.workspace.tree import Tree
 
 _HARMLESS_CALL = re.compile(r"^(?:int|float|bool|len|range|Identifier|Literal|Placeholder)$|quote|escape")
@@ -63,7 +64,7 @@ def _gets_only_literals(insertion: _Insertion, path: str, tree: Tree) -> bool:
     """A public function's query stays a finding, since it could bind the value and may have callers elsewhere."""
     function = insertion.function
     is_private = function.name.startswith("_") and not function.name.endswith("__")
-    if not (is_private or is_migration(path) or _DEFINITION.match(insertion.statement)):
+    if not (is_private or is_migration(path, tree) or _DEFINITION.match(insertion.statement)):
         return False
     sources = tree.read_many(path for path in tree.files if path.endswith(".py") and is_production(path)).values()
     modules = [parse(text.decode("utf-8-sig", errors="replace")) for text in sources if function.name.encode() in text]

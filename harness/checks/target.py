@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Coverage
+from harness.migrations.trees import is_migration
 from harness.sql.python_source import definitions, line_range, parse
-from harness.sql.texts import is_migration, sql_texts
+from harness.sql.texts import sql_texts
 from harness.workspace.tree import Tree
 
 _WORD = re.compile(r"\w[\w./-]*\w|\w")
@@ -39,7 +40,7 @@ class Part:
 
 def testable_files(tree: Tree) -> list[str]:
     sources = (path for path in tree.files if path.endswith((".py", ".sql")) and is_production(path))
-    return [path for path in sources if path.endswith(".sql") or not is_migration(path)]
+    return [path for path in sources if path.endswith(".sql") or not is_migration(path, tree)]
 
 
 def read_sources(tree: Tree, paths: Iterable[str]) -> dict[str, str]:

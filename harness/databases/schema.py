@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 
 import psycopg
@@ -9,11 +10,11 @@ from psycopg import errors, sql
 
 from harness.databases.postgres import Postgres
 from harness.databases.psql import Psql, SqlError
-from harness.databases.script import Statement, split_statements
+from harness.databases.script import Statement
 from harness.databases.session import Session, open_session
-from harness.databases.sql_files import SqlFile, read_schema, read_sql_file
+from harness.databases.sql_files import TRANSACTION_ERRORS, SqlFile
 
-__all__ = ["SqlError", "SqlFile", "load_postgres_schema", "read_schema", "read_sql_file"]
+__all__ = ["SqlError", "SqlFile", "load_postgres_schema"]
 
 STATEMENT_SECONDS = 60.0
 
@@ -27,35 +28,71 @@ _INCIDENTAL = re.compile(
 
 
 def load_postgres_schema(
-    server: Postgres, database: str, files: Iterable[SqlFile], seconds: float = STATEMENT_SECONDS
+    server: Postgres,
+    database: str,
+    files: Iterable[SqlFile],
+    seconds: float = STATEMENT_SECONDS,
+    *,
+    deployed: bool = True,
 ) -> None:
-    """Run the files in order, as psql would, up to the first error. No connection stays open."""
+    """Run the files in order, as psql or their tool would, up to the first error. No connection stays open.
+
+    Files that are `deployed` are known to have run. One that cannot run in its tool's transaction was therefore sent
+    without it, under a setting that we cannot see, and is loaded that way.
+    """
+    provided: set[SqlFile] = set()
     for file in files:
-        # A session a file, so that the search_path that a dump empties is back for the migrations after it.
-        with open_session(server, database, file.name, seconds) as session:
-            _load(session, file, database)
+        for each in [*(needed for needed in file.needs if needed not in provided), file]:
+            # A session a file, so that the search_path that a dump empties is back for the migrations after it.
+            with open_session(server, database, each.name, seconds) as session:
+                _Load(session, each, database).run(may_unwrap=deployed)
+        provided.update(file.needs)
 
 
-def _load(session: Session, file: SqlFile, database: str) -> None:
-    psql = Psql(file.name)
-    # `pg_dump --clean` starts by dropping what an empty database lacks.
-    cleaning = _DUMP_HEADER in file.text[:500]
-    for statement in psql.statements(split_statements(file.text)):
+class _Load:
+    def __init__(self, session: Session, file: SqlFile, database: str) -> None:
+        self._session, self._file, self._database = session, file, database
+        self._psql = Psql(file.name)
+        # `pg_dump --clean` starts by dropping what an empty database lacks.
+        self._is_cleaning = _DUMP_HEADER in file.text[:500]
+
+    def run(self, *, may_unwrap: bool) -> None:
+        wrapped: list[Statement] | None = None
+        for statement in self._psql.statements(self._file.statements):
+            if statement.is_added or statement.outline(1) in ("COMMIT", "END"):
+                wrapped = [] if statement.text == "BEGIN" else None
+            elif wrapped is not None:
+                wrapped.append(statement)
+            try:
+                self._load(statement)
+            except SqlError as error:
+                if not (may_unwrap and wrapped) or error.sqlstate not in TRANSACTION_ERRORS:
+                    raise
+                self._session.connection.execute("ROLLBACK")
+                for each in wrapped:
+                    self._load(each)
+                wrapped = None
+        if self._session.in_transaction:
+            self._load(Statement("COMMIT", self._file.text.rstrip().count("\n") + 1))
+
+    def _load(self, statement: Statement) -> None:
         outline = statement.outline(4)
-        cleaning = cleaning and not outline.startswith("CREATE")
+        self._is_cleaning = self._is_cleaning and not outline.startswith("CREATE")
         if _INCIDENTAL.match(outline):
-            continue
+            return
         if setting := _DATABASE_SETTING.match(statement.text):
             # Queries depend on these two, so they are set on the scratch database in place of the one named.
-            _set_on_database(session, database, replace(statement, text=setting[1]))
-            continue
+            _set_on_database(self._session, self._database, replace(statement, text=setting[1]))
+            return
+        is_optional = (self._is_cleaning and outline.startswith(("DROP", "ALTER"))) or (
+            statement.outline(3) == "CREATE SCHEMA PUBLIC"
+        )
         try:
-            _run(session, psql, statement)
+            with self._session.savepoint() if is_optional else nullcontext():
+                _run(self._session, self._psql, statement)
         except psycopg.Error as error:
-            if not (cleaning and outline.startswith(("DROP", "ALTER"))) and not _is_public_schema(statement, error):
-                raise session.explain(statement, error) from error
-    if session.in_transaction:
-        _commit(session, file)
+            if not is_optional or (outline.startswith("CREATE") and not isinstance(error, errors.DuplicateSchema)):
+                raise self._session.explain(statement, error) from error
 
 
 def _run(session: Session, psql: Psql, statement: Statement) -> None:
@@ -71,15 +108,3 @@ def _set_on_database(session: Session, database: str, setting: Statement) -> Non
             session.connection.execute(f"ALTER DATABASE {target} {setting.text}".encode())
     except psycopg.Error as error:
         raise session.explain(setting, error) from error
-
-
-def _is_public_schema(statement: Statement, error: psycopg.Error) -> bool:
-    return isinstance(error, errors.DuplicateSchema) and statement.outline(3) == "CREATE SCHEMA PUBLIC"
-
-
-def _commit(session: Session, file: SqlFile) -> None:
-    commit = Statement("COMMIT", file.text.rstrip().count("\n") + 1)
-    try:
-        session.run(commit)
-    except psycopg.Error as error:
-        raise session.explain(commit, error) from error

@@ -28,6 +28,8 @@ class Statement:
     """The psql command that ends it in place of a semicolon, such as `\\gset old_`."""
     copy_data: str | None = None
     """The lines that follow `COPY ... FROM stdin`."""
+    is_added: bool = False
+    """A BEGIN or COMMIT that stands for a migration tool's transaction, and that the file does not hold."""
 
     @property
     def is_psql_command(self) -> bool:

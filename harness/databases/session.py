@@ -69,7 +69,7 @@ class Session:
         made: set[str] = set()
         while True:
             try:
-                with self._savepoint():
+                with self.savepoint():
                     return self._send(statement)
             except (errors.UndefinedObject, errors.DuplicateObject) as error:
                 message = error.diag.message_primary or ""
@@ -111,7 +111,8 @@ class Session:
         return Reply(left_out=True)
 
     @contextmanager
-    def _savepoint(self) -> Iterator[None]:
+    def savepoint(self) -> Iterator[None]:
+        """An error in the block leaves the open transaction, if there is one, usable."""
         if not self.in_transaction:
             yield
             return

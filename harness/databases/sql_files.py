@@ -1,25 +1,34 @@
-"""Reads SQL files, and folders of migrations, as people keep them."""
+"""A file of SQL, and how it reaches the server."""
 
-import itertools
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from harness.core.errors import QuerywrightError
 from harness.core.text import read_text
+from harness.databases.script import Statement, split_statements
 
 MAX_FILE_BYTES = 20_000_000
 
-# goose and sql-migrate, dbmate, and MyBatis and dbdeploy keep both directions in one file.
-_DIRECTION = re.compile(
-    r"--\s*(?:(?:\+goose|\+migrate)\s+|migrate:)(?P<direction>up|down)\b|--\s*//\s*@UNDO\b"
-    r"|---- create above / drop below ----",
-    re.IGNORECASE,
-)
-_UNDO_FILE = re.compile(r"(?i:(?:^|[._-])(?:down|undo)\.sql$|(?:^|\.)rollback\.sql$)|^U\d[\d._]*__")
-_UNDO_FOLDERS = {"down", "downs", "revert", "verify", "rollback", "undo"}
-_FLYWAY_VERSION = re.compile(r"[VB](\d+(?:[._]\d+)*)__")
+TRANSACTION_ERRORS = ("25001", "2D000", "55P04", "55006")
+"""What fails only for being in a transaction: CONCURRENTLY and the like, a block's COMMIT, the use of a new enum value,
+and altering a table whose deferred triggers are pending."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """How a migration tool sends a file to PostgreSQL."""
+
+    statements: tuple[Statement, ...]
+    """With a BEGIN and a COMMIT added for each transaction that the tool opens or causes."""
+    how: str
+    """Explains those transactions to the user, if a statement cannot run in one."""
+    refusal: Refusal | None = None
+    """Why the tool would not send the file at all."""
 
 
 @dataclass(frozen=True)
@@ -27,49 +36,16 @@ class SqlFile:
     name: str
     """What an error message calls it."""
     text: str
+    delivery: Delivery | None = None
+    """None for a file that runs as psql would run it."""
+    needs: tuple["SqlFile", ...] = ()
+    """Scripts that make what the file takes for granted on PostgreSQL. They may be run more than once."""
+
+    @property
+    def statements(self) -> list[Statement]:
+        """As PostgreSQL gets them."""
+        return list(self.delivery.statements) if self.delivery else split_statements(self.text)
 
 
 def read_sql_file(path: Path) -> SqlFile:
     return SqlFile(str(path), read_text(path, MAX_FILE_BYTES))
-
-
-def read_schema(paths: Iterable[Path], before: Path | None = None) -> list[SqlFile]:
-    """The files in the order given, each folder's migrations in the order that they apply, and no "down" part.
-
-    A folder that holds the migration `before` is read only up to it.
-    """
-    files = (file for path in paths for file in (_migrations_in(path, before) if path.is_dir() else [path]))
-    return [up_part(read_sql_file(file)) for file in files]
-
-
-def up_part(file: SqlFile) -> SqlFile:
-    """The file with its "down" sections blanked, so that line numbers still hold."""
-    lines = []
-    going_up = True
-    for line in file.text.split("\n"):
-        if marker := _DIRECTION.match(line.lstrip()):
-            going_up = (marker["direction"] or "").lower() == "up"
-        lines.append(line if going_up else "")
-    return SqlFile(file.name, "\n".join(lines))
-
-
-def _migrations_in(folder: Path, before: Path | None) -> list[Path]:
-    found = (path.relative_to(folder) for path in folder.rglob("*.[sS][qQ][lL]") if path.is_file())
-    forward = sorted((path for path in found if goes_forward(path)), key=migration_order)
-    if not forward:
-        raise QuerywrightError(f"{folder} holds no .sql migrations. Name a schema file, or a folder of SQL migrations.")
-    paths = (folder / path for path in forward)
-    return list(itertools.takewhile(lambda path: not (before and path.resolve() == before.resolve()), paths))
-
-
-def goes_forward(path: PurePath) -> bool:
-    hidden = any(part.startswith(".") for part in path.parts)
-    return not (hidden or _UNDO_FILE.search(path.name) or _UNDO_FOLDERS.intersection(path.parts[:-1]))
-
-
-def migration_order(path: PurePath) -> tuple[bool, list[int], list[tuple[str, int]]]:
-    """Flyway goes by version, whatever the folder, with repeatable scripts last. Otherwise 2 comes before 10."""
-    flyway = _FLYWAY_VERSION.match(path.name)
-    version = [int(number) for number in re.findall(r"\d+", flyway[1])] if flyway else []
-    pieces = re.findall(r"(\D*)(\d*)", path.with_suffix("").as_posix().lower())
-    return path.name.startswith("R__"), version, [(letters, int(digits or -1)) for letters, digits in pieces]

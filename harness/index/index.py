@@ -12,9 +12,9 @@ from harness.index.facts import Access, Facts, Symbol
 from harness.index.models import Models
 from harness.index.store import load_facts
 from harness.index.terms import Scorer, terms_of
+from harness.migrations.trees import is_migration
 from harness.project.testing import belongs_to_tests
 from harness.sql.python_source import parse
-from harness.sql.texts import is_migration
 from harness.workspace.cache import Cache
 from harness.workspace.tree import Tree
 
@@ -60,7 +60,7 @@ class Index:
     @functools.cached_property
     def files(self) -> dict[str, Facts]:
         facts = load_facts(self.tree, self._cache)
-        return {path: facts[path] for path in sorted(facts, key=_is_side_file)}
+        return {path: facts[path] for path in sorted(facts, key=self._is_side_file)}
 
     def search(self, words: str, most: int = 5) -> list[Hit]:
         """A file scores by its text, by its path, and by its best symbol."""
@@ -68,12 +68,12 @@ class Index:
         scorer = Scorer(words, texts)
         by_path = scorer.scores([terms_of(path) for path in self.files])
         totals = zip(self.files, scorer.scores(texts), by_path, strict=True)
-        scores = {path: (text + name) * _weight(path) for path, text, name in totals if text + name}
+        scores = {path: (text + name) * self._weight(path) for path, text, name in totals if text + name}
         candidates = sorted(scores, key=scores.__getitem__, reverse=True)[: max(most, _CANDIDATES)]
         hits = {path: Hit(path, scores[path], []) for path in candidates}
         for score, path, symbol in self._ranked_symbols(candidates, scorer):
             if not hits[path].symbols:
-                hits[path] = Hit(path, scores[path] + score * _weight(path), [])
+                hits[path] = Hit(path, scores[path] + score * self._weight(path), [])
             if len(hits[path].symbols) < _SYMBOLS_A_HIT:
                 hits[path].symbols.append(symbol)
         return sorted(hits.values(), key=lambda hit: -hit.score)[:most]
@@ -93,7 +93,7 @@ class Index:
         defined = self.definitions(name) if name else []
         owners = [file.parent.name if file.stem == "__init__" else file.stem]
         owners += [place.symbol.partition(".")[0] for place in defined if place.path == path and "." in place.symbol]
-        is_shared = any(place.path != path and not _is_side_file(place.path) for place in defined)
+        is_shared = any(place.path != path and not self._is_side_file(place.path) for place in defined)
         candidates = [
             other
             for other in self._holding(name or file.stem)
@@ -147,13 +147,11 @@ class Index:
         symbol = self.files[path].symbol_at(line)
         return Place(path, line, symbol.name if symbol else "")
 
+    def _is_side_file(self, path: str) -> bool:
+        return belongs_to_tests(path) or is_migration(path, self.tree)
 
-def _is_side_file(path: str) -> bool:
-    return belongs_to_tests(path) or is_migration(path)
-
-
-def _weight(path: str) -> float:
-    return _SIDE_FILE_WEIGHT if _is_side_file(path) else 1.0
+    def _weight(self, path: str) -> float:
+        return _SIDE_FILE_WEIGHT if self._is_side_file(path) else 1.0
 
 
 def _mentions(source: str, name: str, text: re.Pattern[str] | None) -> list[int]:

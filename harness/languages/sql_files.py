@@ -9,14 +9,13 @@ from pathlib import PurePosixPath
 from harness.databases.lexer import scan
 from harness.languages.piece import Doubt, Piece, PieceKind
 from harness.languages.references import References
+from harness.migrations import is_directive
 from harness.sql.changes import changed_line
 from harness.sql.texts import SqlText, script_texts
 from harness.workspace.change import FileChange
 
-# Comments that a migration tool, a code generator or the planner obeys.
-_DIRECTIVE = re.compile(
-    r"(?i)/\*[+!]|--\s*(?:\+\w|migrate:|name:|//|>|:\w|changeset\b|rollback\b|atlas:|-- create above)"
-)
+# Comments that a code generator or the planner obeys.
+_DIRECTIVE = re.compile(r"(?i)/\*[+!]|--\s*(?:name:|:\w)")
 # The server would take sqlc's `@name` for an absolute value.
 _UNKNOWN_PARAMETER = re.compile(r"(?<![\w'\"@<%.])@[a-z_]\w*(?![\w.'])|\bsqlc\.\w+\(")
 _TEMPLATE = Doubt(
@@ -32,7 +31,7 @@ def sql_code(text: str) -> str:
 
 
 def _is_obeyed(comment: str) -> bool:
-    return bool(_DIRECTIVE.match(comment)) or "{{" in comment or "{%" in comment
+    return bool(_DIRECTIVE.match(comment)) or is_directive(comment) or "{{" in comment or "{%" in comment
 
 
 def whole_sql_file(file: FileChange, kind: PieceKind) -> Piece:

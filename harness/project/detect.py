@@ -172,7 +172,7 @@ def _engines(files: Files, table: ProjectTable, in_ci: list[Engine], packages: s
         return [engine_of_schema(files, schemas[0]) if schemas else "postgresql"]
     # The engine whose schema the project keeps is the one that its SQL is likeliest written for.
     kept = {engine_of_schema(files, schema) for schema in schemas}
-    own_migrations = layout.manage_script(files) or layout.alembic_of(files)
+    own_migrations = layout.manage_script(files) or layout.migrate_of(files)
     return engines if in_ci or own_migrations else sorted(engines, key=lambda engine: engine not in kept)
 
 

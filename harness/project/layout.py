@@ -6,6 +6,7 @@ import shlex
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from harness.migrations import TOOLS, Migrations
 from harness.project.ci.workflows import python_version
 from harness.project.dependencies import mentioned_packages
 from harness.project.files import Files, items, table
@@ -14,7 +15,6 @@ from harness.project.testing import belongs_to_tests
 
 _FOR_TESTS = re.compile(r"tests?|testing|dev|develop(?:ment)?|ci|postgres(?:ql)?|psycopg|asyncpg|clickhouse")
 _SCHEMA_FILE = r"(?:\d+[_-])?(?:\w+[_-])?(?:schema|structure|init|tables|ddl)\.sql|(?:schema|ddl)/[^/]+\.sql"
-_MIGRATION_FOLDER = re.compile(r"((?:.*/)?\w*migrat\w*(?:/(?:clickhouse|postgres(?:ql)?))?)/.*\.sql")
 _OTHER_ENGINES = re.compile(r"(?i)sqlite|mysql|maria|mssql|oracle|duckdb|cockroach|fixtures?/")
 _PYTEST_SECTIONS = {"pytest.ini": "pytest", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
 
@@ -86,29 +86,18 @@ def pytest_settings(files: Files) -> dict[str, str]:
     return {key.upper(): " ".join(map(str, items(value))) for key, value in settings.items()}
 
 
-def alembic_of(files: Files) -> str | None:
-    for path in files.matching(r"alembic\.ini"):
-        folder = posixpath.dirname(path)
-        if not files.ini(path).has_option("alembic", "script_location"):
-            if "current_app" in files.text(posixpath.join(folder, "env.py")):
-                return "flask db upgrade"
-            continue
-        location = files.ini(path).get("alembic", "script_location")
-        from_here = not folder or files.has(f"{location}/env.py")
-        if from_here:
-            return f"alembic {f'-c {shlex.quote(path)} ' if folder else ''}upgrade head"
-        return f"(cd {shlex.quote(folder)} && alembic upgrade head)"
-    return "alembic upgrade head" if table(files.toml("pyproject.toml"), "tool", "alembic") else None
+def migrate_of(files: Files) -> str | None:
+    return next(filter(None, (tool.command_in(files) for tool in TOOLS)), None)
 
 
 def schema_candidates(files: Files) -> list[str]:
     """Files and folders of SQL that may build the schema, the likeliest first."""
     paths = [path for path in files.matching(r"[^/]*\.sql") if not _OTHER_ENGINES.search(path)]
     defining = {path for path in paths if re.search(r"(?i)\bCREATE\s+(?:\w+\s+){0,2}TABLE\b", files.text(path))}
-    folders = [match[1] for path in paths if path in defining and (match := _MIGRATION_FOLDER.fullmatch(path))]
-    single = [
-        path for path in files.matching(_SCHEMA_FILE) if path in defining and not _MIGRATION_FOLDER.fullmatch(path)
-    ]
+    migrations = Migrations(files)
+    known = [migrations.at(path) for path in paths if path in defining and path in migrations]
+    folders = [str(each.tool.folder(each.file)) for each in known]
+    single = [path for path in files.matching(_SCHEMA_FILE) if path in defining and path not in migrations]
     single = [posixpath.dirname(path) if re.search(r"(?:^|/)(?:schema|ddl)/[^/]+$", path) else path for path in single]
     single.sort(key=lambda path: not re.search("schema|structure", path))
     return sorted(dict.fromkeys([*single, *folders]), key=belongs_to_tests)

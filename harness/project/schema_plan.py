@@ -58,7 +58,7 @@ def _detect_schema(draft: Draft, files: Files, containers: Sequence[Container], 
     if django and (is_application or not has_sql):
         draft.offer(_FOUND, migrate=f"{django} migrate --noinput --run-syncdb")
     else:
-        draft.offer(_FOUND, migrate=layout.alembic_of(files))
+        draft.offer(_FOUND, migrate=layout.migrate_of(files))
     migrated = ("postgresql" if "postgresql" in project.engines else "clickhouse") if draft.has("migrate") else None
     chosen: list[str] = []
     for engine in (engine for engine in project.engines if engine != migrated):

@@ -4,12 +4,15 @@ import fnmatch
 import posixpath
 import re
 import shlex
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
-from harness.databases.sql_files import SqlFile, goes_forward, migration_order, read_schema
+from harness.databases.sql_files import SqlFile
+from harness.migrations import TOOLS, Migration, Migrations, as_its_tool_sends
+from harness.migrations.files import DiskFiles
+from harness.migrations.trees import migrations_of
 from harness.project.bench import Bench
 from harness.project.files import Files
 from harness.project.plan import Project
@@ -18,11 +21,7 @@ from harness.workspace.process import Completed
 from harness.workspace.tree import SYMLINK, Tree
 
 _PROVISION_SECONDS = 600
-_MIGRATION_FILE = re.compile(r"(?:^|/)(?:\w*migrations?\w*|alembic\w*|migrate)/.*\.(?:py|sql)$|(?:^|/)alembic\.ini$")
 _MODELS_FILE = re.compile(r"(.*?)(?:^|/)models(?:\.py|/.*\.py)")
-_KNOWS_WHAT_RAN = re.compile(
-    r"(?:manage\.py|django(?:-admin)?) migrate\b|\balembic\b.* upgrade\b|\bflask\b.* db upgrade"
-)
 _CLICKHOUSE_SQL = re.compile(r"(?i)\bENGINE\s*=?\s*\w*(?:MergeTree|Memory|Log|Null|Distributed)\b")
 # Django only migrates its kept test database further, so a copy of the migrated one spares it the whole history.
 _CLONE_FOR_TESTS = """
@@ -49,7 +48,7 @@ def schema_paths(project: Project, tree: Tree) -> list[str]:
     """The schema files and migrations that the tree's databases are built from."""
     paths = [path for group in _schema_groups(project, tree) for path in group]
     if project.migrate:
-        paths += [path for path in tree.files if project.holds(path) and _MIGRATION_FILE.search(path)]
+        paths += [path for path in tree.files if project.holds(path) and migrations_of(tree).is_input(path)]
     commands = " ".join([*project.provision, project.migrate or ""])
     named = (_in_repository(project, word) for word in re.findall(r"[\w./-]+\.sql\b", commands))
     return list(dict.fromkeys([*paths, *(path for path in named if path in tree.files)]))
@@ -59,7 +58,7 @@ def schema_inputs(project: Project, tree: Tree) -> dict[str, str]:
     """Each file that may decide the schema, with its hash."""
     paths = schema_paths(project, tree)
     own = [path for path in tree.files if project.holds(path)]
-    if project.migrate and not _KNOWS_WHAT_RAN.search(project.migrate):
+    if project.migrate and not _knows_what_ran(project):
         # A command of the project's own may build its tables from any code, and load fixtures.
         code = (path for path in own if path.endswith((".py", ".sql", ".sh")))
         paths += [path for path in code if not belongs_to_tests(path.replace("fixtures/", ""))]
@@ -68,15 +67,27 @@ def schema_inputs(project: Project, tree: Tree) -> dict[str, str]:
         models = (match for path in own if (match := _MODELS_FILE.fullmatch(path)))
         migrated = {path.partition("migrations/")[0].rstrip("/") for path in paths}
         paths += [match[0] for match in models if match[1] not in migrated and "syncdb" in project.migrate]
-    return {path: tree.files[path].blob for path in paths}
+    return {path: f"{tree.files[path].blob} {_reading(tree, path)}" for path in paths}
+
+
+def _reading(tree: Tree, path: str) -> str:
+    """Other files can decide whether this one runs, and through which tool."""
+    if not path.lower().endswith(".sql"):
+        return ""
+    migration = migrations_of(tree).at(path)
+    return f"{migration.tool.name} {migration.role}"
 
 
 def only_adds_migrations(project: Project, base: Tree, tree: Tree) -> bool:
     """Whether the tree's schema can be had by migrating the base's further."""
     before, after = schema_inputs(project, base), schema_inputs(project, tree)
     added_models = any(_MODELS_FILE.fullmatch(path) for path in after.keys() - before.keys())
-    resumable = _KNOWS_WHAT_RAN.search(project.migrate or "") and not project.schema_files
-    return bool(resumable) and before.items() < after.items() and not added_models
+    resumable = _knows_what_ran(project) and not project.schema_files
+    return resumable and before.items() < after.items() and not added_models
+
+
+def _knows_what_ran(project: Project) -> bool:
+    return any(tool.command.search(project.migrate or "") for tool in TOOLS)
 
 
 def can_upgrade(project: Project, base: Tree, tree: Tree) -> bool:
@@ -118,7 +129,7 @@ def build_schema(bench: Bench, tree: Tree, seconds: float) -> None:
 def upgrade_schema(bench: Bench, present: Tree | None, tree: Tree, seconds: float) -> None:
     """Apply what the tree adds to the schema that the bench's databases have, as a deploy would."""
     project, code = bench.project, bench.code.source
-    loaded = {str(code / path) for path in schema_paths(project, present)} if present else set()
+    loaded = set(schema_paths(project, present)) if present else set()
     try:
         by_engine = _schema_by_engine(project, tree, code)
     except QuerywrightError as error:
@@ -149,14 +160,15 @@ def is_clickhouse_sql(text: str) -> bool:
 
 def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, list[SqlFile]]:
     found: dict[Engine, list[SqlFile]] = {}
+    on_disk = Migrations(DiskFiles(code))
     for pattern, group in zip(project.schema_files, _schema_groups(project, tree), strict=True):
         if not group:
             raise QuerywrightError(f"The schema `{pattern}` matches no file. Correct `schema` in .querywright.toml.")
         if not all(map(Files(code).has, group)):
             raise QuerywrightError(f"The schema `{pattern}` holds a link that leads to no file of the repository.")
-        if not (paths := _in_order(group)):
+        if not (migrations := _in_order(on_disk, group)):
             raise QuerywrightError(f"The schema `{pattern}` holds no .sql migrations that go forward.")
-        files = read_schema(code / path for path in paths)
+        files = [as_its_tool_sends(each) for each in migrations]
         engines = {database.engine for database in project.databases}
         by_content: Engine = "clickhouse" if any(is_clickhouse_sql(file.text) for file in files) else "postgresql"
         engine = engines.pop() if len(engines) == 1 else by_content
@@ -164,13 +176,11 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
     return found
 
 
-def _in_order(group: list[str]) -> list[PurePath]:
+def _in_order(migrations: Migrations, group: list[str]) -> list[Migration]:
     """Of several files, those that go forward, in the order that they apply. The folder itself is never listed."""
     if len(group) == 1:
-        return [PurePath(group[0])]
-    common = posixpath.commonpath(group)
-    inner = (PurePath(path).relative_to(common) for path in group if path.lower().endswith(".sql"))
-    return [common / path for path in sorted(filter(goes_forward, inner), key=migration_order)]
+        return [migrations.at(group[0])]
+    return migrations.forward((path for path in group if path.lower().endswith(".sql")), posixpath.commonpath(group))
 
 
 def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:
@@ -178,7 +188,7 @@ def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:
     groups = []
     for entry in project.schema_files:
         pattern = _in_repository(project, entry)
-        globs = (pattern, pattern.replace("**/", ""), f"{pattern}/*.[sS][qQ][lL]")
+        globs = (pattern, pattern.replace("**/", ""), posixpath.normpath(f"{pattern}/*.[sS][qQ][lL]"))
         matches = filter(re.compile("|".join(map(fnmatch.translate, globs))).match, tree.files)
         groups.append([path for path in matches if path == pattern or tree.files[path].mode != SYMLINK])
     return groups

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.core.text import listed
+from harness.migrations import BOOKKEEPING_TABLES
 from harness.sql.pair import Sighting
 from harness.sql.statement import VALUE
 from harness.sql.traffic import Sent, Traffic
@@ -15,7 +16,7 @@ _CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint",
 _HOUSEKEEPING = re.compile(
     r"(?:show|deallocate|discard|close|fetch|move|explain|describe|exists)\b"
     r"|select \?$|select (?:\w+ \. )?(?:version|current_\w+) "
-    r"|.*\b(?:from|join) (?:pg_\w+|information_schema|system|django_migrations|alembic_version)\b"
+    rf"|.*\b(?:from|join) (?:pg_\w+|information_schema|system|{'|'.join(BOOKKEEPING_TABLES)})\b"
 )
 _TAKES_A_LOCK = re.compile(r"lock\b|select (?:pg_catalog \. )?pg_(?:try_)?advisory")
 # Ids, times and whatever else comes out differently each time that a test runs.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from harness.core.records import Engine
 from harness.databases.lexer import Edit, edited
 from harness.databases.tokens import Token, tokenize
+from harness.migrations import BOOKKEEPING_TABLES
 
 VALUE = "?"
 
@@ -17,7 +18,7 @@ _WRITES = ("insert", "update", "delete", "merge")
 _READS = ("select", "with", "(", "values", "table")
 _BEFORE_TABLE = {"from", "join", "into", "update"}
 _BETWEEN_COLUMN_AND_VALUE = {"and", "between", "in", "any", "like", "not", "is", "distinct", "from", "cast"}
-_BOOKKEEPING = re.compile(r"pg_\w+|information_schema|system|django_migrations|alembic_version|\w*schema_migrations")
+_BOOKKEEPING = re.compile(rf"pg_\w+|information_schema|system|\w*(?:{'|'.join(BOOKKEEPING_TABLES)})")
 _LIST_OF_VALUES = re.compile(r"(\?(?: :: \w+)?)(?: , \1)+")
 _NUMBERED = re.compile(r"[0-9a-f-]{8,}|\d{4,}\w*")
 _LOCKING = re.compile(r"\bfor (?:update|no key update|share|key share)\b|\bskip locked\b|\bnowait\b")

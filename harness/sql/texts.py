@@ -1,11 +1,9 @@
 """The SQL that stands in a file: the statements of a .sql file, and Python's string literals."""
 
 import ast
-import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
 from harness.databases.script import split_statements
 from harness.sql.python_source import line_range, parse
@@ -24,7 +22,6 @@ _DEFINITION = re.compile(
     r"(?i)CREATE\s+(?:OR\s+REPLACE\s+)?(?:(?:MATERIALIZED\s+)?VIEW|FUNCTION|PROCEDURE)\s+(?:IF\s+NOT\s+EXISTS\s+)?"
     r'(?:[\w"]+\.)?"?(\w+)'
 )
-_MIGRATION_FOLDERS = {"migrations", "migration", "migrate", "versions"}
 
 
 @dataclass(frozen=True)
@@ -56,21 +53,6 @@ class SqlText:
 
 def looks_like_sql(text: str) -> bool:
     return bool(_STATEMENT.search(text.upper() if _LOWER_CASE_START.match(text) else text))
-
-
-def is_migration(path: str) -> bool:
-    file = PurePosixPath(path)
-    if file.suffix == ".py":
-        return file.parent.name in _MIGRATION_FOLDERS and bool(
-            re.match(r"[\da-f]*\d", file.name) or file.parent.name == "versions"
-        )
-    return file.suffix == ".sql" and bool(_MIGRATION_FOLDERS & set(file.parts))
-
-
-def within_migrations(path: str) -> PurePosixPath:
-    """A migration's path from its folder of migrations on, or else from its own folder on."""
-    parts = PurePosixPath(path).parts
-    return PurePosixPath(*(list(itertools.dropwhile(lambda part: part not in _MIGRATION_FOLDERS, parts)) or parts[-2:]))
 
 
 def literal_text(node: ast.AST) -> str | None:

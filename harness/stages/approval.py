@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from harness.checks.dependencies import changed_manifests, changes_dependencies
 from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.core.text import listed, one_line
+from harness.migrations.trees import is_migration
 from harness.project.config import FILE_NAME as CONFIG_FILE
-from harness.sql.texts import is_migration
 from harness.stages.attempt import Attempt
 from harness.workspace.change import Change
 from harness.workspace.git import split_paths
@@ -78,7 +78,10 @@ def _matching(change: Change, paths: Sequence[str], patterns: Sequence[str]) -> 
 
 
 def _losses(attempt: Attempt, change: Change) -> Iterator[str]:
-    migrations = [file for file in change.texts if is_migration(file.path)]
+    in_the_schema = {piece.path for piece in attempt.verification.pieces if piece.kind == "migration"}
+    migrations = [
+        file for file in change.texts if file.path in in_the_schema or is_migration(file.path, change.patched)
+    ]
     # A finding that the reviewing model lifted is a loss all the same.
     for finding in attempt.verification.findings:
         if finding.kind == "data_loss" and (finding.path in change.paths or _is_among_programs(finding.path, change)):
@@ -92,4 +95,6 @@ def _losses(attempt: Attempt, change: Change) -> Iterator[str]:
 
 def _is_among_programs(path: str | None, change: Change) -> bool:
     """Migrations in Python are rehearsed together, so a finding on one may be about another."""
-    return not (path or "").endswith(".sql") and any(is_migration(p) and p.endswith(".py") for p in change.paths)
+    return not (path or "").endswith(".sql") and any(
+        p.endswith(".py") and is_migration(p, change.patched) for p in change.paths
+    )

@@ -8,7 +8,8 @@ from harness.core.errors import QuerywrightError
 from harness.databases.copies import copy_of
 from harness.databases.postgres import Postgres
 from harness.databases.postgres_version import postgres_programs
-from harness.databases.schema import SqlError, SqlFile, load_postgres_schema, read_schema
+from harness.databases.schema import SqlError, SqlFile, load_postgres_schema
+from harness.migrations import read_schema
 
 
 @pytest.fixture

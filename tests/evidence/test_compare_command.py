@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from harness.core.errors import QuerywrightError
-from harness.databases.schema import load_postgres_schema, read_schema
+from harness.databases.schema import load_postgres_schema
 from harness.databases.sql_files import SqlFile
 from harness.evidence.compare import Limits, Query, compare_postgres
+from harness.migrations import read_schema
 from harness.report.comparison import comparison_text
 from tests.support import SAMPLE
 

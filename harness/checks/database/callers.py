@@ -7,8 +7,8 @@ from harness.checks.trial import Result
 from harness.core.records import Check
 from harness.core.text import listed
 from harness.index import Index
+from harness.migrations.trees import is_migration
 from harness.project.testing import belongs_to_tests
-from harness.sql.texts import is_migration
 
 NAME = "callers"
 
@@ -29,5 +29,9 @@ def _changed_queries(evidence: Evidence) -> list[tuple[str, str]]:
     trial = evidence.trial
     senders = {pair.seen_after.caller for pair in evidence.captured.pairs if pair.seen_after}
     queries = [(sql.path, sql.name) for sql in trial.sql if evidence.workshop.project.holds(sql.path)]
-    queries = [(path, name) for path, name in queries if not (is_migration(path) and path.endswith(".py"))]
+    queries = [
+        (path, name)
+        for path, name in queries
+        if not (path.endswith(".py") and is_migration(path, trial.change.patched))
+    ]
     return list(dict.fromkeys(queries + [each for each in trial.changed_functions if each[1] in senders]))

@@ -1,13 +1,11 @@
 """Every new migration goes through `rehearse`. A framework's is taken as the statements that it really sends."""
 
-import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 
 from harness.checks.account import Claim, Examined, Unexamined, doubted
 from harness.checks.database.deploys import who_breaks
 from harness.checks.database.evidence import Evidence
-from harness.checks.database.migration_scripts import MigrationScript, as_sent, from_file
+from harness.checks.database.migration_scripts import MigrationScript, as_sent, from_files
 from harness.checks.database.schema_effects import BY_HAND, WITH_A_CASE, SchemaChange
 from harness.checks.database.schema_files import object_claim
 from harness.checks.database.schemas import Place
@@ -19,31 +17,35 @@ from harness.core.rehearsal import Hazard, Rehearsal, StatementEffect
 from harness.core.text import counted, listed, one_line
 from harness.databases.postgres import Postgres
 from harness.databases.schema import load_postgres_schema
-from harness.databases.sql_files import SqlFile, goes_forward, migration_order
+from harness.databases.sql_files import SqlFile
 from harness.evidence.rehearse import rehearse
 from harness.languages.piece import Piece
+from harness.migrations import as_its_tool_sends, in_order
+from harness.migrations.trees import migrations_of
 from harness.project.schemas import is_clickhouse_sql
 from harness.report.rehearsal import hazard_lines
 from harness.sql.statement import Sql
-from harness.sql.texts import within_migrations
 
-_RUNS_CODE = re.compile(r"\bRunPython\b|\bget_bind\(")
 _TRY_IT = "Try it with `querywright rehearse`."
 
 
 def check_migrations(evidence: Evidence) -> Iterator[Result]:
     change, name = evidence.trial.change, evidence.name(REHEARSAL)
-    pieces = [piece for piece in evidence.pieces if piece.kind == "migration"]
-    pieces.sort(key=lambda piece: migration_order(PurePosixPath(piece.path)))
-    edited = [piece for piece in pieces if piece.path in change.base.files]
+    pieces = {piece.path: piece for piece in evidence.pieces if piece.kind == "migration"}
+    found = {pieces[each.path]: each for each in in_order(map(migrations_of(change.patched).at, pieces))}
+    edited = [p for p, each in found.items() if p.path in change.base.files and not each.tool.repeats(each.file)]
+    edited += [piece for piece in found if piece.path not in change.patched.files and piece not in edited]
     reason = "It is an existing migration, which deployed databases will not run again."
     yield Result(claims=doubted(edited, reason, "Put the change into a new migration."))
-    if not (new := [piece for piece in pieces if piece not in edited]):
+    for piece in (piece for piece, each in found.items() if each.role == "unused" and piece not in edited):
+        reason = f"It lies among migrations, but is not one that {found[piece].tool.name} would run."
+        yield Result(claims=doubted([piece], reason, "Create it with the tool, which names and records it."))
+    if not (new := [piece for piece, each in found.items() if piece not in edited and each.role != "unused"]):
         return
-    forward = [piece for piece in new if goes_forward(within_migrations(piece.path))]
-    downs = [(piece, SqlFile(piece.path, change.patched.text(piece.path))) for piece in new if piece not in forward]
-    scripts = [from_file(piece, change.patched.text(piece.path)) for piece in forward if not piece.path.endswith(".py")]
-    programs = [piece for piece in forward if piece.path.endswith(".py")]
+    forward = [piece for piece in new if found[piece].role == "up"]
+    downs = [(piece, as_its_tool_sends(found[piece])) for piece in new if piece not in forward]
+    scripts = list(from_files({piece: found[piece] for piece in forward if not found[piece].is_code}))
+    programs = {piece: found[piece] for piece in forward if found[piece].is_code}
     try:
         if not any(_is_for_clickhouse(piece, evidence.workshop.project.engines) for piece in new):
             scripts += [as_sent(evidence, programs)] if programs else []
@@ -63,6 +65,7 @@ def _rehearse_on_postgres(
 ) -> Result:
     place = evidence.schemas.new_postgres(evidence.trial.change.base)
     assert isinstance(place.server, Postgres)
+    load_postgres_schema(place.server, place.database, [needed for each in scripts for needed in each.file.needs])
     base = place.catalog()
     findings: list[Finding] = []
     rehearsed: list[tuple[MigrationScript, Rehearsal]] = []
@@ -70,8 +73,7 @@ def _rehearse_on_postgres(
     for index, script in enumerate(scripts):
         try:
             if script.statements:
-                seconds, wrapped = evidence.seconds(), script.single_transaction
-                seen = rehearse(place.server, place.database, script.file, seconds=seconds, single_transaction=wrapped)
+                seen = rehearse(place.server, place.database, script.file, seconds=evidence.seconds())
                 rehearsed.append((script, seen))
                 findings += _apply(evidence, script, seen, place)
         except QuerywrightError as error:
@@ -156,8 +158,8 @@ def _account(
     for script in scripts:
         unseen = [doubt for _, doubt in change.unseen_statements(script.statements)]
         claims += [Unexamined(piece, doubt) for piece in script.pieces for doubt in unseen[:1]]
-        coded = [piece for piece in script.pieces if _RUNS_CODE.search(evidence.trial.change.patched.text(piece.path))]
-        claims += doubted(coded, "It runs Python, and only what that sent to empty tables was rehearsed.", WITH_A_CASE)
+        reason = "It runs Python, and only what that sent to empty tables was rehearsed."
+        claims += doubted(script.coded, reason, WITH_A_CASE)
     return claims
 
 
@@ -211,10 +213,11 @@ def _findings(script: MigrationScript, seen: Rehearsal) -> list[Finding]:
 
 
 def _finding(script: MigrationScript, hazard: Hazard, statement: str) -> Finding:
+    path, line = script.place_of(hazard.line)
     return Finding(
         kind=hazard.kind,
-        path=script.path,
-        line=hazard.line if script.file.name == script.path else None,
+        path=path,
+        line=line,
         message=hazard.message,
         witness="\n".join(filter(None, [hazard.rows.rstrip(), statement and f"{statement};", hazard.caller])),
         illustration="\n".join([*([f"{one_line(statement)};"] if statement else []), *hazard_lines(hazard)]),

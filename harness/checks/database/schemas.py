@@ -10,6 +10,7 @@ import psycopg
 from psycopg import sql
 
 from harness.core.records import Engine
+from harness.databases.copies import copy_of
 from harness.databases.postgres import Postgres
 from harness.dialects.objects import Catalog
 from harness.dialects.postgresql.objects import read_catalog as postgres_catalog
@@ -70,7 +71,7 @@ class Schemas:
         template = template or self.workshop.project.main_database("postgresql").name
         with server.connect() as admin:
             exists = admin.execute("SELECT FROM pg_database WHERE datname = %s", [template]).rowcount
-        database = self._stack.enter_context(server.scratch_database(template if exists else "template1"))
+        database = self._stack.enter_context(copy_of(server, template if exists else "template1"))
         with server.connect(database) as connection:
             connection.execute(f"SET statement_timeout = '{_STATEMENT_SECONDS}s'")
             for statement in filter(None, statements):

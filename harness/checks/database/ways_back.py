@@ -38,7 +38,7 @@ def _problem(ways: Sequence[SqlFile | str], migrated: Place, base: Catalog) -> s
             return f"no check looks at what `{one_line(statement.text, 80)}` does to rows"
     forward = migrated.catalog()
     try:
-        load_postgres_schema(migrated.server, migrated.database, files)
+        load_postgres_schema(migrated.server, migrated.database, files, deployed=False)
     except QuerywrightError as error:
         return one_line(str(error))
     back = migrated.catalog()

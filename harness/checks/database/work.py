@@ -10,8 +10,8 @@ from harness.core.records import Check, Finding
 from harness.core.text import one_line
 from harness.core.work import WorkComparison
 from harness.evidence.work import Side, measure_work
+from harness.migrations.trees import is_migration
 from harness.sql.pair import Pair, Sighting
-from harness.sql.texts import is_migration
 
 NAME = "measured work"
 _MOST_UNCHANGED_QUERIES = 2
@@ -36,7 +36,10 @@ def _affected(evidence: Evidence) -> list[Pair]:
     trial = evidence.trial
     schema = set(evidence.workshop.schema_paths(trial.change.patched))
     lines = [
-        line for f in trial.production if f.path in schema or is_migration(f.path) for line in f.added_lines.values()
+        line
+        for f in trial.production
+        if f.path in schema or is_migration(f.path, trial.change.patched)
+        for line in f.added_lines.values()
     ]
     words = set(re.findall(r"\w+", " ".join(lines).lower()))
     pairs: dict[str, Pair] = {}

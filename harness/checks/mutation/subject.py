@@ -10,10 +10,12 @@ from harness.checks.mutation.mutants import Mutant, python_mutants, sql_mutants
 from harness.checks.suite.observe import Observed
 from harness.checks.suite.sides import Sides
 from harness.checks.target import Part, parts_run, read_sources, testable_files
+from harness.migrations import Migrations
+from harness.migrations.trees import migrations_of
 from harness.project.testing import holds_tests
 from harness.sql.changes import Heard
 from harness.sql.python_source import definitions, parse, statements
-from harness.sql.texts import SqlText, is_migration, sql_texts
+from harness.sql.texts import SqlText, sql_texts
 
 _NO_QUERY = re.compile(r"(?i)CREATE|ALTER|DROP|SET|GRANT|COMMENT|BEGIN|COMMIT|\\")
 
@@ -41,7 +43,7 @@ def find_subject(sides: Sides, alone: Observed) -> Subject:
     paths = {path for path in testable_files(trial.change.patched) if path.endswith(".sql")}
     paths |= {path for path, _ in coverage.functions} | {part.path for part in named}
     sources = read_sources(trial.change.patched, sorted(paths))
-    queries = _queries(sources, workshop.schema_paths(trial.change.patched))
+    queries = _queries(sources, workshop.schema_paths(trial.change.patched), migrations_of(trial.change.patched))
     by_new, by_all = _heard(alone), _heard(sides.after)
     sent = [(path, found) for path, found in queries if by_new.used(found)]
     parts = named or _parts_reached(sides, alone, sources, sent)
@@ -65,12 +67,12 @@ def _heard(run: Observed) -> Heard:
     return Heard(each.text for each in (run.traffic.in_tests if run.traffic else ()))
 
 
-def _queries(sources: dict[str, str], schema: list[str]) -> list[tuple[str, SqlText]]:
+def _queries(sources: dict[str, str], schema: list[str], migrations: Migrations) -> list[tuple[str, SqlText]]:
     """Of a view or function, only the definition that the database ends up with."""
-    paths = sorted(sources, key=lambda path: (schema.index(path) if path in schema else -1, not is_migration(path)))
+    paths = sorted(sources, key=lambda path: (schema.index(path) if path in schema else -1, path not in migrations))
     texts = [(path, found) for path in paths for found in sql_texts(path, sources[path])]
     last = {found.defines: (path, found) for path, found in texts if found.defines}
-    others = [(path, found) for path, found in texts if not (found.defines or path in schema or is_migration(path))]
+    others = [(path, found) for path, found in texts if not (found.defines or path in schema or path in migrations)]
     return [*last.values(), *((path, found) for path, found in others if not _NO_QUERY.match(found.text))]
 
 

@@ -8,16 +8,15 @@ import psycopg
 
 from harness.databases.psql import Psql, SqlError
 from harness.databases.replies import Reply
-from harness.databases.script import Statement, split_statements
+from harness.databases.script import Statement
 from harness.databases.session import Session, is_timeout
-from harness.databases.sql_files import SqlFile, up_part
+from harness.databases.sql_files import TRANSACTION_ERRORS, SqlFile
 from harness.evidence.deadline import timed_out
+from harness.migrations import as_its_tool_sends
+from harness.migrations.sending import one_by_one
 
 MAX_STATEMENTS = 2_000
 
-# goose, sql-migrate and dbmate put a file in one transaction unless it opts out.
-_TOOL_MARKER = re.compile(r"^\s*--\s*(?:(?:\+goose|\+migrate)\s+|migrate:)up\b", re.IGNORECASE | re.MULTILINE)
-_OPT_OUT = re.compile(r"^\s*--.*(?:\bNO ?TRANSACTION\b|\btransaction:false\b)", re.IGNORECASE | re.MULTILINE)
 _CONTROL = re.compile(r"(?:BEGIN|START|COMMIT|END|ROLLBACK|ABORT|SAVEPOINT|RELEASE|SET|RESET|DISCARD)\b")
 
 
@@ -34,21 +33,23 @@ class Failure:
 class Migration:
     name: str
     statements: tuple[Statement, ...]
-    wrapped: bool
-    """The first and last statements are a BEGIN and a COMMIT that the file does not hold."""
+    how: str = ""
+    """Why its tool has it run in a transaction that the file does not hold."""
 
     @classmethod
     def read(cls, file: SqlFile, *, single_transaction: bool) -> "Migration":
-        statements = split_statements(up_part(file).text)
-        if all(statement.is_psql_command for statement in statements):
+        file = as_its_tool_sends(file)
+        own = [statement for statement in file.statements if not statement.is_added]
+        if all(statement.is_psql_command for statement in own):
             raise SqlError(file.name, 1, "the file holds no SQL statement")
-        if len(statements) > MAX_STATEMENTS:
-            line = statements[MAX_STATEMENTS].line
+        if len(own) > MAX_STATEMENTS:
+            line = own[MAX_STATEMENTS].line
             raise SqlError(file.name, line, f"a migration may hold at most {MAX_STATEMENTS:,} statements")
-        wrapped = single_transaction or bool(_TOOL_MARKER.search(file.text) and not _OPT_OUT.search(file.text))
-        if wrapped:
-            statements = [Statement("BEGIN", statements[0].line), *statements, Statement("COMMIT", statements[-1].line)]
-        return cls(file.name, tuple(statements), wrapped)
+        if single_transaction or not file.delivery:
+            return cls(file.name, tuple(one_by_one(own, transaction=single_transaction)))
+        if refusal := file.delivery.refusal:
+            raise SqlError(file.name, refusal.line, refusal.reason)
+        return cls(file.name, file.delivery.statements, file.delivery.how)
 
     def run(self, session: Session, send: Callable[[int, Statement], Reply]) -> Failure | None:
         """Give `send` each statement and its position, up to the first error."""
@@ -62,6 +63,8 @@ class Migration:
                     raise explained from error
                 if is_timeout(error):
                     raise timed_out(explained) from error
+                if self.how and error.sqlstate in TRANSACTION_ERRORS:
+                    explained = SqlError(self.name, explained.line, f"{explained.cause}. {self.how}", error.sqlstate)
                 return Failure(psql.position, statement, explained, error.diag.table_name, error.diag.column_name)
             if complaint := psql.store(statement, reply.columns, reply.rows):
                 return Failure(psql.position, statement, SqlError(self.name, statement.line, complaint))

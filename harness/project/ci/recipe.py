@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from harness.migrations import TOOLS
 from harness.project.ci.expressions import UNKNOWN, as_text
 from harness.project.ci.shell import Command, Shell, unquote
 from harness.project.ci.unfold import Unfolder
@@ -31,8 +32,7 @@ _INSTALL = re.compile(
 _PROVISION = re.compile(r"(?:.*\| )?(?:psql|createdb|createuser|pg_restore)\b|curl .*:8123")
 _LOADS_A_FILE = re.compile(r"\.sql\b")
 _MIGRATE = re.compile(
-    rf"{DJANGO} migrate\b(?!.*--check)"
-    rf"|(?:{_PYTHON}-m )?(?:alembic\b.* upgrade|flask\b.* db upgrade|aerich upgrade|yoyo apply)"
+    rf"(?:{_PYTHON}(?:-m )?)?(?:{'|'.join(tool.command.pattern for tool in TOOLS)}|aerich upgrade|yoyo apply)"
     rf"|{_PYTHON}(?:-m )?(?!\S*manage\.py)\S*(?:migrat|seed|initial_data"
     r"|(?:init|create|setup)_?(?:db|database|tables|schema))"
 )

@@ -12,6 +12,7 @@ from psycopg.conninfo import make_conninfo
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
+from harness.databases.copies import copy_of
 from harness.databases.guarded_probe import probe_supplied_postgres
 from harness.databases.postgres import Postgres, PrivatePostgres, private_postgres
 from harness.databases.postgres_confinement import is_superuser, ordinary_role, way_out
@@ -118,7 +119,7 @@ class _Supplied(Supplied):
         with ExitStack() as stack:
             server, name = self.server, self.database
             if template := template or self.template:
-                name = stack.enter_context(server.scratch_database(template))
+                name = stack.enter_context(copy_of(server, template))
             elif self.room == "database" and project.has_schema:
                 name = stack.enter_context(server.scratch_database())
             elif self.room == "database":

@@ -1,0 +1,1 @@
+"""One module for each migration tool. The registry takes the `TOOL` of every module that it finds here."""

@@ -1,0 +1,38 @@
+"""golang-migrate has a file for each direction. It opens no transaction, but sends a file as one string."""
+
+import re
+from collections.abc import Sequence
+
+from harness.databases.script import split_statements
+from harness.databases.sql_files import SqlFile
+from harness.migrations.files import File
+from harness.migrations.sending import as_one_string, delivered
+from harness.migrations.tool import Role, Sign, Tool, by_version
+
+_NAME = re.compile(r"\d+_.*\.(?:up|down)\.sql")
+_HOW = (
+    "golang-migrate sends a file as one string, whose statements share a transaction. "
+    "Such a statement needs a file of its own"
+)
+
+
+class GolangMigrate(Tool):
+    name = "golang-migrate"
+    sign = Sign.NAME
+    table = "schema_migrations"
+    columns = "version bigint PRIMARY KEY, dirty boolean NOT NULL"
+
+    def claims(self, file: File) -> bool:
+        return bool(_NAME.fullmatch(file.name))
+
+    def role(self, file: File) -> Role:
+        return "down" if file.name.endswith(".down.sql") else "up"
+
+    def ordered(self, files: Sequence[File]) -> list[File]:
+        return by_version(files)
+
+    def up(self, file: File) -> SqlFile:
+        return delivered(file, as_one_string(split_statements(file.text), transaction=False), _HOW)
+
+
+TOOL = GolangMigrate()

@@ -1,0 +1,34 @@
+"""The checks take a file for what its migration tool takes it for."""
+
+from harness.checks.pieces import cut
+from tests.checks.conftest import patched
+from tests.support import unexamined
+
+TABLE = "CREATE TABLE t (a int);\n"
+BACKFILL = "ALTER TABLE t ADD b int;\nUPDATE t SET b = 1;\n"
+
+
+def test_goose_files_in_a_folder_called_schema_are_migrations(checkout_of, verify_patch):
+    old = {"sql/schema/001_t.sql": f"-- +goose Up\n{TABLE}"}
+    new = {"sql/schema/002_b.sql": f"-- +goose Up\n{BACKFILL}-- +goose Down\nDROP INDEX CONCURRENTLY IF EXISTS i;\n"}
+    files = {".querywright.toml": 'schema = ["sql/schema"]\n', **old}
+    for edits in (new, dict.fromkeys(old), dict.fromkeys(old, "-- +goose Up\nCREATE TABLE t (a int, b int);\n")):
+        assert [piece.kind for piece in cut(patched(checkout_of(files).base, edits))] == ["migration"]
+    verified = verify_patch(files, new, task="")
+    assert [(each.kind, each.path, each.line) for each in verified.findings] == [("blocks_writes", *new, 3)]
+    assert any("cannot run inside a transaction" in claim.doubt.reason for claim in _doubts(verified))
+
+
+def test_a_file_that_its_tool_skips_is_unexamined(verify_patch):
+    files = {".querywright.toml": 'schema = ["supabase/migrations"]\n', "supabase/migrations/1_t.sql": TABLE}
+    edits = {
+        "supabase/migrations/2_u.sql": "CREATE TABLE u (id uuid DEFAULT uuid_generate_v4());",
+        "supabase/migrations/extra.sql": "ALTER TABLE t ADD b int;",
+    }
+    account = verify_patch(files, edits, task="").account()
+    assert [entry.path for entry in account if entry.state == "unexamined"] == ["supabase/migrations/extra.sql"]
+    assert "not one that Supabase would run" in unexamined(account)
+
+
+def _doubts(verified):
+    return [claim for result in verified.results for claim in result.claims if hasattr(claim, "doubt")]
