@@ -41,6 +41,7 @@ ENDLESS = {name: {PATH: text} for name, text in YAML.items()} | {
     "arrays": script("A=(a)\n" + 'A+=("${A[@]}")\n' * 60),
     "unfinished pipes": script("a | b | c && " * 20_000),
     "unfinished arrays": script("a=( " * 100_000),
+    "here-documents": script("a <<E\nE\n" * 20_000),
     "join": script("${{ " + "join(fromJSON('[1,2,3,4,5]'), " * 30 + "'a'" + ")" * 30 + " }}"),
     "scripts": script("bash a.sh") | {"a.sh": "bash a.sh\n" * 99},
     "arguments": script("bash a.sh x") | {"a.sh": "bash a.sh " + '"$@" ' * 99},

@@ -39,6 +39,10 @@ SCRIPTS = {
     "subshells": "A=1\n(cd a; A=2; (cd b && run $A); run $A; exit; run no)\nrun $A\n{ cd a; A=3; }\nrun $A",
     "pushd": "pushd a; run 1; popd; run 2; cd a/b; cd -; run 3",
     "here-documents": "cat <<EOF\nrun no\nEOF\ncat <<-'A B' && run 1\n\tfi ' (\n\tA B\nrun 2",
+    "a here-document in a block": "if false; then cat >/dev/null <<E; run no\nfi\nE\nrun no\nelse run 1; fi\nrun 2",
+    "a here-document in a loop": "for a in 1 2; do\ncat 2>&1 <<E | cat\ndone\nE\nrun $a\ndone",
+    "a here-document in a variable": 'A="$(cat <<E\nrun no\nE\n)"\nrun yes',
+    "a counting loop": "for ((a = 0; a < 3; a++)); do run a && break; done",
     "arrays": 'A=(x "y z")\nA+=(w)\nrun "${A[@]}" "${A[1]}" $A',
     "variables": "A=a; A+=b; E=\nrun \"'$A'\" '$A' ${E:-c} ${E-d} ${A:+e} ${E:+f} ${NONE:-$A} \"é $A\" # no",
     "continued lines": 'run a \\\n  b\\\nc "d\\\ne" &&\n  run f',
@@ -75,6 +79,12 @@ def test_the_commands_are_those_that_bash_runs(name, tmp_path):
         "cat <<EOF | tr a b\na $A\nEOF",
         "tr a b <<EOF >&1\na\nEOF",
         'cat <<< "$A"',
+        "cat<<EOF\na\nEOF",
+        "cat <<EOF\n\\c db\na\nEOF",
+        "cat <<END # it's SQL\n\nBEGIN\n  END;\nENDED\nEND",
+        "cat <<A - /dev/fd/3 3<<'B'\na\n$A\nA\nb << c\nB",
+        "cat <<\\EOF \\\n  -n\n$A\nEOF",
+        "echo 'a <<EOF' $((1 << 2))",
     ],
 )
 def test_a_command_keeps_its_here_document_when_it_is_wrapped(script, tmp_path):

@@ -94,7 +94,11 @@ class Shell:
                 return (yield from self._if(clauses))
             case "case_statement":
                 return (yield from self._case(clauses))
-            case "for_statement" | "c_style_for_statement" | "while_statement":
+            case "c_style_for_statement":
+                # We do no arithmetic, so it gets one turn.
+                body = [each for clause in clauses if clause.keyword == "do" for each in clause.pipelines]
+                yield from _until(self._list(body), "break", "continue")
+            case "for_statement" | "while_statement":
                 yield from self._loop(clauses)
             case _:
                 return (yield from self._list([each for clause in block.clauses for each in clause.pipelines]))

@@ -2,6 +2,8 @@
 
 The grammar finds blocks, quotes and variables reliably. It is less reliable about what belongs together: a redirection
 takes in the commands before it, and a long pipeline the next line. So within a block we group its tokens ourselves.
+It also loses lines of a here-document, such as a first one that starts with a backslash. So each is rewritten as a
+here-string, which has the further use that its command can be wrapped and passed on like any other.
 """
 
 import re
@@ -28,6 +30,11 @@ _WORDS = set(
     "command_substitution process_substitution arithmetic_expansion brace_expression".split()
 )
 _KEYWORDS = set("if then elif else fi for in while until do done case esac function ( ) { } ;; ;& ;;&".split())
+_HERE_DOCUMENT = re.compile(
+    r"""(?<!<)<<(?P<strips_tabs>-?)[ \t]*+(?P<delimiter>(?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])++)"""
+    r"""(?P<rest>(?:[ \t]\#[^\n]*|'[^']*'|"(?:\\.|[^"\\])*+"|\\.|[^\n])*+)""",
+    re.DOTALL,
+)
 _CHUNK = 64
 
 
@@ -73,7 +80,16 @@ class Block:
 
 def parse(script: str) -> Block:
     """Of a script with a syntax error, this gives the parts that can be read."""
-    return _block(_tree(script + "\n"), script + "\n")
+    script, position = script + "\n", 0
+    tree = _tree(script)
+    while marker := _HERE_DOCUMENT.search(script, position):
+        spend(len(marker["rest"]))
+        position = marker.start() + len("<<")
+        node = tree.descendant_for_byte_range(*marker.span("delimiter"))
+        if node and node.type == "heredoc_start":
+            script = _with_here_string(script, marker)
+            tree = _tree(script)
+    return _block(tree, script)
 
 
 def unquote(word: str) -> str:
@@ -93,6 +109,8 @@ def _tree(script: str) -> "Node":
     spend(len(script) + 50 * script.replace("||", "").count("|") ** 2)
     # With one byte for each character, the tree's offsets are offsets in the script.
     source = script.encode("ascii", "replace")
+    # The grammar refuses `<<<` after another redirection. It takes `&>>` anywhere, and that has the same length.
+    source = source.replace(b"<<<", b"&>>")
 
     def read(offset: int, _: object) -> bytes:
         """Counts what the parser reads again, too. No error can be raised through it, so its input ends instead."""
@@ -123,9 +141,7 @@ def _block(node: "Node", script: str) -> Block:
             pipeline.operator = token.type if token.type in ("&&", "||") else ""
         elif _is_block(token):
             pipeline.blocks.append(_block(token, script))
-        elif token.type == "heredoc_start":
-            pipeline.words += [["<<<"], _here_string(token, script)]
-        elif gap or not pipeline.words or token.type in ("|", "<<<") or pipeline.words[-1] in (["|"], ["<<<"]):
+        elif gap or not pipeline.words or token.type == "|" or pipeline.words[-1] in (["|"], ["<<<"]):
             pipeline.words.append(_word(token, script))
         else:
             pipeline.words[-1] += _word(token, script)
@@ -140,7 +156,7 @@ def _tokens(block: "Node") -> Iterator[tuple["Node", bool]]:
     while waiting:
         spend()
         node, in_test = waiting.pop()
-        if node.type in ("comment", "<<", "<<-", "heredoc_body", "heredoc_end") or node.is_missing:
+        if node.type == "comment" or node.is_missing:
             continue
         if node.type in _WORDS or _is_block(node) or not node.children:
             yield node, in_test and node.type not in ("[", "[[")
@@ -177,16 +193,18 @@ def _word(node: "Node", script: str) -> Word:
     return [part.replace("\\\n", "") if joins_lines and isinstance(part, str) else part for part in word if part]
 
 
-def _here_string(marker: "Node", script: str) -> Word:
-    """A here-document's text as one quoted word, so that its command can be passed on and wrapped like any other."""
-    parts = {child.type: child for child in marker.parent.children} if marker.parent else {}
-    if not (body := parts.get("heredoc_body")):
-        return ["''"]
-    # The grammar's body starts after the first line's indentation, and ends after the last line's.
-    text = script[script.rfind("\n", 0, body.start_byte) + 1 : body.end_byte].rpartition("\n")[0]
-    text = re.sub(r"(?m)^\t+", "", text) if "<<-" in parts else text
-    if re.search(r"""['"\\]""", script[marker.start_byte : marker.end_byte]):
-        return [shlex.quote(text)]
-    escapes = {'"': r"\"", r"\"": r"\\\""}
-    quoted = '"' + re.sub(r'\$\([^()]*\)|\\.|"', lambda match: escapes.get(match[0], match[0]), text) + '"'
-    return _word(_tree(quoted), quoted)
+def _with_here_string(script: str, marker: re.Match[str]) -> str:
+    """The script with the here-document that starts at this marker rewritten as `<<<` and one quoted word."""
+    rest, after = marker["rest"], script[marker.end("rest") + 1 :]
+    lines = after.split("\n")
+    plain = [line.lstrip("\t") for line in lines] if marker["strips_tabs"] else lines
+    end = [*plain, delimiter := unquote(marker["delimiter"])].index(delimiter)
+    text = "\n".join(plain[:end])
+    if delimiter != marker["delimiter"]:
+        quoted = shlex.quote(text)
+    else:
+        escapes = {'"': r"\"", r"\"": r"\\\""}
+        quoted = '"' + re.sub(r'\$\([^()]*\)|\\.|"', lambda match: escapes.get(match[0], match[0]), text) + '"'
+    before = script[: marker.start()]
+    space = "" if before[-1:].isdigit() else " "
+    return "\n".join([f"{before}{space}<<< {quoted}{rest}", *lines[end + 1 :]])
