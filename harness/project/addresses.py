@@ -56,7 +56,7 @@ class Variable:
 
 
 def settings_addresses(files: Files, env: Mapping[str, str]) -> list[Database]:
-    """Those meant for tests come first. `env` is what the project's code would find in its environment."""
+    """The addresses in settings files, those for tests first. `env` holds the variables that the code sees."""
     paths = [path for path in files.matching(_SETTINGS_FILE) if not _FOR_ELSEWHERE.search(path)][:_MOST_FILES]
     found: list[Database] = []
     for path in sorted(paths, key=lambda path: "test" not in path):
@@ -81,7 +81,7 @@ def _in_file(files: Files, path: str, env: Mapping[str, str]) -> Iterator[Databa
 
 
 def variable_addresses(env: Mapping[str, str]) -> Iterator[Database]:
-    """Those given whole, as a URL or as JSON."""
+    """The addresses that one variable gives whole, as a URL or as JSON."""
     for name, value in env.items():
         yield from addresses_in(value, f"the variable {name}")
         if value.startswith("{"):
@@ -104,7 +104,7 @@ def addresses_in(text: str, source: str) -> Iterator[Database]:
 
 
 def address_in_variables(env: Mapping[str, str], base: Database, source: str) -> Database:
-    """The address that variables such as PGUSER and DB_NAME make of a base."""
+    """The base address, with the parts that variables such as PGUSER and DB_NAME set."""
     parts = {}
     for name, value in env.items():
         if (variable := _variable(name)) and (variable.engine or "postgresql") == base.engine:

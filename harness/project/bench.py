@@ -70,7 +70,7 @@ class Bench:
                 threading.Thread(target=_release_after, args=(process, turn), daemon=True).start()
 
     def run(self, command: str, seconds: float) -> Completed:
-        """Without `exchange`, where a step could else leave a link for the harness to write through."""
+        """Run a command to its end. `exchange` is not mounted, so it cannot leave a link there for us to follow."""
         mounts = [mount for mount in self.cell.mounts if mount != self.exchange]
         return replace(self, cell=replace(self.cell, mounts=mounts)).start(command).finish(seconds)
 

@@ -14,8 +14,8 @@ from harness.project.addresses import wanted_variables
 from harness.project.ci.choice import PROJECT_MARKERS, recipes_by_project
 from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.recipe import Recipe, all_of, in_folder, read_recipe, setup_script
-from harness.project.ci.shell import Command, Shell
-from harness.project.ci.workflows import Job, Step
+from harness.project.ci.shell import Command, ShellReader
+from harness.project.ci.workflows import WorkflowJob, WorkflowStep
 from harness.project.config import FILE_NAME, Config, ProjectTable
 from harness.project.dependencies import mentioned_packages
 from harness.project.draft import Draft
@@ -81,8 +81,8 @@ def _detect(repository: Files, table: ProjectTable, recipe: Recipe | None) -> Pr
 def _tox_recipe(repository: Files, files: Files, path: str) -> Recipe | None:
     if not files.has("tox.ini"):
         return None
-    job = Job(posixpath.join(path, "tox.ini").removeprefix("./"), "", {}, 1, True, layout.python_of(files))
-    job.steps.append(Step("tox", path, {}))
+    job = WorkflowJob(posixpath.join(path, "tox.ini").removeprefix("./"), "", {}, 1, True, layout.python_of(files))
+    job.steps.append(WorkflowStep("tox", path, {}))
     with repository.bounded(job.workflow):
         recipe = read_recipe(repository, job)
         return recipe if recipe.tests else None
@@ -180,7 +180,7 @@ def _created_by_createdb(files: Files, project: Project) -> list[str]:
     commands: list[Command] = []
     for step in (step for step in project.provision if "createdb" in step):
         with files.bounded(FILE_NAME):
-            commands += Shell(".", {}).read(files.parse_shell(step))
+            commands += ShellReader(".", {}).read(files.parse_shell(step))
     names = []
     for words in (command.values for command in commands if command.words[0] == "createdb"):
         pairs = itertools.pairwise(words)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.project.addresses import addresses_in_parts, settings_addresses, variable_addresses
-from harness.project.ci.workflows import Job, read_jobs
+from harness.project.ci.workflows import WorkflowJob, read_jobs
 from harness.project.files import Files
 from harness.project.plan import Database, Project
 
 _LOOPBACK = ("localhost", "127.0.0.1")
-# As GitHub has it. It leaves out domain names, numeric addresses and the folders of sockets.
+# The names that GitHub allows a service. This leaves out domain names, numeric addresses and the folders of sockets.
 _SERVICE_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
@@ -48,7 +48,7 @@ def discover(project: Project, source: Path) -> list[Discovered]:
 
 def _running_jobs_services(files: Files) -> list[Database]:
     workflow = re.search(r"\.github/workflows/[^@]+", os.environ.get("GITHUB_WORKFLOW_REF", ""))
-    jobs: list[Job] = []
+    jobs: list[WorkflowJob] = []
     if workflow:
         with files.bounded(workflow[0]):
             jobs = [job for job in read_jobs(files, workflow[0]) if job.workflow == workflow[0]]

@@ -23,7 +23,7 @@ class TooMuchToRead(QuerywrightError):
 
 @dataclass
 class Allowance:
-    """For all the files of one folder."""
+    """How much work is left for reading all the files of one folder."""
 
     left: int = field(default_factory=lambda: FOR_ALL_FILES)
 
@@ -53,7 +53,7 @@ def spend(characters: int = 0, *, items: int = 1) -> None:
 
 
 def spend_on_matching(text: str) -> None:
-    """For a word or a command, on which patterns can take time that grows with the square of its length."""
+    """Count the work of matching patterns on a word or a command, which can grow with the square of its length."""
     spend(5 * len(text) + len(text) ** 2 // 20)
 
 

@@ -37,7 +37,7 @@ class Environment:
 
     @classmethod
     def at(cls, prefix: Path, origin: str) -> "Environment":
-        """The link to its Python decides what is mounted, so this is never for a folder that a repository wrote."""
+        """Never call this on a folder that a repository wrote: the target of its `bin/python` gets mounted."""
         return cls(prefix, (prefix / "bin" / "python").resolve().parents[1], origin)
 
     @property
@@ -87,7 +87,7 @@ class Environment:
         return list(dict.fromkeys(roots))
 
     def _site_packages(self) -> list[Path]:
-        """Without any that a link leads to."""
+        """The environment's site-packages folders, except those behind a symbolic link."""
         root = self.prefix.resolve()
         found = sorted(self.prefix.glob(_SITE_PACKAGES))
         return [path for path in found if path.resolve() == root / path.relative_to(self.prefix)]

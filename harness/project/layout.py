@@ -77,7 +77,7 @@ def manage_script(files: Files) -> str | None:
 
 
 def pytest_settings(files: Files) -> dict[str, str]:
-    """With the names in capitals."""
+    """pytest's settings from the project's configuration files, with their names in capitals."""
     in_toml = table(files.toml("pyproject.toml"), "tool", "pytest")
     settings = table(in_toml, "ini_options") or in_toml
     for path, section in _PYTEST_SECTIONS.items():

@@ -20,7 +20,7 @@ _MOST_ADDRESSES = 4
 
 
 def engines_used(files: Files, packages: set[str]) -> list[Engine]:
-    """By the drivers that the code or its dependencies name."""
+    """The engines whose drivers the code or its dependencies name."""
     texts = [" ".join(packages), *(text for text in files.python_texts() if any(word in text for word in _TRACES))]
     return [engine for engine, driver in _DRIVERS.items() if any(map(driver.search, texts))]
 
@@ -76,7 +76,7 @@ def find_redis(files: Files, containers: Sequence[Container], packages: set[str]
 
 
 def _can_be_served(database: Database) -> bool:
-    """Only a name can be made to lead to the sandbox's own loopback."""
+    """Whether the sandbox can listen there: at a host name or 127.0.0.1, on a port that needs no privilege."""
     return bool(re.fullmatch(r"127\.0\.0\.1|[A-Za-z][\w.-]*", database.host)) and database.port >= 1024
 
 

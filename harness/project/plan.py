@@ -39,7 +39,7 @@ class Database(Record):
 
     @property
     def address(self) -> str:
-        """Without the password."""
+        """The address to show in messages. It leaves out the password."""
         return f"{self.user}@{self.host}:{self.port}/{self.name}"
 
 
@@ -88,7 +88,7 @@ class Project(Record):
 
     @property
     def engines(self) -> list[Engine]:
-        """Those that each bench has a server for."""
+        """The engines that each bench has a server for."""
         return list(dict.fromkeys(database.engine for database in self.databases if database.on_benches))
 
     @property

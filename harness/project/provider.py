@@ -21,7 +21,7 @@ from harness.workspace.tree import Tree
 
 _ENVIRONMENT, _FAILURE = "environment", "setup-failure"
 _FORMAT = "2"
-"""Raised when the environments that were cached before must not be used."""
+"""Increase this when the environments that earlier releases cached must not be used."""
 _BARE_SETUP = "pip install pytest 'psycopg[binary]' clickhouse-connect"
 
 
@@ -35,7 +35,7 @@ def environment_key(project: Project, tree: Tree) -> str:
 
 
 def project_cache(settings: Settings) -> Cache:
-    """For what a repository's code builds."""
+    """The cache for what a repository's code builds, such as its environment."""
     return Cache(settings.cache_folder, settings.cache_scope)
 
 

@@ -20,7 +20,7 @@ def installed_pythons() -> Mapping[str, Path]:
 
 
 def installations() -> set[Path]:
-    """The folders of all of them, which are what the sandbox mounts."""
+    """The folders that the interpreters are installed in. The sandbox mounts these."""
     return {python.parents[1] for _, python in _interpreters()}
 
 

@@ -94,7 +94,7 @@ def published_ports(mappings: Iterable[str]) -> dict[int, int]:
 
 
 def container_of_action(action: str, options: Mapping[str, str], source: str) -> Container | None:
-    """The equal of an action that starts a server, such as action-setup-postgres."""
+    """The container that stands for an action which starts a server, such as action-setup-postgres."""
     name = action.partition("@")[0].lower()
     image = next((word for word in ("postgres", "clickhouse", "redis") if word in name.partition("/")[2]), None)
     if not image:

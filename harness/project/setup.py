@@ -85,7 +85,7 @@ def _is_ours_to_set(name: str) -> bool:
 
 
 def _write_code(tree: Tree, folder: Path) -> None:
-    """With a git folder, since build backends ask git for the version."""
+    """The copy gets a git folder, since build backends ask git for the version."""
     tree.write_to(folder)
     shutil.copytree(tree.store.folder, folder / ".git", ignore=shutil.ignore_patterns("objects"))
     (folder / ".git/objects/info").mkdir(parents=True)

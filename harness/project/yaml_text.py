@@ -50,7 +50,7 @@ class _BoundedLoader(yaml.BaseLoader):
 
 
 def load_yaml(text: str) -> object:
-    """With every scalar as the text that was typed, so that 3.10 is not 3.1 and `on` is not true."""
+    """The document, with every scalar as the text that was typed, so that 3.10 is not 3.1 and `on` is not true."""
     return yaml.load(text, _BoundedLoader)
 
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from harness.project.ci.expressions import UNKNOWN
-from harness.project.ci.shell import Shell
+from harness.project.ci.shell import ShellReader
 from harness.project.ci.shell_syntax import parse
 
 RUN = r"""run() { echo ".${PWD#$ROOT}: $*" >&3; }; ROOT=$PWD; exec 3>&1 >/dev/null"""
@@ -52,7 +52,7 @@ SCRIPTS = {
 
 
 def read(script):
-    return list(Shell(".", {}).read(parse(script)))
+    return list(ShellReader(".", {}).read(parse(script)))
 
 
 def bash(script, folder):
@@ -110,7 +110,7 @@ def test_what_only_a_real_run_could_decide(script, run):
 
 
 def test_variables_for_later_steps():
-    shell = Shell(".", {})
+    shell = ShellReader(".", {})
     script = """
         echo "A=1" >> $GITHUB_ENV
         { echo B=2; echo "C=$(date)"; } >> "$GITHUB_ENV"

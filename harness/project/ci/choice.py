@@ -77,7 +77,7 @@ def _merit(recipe: Recipe) -> tuple[object, ...]:
 
 
 def _distance(version: str | None) -> int:
-    """From the private server's major version."""
+    """How many major versions lie between this PostgreSQL and the one that we run."""
     try:
         return abs(
             int(version.split(".")[0] if version and version[0].isdigit() else 99)

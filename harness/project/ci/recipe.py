@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from harness.migrations import TOOLS
 from harness.project.ci.expressions import UNKNOWN, as_text
-from harness.project.ci.shell import Command, Shell, unquote
+from harness.project.ci.shell import Command, ShellReader, unquote
 from harness.project.ci.unfold import Unfolder
-from harness.project.ci.workflows import Job, python_version
+from harness.project.ci.workflows import WorkflowJob, python_version
 from harness.project.files import Files
 from harness.project.services import Container, container_of_docker_run
 
@@ -20,7 +20,7 @@ _TEST = re.compile(
     rf"(?:{_PYTHON}-m )?(?:pytest|unittest|nose2)\b(?!.* --(?:version|co|collect-only)\b)|{DJANGO} test\b"
     rf"|{_PYTHON}?\S*run_?tests?\.py"
 )
-# What these do is written in code, so only the job around them can be followed.
+# A task runner's commands are written in code that we do not read, so only the rest of its job is used.
 _TASK_RUNNER = re.compile(
     r"(?:python -m )?nox\b(?!.*(?:lint|docs|mypy|build))"
     r"|(?:hatch|just|inv|invoke|poe|task|mise)\b.*(?:test|cov)|tests?$"
@@ -51,20 +51,20 @@ _VALUED_GATES = re.compile(r"--cov(?:-(?:report|config|fail-under|context))?|--j
 class Recipe:
     """What one job does up to its last test command."""
 
-    job: Job
+    job: WorkflowJob
     containers: list[Container]
     installs: list[Command] = field(default_factory=list)
     prepare: list[Command] = field(default_factory=list)
     provision: list[Command] = field(default_factory=list)
     migrate: list[Command] = field(default_factory=list)
     tests: list[Command] = field(default_factory=list)
-    """One without words stands for a task runner."""
+    """A command without words stands for a task runner, such as nox, whose commands we cannot read."""
     lint: list[Command] = field(default_factory=list)
     collects_static: Command | None = None
     starts_compose: bool = False
 
 
-def read_recipe(files: Files, job: Job) -> Recipe:
+def read_recipe(files: Files, job: WorkflowJob) -> Recipe:
     recipe = Recipe(job, list(job.containers))
     for step in job.steps:
         chosen = re.search(r"uv (?:python (?:install|pin)|.{0,200}(?:--python|-p))[ =]+(\S+)", step.script)
@@ -72,7 +72,7 @@ def read_recipe(files: Files, job: Job) -> Recipe:
     unfolder = Unfolder(files, job.python, " ".join(map(as_text, job.matrix.values())))
     exported: dict[str, str] = {}
     for step in job.steps:
-        shell = Shell(step.folder, {**exported, **step.env})
+        shell = ShellReader(step.folder, {**exported, **step.env})
         for command in unfolder.script(shell, step.script):
             _sort(recipe, command)
         exported |= shell.exported
@@ -120,7 +120,7 @@ def _writes_files(command: Command) -> bool:
 
 
 def _without_gates(command: Command) -> Command:
-    """Coverage thresholds fail a partial run, and stopping at the first failure hides the rest."""
+    """Drop coverage thresholds, which fail a partial run, and options that shard the tests or stop them early."""
     words = list(command.words)
     words = words[: next((at for at, word in enumerate(words) if re.match(r"\||\d?>", word)), len(words))]
     kept: list[str] = []

@@ -9,11 +9,11 @@ from itertools import pairwise, takewhile
 
 from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.shell_conditions import ASSUMED, FAILED, SUCCEEDED, Status, matches, status_of
-from harness.project.ci.shell_syntax import Block, Clause, Pipeline, Variable, Word, unquote
+from harness.project.ci.shell_syntax import Clause, Expansion, Pipeline, ShellBlock, Word, unquote
 from harness.project.effort import counted_text, spend, spend_on_matching
 from harness.project.environment import WORKSPACE
 
-__all__ = ["Command", "Shell", "unquote"]
+__all__ = ["Command", "ShellReader", "unquote"]
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _DECLARATIONS = ("export", "local", "declare", "readonly")
@@ -54,7 +54,7 @@ class _Jump(Exception):
 
 
 @dataclass
-class Shell:
+class ShellReader:
     folder: str
     env: dict[str, str]
     arguments: Sequence[str] = ()
@@ -62,25 +62,25 @@ class Shell:
     """What the script wrote to $GITHUB_ENV, for later steps."""
     in_condition: bool = False
     _arrays: dict[str, list[str]] = field(default_factory=dict)
-    _functions: dict[str, Block] = field(default_factory=dict)
+    _functions: dict[str, ShellBlock] = field(default_factory=dict)
     _hidden: dict[str, str | None] = field(default_factory=dict)
     """The values that the running function's local variables hide."""
     _earlier_folders: tuple[str, ...] = ()
     _is_last_turn: bool = False
 
-    def read(self, script: Block) -> Iterator[Command]:
+    def read(self, script: ShellBlock) -> Iterator[Command]:
         spend(len(self.env))
         with suppress(_Jump):
             yield from self._block(script)
 
-    def _block(self, block: Block) -> _Commands:
+    def _block(self, block: ShellBlock) -> _Commands:
         first, *clauses = block.clauses
         spend(10 * sum(1 + len(clause.pipelines) for clause in block.clauses), items=0)
         match block.kind:
             case "function_definition":
                 name = self._words([word for clause in block.clauses for word in clause.words][:1])
                 body = [each for each in block.clauses[-1].pipelines if each.blocks]
-                self._functions |= dict.fromkeys(name, Block("body", [Clause("", body)]))
+                self._functions |= dict.fromkeys(name, ShellBlock("body", [Clause("", body)]))
             case "variable_assignment":
                 name = self._words(first.words)
                 elements = self._words([word for clause in clauses for word in clause.words])
@@ -207,7 +207,7 @@ class Shell:
         return status_of(words, self.env)
 
     @contextmanager
-    def _call(self, words: list[str], assigned: dict[str, str]) -> Iterator[Block]:
+    def _call(self, words: list[str], assigned: dict[str, str]) -> Iterator[ShellBlock]:
         """While a function runs it counts as undefined, so one that calls itself comes to an end."""
         body, outer = self._functions.pop(words[0]), (self.arguments, self._hidden)
         self.arguments = list(takewhile(lambda word: not re.match(r"\||[\d&]?[<>]", word), words[1:]))
@@ -261,7 +261,7 @@ class Shell:
             inner = [part for part in word if part != '"']
             if (
                 len(inner) == 1
-                and isinstance(inner[0], Variable)
+                and isinstance(inner[0], Expansion)
                 and (elements := self._elements(inner[0])) is not None
             ):
                 spend(items=len(elements))
@@ -271,7 +271,7 @@ class Shell:
                 filled += [text] if words[0] == ["[["] or re.search(r"""['"=(`\\]""", text) else text.split()
         return filled
 
-    def _elements(self, variable: Variable) -> Sequence[str] | None:
+    def _elements(self, variable: Expansion) -> Sequence[str] | None:
         """What `$@` or `${array[@]}` stands for. None for any other variable."""
         if variable.name in ("@", "*") and variable.operator in ("", ":-", "-"):
             return self.arguments or self._words([variable.operand])
@@ -282,7 +282,7 @@ class Shell:
         spend_on_matching(text)
         return text
 
-    def _value(self, variable: Variable) -> str:
+    def _value(self, variable: Expansion) -> str:
         """One that is unset here stays as typed, since the tests' shell may have it, as it has $DATABASE_URL."""
         name, operator = variable.name, variable.operator
         spend(items=1 + len(self.arguments) + len(self._arrays.get(name, ())))

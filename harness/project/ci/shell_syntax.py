@@ -18,7 +18,7 @@ from harness.project.effort import TooMuchToRead, spend, spend_on_matching
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-Word = list["str | Variable"]
+Word = list["str | Expansion"]
 """The text as it was typed, with its quotes, cut around its variables."""
 
 _BLOCKS = set(
@@ -39,7 +39,7 @@ _CHUNK = 64
 
 
 @dataclass(frozen=True)
-class Variable:
+class Expansion:
     """`$name`, or `${name[index]<operator><operand>}`."""
 
     typed: str
@@ -56,7 +56,7 @@ class Pipeline:
     operator: str = ""
     """`&&` or `||`, if it depends on the pipeline before it."""
     words: list[Word] = field(default_factory=list)
-    blocks: list["Block"] = field(default_factory=list)
+    blocks: list["ShellBlock"] = field(default_factory=list)
 
 
 @dataclass
@@ -72,13 +72,13 @@ class Clause:
 
 
 @dataclass(frozen=True)
-class Block:
+class ShellBlock:
     kind: str
     """The grammar's name for it, such as `if_statement`."""
     clauses: list[Clause]
 
 
-def parse(script: str) -> Block:
+def parse(script: str) -> ShellBlock:
     """Of a script with a syntax error, this gives the parts that can be read."""
     script, position = script + "\n", 0
     tree = _tree(script)
@@ -124,7 +124,7 @@ def _tree(script: str) -> "Node":
     return tree.root_node
 
 
-def _block(node: "Node", script: str) -> Block:
+def _block(node: "Node", script: str) -> ShellBlock:
     clauses, pipeline, end = [Clause("")], Pipeline(), None
     for token, in_test in _tokens(node):
         start = _start(token, script)
@@ -147,7 +147,7 @@ def _block(node: "Node", script: str) -> Block:
             pipeline.words[-1] += _word(token, script)
         end = token.end_byte
     clauses[-1].pipelines += [pipeline] if pipeline.words or pipeline.blocks else []
-    return Block(node.type, clauses)
+    return ShellBlock(node.type, clauses)
 
 
 def _tokens(block: "Node") -> Iterator[tuple["Node", bool]]:
@@ -178,12 +178,12 @@ def _word(node: "Node", script: str) -> Word:
     position = _start(node, script)
     typed = script[position : node.end_byte]
     if typed == "$(pwd)":
-        return [Variable(typed, "PWD", "", "", [])]
+        return [Expansion(typed, "PWD", "", "", [])]
     if node.type in ("simple_expansion", "expansion") and len(node.children) > 1:
         name, *rest = node.children[1 : -1 if node.type == "expansion" else None] or [node]
         variable, _, index = script[name.start_byte : name.end_byte].removesuffix("]").partition("[")
         operand = [part for child in rest[1:] for part in _word(child, script)]
-        return [Variable(typed, variable, index, rest[0].type if rest else "", operand)]
+        return [Expansion(typed, variable, index, rest[0].type if rest else "", operand)]
     word: Word = []
     for child in node.children:
         word += [script[position : _start(child, script)], *_word(child, script)]

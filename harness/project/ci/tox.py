@@ -158,7 +158,7 @@ def _expand_list(text: str) -> list[str]:
 
 
 def _expand(pattern: str) -> list[str]:
-    """py{311,312}-pg as its two names."""
+    """The names that a pattern stands for: py{311,312}-pg gives py311-pg and py312-pg."""
     pattern = re.sub(r"(?<=[{,])(\d{1,3})-(\d{1,3})(?=[,}])", _spell_out, pattern)
     parts = [part.split(",") if number % 2 else [part] for number, part in enumerate(re.split(r"[{}]", pattern))]
     choices = itertools.islice(itertools.product(*parts), 1000)

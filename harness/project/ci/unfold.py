@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness.project.ci.expressions import UNKNOWN
-from harness.project.ci.shell import Command, Shell, unquote
+from harness.project.ci.shell import Command, ShellReader, unquote
 from harness.project.ci.tox import Tox
 from harness.project.effort import counted_text, spend
 from harness.project.files import Files
@@ -28,7 +28,7 @@ class Unfolder:
     hints: str = ""
     """The job's matrix values, by which tox's plug-ins for CI choose an environment."""
 
-    def script(self, shell: Shell, text: str, depth: int = 0) -> Iterator[Command]:
+    def script(self, shell: ShellReader, text: str, depth: int = 0) -> Iterator[Command]:
         if depth < _MOST_NESTING:
             for command in shell.read(self.files.parse_shell(text)):
                 if command.words[0] in (".", "source") and len(command.words) > 1:
@@ -106,8 +106,8 @@ class Unfolder:
                 yield from self._again(command, line.lstrip("\t @-").replace("$$", "$"), depth)
 
 
-def _shell_for(command: Command, arguments: Sequence[str] = ()) -> Shell:
-    return Shell(command.folder, dict(command.env), arguments, in_condition=command.is_condition)
+def _shell_for(command: Command, arguments: Sequence[str] = ()) -> ShellReader:
+    return ShellReader(command.folder, dict(command.env), arguments, in_condition=command.is_condition)
 
 
 def _unwrapped(program: str, rest: Sequence[str]) -> Sequence[str] | None:

@@ -21,14 +21,14 @@ _RUNNER = {"os": "Linux", "temp": "/tmp", "*": UNKNOWN}
 
 
 @dataclass(frozen=True)
-class Step:
+class WorkflowStep:
     script: str
     folder: str
     env: Mapping[str, str]
 
 
 @dataclass
-class Job:
+class WorkflowJob:
     workflow: str
     name: str
     matrix: Mapping[str, object]
@@ -37,7 +37,7 @@ class Job:
     """Whether pull requests or pushes start it, as opposed to a schedule or a release."""
     python: str | None = None
     containers: list[Container] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[WorkflowStep] = field(default_factory=list)
 
     @property
     def source(self) -> str:
@@ -48,12 +48,12 @@ def workflow_paths(files: Files) -> list[str]:
     return sorted(path for path in files.paths if re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml", path))
 
 
-def read_jobs(files: Files, path: str) -> Iterator[Job]:
-    """To be read within `files.bounded`."""
+def read_jobs(files: Files, path: str) -> Iterator[WorkflowJob]:
+    """The jobs of one workflow. Iterate within `files.bounded`, which limits the work."""
     return _jobs_in(files, path, {}, 0)
 
 
-def _jobs_in(files: Files, path: str, given: Mapping[str, str], depth: int) -> Iterator[Job]:
+def _jobs_in(files: Files, path: str, given: Mapping[str, str], depth: int) -> Iterator[WorkflowJob]:
     workflow = files.yaml(path)
     inputs = _inputs(table(workflow, "on", "workflow_call", "inputs"), given)
     triggers = as_text(list(table(workflow, "on")) or workflow.get("on"))
@@ -71,12 +71,14 @@ def _jobs_in(files: Files, path: str, given: Mapping[str, str], depth: int) -> I
             if (called := as_text(spec.get("uses"))).startswith("./") and depth < _MOST_NESTING:
                 yield from _jobs_in(files, called[2:], _variables(spec, inner, "with"), depth + 1)
                 continue
-            job = Job(path, name, {**given, **matrix}, len(combinations), on_changes)
+            job = WorkflowJob(path, name, {**given, **matrix}, len(combinations), on_changes)
             _read_job(files, job, workflow, spec, inner)
             yield job
 
 
-def _read_job(files: Files, job: Job, workflow: object, spec: dict[str, Any], context: dict[str, object]) -> None:
+def _read_job(
+    files: Files, job: WorkflowJob, workflow: object, spec: dict[str, Any], context: dict[str, object]
+) -> None:
     env = {**table(context["env"]), **_variables(spec, context), **_variables(spec.get("container"), context)}
     context["env"] = env
     services = {}
@@ -95,7 +97,7 @@ def _read_job(files: Files, job: Job, workflow: object, spec: dict[str, Any], co
     _read_steps(files, job, spec.get("steps"), context, fill(defaults.get("working-directory"), context), 0)
 
 
-def _read_steps(files: Files, job: Job, steps: object, context: Context, folder: str, depth: int) -> None:
+def _read_steps(files: Files, job: WorkflowJob, steps: object, context: Context, folder: str, depth: int) -> None:
     for step in map(table, items(steps)):
         env = {**table(context["env"]), **_variables(step, context)}
         spend()
@@ -105,7 +107,7 @@ def _read_steps(files: Files, job: Job, steps: object, context: Context, folder:
         action, options = as_text(step.get("uses")), _variables(step, inner, "with")
         if "run" in step and not re.match("pwsh|powershell|cmd|python", as_text(step.get("shell"))):
             where = (fill(step.get("working-directory"), inner) or folder).replace(str(WORKSPACE), ".")
-            job.steps.append(Step(fill(step["run"], inner), posixpath.normpath(where or "."), env))
+            job.steps.append(WorkflowStep(fill(step["run"], inner), posixpath.normpath(where or "."), env))
         elif action.startswith("./") and depth < _MOST_NESTING:
             spec = files.yaml(f"{action}/action.yml") or files.yaml(f"{action}/action.yaml")
             inner["inputs"] = _inputs(table(spec, "inputs"), options)
