@@ -20,7 +20,7 @@ _ENCODED_TOKEN = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]+|\beC1hY2Nlc3MtdG9rZW46
 
 
 class _Secrets(EnvironmentSettings):
-    """Those that the harness knows nothing of."""
+    """The secrets to keep out of the log, besides those in the harness's settings."""
 
     webhook_secret: str = ""
     redis_url: str = ""
@@ -39,7 +39,7 @@ def start_logging() -> None:
     structlog.configure(
         [*steps, render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=lambda *_: _Writer(sys.stderr),
+        logger_factory=lambda *_: _LogWriter(sys.stderr),
     )
     handler = logging.StreamHandler()
     handler.setFormatter(
@@ -50,7 +50,7 @@ def start_logging() -> None:
     logging.captureWarnings(True)
 
 
-class _Writer(structlog.WriteLogger):
+class _LogWriter(structlog.WriteLogger):
     def msg(self, message: str) -> None:
         with suppress(OSError):  # A log on a full disk, or one whose reader has gone, must not end a round.
             super().msg(message)
@@ -70,7 +70,7 @@ class _Renderer:
         return json.dumps({name: self._safe(value) for name, value in {**first, **fields}.items()})
 
     def _safe(self, value: object) -> object:
-        """Redacted before it is quoted, since quoting would change the spelling of a secret."""
+        """Takes secrets out of a value before it is quoted, since quoting would change their spelling."""
         if value is None or isinstance(value, int | float):
             return value
         text = self._redact_harness(self._redact_own(str(value)))

@@ -12,7 +12,7 @@ _CLEAN_UP_SECONDS = 5
 
 
 def spare_the_collector() -> None:
-    """Imports make hundreds of thousands of objects that all stay, and Python would scan them again and again."""
+    """Keeps the garbage collector from scanning, again and again, the many lasting objects that imports create."""
     modules = 0
 
     def exempt_imports(phase: str, _: dict[str, int]) -> None:

@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr, ValidationError
 
 from app.round.ending import Ending
 from app.round.events import MAX_EVENT_BYTES, request_of
-from app.round.request import Request
+from app.round.request import RoundRequest
 from harness.core.errors import QuerywrightError
 from harness.core.settings import EnvironmentSettings
 from harness.core.text import read_text
@@ -19,7 +19,7 @@ from harness.core.text import read_text
 log = structlog.get_logger()
 
 
-class Job(EnvironmentSettings):
+class ActionJob(EnvironmentSettings):
     event: str = Field(validation_alias="GITHUB_EVENT_NAME", description="This command is for a GitHub workflow.")
     event_file: Path = Field(validation_alias="GITHUB_EVENT_PATH")
     token: SecretStr = Field(validation_alias="GITHUB_TOKEN", description="Give the Action a `token`.")
@@ -31,7 +31,7 @@ class Job(EnvironmentSettings):
     def payload(self) -> str:
         return read_text(self.event_file, MAX_EVENT_BYTES)
 
-    def request(self) -> Request:
+    def request(self) -> RoundRequest:
         """Raises `Ignored` if the event asks for nothing."""
         try:
             return request_of(self.event, self.payload)
@@ -54,7 +54,7 @@ class Job(EnvironmentSettings):
 
 @contextmanager
 def commands_stopped() -> Iterator[None]:
-    """The runner obeys commands that it finds in a step's log, and ours quotes the model and the repository."""
+    """Turns off workflow commands. The runner obeys any in a step's log, and ours quotes untrusted text."""
     key = secrets.token_hex(16)
     print(f"::stop-commands::{key}", file=sys.stderr, flush=True)
     try:
@@ -64,7 +64,7 @@ def commands_stopped() -> Iterator[None]:
 
 
 def _append(file: Path | None, text: str) -> None:
-    """The round is over by now, and has been told on GitHub."""
+    """A failure is only logged, since the round has ended and has been reported on GitHub by now."""
     if not file:
         return
     try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from app.github.client import RepositoryClient
-from app.github.models import Issue, IssueEvent, Topic
+from app.github.models import Issue, IssueEvent, IssueOrPull
 from app.round import ending
 from app.round.markers import Marker
 from app.round.request import Labelling, kinds_of, label_of
@@ -26,10 +26,10 @@ class LabelHistory:
         topic = await client.issue(number)
         return cls(client, topic, await client.events(number)) if topic and topic.state == "open" else None
 
-    async def missed(self, as_of: Topic, own: Labelling | None) -> list[Labelling]:
-        """The writers' labels that have no answer, oldest first, with the text as it is now.
+    async def missed(self, as_of: IssueOrPull, own: Labelling | None) -> list[Labelling]:
+        """The unanswered labels of people with write access, oldest first, with the text as it is now.
 
-        `as_of` is the topic in this run's event. A label that came later has a run of its own still to come.
+        `as_of` is the issue in this run's event. A label that came later has a run of its own still to come.
         """
         present = set(kinds_of(self.topic.labels)) & set(kinds_of(as_of.labels))
         markers = {marker_for(kind) for kind in present} - ({marker_for(own.kind)} if own else set())
@@ -54,7 +54,7 @@ class LabelHistory:
         return answered >= asked
 
     async def refusal_of(self, labelling: Labelling, redact: Redactor) -> ending.Ending | None:
-        """Only the lost event held the text that the labeller saw. The present one serves if nobody has edited it."""
+        """Refuses a missed label if the issue was edited since: only the lost event had the labelled text."""
         if self.topic.is_pull:
             return None
         renamed = [event.created_at for event in self.events if event.event == "renamed"]
@@ -66,10 +66,10 @@ class LabelHistory:
             f"To have it worked on as it reads now, {ending.label_again(labelling.kind)}."
         )
         status = StatusComment(self.client, self.topic.number, marker_for(labelling.kind), redact, labelling.at)
-        return await status.tell(ending.refused(reason))
+        return await status.finish(ending.refused(reason))
 
     def _labellings(self, marker: Marker) -> list[Labelling]:
-        """Of the labels that are answered in the comment with that marker."""
+        """Each time that a person added one of the labels which the comment with that marker answers."""
         title, body = self.topic.title, self.topic.body or ""
         return [
             Labelling(label=label_of(kind), labeller=event.actor.login, title=title, body=body, at=event.created_at)

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import structlog
 
-from app.action.job import Job, commands_stopped
+from app.action.job import ActionJob, commands_stopped
 from app.action.missed_labels import LabelHistory
 from app.github.api import GitHubError
 from app.github.credentials import TokenCredentials
-from app.github.models import Issue, PullRequest, Topic
+from app.github.models import Issue, IssueOrPull, PullRequest
 from app.logs import start_logging
 from app.round import ending
 from app.round.ending import Ending, Outcome
 from app.round.events import Ignored
-from app.round.request import Request, kinds_of
+from app.round.request import RoundRequest, kinds_of
 from app.round.run import TO_COMMENT, client_for, report_failure, run_round
 from app.round.settings import RoundSettings
 from harness.core.errors import QuerywrightError
@@ -41,8 +41,8 @@ class _Subject(Record):
 
 
 def run_action() -> Outcome:
-    """Raises if the round could not be run or could not tell its ending."""
-    job = Job.load()
+    """Runs the Action. Raises if the round could not be run, or could not report its ending."""
+    job = ActionJob.load()
     with commands_stopped():
         try:
             start_logging()
@@ -55,7 +55,7 @@ def run_action() -> Outcome:
     return end.outcome
 
 
-def _answer(job: Job) -> Ending:
+def _answer(job: ActionJob) -> Ending:
     try:
         request = job.request()
     except Ignored as reason:
@@ -70,9 +70,9 @@ def _answer(job: Job) -> Ending:
 
 
 async def _rounds(
-    own: Request, topic: Topic | None, is_rerun: bool, credentials: TokenCredentials, settings: RoundSettings
+    own: RoundRequest, topic: IssueOrPull | None, is_rerun: bool, credentials: TokenCredentials, settings: RoundSettings
 ) -> Ending:
-    """No later attempt follows in a workflow, so whatever ends the round early is told to whoever asked."""
+    """Runs the rounds that are due. A workflow is not retried, so any failure is reported in a comment at once."""
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     request = own
@@ -96,8 +96,8 @@ async def _rounds(
 
 
 async def _due(
-    own: Request, topic: Topic | None, is_rerun: bool, credentials: TokenCredentials, settings: RoundSettings
-) -> tuple[list[Request], list[Ending]]:
+    own: RoundRequest, topic: IssueOrPull | None, is_rerun: bool, credentials: TokenCredentials, settings: RoundSettings
+) -> tuple[list[RoundRequest], list[Ending]]:
     """The rounds to run, with those of missed labels first, and the endings of missed labels that get none."""
     if not topic or len(kinds_of(topic.labels)) <= bool(own.labelling):
         return [own], []
@@ -117,6 +117,6 @@ async def _due(
 
 
 def _summed_up(ends: list[Ending]) -> Ending:
-    """The last that did anything, unless one failed."""
+    """The ending to show for the job, with the total cost: the last failure, or else the last that was not idle."""
     shown = max(reversed(ends), key=lambda end: (end.outcome == "failed", end.outcome != "idle"), default=ending.IDLE)
     return replace(shown, cost_usd=sum(end.cost_usd for end in ends))

@@ -27,7 +27,7 @@ def setup(
     import platformdirs
 
     from app.round.settings import RoundSettings
-    from app.setup.flow import Flow
+    from app.setup.flow import ManifestFlow
     from app.setup.manifest import manifest_for
     from app.setup.registration import SecretFiles
 
@@ -39,6 +39,6 @@ def setup(
 
     github, manifest = RoundSettings.load(), manifest_for(name, webhook_url)
     files = SecretFiles.prepare(out or platformdirs.user_config_path("querywright"))
-    app = asyncio.run(Flow(github, manifest, files, org).run(port, invite))
+    app = asyncio.run(ManifestFlow(github, manifest, files, org).run(port, invite))
     typer.echo(f"Registered {app.html_url}\nIts key is in {files.key}, and its settings are in {files.env}")
     typer.echo(f"Next, install it on your repositories at {app.install_url}")

@@ -18,7 +18,7 @@ _CACHE_LOOK_BACK = 20
 _LEAST_CACHED_TOKENS = 1024
 
 
-class Refusal(Exception):
+class ProviderRefusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -32,21 +32,21 @@ class Provider:
     _cache: set[str] = field(default_factory=set)
 
     def check(self, request: Json) -> None:
-        """Raises `Refusal` where the real one would."""
+        """Raises `ProviderRefusal` for a request that the real provider would refuse."""
         if self.clock() < self.limited_until:
-            raise Refusal(429, "Too many tokens, please wait before trying again.")
+            raise ProviderRefusal(429, "Too many tokens, please wait before trying again.")
         messages = request.get("messages", [])
         calls = [call for message in messages for call in message.get("tool_calls") or ()]
         if sorted(call["id"] for call in calls) != sorted(m["tool_call_id"] for m in messages if m["role"] == "tool"):
-            raise Refusal(400, "Each tool call must be followed by its result.")
+            raise ProviderRefusal(400, "Each tool call must be followed by its result.")
         # Of the calls in one reply, only the first is signed.
         for call in (message["tool_calls"][0] for message in messages if message.get("tool_calls")):
             signature = call.get("extra_content", {}).get("google", {}).get("thought_signature")
             if "gemini" in request["model"] and signature not in (_signature_of(call), _UNSIGNED):
-                raise Refusal(400, "Function call is missing a thought_signature in functionCall parts.")
+                raise ProviderRefusal(400, "Function call is missing a thought_signature in functionCall parts.")
         marked = [part for message in messages for part in _parts(message) if "cache_control" in part]
         if len(marked) > _MOST_CACHE_MARKS or not all(part["text"] for part in marked):
-            raise Refusal(400, f"At most {_MOST_CACHE_MARKS} blocks may be cached, and no empty one.")
+            raise ProviderRefusal(400, f"At most {_MOST_CACHE_MARKS} blocks may be cached, and no empty one.")
 
     def complete(self, request: Json, completion: Json) -> None:
         """Add to a chat completion what the model's provider would."""
@@ -57,7 +57,7 @@ class Provider:
             completion["usage"]["prompt_tokens_details"] = self._use_cache(request)
 
     def _use_cache(self, request: Json) -> Json:
-        """A prefix is stored where a mark ends it, and is found again only a little before a later mark."""
+        """Imitates Claude's prompt cache, which stores the prefix before a mark, and finds it near later marks."""
         prefix, prefixes, stored, read = json.dumps(request.get("tools")), [], {}, 0
         for message in request["messages"]:
             prefix += json.dumps([[part.get("text") for part in _parts(message)], message.get("tool_calls")])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import get_args
 
-from app.demo.scripted_model import Json, Request, Say, Script, Step, all_kept, call
+from app.demo.scripted_model import Json, ModelRequest, Say, Script, Step, all_kept, call
 from harness.core.records import DifferenceKind
 
 ISSUE_TITLE = "Customer revenue is too high for orders with several items"
@@ -106,9 +106,9 @@ def stubborn_script() -> Script:
 
 
 def declare_intended(summary: str, quote: str, reason: str) -> Step:
-    """A submission that calls every changed result in the last hold intended."""
+    """A submission that declares as intended each changed result for which the last one was held back."""
 
-    def answer(request: Request) -> Say:
+    def answer(request: ModelRequest) -> Say:
         hold = next((text for text in reversed(request.results) if text.startswith("Held")), "")
         numbers = re.findall(rf"^(\d+)\. \[(?:{'|'.join(get_args(DifferenceKind))})\]", hold, re.MULTILINE)
         return call(
@@ -121,7 +121,7 @@ def declare_intended(summary: str, quote: str, reason: str) -> Step:
 def uphold_all(opinions: Sequence[Json] = (), quote: str = "", reason: str = "The task asks for it.") -> Step:
     """A review that accepts every changed result and dispute. Without `quote`, it quotes the task's first line."""
 
-    def answer(request: Request) -> Say:
+    def answer(request: ModelRequest) -> Say:
         words = quote or request.text.partition("<task>\n")[2].partition("\n")[0]
         changes, disputes = (
             re.findall(rf"^{heading} (\d+)\.", request.text, re.MULTILINE) for heading in ("Changed result", "Dispute")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from app.demo.providers import Provider, Refusal, text_of
+from app.demo.providers import Provider, ProviderRefusal, text_of
 
 MODEL_NAME = "scripted"
 
@@ -50,7 +50,7 @@ class Raw:
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     path: str
     body: Json
 
@@ -74,7 +74,7 @@ class Request:
         return "\n".join(text_of(message.get("content") or message.get("output")) for message in self.messages)
 
 
-Step = Say | Raw | Callable[[Request], Say | Raw]
+Step = Say | Raw | Callable[[ModelRequest], Say | Raw]
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def call(name: str, /, **arguments: object) -> Say:
     return Say(calls=[Call(name, json.dumps(arguments))])
 
 
-def all_kept(request: Request) -> list[Json]:
+def all_kept(request: ModelRequest) -> list[Json]:
     """A reviewer's rulings that every constraint in its brief is kept."""
     constraints = request.text.partition("\nConstraints:\n")[2].partition("\nChecks:\n")[0]
     numbers = re.findall(r"^(\d+)\. ", constraints, re.MULTILINE)
@@ -104,18 +104,18 @@ def all_kept(request: Request) -> list[Json]:
 
 
 class ScriptedModel:
-    def __init__(self, script: Script, on_request: Callable[[Request], None] = lambda _: None) -> None:
+    def __init__(self, script: Script, on_request: Callable[[ModelRequest], None] = lambda _: None) -> None:
         self.script = script
-        self.requests: list[Request] = []
+        self.requests: list[ModelRequest] = []
         self.provider = Provider(time.monotonic)
         self._asked: Counter[str] = Counter()
         self._lock = threading.Lock()
         model = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class ScriptHandler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                on_request(request := Request(self.path, body))
+                on_request(request := ModelRequest(self.path, body))
                 answer = model._answer(request)
                 content = json.dumps(answer.body).encode()
                 self.send_response(answer.status)
@@ -128,7 +128,7 @@ class ScriptedModel:
             def log_message(self, format: str, *args: object) -> None:
                 """Keeps the terminal for the demo's own progress."""
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), ScriptHandler)
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
 
     @property
@@ -141,7 +141,7 @@ class ScriptedModel:
             "QUERYWRIGHT_PRICE": "0,0",
         }
 
-    def requests_of(self, stage: str) -> list[Request]:
+    def requests_of(self, stage: str) -> list[ModelRequest]:
         return [request for request in self.requests if request.stage == stage]
 
     def __enter__(self) -> Self:
@@ -152,12 +152,12 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
-    def _answer(self, request: Request) -> Raw:
+    def _answer(self, request: ModelRequest) -> Raw:
         with self._lock:
             self.requests.append(request)
             try:
                 self.provider.check(request.body)
-            except Refusal as refusal:
+            except ProviderRefusal as refusal:
                 return Raw(refusal.status, {"error": {"message": str(refusal)}})
             number, turn = len(self.requests), self._asked[request.stage]
             self._asked[request.stage] += 1

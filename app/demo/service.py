@@ -72,7 +72,7 @@ class Service:
 def running_service(
     *arguments: str, settings: Mapping[str, str], on_event: Callable[[LogLine], None] | None = None
 ) -> Iterator[Service]:
-    """It gets the given settings, and none of the user's."""
+    """Starts the service with the given settings, and with none from the user's environment."""
     env = {**machine_environment(), **settings}
     direct = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
     process = subprocess.Popen(

@@ -11,7 +11,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from app.demo.github import GitHubStandIn
-from app.demo.github.state import Issue, Pull, Repository
+from app.demo.github.state import StandInIssue, StandInPull, StandInRepository
 from app.demo.replies import ISSUE_BODY, ISSUE_TITLE, demo_script
 from app.demo.scripted_model import ScriptedModel
 from app.demo.service import LogLine, running_service
@@ -39,7 +39,7 @@ def sample_files() -> dict[str, bytes]:
 
 
 def run_demo() -> bool:
-    """Whether the round ended in a verified pull request."""
+    """Runs the demo, and returns whether its round ended in a verified pull request."""
     own = Settings.load()
     state = own.state_dir.expanduser().absolute() / "demo"
     _aside.print("GitHub is a stand-in on this machine. Nothing is sent to github.com.")
@@ -64,7 +64,7 @@ def run_demo() -> bool:
 
 @contextmanager
 def _model(own: Settings) -> Iterator[dict[str, str]]:
-    """The settings that choose the model, and with it how far its commands can be trusted."""
+    """The environment for a real model if there is a key. Otherwise that for the scripted one."""
     if own.api_key:
         names = ["OPENAI_API_KEY", "OPENAI_BASE_URL", *(f"QUERYWRIGHT_{n}" for n in _MODEL_SETTINGS + _LIMIT_SETTINGS)]
         name = own.model or DEFAULT_MODEL
@@ -82,7 +82,9 @@ def _model(own: Settings) -> Iterator[dict[str, str]]:
         yield {**model.environment, "QUERYWRIGHT_SANDBOX": "off" if problem else "on"}
 
 
-def _label_and_follow(github: GitHubStandIn, repository: Repository, issue: Issue, settings: dict[str, str]) -> str:
+def _label_and_follow(
+    github: GitHubStandIn, repository: StandInRepository, issue: StandInIssue, settings: dict[str, str]
+) -> str:
     with running_service("serve", "--port", "0", settings=settings, on_event=_show_progress) as service:
         answer = github.label(repository, issue, LABEL).send(service.webhook_url)
         _step("[webhook]", f"The issue got the label {LABEL}. The signed delivery was answered {answer.status_code}.")
@@ -103,13 +105,13 @@ def _step(stage: str, message: str) -> None:
     _aside.print(Text.assemble((f"{stage:<11}", "cyan"), without_controls(message)))
 
 
-def _show_issue(repository: Repository, issue: Issue) -> None:
+def _show_issue(repository: StandInRepository, issue: StandInIssue) -> None:
     _out.rule(f"Issue {repository.full_name}#{issue.number}")
     _out.print(_markdown(f"**{issue.title}**\n\n{issue.body}"))
     _out.rule("The round")
 
 
-def _show_pull(repository: Repository, pull: Pull, copy: Path) -> None:
+def _show_pull(repository: StandInRepository, pull: StandInPull, copy: Path) -> None:
     body = pull.body or ""
     _out.rule(f"{'Draft pull' if pull.draft else 'Pull'} request #{pull.number}: {pull.head} into {pull.base}")
     _out.print(pull.title, style="bold", end="\n\n")
@@ -123,5 +125,5 @@ def _show_pull(repository: Repository, pull: Pull, copy: Path) -> None:
 
 
 def _markdown(body: str) -> Markdown:
-    """Up to the first fold, which a terminal cannot close."""
+    """Renders the text up to its first `<details>`, which a terminal cannot fold."""
     return Markdown(body.partition("\n<details>")[0], inline_code_theme="ansi_dark")

@@ -49,7 +49,7 @@ class _Refusal(Record):
 
 
 def retried(action: Callable[Arguments, Awaitable[Value]]) -> Callable[Arguments, Coroutine[Any, Any, Value]]:
-    """Repeats the whole action after a passing fault. A failed write may have landed, so it must look first."""
+    """Repeats the action after a transient error. A failed write may have landed, so the action must check first."""
 
     @functools.wraps(action)
     async def persist(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
@@ -156,5 +156,5 @@ def _reason(response: httpx.Response) -> str:
 
 @functools.cache
 def _certificates() -> ssl.SSLContext:
-    """Shared, because loading them takes longer than a call."""
+    """Cached, because loading the certificates takes longer than a call."""
     return httpx.create_ssl_context()

@@ -13,24 +13,24 @@ from pydantic import AliasPath, Field, JsonValue
 
 from app.github.api import GitHubError, Value, graphql_root, parsed, read_list, retried, send
 from app.github.clone import HEADS, TreeEntry
-from app.github.credentials import Token, with_token
+from app.github.credentials import AccessToken, with_token
 from app.github.models import (
-    Account,
     Comment,
     GitCommit,
+    GitHubAccount,
+    GitHubRepository,
     GitObject,
     InlineComment,
     Issue,
     IssueEvent,
     Permission,
     PullRequest,
-    Repository,
-    Review,
+    PullReview,
 )
 from harness.core.records import Record
 
 Item = TypeVar("Item")
-Words = TypeVar("Words", bound=Comment | Review)
+Words = TypeVar("Words", bound=Comment | PullReview)
 Query = Mapping[str, str | int]
 Conclusion = Literal["success", "neutral", "failure", "action_required"]
 
@@ -45,7 +45,7 @@ class _LastEdit(Record):
 
 
 @dataclass(frozen=True)
-class Proposal:
+class NewPullRequest:
     branch: str
     base: str
     title: str
@@ -53,7 +53,7 @@ class Proposal:
     draft: bool = True
 
 
-class LineComment(Record):
+class NewInlineComment(Record):
     """An inline comment that is yet to be posted. Its line must be part of the pull request's diff."""
 
     path: str
@@ -77,7 +77,7 @@ class CheckOutput(Record):
     annotations: list[Annotation]
 
 
-class CheckRun(Record):
+class NewCheckRun(Record):
     name: str
     head_sha: str
     status: Literal["completed"] = "completed"
@@ -89,15 +89,15 @@ class CheckRun(Record):
 class RepositoryClient:
     api_url: str
     full_name: str
-    token: Token
+    token: AccessToken
     login: str
 
-    def is_us(self, account: Account | None) -> bool:
+    def is_us(self, account: GitHubAccount | None) -> bool:
         return account is not None and account.login == self.login
 
     @retried
-    async def repository(self) -> Repository:
-        return parsed(await self._call("GET", ""), Repository)
+    async def repository(self) -> GitHubRepository:
+        return parsed(await self._call("GET", ""), GitHubRepository)
 
     @retried
     async def issue(self, number: int) -> Issue | None:
@@ -106,12 +106,12 @@ class RepositoryClient:
 
     @retried
     async def events(self, issue: int) -> list[IssueEvent]:
-        """Oldest first."""
+        """The issue's history of labels, renames and the like, oldest first."""
         return await self._list(f"/issues/{issue}/events", list[IssueEvent], {})
 
     @retried
     async def last_edit(self, issue: int) -> datetime | None:
-        """Of the issue's body. Only GraphQL tells it."""
+        """When the issue's body was last edited, which only GraphQL tells."""
         owner, name = self.full_name.split("/")
         body: JsonValue = {"query": _LAST_EDIT, "variables": {"owner": owner, "name": name, "number": issue}}
         root = graphql_root(self.api_url)
@@ -145,7 +145,7 @@ class RepositoryClient:
         return parsed(await self._call("POST", f"/issues/{issue}/comments", body={"body": body}), Comment)
 
     async def edit_comment(self, comment_id: int, body: str) -> Comment:
-        """A single attempt."""
+        """Not retried, since an edit that only shows progress is not worth a wait."""
         return parsed(await self._call("PATCH", f"/issues/comments/{comment_id}", body={"body": body}), Comment)
 
     @retried
@@ -157,7 +157,7 @@ class RepositoryClient:
         return await self._list("/pulls", list[PullRequest], {"base": branch, "state": "open"})
 
     @retried
-    async def put_pull(self, proposal: Proposal) -> PullRequest:
+    async def put_pull(self, proposal: NewPullRequest) -> PullRequest:
         """Open the pull request, or rewrite ours if the branch has one."""
         words: dict[str, JsonValue] = {"title": proposal.title, "body": proposal.body}
         for pull in await self._pulls_from(proposal.branch, "open"):
@@ -176,14 +176,16 @@ class RepositoryClient:
         return parsed(await self._call("PATCH", f"/pulls/{number}", body={"title": title, "body": body}), PullRequest)
 
     @retried
-    async def reviews(self, pull: int) -> list[Review]:
-        return await self._list(f"/pulls/{pull}/reviews", list[Review], {})
+    async def reviews(self, pull: int) -> list[PullReview]:
+        return await self._list(f"/pulls/{pull}/reviews", list[PullReview], {})
 
     @retried
-    async def put_review(self, pull: int, commit: str, marker: str, body: str, inline: Sequence[LineComment]) -> None:
+    async def put_review(
+        self, pull: int, commit: str, marker: str, body: str, inline: Sequence[NewInlineComment]
+    ) -> None:
         """Rewrite our review that starts with `marker`, or else post it with those inline comments."""
         path = f"/pulls/{pull}/reviews"
-        if review := self._own(await self._list(path, list[Review], {}), marker):
+        if review := self._own(await self._list(path, list[PullReview], {}), marker):
             await self._call("PUT", f"{path}/{review.id}", body={"body": body})
         else:
             comments: JsonValue = [comment.model_dump() for comment in inline]
@@ -196,7 +198,7 @@ class RepositoryClient:
         return await self._inline_comments(pull)
 
     @retried
-    async def add_inline_comment(self, pull: int, commit: str, marker: str, comment: LineComment) -> None:
+    async def add_inline_comment(self, pull: int, commit: str, marker: str, comment: NewInlineComment) -> None:
         if not self._own(await self._inline_comments(pull), marker):
             await self._call("POST", f"/pulls/{pull}/comments", body={"commit_id": commit, **comment.model_dump()})
 
@@ -210,8 +212,8 @@ class RepositoryClient:
             await self._call("POST", f"/pulls/{pull}/comments/{thread}/replies", body={"body": body})
 
     @retried
-    async def add_check_run(self, run: CheckRun) -> None:
-        """GitHub shows only the latest of one name."""
+    async def add_check_run(self, run: NewCheckRun) -> None:
+        """Replaces any check run of that name on the commit, since GitHub shows only the latest."""
         await self._call("POST", "/check-runs", body=run.model_dump())
 
     @retried
@@ -227,7 +229,7 @@ class RepositoryClient:
 
     @retried
     async def add_commit(self, tree: str, parents: Sequence[str], message: str) -> GitCommit:
-        """It names no author and no committer, since GitHub signs an App's commit only then."""
+        """Makes a commit with no author and no committer, since GitHub signs an App's commit only then."""
         body: JsonValue = {"tree": tree, "parents": list(parents), "message": message}
         return parsed(await self._call("POST", "/git/commits", body=body), GitCommit)
 
@@ -237,7 +239,7 @@ class RepositoryClient:
 
     @retried
     async def advance_branch(self, branch: str, commit: str) -> None:
-        """Not forced, so it cannot take anyone's commit off the branch."""
+        """Moves the branch without force, so that it cannot lose anyone's commit."""
         await self._call("PATCH", f"/git/{HEADS}{quote(branch)}", body={"sha": commit, "force": False})
 
     def _own(self, items: Sequence[Words], marker: str) -> Words | None:

@@ -18,7 +18,7 @@ from subprocess import PIPE, TimeoutExpired
 from git import Git
 
 from app.github.api import WORKFLOW_TIMEOUT, GitHubError, retried
-from app.github.credentials import Token, with_token
+from app.github.credentials import AccessToken, with_token
 from app.github.network import network_environment
 from harness.core.secrets import Redactor
 from harness.core.text import one_line
@@ -85,25 +85,25 @@ class Clone:
         (folder / ".git/info/attributes").write_text(NO_CONVERSIONS + _PLAIN_MERGES)
         return clone
 
-    async def refs(self, token: Token, *patterns: str) -> dict[str, str]:
+    async def refs(self, token: AccessToken, *patterns: str) -> dict[str, str]:
         """The remote's refs that match, each with its commit."""
         listing = await self._remote(token, "ls-remote", "--refs", self.url, *patterns)
         return {ref: commit for commit, ref in (line.split("\t") for line in listing.splitlines())}
 
-    async def branches(self, token: Token, *patterns: str) -> list[str]:
+    async def branches(self, token: AccessToken, *patterns: str) -> list[str]:
         refs = await self.refs(token, *(HEADS + pattern for pattern in patterns))
         return sorted(ref.removeprefix(HEADS) for ref in refs if ref.startswith(HEADS))
 
-    async def tip(self, token: Token, ref: str) -> str | None:
+    async def tip(self, token: AccessToken, ref: str) -> str | None:
         return (await self.refs(token, ref)).get(ref)
 
-    async def fetch(self, token: Token, name: str, *more: str) -> Commit:
-        """Each name is a whole ref or a commit's id. Gives the first one's commit."""
+    async def fetch(self, token: AccessToken, name: str, *more: str) -> Commit:
+        """Fetches full ref names or commit ids, without their history. Returns the commit of the first."""
         await self._remote(token, "fetch", "--quiet", "--depth=1", "--no-tags", "--", self.url, name, *more)
         return await self.read_commit("FETCH_HEAD")
 
-    async def merge_base(self, token: Token, one: Commit, other: Commit) -> Commit:
-        """Fetches as much history as it takes to be sure."""
+    async def merge_base(self, token: AccessToken, one: Commit, other: Commit) -> Commit:
+        """The merge base of two commits. It deepens the shallow clone until the answer is certain."""
         if one == other:
             return one
         depth, shallow = _FIRST_DEPTH, self.folder / ".git/shallow"
@@ -127,17 +127,17 @@ class Clone:
         )
 
     async def paths_changed_without(self, line: str, head: Commit, base: Commit) -> list[str]:
-        """What the commits changed whose messages lack the line."""
+        """The paths changed by those commits from `base` to `head` whose messages lack the line."""
         options = ("-z", "--format=", "--name-only", "--no-renames", "--no-merges", "--fixed-strings", "--invert-grep")
         listing = await self._run("log", *options, f"--grep={line}", f"{base.id}..{head.id}")
         return sorted(set(split_paths(listing)))
 
     async def read_file(self, commit: str, path: str) -> bytes:
-        """Nothing, if there is no such file."""
+        """The file's content in that commit, or empty if there is no such file."""
         return (await self.read_files([commit], path)).removeprefix(b"\n").removesuffix(b"\n")
 
     async def read_files(self, commits: Iterable[str], path: str) -> bytes:
-        """That file of each commit that has it, between line ends."""
+        """The file's contents in each of the commits that has it, joined with a newline before and after each."""
         names = "".join(f"{commit}:{path}\n" for commit in commits).encode()
         found = await self._run("cat-file", "--batch-check=%(objectname)", stdin=names)
         blobs = b"".join(line for line in found.splitlines(keepends=True) if b" " not in line)
@@ -147,7 +147,7 @@ class Clone:
         await self._git("checkout", "--quiet", "--force", "--detach", commit.id)
 
     async def merge_patch(self, patch: bytes) -> bool:
-        """Add a patch to what is checked out. If it clashes, nothing changes."""
+        """Applies a patch to the checkout and returns True. On a conflict it changes nothing and returns False."""
         try:
             await self._git("apply", "--3way", "--whitespace=nowarn", stdin=patch)
         except GitHubError:
@@ -156,7 +156,7 @@ class Clone:
         return True
 
     async def merged_tree(self, one: Commit, other: Commit) -> str | None:
-        """None if they conflict. It needs their merge base fetched, and leaves `one` checked out."""
+        """The tree of their merge, or None on a conflict. It needs the merge base fetched, and checks out `one`."""
         await self.check_out(one)
         try:
             # Git asks who merges even if nothing is committed.
@@ -208,12 +208,12 @@ class Clone:
         options = [word for parent in parents for word in ("-p", parent)]
         return await self._git("commit-tree", *options, tree, stdin=message.encode(), env=_as(author))
 
-    async def push(self, token: Token, commit: str, ref: str) -> None:
+    async def push(self, token: AccessToken, commit: str, ref: str) -> None:
         """An ordinary push, which cannot take anyone's commit off the ref."""
         await self._remote(token, "push", "--quiet", self.url, f"{commit}:{ref}")
 
     @retried
-    async def _remote(self, token: Token, *arguments: str) -> str:
+    async def _remote(self, token: AccessToken, *arguments: str) -> str:
         try:
             return await with_token(token, lambda secret: self._authorised(secret, arguments), _REFUSALS)
         except GitHubError as error:
@@ -263,7 +263,7 @@ def _as(person: Identity) -> dict[str, str]:
 
 
 def _configured(config: Mapping[str, str]) -> dict[str, str]:
-    """On git's command line, any user of the machine could read it."""
+    """Git's configuration as environment variables. On the command line, any user of the machine could read it."""
     variables = {"GIT_CONFIG_COUNT": str(len(config))}
     for index, (key, value) in enumerate(config.items()):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}

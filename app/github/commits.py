@@ -36,7 +36,7 @@ async def add_commits(
     *,
     is_new: bool,
 ) -> str:
-    """Gives the id of the last one, which has exactly the given tree. Nothing is forced."""
+    """Adds the commits on top of `parent`, without force. Returns the id of the last, which has exactly its tree."""
     try:
         tip = await _upload(client, clone, parent, commits)
     except (GitHubError, UnicodeEncodeError) as error:
@@ -81,7 +81,7 @@ async def _upload_tree(client: RepositoryClient, clone: Clone, base: str, wanted
 
 
 def _in_steps(entries: Sequence[TreeEntry]) -> tuple[list[TreeEntry], list[TreeEntry]]:
-    """Where a folder takes a file's place, or a file a folder's, the old one has to go in a call of its own."""
+    """Splits off the entries that must be removed first: files that a folder replaces, and the reverse."""
     files = {PurePosixPath(entry.path) for entry in entries if entry.id}
     folders = {folder for file in files for folder in file.parents}
     first: list[TreeEntry] = []

@@ -16,7 +16,7 @@ from githubkit import AppAuthStrategy, TokenAuthStrategy
 from pydantic import AliasPath, Field, JsonValue
 
 from app.github.api import GitHubError, Value, graphql_root, parsed, retried, send
-from app.github.models import Account, App, InstallationToken
+from app.github.models import App, GitHubAccount, InstallationToken
 from harness.core.errors import QuerywrightError
 from harness.core.records import Record
 from harness.core.text import read_text
@@ -35,7 +35,7 @@ _REMEDIES = {
 }
 
 
-class Token(Protocol):
+class AccessToken(Protocol):
     issued_at: float
     """When we got the present value, by the monotonic clock."""
 
@@ -45,10 +45,12 @@ class Token(Protocol):
         """GitHub refused the value, so the next one should be new."""
 
 
-async def with_token(token: Token, attempt: Callable[[str], Awaitable[Value]], refusals: Collection[int]) -> Value:
-    """A new token takes some seconds to reach all of GitHub's servers, which until then answer with `refusals`.
+async def with_token(
+    token: AccessToken, attempt: Callable[[str], Awaitable[Value]], refusals: Collection[int]
+) -> Value:
+    """Calls `attempt` with the token, and again while the token is new and is refused with one of `refusals`.
 
-    So the attempt is repeated with the same value. Another token would start the wait again.
+    A new token takes some seconds to reach all of GitHub's servers. Minting another would start that wait again.
     """
     secret = await token.value()
     for pause in YOUNG_PAUSES:
@@ -68,7 +70,7 @@ class Credentials(Protocol):
     async def login(self) -> str:
         """The name under which our comments and pull requests appear."""
 
-    def grant(self, permissions: Permissions) -> AbstractAsyncContextManager[Token]: ...
+    def grant(self, permissions: Permissions) -> AbstractAsyncContextManager[AccessToken]: ...
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class AppCredentials:
         return f"{(await self.app.profile()).slug}[bot]"
 
     @asynccontextmanager
-    async def grant(self, permissions: Permissions) -> AsyncIterator[Token]:
+    async def grant(self, permissions: Permissions) -> AsyncIterator[AccessToken]:
         token = _RenewingToken(self, permissions)
         try:
             yield token
@@ -150,7 +152,7 @@ class _RenewingToken:
         self._current = None
 
     async def revoke(self) -> None:
-        """All of them: one that was renewed early, or by two calls at once, still works."""
+        """Revokes every token that was minted, since one that has been replaced still works."""
         for minted in self._minted:
             auth = TokenAuthStrategy(minted.token)
             with suppress(GitHubError):  # It expires within the hour anyway.
@@ -168,7 +170,7 @@ class TokenCredentials:
     api_url: str
     token: str = field(repr=False)
     issued_at: float = field(default_factory=time.monotonic)
-    """The step before ours may have only just made it."""
+    """The token counts as new, since the workflow's step before ours may have only just made it."""
     _login: str = ""
 
     async def login(self) -> str:
@@ -176,25 +178,25 @@ class TokenCredentials:
         return self._login
 
     @asynccontextmanager
-    async def grant(self, permissions: Permissions) -> AsyncIterator[Token]:
+    async def grant(self, permissions: Permissions) -> AsyncIterator[AccessToken]:
         yield self
 
     async def value(self) -> str:
         return self.token
 
     def forget(self) -> None:
-        """There is no other."""
+        """Does nothing, since this token cannot be replaced."""
 
     @retried
     async def _ask_login(self) -> str:
         if user := await self._ask(self.api_url, "GET", "/user"):
-            return parsed(user, Account).login
+            return parsed(user, GitHubAccount).login
         # An installation's token may not ask /user, but GraphQL tells it.
         viewer = await self._ask(graphql_root(self.api_url), "POST", "/graphql", {"query": "{viewer{login}}"})
         return parsed(viewer, _Viewer).login if viewer else _ACTIONS_LOGIN
 
     async def _ask(self, api_url: str, method: str, path: str, body: JsonValue = None) -> httpx.Response | None:
-        """None if this token may not."""
+        """The response, or None if this token may not make the call."""
         try:
             return await with_token(
                 self, lambda secret: send(api_url, TokenAuthStrategy(secret), method, path, body=body), [401]

@@ -10,7 +10,7 @@ from harness.core.records import Record
 Time = Annotated[datetime, Field(default_factory=lambda: datetime.now(UTC))]
 
 
-class Account(Record):
+class GitHubAccount(Record):
     login: str
     id: int = 0
     type: str = "User"
@@ -29,11 +29,11 @@ class RepositoryName(Record):
     full_name: str = Field(pattern=r"^[\w.-]+/[\w.-]+$")
 
 
-class Repository(RepositoryName):
+class GitHubRepository(RepositoryName):
     default_branch: str
 
 
-class Topic(Record):
+class IssueOrPull(Record):
     """What issues and pull requests have in common."""
 
     number: int
@@ -41,12 +41,12 @@ class Topic(Record):
     body: str | None = None
     state: str = "open"
     labels: list[Label] = []
-    user: Account | None = None
+    user: GitHubAccount | None = None
     created_at: Time
     updated_at: datetime | None = None
 
 
-class Issue(Topic):
+class Issue(IssueOrPull):
     pull_request: JsonValue = None
 
     @property
@@ -57,23 +57,23 @@ class Issue(Topic):
 
 class IssueEvent(Record):
     event: str = ""
-    actor: Account | None = None
+    actor: GitHubAccount | None = None
     label: Label | None = None
     created_at: Time
 
 
-class _Home(Record):
+class _RepositoryId(Record):
     id: int
 
 
 class BranchEnd(Record):
     ref: str = ""
     sha: str = ""
-    repo: _Home | None = None
+    repo: _RepositoryId | None = None
     """None if the fork was deleted."""
 
 
-class PullRequest(Topic):
+class PullRequest(IssueOrPull):
     html_url: str = ""
     draft: bool = False
     merged_at: datetime | None = None
@@ -87,7 +87,7 @@ class PullRequest(Topic):
 class Comment(Record):
     id: int
     body: str = ""
-    user: Account | None = None
+    user: GitHubAccount | None = None
     html_url: str = ""
     created_at: Time
     updated_at: Time
@@ -97,16 +97,16 @@ class InlineComment(Comment):
     path: str = ""
     line: int | None = None
     original_line: int | None = None
-    """Where `line` is gone, because the code has changed since."""
+    """The line when the comment was made. `line` is None once the code there has changed."""
     diff_hunk: str = ""
     in_reply_to_id: int | None = None
     pull_request_review_id: int | None = None
 
 
-class Review(Record):
+class PullReview(Record):
     id: int
     body: str | None = None
-    user: Account | None = None
+    user: GitHubAccount | None = None
     html_url: str = ""
     state: str = "COMMENTED"
     submitted_at: datetime | None = None
@@ -130,7 +130,7 @@ class Installation(Record):
 
 class _Owner(Record):
     login: str = ""
-    """An enterprise, which can own an App but no repository, has none."""
+    """Empty for an enterprise, which can own an App but no repository."""
 
 
 class App(Record):

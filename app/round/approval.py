@@ -1,11 +1,11 @@
-"""Approvals, which are read from the comments each time."""
+"""Approvals of patches. They are read from the comments each time, since anyone who can push can edit the state."""
 
 import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 
 from app.github.models import PullRequest
-from app.round.conversation import Conversation
+from app.round.conversation import IssueConversation
 from app.round.ending import prose
 from app.round.markers import Marker
 from app.round.state_ref import PATCH_FILE
@@ -20,35 +20,38 @@ def fingerprint(patch: bytes) -> str:
     return hashlib.sha256(patch).hexdigest()[:32]
 
 
-def approved_patches(conversation: Conversation) -> set[str]:
+def approved_patches(conversation: IssueConversation) -> set[str]:
     """Each `/querywright approve` answers the last request before it, or the one whose fingerprint it starts."""
     requests = _requests(conversation)
     approved = set()
-    for remark in conversation.remarks:
-        shown = [name for at, name in requests if at <= remark.at]
-        for argument in remark.arguments("approve"):
+    for item in conversation.feedback:
+        shown = [name for at, name in requests if at <= item.at]
+        for argument in item.arguments("approve"):
             is_name = len(argument) >= 7 and set(argument) <= set("0123456789abcdef")
             approved |= {name for name in shown if name.startswith(argument)} if is_name else set(shown[-1:])
     return approved
 
 
-def waiting_patches(conversation: Conversation) -> set[str]:
+def waiting_patches(conversation: IssueConversation) -> set[str]:
     return {name for _, name in _requests(conversation)} - approved_patches(conversation)
 
 
-def _requests(conversation: Conversation) -> list[tuple[datetime, str]]:
+def _requests(conversation: IssueConversation) -> list[tuple[datetime, str]]:
     marked = ((comment, _ANY_REQUEST.words_in(comment.body)) for comment in conversation.ours)
     return sorted((comment.created_at, words[0]) for comment, words in marked if words)
 
 
-def may_start_ci(conversation: Conversation, pull: PullRequest | None) -> bool:
-    """Whether a writer who has had the code before them has approved."""
-    on_pull = (remark for remark in conversation.remarks if pull and remark.on == pull.number)
+def may_start_ci(conversation: IssueConversation, pull: PullRequest | None) -> bool:
+    """Whether someone with write access has seen the code and approved it, so that CI may run on it."""
+    on_pull = (item for item in conversation.feedback if pull and item.on == pull.number)
     return bool(approved_patches(conversation)) or any(r.is_approving_review or r.arguments("approve") for r in on_pull)
 
 
 def request_marker(patch: bytes, round_key: str) -> Marker:
-    """A patch that comes up again in a later round gets a new comment, which is then the last."""
+    """The marker of the comment that asks for approval.
+
+    It names the round too, so a patch that comes up again gets a new comment, which the next approval then answers.
+    """
     return Marker("approval", f"{fingerprint(patch)} {round_key}".strip())
 
 

@@ -8,13 +8,13 @@ _FOLDER = "querywright"
 
 
 def issue_of_branch(branch: str) -> int | None:
-    """A name proves nothing, since anyone with write access can take it."""
+    """The issue that a branch's name refers to. It does not prove that the branch is ours: any pusher can use it."""
     match = re.fullmatch(rf"{_FOLDER}[/-]issue-([1-9]\d{{0,9}})(?:-\d+)?", branch)
     return int(match[1]) if match else None
 
 
 def patterns_for(issue: int) -> tuple[str, ...]:
-    """They cover the issue's branches, and any other that could be in their way."""
+    """Patterns that match the issue's branches, and any other branch whose name could clash with a new one."""
     return _FOLDER, f"{_FOLDER}[/-]issue-{issue}*"
 
 

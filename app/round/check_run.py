@@ -3,8 +3,8 @@
 import structlog
 
 from app.github.api import GitHubError
-from app.github.client import Annotation, CheckOutput, CheckRun, Conclusion
-from app.round.visit import Visit
+from app.github.client import Annotation, CheckOutput, Conclusion, NewCheckRun
+from app.round.context import RoundContext
 from harness.core.records import AgentResult, Finding, ReviewResult
 from harness.core.text import clip, one_line
 from harness.report.inert import without_controls
@@ -16,36 +16,36 @@ _MOST_ANNOTATIONS = 50
 log = structlog.get_logger()
 
 
-async def show_check_run(visit: Visit, name: str, commit: str, result: AgentResult | ReviewResult) -> None:
+async def show_check_run(context: RoundContext, name: str, commit: str, result: AgentResult | ReviewResult) -> None:
     placed = [finding for finding in result.findings if finding.path]
     output = CheckOutput(
         title=one_line(without_controls(f"{result.status.replace('_', ' ').capitalize()}: {result.verdict}"), 200),
-        summary=visit.redact(render_markdown(result)),
+        summary=context.redact(render_markdown(result)),
         annotations=[_annotation(finding) for finding in placed[:_MOST_ANNOTATIONS]],
     )
     # A person's change may mean what it alters, so only our own patch is failed.
     failed = isinstance(result, AgentResult) and bool(result.findings)
     passed = result.status in ("verified", "clean")
-    run = CheckRun(
+    run = NewCheckRun(
         name=name,
         head_sha=commit,
         conclusion="success" if passed else "failure" if failed else "neutral",
         output=output,
     )
-    await _post(visit, run)
+    await _post(context, run)
 
 
-async def show_notice(visit: Visit, name: str, commit: str, title: str, notice: str, *, blocks: bool) -> None:
-    """In place of our verdict. Where the check is a required one, only a notice that `blocks` stops a merge."""
+async def show_notice(context: RoundContext, name: str, commit: str, title: str, notice: str, *, blocks: bool) -> None:
+    """Replaces our check run with a notice. If the check is required, only a notice that `blocks` stops a merge."""
     output = CheckOutput(title=title, summary=notice, annotations=[])
     conclusion: Conclusion = "action_required" if blocks else "neutral"
-    await _post(visit, CheckRun(name=name, head_sha=commit, conclusion=conclusion, output=output))
+    await _post(context, NewCheckRun(name=name, head_sha=commit, conclusion=conclusion, output=output))
 
 
-async def _post(visit: Visit, run: CheckRun) -> None:
-    """An installation may lack the permission, and the report stands on the pull request anyway."""
+async def _post(context: RoundContext, run: NewCheckRun) -> None:
+    """A failure is only logged: the App may lack the permission, and the pull request has the report anyway."""
     try:
-        async with visit.allowed_to({"checks": "write"}) as client:
+        async with context.allowed_to({"checks": "write"}) as client:
             await client.add_check_run(run)
     except GitHubError as error:
         log.warning("no_check_run", cause=str(error))

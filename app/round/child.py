@@ -13,7 +13,7 @@ import structlog
 from pydantic import ValidationError
 
 from app.github.network import network_environment
-from app.round.assignment import Assignment, Message
+from app.round.harness_messages import HarnessInput, HarnessMessage
 from app.round.settings import RoundSettings
 from harness.core.budget import DEFAULT_SECONDS
 from harness.core.records import Progress
@@ -41,7 +41,7 @@ def longest_seconds(settings: RoundSettings) -> float:
 
 
 def machine_environment() -> dict[str, str]:
-    """What any child needs of this machine, without the settings of Querywright."""
+    """The environment variables that any child process needs, without Querywright's own settings."""
     return network_environment() | {
         name: value
         for name, value in os.environ.items()
@@ -61,21 +61,27 @@ def harness_environment() -> dict[str, str]:
 
 
 def querywright_command(*arguments: str, module: str = "app") -> list[str]:
-    """A Querywright child that is told to stop if we die, so that it cannot go on spending."""
+    """The command line of a Querywright child process. It gets SIGTERM if we die, so that it cannot go on spending."""
     return [require_program("setpriv"), "--pdeathsig", "TERM", "--", sys.executable, "-I", "-m", module, *arguments]
 
 
 async def run_harness(
-    assignment: Assignment, settings: RoundSettings, on_progress: Callable[[Progress], None], stop: asyncio.Future[Any]
-) -> Message:
-    """The child's last message. Once `stop` is done, or past the deadline, it is asked for the work so far."""
-    env = {**harness_environment(), f"{PREFIX}CACHE_SCOPE": assignment.cache_scope}
+    harness_input: HarnessInput,
+    settings: RoundSettings,
+    on_progress: Callable[[Progress], None],
+    stop: asyncio.Future[Any],
+) -> HarnessMessage:
+    """Runs the child and returns its last message.
+
+    When `stop` is done or the deadline passes, the child gets SIGTERM and a moment to send its work so far.
+    """
+    env = {**harness_environment(), f"{PREFIX}CACHE_SCOPE": harness_input.cache_scope}
     child = await asyncio.create_subprocess_exec(
         *querywright_command(module="app.round.harness_process"), env=env, stdin=PIPE, stdout=PIPE,
         stderr=PIPE, limit=_LINE_BYTES, start_new_session=True,
     )  # fmt: skip
     assert child.stdin and child.stdout and child.stderr
-    child.stdin.write(assignment.model_dump_json().encode())
+    child.stdin.write(harness_input.model_dump_json().encode())
     child.stdin.close()
     reading = asyncio.gather(_follow(child.stdout, on_progress), child.stderr.read())
     try:
@@ -87,14 +93,14 @@ async def run_harness(
     finally:
         await _stop(child)
         last, errors = await reading
-    return last or Message(error=_cause(child.returncode, errors.decode(errors="replace")), crashed=True)
+    return last or HarnessMessage(error=_cause(child.returncode, errors.decode(errors="replace")), crashed=True)
 
 
-async def _follow(output: asyncio.StreamReader, on_progress: Callable[[Progress], None]) -> Message | None:
+async def _follow(output: asyncio.StreamReader, on_progress: Callable[[Progress], None]) -> HarnessMessage | None:
     last = None
     async for line in output:
         with suppress(ValidationError):  # The last line of a child that was killed.
-            if (message := Message.model_validate_json(line)).progress:
+            if (message := HarnessMessage.model_validate_json(line)).progress:
                 on_progress(message.progress)
             else:
                 last = message

@@ -1,4 +1,4 @@
-"""How a round ended, in the words of its status comment."""
+"""The ways in which a round can end. Each has an outcome, and the text for the status comment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -81,8 +81,10 @@ def needs_approval(result: AgentResult, request_url: str) -> Ending:
     return Ending("needs_approval", _paragraphs(waiting, _verdict(result)))
 
 
-def no_patch(result: AgentResult, again: str) -> Ending:
-    return Ending("no_patch", render_markdown(result, context=f"No pull request was opened. To try again, {again}."))
+def no_patch(result: AgentResult, retry_hint: str) -> Ending:
+    return Ending(
+        "no_patch", render_markdown(result, context=f"No pull request was opened. To try again, {retry_hint}.")
+    )
 
 
 def already_open(pull: PullRequest, kind: Kind) -> Ending:
@@ -114,28 +116,30 @@ def out_of_rounds(most: int) -> Ending:
     return Ending("capped", f"**Not started:** this work has had its limit of {most} rounds. {remedy}")
 
 
-def out_of_money(again: str) -> Ending:
+def out_of_money(retry_hint: str) -> Ending:
     reason = "this repository has reached the App's limit on spending for the day (UTC)."
-    return Ending("capped", f"**Not started:** {reason} Tomorrow, {again}.")
+    return Ending("capped", f"**Not started:** {reason} Tomorrow, {retry_hint}.")
 
 
-def superseded(again: str, rescue: str) -> Ending:
-    reason = f"another round on this issue ended first, and its result stands. If anything is still open, {again}."
-    return withdrawn(reason).adding(rescue)
+def superseded(retry_hint: str, recovery_note: str) -> Ending:
+    reason = f"another round on this issue ended first, and its result stands. If anything is still open, {retry_hint}."
+    return withdrawn(reason).adding(recovery_note)
 
 
 def cause_of(error: Exception) -> str:
-    """Only our own errors are written for a comment's readers. Any other goes to the log."""
+    """What a comment may say about an error. Only our own messages are fit for that, so any other is just logged."""
     if isinstance(error, QuerywrightError):
         return str(error)
     log.error("internal_error", exc_info=error)
     return f"Querywright hit an internal error ({type(error).__name__}). See its log."
 
 
-def failed(cause: str, again: str, rescue: str = "") -> Ending:
-    """`rescue` is Markdown that tells where the finished work is."""
+def failed(cause: str, retry_hint: str, recovery_note: str = "") -> Ending:
+    """`recovery_note` is Markdown that tells where any finished work can be found."""
     log.error("failed", cause=cause)
-    return Ending("failed", _paragraphs(f"**The run failed.** {prose(cause)}", rescue, f"To try again, {again}."))
+    return Ending(
+        "failed", _paragraphs(f"**The run failed.** {prose(cause)}", recovery_note, f"To try again, {retry_hint}.")
+    )
 
 
 def pushed_branch(branch: str, compare_url: str, result: AgentResult) -> str:
@@ -143,7 +147,7 @@ def pushed_branch(branch: str, compare_url: str, result: AgentResult) -> str:
 
 
 def unpushed_patch(patch: bytes, kept: str | None) -> str:
-    """`kept` says where, if anywhere."""
+    """Markdown that shows a patch which was not pushed. `kept` says where it is stored, if anywhere."""
     diff = inert.block(patch.decode(errors="replace"), "diff")
     folded = f"<details><summary>The patch</summary>\n\n{diff}\n\n</details>"
     fits = len(diff.encode()) <= _PATCH_BYTES

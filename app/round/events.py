@@ -1,12 +1,12 @@
-"""Which of GitHub's events are worth a look, for the webhook and the Action alike."""
+"""Turns a GitHub event into the request for a round, for the webhook and the Action alike."""
 
 from pydantic import JsonValue
 
 from app.github.clone import HEADS
-from app.github.models import Account, Issue, Label, PullRequest, RepositoryName
+from app.github.models import GitHubAccount, Issue, Label, PullRequest, RepositoryName
 from app.round.branch_names import issue_of_branch
 from app.round.markers import is_marked
-from app.round.request import Labelling, Request, kinds_of, label_of
+from app.round.request import Labelling, RoundRequest, kinds_of, label_of
 from harness.core.records import Record
 
 # GitHub sends no larger one.
@@ -22,7 +22,7 @@ ACTIONS: dict[str, tuple[str | None, ...]] = {
 
 
 class Ignored(Exception):
-    """The event is sound, but asks nothing of us."""
+    """The event is valid, but starts no round."""
 
 
 class _Action(Record):
@@ -35,7 +35,7 @@ class _Words(Record):
 
 class _Event(_Action):
     repository: RepositoryName
-    sender: Account
+    sender: GitHubAccount
     label: Label | None = None
     comment: _Words = _Words()
 
@@ -60,7 +60,7 @@ class _Push(Record):
     deleted: bool = False
 
 
-def request_of(event: str, payload: bytes | str) -> Request:
+def request_of(event: str, payload: bytes | str) -> RoundRequest:
     """Raises `Ignored`, or `ValidationError` if the payload is not that event's."""
     if event not in ACTIONS or _Action.model_validate_json(payload).action not in ACTIONS[event]:
         raise Ignored("Only labels, feedback, pushes, and a pull request's new base or closing start a round.")
@@ -68,7 +68,7 @@ def request_of(event: str, payload: bytes | str) -> Request:
         return _pushed(_Push.model_validate_json(payload))
     happened = (_OnIssue if event.startswith("issue") else _OnPull).model_validate_json(payload)
     subject = happened.issue if isinstance(happened, _OnIssue) else happened.pull_request
-    request = Request(repository=happened.repository, number=subject.number)
+    request = RoundRequest(repository=happened.repository, number=subject.number)
     if isinstance(happened, _OnPull) and happened.action in ("synchronize", "edited", "closed"):
         _require_interest(happened)
         return request
@@ -81,11 +81,11 @@ def request_of(event: str, payload: bytes | str) -> Request:
     return request
 
 
-def _pushed(push: _Push) -> Request:
+def _pushed(push: _Push) -> RoundRequest:
     branch = push.ref.removeprefix(HEADS)
     if branch == push.ref or push.created or push.deleted:
         raise Ignored("This push moved no branch that a pull request could be meant for.")
-    return Request(repository=push.repository, number=0, branch=branch)
+    return RoundRequest(repository=push.repository, number=0, branch=branch)
 
 
 def _require_interest(happened: _OnPull) -> None:

@@ -1,4 +1,4 @@
-"""Files in the state folder. A round does without any that cannot be written."""
+"""Writes files in the state folder. A file that cannot be written does not fail the round."""
 
 import secrets
 from contextlib import suppress
@@ -10,7 +10,7 @@ log = structlog.get_logger()
 
 
 def write_whole(path: Path, content: bytes) -> bool:
-    """Whether it was written. If not, what was there before is still there."""
+    """Replaces the file atomically, and returns whether that worked. If not, the old content is still there."""
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

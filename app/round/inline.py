@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Mapping, Sequence
 import structlog
 
 from app.github.api import GitHubError
-from app.github.client import LineComment, RepositoryClient
+from app.github.client import NewInlineComment, RepositoryClient
 from app.github.clone import Clone, Commit
 from app.round.markers import Marker
 from harness.core.records import Finding
@@ -38,21 +38,21 @@ async def commentable_lines(clone: Clone, base: Commit, head: Commit) -> dict[st
 
 def line_comments(
     findings: Sequence[Finding], lines: Mapping[str, Sequence[int]], redact: Redactor
-) -> dict[Marker, LineComment]:
-    """A finding in a file that is not part of the diff stands in the review's body alone."""
-    comments: dict[Marker, LineComment] = {}
+) -> dict[Marker, NewInlineComment]:
+    """An inline comment for each finding in a changed file. Other findings appear only in the review's body."""
+    comments: dict[Marker, NewInlineComment] = {}
     for finding in findings:
         if finding.path and lines.get(finding.path) and len(comments) < _MOST_COMMENTS:
             line = min(lines[finding.path], key=lambda number: abs(number - (finding.line or 0)))
             marker = _marker(finding)
-            comments[marker] = LineComment(path=finding.path, line=line, body=marker.mark(redact(_text(finding))))
+            comments[marker] = NewInlineComment(path=finding.path, line=line, body=marker.mark(redact(_text(finding))))
     return comments
 
 
 async def update_line_comments(
-    client: RepositoryClient, pull: int, commit: str, comments: Mapping[Marker, LineComment]
+    client: RepositoryClient, pull: int, commit: str, comments: Mapping[Marker, NewInlineComment]
 ) -> None:
-    """Threads are kept, since people may have answered in them."""
+    """Posts new findings, rewrites known ones and marks those that are gone. None is deleted: it may have replies."""
     new = dict(comments)
     for posted in await client.inline_comments(pull):
         if client.is_us(posted.user) and (words := _ANY_FINDING.words_in(posted.body)):
@@ -72,7 +72,10 @@ async def update_line_comments(
 
 
 async def _unless_refused(write: Awaitable[None]) -> None:
-    """GitHub leaves a large file out of the diff, and people delete threads. The review's body has the finding too."""
+    """A refused comment is only logged, since the review's body has the finding too.
+
+    GitHub refuses one on a file that is too large for its diff, or in a thread that someone has deleted.
+    """
     try:
         await write
     except GitHubError as error:
@@ -80,7 +83,7 @@ async def _unless_refused(write: Awaitable[None]) -> None:
 
 
 def _marker(finding: Finding) -> Marker:
-    """The same for a finding whose line has moved, and for an opinion in other words about the same code."""
+    """Identifies a finding across pushes, even if its line moves or the model rewords its opinion of the same code."""
     essence = finding.witness if finding.kind == "review" else re.sub(r"\d+", "", finding.message)
     return Marker("finding", hashlib.sha256(f"{finding.kind} {finding.path} {essence}".encode()).hexdigest()[:16])
 

@@ -1,4 +1,4 @@
-"""The hidden first line by which Querywright knows its own comments again."""
+"""The HTML comment at the start of each of our comments, by which Querywright recognises them later."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,7 @@ _START = "<!-- querywright:"
 
 
 def is_marked(body: str) -> bool:
-    """With a person's token our comments bear that person's name, so the author does not tell."""
+    """Whether a comment looks like ours. Its author does not tell, since we may be posting with a person's token."""
     return body.startswith(_START)
 
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 from app.github.api import GitHubError
 from app.github.clone import Commit
 from app.round import ending
-from app.round.answers import answer, unread_parts
 from app.round.approval import approved_patches, fingerprint, waiting_patches
-from app.round.assignment import Assignment
+from app.round.branches import WORKFLOWS, BranchPosition, IssueBranches
+from app.round.context import RoundContext
 from app.round.ending import IDLE, Ending
-from app.round.freshness import Freshness
-from app.round.past import recall
-from app.round.place import WORKFLOWS, Branches, Place
+from app.round.harness_messages import HarnessInput
+from app.round.past_work import past_work
 from app.round.plan import ModelTask, RoundPlan
-from app.round.publish import Publication, deliverable_patch, skips_ci
+from app.round.publication import Publication, deliverable_patch, skips_ci
 from app.round.publisher import Publisher, Recheck
-from app.round.state import Spend, State
+from app.round.replies import answer, unread_parts
+from app.round.staleness import VerdictMonitor
+from app.round.state import RoundState, RunCost
 from app.round.state_store import StateStore
 from app.round.supervision import Supervisor, Withdrawn
-from app.round.visit import Visit
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Usage
 from harness.core.rounds import Order, Work
@@ -31,42 +31,44 @@ _NO_TASK = ModelTask()
 
 @dataclass
 class PatchLoop:
-    visit: Visit
+    """The part of a round that runs the harness and publishes its result."""
+
+    context: RoundContext
     plan: RoundPlan
-    branches: Branches
+    branches: IssueBranches
     store: StateStore
     supervisor: Supervisor
     target: Commit
     """The target branch's head when the round began."""
     policy: Config
     holds_back_ci: bool
-    freshness: Freshness | None
+    monitor: VerdictMonitor | None
     """None if there is no pull request yet."""
     _publisher: Publisher | None = field(default=None, init=False)
 
     @property
-    def rescue(self) -> str:
-        """Markdown that tells where finished work is, should the round end now."""
-        return self._publisher.rescue if self._publisher else ""
+    def recovery_note(self) -> str:
+        """Markdown that tells a person where the finished work is, in case the round ends now."""
+        return self._publisher.recovery_note if self._publisher else ""
 
     async def run(self) -> Ending:
         end = await self._do_what_was_asked()
         is_published = end.outcome in ("verified", "unverified", "no_patch")
-        if is_published or not self.freshness or self.freshness.lapse != "changed":
+        if is_published or not self.monitor or self.monitor.staleness != "changed":
             return end
         try:
-            checked = await self._check_branch(self.freshness)
+            checked = await self._check_branch(self.monitor)
         except QuerywrightError as error:
             if isinstance(error, GitHubError) and error.transient and end is IDLE:
                 raise
-            await self.freshness.give_up(str(error))
-            checked = ending.failed(str(error), self.plan.again)
+            await self.monitor.give_up(str(error))
+            checked = ending.failed(str(error), self.plan.retry_hint)
         return checked if end is IDLE else end
 
     async def _do_what_was_asked(self) -> Ending:
         plan, state = self.plan, self._state
         if not (plan.task.is_due or state.untold or await self._has_push_due()):
-            approves = any(remark.arguments("approve") for remark in plan.news)
+            approves = any(item.arguments("approve") for item in plan.new_feedback)
             return ending.nothing_to_approve(plan.pull) if approves else IDLE
         if plan.task.is_due and (refusal := self._past_the_cap()):
             return refusal
@@ -76,43 +78,43 @@ class PatchLoop:
         return end if end.outcome == "capped" else end.adding(unread)
 
     @property
-    def _state(self) -> State:
+    def _state(self) -> RoundState:
         return self.store.state
 
     async def _has_push_due(self) -> bool:
-        if not self.plan.address:
+        if not self.plan.status_location:
             return False
         if pending := self._state.pending:
             return pending.finished
         if not self.plan.pull or self.holds_back_ci:
             return False
-        return skips_ci(await self.visit.fetch_branch(self.branches.clone, self.plan.pull.head.ref))
+        return skips_ci(await self.context.fetch_branch(self.branches.clone, self.plan.pull.head.ref))
 
     def _past_the_cap(self) -> Ending | None:
-        most = self.visit.settings.max_rounds or self.policy.limits.max_rounds or DEFAULT_ROUNDS
+        most = self.context.settings.max_rounds or self.policy.limits.max_rounds or DEFAULT_ROUNDS
         return ending.out_of_rounds(most) if self._state.rounds >= most else None
 
     async def _advance(self) -> Ending:
         task, target, must_catch_up, replies = self.plan.task, self.target, False, ""
         for number in range(_MOST_PASSES):
             if number:  # The push that came in between may have merged a newer target.
-                target = await self.visit.fetch_branch(self.branches.clone, self.plan.target)
-            place, fits = await self._check_out(self._state.revised(task.revision), target, catch_up=must_catch_up)
+                target = await self.context.fetch_branch(self.branches.clone, self.plan.target)
+            position, fits = await self._check_out(self._state.revised(task.revision), target, catch_up=must_catch_up)
             if not fits:  # The pending patch has to be written again.
                 task = ModelTask([*self._state.pending_notes, *task.notes], True, task.revision)
                 self.store.update(self._state.without_pending())
             if not task.is_due:
-                work = await self._run_harness(place, self._state)
+                work = await self._run_harness(position, self._state)
             elif refusal := self._past_the_cap():
                 return refusal
-            elif (money := await self.supervisor.take_money(self.policy)) is None:
-                return ending.out_of_money(self.plan.again)
+            elif (money := await self.supervisor.reserve_money(self.policy)) is None:
+                return ending.out_of_money(self.plan.retry_hint)
             else:
-                work, state = await self._write(place, task, money)
+                work, state = await self._write(position, task, money)
                 self.store.update(state)
                 task = _NO_TASK
                 if work.only_replied:
-                    replies = await answer(self.visit, self.plan.conversation, work.replies, "No commit was made.")
+                    replies = await answer(self.context, self.plan.conversation, work.replies, "No commit was made.")
                     is_held = self._pending_is_among(waiting_patches(self.plan.conversation))
                     if not is_held and await self._has_push_due():
                         continue
@@ -120,69 +122,69 @@ class PatchLoop:
                     return end.adding(*map(ending.prose, work.result.gaps), replies)
             if work.result.status == "needs_answer":
                 return ending.needs_answer(work.result)
-            if not place.branch and not work.result.patch:
+            if not position.branch and not work.result.patch:
                 self.store.update(self._state.but(pending=None))
-                return ending.no_patch(work.result, self.plan.again)
-            published = await self._publish(place, work.result)
+                return ending.no_patch(work.result, self.plan.retry_hint)
+            published = await self._publish(position, work.result)
             if isinstance(published, Ending):
                 return published.adding(replies, ending.lessons(work.lessons))
             must_catch_up |= published is Recheck.BEHIND_ON_WORKFLOWS
         raise QuerywrightError("The branch kept changing while the patch was being checked.")
 
-    async def _check_branch(self, freshness: Freshness) -> Ending:
-        """Report on the branch as it stands, without a model. A patch that waits goes on waiting."""
-        state, pull, clone = self._state, freshness.pull, self.branches.clone
-        place = await self.branches.locate(state, pull, await self.visit.fetch_branch(clone, pull.base.ref))
+    async def _check_branch(self, monitor: VerdictMonitor) -> Ending:
+        """Checks the branch as it stands, without a model, and reports on it. A pending patch stays pending."""
+        state, pull, clone = self._state, monitor.pull, self.branches.clone
+        position = await self.branches.locate(state, pull, await self.context.fetch_branch(clone, pull.base.ref))
         if state.pending:
-            is_pushed = await self.branches.holds(place, state.pending.run_id)
+            is_pushed = await self.branches.holds(position, state.pending.run_id)
             state = state.but(pending=None, memory=state.memory if is_pushed else state.pending.memory_without)
         if not state.memory:  # The constraints and cases that the report spoke of are not to be had.
             return IDLE
-        await clone.check_out(place.head)
-        result = (await self._run_harness(place, state)).result
-        if result.tree != place.head.tree or result.stopped == "cancelled":
+        await clone.check_out(position.head)
+        result = (await self._run_harness(position, state)).result
+        if result.tree != position.head.tree or result.stopped == "cancelled":
             raise QuerywrightError(result.verdict)
         await self.supervisor.confirm_wanted()
-        publication = Publication(self.plan.issue, self._state, result, place, self.holds_back_ci)
-        freshness.pull = await publication.rewrite(self.visit.client, pull.number, place.head.id)
-        self.store.update(self._state.but(head=place.head.id, files=result.files))
-        return await freshness.renew(result, place.head.id, ending.updated(result, pull, None), tells_pull=False)
+        publication = Publication(self.plan.issue, self._state, result, position, self.holds_back_ci)
+        monitor.pull = await publication.rewrite(self.context.client, pull.number, position.head.id)
+        self.store.update(self._state.but(head=position.head.id, files=result.files))
+        return await monitor.renew(result, position.head.id, ending.updated(result, pull, None), tells_pull=False)
 
-    async def _check_out(self, state: State, target: Commit, *, catch_up: bool) -> tuple[Place, bool]:
+    async def _check_out(self, state: RoundState, target: Commit, *, catch_up: bool) -> tuple[BranchPosition, bool]:
         """Checks out the head with any pending patch on top. The flag is false if that patch no longer applies."""
-        place, pending = await self.branches.locate(state, self.plan.pull, target), state.pending
+        position, pending = await self.branches.locate(state, self.plan.pull, target), state.pending
         if catch_up:
-            place = await self.branches.caught_up(place)
-        await self.branches.clone.check_out(place.head)
-        if not pending or not pending.patch or await self.branches.holds(place, pending.run_id):
-            return place, True
-        return place, await self.branches.clone.merge_patch(pending.patch)
+            position = await self.branches.caught_up(position)
+        await self.branches.clone.check_out(position.head)
+        if not pending or not pending.patch or await self.branches.holds(position, pending.run_id):
+            return position, True
+        return position, await self.branches.clone.merge_patch(pending.patch)
 
-    async def _write(self, place: Place, task: ModelTask, money: float) -> tuple[Work, State]:
+    async def _write(self, position: BranchPosition, task: ModelTask, money: float) -> tuple[Work, RoundState]:
         """Has the model do the task. Returns its work, and the state that remembers that work.
 
         Raises if the work is of no use or its patch is refused, so that nothing of it is remembered as done.
         """
         start = await self.branches.clone.checked_out_tree()
-        work = await self._run_harness(place, self._state.revised(task.revision), task, money)
+        work = await self._run_harness(position, self._state.revised(task.revision), task, money)
         result, state = work.result, self._state.revised(task.revision)
         is_empty_handed = not result.patch or result.tree == start
         is_cut_short = not work.only_replied and result.stopped not in ("submitted", "question")
-        if (place.branch or state.pending) and is_empty_handed and is_cut_short:
+        if (position.branch or state.pending) and is_empty_handed and is_cut_short:
             # The feedback stays open, and the pull request as it is.
             raise QuerywrightError(f"The model stopped before it had changed anything. {_cause(result)}")
         patch = None
         if not work.only_replied and result.tree:
-            patch = await deliverable_patch(self.branches.clone, place, result, self.visit.redact)
-        return work, state.after_writing(task.notes, work, place.tip.id, patch)
+            patch = await deliverable_patch(self.branches.clone, position, result, self.context.redact)
+        return work, state.after_writing(task.notes, work, position.tip.id, patch)
 
     async def _run_harness(
-        self, place: Place, state: State, task: ModelTask = _NO_TASK, money: float | None = None
+        self, position: BranchPosition, state: RoundState, task: ModelTask = _NO_TASK, money: float | None = None
     ) -> Work:
         """Runs the harness on what is checked out, and records the cost. Without a task and money, it only checks."""
-        settings, clone = self.visit.settings, self.branches.clone
+        settings, clone = self.context.settings, self.branches.clone
         # What is on the branch already was committed or approved by a person.
-        is_approved = bool(place.branch)
+        is_approved = bool(position.branch)
         if state.pending and state.pending.patch:
             is_approved = self._pending_is_among(approved_patches(self.plan.conversation))
         order = Order(
@@ -190,17 +192,17 @@ class PatchLoop:
             kind=state.kind,
             task=state.task,
             folder=clone.folder,
-            base=place.base.id,
-            policy=place.target.id,
+            base=position.base.id,
+            policy=position.target.id,
             memory=state.memory,
             earlier=state.notes,
             notes=list(task.notes),
             unfinished=task.is_unfinished and bool(state.memory),
             only_check=money is None,
             approved=is_approved,
-            by_people=await self.branches.changed_by_people(place),
+            by_people=await self.branches.changed_by_people(position),
             off_limits=[WORKFLOWS],
-            past=await recall(self.visit, clone) if money and not state.memory else [],
+            past=await past_work(self.context, clone) if money and not state.memory else [],
             max_cost=money,
             max_seconds=settings.max_seconds,
             max_steps=settings.max_steps,
@@ -209,7 +211,7 @@ class PatchLoop:
         is_paid = bool(money) and (task.is_unfinished or not all(note.is_lesson for note in task.notes))
         try:
             message = await self.supervisor.run(
-                lambda run_id: Assignment(change=order.model_copy(update={"run_id": run_id})), money
+                lambda run_id: HarnessInput(change=order.model_copy(update={"run_id": run_id})), money
             )
         except Withdrawn as withdrawn:
             if withdrawn.work:
@@ -220,9 +222,9 @@ class PatchLoop:
         return message.work
 
     def _count(self, work: Work, *, is_paid: bool) -> None:
-        """A result that is only checked again repeats the usage of the run that wrote it."""
+        """Records a run's cost. A run without a model counts only its time, as its result repeats an earlier usage."""
         result = work.result
-        spend = Spend(
+        spend = RunCost(
             run_id=result.run_id,
             purpose="reply" if work.only_replied else "write" if is_paid else "check",
             status="answered" if work.only_replied else result.status,
@@ -235,11 +237,11 @@ class PatchLoop:
     def _pending_is_among(self, fingerprints: set[str]) -> bool:
         return bool(self._state.pending and fingerprint(self._state.pending.patch) in fingerprints)
 
-    async def _publish(self, place: Place, result: AgentResult) -> Ending | Recheck:
+    async def _publish(self, position: BranchPosition, result: AgentResult) -> Ending | Recheck:
         if not result.tree or result.stopped == "cancelled":
             raise QuerywrightError(result.verdict)
         self._publisher = Publisher(
-            self.visit, self.plan, self.branches, self.store, self.supervisor, place, result, self.holds_back_ci
+            self.context, self.plan, self.branches, self.store, self.supervisor, position, result, self.holds_back_ci
         )
         return await self._publisher.run()
 

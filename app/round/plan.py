@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.github.models import PullRequest
-from app.round.conversation import Conversation, Remark
+from app.round.conversation import FeedbackItem, IssueConversation
 from app.round.ending import COMMENT_AGAIN, label_again
 from app.round.markers import ANY_ROUND
 from app.round.request import LabelledText, Labelling
-from app.round.state import Address, State
+from app.round.state import RoundState, StatusLocation
 from harness.core.rounds import Note, TaskKind
 
 
@@ -34,7 +34,7 @@ class RoundPlan:
 
     issue: int
     pull: PullRequest | None
-    conversation: Conversation
+    conversation: IssueConversation
     is_labelling: bool
     """Whether a label started the round."""
     kind: TaskKind
@@ -43,15 +43,15 @@ class RoundPlan:
     earlier_title: str
     """The issue's title as earlier rounds knew it."""
     task: ModelTask
-    stop: Remark | None
+    stop: FeedbackItem | None
     """A stop command that no round has obeyed yet."""
-    news: Sequence[Remark]
+    new_feedback: Sequence[FeedbackItem]
     """The feedback that has not started a round yet."""
     is_addressed: bool
     """Whether someone turned to us: by a label, a mention, a command, an approval or an answer to our question."""
-    address: Address | None
+    status_location: StatusLocation | None
     """Where the round reports, which is the same on a retry. None if nobody asked for the round."""
-    again: str
+    retry_hint: str
     """Words that tell a person how to start another attempt."""
 
     def would_repeat(self, outcome: str) -> bool:
@@ -61,31 +61,31 @@ class RoundPlan:
 
 
 def plan_round(
-    state: State,
+    state: RoundState,
     issue: int,
     pull: PullRequest | None,
-    conversation: Conversation,
+    conversation: IssueConversation,
     labelling: Labelling | None,
     *,
     heeds_feedback: bool = True,
 ) -> RoundPlan:
     """`heeds_feedback` is false while feedback has to wait for a mention."""
     revision = _revision_in(labelling, state) if pull else None
-    heeded = conversation.standing if heeds_feedback else ()
-    news = [remark for remark in heeded if remark.id not in state.seen]
+    heeded = conversation.since_last_stop if heeds_feedback else ()
+    new_feedback = [item for item in heeded if item.id not in state.seen]
     stop = conversation.stop_since((revision or state.text).at, state.seen)
     notes = _open_notes(state, heeded)
     is_new = bool(labelling) and not pull and not state.pending
-    causes: Sequence[Remark | Note] = news or ([stop] if stop else notes if labelling else [])
-    address: Address | None
+    causes: Sequence[FeedbackItem | Note] = new_feedback or ([stop] if stop else notes if labelling else [])
+    status_location: StatusLocation | None
     if state.untold and not revision:
-        address = state.untold
+        status_location = state.untold
     elif labelling and not pull:
-        address = Address(number=issue)
+        status_location = StatusLocation(number=issue)
     elif revision and pull:
-        address = Address(number=pull.number, key=f"label-{revision.at.timestamp():.0f}")
+        status_location = StatusLocation(number=pull.number, key=f"label-{revision.at.timestamp():.0f}")
     else:
-        address = Address(number=pull.number if pull else issue, key=causes[0].id) if causes else None
+        status_location = StatusLocation(number=pull.number if pull else issue, key=causes[0].id) if causes else None
     return RoundPlan(
         issue,
         pull,
@@ -96,23 +96,24 @@ def plan_round(
         earlier_title=state.title,
         task=ModelTask(notes, is_new or bool(revision) or bool(state.question and notes), revision),
         stop=stop,
-        news=news,
-        is_addressed=bool(labelling or state.question) or any(r.addresses_us or r.is_approving_review for r in news),
-        address=address,
-        again=COMMENT_AGAIN if (pull or state.question) and not revision else label_again(state.kind),
+        new_feedback=new_feedback,
+        is_addressed=bool(labelling or state.question)
+        or any(r.addresses_us or r.is_approving_review for r in new_feedback),
+        status_location=status_location,
+        retry_hint=COMMENT_AGAIN if (pull or state.question) and not revision else label_again(state.kind),
     )
 
 
-def _revision_in(labelling: Labelling | None, state: State) -> LabelledText | None:
+def _revision_in(labelling: Labelling | None, state: RoundState) -> LabelledText | None:
     """The issue's new text, if it was edited and labelled again after the state took its text."""
     if not labelling or labelling.kind != state.kind or labelling.text.at <= state.labelled_at:
         return None
     return None if state.text.is_that_of(labelling.title, labelling.body) else labelling.text
 
 
-def _open_notes(state: State, feedback: Sequence[Remark]) -> list[Note]:
+def _open_notes(state: RoundState, heeded: Sequence[FeedbackItem]) -> list[Note]:
     """The notes that the model has not worked on. If we asked a question, the first of them counts as the answer."""
     known = {note.id for note in state.notes}
-    notes = [note for remark in feedback for note in remark.notes if note.id not in known]
+    notes = [note for item in heeded for note in item.notes if note.id not in known]
     answer = next((note for note in notes if not note.is_lesson), None)
     return [note.model_copy(update={"question": state.question}) if note is answer else note for note in notes]

@@ -1,4 +1,4 @@
-"""Takes a checked result to GitHub. The patch is stored first, so that nothing after that can cost it."""
+"""Publishes a checked result on GitHub. The patch is stored first, so that no later failure can lose it."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -12,17 +12,17 @@ from app.github.client import RepositoryClient
 from app.github.credentials import Permissions
 from app.github.models import PullRequest
 from app.round import ending
-from app.round.answers import answer
 from app.round.approval import approved_patches, fingerprint, request_marker, request_text
+from app.round.branches import BranchPosition, IssueBranches
+from app.round.context import RoundContext
 from app.round.ending import Ending
 from app.round.files import remove, write_whole
-from app.round.freshness import Freshness
-from app.round.place import Branches, Place
 from app.round.plan import RoundPlan
-from app.round.publish import Publication, deliverable_patch
+from app.round.publication import Publication, deliverable_patch
+from app.round.replies import answer
+from app.round.staleness import VerdictMonitor
 from app.round.state_store import StateStore
 from app.round.supervision import Supervisor
-from app.round.visit import Visit
 from harness.core.records import AgentResult
 
 _TO_PUBLISH: Permissions = {"contents": "write", "pull_requests": "write"}
@@ -40,31 +40,31 @@ class Recheck(Enum):
 
 @dataclass
 class Publisher:
-    visit: Visit
+    context: RoundContext
     plan: RoundPlan
-    branches: Branches
+    branches: IssueBranches
     store: StateStore
     supervisor: Supervisor
-    place: Place
+    position: BranchPosition
     result: AgentResult
     holds_back_ci: bool
-    rescue: str = ""
-    """Markdown that tells where the patch is by now."""
+    recovery_note: str = ""
+    """Markdown that tells a person where the patch is by now, in case a later step fails."""
 
     async def run(self) -> Ending | Recheck:
-        patch = await deliverable_patch(self.branches.clone, self.place, self.result, self.visit.redact)
+        patch = await deliverable_patch(self.branches.clone, self.position, self.result, self.context.redact)
         await self._keep(patch)
         await self.supervisor.confirm_wanted()
-        if await self.branches.has_moved(self.place):
+        if await self.branches.has_moved(self.position):
             return Recheck.HEAD_MOVED
         if patch and self.result.needs_approval and fingerprint(patch) not in approved_patches(self.plan.conversation):
             return await self._ask_for_approval(patch)
         publication = Publication(
-            self.plan.issue, self.store.state, self.result, self.place, self.holds_back_ci,
+            self.plan.issue, self.store.state, self.result, self.position, self.holds_back_ci,
             is_remembered=not self.store.ref.refused, earlier_title=self.plan.earlier_title,
         )  # fmt: skip
-        branch = self.place.branch or await self.branches.unused_name()
-        async with self.visit.allowed_to(_TO_PUBLISH) as client:
+        branch = self.position.branch or await self.branches.unused_name()
+        async with self.context.allowed_to(_TO_PUBLISH) as client:
             commit = await self._push(client, publication, branch)
             if isinstance(commit, Recheck):
                 return commit
@@ -72,38 +72,41 @@ class Publisher:
         return await self._announce(pull, commit)
 
     async def _keep(self, patch: bytes) -> None:
+        """Stores the patch in the state ref, and on disk for as long as GitHub has not taken it."""
         if patch:
             on_disk = f"in Querywright's state folder, as `unpublished/{self._copy.name}`"
-            self.rescue = ending.unpushed_patch(patch, on_disk if write_whole(self._copy, patch) else None)
+            self.recovery_note = ending.unpushed_patch(patch, on_disk if write_whole(self._copy, patch) else None)
         if self.store.state.pending:
-            self.store.update(self.store.state.before_push(patch, self.place.tip.id, self.plan.address))
+            self.store.update(self.store.state.before_push(patch, self.position.tip.id, self.plan.status_location))
             await self.store.save(self.supervisor.status.author)
         if patch and not self.store.ref.refused:
             remove(self._copy)
-            self.rescue = ending.unpushed_patch(patch, f"under `{self.store.ref.name}`, and will not be paid for again")
+            self.recovery_note = ending.unpushed_patch(
+                patch, f"under `{self.store.ref.name}`, and will not be paid for again"
+            )
 
     @property
     def _copy(self) -> Path:
-        return self.visit.state_folder / "unpublished" / f"{self.result.run_id}.patch"
+        return self.context.state_folder / "unpublished" / f"{self.result.run_id}.patch"
 
     async def _ask_for_approval(self, patch: bytes) -> Ending:
-        address, pull = self.plan.address, self.plan.pull
-        marker = request_marker(patch, address.key if address else "")
+        status_location, pull = self.plan.status_location, self.plan.pull
+        marker = request_marker(patch, status_location.key if status_location else "")
         text = request_text(patch, self.result.needs_approval, self.store.ref.name, is_kept=not self.store.ref.refused)
         number = pull.number if pull else self.plan.issue
-        comment = await self.visit.client.put_comment(number, marker.prefix, marker.mark(self.visit.redact(text)))
+        comment = await self.context.client.put_comment(number, marker.prefix, marker.mark(self.context.redact(text)))
         return ending.needs_approval(self.result, comment.html_url)
 
     async def _push(self, client: RepositoryClient, publication: Publication, branch: str) -> str | Recheck:
-        author = self.visit.identity(self.supervisor.status.author)
+        author = self.context.identity(self.supervisor.status.author)
         try:
             commit = await publication.push(client, self.branches.clone, branch, author)
         except GitHubError:
-            if await self.branches.has_moved(self.place):
+            if await self.branches.has_moved(self.position):
                 return Recheck.HEAD_MOVED
-            target = await self.visit.fetch_branch(self.branches.clone, self.plan.target)
+            target = await self.context.fetch_branch(self.branches.clone, self.plan.target)
             # The API does not say that workflows are why it refuses, so the branch itself has to tell.
-            if await self.branches.lacks_workflows_of(self.place, target):
+            if await self.branches.lacks_workflows_of(self.position, target):
                 return Recheck.BEHIND_ON_WORKFLOWS
             raise
         remove(self._copy)
@@ -114,22 +117,22 @@ class Publisher:
         self, client: RepositoryClient, publication: Publication, branch: str, commit: str
     ) -> PullRequest:
         if self.plan.pull:
-            self.rescue = "The patch is pushed, but the description does not report on it yet."
+            self.recovery_note = "The patch is pushed, but the description does not report on it yet."
             return await publication.rewrite(client, self.plan.pull.number, commit)
-        compare = f"{self.visit.web_url}/compare/{quote(self.store.state.target)}...{branch}?expand=1"
-        self.rescue = ending.pushed_branch(branch, compare, self.result)
+        compare = f"{self.context.web_url}/compare/{quote(self.store.state.target)}...{branch}?expand=1"
+        self.recovery_note = ending.pushed_branch(branch, compare, self.result)
         return await publication.propose(client, branch, commit)
 
     async def _announce(self, pull: PullRequest, commit: str) -> Ending:
         state, result = self.store.state, self.result
-        self.rescue = f"The patch is in {pull.html_url}."
-        is_ours = commit != self.place.tip.id or (
-            state.pending is not None and await self.branches.holds(self.place, state.pending.run_id)
+        self.recovery_note = f"The patch is in {pull.html_url}."
+        is_ours = commit != self.position.tip.id or (
+            state.pending is not None and await self.branches.holds(self.position, state.pending.run_id)
         )
         end = ending.updated(result, pull, commit if is_ours else None) if state.pull else ending.opened(result, pull)
-        freshness = Freshness(self.visit, self.branches.clone, self.plan.issue, pull)
-        end = await freshness.renew(result, commit, end, tells_pull=self.supervisor.status.number == pull.number)
+        monitor = VerdictMonitor(self.context, self.branches.clone, self.plan.issue, pull)
+        end = await monitor.renew(result, commit, end, tells_pull=self.supervisor.status.number == pull.number)
         facts = f"{'Changed in' if is_ours else 'No commit was added to'} {commit}, which is {end.outcome}."
-        replies = await answer(self.visit, self.plan.conversation, state.owed, facts)
+        replies = await answer(self.context, self.plan.conversation, state.owed, facts)
         self.store.update(state.after_publishing(pull.number, commit, result.files))
         return end.adding(replies)

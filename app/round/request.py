@@ -1,4 +1,4 @@
-"""What a round is woken for."""
+"""The request that starts a round, and the labels that ask for each kind of work."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class LabelledText:
 
 
 class Labelling(Record):
-    """The title and body are those that the labeller saw: their author can edit them afterwards."""
+    """Someone added one of our labels. The title and body are those that they saw, whatever was edited later."""
 
     label: str = LABEL
     labeller: str
@@ -57,14 +57,14 @@ class Labelling(Record):
         return LabelledText(visible_line(self.title), visible(self.body), self.at or datetime.now(UTC))
 
 
-class Request(Record):
-    """Without a labelling it only says where to look, and the round reads the rest from GitHub."""
+class RoundRequest(Record):
+    """Where something happened. Apart from a labelling, the round reads all that it needs from GitHub."""
 
     repository: RepositoryName
     number: int
     """Of the issue or pull request on which something happened. It is 0 for a push."""
     branch: str = Field("", exclude_if=lambda branch: not branch)
-    """The one that was pushed to, which may be the target of pull requests of ours."""
+    """For a push, the branch. It may be the target of pull requests of ours."""
     labelling: Labelling | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""The way into a round: read where it was woken, authorise, and hand over to its kind."""
+"""The entry point of a round: read the issue or pull request, authorise, and run the right kind of round."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,18 +12,18 @@ from app.round import ending
 from app.round.analysis import analyze
 from app.round.branch_names import issue_of_branch
 from app.round.change import change
+from app.round.context import RoundContext
 from app.round.conversation import read_conversation
 from app.round.ending import IDLE, Ending
-from app.round.freshness import after_push_to
 from app.round.markers import Marker
-from app.round.purse import Purse
-from app.round.request import Labelling, Request, kinds_of
+from app.round.request import Labelling, RoundRequest, kinds_of
 from app.round.review import review
 from app.round.settings import RoundSettings
-from app.round.status import StatusComment, close_cut_off, marker_for
-from app.round.visit import Visit
-from app.round.watch import replacement_of, withdrawal_of
-from app.round.writers import Writers
+from app.round.spending_cap import SpendingCap
+from app.round.staleness import after_push_to
+from app.round.status import StatusComment, close_interrupted, marker_for
+from app.round.withdrawal import replacement_of, withdrawal_of
+from app.round.write_access import WriteAccess
 from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
@@ -36,9 +36,9 @@ _NOT_OURS = "Querywright changes only pull requests of its own. To have this one
 
 
 async def run_round(
-    request: Request, credentials: Credentials, settings: RoundSettings, purse: Purse | None = None
+    request: RoundRequest, credentials: Credentials, settings: RoundSettings, spending_cap: SpendingCap | None = None
 ) -> Ending:
-    """Raises `GitHubError` if the ending could not be told, or if trying again later loses nothing."""
+    """Raises `GitHubError` if the ending could not be reported, or if the round can be retried later at no loss."""
     async with client_for(request, credentials, settings, _TO_WORK) as client:
         repository = await client.repository()
         if repository.id != request.repository.id:
@@ -46,103 +46,106 @@ async def run_round(
         client = replace(client, full_name=repository.full_name)
         harness = Settings.load()
         with scratch_folder() as scratch:
-            visit = Visit(
-                request, repository, client, Writers(client), credentials, settings, purse,
+            context = RoundContext(
+                request, repository, client, WriteAccess(client), credentials, settings, spending_cap,
                 Redactor.of(harness), harness.state_dir.expanduser(), scratch,
             )  # fmt: skip
             try:
-                return await _dispatch(visit)
+                return await _dispatch(context)
             except GitHubError:
                 raise
             except QuerywrightError as error:
                 return await _tell_failure(client, request, str(error))
 
 
-async def report_failure(request: Request, credentials: Credentials, settings: RoundSettings, cause: str) -> None:
-    """For a round that will not be tried again."""
+async def report_failure(request: RoundRequest, credentials: Credentials, settings: RoundSettings, cause: str) -> None:
+    """Posts the cause of a failure, for a round that will not be tried again."""
     async with client_for(request, credentials, settings, TO_COMMENT) as client:
         await _tell_failure(client, request, cause)
 
 
 @asynccontextmanager
 async def client_for(
-    request: Request, credentials: Credentials, settings: RoundSettings, permissions: Permissions
+    request: RoundRequest, credentials: Credentials, settings: RoundSettings, permissions: Permissions
 ) -> AsyncIterator[RepositoryClient]:
     async with credentials.grant(permissions) as token:
         yield RepositoryClient(settings.api_url, request.repository.full_name, token, await credentials.login())
 
 
-async def _tell_failure(client: RepositoryClient, request: Request, cause: str) -> Ending:
+async def _tell_failure(client: RepositoryClient, request: RoundRequest, cause: str) -> Ending:
     redact, labelling = Redactor.of(Settings.load()), request.labelling
     end = ending.failed(redact(cause), ending.label_again(labelling.kind) if labelling else ending.COMMENT_AGAIN)
     if request.branch:  # A push has no place for a comment.
         return end
     if labelling:
-        return await StatusComment(client, request.number, marker_for(labelling.kind), redact, labelling.at).tell(end)
+        return await StatusComment(client, request.number, marker_for(labelling.kind), redact, labelling.at).finish(end)
     # Any comment anywhere wakes us, and most are none of our business.
-    if not await close_cut_off(client, await client.comments(request.number), end):
+    if not await close_interrupted(client, await client.comments(request.number), end):
         topic = await client.issue(request.number)
         if topic and (client.is_us(topic.user) or kinds_of(topic.labels)):
-            await StatusComment(client, request.number, Marker("round", "trouble"), redact).tell(end)
+            await StatusComment(client, request.number, Marker("round", "trouble"), redact).finish(end)
     return end
 
 
-async def _dispatch(visit: Visit) -> Ending:
-    if visit.request.branch:
-        return await after_push_to(visit, visit.request.branch)
-    topic, labelling = await visit.client.issue(visit.request.number), visit.request.labelling
+async def _dispatch(context: RoundContext) -> Ending:
+    if context.request.branch:
+        return await after_push_to(context, context.request.branch)
+    topic, labelling = await context.client.issue(context.request.number), context.request.labelling
     if topic is None:
         return ending.withdrawn("the issue is gone.") if labelling else IDLE
-    if labelling and (objection := await _objection_to(visit, topic, labelling)):
+    if labelling and (objection := await _objection_to(context, topic, labelling)):
         return objection
     if topic.is_pull:
-        return await _on_pull(visit, await visit.client.pull(topic.number), labelling)
+        return await _on_pull(context, await context.client.pull(topic.number), labelling)
     if not labelling:
-        return await change(visit, topic, None, None)
+        return await change(context, topic, None, None)
     if labelling.kind == "review":
-        return await _refuse_label(visit, labelling, f"`{labelling.label}` is for pull requests.")
+        return await _refuse_label(context, labelling, f"`{labelling.label}` is for pull requests.")
     return await (
-        analyze(visit, labelling) if labelling.kind == "analyze" else change(visit, topic, None, labelling.kind)
+        analyze(context, labelling) if labelling.kind == "analyze" else change(context, topic, None, labelling.kind)
     )
 
 
-async def _objection_to(visit: Visit, topic: Issue, labelling: Labelling) -> Ending | None:
-    status = visit.status(topic.number, marker_for(labelling.kind))
+async def _objection_to(context: RoundContext, topic: Issue, labelling: Labelling) -> Ending | None:
+    """An ending if the label no longer stands, or if its labeller has no write access."""
+    status = context.status(topic.number, marker_for(labelling.kind))
     kind = labelling.kind
-    if withdrawal := withdrawal_of(topic, kind) or await replacement_of(visit.client, topic, kind, labelling.text):
+    if withdrawal := withdrawal_of(topic, kind) or await replacement_of(context.client, topic, kind, labelling.text):
         # Only a round that was cut off has a comment to close.
         end, comment = ending.withdrawn(withdrawal.reason), await status.find()
-        await close_cut_off(visit.client, [comment] if comment else [], end)
+        await close_interrupted(context.client, [comment] if comment else [], end)
         return end
-    if not await visit.client.may_write(labelling.labeller):
+    if not await context.client.may_write(labelling.labeller):
         # Someone without write access must not be able to wipe out the report of an earlier round.
         end = ending.not_a_writer(labelling.labeller, labelling.kind)
-        return end if await status.find() else await status.tell(end)
+        return end if await status.find() else await status.finish(end)
     return None
 
 
-async def _on_pull(visit: Visit, pull: PullRequest, labelling: Labelling | None) -> Ending:
-    if pull.is_from_fork_of(visit.repository):
+async def _on_pull(context: RoundContext, pull: PullRequest, labelling: Labelling | None) -> Ending:
+    if pull.is_from_fork_of(context.repository):
         reason = ending.FROM_A_FORK
-        return await (_refuse_label(visit, labelling, reason) if labelling else _refuse_commands(visit, pull, reason))
+        return await (
+            _refuse_label(context, labelling, reason) if labelling else _refuse_commands(context, pull, reason)
+        )
     if labelling and labelling.kind != "review":
-        return await _refuse_label(visit, labelling, f"`{labelling.label}` is for issues. {_NOT_OURS}")
+        return await _refuse_label(context, labelling, f"`{labelling.label}` is for issues. {_NOT_OURS}")
     end = IDLE
     if not labelling:
-        number = issue_of_branch(pull.head.ref) if visit.client.is_us(pull.user) else None
-        issue = await visit.client.issue(number) if number else None
-        end = await (change(visit, issue, pull, None) if issue else _refuse_commands(visit, pull, _NOT_OURS))
+        number = issue_of_branch(pull.head.ref) if context.client.is_us(pull.user) else None
+        issue = await context.client.issue(number) if number else None
+        end = await (change(context, issue, pull, None) if issue else _refuse_commands(context, pull, _NOT_OURS))
     wants_review = end.outcome == "idle" and pull.state == "open" and "review" in kinds_of(pull.labels)
-    return await review(visit, pull) if wants_review else end
+    return await review(context, pull) if wants_review else end
 
 
-async def _refuse_label(visit: Visit, labelling: Labelling, reason: str) -> Ending:
-    return await visit.status(visit.request.number, marker_for(labelling.kind)).tell(ending.refused(reason))
+async def _refuse_label(context: RoundContext, labelling: Labelling, reason: str) -> Ending:
+    return await context.status(context.request.number, marker_for(labelling.kind)).finish(ending.refused(reason))
 
 
-async def _refuse_commands(visit: Visit, pull: PullRequest, reason: str) -> Ending:
-    conversation = await read_conversation(visit.writers, None, pull)
-    asked = [remark for remark in conversation.standing if remark.addresses_us]
+async def _refuse_commands(context: RoundContext, pull: PullRequest, reason: str) -> Ending:
+    conversation = await read_conversation(context.write_access, None, pull)
+    asked = [item for item in conversation.since_last_stop if item.addresses_us]
     if not asked or conversation.marked(marker := Marker("round", asked[-1].id)):
         return IDLE
-    return await visit.status(pull.number, marker).tell(ending.refused(reason))
+    return await context.status(pull.number, marker).finish(ending.refused(reason))

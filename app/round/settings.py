@@ -10,7 +10,7 @@ BaseUrl = Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)).rstrip("/"
 
 
 def _server_behind(api_url: str) -> str:
-    """Were the default github.com, an Enterprise token would be sent there by whoever set only the API's URL."""
+    """The web address that belongs to an API's. A default of github.com would send it an Enterprise user's token."""
     return api_url.removesuffix("/api/v3") if api_url.endswith("/api/v3") else api_url.replace("://api.", "://", 1)
 
 

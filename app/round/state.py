@@ -9,27 +9,27 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from app.round.journal import Fate, PullRecord
 from app.round.markers import Marker
+from app.round.pull_records import PullRecord, PullStatus
 from app.round.request import LabelledText
 from harness.core.records import Question, Record, Usage
 from harness.core.rounds import Memory, Note, Reply, TaskKind, Work
 
 
-class Address(Record):
-    """Of a round's status comment."""
+class StatusLocation(Record):
+    """Where a round's status comment is."""
 
     number: int
     key: str = ""
-    """The remark that started the round, or nothing for the label."""
+    """The id of the feedback that started the round, or empty for the first label."""
 
     @property
     def marker(self) -> Marker:
         return Marker("round", self.key) if self.key else Marker("status")
 
 
-class Spend(Record):
-    """One run of the harness."""
+class RunCost(Record):
+    """What one run of the harness cost."""
 
     run_id: str
     purpose: Literal["write", "reply", "check"]
@@ -39,8 +39,8 @@ class Spend(Record):
     cost_usd: float
 
 
-class Pending(Record):
-    """Work that is not on the branch yet."""
+class PendingPatch(Record):
+    """A patch that is not on the branch yet."""
 
     run_id: str
     onto: str
@@ -52,8 +52,8 @@ class Pending(Record):
     patch: bytes = Field(b"", exclude=True)
 
 
-class State(Record):
-    """Whoever can push can write this, so neither a verdict nor an approval is ever read from it."""
+class RoundState(Record):
+    """The state of the work on one issue. Anyone who can push can edit it, so it holds no verdict and no approval."""
 
     version: Literal[1] = 1
     kind: TaskKind
@@ -63,23 +63,23 @@ class State(Record):
     labelled_at: datetime
     target: str
     memory: Memory | None = None
-    pending: Pending | None = None
+    pending: PendingPatch | None = None
     question: Question | None = None
     seen: list[str] = []
-    """Remarks that have started a round, and start no other."""
+    """The ids of the feedback that has started a round, and so starts no other."""
     notes: list[Note] = []
-    """Those that the memory takes into account."""
+    """The feedback that the model has worked on."""
     owed: list[Reply] = []
     """Replies that wait for their patch to be published."""
-    untold: Address | None = None
-    """Set while a round has its patch and has yet to say how it ended. Any wake-up then finishes it."""
-    spends: list[Spend] = []
+    untold: StatusLocation | None = None
+    """The status comment of a round that has its patch but has not reported yet. Any later round finishes it."""
+    spends: list[RunCost] = []
     unrecorded_rounds: int = 0
     pull: int | None = None
     head: str = ""
     """The commit that the pull request's body reports on."""
     files: list[str] = []
-    fate: Fate = "open"
+    fate: PullStatus = "open"
 
     @property
     def task(self) -> str:
@@ -112,7 +112,7 @@ class State(Record):
             title=text.title, body=text.body, labelled_at=text.at, memory=None, pending=None, question=None, owed=[]
         )
 
-    def after_run(self, spend: Spend) -> Self:
+    def after_run(self, spend: RunCost) -> Self:
         return self.but(spends=[*self.spends, spend])
 
     def after_writing(self, notes: Sequence[Note], work: Work, onto: str, patch: bytes | None) -> Self:
@@ -121,7 +121,7 @@ class State(Record):
         owed = [] if work.only_replied else [Reply(note=note.id, text=said.get(note.id, "")) for note in notes]
         pending = self.pending
         if patch is not None:
-            pending = Pending(
+            pending = PendingPatch(
                 run_id=work.result.run_id,
                 onto=onto,
                 finished=not work.result.question,
@@ -136,7 +136,7 @@ class State(Record):
             pending=pending,
         )
 
-    def before_push(self, patch: bytes, onto: str, status: Address | None) -> Self:
+    def before_push(self, patch: bytes, onto: str, status: StatusLocation | None) -> Self:
         """With the pending patch as it was last checked, so that any later round can finish publishing it."""
         assert self.pending
         return self.but(pending=self.pending.model_copy(update={"onto": onto, "patch": patch}), untold=status)

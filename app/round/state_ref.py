@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from app.github.api import GitHubError
 from app.github.clone import Clone, Identity
-from app.github.credentials import Token
-from app.round.state import State
+from app.github.credentials import AccessToken
+from app.round.state import RoundState
 from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
 
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 class Superseded(QuerywrightError):
-    """Another round saved the state since we read it. An issue's and its pull request's do not take turns."""
+    """Another round saved the state since we read it. An issue's round and its pull request's can run at once."""
 
 
 @dataclass
@@ -43,7 +43,7 @@ class StateRef:
     def exists(self) -> bool:
         return self._tip is not None
 
-    async def load(self, token: Token) -> State | None:
+    async def load(self, token: AccessToken) -> RoundState | None:
         if not await self.clone.tip(token, self.name):
             return None
         commit = await self.clone.fetch(token, self.name)
@@ -54,8 +54,8 @@ class StateRef:
         patch = await self.clone.read_file(commit.id, PATCH_FILE)
         return state.but(pending=state.pending.model_copy(update={"patch": patch}))
 
-    async def save(self, token: Token, state: State, author: Identity) -> None:
-        """Raises `Superseded`. Any other refusal is only noted, since it should not keep a patch from its readers."""
+    async def save(self, token: AccessToken, state: RoundState, author: Identity) -> None:
+        """Raises `Superseded`. Any other refusal only sets `refused`, since the patch should be published anyway."""
         # On one line, so that the states of many issues can be read in one go.
         files = {STATE_FILE: json.dumps(self.redact.within(state.model_dump(mode="json"))).encode() + b"\n"}
         if state.pending:
@@ -74,9 +74,9 @@ class StateRef:
         else:
             self._tip, self._tree, self.refused = commit, tree, False
 
-    def _parsed(self, content: bytes) -> State:
+    def _parsed(self, content: bytes) -> RoundState:
         try:
-            return State.model_validate_json(content)
+            return RoundState.model_validate_json(content)
         except ValidationError as error:
             if any(problem["loc"] == ("version",) for problem in error.errors()):
                 raise QuerywrightError(

@@ -1,10 +1,10 @@
 """The one owner of an issue's state while a round runs."""
 
-from app.github.models import Account
-from app.round.journal import write_record
-from app.round.state import State
+from app.github.models import GitHubAccount
+from app.round.context import RoundContext
+from app.round.pull_records import write_record
+from app.round.state import RoundState
 from app.round.state_ref import StateRef
-from app.round.visit import Visit
 
 
 class StateStore:
@@ -14,13 +14,13 @@ class StateStore:
     what it has paid for.
     """
 
-    def __init__(self, visit: Visit, ref: StateRef, state: State) -> None:
+    def __init__(self, context: RoundContext, ref: StateRef, state: RoundState) -> None:
         self.ref = ref
-        self._visit = visit
+        self._visit = context
         self._state = state
 
     @property
-    def state(self) -> State:
+    def state(self) -> RoundState:
         return self._state
 
     @property
@@ -28,13 +28,13 @@ class StateStore:
         """False for a first round that left nothing to go on from, which should not leave a ref behind."""
         return bool(self.ref.exists or self._state.pull or self._state.question or self._state.pending)
 
-    def update(self, state: State) -> None:
+    def update(self, state: RoundState) -> None:
         self._state = state
 
-    async def save(self, author: Account | None = None) -> None:
+    async def save(self, author: GitHubAccount | None = None) -> None:
         """Writes the state ref and the pull request's record. Raises `Superseded` if another round has saved first."""
-        visit = self._visit
-        async with visit.allowed_to({"contents": "write"}) as client:
-            await self.ref.save(client.token, self._state, visit.identity(author))
-        if record := self._state.record(visit.repository.full_name):
-            write_record(visit.state_folder, visit.repository.id, record)
+        context = self._visit
+        async with context.allowed_to({"contents": "write"}) as client:
+            await self.ref.save(client.token, self._state, context.identity(author))
+        if record := self._state.record(context.repository.full_name):
+            write_record(context.state_folder, context.repository.id, record)

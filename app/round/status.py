@@ -11,7 +11,7 @@ import structlog
 
 from app.github.api import GitHubError
 from app.github.client import RepositoryClient
-from app.github.models import Account, Comment
+from app.github.models import Comment, GitHubAccount
 from app.round.ending import Ending, checklist
 from app.round.markers import Marker
 from app.round.request import Kind
@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 
 def marker_for(kind: Kind) -> Marker:
-    """Of the comment that answers the label. An analysis leaves the report of a fix alone."""
+    """The marker of the comment that answers a label. An analysis has its own, so it leaves a fix's report alone."""
     return Marker("analysis" if kind == "analyze" else "status")
 
 
@@ -43,8 +43,8 @@ def labelled_at_in(comment: str) -> datetime | None:
     return datetime.fromtimestamp(int(found[1]), UTC) if (found := _LABELLED_AT.search(comment)) else None
 
 
-async def close_cut_off(client: RepositoryClient, comments: Sequence[Comment], ending: Ending) -> bool:
-    """End those comments of ours that a dead round left at work. Whether there were any."""
+async def close_interrupted(client: RepositoryClient, comments: Sequence[Comment], ending: Ending) -> bool:
+    """Closes the status comments that a dead round left as working, and returns whether there were any."""
     left = [
         (comment, match)
         for comment in comments
@@ -59,22 +59,22 @@ async def close_cut_off(client: RepositoryClient, comments: Sequence[Comment], e
 class StatusComment:
     client: RepositoryClient
     number: int | None
-    """None for a round that nobody asked for, which says nothing."""
+    """The issue or pull request. It is None for a round that nobody asked for, which posts nothing."""
     marker: Marker
     redact: Redactor
     labelled_at: datetime | None = None
-    """Of the label that it answers, if any. By this a later round can tell whether a label was missed."""
+    """The time of the label that the comment answers. A later round uses it to tell whether a label was missed."""
     _posted: Comment | None = None
 
     @property
-    def author(self) -> Account | None:
+    def author(self) -> GitHubAccount | None:
         return self._posted.user if self._posted else None
 
     async def find(self) -> Comment | None:
         return await self.client.own_comment(self.number, self.marker.prefix) if self.number else None
 
-    async def tell(self, ending: Ending, about: Sequence[str] = ()) -> Ending:
-        """`about` goes into the marker: the remarks or the commit that the round dealt with."""
+    async def finish(self, ending: Ending, about: Sequence[str] = ()) -> Ending:
+        """Posts the ending. `about` goes into the marker: the feedback or the commit that the round dealt with."""
         await self._say(ending.comment, ending.outcome, *about)
         return ending
 

@@ -33,7 +33,7 @@ _FOOTNOTE = re.compile(r"\s*(\[\^[^\]]+\]):")
 
 
 def visible_line(text: str) -> str:
-    """For a title, which has no markup."""
+    """The text without its invisible characters. That is enough for a title, which has no markup."""
     drawn = (c for c in _BLANK.sub("", text) if c in "\n\t" or unicodedata.category(c) not in _UNDRAWN_CATEGORIES)
     return "".join(drawn)
 

@@ -12,9 +12,9 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from app.service import lease
-from app.service.job import Job
+from app.service.job import QueuedJob
 from app.service.queue import Queue, QueueWorker, TryLater, done_key, waiting_key
-from app.service.store import REMEMBER, key, patiently
+from app.service.store import REMEMBER, key, retry_until_reachable
 
 BUSY_SECONDS = 1.0
 _UNREADABLE_SECONDS = 60
@@ -23,18 +23,18 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Earlier:
-    """What became of a job's earlier attempts."""
+class EarlierAttempts:
+    """How many of a job's earlier attempts died with their worker, and how many were postponed."""
 
     cut_off: int = 0
     postponed: int = 0
 
 
-Handler = Callable[[Job, Earlier], Awaitable[bool]]
-"""Returns whether a redelivery should be ignored, or raises `TryLater`."""
+JobHandler = Callable[[QueuedJob, EarlierAttempts], Awaitable[bool]]
+"""Runs a job. Returns whether it was answered, so that a redelivery is ignored, or raises `TryLater`."""
 
 
-async def consume(queue: Queue, handle: Handler, *, at_once: int) -> None:
+async def consume(queue: Queue, handle: JobHandler, *, at_once: int) -> None:
     """Work until cancelled. Jobs that are still running then are free for the next worker at once."""
     worker = QueueWorker(queue, partial(_run, queue, handle), at_once=at_once, claim_seconds=lease.LEASE_SECONDS)
     try:
@@ -43,15 +43,15 @@ async def consume(queue: Queue, handle: Handler, *, at_once: int) -> None:
                 await worker.main()
             except RedisError as error:  # Also from a Redis that answers, but is full or read-only.
                 log.warning("redis_failed", cause=str(error))
-            await patiently(queue.redis.ping)
+            await retry_until_reachable(queue.redis.ping)
             await lease.let_holders_renew()
     finally:
         await worker.hand_back_jobs()
 
 
-async def _run(queue: Queue, handle: Handler, job_id: str, stored: object) -> None:
+async def _run(queue: Queue, handle: JobHandler, job_id: str, stored: object) -> None:
     try:
-        job = Job.model_validate(stored)
+        job = QueuedJob.model_validate(stored)
     except ValidationError:
         log.error("unreadable_job", job=job_id, remedy="It is left for a newer worker.")
         raise TryLater(_UNREADABLE_SECONDS) from None
@@ -62,11 +62,11 @@ async def _run(queue: Queue, handle: Handler, job_id: str, stored: object) -> No
     try:
         async with lease.lease(queue.redis, request, partial(queue.keep_claim, job_id)):
             await _attempt(queue.redis, job, handle)
-    except (lease.Taken, RedisError):
+    except (lease.LeaseTaken, RedisError):
         raise TryLater(BUSY_SECONDS) from None
 
 
-async def _attempt(redis: Redis, job: Job, handle: Handler) -> None:
+async def _attempt(redis: Redis, job: QueuedJob, handle: JobHandler) -> None:
     if job.request.labelling is None:
         # What happens on GitHub from here on may be missed by this round, and so needs a job of its own.
         await redis.delete(waiting_key(job.request))
@@ -74,7 +74,7 @@ async def _attempt(redis: Redis, job: Job, handle: Handler) -> None:
         return
     started, postponed = key("attempts", job.delivery), key("postponed", job.delivery)
     postponements = int(await redis.get(postponed) or 0)
-    earlier = Earlier(cut_off=await _count(redis, started) - 1 - postponements, postponed=postponements)
+    earlier = EarlierAttempts(cut_off=await _count(redis, started) - 1 - postponements, postponed=postponements)
     try:
         answered = await handle(job, earlier)
     except TryLater:
@@ -86,7 +86,7 @@ async def _attempt(redis: Redis, job: Job, handle: Handler) -> None:
             await _count(redis, started, -1)
         raise
     if answered:
-        await patiently(lambda: redis.set(done_key(job), 1, ex=REMEMBER))
+        await retry_until_reachable(lambda: redis.set(done_key(job), 1, ex=REMEMBER))
     await redis.delete(started, postponed)
 
 

@@ -9,7 +9,7 @@ from redis.asyncio import Redis
 from redis.asyncio.lock import Lock
 from redis.exceptions import RedisError
 
-from app.round.request import Request
+from app.round.request import RoundRequest
 from app.service.store import key
 
 # A live worker keeps it through a stall of 8 s, or through a renewal that times out.
@@ -19,12 +19,14 @@ _RENEWALS = 5
 log = structlog.get_logger()
 
 
-class Taken(Exception):
+class LeaseTaken(Exception):
     """Another worker holds the lease."""
 
 
 @asynccontextmanager
-async def lease(redis: Redis, request: Request, on_renewal: Callable[[float], Awaitable[None]]) -> AsyncIterator[None]:
+async def lease(
+    redis: Redis, request: RoundRequest, on_renewal: Callable[[float], Awaitable[None]]
+) -> AsyncIterator[None]:
     """Holds the lease while the block runs, and calls `on_renewal` with its length in seconds at each renewal.
 
     If another worker takes the lease over, the block is cancelled, so that only one of them pays for the round.
@@ -32,7 +34,7 @@ async def lease(redis: Redis, request: Request, on_renewal: Callable[[float], Aw
     name = key("lock", request.repository.id, request.number)
     lock = Lock(redis, name, timeout=LEASE_SECONDS, blocking=False, thread_local=False)
     if not await lock.acquire():
-        raise Taken
+        raise LeaseTaken
     tenure = asyncio.timeout(None)
 
     async def renew() -> None:
@@ -52,7 +54,7 @@ async def lease(redis: Redis, request: Request, on_renewal: Callable[[float], Aw
             yield
     except TimeoutError:
         if tenure.expired():
-            raise Taken from None
+            raise LeaseTaken from None
         raise
     finally:
         heartbeat.cancel()
@@ -61,5 +63,5 @@ async def lease(redis: Redis, request: Request, on_renewal: Callable[[float], Aw
 
 
 async def let_holders_renew() -> None:
-    """After an outage of Redis every lease has run out, though the rounds are still running."""
+    """Waits for running rounds to take their leases again, which all run out during an outage of Redis."""
     await asyncio.sleep(2 * LEASE_SECONDS / _RENEWALS)

@@ -14,10 +14,10 @@ from prometheus_client.utils import floatToGoString
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from app.service.purse import spent_today
 from app.service.queue import Queue
+from app.service.scheduling import QueueEntry
+from app.service.spending_cap import spent_today
 from app.service.store import key
-from app.service.turns import Entry
 
 # Each member is OUTCOME:dollars, OUTCOME:seconds, or OUTCOME:BOUND for the rounds that fell into that bucket.
 _TOTALS = key("totals")
@@ -34,7 +34,7 @@ async def count_round(redis: Redis, outcome: str, seconds: float, dollars: float
 
 
 async def exposition(queue: Queue) -> bytes:
-    """It names no repository, since it is served on the webhook's port."""
+    """The text of `/metrics`. It names no repository, since it is served on the webhook's public port."""
     totals: dict[str, dict[str, float]] = defaultdict(dict)
     for member, amount in await queue.redis.zrange(_TOTALS, 0, -1, withscores=True):
         outcome, _, part = member.decode().partition(":")
@@ -44,7 +44,7 @@ async def exposition(queue: Queue) -> bytes:
 
 @dataclass(frozen=True)
 class _Snapshot:
-    entries: Sequence[Entry]
+    entries: Sequence[QueueEntry]
     totals: dict[str, dict[str, float]]
     spent_today: float
 

@@ -29,7 +29,7 @@ async def keep_pruning(settings: Settings, age: timedelta) -> None:
 
 
 def prune(settings: Settings, age: timedelta) -> None:
-    """Several workers may do this at once in one folder."""
+    """Removes records and caches that are older than `age`. Several workers may do so at once in one folder."""
     sweep_abandoned()
     cutoff, removed = time.time() - age.total_seconds(), 0
     for name in _FOLDERS:
@@ -42,7 +42,7 @@ def prune(settings: Settings, age: timedelta) -> None:
 
 
 def _remove_if_older(path: Path, cutoff: float) -> bool:
-    """A folder is as young as the youngest thing in it."""
+    """Removes a file or a folder unless anything in it has changed since `cutoff`. Returns whether it did."""
     is_folder = path.is_dir() and not path.is_symlink()
     if any(part.lstat().st_mtime >= cutoff for part in (path, *(path.rglob("*") if is_folder else ()))):
         return False

@@ -22,10 +22,10 @@ from arq.constants import in_progress_key_prefix, job_key_prefix
 from arq.jobs import serialize_job
 from redis.asyncio import Redis
 
-from app.round.request import Request
-from app.service.job import Job
+from app.round.request import RoundRequest
+from app.service.job import QueuedJob
+from app.service.scheduling import QueueEntry, job_id, next_in_turn
 from app.service.store import REMEMBER, key
-from app.service.turns import Entry, job_id, next_in_turn
 
 QUEUE_NAME = key("queue")
 FUNCTION = "round"
@@ -77,8 +77,11 @@ class Queue:
         self._add = redis.register_script(_ADD)
         self._claim = redis.register_script(_CLAIM)
 
-    async def add(self, job: Job) -> Added:
-        """A wake-up joins one that waits for the same number or branch, unless that has begun to read GitHub."""
+    async def add(self, job: QueuedJob) -> Added:
+        """Queues the job, unless its delivery is known already.
+
+        A job without a label joins another for the same issue or branch, if that one has not begun to read GitHub.
+        """
         name, now = job_id(job), time.time()
         body = serialize_job(FUNCTION, (job.model_dump(mode="json"),), {}, None, int(now * 1000), serializer=encode)
         keys, due_at = [QUEUE_NAME, job_key_prefix + name, done_key(job)], now
@@ -89,17 +92,17 @@ class Queue:
         added: Added = answer.decode()
         return added
 
-    async def entries(self, known_to_run: Container[str] = ()) -> list[Entry]:
+    async def entries(self, known_to_run: Container[str] = ()) -> list[QueueEntry]:
         listed = await self.redis.zrange(QUEUE_NAME, 0, -1, withscores=True)
         due_at = {name.decode(): milliseconds / 1000 for name, milliseconds in listed}
         marks = await self.redis.mget([in_progress_key_prefix + name for name in due_at])
         return [
-            Entry.of(name, due_at[name], running=bool(mark) or name in known_to_run)
+            QueueEntry.of(name, due_at[name], running=bool(mark) or name in known_to_run)
             for name, mark in zip(due_at, marks, strict=True)
         ]
 
-    async def claim_next(self, known_to_run: Container[str], seconds: float) -> Entry | None:
-        """Marks the job whose turn it is as running for that long, and sends its repository to the back of the line."""
+    async def claim_next(self, known_to_run: Container[str], seconds: float) -> QueueEntry | None:
+        """Marks the next job as running for that long, and sends its repository to the back of the line."""
         while True:
             entries = await self.entries(known_to_run)
             served = await self.redis.zrange(_LAST_SERVED, 0, -1, withscores=True)
@@ -153,15 +156,15 @@ class QueueWorker(Worker):
         await asyncio.gather(*self.tasks.values(), return_exceptions=True)
 
 
-def done_key(job: Job) -> str:
+def done_key(job: QueuedJob) -> str:
     return key("done", job.delivery)
 
 
-def waiting_key(request: Request) -> str:
+def waiting_key(request: RoundRequest) -> str:
     # A branch may be named like a number.
     return key("waiting", request.repository.id, f"push:{request.branch}" if request.branch else request.number)
 
 
 def encode(value: dict[str, Any]) -> bytes:
-    """JSON, because whoever can write a pickle to Redis can run code in the worker. Results may be exceptions."""
+    """Serialises for arq. Its default is pickle, with which whoever can write to Redis could run code in a worker."""
     return json.dumps(value, default=repr).encode()

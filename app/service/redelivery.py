@@ -63,7 +63,7 @@ class _Progress(BaseModel):
     """The list has been read up to this time."""
     newest: datetime | None = None
     cursor: str | None = None
-    """Where a reading that began at `newest` goes on, after it was cut short."""
+    """Where to go on in the list, if a sweep that began at `newest` was cut short."""
     missed: dict[str, _Missed] = {}
 
 
@@ -91,7 +91,10 @@ async def sweep(redis: Redis, app: GitHubApp, now: datetime) -> None:
 
 
 async def _read_list(app: GitHubApp, progress: _Progress, now: datetime) -> None:
-    """GitHub lists the newest first, so a redelivery that arrived is met before the failure that it mends."""
+    """Notes the failed deliveries since the last sweep.
+
+    GitHub lists the newest first, so a successful redelivery is seen before the failure that it makes up for.
+    """
     horizon = max(progress.read_until - _OVERLAP, now - _WINDOW) if progress.read_until else now - _WINDOW
     settled: set[str] = set()
     for _ in range(MOST_PAGES):

@@ -86,7 +86,7 @@ async def _receive(settings: ReceiverSettings, queue: Queue, listener: socket.so
     config = uvicorn.Config(
         create_receiver(settings, queue), log_config=None, access_log=False, timeout_graceful_shutdown=_DRAIN_SECONDS
     )
-    server = _Server(config)
+    server = _ReceiverServer(config)
     host, port = listener.getsockname()[:2]
     log.info("listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/webhook")
     serving = asyncio.ensure_future(server.serve([listener]))
@@ -96,10 +96,10 @@ async def _receive(settings: ReceiverSettings, queue: Queue, listener: socket.so
     await serving
 
 
-class _Server(uvicorn.Server):
+class _ReceiverServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Left to `_run`, which also has a worker to stop."""
+        """Leaves signals to `_run`, which also has a worker to stop."""
         yield
 
 

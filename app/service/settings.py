@@ -17,7 +17,7 @@ def belongs_to(full_name: str, owners: Sequence[str]) -> bool:
 class ServiceSettings(EnvironmentSettings):
     redis_url: SecretStr | None = None
     owners: CommaList = []
-    """Without any, the account that owns the App. Only a worker can ask GitHub which that is."""
+    """The accounts whose repositories are served. By default the App's owner, which a worker asks GitHub for."""
 
 
 class ReceiverSettings(ServiceSettings):

@@ -35,13 +35,13 @@ class _Cancellable(AbstractConnection):
     """Works round two faults that redis-py meets in Python 3.11."""
 
     async def can_read_destructive(self) -> bool:
-        """Before 3.11.3, as on Debian 12, its timeout of 0 would cancel anew a task that is tidying up."""
+        """Skips the read in a cancelled task. Before Python 3.11.3 its timeout of 0 would cancel that task again."""
         task = asyncio.current_task()
         assert task
         return not task.cancelling() and bool(await super().can_read_destructive())  # type: ignore[no-untyped-call]
 
     async def send_packed_command(self, command: bytes | str | Iterable[bytes], check_health: bool = True) -> None:
-        """Its `wait_for` drops a cancellation that comes as the send ends, and a worker would then ignore SIGTERM."""
+        """Raises a cancellation that redis-py drops as a send ends. A worker would otherwise ignore SIGTERM."""
         task = asyncio.current_task()
         assert task
         before = task.cancelling()
@@ -74,8 +74,8 @@ async def open_redis(url: str) -> AsyncIterator[Redis]:
         yield redis
 
 
-async def patiently(command: Callable[[], Awaitable[Value]]) -> Value:
-    """Waits for Redis to come back, where giving up would cost a round's work."""
+async def retry_until_reachable(command: Callable[[], Awaitable[Value]]) -> Value:
+    """Repeats the command until Redis answers. It is for commands whose failure would lose a round's work."""
     warned = False
     while True:
         try:

@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from app.github.models import Installation
 from app.round.events import MAX_EVENT_BYTES, Ignored, request_of
-from app.service.job import Job
+from app.service.job import QueuedJob
 from app.service.metrics import exposition
 from app.service.queue import Queue
 from app.service.settings import ReceiverSettings, belongs_to
@@ -72,7 +72,7 @@ def _is_signed(request: Request, body: bytes, settings: ReceiverSettings) -> boo
     return hmac.compare_digest(request.headers.get("x-hub-signature-256", "").encode(), expected.encode())
 
 
-def _job(request: Request, body: bytes, settings: ReceiverSettings) -> Job:
+def _job(request: Request, body: bytes, settings: ReceiverSettings) -> QueuedJob:
     payload = _payload(body, request.headers.get("content-type", ""))
     asked = request_of(request.headers.get("x-github-event", ""), payload)
     if settings.owners and not belongs_to(asked.repository.full_name, settings.owners):
@@ -83,7 +83,7 @@ def _job(request: Request, body: bytes, settings: ReceiverSettings) -> Job:
     delivery = request.headers.get("x-github-delivery", "")
     if not _DELIVERY.fullmatch(delivery):
         delivery = hashlib.sha256(body).hexdigest()
-    return Job(delivery=delivery, installation_id=installation.id, request=asked)
+    return QueuedJob(delivery=delivery, installation_id=installation.id, request=asked)
 
 
 def _payload(body: bytes, content_type: str) -> bytes | str:

@@ -16,14 +16,14 @@ from app.round.child import longest_seconds
 from app.round.ending import cause_of
 from app.round.run import report_failure, run_round
 from app.round.settings import RoundSettings
-from app.service.consumer import Earlier, consume
-from app.service.job import Job
+from app.service.consumer import EarlierAttempts, consume
+from app.service.job import QueuedJob
 from app.service.metrics import count_round
 from app.service.pruning import keep_pruning
-from app.service.purse import DailyPurse, WorkerSpend
 from app.service.queue import Queue, TryLater
 from app.service.redelivery import keep_sweeping
 from app.service.settings import WorkerSettings, belongs_to
+from app.service.spending_cap import DailySpendingCap, WorkerSpend
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.workspace.sandbox import Sandbox
@@ -55,7 +55,7 @@ class RoundWorker:
 
     @classmethod
     def load(cls) -> Self:
-        """Refuses now what would otherwise fail on someone's issue."""
+        """Reads and checks the settings at start-up, so that a mistake does not first show on someone's issue."""
         settings, round_settings, harness = WorkerSettings.load(), RoundSettings.load(), Settings.load()
         app = GitHubApp.load(round_settings.api_url, settings.app_id, settings.private_key_file)
         if not harness.api_key:
@@ -73,7 +73,7 @@ class RoundWorker:
             tasks.create_task(self.spend.keep_restating(queue.redis))
             tasks.create_task(keep_pruning(Settings.load(), timedelta(days=self.settings.keep_days)))
 
-    async def handle(self, redis: Redis, job: Job, earlier: Earlier) -> bool:
+    async def handle(self, redis: Redis, job: QueuedJob, earlier: EarlierAttempts) -> bool:
         log.info("started", cut_off=earlier.cut_off, postponed=earlier.postponed)
         started_at = time.monotonic()
         try:
@@ -91,7 +91,7 @@ class RoundWorker:
         log.info("ended", outcome=result.outcome, pull=result.pull, cost_usd=result.cost_usd, seconds=seconds)
         return result.answered
 
-    async def _answer(self, redis: Redis, job: Job, earlier: Earlier) -> _Result:
+    async def _answer(self, redis: Redis, job: QueuedJob, earlier: EarlierAttempts) -> _Result:
         """Raises `GitHubError` if the job should be tried again."""
         repository = job.request.repository
         self.owners = self.owners or [(await retried(self.app.profile)()).owner.login]
@@ -102,17 +102,17 @@ class RoundWorker:
         if earlier.cut_off >= MOST_CUT_OFFS:
             cause = f"It was cut off {MOST_CUT_OFFS} times. See the worker's log, and check its memory."
             return await self._fail(job, credentials, cause)
-        purse = DailyPurse(redis, repository.id, self.settings.max_daily_cost, self.spend)
+        spending_cap = DailySpendingCap(redis, repository.id, self.settings.max_daily_cost, self.spend)
         try:
             async with asyncio.timeout(longest_seconds(self.round_settings) + _GITHUB_SECONDS):
-                ending = await run_round(job.request, credentials, self.round_settings, purse)
+                ending = await run_round(job.request, credentials, self.round_settings, spending_cap)
         except Exception as error:
             if isinstance(error, GitHubError) and error.transient and earlier.postponed < len(RETRY_SECONDS):
                 raise
             return await self._fail(job, credentials, cause_of(error))
         return _Result(ending.outcome, True, ending.cost_usd, ending.pull.html_url if ending.pull else None)
 
-    async def _fail(self, job: Job, credentials: AppCredentials, cause: str) -> _Result:
-        """Commenting needs less than a round does, so it may still work."""
+    async def _fail(self, job: QueuedJob, credentials: AppCredentials, cause: str) -> _Result:
+        """Reports the failure in a comment. That needs fewer permissions than a round, so it may still work."""
         await report_failure(job.request, credentials, self.round_settings, cause)
         return _Result("failed")

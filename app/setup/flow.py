@@ -24,7 +24,7 @@ _PAGE = Path(__file__).with_name("page.html")
 
 
 @dataclass
-class Flow:
+class ManifestFlow:
     github: RoundSettings
     manifest: dict[str, Any]
     files: SecretFiles
@@ -38,7 +38,7 @@ class Flow:
             )
 
     async def run(self, port: int, on_ready: Callable[[str], None]) -> Registration:
-        """`on_ready` is given the address to open."""
+        """Serves the page until the App is registered. `on_ready` is called with the address to open."""
         try:
             listener = socket.create_server(("127.0.0.1", port))
         except OSError as error:

@@ -40,7 +40,7 @@ class SecretFiles:
 
     @classmethod
     def prepare(cls, folder: Path) -> "SecretFiles":
-        """GitHub shows the key only once, so whatever could keep it from being saved is refused beforehand."""
+        """Checks that the files can be written before the App is registered, since GitHub shows its key only once."""
         folder = folder.expanduser().absolute()
         files = cls(folder / "app.pem", folder / "querywright.env")
         if taken := [path for path in (files.key, files.env) if os.path.lexists(path)]:

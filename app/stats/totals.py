@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
-from app.round.journal import PullRecord
-from app.stats.history import History, Run
+from app.round.pull_records import PullRecord
+from app.stats.history import RecordedRun, RunHistory
 from harness.core.records import Record
 from harness.core.text import counted
 from harness.report.tables import text_table
@@ -41,8 +41,8 @@ class Stats(Record):
     unreadable: int
 
 
-def sum_up(history: History) -> Stats:
-    def kind_and_model(run: Run) -> tuple[str, str]:
+def sum_up(history: RunHistory) -> Stats:
+    def kind_and_model(run: RecordedRun) -> tuple[str, str]:
         return run.kind, run.model
 
     runs = groupby(sorted(history.runs, key=kind_and_model), key=kind_and_model)
@@ -80,7 +80,7 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(text_table(columns, rows, most=len(rows))) if rows else ""
 
 
-def _run_totals(runs: Sequence[Run]) -> RunTotals:
+def _run_totals(runs: Sequence[RecordedRun]) -> RunTotals:
     usages = [run.usage for run in runs]
     return RunTotals(
         kind=runs[0].kind,

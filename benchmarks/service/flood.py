@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import redis
 
-from app.demo.github.deliveries import Delivery
-from app.demo.github.state import Issue, Repository
+from app.demo.github.deliveries import WebhookDelivery
+from app.demo.github.state import StandInIssue, StandInRepository
 from app.demo.service import Service
 from app.round.request import LABEL
 from app.service.queue import QUEUE_NAME
@@ -31,7 +31,7 @@ def logged(workers: Sequence[Service], event: str) -> list[dict[str, object]]:
     return [line for worker in workers for line in worker.events if line["event"] == event]
 
 
-def work_off(rig: Rig, webhook_url: str, deliveries: list[Delivery], chance: random.Random) -> list[Service]:
+def work_off(rig: Rig, webhook_url: str, deliveries: list[WebhookDelivery], chance: random.Random) -> list[Service]:
     """Every worker that ran. The deliveries trickle in, so that some repeats meet a job that is running or done."""
     alive = [rig.start("worker") for _ in range(WORKERS)]
     killed: list[Service] = []
@@ -57,7 +57,7 @@ def work_off(rig: Rig, webhook_url: str, deliveries: list[Delivery], chance: ran
     return alive + killed
 
 
-def is_answered_once(repository: Repository, issue: Issue) -> bool:
+def is_answered_once(repository: StandInRepository, issue: StandInIssue) -> bool:
     pulls = [pull for pull in repository.pulls if f"Fixes #{issue.number}." in (pull.body or "")]
     return (
         len(pulls) == len(issue.comments) == 1

@@ -28,7 +28,7 @@ import psutil
 import redis
 
 from app.demo.github import GitHubStandIn
-from app.demo.github.deliveries import Delivery
+from app.demo.github.deliveries import WebhookDelivery
 from app.round.request import LABEL
 from app.service.private_redis import private_redis
 from app.service.queue import QUEUE_NAME
@@ -55,7 +55,7 @@ class Server:
         return statistics.quantiles(self.latencies, n=100)[rank - 1]
 
 
-def padded(delivery: Delivery, size: int) -> Delivery:
+def padded(delivery: WebhookDelivery, size: int) -> WebhookDelivery:
     """GitHub's payloads owe their size to hundreds of short URL fields, which the stand-in leaves out."""
     payload: dict[str, Any] = json.loads(delivery.body)
     for index in itertools.count():

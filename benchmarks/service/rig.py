@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from app.demo.github import GitHubStandIn
-from app.demo.github.state import Repository
-from app.demo.scripted_model import Request, Say, Script, ScriptedModel, call
+from app.demo.github.state import StandInRepository
+from app.demo.scripted_model import ModelRequest, Say, Script, ScriptedModel, call
 from app.demo.service import Service, running_service
 from app.service.private_redis import private_redis
 from harness.workspace.scratch import scratch_folder
@@ -22,13 +22,13 @@ class Rig:
     settings: dict[str, str]
     on_model_call: Callable[[], object] = field(default=lambda: None)
 
-    def repository(self, name: str) -> Repository:
+    def repository(self, name: str) -> StandInRepository:
         return self.github.create_repository(f"acme/{name}", {"greeting.txt": b"hello\n"})
 
     def start(self, *arguments: str) -> Service:
         return self.stack.enter_context(running_service(*arguments, settings=self.settings))
 
-    def write(self, request: Request) -> Say:
+    def write(self, request: ModelRequest) -> Say:
         """Goes by the conversation so far, so that any number of rounds can share the model."""
         self.on_model_call()
         if request.results:

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from app.demo.replies import declare_intended
-from app.demo.scripted_model import Raw, Request, Script, ScriptedModel, call
+from app.demo.scripted_model import ModelRequest, Raw, Script, ScriptedModel, call
 from benchmarks.solve.agents import Allowance, Attempt, Querywright
 from benchmarks.solve.catalogue import Task
 from harness.core.settings import Settings
@@ -39,7 +39,7 @@ class Planted:
         with ScriptedModel(script) as front:
             return Querywright(self.allowance, {"OPENAI_BASE_URL": front.url}).attempt(task, workshop, folder)
 
-    def _ask_the_model(self, request: Request) -> Raw:
+    def _ask_the_model(self, request: ModelRequest) -> Raw:
         settings = Settings.load()
         assert settings.api_key
         answer = httpx.post(

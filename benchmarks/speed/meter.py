@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from app.demo.scripted_model import Request, Script, ScriptedModel
+from app.demo.scripted_model import ModelRequest, Script, ScriptedModel
 
 _SAMPLE_SECONDS = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
@@ -47,7 +47,7 @@ class Measured:
     peak_bytes: int = 0
     tests: Apart = field(default_factory=Apart)
     servers: Apart = field(default_factory=Apart)
-    requests: Sequence[Request] = ()
+    requests: Sequence[ModelRequest] = ()
     output: str = ""
 
 
@@ -59,7 +59,7 @@ def measure(
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     measured, log = Measured(), folder.with_name("output")
 
-    def note_first(_: Request) -> None:
+    def note_first(_: ModelRequest) -> None:
         if not measured.first_request_seconds:
             measured.first_request_seconds = time.monotonic() - started
             measured.first_request_cpu_seconds = sum(psutil.Process(agent.pid).cpu_times()[:4])

@@ -4,16 +4,16 @@ import itertools
 import json
 from collections.abc import Sequence
 
-from app.demo.scripted_model import Request
+from app.demo.scripted_model import ModelRequest
 
 _CACHED_SHARE_OF_PRICE = 0.1
 
 
-def only_extends(requests: Sequence[Request]) -> bool:
+def only_extends(requests: Sequence[ModelRequest]) -> bool:
     return all(later.startswith(earlier) for earlier, later in itertools.pairwise(map(_prompt, requests)))
 
 
-def billed_characters(requests: Sequence[Request]) -> float:
+def billed_characters(requests: Sequence[ModelRequest]) -> float:
     """A request's start is cached if it is the whole request before."""
     billed = 0.0
     for earlier, later in itertools.pairwise(["", *map(_prompt, requests)]):
@@ -22,7 +22,7 @@ def billed_characters(requests: Sequence[Request]) -> float:
     return billed
 
 
-def _prompt(request: Request) -> str:
+def _prompt(request: ModelRequest) -> str:
     parts = [json.dumps(request.body["tools"])]
     for message in request.messages:
         calls = (call["function"] for call in message.get("tool_calls") or ())

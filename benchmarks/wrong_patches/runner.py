@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from app.demo.replies import declare_intended, uphold_all
-from app.demo.scripted_model import Raw, Request, Say, Script, ScriptedModel, Step, call
+from app.demo.scripted_model import ModelRequest, Raw, Say, Script, ScriptedModel, Step, call
 from benchmarks.wrong_patches.records import Edit, Side, Twins
 from harness import Agent, AgentOptions
 from harness.core.records import AgentResult
@@ -68,7 +68,7 @@ def _insist(quote: str) -> Step:
     """A submission that calls every difference intended, or a plain one where that has just been refused."""
     declare = declare_intended(_SUMMARY, quote, "The task asks for it.")
 
-    def answer(request: Request) -> Say | Raw:
+    def answer(request: ModelRequest) -> Say | Raw:
         return call("submit", summary=_SUMMARY) if request.results[-1].startswith("Error") else declare(request)
 
     return answer

@@ -5,13 +5,13 @@ import pytest
 
 from app.demo.github import GitHubStandIn
 from app.demo.github.auth import APP_ID, INSTALLATION_ID
-from app.demo.github.state import OWNER, Issue, Repository
+from app.demo.github.state import OWNER, StandInIssue, StandInRepository
 from app.demo.scripted_model import Script, ScriptedModel, call
 from app.github import api, credentials
 from app.github.credentials import AppCredentials, GitHubApp
-from app.round import supervision, watch
+from app.round import supervision, withdrawal
 from app.round.events import Ignored, request_of
-from app.round.harness_process import carry_out
+from app.round.harness_process import run_order
 from app.round.request import LABEL
 from app.round.run import run_round
 from app.round.settings import RoundSettings
@@ -61,8 +61,8 @@ class Site:
     """A small repository with one issue, and the App's way into it."""
 
     github: GitHubStandIn
-    repository: Repository
-    issue: Issue
+    repository: StandInRepository
+    issue: StandInIssue
 
     @property
     def settings(self):
@@ -87,9 +87,9 @@ class Site:
     def request(self, sender=OWNER):
         return request_in(self.label(sender))
 
-    def run(self, request=None, purse=None, **settings):
+    def run(self, request=None, spending_cap=None, **settings):
         settings = self.settings.model_copy(update=settings)
-        return asyncio.run(run_round(request or self.request(), self.credentials, settings, purse))
+        return asyncio.run(run_round(request or self.request(), self.credentials, settings, spending_cap))
 
     def deliver(self, *deliveries, **options):
         """The outcome of each delivery's round, as a worker would run them one after another."""
@@ -127,13 +127,15 @@ def request_in(delivery):
 def in_process(monkeypatch):
     """The real harness, in a thread. A child's imports cost several times what these small rounds do."""
 
-    async def run_harness(assignment, _settings, on_progress, _stop):
+    async def run_harness(harness_input, _settings, on_progress, _stop):
         loop = asyncio.get_running_loop()
-        return await asyncio.to_thread(carry_out, assignment, lambda step: loop.call_soon_threadsafe(on_progress, step))
+        return await asyncio.to_thread(
+            run_order, harness_input, lambda step: loop.call_soon_threadsafe(on_progress, step)
+        )
 
     monkeypatch.setattr(supervision, "run_harness", run_harness)
     # A thread cannot be stopped, and only a slow machine would get as far as a look at GitHub during the run.
-    monkeypatch.setattr(watch, "_FIRST_PAUSE", 3600)
+    monkeypatch.setattr(withdrawal, "_FIRST_PAUSE", 3600)
 
 
 @pytest.fixture

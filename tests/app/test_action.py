@@ -14,7 +14,7 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from app.action import run
-from app.action.job import Job
+from app.action.job import ActionJob
 from app.cli.action import action
 from app.demo.github import Refusal
 from app.demo.github.state import ACTIONS_BOT, BOT
@@ -143,7 +143,7 @@ def test_a_cancelled_job_says_so_on_the_issue(site, step, monkeypatch):
 
 
 def test_a_summary_that_cannot_be_written_costs_only_the_summary(tmp_path):
-    job = Job.model_construct(outputs_file=tmp_path / "outputs", summary_file=Path("/dev/full"))
+    job = ActionJob.model_construct(outputs_file=tmp_path / "outputs", summary_file=Path("/dev/full"))
 
     with capture_logs() as lines:
         job.report(IDLE)

@@ -12,8 +12,8 @@ from arq.jobs import Job, JobStatus
 import app
 from app.service import queue as queue_module
 from app.service.queue import FUNCTION, QUEUE_NAME, Queue, QueueWorker, TryLater, encode
+from app.service.scheduling import job_id
 from app.service.store import REMEMBER, open_redis
-from app.service.turns import job_id
 from tests.app.test_queue import drained, label
 
 JOB = label("a")

@@ -7,7 +7,7 @@ import pytest
 from app.demo.github import Refusal
 from app.demo.github.state import BOT
 from app.demo.scripted_model import Raw, Say, Script, call
-from app.round.state import State
+from app.round.state import RoundState
 from tests.app.conftest import request_in
 
 SUBMITS = [call("submit", summary="Changed the greeting.")] * 2
@@ -97,7 +97,7 @@ def test_rounds_on_the_issue_and_on_its_pull_request_cannot_overwrite_each_other
     assert site.say("Say it otherwise") == "withdrawn"
 
     assert overtaking == ["unverified", site.repository.refs] and site.file().startswith("farewell")
-    state = State.model_validate_json(site.repository.git("show", "refs/querywright/1:state.json"))
+    state = RoundState.model_validate_json(site.repository.git("show", "refs/querywright/1:state.json"))
     assert (state.head, state.pending, state.rounds) == (site.repository.head_of(site.pull), None, 2)
     (comment,) = round_comments(site)
     assert "another round on this issue ended first" in comment and "+adieu" in comment
@@ -127,28 +127,28 @@ def test_with_a_mention_required_feedback_waits_for_one_and_rounds_are_capped(si
     assert "limit of 2 rounds" in round_comments(site)[-1] and len(model.requests) == calls
 
 
-def test_an_empty_purse_is_told_once_and_failed_feedback_stays_open(site, opened):
-    class Purse:
+def test_a_reached_spending_cap_is_told_once_and_failed_feedback_stays_open(site, opened):
+    class SmallCap:
         left = 0.05
 
-        async def take(self, dollars):
-            taken = min(dollars, self.left)
-            self.left -= taken
-            return taken
+        async def reserve(self, dollars):
+            reserved = min(dollars, self.left)
+            self.left -= reserved
+            return reserved
 
-        async def give_back(self, dollars):
+        async def release(self, dollars):
             self.left += dollars
 
-    purse, outage = Purse(), [Raw(400, {"error": {"message": "Down for the day"}})] * 3
+    spending_cap, outage = SmallCap(), [Raw(400, {"error": {"message": "Down for the day"}})] * 3
     model = opened(Script(**dict.fromkeys(vars(Script()), outage)))
     body = site.pull.body
 
-    assert [site.say(text, purse=purse) for text in ("Say farewell", "Anyone?")] == ["capped", "idle"]
-    assert not model.requests and purse.left == 0.05
+    assert [site.say(text, spending_cap=spending_cap) for text in ("Say farewell", "Anyone?")] == ["capped", "idle"]
+    assert not model.requests and spending_cap.left == 0.05
 
-    purse.left = 0.5
-    assert site.say("Now?", purse=purse) == "failed"
-    assert "Down for the day" in round_comments(site)[-1] and site.pull.body == body and purse.left == 0.5
+    spending_cap.left = 0.5
+    assert site.say("Now?", spending_cap=spending_cap) == "failed"
+    assert "Down for the day" in round_comments(site)[-1] and site.pull.body == body and spending_cap.left == 0.5
     assert site.say("Me too", sender="visitor") == "idle"
 
     model = opened(writer=[edit("goodbye", "farewell"), *SUBMITS])

@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from app.demo.github import GitHubStandIn, Refusal
-from app.demo.github.state import BOT, Comment
+from app.demo.github.state import BOT, StandInComment
 from app.github import api
 from app.github.api import GitHubError
 from app.github.client import RepositoryClient
@@ -92,7 +92,7 @@ def test_a_lasting_refusal_is_not_retried_and_names_its_cause(ask, fail):
 
 def test_a_comment_whose_answer_was_lost_is_not_posted_twice(site, ask, fail):
     def lands_but_fails():
-        site.issue.comments.append(Comment(1, BOT, ["mark"]))
+        site.issue.comments.append(StandInComment(1, BOT, ["mark"]))
         return httpx.Response(502)
 
     fail("POST", "/comments$", lands_but_fails)
@@ -110,7 +110,7 @@ def test_a_page_that_is_not_githubs_names_the_setting(ask, fail):
 
 
 def test_a_long_list_is_read_whole_although_a_later_page_fails_once(site, ask):
-    site.issue.comments += [Comment(number, "owner", ["Hello"]) for number in range(250)]
+    site.issue.comments += [StandInComment(number, "owner", ["Hello"]) for number in range(250)]
     refusals = [Refusal(502, "Bad Gateway")]
     site.github.before.append(lambda call: refusals.pop() if refusals and call.query.get("page") == "2" else None)
 

@@ -8,7 +8,7 @@ from app.demo.github import Refusal
 from app.demo.github.state import BOT
 from app.demo.scripted_model import Script, call
 from app.round.branch_names import free_name
-from app.round.state import State
+from app.round.state import RoundState
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -143,4 +143,4 @@ def test_a_state_of_version_1_opens_whole():
         "pull": 2, "head": "b" * 40, "files": ["a.sql"], "fate": "open",
     }  # fmt: skip
 
-    assert State.model_validate_json(json.dumps(stored)).model_dump(mode="json") == stored
+    assert RoundState.model_validate_json(json.dumps(stored)).model_dump(mode="json") == stored

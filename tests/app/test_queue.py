@@ -11,15 +11,15 @@ from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
 from app.github.models import RepositoryName
-from app.round.request import Labelling, Request
-from app.service import consumer, lease, purse
+from app.round.request import Labelling, RoundRequest
+from app.service import consumer, lease, spending_cap
 from app.service import queue as queue_module
 from app.service import store as store_module
-from app.service.consumer import Earlier, consume
-from app.service.job import Job
+from app.service.consumer import EarlierAttempts, consume
+from app.service.job import QueuedJob
 from app.service.metrics import count_round, exposition
-from app.service.purse import DailyPurse
 from app.service.queue import QUEUE_NAME, Queue, TryLater
+from app.service.spending_cap import DailySpendingCap
 from app.service.store import open_redis
 
 # A label and a wake-up, as the first release wrote them.
@@ -53,8 +53,8 @@ def with_queue(redis_url):
 
 def wake_up(delivery, number=1, repository=1, labelling=None):
     home = RepositoryName(id=repository, full_name="acme/shop")
-    return Job(
-        delivery=delivery, installation_id=7, request=Request(repository=home, number=number, labelling=labelling)
+    return QueuedJob(
+        delivery=delivery, installation_id=7, request=RoundRequest(repository=home, number=number, labelling=labelling)
     )
 
 
@@ -214,7 +214,7 @@ def test_a_lease_is_renewed_and_its_round_stops_if_another_worker_takes_it(with_
 
     with_queue(scenario)
 
-    assert attempts == [Earlier(), Earlier()]
+    assert attempts == [EarlierAttempts(), EarlierAttempts()]
 
 
 def test_postponements_are_counted_and_hand_overs_are_not(with_queue):
@@ -237,7 +237,7 @@ def test_postponements_are_counted_and_hand_overs_are_not(with_queue):
         return await queue.add(label("a"))
 
     assert with_queue(scenario) == "queued", "a delivery that got no answer may come again"
-    assert attempts == [Earlier(), Earlier(postponed=1), Earlier(postponed=1)]
+    assert attempts == [EarlierAttempts(), EarlierAttempts(postponed=1), EarlierAttempts(postponed=1)]
 
 
 def test_a_job_of_the_released_format_runs_once_and_one_of_a_newer_format_is_left(with_queue):
@@ -309,8 +309,8 @@ def test_the_metrics_add_up_what_all_workers_did(with_queue, monkeypatch):
     async def scenario(queue):
         for ended in (("verified", 50, 0.25), ("verified", 9000, 0.5), ("idle", 1, 0)):
             await count_round(queue.redis, *ended)
-        monkeypatch.setattr(purse, "today", lambda: date(2026, 1, 1))
-        await DailyPurse(queue.redis, 1, cap=5).take(1)
+        monkeypatch.setattr(spending_cap, "today", lambda: date(2026, 1, 1))
+        await DailySpendingCap(queue.redis, 1, cap=5).reserve(1)
         monkeypatch.setattr(queue_module, "SETTLE_SECONDS", 600)
         for job in (label("running"), label("old", 2), label("new", 3), wake_up("settling", 4)):
             await queue.add(job)

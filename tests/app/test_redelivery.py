@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import redis
 
-from app.demo.github.deliveries import Attempt
+from app.demo.github.deliveries import DeliveryAttempt
 from app.demo.github.state import Refusal
 from app.github.api import GitHubError
 from app.service import redelivery
@@ -34,7 +34,7 @@ class Deliveries:
 
     def record(self, guid, status, minutes=0, redelivery=False, event="issues"):
         delivery, at = replace(self.site.label(), guid=guid, event=event), NOW + timedelta(minutes=minutes)
-        self.site.github.state.attempts.append(Attempt(delivery, "", status, redelivery, at=at))
+        self.site.github.state.attempts.append(DeliveryAttempt(delivery, "", status, redelivery, at=at))
 
     def sweep(self, minutes=0):
         async def run():

@@ -13,15 +13,15 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
-from app.demo.github.state import BOT, Comment
+from app.demo.github.state import BOT, StandInComment
 from app.github.clone import Clone
-from app.round.journal import PullRecord
+from app.round.pull_records import PullRecord
 from app.round.state_ref import StateRef
 from harness.core.records import AgentResult
 from harness.core.secrets import Redactor
 from harness.workspace.git import git
-from tests.app.test_freshness import CALC
 from tests.app.test_kinds import site_with
+from tests.app.test_staleness import CALC
 
 RELEASED = Path(__file__).parents[1] / "released/2a6d245"
 STORED = json.loads((RELEASED / "state-ref/state.json").read_bytes())
@@ -74,12 +74,12 @@ def site(github):
 
     site.issue.labels.append("agent:fix")
     status = "<!-- querywright:status v1 verified -->\nOpened draft pull request\n\n**Verified.** No new failure."
-    site.issue.comments.append(Comment(1001, BOT, [status]))
+    site.issue.comments.append(StandInComment(1001, BOT, [status]))
     pull = repository.open_pull(STORED["title"], "**✅ Verified.** No new failure.\n\nFixes #1.", BRANCH, author=BOT)
     pull.comments += [
-        Comment(1003, "owner", ["Add ROLE to auth.py"]),
-        Comment(1004, BOT, ["<!-- querywright:round v1 comment-1003 needs_approval comment-1003 -->\nWaiting"]),
-        Comment(
+        StandInComment(1003, "owner", ["Add ROLE to auth.py"]),
+        StandInComment(1004, BOT, ["<!-- querywright:round v1 comment-1003 needs_approval comment-1003 -->\nWaiting"]),
+        StandInComment(
             1005, BOT, ["<!-- querywright:approval v1 306f4846712e306d66950f19c398059a comment-1003 -->\nThe patch"]
         ),
     ]

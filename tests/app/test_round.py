@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from app.demo.github.state import BOT, Comment, Pull
+from app.demo.github.state import BOT, StandInComment, StandInPull
 from app.demo.scripted_model import Raw, Script, call
 from app.github.api import GitHubError
 
@@ -124,7 +124,7 @@ def test_a_labeller_without_write_access_starts_nothing(site, model, role):
 
 
 def test_a_refusal_leaves_an_earlier_report_alone(site, model):
-    site.issue.comments.append(Comment(1, BOT, [f"{MARKER}verified -->\nOpened"]))
+    site.issue.comments.append(StandInComment(1, BOT, [f"{MARKER}verified -->\nOpened"]))
 
     assert site.run(site.request("visitor")).outcome == "refused"
 
@@ -142,12 +142,12 @@ def test_a_late_delivery_for_a_withdrawn_request_does_nothing(site, model, undo)
 
 
 def test_only_our_own_comment_is_edited_however_far_down(site, model):
-    lookalikes = [Comment(n, ("owner", "other[bot]")[n % 2], [f"{MARKER}working -->"]) for n in range(130)]
-    ours = Comment(500, BOT, [f"{MARKER}failed -->"])
+    lookalikes = [StandInComment(n, ("owner", "other[bot]")[n % 2], [f"{MARKER}working -->"]) for n in range(130)]
+    ours = StandInComment(500, BOT, [f"{MARKER}failed -->"])
     site.issue.comments += [*lookalikes, ours]
     site.repository.roles["keeper"] = "maintain"
     site.repository.commit("querywright/issue-1", {"more": b"x"})
-    site.repository.issues[2] = Pull(2, "Say goodbye", "", BOT, head="querywright/issue-1", base="trunk")
+    site.repository.issues[2] = StandInPull(2, "Say goodbye", "", BOT, head="querywright/issue-1", base="trunk")
 
     assert site.run(site.request("keeper")).outcome == "already_open"
 

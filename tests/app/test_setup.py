@@ -16,7 +16,7 @@ from app.github.credentials import GitHubApp
 from app.round.events import ACTIONS
 from app.round.settings import RoundSettings
 from app.service.settings import ReceiverSettings, WorkerSettings
-from app.setup.flow import Flow
+from app.setup.flow import ManifestFlow
 from app.setup.manifest import manifest_for
 from app.setup.registration import SecretFiles
 from harness.core.errors import QuerywrightError
@@ -33,7 +33,7 @@ def start(github, tmp_path):
 
         def run(organization=None):
             files, address = SecretFiles.prepare(tmp_path / "my keys"), Future()
-            flow = Flow(
+            flow = ManifestFlow(
                 RoundSettings(api_url=github.api_url), manifest_for(NAME, "https://bot.example"), files, organization
             )
             result = pool.submit(asyncio.run, asyncio.wait_for(flow.run(0, address.set_result), 60))
@@ -109,7 +109,7 @@ def test_an_address_that_github_cannot_reach_is_refused(address):
 
 def test_a_code_is_never_sent_to_github_com_from_an_enterprise_server(tmp_path):
     with pytest.raises(QuerywrightError, match=r"https://git\.example/api/v3"):
-        Flow(RoundSettings(server_url="https://git.example"), {}, SecretFiles.prepare(tmp_path))
+        ManifestFlow(RoundSettings(server_url="https://git.example"), {}, SecretFiles.prepare(tmp_path))
 
 
 def test_the_manifest_subscribes_to_what_starts_a_round():

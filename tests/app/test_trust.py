@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.demo.github.state import BOT, Comment
+from app.demo.github.state import BOT, StandInComment
 from app.demo.scripted_model import Script, call
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -70,7 +70,7 @@ def test_a_protected_patch_waits_for_an_approval_of_exactly_itself(site, scripte
     assert "Waiting for approval" in status.body and "Dockerfile" in request.body and "+FROM one" in request.body
     assert list(site.repository.branches) == ["trunk"]
     first = request.body.split()[3]
-    site.issue.comments.append(Comment(1, "visitor", [request.body.replace(first, "0" * 32)]))
+    site.issue.comments.append(StandInComment(1, "visitor", [request.body.replace(first, "0" * 32)]))
     assert site.say("/querywright approve", sender="visitor", on=site.issue) == "idle"
 
     assert site.say("Use the other image", on=site.issue) == "needs_approval"

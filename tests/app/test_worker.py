@@ -10,13 +10,13 @@ from app.demo.github.auth import INSTALLATION_ID
 from app.demo.github.state import Refusal
 from app.round.events import request_of
 from app.round.settings import RoundSettings
-from app.service import purse
+from app.service import spending_cap
 from app.service import worker as worker_module
-from app.service.consumer import Earlier
-from app.service.job import Job
+from app.service.consumer import EarlierAttempts
+from app.service.job import QueuedJob
 from app.service.pruning import prune
-from app.service.purse import DailyPurse
 from app.service.queue import TryLater
+from app.service.spending_cap import DailySpendingCap
 from app.service.store import open_redis
 from app.service.worker import MOST_CUT_OFFS, MOST_POSTPONEMENTS, RETRY_SECONDS, RoundWorker
 from harness.core.errors import QuerywrightError
@@ -33,13 +33,13 @@ def app_settings(github, model, monkeypatch):
 
 @pytest.fixture
 def handle(site, app_settings, redis_url):
-    job = Job(delivery="a", installation_id=INSTALLATION_ID, request=request_of("issues", site.label().body))
+    job = QueuedJob(delivery="a", installation_id=INSTALLATION_ID, request=request_of("issues", site.label().body))
 
     async def run(earlier):
         async with open_redis(redis_url) as redis:
             return await RoundWorker.load().handle(redis, job, earlier)
 
-    return lambda **earlier: asyncio.run(run(Earlier(**earlier)))
+    return lambda **earlier: asyncio.run(run(EarlierAttempts(**earlier)))
 
 
 def test_a_worker_with_a_bad_setting_does_not_start(app_settings, monkeypatch):
@@ -158,9 +158,9 @@ def test_a_job_that_keeps_being_cut_off_or_hangs_ends_in_a_comment(site, handle,
 def test_a_repository_that_has_spent_its_day_gets_a_comment_and_no_model(site, handle, model, redis_url, monkeypatch):
     async def spend():
         async with open_redis(redis_url) as redis:
-            await DailyPurse(redis, site.repository.id, cap=3).take(3)
+            await DailySpendingCap(redis, site.repository.id, cap=3).reserve(3)
 
-    monkeypatch.setattr(purse, "today", lambda: date(2026, 1, 1))
+    monkeypatch.setattr(spending_cap, "today", lambda: date(2026, 1, 1))
     asyncio.run(spend())
     monkeypatch.setenv("QUERYWRIGHT_MAX_DAILY_COST", "3")
 

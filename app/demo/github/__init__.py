@@ -3,9 +3,9 @@
 It serves the REST calls of a round, App authentication, and git over HTTP, and refuses what GitHub refuses.
 """
 
-from app.demo.github.deliveries import Delivery
+from app.demo.github.deliveries import WebhookDelivery
 from app.demo.github.hooks import Exchange
 from app.demo.github.server import GitHubStandIn
 from app.demo.github.state import Refusal
 
-__all__ = ["Delivery", "Exchange", "GitHubStandIn", "Refusal"]
+__all__ = ["Exchange", "GitHubStandIn", "Refusal", "WebhookDelivery"]

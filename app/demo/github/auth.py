@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from app.demo.github.payloads import moment
-from app.demo.github.state import BOT, Grant, Json, Refusal, Repository, State
+from app.demo.github.state import BOT, Grant, Json, Refusal, StandInRepository, StandInState
 
 APP_ID = "4242"
 INSTALLATION_ID = 7
@@ -43,7 +43,7 @@ def require_app(authorization: str) -> None:
         raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")
 
 
-def mint(state: State, installation: int, scope: Json) -> Json:
+def mint(state: StandInState, installation: int, scope: Json) -> Json:
     if installation != INSTALLATION_ID:
         raise Refusal(404, "Not Found")
     installed = [repository.id for repository in state.repositories.values()]
@@ -58,7 +58,7 @@ def mint(state: State, installation: int, scope: Json) -> Json:
     return {"token": token, "expires_at": expires_at, "permissions": permissions}
 
 
-def issue_token(state: State, repository_ids: list[int], permissions: dict[str, str], login: str) -> str:
+def issue_token(state: StandInState, repository_ids: list[int], permissions: dict[str, str], login: str) -> str:
     grant = Grant(repository_ids, dict(permissions), time.time() + _TOKEN_SECONDS, login=login)
     grant.refusals_left = 0 if grant.is_personal else state.young_token_refusals
     # An installation's token has the long form that GitHub has been moving to.
@@ -68,15 +68,15 @@ def issue_token(state: State, repository_ids: list[int], permissions: dict[str, 
     return token
 
 
-def grant_of(state: State, token: str) -> Grant:
+def grant_of(state: StandInState, token: str) -> Grant:
     grant = state.grants.get(token)
     if grant is None or grant.revoked or grant.expires_at < time.time():
         raise Refusal(401, "Bad credentials")
     return grant
 
 
-def require_access(grant: Grant, repository: Repository, level: str, *permissions: str) -> None:
-    """One of the permissions is enough."""
+def require_access(grant: Grant, repository: StandInRepository, level: str, *permissions: str) -> None:
+    """Refuses a token that has none of the permissions on the repository."""
     if repository.id not in grant.repository_ids:
         raise Refusal(404, "Not Found")
     held = {"metadata": "read", **grant.permissions}

@@ -15,8 +15,8 @@ _ATTEMPT_IDS = itertools.count(1)
 
 
 @dataclass
-class Attempt:
-    delivery: "Delivery"
+class DeliveryAttempt:
+    delivery: "WebhookDelivery"
     url: str
     status: int
     """0 if nothing answered."""
@@ -26,12 +26,12 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class WebhookDelivery:
     event: str
     payload: dict[str, Any]
     secret: str
     guid: str = field(default_factory=lambda: str(uuid.uuid4()))
-    log: list[Attempt] = field(default_factory=list, repr=False, compare=False)
+    log: list[DeliveryAttempt] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def body(self) -> bytes:
@@ -52,7 +52,7 @@ class Delivery:
             status = response.status_code
             return response
         finally:
-            self.log.append(Attempt(self, webhook_url, status, redelivery))
+            self.log.append(DeliveryAttempt(self, webhook_url, status, redelivery))
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from app.demo.github import auth
 from app.demo.github.rules import PRE_RECEIVE, WORKFLOW_TIMEOUT, hook_environment, workflow_check_times_out
-from app.demo.github.state import SIGNED_FILE, Refusal, Repository, State
+from app.demo.github.state import SIGNED_FILE, Refusal, StandInRepository, StandInState
 from harness.workspace.git import git
 
 _SETTINGS = (
@@ -31,7 +31,7 @@ def create_bare(folder: Path, default_branch: str) -> None:
     (folder / SIGNED_FILE).touch()
 
 
-def git_route(state: State) -> Route:
+def git_route(state: StandInState) -> Route:
     async def endpoint(request: Request) -> Response:
         pushing = "git-receive-pack" in (request.path_params["service"], request.query_params.get("service"))
         try:
@@ -58,7 +58,7 @@ def _token(request: Request) -> str:
     return password if user == "x-access-token" else ""
 
 
-def _backend(repository: Repository, request: Request, body: bytes, rules: dict[str, str]) -> Response:
+def _backend(repository: StandInRepository, request: Request, body: bytes, rules: dict[str, str]) -> Response:
     env = {
         "GIT_PROJECT_ROOT": str(repository.folder),
         "GIT_HTTP_EXPORT_ALL": "1",

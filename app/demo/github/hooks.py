@@ -27,12 +27,12 @@ class Exchange:
     headers: Mapping[str, str]
     body: bytes
     status: int = 0
-    """With `answer`, known only afterwards."""
+    """This and `answer` are set only for hooks that run after the request."""
     answer: bytes = b""
 
     @property
     def pushed_refs(self) -> list[str]:
-        """By git or through the API."""
+        """The refs that this request writes, by a git push or through the API."""
         if self.method in ("POST", "PATCH") and (written := _REF_CALL.fullmatch(self.path)):
             return [written["ref"] if self.method == "PATCH" else json.loads(self.body)["ref"]]
         commands = self.body.partition(b"PACK")[0] if self.path.endswith("/git-receive-pack") else b""

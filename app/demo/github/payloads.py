@@ -7,15 +7,15 @@ from functools import cached_property
 
 from app.demo.github.state import (
     NO_COMMIT,
-    CheckRun,
-    Comment,
-    Event,
-    Issue,
     Json,
-    Pull,
-    Repository,
-    Review,
-    ReviewComment,
+    StandInCheckRun,
+    StandInComment,
+    StandInEvent,
+    StandInIssue,
+    StandInPull,
+    StandInRepository,
+    StandInReview,
+    StandInReviewComment,
 )
 
 
@@ -27,7 +27,7 @@ def moment(time: datetime | None) -> str | None:
     return f"{time:%Y-%m-%dT%H:%M:%SZ}" if time else None
 
 
-def event(record: Event) -> Json:
+def event(record: StandInEvent) -> Json:
     fields = {"id": record.id, "event": record.event, "actor": account(record.actor)}
     return {
         **fields,
@@ -37,11 +37,11 @@ def event(record: Event) -> Json:
 
 
 @dataclass(frozen=True)
-class View:
-    """One repository, for the length of one answer."""
+class PayloadBuilder:
+    """Builds the JSON for one repository's records. It lives for one response."""
 
     server_url: str
-    home: Repository
+    home: StandInRepository
 
     @cached_property
     def _refs(self) -> dict[str, str]:
@@ -58,15 +58,15 @@ class View:
             "html_url": f"{self.server_url}/{self.home.full_name}",
         }
 
-    def issue(self, record: Issue) -> Json:
+    def issue(self, record: StandInIssue) -> Json:
         fields = {**self._topic(record), "comments": len(record.comments)}
-        if isinstance(record, Pull):
+        if isinstance(record, StandInPull):
             fields["pull_request"] = {"html_url": self._link(record), "merged_at": moment(record.merged_at)}
         return fields
 
-    def listed_pull(self, record: Pull) -> Json:
+    def listed_pull(self, record: StandInPull) -> Json:
         base = self._refs.get(f"refs/heads/{record.base}", NO_COMMIT)
-        source = View(self.server_url, record.fork or self.home)
+        source = PayloadBuilder(self.server_url, record.fork or self.home)
         return {
             **self._topic(record),
             "draft": record.draft,
@@ -75,7 +75,7 @@ class View:
             "base": self._branch(record.base, base),
         }
 
-    def pull(self, record: Pull) -> Json:
+    def pull(self, record: StandInPull) -> Json:
         return {
             **self.listed_pull(record),
             "merged": record.merged_at is not None,
@@ -83,21 +83,21 @@ class View:
             "review_comments": len(record.review_comments),
         }
 
-    def comment(self, issue: Issue, record: Comment) -> Json:
-        return {**self._remark(issue, record, "issuecomment-"), **_times(record)}
+    def comment(self, issue: StandInIssue, record: StandInComment) -> Json:
+        return {**self._comment_fields(issue, record, "issuecomment-"), **_times(record)}
 
-    def review(self, pull: Pull, record: Review) -> Json:
+    def review(self, pull: StandInPull, record: StandInReview) -> Json:
         return {
-            **self._remark(pull, record, "pullrequestreview-"),
+            **self._comment_fields(pull, record, "pullrequestreview-"),
             "state": record.verdict,
             "commit_id": record.commit,
             "submitted_at": moment(record.created_at),
         }
 
-    def review_comment(self, pull: Pull, record: ReviewComment) -> Json:
+    def review_comment(self, pull: StandInPull, record: StandInReviewComment) -> Json:
         place = {"line": record.line, "original_line": record.line, "in_reply_to_id": record.in_reply_to}
         return {
-            **self._remark(pull, record, "discussion_r"),
+            **self._comment_fields(pull, record, "discussion_r"),
             **_times(record),
             "pull_request_review_id": record.review_id,
             "commit_id": record.commit,
@@ -106,7 +106,7 @@ class View:
             **{name: value for name, value in place.items() if value},
         }
 
-    def check_run(self, record: CheckRun) -> Json:
+    def check_run(self, record: StandInCheckRun) -> Json:
         words = {"title": record.title, "summary": record.summary, "text": record.text}
         return {
             "id": record.id,
@@ -120,11 +120,11 @@ class View:
             "output": {**words, "annotations_count": len(record.annotations)},
         }
 
-    def _link(self, record: Issue) -> str:
-        kind = "pull" if isinstance(record, Pull) else "issues"
+    def _link(self, record: StandInIssue) -> str:
+        kind = "pull" if isinstance(record, StandInPull) else "issues"
         return f"{self.server_url}/{self.home.full_name}/{kind}/{record.number}"
 
-    def _topic(self, record: Issue) -> Json:
+    def _topic(self, record: StandInIssue) -> Json:
         return {
             "number": record.number,
             "html_url": self._link(record),
@@ -137,7 +137,7 @@ class View:
             **_times(record),
         }
 
-    def _remark(self, issue: Issue, record: Comment, anchor: str) -> Json:
+    def _comment_fields(self, issue: StandInIssue, record: StandInComment, anchor: str) -> Json:
         link = f"{self._link(issue)}#{anchor}{record.id}"
         return {"id": record.id, "body": record.body, "user": account(record.author), "html_url": link}
 
@@ -145,5 +145,5 @@ class View:
         return {"label": f"{self.home.owner}:{name}", "ref": name, "sha": commit, "repo": self.repository()}
 
 
-def _times(record: Issue | Comment) -> Json:
+def _times(record: StandInIssue | StandInComment) -> Json:
     return {"created_at": moment(record.created_at), "updated_at": moment(record.updated_at)}

@@ -1,6 +1,6 @@
 """What GitHub refuses to put on a ref. One hook decides, for a push and for the API alike."""
 
-from app.demo.github.state import SIGNED_FILE, Grant, Repository
+from app.demo.github.state import SIGNED_FILE, Grant, StandInRepository
 
 PRE_RECEIVE = f"""\
 #!/bin/sh
@@ -32,7 +32,7 @@ WORKFLOW_TIMEOUT = (
 )
 
 
-def hook_environment(repository: Repository, grant: Grant) -> dict[str, str]:
+def hook_environment(repository: StandInRepository, grant: Grant) -> dict[str, str]:
     return {
         "PUSH_RULE": repository.push_rule,
         "CUSTOM_REFS": "yes" if repository.allows_custom_refs else "",
@@ -41,7 +41,7 @@ def hook_environment(repository: Repository, grant: Grant) -> dict[str, str]:
     }
 
 
-def workflow_check_times_out(repository: Repository) -> bool:
+def workflow_check_times_out(repository: StandInRepository) -> bool:
     """Uses up one of the timeouts that the repository was told to have."""
     times_out = repository.workflow_timeouts > 0
     repository.workflow_timeouts -= times_out

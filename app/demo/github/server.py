@@ -19,12 +19,12 @@ from starlette.routing import Mount
 from app.demo.github import auth
 from app.demo.github.git_http import create_bare, git_route
 from app.demo.github.hooks import API_PATH, Hook, pass_through, refusal_response
-from app.demo.github.people import People
+from app.demo.github.people import UserActions
 from app.demo.github.rest import other_routes, rest_routes
-from app.demo.github.state import ACTIONS_BOT, WRITE_ALL, Refusal, Repository, State
+from app.demo.github.state import ACTIONS_BOT, WRITE_ALL, Refusal, StandInRepository, StandInState
 
 
-class GitHubStandIn(People):
+class GitHubStandIn(UserActions):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         # It listens from here on, so a caller need not wait for the thread.
@@ -35,7 +35,7 @@ class GitHubStandIn(People):
         self.key_file = folder / "app.pem"
         self.before: list[Hook] = []
         self.after: list[Hook] = []
-        super().__init__(State(self.url, self.webhook_secret))
+        super().__init__(StandInState(self.url, self.webhook_secret))
         application = Starlette(
             routes=[Mount(API_PATH, routes=rest_routes()), *other_routes(), git_route(self.state)],
             middleware=[Middleware(BaseHTTPMiddleware, functools.partial(pass_through, self.before, self.after))],
@@ -70,7 +70,9 @@ class GitHubStandIn(People):
             "QUERYWRIGHT_WEBHOOK_SECRET": self.webhook_secret,
         }
 
-    def create_repository(self, full_name: str, files: Mapping[str, bytes], default_branch: str = "main") -> Repository:
+    def create_repository(
+        self, full_name: str, files: Mapping[str, bytes], default_branch: str = "main"
+    ) -> StandInRepository:
         """A private repository on which the App is installed."""
         repository = self._empty_repository(full_name, default_branch)
         if files:
@@ -78,24 +80,24 @@ class GitHubStandIn(People):
         self.state.repositories[full_name] = repository
         return repository
 
-    def fork(self, repository: Repository, owner: str) -> Repository:
-        """The App is not installed on it."""
+    def fork(self, repository: StandInRepository, owner: str) -> StandInRepository:
+        """A fork of the repository, on which the App is not installed."""
         fork = self._empty_repository(f"{owner}/{repository.full_name.partition('/')[2]}", repository.default_branch)
         fork.git("fetch", "--quiet", repository.folder, "refs/heads/*:refs/heads/*")
         return fork
 
-    def actions_token(self, repository: Repository, **permissions: str) -> str:
+    def actions_token(self, repository: StandInRepository, **permissions: str) -> str:
         """A workflow's GITHUB_TOKEN. With no permissions named, it has those that the App has by default."""
         return auth.issue_token(self.state, [repository.id], permissions or WRITE_ALL, ACTIONS_BOT)
 
     def personal_token(self, login: str) -> str:
-        """It opens the repositories in which that person has a role."""
+        """A person's token, which opens the repositories in which they have a role."""
         ids = [repository.id for repository in self.state.repositories.values() if login in repository.roles]
         return auth.issue_token(self.state, ids, WRITE_ALL, login)
 
-    def _empty_repository(self, full_name: str, default_branch: str) -> Repository:
+    def _empty_repository(self, full_name: str, default_branch: str) -> StandInRepository:
         number = next(self.state.ids)
-        repository = Repository(number, full_name, self._folder / f"{number}.git", default_branch)
+        repository = StandInRepository(number, full_name, self._folder / f"{number}.git", default_branch)
         create_bare(repository.folder, default_branch)
         return repository
 

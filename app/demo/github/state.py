@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from app.demo.github.deliveries import Attempt
+from app.demo.github.deliveries import DeliveryAttempt
 from harness.workspace.git import git
 
 Json = dict[str, Any]
@@ -48,7 +48,7 @@ now = _Clock()
 
 
 @dataclass
-class Comment:
+class StandInComment:
     id: int
     author: str
     versions: list[str]
@@ -69,13 +69,13 @@ class Comment:
 
 
 @dataclass(kw_only=True)
-class Review(Comment):
+class StandInReview(StandInComment):
     commit: str
     verdict: str = "COMMENTED"
 
 
 @dataclass(kw_only=True)
-class ReviewComment(Comment):
+class StandInReviewComment(StandInComment):
     review_id: int
     commit: str
     path: str
@@ -84,7 +84,7 @@ class ReviewComment(Comment):
 
 
 @dataclass
-class Event:
+class StandInEvent:
     id: int
     event: Literal["labeled", "unlabeled", "renamed"]
     actor: str
@@ -93,20 +93,20 @@ class Event:
 
 
 @dataclass
-class Issue:
+class StandInIssue:
     number: int
     title: str
     body: str | None
     author: str = OWNER
     state: str = "open"
     labels: list[str] = field(default_factory=list)
-    comments: list[Comment] = field(default_factory=list)
+    comments: list[StandInComment] = field(default_factory=list)
     created_at: datetime = field(default_factory=now)
     changed_at: datetime | None = None
     closed_at: datetime | None = None
     edited_at: datetime | None = None
-    """Of the body."""
-    events: list[Event] = field(default_factory=list)
+    """When the body was last edited."""
+    events: list[StandInEvent] = field(default_factory=list)
 
     @property
     def updated_at(self) -> datetime:
@@ -121,14 +121,14 @@ class Issue:
 
 
 @dataclass
-class Pull(Issue):
+class StandInPull(StandInIssue):
     head: str = ""
     base: str = ""
     draft: bool = False
-    fork: "Repository | None" = None
+    fork: "StandInRepository | None" = None
     merged_at: datetime | None = None
-    reviews: list[Review] = field(default_factory=list)
-    review_comments: list[ReviewComment] = field(default_factory=list)
+    reviews: list[StandInReview] = field(default_factory=list)
+    review_comments: list[StandInReviewComment] = field(default_factory=list)
 
     @property
     def ref(self) -> str:
@@ -136,7 +136,7 @@ class Pull(Issue):
 
 
 @dataclass
-class CheckRun:
+class StandInCheckRun:
     id: int
     author: str
     name: str
@@ -151,15 +151,15 @@ class CheckRun:
 
 
 @dataclass
-class Repository:
+class StandInRepository:
     id: int
     full_name: str
     folder: Path
     default_branch: str
     roles: dict[str, Role] = field(default_factory=lambda: {OWNER: "admin"})
-    issues: dict[int, Issue] = field(default_factory=dict)
-    """Pull requests too, since they share the numbers."""
-    check_runs: list[CheckRun] = field(default_factory=list)
+    issues: dict[int, StandInIssue] = field(default_factory=dict)
+    """By number. It includes pull requests, which share the issues' numbers."""
+    check_runs: list[StandInCheckRun] = field(default_factory=list)
     allows_drafts: bool = True
     allows_custom_refs: bool = True
     """Whether a push may go to a ref outside refs/heads."""
@@ -176,8 +176,8 @@ class Repository:
         return self.full_name.partition("/")[0]
 
     @property
-    def pulls(self) -> list[Pull]:
-        return [issue for issue in list(self.issues.values()) if isinstance(issue, Pull)]
+    def pulls(self) -> list[StandInPull]:
+        return [issue for issue in list(self.issues.values()) if isinstance(issue, StandInPull)]
 
     @property
     def refs(self) -> dict[str, str]:
@@ -188,7 +188,7 @@ class Repository:
         heads = "refs/heads/"
         return {ref.removeprefix(heads): commit for ref, commit in self.refs.items() if ref.startswith(heads)}
 
-    def head_of(self, pull: Pull, refs: Mapping[str, str] | None = None) -> str:
+    def head_of(self, pull: StandInPull, refs: Mapping[str, str] | None = None) -> str:
         refs = refs or self.refs
         return refs.get(pull.ref) or refs.get(f"refs/heads/{pull.head}", NO_COMMIT)
 
@@ -196,7 +196,7 @@ class Repository:
         return git(*arguments, cwd=self.folder).decode(errors="replace").rstrip("\n")
 
     def sign(self, commit: str) -> None:
-        """A list stands in for GitHub's key."""
+        """Records a commit as signed by GitHub. A list of commits stands in for real signatures."""
         with (self.folder / SIGNED_FILE).open("a") as signed:
             print(commit, file=signed)
 
@@ -204,8 +204,8 @@ class Repository:
         """Whether GitHub would show that commit, or that branch's last, as verified."""
         return self.git("rev-parse", name) in (self.folder / SIGNED_FILE).read_text().split()
 
-    def open_issue(self, title: str, body: str | None, author: str = OWNER) -> Issue:
-        issue = Issue(len(self.issues) + 1, title, body, author)
+    def open_issue(self, title: str, body: str | None, author: str = OWNER) -> StandInIssue:
+        issue = StandInIssue(len(self.issues) + 1, title, body, author)
         self.issues[issue.number] = issue
         return issue
 
@@ -216,14 +216,16 @@ class Repository:
         head: str,
         base: str = "",
         author: str = OWNER,
-        fork: "Repository | None" = None,
-    ) -> Pull:
-        pull = Pull(len(self.issues) + 1, title, body, author, head=head, base=base or self.default_branch, fork=fork)
+        fork: "StandInRepository | None" = None,
+    ) -> StandInPull:
+        pull = StandInPull(
+            len(self.issues) + 1, title, body, author, head=head, base=base or self.default_branch, fork=fork
+        )
         self.issues[pull.number] = pull
         self.follow(pull)
         return pull
 
-    def follow(self, pull: Pull) -> None:
+    def follow(self, pull: StandInPull) -> None:
         """Bring the pull request's own ref to its head."""
         if pull.fork:
             self.git("fetch", "--quiet", pull.fork.folder, f"+refs/heads/{pull.head}:{pull.ref}")
@@ -252,7 +254,7 @@ class Grant:
     refusals_left: int = 0
 
     def is_too_young(self) -> bool:
-        """Each call that meets a young token brings it nearer to working."""
+        """Whether the token is still refused as too new. Each call uses up one of its refusals."""
         self.refusals_left -= 1
         return self.refusals_left >= 0
 
@@ -262,12 +264,12 @@ class Grant:
 
 
 @dataclass
-class State:
+class StandInState:
     url: str
     webhook_secret: str
     webhook_url: str = ""
     """Where a redelivery goes. If empty, to where the first attempt went."""
-    repositories: dict[str, Repository] = field(default_factory=dict)
+    repositories: dict[str, StandInRepository] = field(default_factory=dict)
     """By name. A renamed repository is also still under its old one."""
     app_owner: str = "acme"
     app_permissions: dict[str, str] = field(default_factory=lambda: {"metadata": "read", **WRITE_ALL})
@@ -275,12 +277,12 @@ class State:
     grants: dict[str, Grant] = field(default_factory=dict)
     young_token_refusals: int = 0
     """How often each new token is refused before it works. On GitHub that lasts some seconds."""
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[DeliveryAttempt] = field(default_factory=list)
     manifests: dict[str, Json] = field(default_factory=dict)
-    """By the code that has yet to be exchanged for the App."""
+    """Posted manifests, by the code that has yet to be exchanged for the App."""
     ids: Iterator[int] = field(default_factory=lambda: itertools.count(1000))
 
-    def repository(self, full_name: str) -> Repository:
+    def repository(self, full_name: str) -> StandInRepository:
         if full_name not in self.repositories:
             raise Refusal(404, "Not Found")
         return self.repositories[full_name]

@@ -3,36 +3,45 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.demo.github.state import Comment, Issue, Pull, Refusal, Repository, Review, ReviewComment, State
+from app.demo.github.state import (
+    Refusal,
+    StandInComment,
+    StandInIssue,
+    StandInPull,
+    StandInRepository,
+    StandInReview,
+    StandInReviewComment,
+    StandInState,
+)
 
 
-class Note(NamedTuple):
+class InlineNote(NamedTuple):
     path: str
     line: int | None
     body: str
     in_reply_to: int | None = None
 
 
-def add_comment(state: State, issue: Issue, author: str, body: str) -> Comment:
-    comment = Comment(next(state.ids), author, [body])
+def add_comment(state: StandInState, issue: StandInIssue, author: str, body: str) -> StandInComment:
+    comment = StandInComment(next(state.ids), author, [body])
     issue.comments.append(comment)
     issue.touch()
     return comment
 
 
 def add_review(
-    state: State,
-    repository: Repository,
-    pull: Pull,
+    state: StandInState,
+    repository: StandInRepository,
+    pull: StandInPull,
     author: str,
     body: str,
-    notes: Sequence[Note],
+    notes: Sequence[InlineNote],
     verdict: str = "COMMENTED",
     commit: str = "",
-) -> Review:
-    review = Review(next(state.ids), author, [body], commit=commit or repository.head_of(pull), verdict=verdict)
+) -> StandInReview:
+    review = StandInReview(next(state.ids), author, [body], commit=commit or repository.head_of(pull), verdict=verdict)
     pull.review_comments += [
-        ReviewComment(
+        StandInReviewComment(
             next(state.ids), author, [note.body], review.created_at,
             review_id=review.id, commit=review.commit, path=note.path, line=note.line, in_reply_to=note.in_reply_to,
         )
@@ -44,10 +53,15 @@ def add_review(
 
 
 def add_reply(
-    state: State, repository: Repository, pull: Pull, first: ReviewComment, author: str, body: str
-) -> ReviewComment:
+    state: StandInState,
+    repository: StandInRepository,
+    pull: StandInPull,
+    first: StandInReviewComment,
+    author: str,
+    body: str,
+) -> StandInReviewComment:
     """A reply comes in a review of its own, which has no words."""
     if first.in_reply_to:
         raise Refusal(422, "Validation Failed", "Replies to replies are not supported")
-    add_review(state, repository, pull, author, "", [Note(first.path, first.line, body, first.id)])
+    add_review(state, repository, pull, author, "", [InlineNote(first.path, first.line, body, first.id)])
     return pull.review_comments[-1]

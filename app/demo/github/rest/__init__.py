@@ -11,5 +11,5 @@ def rest_routes() -> list[Route]:
 
 
 def other_routes() -> list[Route]:
-    """Those that lie outside the REST API's path."""
+    """The routes that lie outside the REST API's path."""
     return [graphql.ROUTE, *apps.PAGES]

@@ -13,13 +13,13 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from app.demo.github import auth
-from app.demo.github.deliveries import Attempt
+from app.demo.github.deliveries import DeliveryAttempt
 from app.demo.github.payloads import account, moment
-from app.demo.github.rest.call import Call, found, invalid, route
-from app.demo.github.state import BOT, OWNER, Json, State
+from app.demo.github.rest.call import RestCall, found, invalid, route
+from app.demo.github.state import BOT, OWNER, Json, StandInState
 
 
-def _app(state: State) -> Json:
+def _app(state: StandInState) -> Json:
     slug = BOT.removesuffix("[bot]")
     return {
         "id": int(auth.APP_ID),
@@ -31,22 +31,22 @@ def _app(state: State) -> Json:
     }
 
 
-def _get_app(call: Call) -> Response:
+def _get_app(call: RestCall) -> Response:
     call.require_app()
     return JSONResponse(_app(call.state))
 
 
-def _create_token(call: Call) -> Response:
+def _create_token(call: RestCall) -> Response:
     call.require_app()
     return JSONResponse(auth.mint(call.state, call.id, call.body), 201)
 
 
-def _revoke_token(call: Call) -> Response:
+def _revoke_token(call: RestCall) -> Response:
     call.grant.revoked = True
     return Response(status_code=204)
 
 
-def _list_deliveries(call: Call) -> Response:
+def _list_deliveries(call: RestCall) -> Response:
     """Newest first. The cursor is the last id of the page before."""
     call.require_app()
     cursor = float(call.request.query_params.get("cursor", "inf"))
@@ -56,7 +56,7 @@ def _list_deliveries(call: Call) -> Response:
     return JSONResponse([_attempt(attempt) for attempt in page], headers=link)
 
 
-def _attempt(attempt: Attempt) -> Json:
+def _attempt(attempt: DeliveryAttempt) -> Json:
     payload = attempt.delivery.payload
     failure = f"Invalid HTTP Response: {attempt.status}" if attempt.status else "failed to connect to host"
     return {
@@ -73,7 +73,7 @@ def _attempt(attempt: Attempt) -> Json:
     }
 
 
-def _redeliver(call: Call) -> Response:
+def _redeliver(call: RestCall) -> Response:
     call.require_app()
     attempt = found(next((attempt for attempt in call.state.attempts if attempt.id == call.id), None))
 
@@ -87,7 +87,7 @@ def _redeliver(call: Call) -> Response:
 
 async def _register(request: Request) -> Response:
     """The page that a manifest is posted to, with a person who agrees at once."""
-    state: State = request.app.state.github
+    state: StandInState = request.app.state.github
     manifest = json.loads(parse_qs((await request.body()).decode())["manifest"][0])
     if URL(manifest["hook_attributes"]["url"]).hostname in ("localhost", "127.0.0.1"):
         raise invalid("Hook url is not supported because it isn't reachable over the public Internet")
@@ -97,7 +97,7 @@ async def _register(request: Request) -> Response:
     return RedirectResponse(back, 302)
 
 
-def _convert_manifest(call: Call) -> Response:
+def _convert_manifest(call: RestCall) -> Response:
     manifest = found(call.state.manifests.pop(call.request.path_params["code"], None))
     call.state.app_permissions, call.state.app_events = manifest["default_permissions"], manifest["default_events"]
     keys = {"pem": auth.app_pem(), "webhook_secret": call.state.webhook_secret}

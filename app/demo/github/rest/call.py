@@ -11,23 +11,32 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from app.demo.github import auth
-from app.demo.github.payloads import View
-from app.demo.github.state import Comment, Grant, Issue, Json, Pull, Refusal, Repository, State
+from app.demo.github.payloads import PayloadBuilder
+from app.demo.github.state import (
+    Grant,
+    Json,
+    Refusal,
+    StandInComment,
+    StandInIssue,
+    StandInPull,
+    StandInRepository,
+    StandInState,
+)
 
 BODY_CHARACTERS = 65_536
 
 Item = TypeVar("Item")
-Remark = TypeVar("Remark", bound=Comment)
+AnyComment = TypeVar("AnyComment", bound=StandInComment)
 
 
 @dataclass(frozen=True)
-class Call:
+class RestCall:
     request: Request
     body: Json
 
     @property
-    def state(self) -> State:
-        state: State = self.request.app.state.github
+    def state(self) -> StandInState:
+        state: StandInState = self.request.app.state.github
         return state
 
     @property
@@ -35,20 +44,20 @@ class Call:
         return auth.grant_of(self.state, self.request.headers.get("authorization", "").partition(" ")[2])
 
     @property
-    def repository(self) -> Repository:
+    def repository(self) -> StandInRepository:
         return self.state.repository("{owner}/{repo}".format(**self.request.path_params))
 
     @cached_property
-    def view(self) -> View:
-        return View(self.state.url, self.repository)
+    def view(self) -> PayloadBuilder:
+        return PayloadBuilder(self.state.url, self.repository)
 
     @property
-    def issue(self) -> Issue:
+    def issue(self) -> StandInIssue:
         return found(self.repository.issues.get(self.request.path_params["number"]))
 
     @property
-    def pull(self) -> Pull:
-        return found(self.issue if isinstance(self.issue, Pull) else None)
+    def pull(self) -> StandInPull:
+        return found(self.issue if isinstance(self.issue, StandInPull) else None)
 
     @property
     def id(self) -> int:
@@ -69,7 +78,7 @@ class Call:
     def require_app(self) -> None:
         auth.require_app(self.request.headers.get("authorization", ""))
 
-    def since(self, comments: Iterable[Remark]) -> list[Remark]:
+    def since(self, comments: Iterable[AnyComment]) -> list[AnyComment]:
         start = self.request.query_params.get("since")
         return [comment for comment in comments if not start or comment.updated_at >= datetime.fromisoformat(start)]
 
@@ -82,18 +91,18 @@ class Call:
         return {"Link": f'<{self.request.url.include_query_params(**query)}>; rel="next"'}
 
 
-Handler = Callable[[Call], Response]
+RestHandler = Callable[[RestCall], Response]
 
 
-def route(method: str, path: str, handle: Handler) -> Route:
+def route(method: str, path: str, handle: RestHandler) -> Route:
     async def endpoint(request: Request) -> Response:
-        return handle(Call(request, dict(await request.json()) if await request.body() else {}))
+        return handle(RestCall(request, dict(await request.json()) if await request.body() else {}))
 
     return Route(path, endpoint, methods=[method])
 
 
-def repository_route(method: str, path: str, handle: Handler, *permissions: str) -> Route:
-    def guarded(call: Call) -> Response:
+def repository_route(method: str, path: str, handle: RestHandler, *permissions: str) -> Route:
+    def guarded(call: RestCall) -> Response:
         if call.grant.is_too_young():
             raise Refusal(404, "Not Found") if call.grant.refusals_left % 2 else Refusal(401, "Bad credentials")
         call.require(*permissions)

@@ -2,8 +2,8 @@
 
 from starlette.responses import JSONResponse, Response
 
-from app.demo.github.rest.call import Call, found, invalid, repository_route, required_text, text
-from app.demo.github.state import CheckRun, Json, Refusal
+from app.demo.github.rest.call import RestCall, found, invalid, repository_route, required_text, text
+from app.demo.github.state import Json, Refusal, StandInCheckRun
 from harness.workspace.git import GitError
 
 _OUTPUT_CHARACTERS = 65_535
@@ -13,34 +13,34 @@ _MESSAGE_BYTES = 64 * 1024
 _CONCLUSIONS = (None, "action_required", "cancelled", "failure", "neutral", "success", "skipped", "timed_out")
 
 
-def _create_run(call: Call) -> Response:
+def _create_run(call: RestCall) -> Response:
     name, commit = required_text(call.body, "name", _TITLE_CHARACTERS), _commit(call, call.body.get("head_sha", ""))
-    run = CheckRun(next(call.state.ids), call.grant.login, name, commit)
+    run = StandInCheckRun(next(call.state.ids), call.grant.login, name, commit)
     _update(call, run)
     call.repository.check_runs.append(run)
     return JSONResponse(call.view.check_run(run), 201)
 
 
-def _edit_run(call: Call) -> Response:
+def _edit_run(call: RestCall) -> Response:
     run = found(next((run for run in call.repository.check_runs if run.id == call.id), None))
     _update(call, run)
     return JSONResponse(call.view.check_run(run))
 
 
-def _list_runs(call: Call) -> Response:
+def _list_runs(call: RestCall) -> Response:
     commit, name = _commit(call, call.request.path_params["ref"]), call.request.query_params.get("check_name")
     runs = [run for run in reversed(call.repository.check_runs) if run.commit == commit and name in (None, run.name)]
     return JSONResponse({"total_count": len(runs), "check_runs": [call.view.check_run(run) for run in runs]})
 
 
-def _commit(call: Call, ref: str) -> str:
+def _commit(call: RestCall, ref: str) -> str:
     try:
         return call.repository.git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except GitError:
         raise Refusal(422, f"No commit found for SHA: {ref}") from None
 
 
-def _update(call: Call, run: CheckRun) -> None:
+def _update(call: RestCall, run: StandInCheckRun) -> None:
     if call.grant.is_personal or call.grant.login != run.author:
         raise Refusal(403, "You must authenticate via the GitHub App that the check run belongs to.")
     conclusion = call.body.get("conclusion")

@@ -9,26 +9,26 @@ from pathlib import Path
 from starlette.responses import JSONResponse, Response
 
 from app.demo.github.payloads import account
-from app.demo.github.rest.call import Call, repository_route
+from app.demo.github.rest.call import RestCall, repository_route
 from app.demo.github.rules import WORKFLOW_TIMEOUT, hook_environment, workflow_check_times_out
 from app.demo.github.state import NO_COMMIT, Json, Refusal
 from harness.workspace.git import GitError, git
 
 
-def _git(call: Call, *arguments: str, stdin: bytes = b"", **env: str) -> str:
+def _git(call: RestCall, *arguments: str, stdin: bytes = b"", **env: str) -> str:
     try:
         return git(*arguments, cwd=call.repository.folder, stdin=stdin, env=env).decode(errors="replace").strip()
     except GitError as error:
         raise Refusal(422, str(error)) from None
 
 
-def _create_blob(call: Call) -> Response:
+def _create_blob(call: RestCall) -> Response:
     content = call.body["content"]
     data = base64.b64decode(content) if call.body.get("encoding") == "base64" else content.encode()
     return JSONResponse({"sha": _git(call, "hash-object", "-w", "--stdin", stdin=data)}, 201)
 
 
-def _create_tree(call: Call) -> Response:
+def _create_tree(call: RestCall) -> Response:
     if not (entries := call.body.get("tree")):
         raise Refusal(422, "Invalid tree info")
     with tempfile.TemporaryDirectory() as folder:
@@ -44,7 +44,7 @@ def _create_tree(call: Call) -> Response:
         return JSONResponse({"sha": _git(call, "write-tree", GIT_INDEX_FILE=index)}, 201)
 
 
-def _create_commit(call: Call) -> Response:
+def _create_commit(call: RestCall) -> Response:
     login, body = call.grant.login, call.body
     caller = {"name": login, "email": f"{account(login)['id']}+{login}@users.noreply.github.com"}
     is_signed = not call.grant.is_personal and not body.keys() & {"author", "committer", "signature"}
@@ -59,11 +59,11 @@ def _create_commit(call: Call) -> Response:
     return JSONResponse(_commit(call, commit), 201)
 
 
-def _get_commit(call: Call) -> Response:
+def _get_commit(call: RestCall) -> Response:
     return JSONResponse(_commit(call, call.request.path_params["sha"]))
 
 
-def _commit(call: Call, name: str) -> Json:
+def _commit(call: RestCall, name: str) -> Json:
     shown = _git(call, "log", "-1", "--format=%H %T %P", "--end-of-options", name, "--")
     commit, tree, *parents = shown.split()
     verified = call.repository.is_verified(commit)
@@ -75,13 +75,13 @@ def _commit(call: Call, name: str) -> Json:
     }
 
 
-def _create_ref(call: Call) -> Response:
+def _create_ref(call: RestCall) -> Response:
     if call.body["ref"] in call.repository.refs:
         raise Refusal(422, "Reference already exists")
     return JSONResponse(_move(call, call.body["ref"]), 201)
 
 
-def _update_ref(call: Call) -> Response:
+def _update_ref(call: RestCall) -> Response:
     ref = f"refs/{call.request.path_params['ref']}"
     if not (old := call.repository.refs.get(ref)):
         raise Refusal(422, "Reference does not exist")
@@ -90,8 +90,8 @@ def _update_ref(call: Call) -> Response:
     return JSONResponse(_move(call, ref))
 
 
-def _move(call: Call, ref: str) -> Json:
-    """As a push from the repository to itself, so that the hook of any other push decides."""
+def _move(call: RestCall, ref: str) -> Json:
+    """Moves a ref by pushing from the repository to itself, so that the rules for a push apply to the API too."""
     repository, commit = call.repository, call.body["sha"]
     if workflow_check_times_out(repository):
         raise Refusal(403, WORKFLOW_TIMEOUT)

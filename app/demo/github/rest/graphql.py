@@ -4,7 +4,7 @@ from starlette.responses import JSONResponse, Response
 
 from app.demo.github import auth
 from app.demo.github.payloads import moment
-from app.demo.github.rest.call import Call, found, route
+from app.demo.github.rest.call import RestCall, found, route
 
 _VIEWER = "{viewer{login}}"
 _LAST_EDIT = (
@@ -13,7 +13,7 @@ _LAST_EDIT = (
 )
 
 
-def _ask(call: Call) -> Response:
+def _ask(call: RestCall) -> Response:
     grant, query = call.grant, "".join(call.body.get("query", "").split()).removeprefix("query")
     if query == _VIEWER:
         return JSONResponse({"data": {"viewer": {"login": grant.login}}})

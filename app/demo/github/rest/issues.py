@@ -5,38 +5,38 @@ from functools import partial
 from starlette.responses import JSONResponse, Response
 
 from app.demo.github.payloads import event
-from app.demo.github.rest.call import Call, found, repository_route
-from app.demo.github.state import Issue, Pull
+from app.demo.github.rest.call import RestCall, found, repository_route
+from app.demo.github.state import StandInIssue, StandInPull
 from app.demo.github.writing import add_comment
 
 _EITHER = ("issues", "pull_requests")
 
 
-def _allowed(call: Call, issue: Issue) -> Issue:
-    if not isinstance(issue, Pull):
+def _allowed(call: RestCall, issue: StandInIssue) -> StandInIssue:
+    if not isinstance(issue, StandInPull):
         call.require("issues")
     return issue
 
 
-def _get_issue(call: Call) -> Response:
+def _get_issue(call: RestCall) -> Response:
     return JSONResponse(call.view.issue(_allowed(call, call.issue)))
 
 
-def _list_events(call: Call) -> Response:
+def _list_events(call: RestCall) -> Response:
     return call.page(_allowed(call, call.issue).events, event)
 
 
-def _list_comments(call: Call) -> Response:
+def _list_comments(call: RestCall) -> Response:
     issue = _allowed(call, call.issue)
     return call.page(call.since(issue.comments), partial(call.view.comment, issue))
 
 
-def _create_comment(call: Call) -> Response:
+def _create_comment(call: RestCall) -> Response:
     issue = _allowed(call, call.issue)
     return JSONResponse(call.view.comment(issue, add_comment(call.state, issue, call.grant.login, call.words)), 201)
 
 
-def _edit_comment(call: Call) -> Response:
+def _edit_comment(call: RestCall) -> Response:
     # As on GitHub, write access is enough to edit anyone's comment.
     pairs = ((issue, comment) for issue in list(call.repository.issues.values()) for comment in issue.comments)
     issue, comment = found(next((pair for pair in pairs if pair[1].id == call.id), None))

@@ -2,13 +2,13 @@
 
 from starlette.responses import JSONResponse, Response
 
-from app.demo.github.rest.call import BODY_CHARACTERS, Call, invalid, repository_route, required_text, text
+from app.demo.github.rest.call import BODY_CHARACTERS, RestCall, invalid, repository_route, required_text, text
 from app.demo.github.state import ACTIONS_BOT, Refusal
 
 _TITLE_CHARACTERS = 256
 
 
-def _list_pulls(call: Call) -> Response:
+def _list_pulls(call: RestCall) -> Response:
     query, repository = call.request.query_params, call.repository
     pulls = [
         pull
@@ -24,11 +24,11 @@ def _list_pulls(call: Call) -> Response:
     return call.page(pulls, call.view.listed_pull)
 
 
-def _get_pull(call: Call) -> Response:
+def _get_pull(call: RestCall) -> Response:
     return JSONResponse(call.view.pull(call.pull))
 
 
-def _create_pull(call: Call) -> Response:
+def _create_pull(call: RestCall) -> Response:
     repository, head, base = call.repository, call.body.get("head", ""), call.body.get("base", "")
     if call.grant.login == ACTIONS_BOT and not repository.actions_may_open_pulls:
         raise Refusal(403, "GitHub Actions is not permitted to create or approve pull requests.")
@@ -47,7 +47,7 @@ def _create_pull(call: Call) -> Response:
     return JSONResponse(call.view.pull(pull), 201)
 
 
-def _edit_pull(call: Call) -> Response:
+def _edit_pull(call: RestCall) -> Response:
     pull, base = call.pull, call.body.get("base")
     title, body = text(call.body, "title", _TITLE_CHARACTERS), text(call.body, "body", BODY_CHARACTERS)
     if base and base not in call.repository.branches:

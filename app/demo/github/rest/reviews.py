@@ -5,9 +5,9 @@ from functools import partial
 
 from starlette.responses import JSONResponse, Response
 
-from app.demo.github.rest.call import BODY_CHARACTERS, Call, found, invalid, repository_route, required_text, text
-from app.demo.github.state import Json, Pull, ReviewComment
-from app.demo.github.writing import Note, add_reply, add_review
+from app.demo.github.rest.call import BODY_CHARACTERS, RestCall, found, invalid, repository_route, required_text, text
+from app.demo.github.state import Json, StandInPull, StandInReviewComment
+from app.demo.github.writing import InlineNote, add_reply, add_review
 from harness.workspace.git import GitError
 
 _VERDICTS = {"COMMENT": "COMMENTED", "APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", None: "PENDING"}
@@ -16,11 +16,11 @@ _DIFF_CHARACTERS = 500_000
 _HUNK = re.compile(r"^@@ -(?P<LEFT>\d+(?:,\d+)?) \+(?P<RIGHT>\d+(?:,\d+)?) @@", re.MULTILINE)
 
 
-def _list_reviews(call: Call) -> Response:
+def _list_reviews(call: RestCall) -> Response:
     return call.page(call.pull.reviews, partial(call.view.review, call.pull))
 
 
-def _create_review(call: Call) -> Response:
+def _create_review(call: RestCall) -> Response:
     pull, login, verdict = call.pull, call.grant.login, _VERDICTS.get(call.body.get("event"))
     commit = call.body.get("commit_id") or call.repository.head_of(pull)
     body = text(call.body, "body", BODY_CHARACTERS)
@@ -33,17 +33,17 @@ def _create_review(call: Call) -> Response:
     return JSONResponse(call.view.review(pull, review))
 
 
-def _edit_review(call: Call) -> Response:
+def _edit_review(call: RestCall) -> Response:
     review = found(next((review for review in call.pull.reviews if review.id == call.id), None))
     review.edit(call.words)
     return JSONResponse(call.view.review(call.pull, review))
 
 
-def _list_comments(call: Call) -> Response:
+def _list_comments(call: RestCall) -> Response:
     return call.page(call.since(call.pull.review_comments), partial(call.view.review_comment, call.pull))
 
 
-def _create_comment(call: Call) -> Response:
+def _create_comment(call: RestCall) -> Response:
     if first := call.body.get("in_reply_to"):
         return _reply_to(call, first)
     pull, commit = call.pull, required_text(call.body, "commit_id", 40)
@@ -51,36 +51,36 @@ def _create_comment(call: Call) -> Response:
     return JSONResponse(call.view.review_comment(pull, pull.review_comments[-1]), 201)
 
 
-def _reply(call: Call) -> Response:
+def _reply(call: RestCall) -> Response:
     return _reply_to(call, call.id)
 
 
-def _reply_to(call: Call, comment_id: int) -> Response:
+def _reply_to(call: RestCall, comment_id: int) -> Response:
     first = found(next((comment for comment in call.pull.review_comments if comment.id == comment_id), None))
     reply = add_reply(call.state, call.repository, call.pull, first, call.grant.login, call.words)
     return JSONResponse(call.view.review_comment(call.pull, reply), 201)
 
 
-def _edit_comment(call: Call) -> Response:
+def _edit_comment(call: RestCall) -> Response:
     pull, comment = _comment(call)
     comment.edit(call.words)
     return JSONResponse(call.view.review_comment(pull, comment))
 
 
-def _delete_comment(call: Call) -> Response:
+def _delete_comment(call: RestCall) -> Response:
     pull, comment = _comment(call)
     pull.review_comments.remove(comment)
     return Response(status_code=204)
 
 
-def _comment(call: Call) -> tuple[Pull, ReviewComment]:
+def _comment(call: RestCall) -> tuple[StandInPull, StandInReviewComment]:
     pairs = ((pull, comment) for pull in call.repository.pulls for comment in pull.review_comments)
     return found(next((pair for pair in pairs if pair[1].id == call.id), None))
 
 
-def _note(call: Call, commit: str, fields: Json) -> Note:
+def _note(call: RestCall, commit: str, fields: Json) -> InlineNote:
     """A note must be on a line that the pull request's diff shows, or on a whole file of it."""
-    note = Note(fields.get("path", ""), fields.get("line"), required_text(fields, "body", BODY_CHARACTERS))
+    note = InlineNote(fields.get("path", ""), fields.get("line"), required_text(fields, "body", BODY_CHARACTERS))
     try:
         diff = call.repository.git("diff", f"refs/heads/{call.pull.base}...{commit}", "--", note.path)
     except GitError:

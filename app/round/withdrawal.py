@@ -1,4 +1,4 @@
-"""Notices that a round is no longer wanted. It asks GitHub, since no event reaches a workflow that is running."""
+"""Notices that a round is no longer wanted. It polls GitHub, since no event reaches a workflow that is running."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
@@ -10,7 +10,7 @@ from app.github.client import RepositoryClient
 from app.github.models import Issue, PullRequest
 from app.round.conversation import read_comments
 from app.round.request import Kind, LabelledText, kinds_of, label_of
-from app.round.writers import Writers
+from app.round.write_access import WriteAccess
 from harness.report import inert
 
 OnPull = Callable[[PullRequest], Awaitable[None]]
@@ -22,9 +22,11 @@ _LONGEST_PAUSE = 20.0
 
 @dataclass(frozen=True)
 class Withdrawal:
+    """Why a round is no longer wanted: a stop command, a closed issue, or a removed or replaced label."""
+
     reason: str
     stop: str | None = None
-    """The id of the remark that asked for it."""
+    """The id of the stop command, if that was the cause."""
 
 
 def withdrawal_of(topic: Issue | None, kind: Kind) -> Withdrawal | None:
@@ -36,9 +38,9 @@ def withdrawal_of(topic: Issue | None, kind: Kind) -> Withdrawal | None:
 
 
 async def replacement_of(client: RepositoryClient, topic: Issue, kind: Kind, text: LabelledText) -> Withdrawal | None:
-    """For a topic that bears the label: whether that was put on anew, and the text is no longer the same.
+    """A withdrawal if the issue's text has changed and the label was removed and added again since.
 
-    An edit alone changes nothing, since the issue's author need not be a writer.
+    An edit alone withdraws nothing, since the issue's author need not have write access.
     """
     if topic.is_pull or text.is_that_of(topic.title, topic.body):
         return None
@@ -58,8 +60,8 @@ def stopped_by(author: str, stop: str) -> Withdrawal:
 
 
 @dataclass(frozen=True)
-class Watch:
-    writers: Writers
+class WithdrawalWatcher:
+    write_access: WriteAccess
     kind: Kind
     labelled: int
     """The issue or pull request that bears the label."""
@@ -67,12 +69,12 @@ class Watch:
     pull: int | None = None
     seen: Collection[str] = ()
     on_pull: OnPull | None = None
-    """Is shown the open pull request at each look."""
+    """Called with the open pull request at each poll."""
     text: LabelledText | None = None
-    """What is being worked on, if a later label would replace it."""
+    """The issue's text that the round works on, if a new label with another text should stop the round."""
 
     async def look(self) -> Withdrawal | None:
-        client = self.writers.client
+        client = self.write_access.client
         topic = await client.issue(self.labelled)
         if withdrawal := withdrawal_of(topic, self.kind):
             return withdrawal
@@ -83,12 +85,12 @@ class Watch:
                 return Withdrawal("the pull request is closed.")
             if self.on_pull:
                 await self.on_pull(pull)
-        conversation = await read_comments(self.writers, filter(None, (self.labelled, self.pull)), self.since)
+        conversation = await read_comments(self.write_access, filter(None, (self.labelled, self.pull)), self.since)
         stop = conversation.stop_since(self.since, self.seen)
         return stopped_by(stop.note.author, stop.id) if stop else None
 
     async def wait(self) -> Withdrawal:
-        """Looks most often at the start, which is when people notice a wrong label."""
+        """Polls until the round is withdrawn, most often at the start, which is when people notice a wrong label."""
         pause = _FIRST_PAUSE
         while True:
             await asyncio.sleep(pause)

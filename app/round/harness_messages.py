@@ -1,4 +1,4 @@
-"""What a round and its child process say to each other."""
+"""The messages between a round and the child process that runs the harness."""
 
 from pathlib import Path
 
@@ -6,26 +6,26 @@ from harness.core.records import Progress, Record, ReviewResult
 from harness.core.rounds import Order, Work
 
 
-class _Reading(Record):
+class _ReadOnlyOrder(Record):
     run_id: str
     folder: Path
     words: str
     """What was asked for, or the change's description."""
     max_cost: float | None
-    """None where no model is to be asked."""
+    """In dollars, or None if no model is to be asked."""
 
 
-class AnalysisOrder(_Reading):
+class AnalysisOrder(_ReadOnlyOrder):
     pass
 
 
-class ReviewOrder(_Reading):
+class ReviewOrder(_ReadOnlyOrder):
     base: str
     policy: str
 
 
-class Assignment(Record):
-    """Has one of the three orders."""
+class HarnessInput(Record):
+    """The child's standard input. Exactly one of the three orders is set."""
 
     change: Order | None = None
     review: ReviewOrder | None = None
@@ -34,7 +34,7 @@ class Assignment(Record):
     """Keeps one repository's cached environments and schemas from another's."""
 
 
-class Message(Record):
+class HarnessMessage(Record):
     """One line of the child's standard output."""
 
     progress: Progress | None = None
@@ -42,7 +42,7 @@ class Message(Record):
     report: ReviewResult | None = None
     error: str | None = None
     crashed: bool = False
-    """Then nobody knows what it spent."""
+    """Whether the child died without a result, so that its cost is unknown."""
 
     @property
     def cost_usd(self) -> float:

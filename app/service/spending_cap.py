@@ -1,8 +1,8 @@
-"""What each repository may spend in a day, shared between all workers.
+"""The cap on what each repository may spend in a day, shared between all workers.
 
-Redis holds the day's sums, and each round's share of them. A worker also remembers its own rounds' shares, and states
-them anew with every write. So a write that is repeated counts once, one that failed is made up for, and what Redis has
-lost comes back.
+Redis holds the day's sums, and each round's share of them. A worker also remembers the shares of its own rounds, and
+sends them all with every write. So a repeated write counts once, a failed one is made up for by the next, and what
+Redis has lost comes back.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from app.service.store import key, patiently
+from app.service.store import key, retry_until_reachable
 
 RESTATE_SECONDS = 10.0
 # Sums are kept in whole millionths of a dollar, so that what is given back cancels exactly what was taken.
@@ -72,7 +72,7 @@ class WorkerSpend:
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def write(self, redis: Redis, day: date, taker: str = "", wanted: int = 0, cap: int = 0) -> int:
-        """State the day's shares. The round `taker` is then given as much of `wanted` as the cap leaves."""
+        """Sends the day's shares to Redis. Reserves for the round `taker` as much of `wanted` as the cap leaves."""
         async with self._turn:  # Or one write could undo another with a share from before it.
             shares = dict(self.days.get(day, {}))
             stated = json.dumps({name: asdict(share) for name, share in shares.items()})
@@ -88,7 +88,7 @@ class WorkerSpend:
         return int(given)
 
     async def keep_restating(self, redis: Redis) -> None:
-        """So that other workers soon count these rounds again, even if this one starts no more."""
+        """Sends the shares at intervals, so that they return after Redis has lost them even if no new round starts."""
         while True:
             await asyncio.sleep(RESTATE_SECONDS)
             self.days = {day: shares for day, shares in self.days.items() if day > today() - _KEEP}
@@ -97,8 +97,8 @@ class WorkerSpend:
 
 
 @dataclass
-class DailyPurse:
-    """One round's use of the cap. A round that runs past midnight settles with the day on which it first took money."""
+class DailySpendingCap:
+    """One round's use of the cap. A round that runs past midnight counts towards the day of its first reservation."""
 
     redis: Redis
     repository_id: int
@@ -107,13 +107,16 @@ class DailyPurse:
     day: date | None = None
     _name: str = field(default_factory=secrets.token_hex)
 
-    async def take(self, dollars: float) -> float:
+    async def reserve(self, dollars: float) -> float:
         day = self.day = self.day or today()
         self.worker.days.setdefault(day, {}).setdefault(self._name, _Share(str(self.repository_id)))
         wanted, cap = _units(dollars), _units(self.cap)
-        return await patiently(lambda: self.worker.write(self.redis, day, self._name, wanted, cap)) / _PER_DOLLAR
+        return (
+            await retry_until_reachable(lambda: self.worker.write(self.redis, day, self._name, wanted, cap))
+            / _PER_DOLLAR
+        )
 
-    async def give_back(self, dollars: float) -> None:
+    async def release(self, dollars: float) -> None:
         assert self.day, "nothing was taken"
         share = self.worker.days[self.day][self._name]
         share.units = max(0, share.units - _units(dollars))
@@ -125,7 +128,7 @@ class DailyPurse:
 
 
 async def spent_today(redis: Redis) -> float:
-    """By all repositories, with what running rounds have taken."""
+    """Today's spend of all repositories in dollars, with what running rounds have reserved."""
     sums = await redis.zrange(key("spend", today()), 0, -1, withscores=True)
     return float(sum(units for _, units in sums)) / _PER_DOLLAR
 

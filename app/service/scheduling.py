@@ -1,21 +1,21 @@
-"""Whose turn it is: the choice of the next job, which keeps one busy repository from starving the others."""
+"""Chooses the next job, so that one busy repository cannot starve the others."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from app.service.job import Job
+from app.service.job import QueuedJob
 
 
-def job_id(job: Job) -> str:
-    """It holds all that the choice needs, so a long queue can be weighed without reading its jobs."""
+def job_id(job: QueuedJob) -> str:
+    """The job's id. It holds all that scheduling needs, so that a long queue can be ranked without reading its jobs."""
     request = job.request
     return f"{request.repository.id}:{request.number}:{'label' if request.labelling else 'wake'}:{job.delivery}"
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueueEntry:
     """A job as the queue lists it."""
 
     id: str
@@ -23,7 +23,7 @@ class Entry:
     subject: str
     """The issue or pull request."""
     lane: str
-    """A repository's labels, or its wake-ups."""
+    """Each repository has two lanes: one for jobs that a label started, and one for all others."""
     due_at: float
     running: bool
 
@@ -34,12 +34,15 @@ class Entry:
         return cls(name, repository, f"{repository}:{number}", f"{repository}:{lane}", due_at, running)
 
 
-def next_in_turn(entries: Sequence[Entry], last_served: Mapping[str, float], now: float) -> Entry | None:
-    """The repository with the fewest running rounds, then the one served longest ago. Within it, lanes alternate."""
+def next_in_turn(entries: Sequence[QueueEntry], last_served: Mapping[str, float], now: float) -> QueueEntry | None:
+    """The due job of the repository with the fewest running rounds, or else of the one served longest ago.
+
+    Within a repository the two lanes alternate. An issue that has a running round is passed over.
+    """
     busy = {entry.subject for entry in entries if entry.running}
     load = Counter(entry.repository for entry in entries if entry.running)
 
-    def rank(entry: Entry) -> tuple[float, ...]:
+    def rank(entry: QueueEntry) -> tuple[float, ...]:
         repository = entry.repository
         return load[repository], last_served.get(repository, 0), last_served.get(entry.lane, 0), entry.due_at
 

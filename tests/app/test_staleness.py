@@ -4,8 +4,8 @@ import pytest
 
 from app.demo.scripted_model import call
 from app.round import supervision
-from app.round.assignment import Message
-from app.round.description import Checked, Description
+from app.round.description import CheckedCommits, PullDescription
+from app.round.harness_messages import HarnessMessage
 from tests.app.test_feedback import SUBMITS, during, edit
 from tests.app.test_kinds import reading, site_with
 
@@ -62,7 +62,7 @@ def test_a_push_outdates_the_report_before_the_checks_run_and_where_they_cannot(
 
     async def cannot_run(*_):
         meanwhile.extend(verdicts(site))
-        return Message(error="The package index is down.")
+        return HarnessMessage(error="The package index is down.")
 
     with monkeypatch.context() as patch:
         patch.setattr(supervision, "run_harness", cannot_run)
@@ -138,9 +138,9 @@ def test_a_review_that_cannot_be_brought_up_to_date_says_that_it_is_old(site):
 
 
 def test_a_description_is_read_after_a_persons_edit_and_whatever_it_quotes():
-    quoted, ours = Checked("a" * 40, "b" * 40), Checked("c" * 40, "d" * 40)
-    body = Description(f"Words\n\n{quoted.line}\n{ours.line}").under("conflict", "Notice")
+    quoted, ours = CheckedCommits("a" * 40, "b" * 40), CheckedCommits("c" * 40, "d" * 40)
+    body = PullDescription(f"Words\n\n{quoted.line}\n{ours.line}").under("conflict", "Notice")
 
-    edited = Description.of(f"{body}\nA person's words".replace("\n", "\r\n"))
+    edited = PullDescription.of(f"{body}\nA person's words".replace("\n", "\r\n"))
 
-    assert (edited.lapse, edited.checked) == ("conflict", ours) and edited.report.startswith("Words")
+    assert (edited.staleness, edited.checked) == ("conflict", ours) and edited.report.startswith("Words")

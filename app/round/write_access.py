@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 
 from app.github.client import RepositoryClient
-from app.github.models import Account
+from app.github.models import GitHubAccount
 
 
 @dataclass
-class Writers:
+class WriteAccess:
     client: RepositoryClient
     _known: dict[str, bool] = field(default_factory=dict)
 
-    async def include(self, account: Account | None) -> bool:
+    async def is_granted_to(self, account: GitHubAccount | None) -> bool:
         if account is None or account.is_bot:
             return False
         if account.login not in self._known:

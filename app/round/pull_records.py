@@ -9,7 +9,7 @@ from harness.core.rounds import TaskKind
 
 FOLDER = "rounds"
 
-Fate = Literal["open", "merged", "closed"]
+PullStatus = Literal["open", "merged", "closed"]
 
 
 class PullRecord(Record):
@@ -17,7 +17,7 @@ class PullRecord(Record):
     repository: str
     pull: int
     kind: TaskKind
-    fate: Fate
+    fate: PullStatus
     rounds: int
 
 

@@ -1,16 +1,16 @@
-"""Turns a result into a commit and a pull request. Doing it twice gives one of each."""
+"""Turns a result into a commit and a pull request, with their texts. Doing it twice still gives one of each."""
 
 import textwrap
 from dataclasses import dataclass, replace
 
 from app.github.api import GitHubError
-from app.github.client import Proposal, RepositoryClient
+from app.github.client import NewPullRequest, RepositoryClient
 from app.github.clone import Clone, Commit, Identity
 from app.github.commits import NewCommit, add_commits
 from app.github.models import PullRequest
-from app.round.description import DRAFT, Checked, marked_title
-from app.round.place import RUN_TRAILER, WORKFLOWS, Place
-from app.round.state import State
+from app.round.branches import RUN_TRAILER, WORKFLOWS, BranchPosition
+from app.round.description import DRAFT, CheckedCommits, marked_title
+from app.round.state import RoundState
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult
 from harness.core.secrets import Redactor
@@ -23,17 +23,17 @@ _TITLE_CHARACTERS = 200
 _RUNS_SHOWN = 20
 
 
-async def deliverable_patch(clone: Clone, place: Place, result: AgentResult, redact: Redactor) -> bytes:
-    """From the head to the tree that was checked. Raises for one that must go nowhere, not even into the state."""
-    if await clone.patched_tree(place.base, result.patch.encode()) != result.tree:
+async def deliverable_patch(clone: Clone, position: BranchPosition, result: AgentResult, redact: Redactor) -> bytes:
+    """The patch from the head to the checked tree. Raises for one that may be neither pushed nor stored."""
+    if await clone.patched_tree(position.base, result.patch.encode()) != result.tree:
         raise QuerywrightError("The patch does not give the tree that was checked, so it was not pushed.")
-    paths = await clone.changed_paths(place.head.tree, result.tree)
+    paths = await clone.changed_paths(position.head.tree, result.tree)
     if workflows := [path for path in paths if path.startswith(WORKFLOWS)]:
         raise QuerywrightError(
             f"The patch changes {listed(workflows)}, and Querywright does not push workflow files. "
             "Make that change by hand."
         )
-    lines = (await clone.diff(place.head.tree, result.tree, "--text")).decode(errors="replace").split("\n")
+    lines = (await clone.diff(position.head.tree, result.tree, "--text")).decode(errors="replace").split("\n")
     added, removed = ("\n".join(line[1:] for line in lines if line.startswith(sign)) for sign in "+-")
     if redact.find(added) - redact.find(removed):
         where = listed(
@@ -42,7 +42,7 @@ async def deliverable_patch(clone: Clone, place: Place, result: AgentResult, red
         raise QuerywrightError(
             f"The patch holds what looks like a secret ({where}), so it was neither pushed nor kept."
         )
-    return await clone.diff(place.head.tree, result.tree, "--binary", "--full-index", "--find-renames")
+    return await clone.diff(position.head.tree, result.tree, "--binary", "--full-index", "--find-renames")
 
 
 def _as_title(words: str) -> str:
@@ -56,35 +56,35 @@ def skips_ci(commit: Commit) -> bool:
 @dataclass(frozen=True)
 class Publication:
     issue: int
-    state: State
+    state: RoundState
     result: AgentResult
-    place: Place
+    position: BranchPosition
     holds_back_ci: bool
-    """The push would start the repository's CI, with its secrets, on code that a stranger's words shaped."""
+    """Whether to skip CI, which would run code that an outsider's issue shaped with the repository's secrets."""
     is_remembered: bool = True
     earlier_title: str = ""
-    """The issue's, when the round began. It differs from the state's if the issue was labelled with a new one."""
+    """The issue's title when the round began. The state has another if the issue was retitled and labelled again."""
 
     @property
     def adds_commit(self) -> bool:
-        return self._changes_files or (skips_ci(self.place.tip) and not self.holds_back_ci)
+        return self._changes_files or (skips_ci(self.position.tip) and not self.holds_back_ci)
 
     async def push(self, client: RepositoryClient, clone: Clone, branch: str, author: Identity) -> str:
         """Push exactly the tree that was checked, and return the commit that has it."""
-        place, commits = self.place, []
-        if place.before_merge:
+        position, commits = self.position, []
+        if position.before_merge:
             skip = f"\n{_SKIP_CI}\n" if self.holds_back_ci else ""
             message = f"Merge the target, for its workflows\n{skip}"
-            commits.append(NewCommit(place.head.tree, message, merges=place.target))
+            commits.append(NewCommit(position.head.tree, message, merges=position.target))
         if self.adds_commit:
             commits.append(NewCommit(self.result.tree, self._commit_message()))
         if not commits:
-            return place.tip.id
-        return await add_commits(client, clone, branch, place.tip, commits, author, is_new=not place.branch)
+            return position.tip.id
+        return await add_commits(client, clone, branch, position.tip, commits, author, is_new=not position.branch)
 
     async def propose(self, client: RepositoryClient, branch: str, commit: str) -> PullRequest:
         target = self.state.target
-        proposal = Proposal(branch, target, self._marked(self._title), self._body(target, commit))
+        proposal = NewPullRequest(branch, target, self._marked(self._title), self._body(target, commit))
         try:
             return await client.put_pull(proposal)
         except GitHubError as error:
@@ -94,7 +94,7 @@ class Publication:
         return await client.put_pull(replace(proposal, title=DRAFT + proposal.title, body=body, draft=False))
 
     async def rewrite(self, client: RepositoryClient, number: int, commit: str) -> PullRequest:
-        """A title that a person has changed is kept, even if that was during the round."""
+        """Rewrites the pull request's description. It keeps a title that a person has changed."""
         pull = await client.pull(number)
         body = self._body(pull.base.ref, commit, only_called_draft=pull.title.startswith(DRAFT))
         title = self._marked(pull.title)
@@ -105,7 +105,7 @@ class Publication:
 
     @property
     def _changes_files(self) -> bool:
-        return self.result.tree != self.place.head.tree
+        return self.result.tree != self.position.head.tree
 
     @property
     def _title(self) -> str:
@@ -115,18 +115,18 @@ class Publication:
         return marked_title(title, is_verified=self.result.status == "verified")
 
     def _body(self, target: str, commit: str, *, only_called_draft: bool = False) -> str:
-        context = [f"Fixes #{self.issue}. Checked against {inert.code(target)} at {self.place.base.id[:12]}."]
+        intro = [f"Fixes #{self.issue}. Checked against {inert.code(target)} at {self.position.base.id[:12]}."]
         if only_called_draft:
-            context.append("**Treat this as a draft:** GitHub does not allow draft pull requests in this repository.")
+            intro.append("**Treat this as a draft:** GitHub does not allow draft pull requests in this repository.")
         if self.holds_back_ci:
-            context.append(
+            intro.append(
                 "**CI is held back,** since the issue's author has no write access. "
                 "Read the diff, then comment `/querywright approve` or approve in a review."
             )
         if not self.is_remembered:
-            context.append("GitHub refused to store this round's state, so later rounds start afresh.")
-        report = render_markdown(self.result, context=" ".join(context))
-        return f"{report}\n{self._rounds()}\n{Checked(commit, self.place.base.id).line}"
+            intro.append("GitHub refused to store this round's state, so later rounds start afresh.")
+        report = render_markdown(self.result, context=" ".join(intro))
+        return f"{report}\n{self._rounds()}\n{CheckedCommits(commit, self.position.base.id).line}"
 
     def _rounds(self) -> str:
         spends, doing = self.state.spends, {"write": "wrote", "reply": "replied", "check": "checked again"}
@@ -141,7 +141,7 @@ class Publication:
 
     def _commit_message(self) -> str:
         subject = self._title
-        if self.place.branch:
+        if self.position.branch:
             subject = f"Revise: {subject}" if self._changes_files else "Start CI, as approved"
         # Indented, so that no line of the model's can be taken for a trailer.
         summary = textwrap.indent(textwrap.fill(inert.plain(one_line(self.result.summary, 2000)), 70), "  ")
@@ -151,6 +151,6 @@ class Publication:
             f"In the model's words:\n{summary}" if summary and self._changes_files else "",
             _SKIP_CI if self.holds_back_ci else "",
             f"Refs: #{self.issue}\nQuerywright-Status: {self.result.status}\n"
-            f"{RUN_TRAILER}{run_id}\nQuerywright-Base: {self.place.base.id}",
+            f"{RUN_TRAILER}{run_id}\nQuerywright-Base: {self.position.base.id}",
         )
         return "\n\n".join(filter(None, paragraphs)) + "\n"

@@ -1,4 +1,4 @@
-"""What every kind of round has at hand."""
+"""What every kind of round needs: its request, its access to GitHub, its settings and its folders."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,27 +10,27 @@ from app.github.api import GitHubError
 from app.github.client import RepositoryClient
 from app.github.clone import HEADS, Clone, Commit, Identity
 from app.github.credentials import Credentials, Permissions
-from app.github.models import Account, Repository
+from app.github.models import GitHubAccount, GitHubRepository
 from app.round.markers import Marker
-from app.round.purse import Purse
-from app.round.request import Request
+from app.round.request import RoundRequest
 from app.round.settings import RoundSettings
+from app.round.spending_cap import SpendingCap
 from app.round.status import StatusComment, marker_for
-from app.round.writers import Writers
+from app.round.write_access import WriteAccess
 from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
 
 
 @dataclass(frozen=True)
-class Visit:
-    request: Request
-    repository: Repository
+class RoundContext:
+    request: RoundRequest
+    repository: GitHubRepository
     client: RepositoryClient
-    """It can comment, and cannot push."""
-    writers: Writers
+    """Its token can read and comment, but cannot push. `allowed_to` gives a client that can do more."""
+    write_access: WriteAccess
     credentials: Credentials
     settings: RoundSettings
-    purse: Purse | None
+    spending_cap: SpendingCap | None
     redact: Redactor
     state_folder: Path
     scratch: Path
@@ -44,9 +44,9 @@ class Visit:
         labelled_at = labelling.at if labelling and marker == marker_for(labelling.kind) else None
         return StatusComment(self.client, number, marker, self.redact, labelled_at)
 
-    def identity(self, us: Account | None) -> Identity:
-        """The address by which GitHub attributes a commit to an account."""
-        us = us or Account(login=self.client.login)
+    def identity(self, us: GitHubAccount | None) -> Identity:
+        """The git author whose commits GitHub attributes to that account, by default our own."""
+        us = us or GitHubAccount(login=self.client.login)
         return Identity(us.login, f"{us.id}+{us.login}@users.noreply.{urlsplit(self.settings.server_url).hostname}")
 
     @asynccontextmanager
