@@ -14,12 +14,13 @@ from harness.databases.script import split_statements, tokens
 from harness.databases.statements import Received, log_statement
 
 # Background merges would remove a ReplacingMergeTree's duplicates at a moment that differs from run to run.
-# OPTIMIZE ... FINAL still merges.
+# OPTIMIZE ... FINAL still merges. Older servers allow plain columns in an AggregatingMergeTree, so schemas have them.
 _CONFIG = """<clickhouse>
   <merge_tree>
     <max_bytes_to_merge_at_max_space_in_pool>1</max_bytes_to_merge_at_max_space_in_pool>
     <parts_to_delay_insert>100000</parts_to_delay_insert>
     <parts_to_throw_insert>100000</parts_to_throw_insert>
+    <allow_dimensions_outside_sorting_key>1</allow_dimensions_outside_sorting_key>
   </merge_tree>
 </clickhouse>"""
 # A result is held in memory whole, so an endless one has to fail before it fills the machine.

@@ -181,3 +181,10 @@ def test_a_missing_extra_names_the_remedy(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(QuerywrightError, match="--extras clickhouse"):
         clickhouse_version.__wrapped__()
+
+
+def test_an_aggregating_table_may_have_a_plain_column_as_on_older_servers(clickhouse, database):
+    table = "CREATE TABLE t (id UInt8, agent String, n SimpleAggregateFunction(sum, UInt64))"
+    text = f"{table} ENGINE = AggregatingMergeTree ORDER BY id; INSERT INTO t VALUES (1, 'a', 2)"
+    load_clickhouse_schema(clickhouse, database, [SqlFile("schema.sql", text)])
+    assert clickhouse.client(database).command("SELECT agent FROM t") == "a"
