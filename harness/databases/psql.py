@@ -32,8 +32,8 @@ _TRUE, _FALSE = {"t", "true", "y", "yes", "on", "1"}, {"f", "false", "n", "no", 
 class SqlError(QuerywrightError):
     """A statement in a user's file cannot run."""
 
-    def __init__(self, file: str, line: int, cause: str, sqlstate: str | None = None) -> None:
-        super().__init__(f"{file}, line {line}: {one_line(cause, 500).rstrip('.')}.")
+    def __init__(self, file: str, line: int, cause: str, sqlstate: str | None = None, hint: str = "") -> None:
+        super().__init__(f"{file}, line {line}: {one_line(cause, 500).rstrip('.')}. {hint}".rstrip())
         self.file, self.line, self.cause, self.sqlstate = file, line, cause, sqlstate
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import psycopg
 from psycopg import errors, sql
 
+from harness.databases.omissions import explaining_unknown_names, note, passes_over
 from harness.databases.postgres import Postgres
 from harness.databases.psql import Psql, SqlError
 from harness.databases.script import Statement
@@ -44,7 +45,10 @@ def load_postgres_schema(
     for file in files:
         for each in [*(needed for needed in file.needs if needed not in provided), file]:
             # A session a file, so that the search_path that a dump empties is back for the migrations after it.
-            with open_session(server, database, each.name, seconds) as session:
+            with (
+                explaining_unknown_names(server, database),
+                open_session(server, database, each.name, seconds) as session,
+            ):
                 _Load(session, each, database).run(may_unwrap=deployed)
         provided.update(file.needs)
 
@@ -57,6 +61,8 @@ class _Load:
         self._is_cleaning = _DUMP_HEADER in file.text[:500]
 
     def run(self, *, may_unwrap: bool) -> None:
+        if self._file.omission:
+            note(self._session.connection, self._file.omission)
         wrapped: list[Statement] | None = None
         for statement in self._psql.statements(self._file.statements):
             if statement.is_added or statement.outline(1) in ("COMMIT", "END"):
@@ -78,7 +84,7 @@ class _Load:
     def _load(self, statement: Statement) -> None:
         outline = statement.outline(4)
         self._is_cleaning = self._is_cleaning and not outline.startswith("CREATE")
-        if _INCIDENTAL.match(outline):
+        if _INCIDENTAL.match(outline) or passes_over(self._session.connection, statement):
             return
         if setting := _DATABASE_SETTING.match(statement.text):
             # Queries depend on these two, so they are set on the scratch database in place of the one named.

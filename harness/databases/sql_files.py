@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NewType
 
 from harness.core.text import read_text
 from harness.databases.script import Statement, split_statements
@@ -11,6 +12,9 @@ MAX_FILE_BYTES = 20_000_000
 TRANSACTION_ERRORS = ("25001", "2D000", "55P04", "55006")
 """What fails only for being in a transaction: CONCURRENTLY and the like, a block's COMMIT, the use of a new enum value,
 and altering a table whose deferred triggers are pending."""
+
+Omission = NewType("Omission", str)
+"""Sentences that say what a schema was loaded without, and how to get it."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class SqlFile:
     """None for a file that runs as psql would run it."""
     needs: tuple["SqlFile", ...] = ()
     """Scripts that make what the file takes for granted on PostgreSQL. They may be run more than once."""
+    omission: Omission | None = None
+    """Set on an empty file that stands for a migration which cannot be run."""
 
     @property
     def statements(self) -> list[Statement]:

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
-from harness.databases.sql_files import SqlFile, read_sql_file
+from harness.databases.sql_files import Omission, SqlFile, read_sql_file
 from harness.migrations.files import DiskFiles, LoneFile
 from harness.migrations.registry import TOOLS, Migrations
 from harness.migrations.tool import Migration
+from harness.migrations.tools import plain
 
 
 def as_its_tool_sends(migration: Migration | SqlFile) -> SqlFile:
@@ -19,6 +20,9 @@ def as_its_tool_sends(migration: Migration | SqlFile) -> SqlFile:
         if migration.delivery:
             return migration
         return replace(as_its_tool_sends(Migrations(LoneFile(migration)).at(migration.name)), name=migration.name)
+    if migration.is_code and migration.tool is not plain.TOOL:
+        lack = f"The schema was loaded without {migration.tool.name}'s migrations in code, which are not run."
+        return SqlFile(migration.path, "", omission=Omission(f"{lack} Give a dump of a migrated database instead."))
     sql = migration.tool.up(migration.file)
     needs = (each for tool in TOOLS for each in tool.provides(sql, is_own=tool is migration.tool))
     return replace(sql, needs=tuple(needs))
@@ -41,8 +45,8 @@ def read_schema(paths: Iterable[Path], before: Path | None = None) -> list[SqlFi
 
 
 def _read_folder(folder: Path, before: Path | None) -> list[SqlFile]:
-    names = {_absolute(path): path for path in folder.rglob("*.[sS][qQ][lL]") if path.is_file()}
-    if not (forward := Migrations(DiskFiles(Path("/"))).forward(names, within=_absolute(folder))):
+    names = {_absolute(path): path for path in folder.rglob("*") if path.is_file()}
+    if not (forward := Migrations(DiskFiles(Path("/"))).of_folder(names, _absolute(folder))):
         raise QuerywrightError(f"{folder} holds no .sql migrations. Name a schema file, or a folder of SQL migrations.")
     earlier = itertools.takewhile(lambda each: not (before and Path(each.path).resolve() == before.resolve()), forward)
     return [replace(as_its_tool_sends(each), name=str(names[each.path])) for each in earlier]

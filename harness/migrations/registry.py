@@ -40,6 +40,14 @@ class Migrations:
         """Those of the files that go forward, in the order that they apply."""
         return in_order(each for path in paths if (each := self.at(path, within)).role == "up")
 
+    def of_folder(self, paths: Iterable[str], folder: str) -> list[Migration]:
+        """What builds a schema: the SQL that goes forward, and the migrations in code that a tool runs in between."""
+        paths = list(paths)
+        sql = [path for path in paths if self._file(path).is_sql]
+        own_tools = {self._tool(path) for path in sql} - {None, plain.TOOL}
+        code = (path for path in paths if not self._file(path).is_sql and own_tools and self._tool(path) in own_tools)
+        return self.forward([*sql, *code], folder)
+
     def is_input(self, path: str) -> bool:
         """Whether the file has a say in what a migration tool builds."""
         file = self._file(path)

@@ -118,12 +118,14 @@ def failed_step(command: str, done: Completed) -> str:
     return f"{step} failed here: {one_line(done.output[-200:])}"
 
 
-def build_schema(bench: Bench, tree: Tree, seconds: float) -> None:
+def build_schema(bench: Bench, tree: Tree, seconds: float) -> list[str]:
+    """Returns the gaps."""
     project = bench.project
     upgrade_schema(bench, None, tree, seconds)
     if project.django:
         script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {{}})")
         _run(bench, f"{project.django} shell -c {script}", seconds, "Copying the migrated database for Django's tests")
+    return [gap for attached in bench.servers for gap in attached.omissions()] if project.schema_files else []
 
 
 def upgrade_schema(bench: Bench, present: Tree | None, tree: Tree, seconds: float) -> None:
@@ -166,7 +168,7 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
             raise QuerywrightError(f"The schema `{pattern}` matches no file. Correct `schema` in .querywright.toml.")
         if not all(map(Files(code).has, group)):
             raise QuerywrightError(f"The schema `{pattern}` holds a link that leads to no file of the repository.")
-        if not (migrations := _in_order(on_disk, group)):
+        if not (migrations := _in_order(on_disk, group, tree)):
             raise QuerywrightError(f"The schema `{pattern}` holds no .sql migrations that go forward.")
         files = [as_its_tool_sends(each) for each in migrations]
         engines = {database.engine for database in project.databases}
@@ -176,11 +178,13 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
     return found
 
 
-def _in_order(migrations: Migrations, group: list[str]) -> list[Migration]:
+def _in_order(migrations: Migrations, group: list[str], tree: Tree) -> list[Migration]:
     """Of several files, those that go forward, in the order that they apply. The folder itself is never listed."""
     if len(group) == 1:
         return [migrations.at(group[0])]
-    return migrations.forward((path for path in group if path.lower().endswith(".sql")), posixpath.commonpath(group))
+    folders = set(map(posixpath.dirname, group))
+    code = (path for path in tree.files if posixpath.dirname(path) in folders and not path.lower().endswith(".sql"))
+    return migrations.of_folder(dict.fromkeys([*group, *code]), posixpath.commonpath(group))
 
 
 def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:

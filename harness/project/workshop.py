@@ -155,7 +155,7 @@ class Workshop:
             with self._bench(tree, None, servers) as builder:
                 private = [engine for engine in self.project.engines if engine not in self._leased]
                 self._note(*create_databases(builder, private))
-                build_schema(builder, tree, self.migrate_seconds)
+                self._note(*build_schema(builder, tree, self.migrate_seconds))
         return servers
 
     def _note(self, *gaps: str) -> None:
@@ -172,7 +172,7 @@ class Workshop:
             start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
             bench = stack.enter_context(self._bench(tree, None, self._servers(stack, start)))
             gaps = [] if start else create_databases(bench, self.project.engines)
-            build_schema(bench, tree, self.migrate_seconds)
+            gaps += build_schema(bench, tree, self.migrate_seconds)
             for attached in bench.servers:
                 attached.save(image / attached.engine)
             (image / _GAPS_FILE).write_text(json.dumps(gaps))

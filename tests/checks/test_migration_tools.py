@@ -2,10 +2,18 @@
 
 from harness.checks.pieces import cut
 from tests.checks.conftest import patched
-from tests.support import unexamined
+from tests.support import CONFIG, unexamined
 
 TABLE = "CREATE TABLE t (a int);\n"
 BACKFILL = "ALTER TABLE t ADD b int;\nUPDATE t SET b = 1;\n"
+UPSERT = """\
+import unittest, psycopg
+
+class Upsert(unittest.TestCase):
+    def test_it(self):
+        with psycopg.connect() as db:
+            db.execute("INSERT INTO t VALUES (1, 1) ON CONFLICT (b) DO NOTHING")
+"""
 
 
 def test_goose_files_in_a_folder_called_schema_are_migrations(checkout_of, verify_patch):
@@ -28,6 +36,24 @@ def test_a_file_that_its_tool_skips_is_unexamined(verify_patch):
     account = verify_patch(files, edits, task="").account()
     assert [entry.path for entry in account if entry.state == "unexamined"] == ["supabase/migrations/extra.sql"]
     assert "not one that Supabase would run" in unexamined(account)
+
+
+def test_a_change_that_adds_a_missing_extension_is_unexamined(verify_patch):
+    files = {".querywright.toml": 'schema = ["schema.sql"]\n', "schema.sql": f"CREATE EXTENSION old_one;\n{TABLE}"}
+    verified = verify_patch(files, {"schema.sql": files["schema.sql"] + "CREATE EXTENSION new_one;"}, task="")
+    assert "without the extension new_one" in unexamined(verified.account())
+
+
+def test_a_lost_key_breaks_callers_only_if_code_names_it(verify_patch):
+    files = {
+        ".querywright.toml": CONFIG + 'schema = ["migrations"]\n',
+        "migrations/1.sql": "CREATE TABLE t (a int UNIQUE, b int UNIQUE);",
+        "test_t.py": UPSERT,
+    }
+    edits = {"migrations/2.sql": "ALTER TABLE t DROP CONSTRAINT t_a_key;\nALTER TABLE t DROP CONSTRAINT t_b_key;"}
+    verified = verify_patch(files, edits, task="")
+    assert [each.line for each in verified.findings if each.kind == "breaks_callers"] == [2]
+    assert "t_a_key" in " ".join(entry.name for entry in verified.account() if entry.state == "unexamined")
 
 
 def _doubts(verified):

@@ -157,3 +157,52 @@ def test_the_command_reads_a_folder_up_to_the_migration(postgres, tmp_path, monk
     argv = [sys.executable, "-m", "app", "rehearse", "--json", "--schema", tmp_path, tmp_path / "2_drop.sql"]
     done = subprocess.run(argv, capture_output=True)
     assert (done.returncode, json.loads(done.stdout)["hazards"]) == (1, ["data_loss", "breaks_callers"])
+
+
+STEPS = "CREATE TABLE steps (id serial PRIMARY KEY, day date NOT NULL, CONSTRAINT once UNIQUE (day));"
+COPIED = """CREATE TABLE stages (id serial PRIMARY KEY, day date NOT NULL UNIQUE);
+INSERT INTO stages SELECT * FROM steps;
+DROP TABLE steps;
+ALTER TABLE stages RENAME TO steps;
+"""
+CYCLE = """CREATE TABLE asks (id serial PRIMARY KEY, state int NOT NULL DEFAULT 1, last_diff int);
+CREATE TABLE diffs (id serial PRIMARY KEY, ask int NOT NULL REFERENCES asks);
+ALTER TABLE asks ADD FOREIGN KEY (last_diff) REFERENCES diffs;"""
+
+
+@pytest.mark.parametrize(
+    ("schema", "migration", "line", "error"),
+    [
+        (
+            STEPS,
+            "CREATE UNIQUE INDEX CONCURRENTLY ON steps (day, id);\nALTER TABLE steps DROP CONSTRAINT once",
+            2,
+            "42P10",
+        ),
+        (STEPS, COPIED, 4, "23505"),
+        (CYCLE, "ALTER TABLE asks ALTER state DROP DEFAULT", 1, "23502"),
+    ],
+    ids=["a key for ON CONFLICT is lost", "a sequence is left behind", "tables refer to each other"],
+)
+def test_a_broken_insert_has_a_witness_that_replays(postgres, schema, migration, line, error):
+    (hazard,) = rehearsed(postgres, migration, schema).hazards
+    assert (hazard.kind, hazard.line) == ("breaks_callers", line)
+    with postgres.scratch_database() as database:
+        before = [schema, hazard.rows, f"BEGIN; {hazard.caller}; ROLLBACK", migration]
+        load_postgres_schema(postgres, database, [SqlFile("before", text) for text in before])
+        with pytest.raises(SqlError) as refused:
+            load_postgres_schema(postgres, database, [SqlFile("after", hazard.caller)])
+    assert refused.value.sqlstate == error
+
+
+def test_a_copy_that_keeps_its_keys_and_moves_its_sequence_breaks_nobody(postgres):
+    assert (
+        rehearsed(postgres, f"{COPIED}SELECT setval('stages_id_seq', greatest(max(id), 1)) FROM steps", STEPS).hazards
+        == []
+    )
+
+
+def test_a_table_whose_partitions_are_made_at_run_time_is_not_vouched_for(postgres):
+    schema = "CREATE TABLE runs (at date NOT NULL, weight int) PARTITION BY RANGE (at)"
+    (shortfall,) = rehearsed(postgres, "ALTER TABLE runs ALTER weight SET NOT NULL", schema).shortfalls
+    assert "No row could be generated for runs" in shortfall

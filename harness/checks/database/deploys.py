@@ -18,7 +18,7 @@ _WHEN = "Code that still does this fails once the migration has run, as the old 
 
 def who_breaks(hazard: Hazard, captures: Sequence[Capture], migrated: psycopg.Connection) -> str:
     """The hazard's own statement is made up, so this replays those that each side really sent."""
-    table = (hazard.table or "").rpartition(".")[2].strip('"').lower()
+    table = _table_of(hazard)
     sides = {"The base's code": [each.before for each in captures], "The patched code": [c.after for c in captures]}
     sentences = [_WHEN]
     for code, runs in sides.items():
@@ -30,6 +30,21 @@ def who_breaks(hazard: Hazard, captures: Sequence[Capture], migrated: psycopg.Co
         else:
             sentences.append(f"{code} was not seen to use {table}.")
     return " ".join(sentences)
+
+
+def is_made_up(hazard: Hazard, captures: Sequence[Capture], migrated: psycopg.Connection) -> bool:
+    """Few keys are named by an ON CONFLICT, so the loss of one breaks callers only if code was seen to name it.
+
+    The account still leaves the lost key unexamined, for the rows that it now lets in.
+    """
+    if not hazard.caller.endswith(" DO NOTHING"):
+        return False
+    sent = _sent_to(_table_of(hazard), [run for each in captures for run in (each.before, each.after)])
+    return not any(_is_refused(migrated, sql, hazard) for sql in sent)
+
+
+def _table_of(hazard: Hazard) -> str:
+    return (hazard.table or "").rpartition(".")[2].strip('"').lower()
 
 
 def _sent_to(table: str, runs: Iterable[Traffic]) -> dict[Sql, str]:
@@ -49,5 +64,13 @@ def _is_refused(connection: psycopg.Connection, sql: Sql, hazard: Hazard) -> boo
         missing = re.match(r'\w+ "?(?:\w+\.)?(\w+)', error.diag.message_primary or "")
         return bool(missing and missing[1] in re.findall(r"\w+", hazard.caller))
     except psycopg.Error as error:
-        return bool(error.diag.message_primary and error.diag.message_primary in hazard.message)
+        is_same = bool(error.diag.message_primary and error.diag.message_primary in hazard.message)
+        # The server's message is the same for every key that ON CONFLICT misses.
+        is_about_a_key = isinstance(error, errors.InvalidColumnReference)
+        return is_same and (not is_about_a_key or _conflict_target(sql.text) <= _conflict_target(hazard.caller))
     return False
+
+
+def _conflict_target(text: str) -> set[str]:
+    target = re.search(r"(?is)\bON\s+CONFLICT\b(.*?)\b(?:WHERE|DO)\b", text)
+    return set(re.findall(r"\w+", target[1].lower())) if target else set()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.checks.account import Claim, Examined, Unexamined, doubted
-from harness.checks.database.deploys import who_breaks
+from harness.checks.database.deploys import is_made_up, who_breaks
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.migration_scripts import MigrationScript, as_sent, from_files
 from harness.checks.database.schema_effects import BY_HAND, WITH_A_CASE, SchemaChange
@@ -67,7 +67,6 @@ def _rehearse_on_postgres(
     assert isinstance(place.server, Postgres)
     load_postgres_schema(place.server, place.database, [needed for each in scripts for needed in each.file.needs])
     base = place.catalog()
-    findings: list[Finding] = []
     rehearsed: list[tuple[MigrationScript, Rehearsal]] = []
     claims: list[Claim] = []
     for index, script in enumerate(scripts):
@@ -75,33 +74,31 @@ def _rehearse_on_postgres(
             if script.statements:
                 seen = rehearse(place.server, place.database, script.file, seconds=evidence.seconds())
                 rehearsed.append((script, seen))
-                findings += _apply(evidence, script, seen, place)
+                load_postgres_schema(place.server, place.database, [script.file])
+                rehearsed[-1] = script, _with_real_callers(evidence, seen, place)
         except QuerywrightError as error:
             # What was found so far stands. The migrations after this one count on it.
-            findings += _findings(*rehearsed[-1]) if rehearsed and rehearsed[-1][0] is script else []
             rest = [*(piece for each in scripts[index:] for piece in each.pieces), *(piece for piece, _ in downs)]
             claims += doubted(rest, f"The rehearsal ended early: {one_line(str(error))}", _TRY_IT)
             scripts, downs = scripts[:index], []
             break
     claims += _account(evidence, scripts, rehearsed, SchemaChange(base, place.catalog(), is_rehearsed=True))
     claims += check_ways_back(_ways_back(scripts, downs), place, base)
-    return _result(evidence, rehearsed, findings, claims, _summary(rehearsed))
+    return _result(evidence, rehearsed, claims, _summary(rehearsed))
 
 
-def _apply(evidence: Evidence, script: MigrationScript, seen: Rehearsal, place: Place) -> list[Finding]:
-    """Its findings, once it has been applied for good. One that breaks callers then says whose."""
+def _with_real_callers(evidence: Evidence, seen: Rehearsal, place: Place) -> Rehearsal:
+    """Once the migration has been applied for good. A hazard that breaks callers then says whose."""
     assert isinstance(place.server, Postgres)
-    load_postgres_schema(place.server, place.database, [script.file])
-    findings = _findings(script, seen)
     with place.server.connect(place.database) as migrated:
-        return [
-            finding.model_copy(
-                update={"message": f"{hazard.message} {who_breaks(hazard, evidence.captures, migrated)}"}
-            )
+        hazards = [
+            hazard.model_copy(update={"message": f"{hazard.message} {who_breaks(hazard, evidence.captures, migrated)}"})
             if hazard.kind == "breaks_callers"
-            else finding
-            for finding, hazard in zip(findings, seen.hazards, strict=True)
+            else hazard
+            for hazard in seen.hazards
+            if not is_made_up(hazard, evidence.captures, migrated)
         ]
+    return seen.model_copy(update={"hazards": hazards})
 
 
 def _is_for_clickhouse(piece: Piece, engines: Sequence[Engine]) -> bool:
@@ -131,7 +128,7 @@ def _rehearse_on_clickhouse(
     claims += check_ways_back(_ways_back(scripts, downs), migrated, base)
     paths, data_sets = listed([script.path for script in scripts]), counted(rehearsed[-1][1].data_sets, "data set")
     detail = f"{paths} ran on ClickHouse, on {data_sets}: {_what_was_found(rehearsed)}. Locks were not observed."
-    return _result(evidence, rehearsed, [each for pair in rehearsed for each in _findings(*pair)], claims, detail)
+    return _result(evidence, rehearsed, claims, detail)
 
 
 def _ways_back(scripts: list[MigrationScript], downs: list[tuple[Piece, SqlFile]]) -> list[tuple[Piece, SqlFile | str]]:
@@ -166,12 +163,12 @@ def _account(
 def _result(
     evidence: Evidence,
     rehearsed: Sequence[tuple[MigrationScript, Rehearsal]],
-    findings: list[Finding],
     claims: list[Claim],
     detail: str,
 ) -> Result:
     if not rehearsed:
         return Result(claims=claims)
+    findings = [finding for pair in rehearsed for finding in _findings(*pair)]
     is_partial = not all(seen.complete for _, seen in rehearsed)
     outcome: Outcome = "failed" if findings else "skipped" if is_partial else "passed"
     gaps = [f"On {script.path}: {caveat}" for script, seen in rehearsed for caveat in seen.caveats]

@@ -23,8 +23,10 @@ def check_schema_files(evidence: Evidence) -> Iterator[Result]:
     # Where migrations make the same change as the file, they have answered for it.
     answered = {each for migrated in evidence.schema_changes for each in migrated.changes}
     for engine in evidence.workshop.project.engines:
-        catalogs = [schemas.place(tree, engine).catalog() for tree in (change.base, change.patched)]
-        built = SchemaChange(catalogs[0], catalogs[1], is_rehearsed=False)
+        before, after = (schemas.place(tree, engine) for tree in (change.base, change.patched))
+        for omission in sorted({*before.omissions()} ^ {*after.omissions()}):
+            claims += doubted(pieces, omission, BY_HAND)
+        built = SchemaChange(before.catalog(), after.catalog(), is_rehearsed=False)
         evidence.schema_changes.append(built)
         unseen = [each for each in built.unseen(evidence.compared_definitions) if each[0] not in answered]
         claims += [object_claim(each, doubt, edits) for each, doubt in unseen]

@@ -11,6 +11,7 @@ from psycopg import sql
 
 from harness.core.records import Engine
 from harness.databases.copies import copy_of
+from harness.databases.omissions import noted
 from harness.databases.postgres import Postgres
 from harness.dialects.objects import Catalog
 from harness.dialects.postgresql.objects import read_catalog as postgres_catalog
@@ -41,6 +42,12 @@ class Place:
         from harness.dialects.clickhouse.objects import read_catalog  # slow to load
 
         return read_catalog(self.server, self.database)
+
+    def omissions(self) -> Sequence[str]:
+        if not isinstance(self.server, Postgres):
+            return []
+        with self.server.connect(self.database) as connection:
+            return noted(connection)
 
 
 class Schemas:

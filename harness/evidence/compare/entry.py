@@ -20,6 +20,7 @@ from harness.evidence.compare.postgres import postgres_arena
 from harness.evidence.compare.queries import Limits, Query
 from harness.evidence.compare.search import Search
 from harness.evidence.deadline import Deadline, until_out_of_time
+from harness.evidence.omissions import with_omissions
 
 if TYPE_CHECKING:
     from harness.databases.clickhouse import ClickHouse
@@ -32,7 +33,8 @@ def compare_postgres(
     server: Postgres, database: str, before: Query, after: Query, limits: Limits = _USUAL
 ) -> Comparison:
     """Rows that the database holds count as part of its schema, and can show in results. Only its sequences change."""
-    return _compare("postgresql", functools.partial(postgres_arena, server, database), before, after, limits)
+    arena = functools.partial(postgres_arena, server, database)
+    return with_omissions(server, database, lambda: _compare("postgresql", arena, before, after, limits))
 
 
 def compare_clickhouse(

@@ -11,6 +11,7 @@ from harness.databases.sql_files import SqlFile
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.generator import PostgresCatalog
 from harness.evidence.hints import script_hints
+from harness.evidence.omissions import with_omissions
 from harness.evidence.race.client import Script
 from harness.evidence.race.coverage import Coverage, constant_error
 from harness.evidence.race.judge import SERIALIZATION_FAILURE, Judge
@@ -36,7 +37,11 @@ def race(server: Postgres, database: str, a: SqlFile, b: SqlFile, *, seconds: fl
 
     Raises `SqlError` for a file that cannot run. When time runs out, the result says that it is not complete.
     """
-    deadline, anomaly = Deadline(seconds), None
+    return with_omissions(server, database, lambda: _race(server, database, a, b, Deadline(seconds)))
+
+
+def _race(server: Postgres, database: str, a: SqlFile, b: SqlFile, deadline: Deadline) -> Race:
+    anomaly = None
     search = _Search(server, database, (Script.read("A", a), Script.read("B", b)), deadline)
     with until_out_of_time(search.shortfalls, deadline.statement_seconds):
         anomaly = search.run()

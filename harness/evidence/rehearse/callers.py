@@ -1,7 +1,8 @@
 """What stops working for code that was written against the old schema."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import psycopg
 from psycopg import errors
@@ -12,6 +13,7 @@ from harness.evidence.deadline import STATEMENT_SECONDS
 from harness.evidence.generator import DataSet, PostgresGenerator, Row
 from harness.evidence.generator.postgres_types import literal
 from harness.evidence.rehearse import safer
+from harness.evidence.rehearse.keys import NumberedInsert, Upsert, upserts
 from harness.evidence.rehearse.names import Name, Names, missing_names, new_name
 from harness.evidence.rehearse.trials import Trials
 from harness.evidence.rehearse.watching import Watched
@@ -26,6 +28,15 @@ WHERE conname = %s AND conrelid = to_regclass(format('%%I.%%I', %s::text, %s::te
 class _Insert:
     sql: str
     columns: frozenset[str]
+    remedy: ClassVar[str] = safer.REQUIRED
+
+    def complaint(self, connection: psycopg.Connection) -> str | None:
+        """How the server says that a column is missing, if it does."""
+        error = _refusal(connection, self)
+        return error.diag.message_primary if error and _lacks_a_column(connection, self, error) else None
+
+
+_Caller = _Insert | NumberedInsert | Upsert
 
 
 def lost_names(watched: Watched) -> Iterator[Hazard]:
@@ -39,9 +50,26 @@ def lost_names(watched: Watched) -> Iterator[Hazard]:
 
 def broken_inserts(trials: Trials, generator: PostgresGenerator, data: DataSet, row: Row) -> Iterator[Hazard]:
     """Send INSERTs of this row, with and without each column, before the migration and after it."""
-    parents = generator.sql(data.without([row]))
+    return _broken(trials, generator, data, row, _inserts_and_upserts)
+
+
+def sequences_behind(trials: Trials, generator: PostgresGenerator, data: DataSet, row: Row) -> Iterator[Hazard]:
+    """`data` must hold other rows of the table, for a new key to collide with."""
+    if any(column.sequence for column in row.table.columns.values()):
+        yield from _broken(trials, generator, data, row, _numbered_inserts)
+
+
+def _broken(
+    trials: Trials,
+    generator: PostgresGenerator,
+    data: DataSet,
+    row: Row,
+    valid_callers: Callable[[psycopg.Connection, Row], Sequence[_Caller]],
+) -> Iterator[Hazard]:
+    others = data.without([row])
+    parents, row = generator.sql(others), _outside_its_cycles(row, data, others)
     with trials.quick(parents) as trial:
-        valid = _valid_inserts(trial.connection, row)
+        valid = valid_callers(trial.connection, row)
         failed = trial.migrate() is not None
         complaints = {} if failed else _complaints(trial.connection, valid)
     if failed:
@@ -66,7 +94,7 @@ def _lost_name(name: Name, before: Names, after: Names, statement: Statement) ->
     )
 
 
-def _confirmed(trials: Trials, rows: str, table: str, inserts: list[_Insert]) -> Iterator[Hazard]:
+def _confirmed(trials: Trials, rows: str, table: str, inserts: list[_Caller]) -> Iterator[Hazard]:
     since: dict[str, int] = {}
     with trials.exact(rows) as trial:
 
@@ -85,8 +113,36 @@ def _confirmed(trials: Trials, rows: str, table: str, inserts: list[_Insert]) ->
             message=f"An INSERT into {table} that was valid now fails: {complaint}.",
             rows=rows,
             caller=insert.sql,
-            safer=safer.REQUIRED,
+            safer=insert.remedy,
         )
+
+
+def _outside_its_cycles(row: Row, data: DataSet, others: DataSet) -> Row:
+    """Without its optional references to rows that depend on it, which cannot be there before it is."""
+    gone = [other for other in data.rows if other not in others.rows and other is not row]
+    keys = (
+        key
+        for key in row.table.foreign_keys
+        if any(
+            other.table.name == key.parent and other.pick(key.parent_columns) == row.pick(key.columns) for other in gone
+        )
+    )
+    return row.having({name: None for key in keys for name in key.columns if row.table.columns[name].nullable})
+
+
+def _inserts_and_upserts(connection: psycopg.Connection, row: Row) -> list[_Caller]:
+    on_keys = (each for each in upserts(connection, row.table.name) if not each.complaint(connection))
+    return [*_valid_inserts(connection, row), *on_keys]
+
+
+def _numbered_inserts(connection: psycopg.Connection, row: Row) -> list[NumberedInsert]:
+    numbered = (
+        NumberedInsert(insert.sql, row.table.name, column)
+        for insert in _valid_inserts(connection, row)[:1]
+        for column in row.table.columns.values()
+        if column.sequence and column.name not in insert.columns
+    )
+    return [each for each in numbered if not each.complaint(connection)]
 
 
 def _valid_inserts(connection: psycopg.Connection, row: Row) -> list[_Insert]:
@@ -107,12 +163,12 @@ def _insert(row: Row, names: set[str]) -> _Insert:
     return _Insert(f"INSERT INTO {row.table.name} {body}", frozenset(names))
 
 
-def _complaints(connection: psycopg.Connection, inserts: list[_Insert]) -> dict[str, _Insert]:
-    """Each way in which the server says that a column is missing, with the first INSERT that provokes it."""
-    found: dict[str, _Insert] = {}
-    for insert in inserts:
-        if (error := _refusal(connection, insert)) and _lacks_a_column(connection, insert, error):
-            found.setdefault(error.diag.message_primary or "", insert)
+def _complaints(connection: psycopg.Connection, callers: Sequence[_Caller]) -> dict[str, _Caller]:
+    """Each with the first INSERT that provokes it."""
+    found: dict[str, _Caller] = {}
+    for caller in callers:
+        if complaint := caller.complaint(connection):
+            found.setdefault(complaint, caller)
     return found
 
 

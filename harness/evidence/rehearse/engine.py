@@ -15,7 +15,8 @@ from harness.databases.sql_files import SqlFile
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.generator import DataSet, PostgresCatalog
 from harness.evidence.generator.hints import read_hints
-from harness.evidence.rehearse.callers import broken_inserts, lost_names
+from harness.evidence.omissions import with_omissions
+from harness.evidence.rehearse.callers import broken_inserts, lost_names, sequences_behind
 from harness.evidence.rehearse.hunt import FailureSign, Hunt, failure_hazard
 from harness.evidence.rehearse.locking import effects_and_hazards
 from harness.evidence.rehearse.migration import Failure, Migration
@@ -51,7 +52,7 @@ def rehearse(
     migration, deadline = Migration.read(file, single_transaction=single_transaction), Deadline(seconds)
     late: list[str] = []
     with until_out_of_time(late, deadline.statement_seconds):
-        return _from_a_first_run(server, database, migration, deadline)
+        return with_omissions(server, database, lambda: _from_a_first_run(server, database, migration, deadline))
     return Rehearsal(migration=migration.name, hazards=[], statements=[], data_sets=0, shortfalls=late)
 
 
@@ -143,12 +144,12 @@ class _Run:
         if not self._generator.tables:
             self._hunt.data_sets = 1  # The first run, on the schema's own rows, has shown all that there is.
             return
-        plain = self._samples.plain
-        for table, rows in plain.by_table().items():
-            self._deadline.check()
-            if table in self._generator.material.targets:
-                with suppress(IllegalRows):
-                    hazards += broken_inserts(self._trials, self._generator, plain, rows[-1])
+        for search, data in ((broken_inserts, self._samples.plain), (sequences_behind, self._samples.full)):
+            for table, rows in data.by_table().items():
+                self._deadline.check()
+                if table in self._generator.material.targets:
+                    with suppress(IllegalRows):
+                        hazards += search(self._trials, self._generator, data, rows[-1])
         most = MOST_STATEMENTS_RUN // len(self._migration.statements)
         if not self._hunt.run(self._samples.hostile(), most):
             self._shortfalls.append(

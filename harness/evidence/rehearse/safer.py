@@ -43,6 +43,8 @@ BACKFILL = "After creating the view, INSERT its SELECT into the target, for the 
 REMOVED = "Release code that no longer uses it first, and drop it in a later migration."
 RENAMED = "Keep the old name working, through a view or a second column, until no caller uses it."
 REQUIRED = "Give the column a default, or require it only after every caller supplies it."
+KEY_LOST = "Add the new key, release code whose ON CONFLICT names it, and drop the old key in a later migration."
+SEQUENCE_BEHIND = "Move the sequence past the rows, with setval and the column's greatest value."
 
 
 def for_blocking(statement: Statement) -> str:

@@ -29,6 +29,8 @@ class Goose(Tool):
     directive = re.compile(_ANNOTATION)
 
     def claims(self, file: File) -> bool:
+        if file.path.suffix == ".go":
+            return file.name[0].isdigit() and "goose.Add" in file.text
         return file.is_sql and bool(_DIRECTION.search(file.text))
 
     def ordered(self, files: Sequence[File]) -> list[File]:

@@ -62,6 +62,10 @@ class Attached(ABC):
     def save(self, image: Path) -> None:
         """Stop a private server, and keep its data to start others from."""
 
+    def omissions(self) -> Sequence[str]:
+        """What the schema was loaded without."""
+        return []
+
     def flushed_log(self) -> Path:
         """The statement log, once it holds all that was sent so far."""
         return self.statement_log

@@ -14,6 +14,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
 from harness.databases.copies import copy_of
 from harness.databases.guarded_probe import probe_supplied_postgres
+from harness.databases.omissions import noted
 from harness.databases.postgres import Postgres, PrivatePostgres, private_postgres
 from harness.databases.postgres_confinement import is_superuser, ordinary_role, way_out
 from harness.databases.postgres_probe import probe_postgres
@@ -80,6 +81,10 @@ class _Attached(Attached):
     def save(self, image: Path) -> None:
         assert isinstance(self.server, PrivatePostgres)
         self.server.save(image)
+
+    def omissions(self) -> Sequence[str]:
+        with self.server.connect(self.database) as connection:
+            return noted(connection)
 
     def flushed_log(self) -> Path:
         if isinstance(self.server, PrivatePostgres):
