@@ -18,20 +18,20 @@ Omission = NewType("Omission", str)
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ToolRefusal:
     line: int
     reason: str
 
 
 @dataclass(frozen=True)
-class Delivery:
+class Sending:
     """How a migration tool sends a file to PostgreSQL."""
 
     statements: tuple[Statement, ...]
     """With a BEGIN and a COMMIT added for each transaction that the tool opens or causes."""
     how: str
     """Explains those transactions to the user, if a statement cannot run in one."""
-    refusal: Refusal | None = None
+    refusal: ToolRefusal | None = None
     """Why the tool would not send the file at all."""
 
 
@@ -40,7 +40,7 @@ class SqlFile:
     name: str
     """What an error message calls it."""
     text: str
-    delivery: Delivery | None = None
+    sending: Sending | None = None
     """None for a file that runs as psql would run it."""
     needs: tuple["SqlFile", ...] = ()
     """Scripts that make what the file takes for granted on PostgreSQL. They may be run more than once."""
@@ -50,7 +50,7 @@ class SqlFile:
     @property
     def statements(self) -> list[Statement]:
         """As PostgreSQL gets them."""
-        return list(self.delivery.statements) if self.delivery else split_statements(self.text)
+        return list(self.sending.statements) if self.sending else split_statements(self.text)
 
 
 def read_sql_file(path: Path) -> SqlFile:

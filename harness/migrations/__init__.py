@@ -2,12 +2,12 @@
 
 from harness.migrations.reading import as_its_tool_sends, read_migration, read_schema
 from harness.migrations.registry import BOOKKEEPING_TABLES, TOOLS, Migrations, in_order, is_directive
-from harness.migrations.tool import Migration
+from harness.migrations.tool import MigrationFile
 
 __all__ = [
     "BOOKKEEPING_TABLES",
     "TOOLS",
-    "Migration",
+    "MigrationFile",
     "Migrations",
     "as_its_tool_sends",
     "in_order",

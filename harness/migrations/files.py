@@ -10,14 +10,14 @@ from typing import Any, Protocol
 from harness.databases.sql_files import SqlFile, read_sql_file
 
 
-class Files(Protocol):
+class FileReader(Protocol):
     def has(self, path: str) -> bool: ...
 
     def text(self, path: str) -> str:
         """With plain line ends. Empty if there is no such file."""
 
 
-class ProjectFiles(Files, Protocol):
+class ProjectFiles(FileReader, Protocol):
     """A whole project's files, as detection reads them."""
 
     def matching(self, pattern: str) -> list[str]: ...
@@ -32,7 +32,7 @@ class File:
     """One file, with the way to its neighbours. Nothing is read until it is asked for."""
 
     path: PurePosixPath
-    files: Files
+    files: FileReader
 
     @property
     def name(self) -> str:

@@ -10,14 +10,14 @@ from harness.core.errors import QuerywrightError
 from harness.databases.sql_files import Omission, SqlFile, read_sql_file
 from harness.migrations.files import DiskFiles, LoneFile
 from harness.migrations.registry import TOOLS, Migrations
-from harness.migrations.tool import Migration
+from harness.migrations.tool import MigrationFile
 from harness.migrations.tools import plain
 
 
-def as_its_tool_sends(migration: Migration | SqlFile) -> SqlFile:
+def as_its_tool_sends(migration: MigrationFile | SqlFile) -> SqlFile:
     """Without its "down" part, and with what it takes for granted. A bare file is known by its name and text alone."""
     if isinstance(migration, SqlFile):
-        if migration.delivery:
+        if migration.sending:
             return migration
         return replace(as_its_tool_sends(Migrations(LoneFile(migration)).at(migration.name)), name=migration.name)
     if migration.is_code and migration.tool is not plain.TOOL:

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from harness.migrations import tools
-from harness.migrations.files import File, Files
-from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Migration, Role, Tool, natural_order
+from harness.migrations.files import File, FileReader
+from harness.migrations.tool import FOLDER_OF_MIGRATIONS, MigrationFile, Role, Tool, natural_order
 from harness.migrations.tools import plain
 
 _MODULES = (importlib.import_module(f"{tools.__name__}.{each.name}") for each in pkgutil.iter_modules(tools.__path__))
-TOOLS: list[Tool] = sorted((module.TOOL for module in _MODULES), key=lambda tool: (tool.sign, tool.name))
+TOOLS: list[Tool] = sorted((module.TOOL for module in _MODULES), key=lambda tool: (tool.clue, tool.name))
 BOOKKEEPING_TABLES = sorted({tool.table.rpartition(".")[2] for tool in TOOLS if tool.table})
 
 _UNDO_FOLDERS = {"down", "downs", "revert", "verify", "rollback", "undo"}
@@ -21,26 +21,26 @@ _UNDO_FOLDERS = {"down", "downs", "revert", "verify", "rollback", "undo"}
 class Migrations:
     """The migrations among some files."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: FileReader) -> None:
         self._files = files
         self._tools: dict[str, Tool | None] = {}
 
     def __contains__(self, path: str) -> bool:
         return self._tool(path) is not None
 
-    def at(self, path: str, within: str | None = None) -> Migration:
+    def at(self, path: str, within: str | None = None) -> MigrationFile:
         """A file that no tool claims is read as plain SQL. `within` is the folder that was named as the schema."""
         file, tool = self._file(path), self._tool(path) or plain.TOOL
         folders = _inner_folders(file.path, within)
         role: Role = "down" if _UNDO_FOLDERS.intersection(folders) else tool.role(file)
         is_hidden = any(part.startswith(".") for part in (*folders, file.name))
-        return Migration(file, tool, "unused" if is_hidden else role)
+        return MigrationFile(file, tool, "unused" if is_hidden else role)
 
-    def forward(self, paths: Iterable[str], within: str | None = None) -> list[Migration]:
+    def forward(self, paths: Iterable[str], within: str | None = None) -> list[MigrationFile]:
         """Those of the files that go forward, in the order that they apply."""
         return in_order(each for path in paths if (each := self.at(path, within)).role == "up")
 
-    def of_folder(self, paths: Iterable[str], folder: str) -> list[Migration]:
+    def of_folder(self, paths: Iterable[str], folder: str) -> list[MigrationFile]:
         """What builds a schema: the SQL that goes forward, and the migrations in code that a tool runs in between."""
         paths = list(paths)
         sql = [path for path in paths if self._file(path).is_sql]
@@ -63,7 +63,7 @@ class Migrations:
         return File(PurePosixPath(path), self._files)
 
 
-def in_order(migrations: Iterable[Migration]) -> list[Migration]:
+def in_order(migrations: Iterable[MigrationFile]) -> list[MigrationFile]:
     """Each tool orders its own. Where tools are mixed, natural order decides whose turn it is."""
     natural = sorted(migrations, key=lambda each: natural_order(each.file.path))
     by_file = {each.file.path: each for each in natural}

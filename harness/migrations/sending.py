@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness.databases.script import Statement, split_statements
-from harness.databases.sql_files import Delivery, SqlFile
+from harness.databases.sql_files import Sending, SqlFile
 from harness.migrations.files import File
 
 _BEGINS = re.compile(r"(?:BEGIN|START)\b")
@@ -52,8 +52,8 @@ def statements_at(line: int, text: str) -> list[Statement]:
     return [replace(each, line=each.line + line - 1) for each in split_statements(text)]
 
 
-def delivered(file: File, statements: Iterable[Statement], how: str, text: str | None = None) -> SqlFile:
-    return SqlFile(str(file.path), file.text if text is None else text, Delivery(tuple(statements), how))
+def sent_as(file: File, statements: Iterable[Statement], how: str, text: str | None = None) -> SqlFile:
+    return SqlFile(str(file.path), file.text if text is None else text, Sending(tuple(statements), how))
 
 
 def one_by_one(statements: Iterable[Statement], *, transaction: bool) -> list[Statement]:

@@ -18,8 +18,8 @@ NOTHING = re.compile(r"(?!)")
 FOLDER_OF_MIGRATIONS = re.compile(r"(?i)(?:\w+[_-])?(?:migrations?|migrate)(?:[_-]\w+)?|versions")
 
 
-class Sign(IntEnum):
-    """What a tool knows its files by. Where two tools claim a file, the surer sign wins."""
+class Clue(IntEnum):
+    """What a tool knows its files by. Where two tools claim a file, the surer clue wins."""
 
     CONTENT = 1
     LAYOUT = 2
@@ -37,7 +37,7 @@ class Undo:
 
 class Tool(ABC):
     name: ClassVar[str]
-    sign: ClassVar[Sign]
+    clue: ClassVar[Clue]
     table: ClassVar[str] = ""
     """Where it records what it has applied, as SQL names the table."""
     columns: ClassVar[str] = ""
@@ -115,7 +115,7 @@ class Tool(ABC):
 
 
 @dataclass(frozen=True)
-class Migration:
+class MigrationFile:
     file: File
     tool: Tool
     role: Role

@@ -10,7 +10,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
 from harness.databases.sql_files import SqlFile
-from harness.migrations import TOOLS, Migration, Migrations, as_its_tool_sends
+from harness.migrations import TOOLS, MigrationFile, Migrations, as_its_tool_sends
 from harness.migrations.files import DiskFiles
 from harness.migrations.trees import migrations_of
 from harness.project.bench import Bench
@@ -178,7 +178,7 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
     return found
 
 
-def _in_order(migrations: Migrations, group: list[str], tree: Tree) -> list[Migration]:
+def _in_order(migrations: Migrations, group: list[str], tree: Tree) -> list[MigrationFile]:
     """Of several files, those that go forward, in the order that they apply. The folder itself is never listed."""
     if len(group) == 1:
         return [migrations.at(group[0])]

@@ -138,7 +138,7 @@ def test_a_deploy_that_would_fail_fails_its_rehearsal(rehearsed, files, message)
 
 def test_flyway_may_be_told_to_mix(tmp_path):
     write_files(tmp_path, {"sql/V2__a.sql": TWO + INDEX, "flyway.conf": "flyway.mixed=true"})
-    assert read_migration(tmp_path / "sql/V2__a.sql").delivery.refusal is None
+    assert read_migration(tmp_path / "sql/V2__a.sql").sending.refusal is None
 
 
 def test_a_comment_does_not_cost_a_flyway_file_its_transaction(rehearsed):

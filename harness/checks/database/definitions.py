@@ -6,7 +6,7 @@ from harness.checks.database.comparisons import Comparisons
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.queries import located
 from harness.checks.trial import Result
-from harness.migrations import Migration
+from harness.migrations import MigrationFile
 from harness.migrations.trees import migrations_of
 from harness.sql.static_pairs import definitions_in, pair_definitions
 from harness.sql.texts import SqlText, script_texts
@@ -30,7 +30,7 @@ def check_definitions(evidence: Evidence) -> Iterator[Result]:
     yield comparisons.result(NAME)
 
 
-def _applied(migration: Migration) -> list[SqlText]:
+def _applied(migration: MigrationFile) -> list[SqlText]:
     if migration.is_code or migration.role != "up":
         return []
     return script_texts(migration.tool.up(migration.file).text)

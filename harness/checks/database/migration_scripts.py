@@ -9,9 +9,9 @@ from harness.checks.database.evidence import Evidence
 from harness.core.errors import QuerywrightError
 from harness.core.text import tail
 from harness.databases.script import Statement, split_statements
-from harness.databases.sql_files import Delivery, SqlFile
+from harness.databases.sql_files import Sending, SqlFile
 from harness.languages.piece import Piece
-from harness.migrations import TOOLS, Migration, as_its_tool_sends
+from harness.migrations import TOOLS, MigrationFile, as_its_tool_sends
 from harness.migrations.sending import one_by_one
 from harness.project import Bench
 from harness.sql.traffic import Sent, Traffic
@@ -47,14 +47,14 @@ class MigrationScript:
         return split_statements(self.file.text)
 
 
-def from_files(migrations: Mapping[Piece, Migration]) -> Iterator[MigrationScript]:
+def from_files(migrations: Mapping[Piece, MigrationFile]) -> Iterator[MigrationScript]:
     """A script for each file, or for each run of files that their tool applies in one transaction."""
     for tool, run in itertools.groupby(migrations, lambda piece: migrations[piece].tool):
         scripts = [_from_file(piece, migrations[piece]) for piece in run]
         yield from [_in_one_transaction(scripts)] if tool.shares_transaction and len(scripts) > 1 else scripts
 
 
-def _from_file(piece: Piece, migration: Migration) -> MigrationScript:
+def _from_file(piece: Piece, migration: MigrationFile) -> MigrationScript:
     down = migration.tool.down(migration.file)
     return MigrationScript([piece], as_its_tool_sends(migration), down if down and down.statements else None, [1])
 
@@ -68,18 +68,18 @@ def _in_one_transaction(scripts: Sequence[MigrationScript]) -> MigrationScript:
         for each in file.statements
         if not each.is_added
     )
-    how = files[0].delivery.how if files[0].delivery else ""
+    how = files[0].sending.how if files[0].sending else ""
     joined = SqlFile(
         " + ".join(file.name for file in files),
         "\n".join(file.text for file in files),
-        Delivery(tuple(one_by_one(statements, transaction=True)), how),
+        Sending(tuple(one_by_one(statements, transaction=True)), how),
         tuple(needed for file in files for needed in file.needs),
     )
     way_back = "those of one transaction are not run" if any(script.way_back for script in scripts) else None
     return MigrationScript([piece for script in scripts for piece in script.pieces], joined, way_back, starts)
 
 
-def as_sent(evidence: Evidence, migrations: Mapping[Piece, Migration]) -> MigrationScript:
+def as_sent(evidence: Evidence, migrations: Mapping[Piece, MigrationFile]) -> MigrationScript:
     """Run the patched code's migrate command on the base's database, and keep what changes it."""
     workshop, change = evidence.workshop, evidence.trial.change
     if not (command := workshop.project.migrate):
@@ -95,7 +95,7 @@ def as_sent(evidence: Evidence, migrations: Mapping[Piece, Migration]) -> Migrat
     return MigrationScript(list(migrations), _script(sent), way_back, coded=coded)
 
 
-def _way_back(command: str, migrations: list[Migration], bench: Bench, evidence: Evidence) -> SqlFile | str | None:
+def _way_back(command: str, migrations: list[MigrationFile], bench: Bench, evidence: Evidence) -> SqlFile | str | None:
     undos = (tool.undo(command, [each.file for each in migrations if each.tool is tool]) for tool in TOOLS)
     if not (undo := next(filter(None, undos), None)):
         return None

@@ -45,11 +45,11 @@ class Migration:
         if len(own) > MAX_STATEMENTS:
             line = own[MAX_STATEMENTS].line
             raise SqlError(file.name, line, f"a migration may hold at most {MAX_STATEMENTS:,} statements")
-        if single_transaction or not file.delivery:
+        if single_transaction or not file.sending:
             return cls(file.name, tuple(one_by_one(own, transaction=single_transaction)))
-        if refusal := file.delivery.refusal:
+        if refusal := file.sending.refusal:
             raise SqlError(file.name, refusal.line, refusal.reason)
-        return cls(file.name, file.delivery.statements, file.delivery.how)
+        return cls(file.name, file.sending.statements, file.sending.how)
 
     def run(self, session: Session, send: Callable[[int, Statement], Reply]) -> Failure | None:
         """Give `send` each statement and its position, up to the first error."""

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 
 from harness.migrations.files import File, ProjectFiles
-from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Sign, Tool, Undo
+from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Clue, Tool, Undo
 
 _REVISION = re.compile(r"""(?m)^revision\b.*?=\s*["']([^"']+)""")
 _PARENTS = re.compile(r"(?m)^down_revision\b[^=\n]*=\s*(\([^)]*\)|.*)")
@@ -16,7 +16,7 @@ _UPGRADE = re.compile(r"(?m)^(.*\b(?:alembic|db)\b.*?) upgrade\b.*")
 
 class Alembic(Tool):
     name = "Alembic"
-    sign = Sign.CONTENT
+    clue = Clue.CONTENT
     table = "alembic_version"
     command = re.compile(r"\balembic\b.* upgrade\b|\bflask\b.* db upgrade\b")
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
-from harness.migrations.sending import Section, as_one_string, delivered, only, sections
-from harness.migrations.tool import Sign, Tool, as_text
+from harness.migrations.sending import Section, as_one_string, only, sections, sent_as
+from harness.migrations.tool import Clue, Tool, as_text
 
 _DIRECTION = re.compile(r"(?im)^[ \t]*--[ \t]*migrate:(?:(?P<up>up)|down)\b")
 _HOW = (
@@ -17,7 +17,7 @@ _HOW = (
 
 class Dbmate(Tool):
     name = "dbmate"
-    sign = Sign.CONTENT
+    clue = Clue.CONTENT
     table = "schema_migrations"
     columns = "version varchar PRIMARY KEY"
     directive = re.compile(r"(?i)--\s*migrate:")
@@ -43,7 +43,7 @@ def _sent(file: File, own: list[Section]) -> SqlFile:
             section.statements, transaction="transaction:false" not in section.marker.split()
         )
     )
-    return delivered(file, statements, _HOW, only(own, file))
+    return sent_as(file, statements, _HOW, only(own, file))
 
 
 TOOL = Dbmate()

@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 
 from harness.migrations.files import File
-from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Sign, Tool, Undo
+from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Clue, Tool, Undo
 
 _CLASS = re.compile(r"(?m)^class Migration\(")
 
 
 class Django(Tool):
     name = "Django"
-    sign = Sign.CONTENT
+    clue = Clue.CONTENT
     table = "django_migrations"
     command = re.compile(r"(?:\S*manage\.py|django(?:-admin)?) migrate\b(?!.*--check)")
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from harness.databases.script import Statement, split_statements
-from harness.databases.sql_files import Delivery, Refusal, SqlFile
+from harness.databases.sql_files import Sending, SqlFile, ToolRefusal
 from harness.migrations.files import File
 from harness.migrations.sending import one_by_one
-from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Role, Sign, Tool
+from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Clue, Role, Tool
 
 _NAME = re.compile(r"(?:[VBU](?P<version>\d+(?:[._]\d+)*)|R)__.*\.(?i:sql)")
 # Those that Flyway itself knows to need no transaction. REINDEX ... CONCURRENTLY is not among them.
@@ -32,7 +32,7 @@ _MIXING = (
 
 class Flyway(Tool):
     name = "Flyway"
-    sign = Sign.NAME
+    clue = Clue.NAME
     table = "flyway_schema_history"
     columns = """installed_rank integer PRIMARY KEY, version varchar(50), description varchar(200) NOT NULL,
         type varchar(20) NOT NULL, script varchar(1000) NOT NULL, checksum integer, installed_by varchar(100) NOT NULL,
@@ -62,18 +62,18 @@ class Flyway(Tool):
         settings = "\n".join(each.text for each in file.above(*_SETTINGS))
         chosen = own or _IN_TRANSACTION.search(settings)
         wanted = not chosen or chosen[1].lower() == "true"
-        delivery = Delivery(tuple(one_by_one(statements, transaction=wanted and bool(own or not outside))), _HOW)
+        sending = Sending(tuple(one_by_one(statements, transaction=wanted and bool(own or not outside))), _HOW)
         if wanted and not own and 0 < len(outside) < len(statements) and not _MIXED.search(settings):
-            delivery = replace(delivery, refusal=_mixing(outside[0], file))
-        return SqlFile(str(file.path), file.text, delivery)
+            sending = replace(sending, refusal=_mixing(outside[0], file))
+        return SqlFile(str(file.path), file.text, sending)
 
 
 def _version(file: File) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", file.name.partition("__")[0])]
 
 
-def _mixing(statement: Statement, file: File) -> Refusal:
-    return Refusal(statement.line, _MIXING.format(name=file.name))
+def _mixing(statement: Statement, file: File) -> ToolRefusal:
+    return ToolRefusal(statement.line, _MIXING.format(name=file.name))
 
 
 TOOL = Flyway()

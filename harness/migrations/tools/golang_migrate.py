@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from harness.databases.script import split_statements
 from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
-from harness.migrations.sending import as_one_string, delivered
-from harness.migrations.tool import Role, Sign, Tool, by_version
+from harness.migrations.sending import as_one_string, sent_as
+from harness.migrations.tool import Clue, Role, Tool, by_version
 
 _NAME = re.compile(r"\d+_.*\.(?:up|down)\.sql")
 _HOW = (
@@ -18,7 +18,7 @@ _HOW = (
 
 class GolangMigrate(Tool):
     name = "golang-migrate"
-    sign = Sign.NAME
+    clue = Clue.NAME
     table = "schema_migrations"
     columns = "version bigint PRIMARY KEY, dirty boolean NOT NULL"
 
@@ -32,7 +32,7 @@ class GolangMigrate(Tool):
         return by_version(files)
 
     def up(self, file: File) -> SqlFile:
-        return delivered(file, as_one_string(split_statements(file.text), transaction=False), _HOW)
+        return sent_as(file, as_one_string(split_statements(file.text), transaction=False), _HOW)
 
 
 TOOL = GolangMigrate()

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
 from harness.migrations.sending import only, sections
-from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Role, Sign, Tool
+from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Clue, Role, Tool
 
 # These may hold other things too, so only their numbered files count.
 _FOLDER_OF_CHANGES = re.compile(r"(?i)change(?:s|sets|logs?)|deltas|patches|upgrades|evolutions")
@@ -18,7 +18,7 @@ _UNDO_MARKER = re.compile(r"(?im)^[ \t]*(?:--[ \t]*//[ \t]*@UNDO\b|---- create a
 
 class Plain(Tool):
     name = "plain SQL"
-    sign = Sign.HABIT
+    clue = Clue.HABIT
     directive = re.compile(r"(?i)--\s*(?:\+\w|//|>|changeset\b|rollback\b|atlas:|-- create above|-- tern:)")
 
     def claims(self, file: File) -> bool:

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from harness.databases.script import split_statements
 from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
-from harness.migrations.sending import as_one_string, delivered
-from harness.migrations.tool import Sign, Tool, as_text
+from harness.migrations.sending import as_one_string, sent_as
+from harness.migrations.tool import Clue, Tool, as_text
 
 _VERSION = re.compile(r'"prisma"\s*:\s*"[\^~>= ]*(\d+)(?:\.(\d+))?')
 _SPLITS_SINCE = (7, 4)
@@ -22,7 +22,7 @@ _HOW = (
 
 class Prisma(Tool):
     name = "Prisma"
-    sign = Sign.NAME
+    clue = Clue.NAME
     table = "_prisma_migrations"
     columns = """id varchar(36) PRIMARY KEY, checksum varchar(64) NOT NULL, finished_at timestamptz,
         migration_name varchar(255) NOT NULL, logs text, rolled_back_at timestamptz,
@@ -43,7 +43,7 @@ class Prisma(Tool):
     def up(self, file: File) -> SqlFile:
         statements = split_statements(file.text)
         is_split = _version(file) >= _SPLITS_SINCE and not any(_UNPARSED.match(each.outline(3)) for each in statements)
-        return delivered(file, statements if is_split else as_one_string(statements, transaction=False), _HOW)
+        return sent_as(file, statements if is_split else as_one_string(statements, transaction=False), _HOW)
 
 
 def _version(file: File) -> tuple[int, int]:

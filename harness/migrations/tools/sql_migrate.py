@@ -4,8 +4,8 @@ import re
 
 from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
-from harness.migrations.sending import Section, delivered, one_by_one, only, sections
-from harness.migrations.tool import Sign, Tool
+from harness.migrations.sending import Section, one_by_one, only, sections, sent_as
+from harness.migrations.tool import Clue, Tool
 
 _DIRECTION = re.compile(r"(?im)^[ \t]*--[ \t]*\+migrate[ \t]+(?:(?P<up>up)|down)\b")
 _HOW = "sql-migrate runs a section in one transaction unless its marker says `notransaction`"
@@ -13,7 +13,7 @@ _HOW = "sql-migrate runs a section in one transaction unless its marker says `no
 
 class SqlMigrate(Tool):
     name = "sql-migrate"
-    sign = Sign.CONTENT
+    clue = Clue.CONTENT
     directive = re.compile(r"--\s*\+migrate\b")
 
     def claims(self, file: File) -> bool:
@@ -29,7 +29,7 @@ class SqlMigrate(Tool):
 def _sent(file: File, own: list[Section]) -> SqlFile:
     wrapped = not any("notransaction" in section.marker.split() for section in own)
     statements = one_by_one((each for section in own for each in section.statements), transaction=wrapped)
-    return delivered(file, statements, _HOW, only(own, file))
+    return sent_as(file, statements, _HOW, only(own, file))
 
 
 TOOL = SqlMigrate()

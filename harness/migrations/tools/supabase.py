@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from harness.databases.script import split_statements
 from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
-from harness.migrations.sending import as_one_string, delivered
-from harness.migrations.tool import Role, Sign, Tool, as_text, creates
+from harness.migrations.sending import as_one_string, sent_as
+from harness.migrations.tool import Clue, Role, Tool, as_text, creates
 
 _NAME = re.compile(r"\d+_.*\.sql")
 _USES_THE_PLATFORM = re.compile(
@@ -98,7 +98,7 @@ ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON FUNCTIONS TO anon, authen
 
 class Supabase(Tool):
     name = "Supabase"
-    sign = Sign.LAYOUT
+    clue = Clue.LAYOUT
     table = "supabase_migrations.schema_migrations"
     columns = "version text PRIMARY KEY, statements text[], name text"
 
@@ -112,7 +112,7 @@ class Supabase(Tool):
         return as_text(files)
 
     def up(self, file: File) -> SqlFile:
-        return delivered(file, as_one_string(split_statements(file.text), transaction=False), _HOW)
+        return sent_as(file, as_one_string(split_statements(file.text), transaction=False), _HOW)
 
     def provides(self, sql: SqlFile, *, is_own: bool) -> list[SqlFile]:
         """Any other SQL gets the platform too, if it names the platform's objects and does not make them."""
