@@ -33,6 +33,8 @@ class File:
 
     path: PurePosixPath
     files: FileReader
+    is_given_as_sql: bool = False
+    """Whatever its name ends in."""
 
     @property
     def name(self) -> str:
@@ -40,7 +42,7 @@ class File:
 
     @property
     def is_sql(self) -> bool:
-        return self.path.suffix.lower() == ".sql"
+        return self.is_given_as_sql or self.path.suffix.lower() == ".sql"
 
     @property
     def text(self) -> str:

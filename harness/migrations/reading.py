@@ -8,10 +8,9 @@ from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.databases.sql_files import Omission, SqlFile, read_sql_file
-from harness.migrations.files import DiskFiles, LoneFile
+from harness.migrations.files import DiskFiles, FileReader, LoneFile
 from harness.migrations.registry import TOOLS, Migrations
 from harness.migrations.tool import MigrationFile
-from harness.migrations.tools import plain
 
 
 def as_its_tool_sends(migration: MigrationFile | SqlFile) -> SqlFile:
@@ -19,8 +18,8 @@ def as_its_tool_sends(migration: MigrationFile | SqlFile) -> SqlFile:
     if isinstance(migration, SqlFile):
         if migration.sending:
             return migration
-        return replace(as_its_tool_sends(Migrations(LoneFile(migration)).at(migration.name)), name=migration.name)
-    if migration.is_code and migration.tool is not plain.TOOL:
+        return _one_file(LoneFile(migration), migration.name, migration.name)
+    if migration.is_code:
         lack = f"The schema was loaded without {migration.tool.name}'s migrations in code, which are not run."
         return SqlFile(migration.path, "", omission=Omission(f"{lack} Give a dump of a migrated database instead."))
     sql = migration.tool.up(migration.file)
@@ -31,7 +30,7 @@ def as_its_tool_sends(migration: MigrationFile | SqlFile) -> SqlFile:
 def read_migration(path: Path) -> SqlFile:
     files = DiskFiles(Path("/"))
     files.add(_absolute(path), read_sql_file(path).text)
-    return replace(as_its_tool_sends(Migrations(files).at(_absolute(path))), name=str(path))
+    return _one_file(files, _absolute(path), str(path))
 
 
 def read_schema(paths: Iterable[Path], before: Path | None = None) -> list[SqlFile]:
@@ -42,6 +41,10 @@ def read_schema(paths: Iterable[Path], before: Path | None = None) -> list[SqlFi
     return [
         file for path in paths for file in (_read_folder(path, before) if path.is_dir() else [read_migration(path)])
     ]
+
+
+def _one_file(files: FileReader, path: str, name: str) -> SqlFile:
+    return replace(as_its_tool_sends(Migrations(files, given_as_sql=True).at(path)), name=name)
 
 
 def _read_folder(folder: Path, before: Path | None) -> list[SqlFile]:

@@ -21,8 +21,8 @@ _UNDO_FOLDERS = {"down", "downs", "revert", "verify", "rollback", "undo"}
 class Migrations:
     """The migrations among some files."""
 
-    def __init__(self, files: FileReader) -> None:
-        self._files = files
+    def __init__(self, files: FileReader, *, given_as_sql: bool = False) -> None:
+        self._files, self._given_as_sql = files, given_as_sql
         self._tools: dict[str, Tool | None] = {}
 
     def __contains__(self, path: str) -> bool:
@@ -60,7 +60,7 @@ class Migrations:
         return self._tools[path]
 
     def _file(self, path: str) -> File:
-        return File(PurePosixPath(path), self._files)
+        return File(PurePosixPath(path), self._files, self._given_as_sql)
 
 
 def in_order(migrations: Iterable[MigrationFile]) -> list[MigrationFile]:

@@ -162,7 +162,7 @@ def is_clickhouse_sql(text: str) -> bool:
 
 def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, list[SqlFile]]:
     found: dict[Engine, list[SqlFile]] = {}
-    on_disk = Migrations(DiskFiles(code))
+    on_disk = DiskFiles(code)
     for pattern, group in zip(project.schema_files, _schema_groups(project, tree), strict=True):
         if not group:
             raise QuerywrightError(f"The schema `{pattern}` matches no file. Correct `schema` in .querywright.toml.")
@@ -178,13 +178,13 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
     return found
 
 
-def _in_order(migrations: Migrations, group: list[str], tree: Tree) -> list[MigrationFile]:
+def _in_order(files: DiskFiles, group: list[str], tree: Tree) -> list[MigrationFile]:
     """Of several files, those that go forward, in the order that they apply. The folder itself is never listed."""
     if len(group) == 1:
-        return [migrations.at(group[0])]
+        return [Migrations(files, given_as_sql=True).at(group[0])]
     folders = set(map(posixpath.dirname, group))
     code = (path for path in tree.files if posixpath.dirname(path) in folders and not path.lower().endswith(".sql"))
-    return migrations.of_folder(dict.fromkeys([*group, *code]), posixpath.commonpath(group))
+    return Migrations(files).of_folder(dict.fromkeys([*group, *code]), posixpath.commonpath(group))
 
 
 def _schema_groups(project: Project, tree: Tree) -> list[list[str]]:

@@ -110,6 +110,11 @@ def test_a_file_is_sent_as_its_tool_sends_it(sent, files, expected):
     assert sent(files) == expected
 
 
+def test_sql_is_read_as_its_tool_reads_it_whatever_the_files_name_ends_in(sent):
+    assert sent({"1.pgsql": GOOSE.format(TWO)}) == "BEGIN ALTER UPDATE COMMIT"
+    assert "DROP" not in as_its_tool_sends(SqlFile("sql", GOOSE.format(TWO))).text
+
+
 @pytest.fixture
 def rehearsed(postgres, tmp_path):
     def run(files):

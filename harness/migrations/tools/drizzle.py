@@ -21,11 +21,11 @@ _JOURNAL = "meta/_journal.json"
 _HOW = "Drizzle runs all the migrations of a deploy in one transaction"
 
 
-class _Entry(BaseModel):
+class _Entry(BaseModel, defer_build=True):
     tag: str
 
 
-class _Journal(BaseModel):
+class _Journal(BaseModel, defer_build=True):
     entries: list[_Entry]
 
 
