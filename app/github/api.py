@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
 import httpx
-from githubkit import BaseAuthStrategy, GitHub, Response
+from githubkit import BaseAuthStrategy, GitHub
 from githubkit.cache import MemCacheStrategy
 from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -76,22 +76,16 @@ async def read_list(
     api_url: str, auth: BaseAuthStrategy, path: str, shape: type[list[Value]], query: Mapping[str, str | int]
 ) -> list[Value]:
     """The items on all pages of a list."""
-
-    def items_of(page: Response[Any]) -> list[Value]:
-        # githubkit would send the token wherever the link to the next page leads.
-        link = page.raw_response.links.get("next")
-        if link and _origin(link["url"]) != _origin(api_url):
-            raise GitHubError(f"The next page of {path} is on another server than {api_url}. Check GITHUB_API_URL.")
-        return parsed(page.raw_response, shape)
-
     with _session(api_url, auth, f"GET {path}") as github:
         first_page = functools.partial(github.arequest, "GET", path, params={**query, "per_page": _PAGE_SIZE})
-        return [item async for item in github.rest.paginate(first_page, map_func=items_of)]
+        pages = github.rest.paginate(first_page, map_func=lambda page: parsed(page.raw_response, shape))
+        return [item async for item in pages]
 
 
-def _origin(url: str) -> tuple[str, bytes]:
-    parts = httpx.URL(url)
-    return parts.scheme, parts.netloc
+async def _stay_on_this_server(response: httpx.Response) -> None:
+    """githubkit sends the token wherever the next page's link leads, and behind a proxy that is another host."""
+    if link := response.links.get("next"):
+        response.headers["link"] = f'<{response.url.copy_with(query=httpx.URL(link["url"]).query)}>; rel="next"'
 
 
 @contextmanager
@@ -107,6 +101,7 @@ def _session(api_url: str, auth: BaseAuthStrategy, call: str) -> Iterator[GitHub
         cache_strategy=MemCacheStrategy(),
         http_cache=False,
         auto_retry=False,
+        async_event_hooks={"response": [_stay_on_this_server]},
     )
     try:
         yield github

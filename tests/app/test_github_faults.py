@@ -125,7 +125,6 @@ def test_the_token_does_not_follow_a_list_to_another_server(ask, fail, tmp_path)
         link = f'<{other.api_url}/repos/acme/shop/issues/1/comments?page=2>; rel="next"'
         fail("GET", "/comments", httpx.Response(200, json=[], headers={"Link": link}))
 
-        with pytest.raises(GitHubError, match="on another server"):
-            ask(lambda client: client.comments(1))
+        assert ask(lambda client: client.comments(1)) == []
 
     assert not asked
