@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -125,19 +125,28 @@ class Trial:
     @functools.cached_property
     def watching(self) -> Orders:
         """Has a run note what it reaches of the changed code."""
-        return self._watch(code for piece in self.code for code in piece.must_run)
+        statements = [code for piece in self.code for code in piece.must_run]
+        readers = [(code.path, code.function, code.function_line) for code in statements if code.function_line]
+        return self._watch(statements, [*self._functions(lambda piece: piece.lines), *readers])
 
     @functools.cached_property
     def watching_base(self) -> Orders:
-        return self._watch(code for piece in self.code for code in piece.must_run_on_base)
+        """The functions that read a changed value may stand on other lines there."""
+        readers = [
+            (code.path, code.function, 0) for piece in self.code for code in piece.must_run if code.function_line
+        ]
+        statements = [code for piece in self.code for code in piece.must_run_on_base]
+        return self._watch(statements, [*self._functions(lambda piece: piece.old_lines), *readers])
 
-    def _watch(self, statements: Iterable[Code]) -> Orders:
-        called = (code for piece in self.code for code in (*piece.must_run, *piece.must_run_on_base) if code.function)
-        functions = sorted({*self.changed_functions, *((code.path, code.function) for code in called)})
-        lines: dict[str, list[int]] = {path: [] for path, _ in functions}
+    def _functions(self, lines_of: Callable[[Piece], Sequence[range]]) -> list[tuple[str, str, int]]:
+        functions = (piece for piece in self.code if piece.kind == "function")
+        return [(f.path, f.name.rpartition(".")[2], lines.start) for f in functions for lines in lines_of(f)]
+
+    def _watch(self, statements: Iterable[Code], functions: Sequence[tuple[str, str, int]]) -> Orders:
+        lines: dict[str, list[int]] = {path: [] for path, *_ in (*self.changed_functions, *functions)}
         for code in statements:
             lines.setdefault(code.path, []).extend(code.lines)
-        return Orders(watch=lines, functions=functions)
+        return Orders(watch=lines, functions=sorted(set(functions)))
 
     @property
     def only_refactors(self) -> bool:

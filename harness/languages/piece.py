@@ -35,6 +35,8 @@ class Code:
     lines: range
     function: str = ""
     """The name of the function around it."""
+    function_line: int = 0
+    """Where that begins, which tells it from methods of the same name."""
 
 
 @dataclass(frozen=True, eq=False)

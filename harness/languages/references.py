@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from harness.languages.piece import Code
-from harness.sql.python_source import Function, definitions, own_nodes, parse, statements
+from harness.sql.python_source import Function, definitions, line_range, own_nodes, parse, statements
 from harness.workspace.tree import Tree
 
 
@@ -48,7 +48,7 @@ def _reading(path: str, module: ast.Module, name: str) -> Iterator[Code]:
             reading = [lines for statement, lines in body if _reads(own_nodes(statement), name)]
             # A default or a decorator takes effect when the function is called.
             reading += [lines for _, lines in body[:1] if _reads(own_nodes(function), name)]
-            yield from (Code(path, lines, function.name) for lines in reading)
+            yield from (Code(path, lines, function.name, line_range(function).start) for lines in reading)
 
 
 def _made_from(module: ast.Module, name: str) -> Iterator[str]:

@@ -62,9 +62,9 @@ def lost_protection(before: Sequence[Sent], after: Sequence[Sent], *, is_whole: 
             yield now.sent, f"A write to {tables} runs at another isolation level"
     weakest: dict[object, int] = {}
     for a, b in itertools.pairwise(old):
-        weakest[a.key, b.key] = min(_shared(a, b), weakest.get((a.key, b.key), len(b.scopes)))
+        weakest[_patterns(a, b)] = min(_shared(a, b), weakest.get(_patterns(a, b), len(b.scopes)))
     for a, b in itertools.pairwise(new):
-        if not b.sent.sql.is_read and _shared(a, b) < weakest.get((a.key, b.key), 0):
+        if not b.sent.sql.is_read and _shared(a, b) < weakest.get(_patterns(a, b), 0):
             tables = listed(sorted(b.sent.sql.written_tables))
             yield b.sent, f"A write to {tables} no longer shares a transaction with the statement before it"
 
@@ -75,6 +75,10 @@ def _matched(old: Sequence[_Framed], new: Sequence[_Framed]) -> Iterator[tuple[_
         was, now = ([each for each in side if each.key == key] for side in (old, new))
         if len(was) == len(now):
             yield from zip(was, now, strict=True)
+
+
+def _patterns(a: _Framed, b: _Framed) -> tuple[str, str]:
+    return a.sent.sql.pattern, b.sent.sql.pattern
 
 
 def _shared(a: _Framed, b: _Framed) -> int:

@@ -43,8 +43,8 @@ class Unit:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Two functions that send the same statements are two units."""
-        return self.path, self.name, *self.outline
+        """The same for calls of one function that differ only in how often a loop sends its statements."""
+        return self.path, self.name, *dict.fromkeys(self.outline)
 
 
 def read_then_write_units(traffic: Traffic, changed_shapes: frozenset[str]) -> list[Unit]:
@@ -65,6 +65,7 @@ def read_then_write_units(traffic: Traffic, changed_shapes: frozenset[str]) -> l
             and (name or any(s.sql.shape in changed_shapes for s in sent))
         ):
             units.append(Unit(name, sent, traffic))
+    units.sort(key=lambda unit: len(unit.statements))
     return list({unit.key: unit for unit in reversed(units)}.values())[::-1]
 
 

@@ -95,7 +95,7 @@ class Conversation(Generic[Request]):
         except Stop as stop:
             if stop.reason == "model_error":
                 raise
-            raise Unanswered(refusal or f"Its share of the {stop.reason} budget ran out.", out_of_budget=True) from stop
+            raise Unanswered(refusal or f"Its share of the {stop.reason} budget ran out.") from stop
         raise Unanswered(refusal)
 
     def until_sound(self, flaws_of: Callable[[Request], Sequence[str]], closing_tool: str) -> Request:
@@ -135,7 +135,3 @@ def _subject(call: ToolCall) -> str:
 
 class Unanswered(Exception):
     """A stage got no usable answer. The run goes on without it, with a gap."""
-
-    def __init__(self, reason: str, *, out_of_budget: bool = False) -> None:
-        super().__init__(reason)
-        self.out_of_budget = out_of_budget

@@ -1,5 +1,7 @@
 """The state in which the checks leave each piece of a person's change, and the ids of their findings."""
 
+import textwrap
+
 import pytest
 
 from harness.checks.database import evidence, migrations, races
@@ -99,6 +101,12 @@ def test_each_piece_gets_its_own_state(review):
         ("fetchall()[id]", "fetchall()[-id]", "untested", "No test ran bank.py:22"),
         ("    if source == target:\n        raise ValueError(source)\n", "", "move", "No test ran what it removes"),
         ("with db.transaction():", "if True:", "move", "loses its transaction or its commit"),
+        (
+            '        db.execute("UPDATE wallets SET coins = coins + 1',
+            '    with db.transaction():\n        db.execute("UPDATE wallets SET coins = coins + 1',
+            "move",
+            "no longer shares a transaction",
+        ),
         (" FOR SHARE", "", "balance", "loses `FOR SHARE`"),
         ("'bank'", "'other'", "move", "sends `SET application_name"),
     ],
@@ -172,6 +180,15 @@ def test_every_one_of_twelve_migrations_is_rehearsed(review):
     checked = review({**edits, "migrations/13.sql": "ALTER TABLE wallets DROP coins;"}, {**FILES, "test_bank.py": ""})
     assert {finding.path for finding in checked.findings if finding.kind == "data_loss"} == {"migrations/13.sql"}
     assert set(states(checked.account()).values()) == {"new", "differs"}
+
+
+def test_an_unchanged_method_of_the_same_name_is_not_blamed(review):
+    classes = (
+        f"\n\nclass Racy:{textwrap.indent(RACY, '    ')}\n\nclass Plain:\n    def add(db, id):\n        return {{}}\n"
+    )
+    files = {**FILES, "test_bank.py": TESTS + "            bank.Racy.add(db, 1); bank.Plain.add(db, 1)\n"}
+    checked = review({"bank.py": BANK + classes.format("+id")}, {**files, "bank.py": BANK + classes.format("id")})
+    assert (states(checked.account()), "races" in by_name(checked.checks)) == ({"Plain.add": "same"}, False)
 
 
 def test_a_finding_and_its_id_do_not_depend_on_what_stands_beside_it(review):

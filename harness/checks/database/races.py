@@ -83,10 +83,10 @@ def _changed_units(evidence: Evidence) -> list[tuple[Unit, Unit | None]]:
                 yield replace(unit, rows=capture.rows), nearest
 
     found = [pair for capture in evidence.captures for pair in of(capture)]
-    units = list({unit.key: (unit, old) for unit, old in reversed(found)}.values())[::-1]
-    # A call that is too long to race mostly repeats a shorter one, for more rows.
-    short = {(unit.name, frozenset(unit.outline)) for unit, _ in units if len(unit.statements) <= LONGEST}
-    return [(u, old) for u, old in units if len(u.statements) <= LONGEST or (u.name, frozenset(u.outline)) not in short]
+    shortest: dict[tuple[str, ...], tuple[Unit, Unit | None]] = {}
+    for unit, old in sorted(found, key=lambda pair: len(pair[0].statements)):
+        shortest.setdefault(unit.key, (unit, old))
+    return list(shortest.values())
 
 
 def _race(evidence: Evidence, unit: Unit, tree: Tree) -> Race:
@@ -147,7 +147,7 @@ def _finding(what: str, unit: Unit, anomaly: Anomaly, pieces: Sequence[Piece]) -
         message=f"Two runs of {what} at once can {effect[anomaly.kind]}.",
         witness=f"{anomaly.rows}\n-- Run this in two sessions, in the order shown:\n{unit.script}".strip(),
         illustration="\n".join(anomaly_lines(anomaly)),
-        subject=" ".join(unit.outline),
+        subject=" ".join(unit.key),
         pieces=tuple(piece.id for piece in pieces),
     )
 

@@ -76,7 +76,7 @@ def _reaching(sides: Sides, traffic: Traffic) -> list[str]:
     """Those that call the changed code or send the changed SQL. Where that cannot tell, also those of related files."""
     trial, results = sides.trial, sides.after.tests or {}
     spans = sorted((span for span in traffic.spans if span.kind == "test"), key=lambda span: span.start)
-    tests = {span.name for span in spans if any(call.name != "<module>" for call in traffic.calls_in(span.name))}
+    tests = {span.name for span in spans if traffic.calls_in(span.name)}
     # Whatever a set-up calls, it calls again for the first test that follows it.
     if SET_UP in tests:
         tests |= {later.name for span, later in itertools.pairwise(spans) if span.name == SET_UP}

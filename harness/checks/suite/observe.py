@@ -41,8 +41,8 @@ class Orders(Record):
     stand_ins: Sequence[str] = ()
     watch: Mapping[str, Sequence[int] | None] = {}
     """Python files whose functions are noted when they run, each with the lines to note too, or None for all."""
-    functions: Sequence[tuple[str, str]] = ()
-    """Paths and names of the changed functions in those files, whose calls the timeline notes."""
+    functions: Sequence[tuple[str, str, int]] = ()
+    """The functions in those files whose calls the timeline notes, by path, name and first line, or 0 for any line."""
     timeline: bool = False
     """Note when each test runs, and keep what the servers receive."""
     seed: int = 0

@@ -23,7 +23,7 @@ _LOST = b"lost\n"
 class Tracer:
     def __init__(self) -> None:
         self._wanted: dict[str, list[int] | None] = ORDERS["watch"]
-        self._functions = {(path, name) for path, name in ORDERS["functions"]}
+        self._functions = {tuple(function) for function in ORDERS["functions"]}
         self._unseen = {(path, line) for path, lines in self._wanted.items() for line in lines or ()}
         self._may_stop = not ORDERS["timeline"] and None not in self._wanted.values()
         self._was_called = self._took_over = False
@@ -85,12 +85,15 @@ class Tracer:
             lines.discard(code.co_firstlineno)  # the heading, which never runs as a part of the body
         wanted = self._wanted[path]
         self._pending[id(code)] = code, lines if wanted is None else lines.intersection(wanted)
-        self._was_called |= (path, code.co_name) in self._functions
+        self._was_called |= self._is_timed(path, code)
         self._note(f"{code.co_name} {path}\n".encode())
 
+    def _is_timed(self, path: str, code: CodeType) -> bool:
+        return any((path, code.co_name, line) in self._functions for line in (code.co_firstlineno, 0))
+
     def _follower(self, frame: FrameType, path: str, pending: set[int]) -> Any:
-        name = frame.f_code.co_name
-        end_call = time_call(name, path, frame.f_code.co_firstlineno) if (path, name) in self._functions else None
+        code = frame.f_code
+        end_call = time_call(code.co_name, path, code.co_firstlineno) if self._is_timed(path, code) else None
         if not (pending or end_call):
             return None
 
