@@ -143,7 +143,8 @@ class Trial:
         return [(f.path, f.name.rpartition(".")[2], lines.start) for f in functions for lines in lines_of(f)]
 
     def _watch(self, statements: Iterable[Code], functions: Sequence[tuple[str, str, int]]) -> Orders:
-        lines: dict[str, list[int]] = {each[0]: [] for each in (*self.changed_functions, *functions)}
+        paths = [*(path for path, _ in self.changed_functions), *(path for path, _, _ in functions)]
+        lines: dict[str, list[int]] = {path: [] for path in paths}
         for code in statements:
             lines.setdefault(code.path, []).extend(code.lines)
         return Orders(watch=lines, functions=sorted(set(functions)))
