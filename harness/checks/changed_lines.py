@@ -33,7 +33,8 @@ def check_changed_lines(trial: Trial, suite: Suite, after: Sequence[Coverage], b
     if not has_databases and _uses_a_database(trial, suite):
         reason = "The project uses a database, but none was found for its tests to run on."
         return Result(claims=doubted(pieces, reason, "Set `engine` in .querywright.toml."))
-    claims = [claim for piece in pieces for claim in _claims(piece, after, before)]
+    runs = "The tests or the case" if trial.task else "The tests"
+    claims = [claim for piece in pieces for claim in _claims(piece, after, before, runs)]
     examined = [claim.piece for claim in claims if isinstance(claim, Examined)]
     gaps = [_OWN_VALUES] if has_databases and any(not (piece.only_sql or piece.is_new) for piece in examined) else []
     statements = {code for piece in pieces for code in piece.must_run}
@@ -43,12 +44,12 @@ def check_changed_lines(trial: Trial, suite: Suite, after: Sequence[Coverage], b
     return Result(Check(name=trial.label(NAME, suite), outcome="passed", detail=detail), gaps=gaps, claims=claims)
 
 
-def _claims(piece: Piece, after: Sequence[Coverage], before: Sequence[Coverage]) -> Iterator[Claim]:
+def _claims(piece: Piece, after: Sequence[Coverage], before: Sequence[Coverage], runs: str) -> Iterator[Claim]:
     unrun, never_ran = _unrun(piece.must_run, after), _unrun(piece.must_run_on_base, before)
     if not (unrun or never_ran):
         if not piece.blind_spot:
             what = "the code that reads it" if piece.kind == "value" and not piece.is_new else "its changed lines"
-            yield Examined(piece, f"The tests ran {what}.")
+            yield Examined(piece, f"{runs} ran {what}.")
     elif piece.only_sql:
         return  # Comparing its statements needs no test.
     elif not after:
