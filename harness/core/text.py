@@ -27,6 +27,10 @@ def decode_text(data: bytes, path: str, limit_bytes: int) -> str:
         raise QuerywrightError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
     if "\0" in text:
         raise QuerywrightError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
+    return plain_line_ends(text)
+
+
+def plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

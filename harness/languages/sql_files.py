@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from harness.core.text import plain_line_ends
 from harness.databases.lexer import scan
 from harness.languages.piece import Doubt, Piece, PieceKind
 from harness.languages.references import References
@@ -26,7 +27,7 @@ _TEMPLATE = Doubt(
 
 def sql_code(text: str) -> str:
     """Without comments and layout."""
-    tokens = scan(text.replace("\r\n", "\n"), "postgresql", r"(?P<symbol> \d+ | \S )")
+    tokens = scan(plain_line_ends(text), "postgresql", r"(?P<symbol> \d+ | \S )")
     return " ".join(token.text for token in tokens if token.kind != "comment" or _is_obeyed(token.text))
 
 

@@ -4,6 +4,7 @@ import functools
 import posixpath
 from collections import defaultdict
 
+from harness.core.text import plain_line_ends
 from harness.migrations.registry import Migrations
 from harness.workspace.tree import Tree
 
@@ -36,7 +37,7 @@ class _TreeFiles:
             batch = self._unread[_batch(path)] if path.endswith((".sql", ".py")) else [path]
             contents = self._tree.read_many(batch)
             for each in batch:
-                self._texts[each] = contents.get(each, b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+                self._texts[each] = plain_line_ends(contents.get(each, b"").decode("utf-8-sig", errors="replace"))
         return self._texts.get(path, "")
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from harness.core.text import plain_line_ends
 from harness.databases.script import split_statements
 from harness.sql.python_source import line_range, parse
 
@@ -69,7 +70,7 @@ def sql_texts(path: str, source: str) -> list[SqlText]:
 
 
 def script_texts(source: str) -> list[SqlText]:
-    return list(_in_script(source.replace("\r\n", "\n")))
+    return list(_in_script(plain_line_ends(source)))
 
 
 def python_sql_texts(module: ast.Module) -> list[SqlText]:

@@ -121,6 +121,13 @@ def test_what_running_lines_cannot_show_has_a_reason_and_a_remedy(cut_edit, path
     assert words in piece.blind_spot.reason and piece.blind_spot.remedy and not piece.unrelated
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_comment_hides_no_edit_whatever_ends_its_line(checkout_of, end):
+    edits = {"queries.sql": QUERIES.replace("SELECT b", "SELECT a"), "migrations/2.sql": "-- Tidy.\nDROP TABLE t;"}
+    change = patched(checkout_of(FILES).base, {path: text.replace("\n", end) for path, text in edits.items()})
+    assert [piece.after for piece in cut(change)] == ["DROP TABLE t ;", "SELECT a FROM t"]
+
+
 def test_a_value_counts_as_run_only_where_it_is_read(cut_edit):
     (piece,) = cut_edit("shop.py", "MOST = 10", "MOST = 11")
     assert [(code.function, list(code.lines)) for code in piece.must_run] == [("newest", [18])]
