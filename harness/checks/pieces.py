@@ -13,7 +13,7 @@ from harness.languages.references import References
 from harness.languages.sql_files import query_pieces, whole_sql_file
 from harness.migrations.trees import is_migration
 from harness.project.config import FILE_NAME as CONFIG_FILE
-from harness.project.testing import belongs_to_tests, holds_tests
+from harness.project.testing import belongs_to_tests, holds_tests, in_test_folder
 from harness.workspace.change import Change, FileChange
 from harness.workspace.tree import SUBMODULE, SYMLINK
 
@@ -31,6 +31,8 @@ _FOR_DEVELOPERS = re.compile(
 )
 # Production may load what is in these, as Django does its fixtures.
 _MAY_BE_SHIPPED = {"fixtures", "testing", "spec"}
+_DEFINES_TESTS = re.compile(r"(?m)^\s*(?:(?:async )?def test|(?:from|import) .*\b(?:pytest|unittest|django\.test)\b)")
+_NOT_PROGRAMS = (".sql", ".json", ".yaml", ".yml", ".toml", ".csv", ".html")
 _ONLY_COMMENTS = "Only comments, docstrings or layout changed."
 _SPLIT_IT = "Keep data apart from code, and check it by hand."
 
@@ -50,7 +52,7 @@ def _of_path(
     old, new = (tree.files.get(path) for tree in (change.base, change.patched))
     before, after = (f"{entry.mode} {entry.blob}" if entry else "" for entry in (old, new))
     whole = Piece(path, "", "other", before, after)
-    if _is_test(path):
+    if _is_test(path) and not _is_only_named_like_a_test(path, file):
         yield replace(whole, kind="test", unrelated="It belongs to the tests.")
     elif reason := _why_unrelated(change, path, file):
         yield replace(whole, unrelated=reason)
@@ -93,8 +95,20 @@ def _within_limits(piece: Piece) -> Piece:
 
 
 def _is_test(path: str) -> bool:
-    others = "/".join(part for part in PurePosixPath(path).parts if part not in _MAY_BE_SHIPPED)
-    return holds_tests(path) or belongs_to_tests(others)
+    return belongs_to_tests(_without_shipped_folders(path))
+
+
+def _without_shipped_folders(path: str) -> str:
+    return "/".join(part for part in PurePosixPath(path).parts if part not in _MAY_BE_SHIPPED)
+
+
+def _is_only_named_like_a_test(path: str, file: FileChange | None) -> bool:
+    """Such as a migration `7_add_lab_tests.sql`, or a module `product_specs.py`."""
+    if not (file and holds_tests(path)) or in_test_folder(_without_shipped_folders(path)):
+        return False
+    if path.endswith(".py"):
+        return not _DEFINES_TESTS.search(file.before + file.after)
+    return path.lower().endswith(_NOT_PROGRAMS)
 
 
 def _why_unrelated(change: Change, path: str, file: FileChange | None) -> str:

@@ -57,6 +57,8 @@ def cut_edit(checkout_of):
         ("README.md", "", "Words"),
         ("docs/notes.txt", "", "Words"),
         ("tests/test_shop.py", "", "assert True"),
+        ("shop/tests.py", "", "from django.test import TestCase"),
+        ("app.test.js", "", "it()"),
         ("tests/fixtures/rows.json", "", "[]"),
         (".gitignore", "", "*.log"),
         (".github/workflows/ci.yml", "", "on: push"),
@@ -89,6 +91,8 @@ def test_docs_comments_and_tests_are_unrelated(cut_edit, path, old, new):
         ("shop.py", "from db", "from replica", "connect", "value"),
         ("queries.sql", "SELECT b", "SELECT a", "two", "query"),
         ("migrations/1.sql", "Up\n", "Up\n-- +goose NO TRANSACTION\n", "", "migration"),
+        ("migrations/2_lab_tests.sql", "", "DROP TABLE t;", "", "migration"),
+        ("product_specs.py", "", "def f():\n    return 1", "f", "function"),
         ("pyproject.toml", '"a"\n', '"a"\ndependencies = ["b"]\n', "", "dependencies"),
     ],
 )

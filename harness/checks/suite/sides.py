@@ -16,7 +16,7 @@ from harness.checks.suite.retries import Retried, retry
 from harness.checks.suite.runner import Suite
 from harness.checks.trial import Trial
 from harness.project import detect_projects, read_config
-from harness.project.testing import belongs_to_tests, holds_tests
+from harness.project.testing import holds_tests
 from harness.sql.python_source import definitions, parse
 from harness.workspace.copies import fresh_copy
 from harness.workspace.tree import Tree
@@ -66,7 +66,8 @@ class Sides:
     def unfixed(self) -> Tree:
         """The base with the patch's tests."""
         change = self.trial.change
-        return change.base.with_files_of(change.patched, filter(belongs_to_tests, change.paths))
+        tests = [piece.path for piece in self.trial.pieces if piece.kind == "test"]
+        return change.base.with_files_of(change.patched, tests)
 
     @functools.cached_property
     def written(self) -> list[str]:
