@@ -139,6 +139,14 @@ def test_a_moment_that_the_code_draws_at_random_is_the_same_on_both_sides(review
     assert states(checked.account()) == {"add": "same"}
 
 
+@pytest.mark.parametrize(("assertion", "state"), [("", "unexamined"), ("assert bank.add(db, 1) == 1", "same")])
+def test_a_read_may_go_where_a_test_shows_that_the_base_was_wrong(review, assertion, state):
+    source = BANK + "\n\ndef add(db, id):\n    return {}\n"
+    test = "\n    def test_add(self):\n        db = psycopg.connect()\n        bank.add(db, 1)\n        " + assertion
+    files = {**FILES, "test_bank.py": TESTS + test, "bank.py": source.format('db.execute("SELECT wallet FROM log")')}
+    assert states(review({"bank.py": source.format("id")}, files).account()) == {"add": state}
+
+
 def test_conditions_that_only_change_places_are_the_same(review):
     def source(first, second):
         return BANK.replace('id = %s FOR SHARE", [id]', f'{first} AND {second}", {{"id": id, "least": 0}}')

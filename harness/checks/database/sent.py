@@ -117,6 +117,8 @@ def _is_accounted_for(evidence: Evidence, each: Unpaired) -> bool:
         return True  # The test is new, or stopped early on the other side.
     if not each.sql.is_read or (on_base and (each.sql.locks or counterparts)):
         return False
+    if seen.test not in seen.traffic.passed:
+        return True  # The test fails on that side, so the reads on its way there are not missed.
     # One more read changes no row. One fewer is harmless where its tables are still read, as when a join replaces it.
     still_read = {
         table for sent in other_side.queries.get(seen.test, ()) if sent.sql.is_read for table in sent.sql.tables
