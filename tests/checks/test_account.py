@@ -144,7 +144,8 @@ def test_a_read_may_go_where_a_test_shows_that_the_base_was_wrong(review, assert
     source = BANK + "\n\ndef add(db, id):\n    return {}\n"
     test = "\n    def test_add(self):\n        db = psycopg.connect()\n        bank.add(db, 1)\n        " + assertion
     files = {**FILES, "test_bank.py": TESTS + test, "bank.py": source.format('db.execute("SELECT wallet FROM log")')}
-    assert states(review({"bank.py": source.format("id")}, files).account()) == {"add": state}
+    account = review({"bank.py": source.format("id")}, files).account()
+    assert states(account) == {"add": state}, unexamined(account)
 
 
 def test_conditions_that_only_change_places_are_the_same(review):

@@ -103,7 +103,8 @@ def test_tests_that_never_touch_the_server_are_no_database_evidence(verify_patch
         "schema.sql": "CREATE TABLE t (a int);",
         ".querywright.toml": CONFIG + 'schema = ["schema.sql"]',
     }
-    assert "saw no statement" in " ".join(verify_patch(files, GOOD_FIX).gaps)
+    checked = verify_patch(files, GOOD_FIX)
+    assert "saw no statement" in " ".join(checked.gaps) and "sent no statement" in unexamined(checked.account())
     broken = verify_patch(files, {"schema.sql": "\nCREATE TABLE t (a nonsense);"})
     assert [finding.kind for finding in broken.findings] == ["schema"]
     assert "schema.sql" in messages(broken) and "nonsense" in messages(broken)

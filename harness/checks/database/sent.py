@@ -77,7 +77,8 @@ def _was_compared_as_written(evidence: Evidence, seen: Sighting, *, on_base: boo
 def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:
     """Pieces whose lines may have run, with no record of what they sent on both sides."""
     captures = evidence.captures
-    if not any(capture.after.sent for capture in captures):
+    # The tests are captured only if the suite used the database. Those that reach a plain helper need not.
+    if len(captures) == len(evidence.cases) and not any(capture.after.sent for capture in captures):
         if evidence.workshop.project.test or evidence.cases:
             remedy = "See with `querywright doctor` which database they are given."
             yield from doubted(pieces, "The tests sent no statement to the database.", remedy)
