@@ -148,6 +148,16 @@ def test_a_read_may_go_where_a_test_shows_that_the_base_was_wrong(review, assert
     assert states(account) == {"add": state}, unexamined(account)
 
 
+def test_a_read_that_is_added_everywhere_is_not_taken_for_a_lost_one_rewritten(review):
+    source = BANK + "\n\ndef add(db, id):\n    {}\n    if id:\n        return {}\n"
+    lost = f'db.execute("SELECT {"max(wallet), " * 12}count(*)" + " FROM log")'
+    added = 'db.execute("SELECT 1 FROM log WHERE wallet = 1 ORDER BY 1 LIMIT 1 FOR UPDATE")'
+    tests = TESTS + "".join(f"\n    def test_{n}(self):\n        bank.add(psycopg.connect(), {n})\n" for n in (0, 1))
+    files = {**FILES, "test_bank.py": tests, "bank.py": source.format("pass", lost)}
+    checked = review({"bank.py": source.format(added, "id")}, files)
+    assert states(checked.account()) == {"add": "same"}
+
+
 def test_conditions_that_only_change_places_are_the_same(review):
     def source(first, second):
         return BANK.replace('id = %s FOR SHARE", [id]', f'{first} AND {second}", {{"id": id, "least": 0}}')

@@ -75,6 +75,18 @@ class Evidence:
             found[each.seen.test if each.seen else ""].append(each)
         return found
 
+    @functools.cached_property
+    def added_reads(self) -> set[str]:
+        """The patterns of new reads that replace nothing, since some test sends them and loses no read."""
+        passed = {test for capture in self.captures for test in capture.before.passed & capture.after.passed}
+        return {
+            each.sql.pattern
+            for test, unpaired in self.unpaired_by_test.items()
+            if test in passed and not any(each.only_in == "base" for each in unpaired)
+            for each in unpaired
+            if each.only_in == "patch" and each.sql.is_read
+        }
+
     def sent_by(self, seen: Sighting, *, on_base: bool = False) -> list[Piece]:
         """The pieces that were running when a statement was sent, the innermost first, and those that hold its text."""
         running = [piece for call in reversed(seen.calls) for piece in self.called(call, on_base=on_base)]

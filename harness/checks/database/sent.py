@@ -134,7 +134,7 @@ def _counterparts(evidence: Evidence, each: Unpaired) -> list[Unpaired]:
         other
         for other in evidence.unpaired_by_test[each.seen.test]
         if other.only_in not in (None, each.only_in) and other.sql.is_read == each.sql.is_read
-        if other.sql.tables & each.sql.tables
+        if other.sql.tables & each.sql.tables and other.sql.pattern not in evidence.added_reads
     ]
 
 
