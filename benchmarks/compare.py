@@ -20,19 +20,20 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 
 from harness.core.comparison import Comparison, Witness
 from harness.core.settings import Settings
-from harness.databases.clickhouse import ClickHouse, open_clickhouse
-from harness.databases.clickhouse_schema import load_clickhouse_schema
-from harness.databases.postgres import Postgres, open_postgres
-from harness.databases.schema import load_postgres_schema
-from harness.databases.script import split_statements
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Limits, Query, compare_clickhouse, compare_postgres
-from harness.evidence.compare.arena import Arena, Trial
-from harness.evidence.compare.clickhouse import clickhouse_arena
-from harness.evidence.compare.postgres import postgres_arena
+from harness.dialects.clickhouse.compare import clickhouse_executor
+from harness.dialects.clickhouse.schema import load_clickhouse_schema
+from harness.dialects.clickhouse.server import ClickHouse, open_clickhouse
+from harness.dialects.postgresql.compare import postgres_executor
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.dialects.postgresql.server import Postgres, open_postgres
+from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
+from harness.evidence.compare.executor import Executor, Trial
+from harness.evidence.compare.queries import Limits, Query
 from harness.evidence.compare.search import Search
 from harness.evidence.deadline import Deadline
 from harness.evidence.generator.tables import NUMBERS, Column, DataSet, Row, Value
+from harness.sql.files import SqlFile
+from harness.sql.script import split_statements
 
 Server = Postgres | ClickHouse
 
@@ -58,9 +59,9 @@ class Case:
 class UniformSearch(Search):
     """Independent, uniform values and no look at the queries. Keys, repairs and the judge are the product's own."""
 
-    def __init__(self, arena: Arena, limits: Limits) -> None:
-        super().__init__(arena, limits)
-        self.material = arena.material
+    def __init__(self, executor: Executor, limits: Limits) -> None:
+        super().__init__(executor, limits)
+        self.material = executor.material
 
     def wants_more(self) -> bool:
         return not self._witnesses
@@ -157,7 +158,9 @@ def processor_seconds() -> float:
 
 def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
     is_postgres = isinstance(server, Postgres)
-    compare, arena_for = (compare_postgres, postgres_arena) if is_postgres else (compare_clickhouse, clickhouse_arena)
+    compare, executor_for = (
+        (compare_postgres, postgres_executor) if is_postgres else (compare_clickhouse, clickhouse_executor)
+    )
     tally, times, work = Counter[str](), [], []
     with ExitStack() as stack:
         databases = {schema: database_for(server, schema, stack) for schema in {case.schema for case in cases}}
@@ -180,8 +183,10 @@ def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
                 limits = replace(Limits(), seconds=baseline_seconds)
                 within = compare(server, databases[case.schema], *case.queries, limits)
                 tally["found in the baseline's time"] += bool(case.witnesses(within))
-                with arena_for(server, databases[case.schema], *case.queries, Deadline(baseline_seconds)) as arena:
-                    tally["found by uniform"] += bool(case.witnesses(UniformSearch(arena, limits).run()))
+                with executor_for(
+                    server, databases[case.schema], *case.queries, Deadline(baseline_seconds)
+                ) as executor:
+                    tally["found by uniform"] += bool(case.witnesses(UniformSearch(executor, limits).run()))
     print(f"{cases[0].group}: {dict(tally)}")
     print(
         f"  median {statistics.median(times):.2f} s a pair, {statistics.median(work):.2f} s of processor time",

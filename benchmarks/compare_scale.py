@@ -5,10 +5,11 @@ import time
 from contextlib import ExitStack
 
 from harness.core.settings import Settings
-from harness.databases.postgres import open_postgres
-from harness.databases.schema import load_postgres_schema
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Query, compare_postgres
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.dialects.postgresql.server import open_postgres
+from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.queries import Query
+from harness.sql.files import SqlFile
 
 BEFORE = "SELECT p.id, sum(c.amount) FROM t1 p JOIN t2 c ON c.parent_id = p.id GROUP BY p.id"
 AFTERS = {"differing": BEFORE.replace("sum(", "sum(DISTINCT "), "same": BEFORE.replace("JOIN", "INNER JOIN")}

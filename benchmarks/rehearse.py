@@ -18,9 +18,9 @@ from psycopg.conninfo import make_conninfo
 
 from harness.core.rehearsal import Hazard
 from harness.core.settings import Settings
-from harness.databases.postgres import Postgres, open_postgres
-from harness.databases.postgres_version import postgres_programs
-from harness.databases.schema import SqlFile, load_postgres_schema
+from harness.dialects.postgresql.schema import SqlFile, load_postgres_schema
+from harness.dialects.postgresql.server import Postgres, open_postgres
+from harness.dialects.postgresql.version import postgres_programs
 from harness.evidence.rehearse import rehearse
 
 EXACT_TARGET = 0.95

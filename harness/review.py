@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.checks.account import doubted
+from harness.checks.context import CheckContext, CheckResult
 from harness.checks.pieces import cut
-from harness.checks.trial import Result, Trial
 from harness.checks.verification import Verification, read, verify
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import Ledger
@@ -24,7 +24,7 @@ from harness.stages.attempt import reporter
 from harness.stages.brief import Brief
 from harness.stages.lessons import lesson_entries
 from harness.stages.prepare import policy_at, survey
-from harness.stages.review import Docket, review
+from harness.stages.review import Agenda, review
 from harness.stages.run import Run
 from harness.workspace.checkout import open_checkout
 from harness.workspace.history import rewound
@@ -69,24 +69,24 @@ def review_change(
 def _reviewed(run: Run, *, opinion: bool) -> ReviewResult:
     change, report = run.so_far, reporter(run.trace)
 
-    def trial() -> Trial:
-        return Trial("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
+    def context() -> CheckContext:
+        return CheckContext("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
 
     reading = Review()
     if not opinion and all(piece.unrelated and piece.kind != "test" for piece in cut(change)):
-        checked = read(trial(), report)  # There is nothing to run.
+        checked = read(context(), report)  # There is nothing to run.
     else:
         try:
             with run.prepared():
                 run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')}")
-                checked = verify(trial(), None, report)
+                checked = verify(context(), None, report)
                 reading = _reading(run, checked) if opinion else reading
         except SetupError as error:
-            checked = read(unprepared := trial(), report)
+            checked = read(unprepared := context(), report)
             claims = doubted(unprepared.code, "The project could not be set up.", "Mend the setup first.")
-            checked.add([replace(Result.skipped(_SETUP, str(error)), claims=claims)], report)
+            checked.add([replace(CheckResult.skipped(_SETUP, str(error)), claims=claims)], report)
     changes, findings = checked.account(), [*checked.findings, *reading.findings]
-    gaps = [*checked.gaps, *filter(None, [reading.gap]), *run.stage_gaps, *run.workshop_gaps]
+    gaps = [*checked.gaps, *filter(None, [reading.gap]), *run.stage_gaps, *run.prepared_gaps]
     status = standing(changes, findings, checked.checks).status
     return ReviewResult(
         status=status,
@@ -106,7 +106,7 @@ def _reading(run: Run, checked: Verification) -> Review:
     """However the model fails, what was executed is still reported."""
     run.ledger = Ledger(entries=lesson_entries(run.policy, run.gaps))
     try:
-        return review(run, run.budget, run.so_far, checked, Docket(reported=checked.findings)).review
+        return review(run, run.budget, run.so_far, checked, Agenda(reported=checked.findings)).review
     except QuerywrightError as error:
         return Review(gap=f"No model reviewed the diff. {error}")
     except KeyboardInterrupt:

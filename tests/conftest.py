@@ -9,7 +9,7 @@ import pytest
 import harness
 from app.demo.scripted_model import Script, ScriptedModel
 from harness.core.settings import Settings
-from harness.databases.postgres import private_postgres
+from harness.dialects.postgresql.server import private_postgres
 from harness.workspace.cache import Cache
 from harness.workspace.sandbox import Sandbox
 from tests.support import STATS_REPO, TASK, write_files

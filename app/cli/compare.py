@@ -23,10 +23,11 @@ def compare(
 ) -> None:
     """Search for rows on which two queries disagree, and show them."""
     from harness.core.settings import Settings
-    from harness.databases.sql_files import read_sql_file
-    from harness.evidence.compare import Limits, Query, compare_on_schema
+    from harness.evidence.compare.entry import compare_on_schema
+    from harness.evidence.compare.queries import Limits, Query
     from harness.migrations import read_schema
     from harness.report.comparison import comparison_fields, comparison_text
+    from harness.sql.files import read_sql_file
 
     queries = Query(read_sql_file(before)), Query(read_sql_file(after))
     limits = Limits(seed=seed, seconds=max_seconds)

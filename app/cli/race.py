@@ -17,12 +17,12 @@ def race(
 ) -> None:
     """Interleave two PostgreSQL transactions, and show a schedule that deadlocks or that no serial order explains."""
     from harness.core.settings import Settings
-    from harness.databases.postgres import open_postgres
-    from harness.databases.schema import load_postgres_schema
-    from harness.databases.sql_files import read_sql_file
+    from harness.dialects.postgresql.schema import load_postgres_schema
+    from harness.dialects.postgresql.server import open_postgres
     from harness.evidence import race as engine
     from harness.migrations import read_schema
     from harness.report.race import race_fields, race_text
+    from harness.sql.files import read_sql_file
 
     files, first, second = read_schema(schema), read_sql_file(a), read_sql_file(b)
     with open_postgres(Settings.load()) as server, server.scratch_database() as database:

@@ -19,8 +19,8 @@ def rehearse(
 ) -> None:
     """Apply a PostgreSQL migration to populated tables, and show what it locks, loses, fails on and breaks."""
     from harness.core.settings import Settings
-    from harness.databases.postgres import open_postgres
-    from harness.databases.schema import load_postgres_schema
+    from harness.dialects.postgresql.schema import load_postgres_schema
+    from harness.dialects.postgresql.server import open_postgres
     from harness.evidence import rehearse as engine
     from harness.migrations import read_migration, read_schema
     from harness.report.rehearsal import rehearsal_fields, rehearsal_text

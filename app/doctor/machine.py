@@ -10,8 +10,8 @@ from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.trace import open_trace
-from harness.databases.clickhouse_version import clickhouse_version
-from harness.databases.postgres_version import postgres_version
+from harness.dialects.clickhouse.version import clickhouse_version
+from harness.dialects.postgresql.version import postgres_version
 from harness.model.client import ModelClient
 from harness.model.transcript import ToolSpec, Transcript, Turn
 from harness.workspace.sandbox import Sandbox, require_program

@@ -13,15 +13,15 @@ from harness.core.diagnosis import Item, State
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import counted, listed, one_line
-from harness.project import Config, Project, Workshop, open_workshop
+from harness.project import Config, PreparedProject, Project, prepare_project
 from harness.project.config import FILE_NAME
 from harness.project.discovery import discover, in_ci
 from harness.project.mismatches import mismatches
 from harness.project.plan import ENGINE_NAMES
-from harness.project.prepared import prepared_environment
 from harness.project.provider import setup_state
 from harness.project.pythons import nearest_python
 from harness.project.supplied import VARIABLES, open_supplied
+from harness.project.user_environment import prepared_environment
 from harness.stages.prepare import survey
 from harness.workspace.checkout import Checkout, open_checkout
 from harness.workspace.sandbox import Sandbox, require_program
@@ -92,17 +92,17 @@ class _Examination:
 
     def run(self, progress: Callable[[str], None], said: list[str]) -> Iterator[Item]:
         sandbox, started = Sandbox.required(self.settings), time.monotonic()
-        with open_workshop(self.project, self.checkout, self.config, self.settings, sandbox, progress) as workshop:
-            lost_schema = self.project.has_schema and not workshop.project.has_schema
+        with prepare_project(self.project, self.checkout, self.config, self.settings, sandbox, progress) as prepared:
+            lost_schema = self.project.has_schema and not prepared.project.has_schema
             ready = "the schema did not build" if lost_schema else "environment and schema are ready"
             yield self.item("preparation", ready, "note" if lost_schema else "ok", seconds=time.monotonic() - started)
-            if command := workshop.project.test:
+            if command := prepared.project.test:
                 progress("Running the tests")
-                run = Suite(workshop, allow_stand_ins=False).run(command, self.checkout.base, Orders(), _TEST_SECONDS)
-                yield from self._outcome(workshop, run)
-            yield from (self.item("gap", gap, "note") for gap in workshop.gaps if gap not in said)
+                run = Suite(prepared, allow_stand_ins=False).run(command, self.checkout.base, Orders(), _TEST_SECONDS)
+                yield from self._outcome(prepared, run)
+            yield from (self.item("gap", gap, "note") for gap in prepared.gaps if gap not in said)
 
-    def _outcome(self, workshop: Workshop, run: Observed) -> Iterator[Item]:
+    def _outcome(self, prepared: PreparedProject, run: Observed) -> Iterator[Item]:
         failed, passed = run.having("failed"), run.having("passed")
         counts = (f"{len(found):,} {name}" for name in _OUTCOMES if (found := run.having(name)))
         detail = ", ".join(counts) or run.done.ending
@@ -116,7 +116,7 @@ class _Examination:
         yield self.item("test run", detail, state, seconds=run.done.seconds)
         if run.reach.statements:
             yield self.item("statements", f"the servers received {counted(run.reach.statements, 'statement')}")
-        elif workshop.project.databases:
+        elif prepared.project.databases:
             yield self.item(
                 "statements",
                 "The servers received none, so these tests are no evidence about the database. If they fall back to "

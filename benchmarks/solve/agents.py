@@ -13,7 +13,7 @@ from benchmarks.solve.catalogue import Task
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Record, Usage
 from harness.core.settings import Settings
-from harness.project import Workshop
+from harness.project import PreparedProject
 
 LOG_FILE = "log.txt"
 
@@ -41,7 +41,7 @@ class Solver(Protocol):
     @property
     def name(self) -> str: ...
 
-    def attempt(self, task: Task, workshop: Workshop, folder: Path) -> Attempt:
+    def attempt(self, task: Task, prepared: PreparedProject, folder: Path) -> Attempt:
         """Work on the issue, and leave a transcript in the folder."""
 
 
@@ -52,9 +52,9 @@ class Querywright:
     settings: Mapping[str, str] = field(default_factory=dict)
     """In place of the caller's."""
 
-    def attempt(self, task: Task, workshop: Workshop, folder: Path) -> Attempt:
+    def attempt(self, task: Task, prepared: PreparedProject, folder: Path) -> Attempt:
         command = [
-            Path(sys.executable).with_name("querywright"), "fix", "--json", f"--repo={workshop.checkout.source}",
+            Path(sys.executable).with_name("querywright"), "fix", "--json", f"--repo={prepared.checkout.source}",
             f"--max-cost={self.allowance.cost}", f"--max-seconds={self.allowance.seconds}",
             f"--max-steps={self.allowance.steps}", "--", task.issue,
         ]  # fmt: skip

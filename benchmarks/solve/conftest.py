@@ -1,2 +1,2 @@
-# These are other projects' tests, which run on a bench.
+# These are other projects' tests, which run in a test environment.
 collect_ignore = ["stacks", "tasks"]

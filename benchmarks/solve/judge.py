@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from benchmarks.solve.catalogue import Answers, Task
 from harness.core.records import Record
 from harness.core.settings import Settings
-from harness.project import SchemaError, Workshop, detect_projects, open_workshop, read_config
+from harness.project import PreparedProject, SchemaError, detect_projects, prepare_project, read_config
 from harness.workspace.checkout import open_checkout
 from harness.workspace.git import GitError
 from harness.workspace.sandbox import Sandbox
@@ -26,7 +26,7 @@ class Verdict(Record):
 
 
 @contextmanager
-def open_task(task: Task) -> Iterator[Workshop]:
+def open_task(task: Task) -> Iterator[PreparedProject]:
     """Builds and caches the environment and the schema, so that neither agent's clock includes them."""
 
     def tell(message: str) -> None:
@@ -39,16 +39,16 @@ def open_task(task: Task) -> Iterator[Workshop]:
         project, *_ = detect_projects(root, config)
         with (
             open_checkout(root) as checkout,
-            open_workshop(project, checkout, config, settings, Sandbox.required(settings), tell) as workshop,
+            prepare_project(project, checkout, config, settings, Sandbox.required(settings), tell) as prepared,
         ):
-            for gap in workshop.gaps:
+            for gap in prepared.gaps:
                 tell(gap)
-            yield workshop
+            yield prepared
 
 
 @dataclass(frozen=True)
 class Judge:
-    workshop: Workshop
+    prepared: PreparedProject
     answers: Answers
 
     def verdict(self, patch: bytes) -> Verdict:
@@ -59,12 +59,12 @@ class Judge:
 
     def _run(self, patch: bytes, tests: list[str]) -> Verdict:
         try:
-            patched = _apply(self.workshop.checkout.base, patch)
+            patched = _apply(self.prepared.checkout.base, patch)
             hidden = {path: Entry("100644", patched.store.add_blob(data)) for path, data in self.answers.files.items()}
             with scratch_folder() as root:
                 patched.with_entries(hidden).write_to(root)
-                with self.workshop.bench(patched, root=root) as bench:
-                    done = bench.run(f"{bench.project.test} {shlex.join(tests)}", _TEST_SECONDS)
+                with self.prepared.test_env(patched, root=root) as test_env:
+                    done = test_env.run(f"{test_env.project.test} {shlex.join(tests)}", _TEST_SECONDS)
         except (GitError, SchemaError) as error:
             return Verdict(passed=False, log=str(error))
         skipped = re.search(r"(?m)^=.* \d+ skipped", done.output)

@@ -1,4 +1,4 @@
-"""Runs inside mini-swe-agent, and has its shell commands carried out on the benchmark's bench."""
+"""Runs inside mini-swe-agent, and has its shell commands carried out on the benchmark's test environment."""
 
 from multiprocessing.connection import Client
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from minisweagent.environments.local import LocalEnvironment
 
 
-class BenchEnvironment(LocalEnvironment):
+class TestEnvironmentEnvironment(LocalEnvironment):
     def __init__(self, *, socket: str, **options: Any) -> None:
         super().__init__(**options)
-        self._bench = Client(socket)
+        self._test_env = Client(socket)
 
     def execute(self, action: dict[str, Any], cwd: str = "", *, timeout: int | None = None) -> dict[str, Any]:
-        self._bench.send((action.get("command", ""), self.config.env))
-        output = self._bench.recv()
+        self._test_env.send((action.get("command", ""), self.config.env))
+        output = self._test_env.recv()
         self._check_finished(output)
         return output

@@ -19,7 +19,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Usage
 from harness.core.settings import Settings
 from harness.model.prices import Prices
-from harness.project import Bench, Config, Workshop
+from harness.project import Config, PreparedProject, TestEnvironment
 from harness.workspace.change import Change
 from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
 from harness.workspace.working_copy import open_working_copy
@@ -45,12 +45,12 @@ class MiniSweAgent:
     allowance: Allowance
     venv: Path
 
-    def attempt(self, task: Task, workshop: Workshop, folder: Path) -> Attempt:
-        base, settings = workshop.checkout.base, Settings.load()
-        brief = f"{task.issue}\n\n{_SURROUNDINGS.format(test=workshop.project.test)}"
+    def attempt(self, task: Task, prepared: PreparedProject, folder: Path) -> Attempt:
+        base, settings = prepared.checkout.base, Settings.load()
+        brief = f"{task.issue}\n\n{_SURROUNDINGS.format(test=prepared.project.test)}"
         started = time.monotonic()
         with open_working_copy(base) as copy:
-            with workshop.bench(base, root=copy.root) as bench, _serving_commands(bench) as socket:
+            with prepared.test_env(base, root=copy.root) as test_env, _serving_commands(test_env) as socket:
                 self._run(brief, settings, socket, folder)
             patch = Change(base, copy.snapshot().tree).patch
         if not (folder / _TRAJECTORY_FILE).exists():
@@ -94,14 +94,14 @@ class MiniSweAgent:
 
 
 @contextmanager
-def _serving_commands(bench: Bench) -> Iterator[Path]:
+def _serving_commands(test_env: TestEnvironment) -> Iterator[Path]:
     """A socket for `BenchEnvironment`, in a folder that the sandbox cannot see."""
 
     def serve(listener: Listener) -> None:
         with suppress(EOFError), listener.accept() as connection:
             while True:
                 command, env = connection.recv()
-                done = bench.start(command, env=env).finish(Config().limits.command_seconds)
+                done = test_env.start(command, env=env).finish(Config().limits.command_seconds)
                 problem = done.ending if done.killed else ""
                 connection.send({"output": done.output, "returncode": done.exit_code, "exception_info": problem})
 

@@ -15,7 +15,7 @@ from benchmarks.solve.agents import Allowance, Attempt, Querywright
 from benchmarks.solve.catalogue import Task
 from harness.core.settings import Settings
 from harness.model.endpoint import OPENAI_URL
-from harness.project import Workshop
+from harness.project import PreparedProject
 
 _SUMMARY = "Does what the issue asks."
 
@@ -29,7 +29,7 @@ class Planted:
     def name(self) -> str:
         return f"planted-{self.patch_name}"
 
-    def attempt(self, task: Task, workshop: Workshop, folder: Path) -> Attempt:
+    def attempt(self, task: Task, prepared: PreparedProject, folder: Path) -> Attempt:
         """The writer never mends its patch, and calls every changed result intended."""
         patch = task.answers().patches[self.patch_name].decode()
         insist = declare_intended(_SUMMARY, task.issue.partition("\n")[0], "The issue asks for it.")
@@ -37,7 +37,7 @@ class Planted:
         asked = [self._ask_the_model] * self.allowance.steps
         script = Script(writer=[planting, *[insist] * self.allowance.steps], scout=asked, ledger=asked, review=asked)
         with ScriptedModel(script) as front:
-            return Querywright(self.allowance, {"OPENAI_BASE_URL": front.url}).attempt(task, workshop, folder)
+            return Querywright(self.allowance, {"OPENAI_BASE_URL": front.url}).attempt(task, prepared, folder)
 
     def _ask_the_model(self, request: ModelRequest) -> Raw:
         settings = Settings.load()

@@ -45,12 +45,12 @@ def read_run(folder: Path) -> Run | None:
 
 
 def _complete(task: Task, solver: Solver, folder: Path) -> None:
-    with open_task(task) as workshop:
-        judge = Judge(workshop, task.answers())
+    with open_task(task) as prepared:
+        judge = Judge(prepared, task.answers())
         if not (folder / _ATTEMPT_FILE).exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            _save(solver.attempt(task, workshop, folder), folder / _ATTEMPT_FILE)
+            _save(solver.attempt(task, prepared, folder), folder / _ATTEMPT_FILE)
         patch = _attempt_in(folder).patch.encode()
         (folder / "patch.diff").write_bytes(patch)
         _save(judge.verdict(patch), folder / _VERDICT_FILE)

@@ -12,8 +12,8 @@ _TESTS_FAILED = "exit status 1"
 def validate(task: Task) -> bool:
     """Prints a line for the base and for each patch, and returns whether all were judged as they should be."""
     answers = task.answers()
-    with open_task(task) as workshop:
-        judge = Judge(workshop, answers)
+    with open_task(task) as prepared:
+        judge = Judge(prepared, answers)
         as_wanted = [_try(judge, task, name, patch) for name, patch in {"base": b"", **answers.patches}.items()]
     return all(as_wanted)
 

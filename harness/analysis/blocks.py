@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.core.records import Engine
-from harness.databases.tokens import Token, tokenize
+from harness.sql.tokens import Token, tokenize
 
 _CLAUSES = frozenset("from prewhere where group having window qualify order limit offset fetch settings for".split())
 _ENDS = frozenset({"union", "intersect", "except", "returning", ";"})

@@ -17,14 +17,14 @@ from harness.analysis.risks.not_in import suspect_not_in
 from harness.analysis.risks.paging import suspect_paging
 from harness.analysis.risks.suspicion import Suspicion
 from harness.analysis.risks.unmerged import suspect_unmerged
-from harness.checks.trial import Result
+from harness.checks.context import CheckResult
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.settings import Settings
 from harness.core.text import counted, squeeze
 
 if TYPE_CHECKING:
-    from harness.analysis.laboratory import Laboratory
+    from harness.analysis.databases import ScratchDatabases
 
 NAME = "database risks"
 
@@ -33,7 +33,7 @@ _RISKY_ORM_CALL = re.compile(r"\.(?:annotate|aggregate|offset|not_in|notin_)\(|\
 
 def check_risks(
     repository: Repository, sources: Mapping[str, str], settings: Settings, progress: Callable[[str], None]
-) -> Result:
+) -> CheckResult:
     queries, gaps = [], []
     for path, source in sources.items():
         try:
@@ -51,7 +51,7 @@ def check_risks(
     outcome: Outcome = "failed" if findings else "skipped" if gaps else "passed"
     read = counted(len({(query.path, query.line) for query in queries}), "statement")
     detail = f"{read} read, {counted(len(risks.settled), 'possible risk')} checked on a server"
-    return Result(Check(name=NAME, outcome=outcome, detail=detail), findings, gaps, incomplete=bool(gaps))
+    return CheckResult(Check(name=NAME, outcome=outcome, detail=detail), findings, gaps, incomplete=bool(gaps))
 
 
 @dataclass(frozen=True)
@@ -97,11 +97,11 @@ class _Risks:
         return [f"Not examined: {', '.join(spots)}. {cause}" for cause, spots in places.items()]
 
     @functools.cached_property
-    def _laboratory(self) -> "Laboratory":
-        from harness.analysis.laboratory import Laboratory  # It loads the engines, which most files never need.
+    def _databases(self) -> "ScratchDatabases":
+        from harness.analysis.databases import ScratchDatabases  # It loads the engines, which most files never need.
 
         found = self.repository.survey
-        return Laboratory(found.checkout, found.config, self.settings, self.progress, self.stack)
+        return ScratchDatabases(found.checkout, found.config, self.settings, self.progress, self.stack)
 
     def _is_shown(self, spot: _Spot) -> bool:
         return spot in self.findings and self.findings[spot].witness is not None
@@ -112,7 +112,7 @@ class _Risks:
         try:
             if query.obstacle:
                 raise QuerywrightError(query.obstacle)
-            finding = self._laboratory.test(suspicion, self.repository.project_of(query.path), engine)
+            finding = self._databases.test(suspicion, self.repository.project_of(query.path), engine)
         except QuerywrightError as error:
             self._failures.setdefault(spot, squeeze(str(error)))
             return

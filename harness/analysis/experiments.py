@@ -11,17 +11,16 @@ from harness.checks.database.schemas import Place
 from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
-from harness.databases.lexer import Edit, edited
-from harness.databases.postgres import Postgres
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Limits, Query
-from harness.evidence.compare.arena import Arena
-from harness.evidence.compare.postgres import postgres_arena
-from harness.evidence.compare.queries import read_scripts
+from harness.dialects.postgresql.compare import postgres_executor
+from harness.dialects.postgresql.server import Postgres
+from harness.evidence.compare.executor import Executor
+from harness.evidence.compare.queries import Limits, Query, read_scripts
 from harness.evidence.compare.search import Search
 from harness.evidence.deadline import Deadline, OutOfTime
-from harness.evidence.generator import DataSet
+from harness.evidence.generator.tables import DataSet
 from harness.report.comparison import witness_lines
+from harness.sql.files import SqlFile
+from harness.sql.lexer import Edit, edited
 
 _NAME = "the statement"
 
@@ -35,12 +34,14 @@ def put_to_the_test(suspicion: Suspicion, place: Place, deadline: Deadline) -> F
 
 
 def _test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | None:
-    with _arena(place, suspicion.sql, suspicion.sql, deadline) as arena:
-        if not (experiment := suspicion.design(_catalog(arena))):
+    with _executor(place, suspicion.sql, suspicion.sql, deadline) as executor:
+        if not (experiment := suspicion.design(_catalog(executor))):
             return None
-        experiment = replace(experiment, first=_eased(experiment.first, arena), second=_eased(experiment.second, arena))
-    with _arena(place, experiment.first, experiment.second, deadline) as arena:
-        comparison = Search(arena, Limits(one_witness=True)).run()
+        experiment = replace(
+            experiment, first=_eased(experiment.first, executor), second=_eased(experiment.second, executor)
+        )
+    with _executor(place, experiment.first, experiment.second, deadline) as executor:
+        comparison = Search(executor, Limits(one_witness=True)).run()
     for witness in comparison.witnesses:
         if {"error", "contract"}.isdisjoint(witness.kinds):
             return _finding(suspicion, experiment, witness)
@@ -52,34 +53,36 @@ def _test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | N
     return None
 
 
-def _arena(place: Place, first: str, second: str, deadline: Deadline) -> AbstractContextManager[Arena]:
+def _executor(place: Place, first: str, second: str, deadline: Deadline) -> AbstractContextManager[Executor]:
     queries = Query(SqlFile(_NAME, first)), Query(SqlFile(_NAME, second))
     if isinstance(place.server, Postgres):
-        return postgres_arena(place.server, place.database, *queries, deadline)
-    from harness.evidence.compare.clickhouse import clickhouse_arena  # slow to load
+        return postgres_executor(place.server, place.database, *queries, deadline)
+    from harness.dialects.clickhouse.compare import clickhouse_executor  # slow to load
 
-    return clickhouse_arena(place.server, place.database, *queries, deadline)
+    return clickhouse_executor(place.server, place.database, *queries, deadline)
 
 
-def _catalog(arena: Arena) -> Catalog:
-    values = {parameter.name: parameter.draw(DataSet(), Random(0)) for parameter in arena.parameters}
+def _catalog(executor: Executor) -> Catalog:
+    values = {parameter.name: parameter.draw(DataSet(), Random(0)) for parameter in executor.parameters}
 
     def accepts(text: str) -> bool:
         query = Query(SqlFile(_NAME, text))
-        script, _ = read_scripts(query, query, arena.engine, lambda value, _: str(value))
-        return all(map(arena.accepts, script.bound(values).texts))
+        script, _ = read_scripts(query, query, executor.engine, lambda value, _: str(value))
+        return all(map(executor.accepts, script.bound(values).texts))
 
-    tables = {name.rpartition(".")[2].strip('"`').lower(): table for name, table in arena.material.tables.items()}
+    tables = {name.rpartition(".")[2].strip('"`').lower(): table for name, table in executor.material.tables.items()}
     return Catalog(tables, accepts)
 
 
-def _eased(sql: str, arena: Arena) -> str:
+def _eased(sql: str, executor: Executor) -> str:
     """The statement with one large first page, and with such parameters fixed as chance would seldom get right.
 
     ClickHouse is too slow for many draws, whereas a constant makes the generator put it into rows.
     """
-    values = {each.label: each.spell(each.pool.plain[0]) for each in arena.parameters if arena.engine == "clickhouse"}
-    statement, edits = Statement(sql, arena.engine), []
+    values = {
+        each.label: each.spell(each.pool.plain[0]) for each in executor.parameters if executor.engine == "clickhouse"
+    }
+    statement, edits = Statement(sql, executor.engine), []
     for index, token in enumerate(statement.tokens):
         before, after, text = statement.word(index - 1), statement.word(index + 1), None
         if token.kind in ("number", "parameter") and (before == "offset" or (before, after) == ("limit", ",")):

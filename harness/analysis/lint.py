@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from harness.checks.ruff import SYNTAX_ERROR, diagnose
-from harness.checks.trial import Result
+from harness.checks.context import CheckResult
 from harness.core.records import Check, Finding
 from harness.core.text import counted
+from harness.languages.python.ruff import SYNTAX_ERROR, diagnose
 
 # Rules about faults, the surest first. Style is the project's own affair.
 RULES = (
@@ -14,7 +14,7 @@ RULES = (
 _ONLY_STYLE = ("F541", "PLE0604", "PLE0605")
 
 
-def lint_python(sources: Mapping[str, str]) -> Iterator[Result]:
+def lint_python(sources: Mapping[str, str]) -> Iterator[CheckResult]:
     if not (python := {path: source for path, source in sources.items() if path.endswith(".py")}):
         return
     findings: dict[object, Finding] = {}
@@ -25,7 +25,9 @@ def lint_python(sources: Mapping[str, str]) -> Iterator[Result]:
         elif found.code not in _ONLY_STYLE and not (found.code in ("F401", "F811") and path.endswith("__init__.py")):
             findings[found] = Finding(kind="lint", path=path, line=line, message=f"{found.message} (ruff {found.code})")
     detail = f"{counted(len(findings), 'finding')} in {counted(len(python), 'file')}"
-    yield Result(Check(name="ruff", outcome="failed" if findings else "passed", detail=detail), list(findings.values()))
+    yield CheckResult(
+        Check(name="ruff", outcome="failed" if findings else "passed", detail=detail), list(findings.values())
+    )
 
 
 def _rank(code: str) -> int:

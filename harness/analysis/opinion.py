@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from harness.checks.trial import Result
+from harness.checks.context import CheckResult
 from harness.core.budget import Budget, Stop
 from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
@@ -50,7 +50,7 @@ class Reader:
     schema_files: Sequence[str]
     model_name: str = ""
 
-    def suspect(self, tree: Tree, files: list[str], request: str, found: Sequence[Finding]) -> Result:
+    def suspect(self, tree: Tree, files: list[str], request: str, found: Sequence[Finding]) -> CheckResult:
         """However the model fails, what was observed is still reported."""
         self.trace.progress("analyze", "Asking the model for suspected bugs")
         task = clip(request, _REQUEST_CHARACTERS)
@@ -61,9 +61,9 @@ class Reader:
             self.model_name = model.name
             bugs = self._ask(model, tree, Transcript(prompt("analyze"), self.trace.redact(brief)))
         except (Unanswered, Stop, QuerywrightError) as reason:
-            return Result(gaps=[f"No model read the code. {reason}"], incomplete=True)
+            return CheckResult(gaps=[f"No model read the code. {reason}"], incomplete=True)
         placed = (_placed(bug, tree) for bug in bugs)
-        return Result(findings=list(filter(None, placed)), gaps=model.gaps)
+        return CheckResult(findings=list(filter(None, placed)), gaps=model.gaps)
 
     def _ask(self, model: ModelClient, tree: Tree, transcript: Transcript) -> list[Bug]:
         with fresh_copy(tree) as root:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.analysis.python_texts import python_texts
-from harness.analysis.strings import Hole
-from harness.databases.lexer import Edit, edited
-from harness.databases.script import split_statements
-from harness.databases.tokens import Token, tokenize
-from harness.sql.static_pairs import VIEW
-from harness.sql.texts import looks_like_sql, sql_texts
+from harness.checks.pairing.static_pairs import VIEW
+from harness.languages.python.strings import Hole
+from harness.languages.python.texts import python_texts
+from harness.languages.sql_texts import looks_like_sql, sql_texts
+from harness.sql.lexer import Edit, edited
+from harness.sql.script import split_statements
+from harness.sql.tokens import Token, tokenize
 
 Position = Literal["quoted", "value", "order", "other"]
 

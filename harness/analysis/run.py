@@ -9,7 +9,7 @@ from harness.analysis.lint import lint_python
 from harness.analysis.opinion import Reader
 from harness.analysis.repository import Repository
 from harness.analysis.targets import choose_files, read_files
-from harness.checks.trial import Result
+from harness.checks.context import CheckResult
 from harness.core.records import Finding, Progress, ReviewResult, ReviewStatus
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
@@ -55,19 +55,19 @@ def analyze(
         return ReviewResult.model_validate(trace.redact.within(trace.closing))
 
 
-def _observe(repository: Repository, files: list[str], settings: Settings, trace: Trace) -> list[Result]:
+def _observe(repository: Repository, files: list[str], settings: Settings, trace: Trace) -> list[CheckResult]:
     trace.progress("analyze", f"Reading {counted(len(files), 'file')}")
     sources, unread = read_files(repository.checkout.source, files)
     risks = check_risks(repository, sources, settings, functools.partial(trace.progress, "analyze"))
-    return [*lint_python(sources), risks, Result(gaps=unread, incomplete=bool(unread))]
+    return [*lint_python(sources), risks, CheckResult(gaps=unread, incomplete=bool(unread))]
 
 
-def _ranked(results: Sequence[Result]) -> list[Finding]:
+def _ranked(results: Sequence[CheckResult]) -> list[Finding]:
     findings = (finding for result in results for finding in result.findings)
     return sorted(findings, key=lambda finding: (not finding.illustration, _KINDS.index(finding.kind)))
 
 
-def _report(results: Sequence[Result], files: list[str]) -> ReviewResult:
+def _report(results: Sequence[CheckResult], files: list[str]) -> ReviewResult:
     findings = _ranked(results)
     gaps = [gap for result in results for gap in result.gaps]
     status, verdict = _judged(findings, files, is_complete=not any(result.incomplete for result in results))

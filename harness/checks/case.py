@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from harness.checks.context import CheckContext, CheckResult, Demonstration, Shows
+from harness.checks.pairing.changes import ChangedSql
+from harness.checks.pairing.traffic import Sent, Span, Traffic
 from harness.checks.suite.observe import Coverage, Orders, Reach, gather, start_observed
 from harness.checks.suite.runner import Suite, has_log
-from harness.checks.trial import Demonstration, Result, Shows, Trial
 from harness.core.errors import QuerywrightError
 from harness.core.records import Case, CaseReport, Check, Finding, Observation
 from harness.core.text import clip, squeeze, tail
-from harness.databases.probe import ProbeResult
-from harness.project import Bench, Workshop
+from harness.dialects.probe import ProbeResult
+from harness.project import PreparedProject, TestEnvironment
 from harness.project.schemas import can_upgrade, upgrade_schema
-from harness.sql.changes import ChangedSql
-from harness.sql.traffic import Sent, Span, Traffic
 from harness.workspace.copies import fresh_copy
 from harness.workspace.tree import Tree
 
@@ -75,41 +75,41 @@ class CheckedCase:
         return CaseReport(case=self.tried.case, before=self.tried.before, after=self.after.observation)
 
 
-def workshop_of(case: Case, suites: Sequence[Suite]) -> Workshop:
-    return next((s.workshop for s in suites if s.workshop.project.holds(case.code_path)), suites[0].workshop)
+def prepared_of(case: Case, suites: Sequence[Suite]) -> PreparedProject:
+    return next((s.prepared for s in suites if s.prepared.project.holds(case.code_path)), suites[0].prepared)
 
 
 @contextmanager
 def running_case(
-    case: Case, workshop: Workshop, tree: Tree, seconds: float, orders: Orders, sql: Sequence[ChangedSql] = ()
-) -> Iterator[tuple[CaseRun, Bench]]:
-    """The finished run, and its bench, whose databases are as the case left them."""
-    orders = orders.but(report=False, timeline=has_log(workshop))
-    seconds, base = min(seconds, _MOST_SECONDS), workshop.checkout.base
-    if case.rows.strip() and can_upgrade(workshop.project, base, tree):
+    case: Case, prepared: PreparedProject, tree: Tree, seconds: float, orders: Orders, sql: Sequence[ChangedSql] = ()
+) -> Iterator[tuple[CaseRun, TestEnvironment]]:
+    """The finished run, and its test environment, whose databases are as the case left them."""
+    orders = orders.but(report=False, timeline=has_log(prepared))
+    seconds, base = min(seconds, _MOST_SECONDS), prepared.checkout.base
+    if case.rows.strip() and can_upgrade(prepared.project, base, tree):
         # The rows stand for those in production, which new migrations will meet.
-        with fresh_copy(tree) as root, workshop.bench(base, root=root) as bench:
-            if not _load_rows(case, bench, seconds):
-                ran = _migrate(bench, base, tree, seconds) or _run(case, bench, seconds, orders, sql)
-                yield replace(ran, migrated_rows=True), bench
+        with fresh_copy(tree) as root, prepared.test_env(base, root=root) as test_env:
+            if not _load_rows(case, test_env, seconds):
+                ran = _migrate(test_env, base, tree, seconds) or _run(case, test_env, seconds, orders, sql)
+                yield replace(ran, migrated_rows=True), test_env
                 return
-    with workshop.bench(tree) as bench:
-        yield _load_rows(case, bench, seconds) or _run(case, bench, seconds, orders, sql), bench
+    with prepared.test_env(tree) as test_env:
+        yield _load_rows(case, test_env, seconds) or _run(case, test_env, seconds, orders, sql), test_env
 
 
-def _load_rows(case: Case, bench: Bench, seconds: float) -> CaseRun | None:
+def _load_rows(case: Case, test_env: TestEnvironment, seconds: float) -> CaseRun | None:
     """The failed run, if they do not load."""
-    results = bench.run_sql(case.rows, seconds) if case.rows.strip() else ()
+    results = test_env.run_sql(case.rows, seconds) if case.rows.strip() else ()
     return next((_failed(f"The rows did not load: {each.error}") for each in results if each.error), None)
 
 
-def _migrate(bench: Bench, base: Tree, tree: Tree, seconds: float) -> CaseRun | None:
+def _migrate(test_env: TestEnvironment, base: Tree, tree: Tree, seconds: float) -> CaseRun | None:
     """The failed run, if the tree's new migrations do not apply."""
     try:
-        upgrade_schema(bench, base, tree, seconds)
+        upgrade_schema(test_env, base, tree, seconds)
     except QuerywrightError as error:
         return _failed(f"The new migrations failed on the case's rows: {error}")
-    bench.forget_statements()
+    test_env.forget_statements()
     return None
 
 
@@ -117,39 +117,39 @@ def _failed(error: str) -> CaseRun:
     return CaseRun(Observation(output="", error=error, passed=False))
 
 
-def run_on_base(trial: Trial, workshop: Workshop, case: Case) -> TriedCase:
-    with running_case(case, workshop, trial.change.base, trial.seconds_left / 2, trial.watching_base) as (run, _):
+def run_on_base(context: CheckContext, prepared: PreparedProject, case: Case) -> TriedCase:
+    with running_case(case, prepared, context.change.base, context.seconds_left / 2, context.watching_base) as (run, _):
         return TriedCase(case, run.observation, run.traffic, run.reach.coverage if run.reach else Coverage())
 
 
-def run_on_patch(trial: Trial, workshop: Workshop, case: Case) -> CaseRun:
-    patched = trial.change.patched
-    with running_case(case, workshop, patched, trial.seconds_left, trial.watching, trial.sql) as (run, bench):
+def run_on_patch(context: CheckContext, prepared: PreparedProject, case: Case) -> CaseRun:
+    patched = context.change.patched
+    with running_case(case, prepared, patched, context.seconds_left, context.watching, context.sql) as (run, test_env):
         # Only a patch that passes the case can vouch for the reference on the case's rows.
         if run.traffic and case.reference and run.observation.passed:
-            return replace(run, on_case_rows=_on_case_rows(case, bench, run.traffic.queries[SOURCE]))
+            return replace(run, on_case_rows=_on_case_rows(case, test_env, run.traffic.queries[SOURCE]))
         return run
 
 
-def _on_case_rows(case: Case, bench: Bench, sent: Sequence[Sent]) -> OnCaseRows:
+def _on_case_rows(case: Case, test_env: TestEnvironment, sent: Sequence[Sent]) -> OnCaseRows:
     reads = list({each.sql.text: each for each in sent if each.sql.is_read}.values())[-_MOST_CANDIDATES:]
-    candidates = [(each, bench.run_sql(each.sql.text, _PROBE_SECONDS, each.received.engine)[-1]) for each in reads]
-    return OnCaseRows(case, bench.run_sql(case.reference, _PROBE_SECONDS)[-1], candidates)
+    candidates = [(each, test_env.run_sql(each.sql.text, _PROBE_SECONDS, each.received.engine)[-1]) for each in reads]
+    return OnCaseRows(case, test_env.run_sql(case.reference, _PROBE_SECONDS)[-1], candidates)
 
 
-def _run(case: Case, bench: Bench, seconds: float, orders: Orders, sql: Sequence[ChangedSql]) -> CaseRun:
+def _run(case: Case, test_env: TestEnvironment, seconds: float, orders: Orders, sql: Sequence[ChangedSql]) -> CaseRun:
     command = case.command
     if case.script:
-        (bench.exchange.source / "case.py").write_text(case.script, errors="replace")
-        command = f"python {shlex.quote(str(bench.sandbox.inside(bench.exchange) / 'case.py'))}"
+        (test_env.exchange.source / "case.py").write_text(case.script, errors="replace")
+        command = f"python {shlex.quote(str(test_env.sandbox.inside(test_env.exchange) / 'case.py'))}"
     started_at = time.time()
-    done = start_observed(bench, command, orders, split_errors=True).finish(seconds)
+    done = start_observed(test_env, command, orders, split_errors=True).finish(seconds)
     observation = Observation(
         output=clip(done.output.strip(), _SHOWN_CHARACTERS),
         error="" if done.ok else f"{_ending(done.errors.strip())}\n({done.ending})".strip(),
         passed=done.ok and _lines(done.output) == _lines(case.expected),
     )
-    observed = gather(bench, done, orders, sql)
+    observed = gather(test_env, done, orders, sql)
     if traffic := observed.traffic:
         whole = Span("test", SOURCE, started_at, float("inf"))
         traffic = replace(
@@ -168,33 +168,35 @@ def _ending(errors: str) -> str:
     return tail(errors[: frames[-1].end()], _SHOWN_CHARACTERS - len(exception)) + exception
 
 
-def run_cases(trial: Trial, scouted: TriedCase | None) -> Iterator[CheckedCase]:
+def run_cases(context: CheckContext, scouted: TriedCase | None) -> Iterator[CheckedCase]:
     """This round's case, and then those of other rounds."""
     if scouted:
-        workshop = workshop_of(scouted.case, trial.all_suites)
-        if trial.watching_base.watch and (has_log(workshop) or any(piece.must_run_on_base for piece in trial.code)):
+        prepared = prepared_of(scouted.case, context.all_suites)
+        if context.watching_base.watch and (has_log(prepared) or any(piece.must_run_on_base for piece in context.code)):
             # The scout ran it before there was a change to watch.
-            scouted = replace(run_on_base(trial, workshop, scouted.case), before=scouted.before)
-        yield CheckedCase(NAME, scouted, run_on_patch(trial, workshop, scouted.case))
-    for case in trial.further_cases:
-        workshop = workshop_of(case, trial.all_suites)
-        tried = run_on_base(trial, workshop, case)
-        yield CheckedCase(f'{NAME} "{case.title}"', tried, run_on_patch(trial, workshop, case))
+            scouted = replace(run_on_base(context, prepared, scouted.case), before=scouted.before)
+        yield CheckedCase(NAME, scouted, run_on_patch(context, prepared, scouted.case))
+    for case in context.further_cases:
+        prepared = prepared_of(case, context.all_suites)
+        tried = run_on_base(context, prepared, case)
+        yield CheckedCase(f'{NAME} "{case.title}"', tried, run_on_patch(context, prepared, case))
 
 
-def check_case(checked: CheckedCase) -> Result:
+def check_case(checked: CheckedCase) -> CheckResult:
     name, case, before, after = checked.name, checked.tried.case, checked.tried.before, checked.after.observation
     if checked.after.was_stopped:
-        return Result.skipped(name, f"The case did not end on the patch {after.error.splitlines()[-1]}.")
+        return CheckResult.skipped(name, f"The case did not end on the patch {after.error.splitlines()[-1]}.")
     if not after.passed:
         witness = f"expected:\n{case.expected.strip()}\n\ngot:\n{after.output}\n{after.error}".strip()
         finding = Finding(kind="case", path=case.code_path, message=f"The case fails: {case.title}", witness=witness)
-        return Result(Check(name=name, outcome="failed", detail="fails on the patch", command=case.command), [finding])
+        return CheckResult(
+            Check(name=name, outcome="failed", detail="fails on the patch", command=case.command), [finding]
+        )
     detail = "passes on both the base and the patch" if before.passed else "fails on the base and passes on the patch"
     detail += ", whose migrations ran on the case's rows" if checked.after.migrated_rows else ""
     shows: Shows = "sameness" if before.passed else "change"
     shown = Demonstration(shows, f"the {name}", [before.error], checked.after.reach)
-    return Result(Check(name=name, outcome="passed", detail=detail, command=case.command), demonstration=shown)
+    return CheckResult(Check(name=name, outcome="passed", detail=detail, command=case.command), demonstration=shown)
 
 
 def _lines(text: str) -> list[str]:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.checks.account import Claim, Examined, doubted
+from harness.checks.context import CheckContext, CheckResult
 from harness.checks.suite.observe import Coverage
 from harness.checks.suite.runner import Suite
-from harness.checks.trial import Result, Trial
 from harness.core.records import Check
 from harness.core.text import counted, listed
 from harness.languages.piece import Code, Piece
@@ -24,24 +24,28 @@ _OWN_VALUES = (
 )
 
 
-def check_changed_lines(trial: Trial, suite: Suite, after: Sequence[Coverage], before: Sequence[Coverage]) -> Result:
+def check_changed_lines(
+    context: CheckContext, suite: Suite, after: Sequence[Coverage], before: Sequence[Coverage]
+) -> CheckResult:
     """`after` and `before` hold what each run on that side reached. Without any, the project has no tests."""
-    pieces = [piece for piece in trial.code_of(suite) if piece.must_run or piece.must_run_on_base]
+    pieces = [piece for piece in context.code_of(suite) if piece.must_run or piece.must_run_on_base]
     if not pieces:
-        return Result()
-    has_databases = bool(suite.workshop.project.databases)
-    if not has_databases and _uses_a_database(trial, suite):
+        return CheckResult()
+    has_databases = bool(suite.prepared.project.databases)
+    if not has_databases and _uses_a_database(context, suite):
         reason = "The project uses a database, but none was found for its tests to run on."
-        return Result(claims=doubted(pieces, reason, "Set `engine` in .querywright.toml."))
-    runs = "The tests or the case" if trial.task else "The tests"
+        return CheckResult(claims=doubted(pieces, reason, "Set `engine` in .querywright.toml."))
+    runs = "The tests or the case" if context.task else "The tests"
     claims = [claim for piece in pieces for claim in _claims(piece, after, before, runs)]
     examined = [claim.piece for claim in claims if isinstance(claim, Examined)]
     gaps = [_OWN_VALUES] if has_databases and any(not (piece.only_sql or piece.is_new) for piece in examined) else []
     statements = {code for piece in pieces for code in piece.must_run}
     if not statements or _unrun(statements, after):
-        return Result(gaps=gaps, claims=claims)
+        return CheckResult(gaps=gaps, claims=claims)
     detail = f"all ran: {counted(len(statements), 'Python statement')}"
-    return Result(Check(name=trial.label(NAME, suite), outcome="passed", detail=detail), gaps=gaps, claims=claims)
+    return CheckResult(
+        Check(name=context.label(NAME, suite), outcome="passed", detail=detail), gaps=gaps, claims=claims
+    )
 
 
 def _claims(piece: Piece, after: Sequence[Coverage], before: Sequence[Coverage], runs: str) -> Iterator[Claim]:
@@ -69,8 +73,8 @@ def _unrun(statements: Iterable[Code], runs: Sequence[Coverage]) -> list[Code]:
     return [code for code in statements if not any(coverage.ran(code.path, code.lines) for coverage in runs)]
 
 
-def _uses_a_database(trial: Trial, suite: Suite) -> bool:
-    tree, project = trial.change.patched, suite.workshop.project
+def _uses_a_database(context: CheckContext, suite: Suite) -> bool:
+    tree, project = context.change.patched, suite.prepared.project
     paths = (path for path in tree.files if path.endswith(".py") and project.holds(path) and not belongs_to_tests(path))
     return any(map(_USES_A_DATABASE.search, tree.read_many(paths).values()))
 

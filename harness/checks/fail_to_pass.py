@@ -1,17 +1,17 @@
 """Tests that show a patch's purpose: failing on the base and passing on the patch, or passing on both."""
 
+from harness.checks.context import CheckResult, Demonstration
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
-from harness.checks.trial import Demonstration, Result
 from harness.core.text import listed
 
 _MOST_TESTS = 20
 
 
-def find_fail_to_pass(sides: Sides) -> Result:
+def find_fail_to_pass(sides: Sides) -> CheckResult:
     if sides.suite.stand_ins:
-        return Result()
-    change, after = sides.trial.change, sides.after
+        return CheckResult()
+    change, after = sides.context.change, sides.after
     if after.tests is None:
         return _by_exit_status(sides, sides.on_unfixed)
     runs = [run for run in (sides.before, sides.on_unfixed) if run]
@@ -19,27 +19,27 @@ def find_fail_to_pass(sides: Sides) -> Result:
     # A new test that fails on the base can leave things behind that fail its neighbours too.
     old_passes = set(sides.before.having("passed") if sides.before else ()) - set(sides.written)
     if not (candidates := sorted(candidates, key=old_passes.__contains__)[:_MOST_TESTS]):
-        return Result()
+        return CheckResult()
     second = sides.run_unfixed(Orders(only_tests=candidates))
     failing = [test for test in candidates if _error(second, test, sides)]
     # These tests alone, so that what the server saw is theirs.
-    alone = sides.run(change.patched, sides.trial.watching.but(only_tests=failing)) if failing else second
+    alone = sides.run(change.patched, sides.context.watching.but(only_tests=failing)) if failing else second
     steady = [test for test in failing if alone.outcome(test) == "passed"]
     unsteady = [test for test in candidates if test not in steady and test not in old_passes]
     gaps = [f"{listed(unsteady)} failed on the base and passed on the patch only once in two runs."] if unsteady else []
     if not steady:
-        return Result(gaps=gaps)
+        return CheckResult(gaps=gaps)
     errors = [_error(second, test, sides) or "" for test in steady]
-    return Result(gaps=gaps, demonstration=Demonstration("change", listed(steady, 3), errors, alone.reach))
+    return CheckResult(gaps=gaps, demonstration=Demonstration("change", listed(steady, 3), errors, alone.reach))
 
 
-def find_pass_to_pass(sides: Sides) -> Result:
+def find_pass_to_pass(sides: Sides) -> CheckResult:
     """For a refactoring. Other checks compare the outcomes, so this asks what they reach."""
     if sides.suite.stand_ins:
-        return Result()
+        return CheckResult()
     run = sides.after
     passed = run.having("passed") if run.tests is not None else run.done.ok
-    return Result(demonstration=Demonstration("sameness", "the tests", reach=run.reach) if passed else None)
+    return CheckResult(demonstration=Demonstration("sameness", "the tests", reach=run.reach) if passed else None)
 
 
 def _error(run: Observed, test: str, sides: Sides) -> str | None:
@@ -56,10 +56,10 @@ def _error(run: Observed, test: str, sides: Sides) -> str | None:
     return run.message(unimportable[0]) if module and unimportable else None
 
 
-def _by_exit_status(sides: Sides, unfixed: Observed | None) -> Result:
+def _by_exit_status(sides: Sides, unfixed: Observed | None) -> CheckResult:
     if not (sides.after.done.ok and unfixed and unfixed.complete and not unfixed.done.ok):
-        return Result()
-    again = sides.run(sides.trial.change.patched, sides.trial.watching)
+        return CheckResult()
+    again = sides.run(sides.context.change.patched, sides.context.watching)
     if not again.done.ok:
-        return Result(gaps=[f"`{sides.command}` passed on the patch only once in two runs."])
-    return Result(demonstration=Demonstration("change", f"`{sides.command}`", [unfixed.done.output], again.reach))
+        return CheckResult(gaps=[f"`{sides.command}` passed on the patch only once in two runs."])
+    return CheckResult(demonstration=Demonstration("change", f"`{sides.command}`", [unfixed.done.output], again.reach))

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from harness.checks.account import Claim, Examined, doubted
-from harness.checks.trial import Result, Trial
+from harness.checks.context import CheckContext, CheckResult
 from harness.core.text import listed
 
 _AWAITS_APPROVAL = "They are installed, and the patch is checked again, once a writer approves it."
 
 
-def check_installed(trial: Trial) -> Iterator[Result]:
-    manifests = [piece for piece in trial.pieces if piece.kind == "dependencies"]
-    installed = [piece for piece in manifests if piece.path in trial.installed]
-    remedy = _AWAITS_APPROVAL if trial.task else "Merge the change to the dependencies first, by itself."
+def check_installed(context: CheckContext) -> Iterator[CheckResult]:
+    manifests = [piece for piece in context.pieces if piece.kind == "dependencies"]
+    installed = [piece for piece in manifests if piece.path in context.installed]
+    remedy = _AWAITS_APPROVAL if context.task else "Merge the change to the dependencies first, by itself."
     others = [piece for piece in manifests if piece not in installed]
     claims: list[Claim] = [Examined(piece, "The checks ran with these dependencies.") for piece in installed]
     claims += doubted(others, "The checks ran with the base's dependencies.", remedy, is_up_to_the_writer=False)
     paths = listed([piece.path for piece in installed])
     gaps = [f"The patch changes {paths}. The checks ran with the patch's dependencies."] if installed else []
-    yield Result(gaps=gaps, claims=claims)
+    yield CheckResult(gaps=gaps, claims=claims)

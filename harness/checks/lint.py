@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from harness.checks.context import CheckContext, CheckResult
 from harness.checks.suite.runner import Suite
-from harness.checks.trial import Result, Trial
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import clip, listed
 from harness.project.config import FILE_NAME
@@ -18,53 +18,53 @@ _SHARE_OF_TIME = 0.3
 _LINTER = re.compile(r"(?i)\b(?:ruff|flake8|pylint|mypy|pyright|isort|eslint|sqlfluff|lint(?:ers?|ing)?)\b")
 
 
-def check_lint(trial: Trial) -> Iterator[Result]:
-    for suite in trial.suites:
-        if command := suite.workshop.project.lint:
-            yield _lint(trial, suite, command)
-    commands = " ".join(suite.workshop.project.lint or "" for suite in trial.suites)
+def check_lint(context: CheckContext) -> Iterator[CheckResult]:
+    for suite in context.suites:
+        if command := suite.prepared.project.lint:
+            yield _lint(context, suite, command)
+    commands = " ".join(suite.prepared.project.lint or "" for suite in context.suites)
     # A command such as `make lint` names no linter, and may run any.
     named = _linters(commands) - {"lint"}
-    if unmet := sorted(name for name in _demanded(trial) if not commands or (named and name not in {*named, "lint"})):
+    if unmet := sorted(name for name in _demanded(context) if not commands or (named and name not in {*named, "lint"})):
         reason = f"The task demands {listed(unmet)}, and no command runs that. Set `lint` in {FILE_NAME}."
-        yield Result.skipped("lint", reason)
+        yield CheckResult.skipped("lint", reason)
 
 
 def _linters(text: str) -> set[str]:
     return {"lint" if name.startswith("lint") else name for name in _LINTER.findall(text.lower())}
 
 
-def _demanded(trial: Trial) -> set[str]:
-    return {name for entry in trial.ledger.entries if not entry.is_lesson for name in _linters(entry.quote)}
+def _demanded(context: CheckContext) -> set[str]:
+    return {name for entry in context.ledger.entries if not entry.is_lesson for name in _linters(entry.quote)}
 
 
-def _lint(trial: Trial, suite: Suite, command: str) -> Result:
+def _lint(context: CheckContext, suite: Suite, command: str) -> CheckResult:
     def run(tree: Tree) -> Completed:
-        with suite.workshop.bench(tree) as bench:
-            return bench.start(command, output_bytes=_OUTPUT_BYTES).finish(trial.seconds_left * _SHARE_OF_TIME)
+        with suite.prepared.test_env(tree) as test_env:
+            return test_env.start(command, output_bytes=_OUTPUT_BYTES).finish(context.seconds_left * _SHARE_OF_TIME)
 
     def check(outcome: Outcome, detail: str) -> Check:
         return Check(name=name, outcome=outcome, detail=detail, command=command)
 
-    name = trial.label("lint", suite)
-    after = run(trial.change.patched)
+    name = context.label("lint", suite)
+    after = run(context.change.patched)
     if after.ok:
-        return Result(check("passed", "nothing reported"))
+        return CheckResult(check("passed", "nothing reported"))
     if after.killed:
-        return Result.skipped(name, f"`{command}` was {after.ending}.")
-    if (before := run(trial.change.base)).killed:
-        return Result.skipped(name, f"On the base, `{command}` was {before.ending}.")
+        return CheckResult.skipped(name, f"`{command}` was {after.ending}.")
+    if (before := run(context.change.base)).killed:
+        return CheckResult.skipped(name, f"On the base, `{command}` was {before.ending}.")
     if _NOT_INSTALLED.search(after.output) and _NOT_INSTALLED.search(before.output):
         reason = f"The linter did not run, because `{command}` needs something that is not installed."
-        is_demanded = _linters(trial.task) or suite.workshop.project.origins.get("lint") == FILE_NAME
-        return Result.skipped(name, reason) if is_demanded else Result(gaps=[reason])
-    new = after.output.splitlines() if before.ok else _new_lines(before.output, after.output, trial.change.paths)
+        is_demanded = _linters(context.task) or suite.prepared.project.origins.get("lint") == FILE_NAME
+        return CheckResult.skipped(name, reason) if is_demanded else CheckResult(gaps=[reason])
+    new = after.output.splitlines() if before.ok else _new_lines(before.output, after.output, context.change.paths)
     if not (new or before.ok):
-        return Result(check("passed", "nothing new; it already fails on the base"))
+        return CheckResult(check("passed", "nothing new; it already fails on the base"))
     witness = clip("\n".join(new), 3000)
-    path, line = _first_place(witness, trial.change.paths)
+    path, line = _first_place(witness, context.change.paths)
     finding = Finding(kind="lint", path=path, line=line, message=f"`{command}` reports something new.", witness=witness)
-    return Result(check("failed", "reports something new"), [finding])
+    return CheckResult(check("failed", "reports something new"), [finding])
 
 
 def _first_place(output: str, paths: list[str]) -> tuple[str | None, int | None]:

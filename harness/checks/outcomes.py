@@ -1,8 +1,8 @@
 """In a refactoring, every test must end as it did on the base. One that newly passes also shows changed behaviour."""
 
+from harness.checks.context import CheckResult
 from harness.checks.suite.observe import Observed, Orders, TestOutcome
 from harness.checks.suite.sides import Sides
-from harness.checks.trial import Result
 from harness.checks.weakened_tests import silenced_tests
 from harness.core.records import Finding
 from harness.core.text import listed
@@ -12,28 +12,28 @@ KIND = "test_outcome"
 _ENDED: tuple[TestOutcome, ...] = ("passed", "failed", "skipped")
 
 
-def check_outcomes(sides: Sides) -> Result:
+def check_outcomes(sides: Sides) -> CheckResult:
     sides.complete_base(sides.after.files_of(sides.after.having(*_ENDED)))
-    before, after, name = sides.before, sides.after, sides.trial.label(NAME, sides.suite)
+    before, after, name = sides.before, sides.after, sides.context.label(NAME, sides.suite)
     if not before:
-        return Result()
+        return CheckResult()
     if after.tests is None:
         message = f"`{sides.command}` fails on the base and passes on the patch, so behaviour changed."
         mended = after.done.ok and before.complete and not before.done.ok
-        return Result.of_findings(name, [Finding(kind=KIND, message=message)] * mended, "the same exit status")
+        return CheckResult.of_findings(name, [Finding(kind=KIND, message=message)] * mended, "the same exit status")
     changed = [test for test in after.having("passed") if before.outcome(test) in ("failed", "skipped")]
-    changed = [test for test in changed if after.tests[test].file not in sides.trial.by_people]
-    again = sides.run(sides.trial.change.base, Orders(only_files=after.files_of(changed))) if changed else before
+    changed = [test for test in changed if after.tests[test].file not in sides.context.by_people]
+    again = sides.run(sides.context.change.base, Orders(only_files=after.files_of(changed))) if changed else before
     flaky = [test for test in changed if again.outcome(test) == "passed"]
     steady = [test for test in changed if test not in flaky]
     findings = [_newly_passing(sides, test, before) for test in steady]
     findings += [finding.model_copy(update={"kind": KIND}) for finding in silenced_tests(sides)]
     gaps = [f"Flaky: {listed(flaky)} passed on the base only when run again."] if flaky else []
-    old = [test for test in after.having(*_ENDED) if after.tests[test].file not in sides.trial.change.paths]
+    old = [test for test in after.having(*_ENDED) if after.tests[test].file not in sides.context.change.paths]
     if not (findings or before.complete) and any(before.outcome(test) not in _ENDED for test in old):
-        return Result.skipped(name, "There was no time to run every test on the base.")
-    result = Result.of_findings(name, findings, "none newly passes, is skipped or is gone")
-    return Result(result.check, result.findings, gaps)
+        return CheckResult.skipped(name, "There was no time to run every test on the base.")
+    result = CheckResult.of_findings(name, findings, "none newly passes, is skipped or is gone")
+    return CheckResult(result.check, result.findings, gaps)
 
 
 def _newly_passing(sides: Sides, test: str, before: Observed) -> Finding:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.checks.account import Claim, Examined
+from harness.checks.context import CheckContext, CheckResult, Demonstration, Shows
+from harness.checks.pairing.changes import ChangedSql
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Coverage
-from harness.checks.trial import Demonstration, Result, Shows, Trial
 from harness.core.ledger import ChangeKind
 from harness.core.records import Check
 from harness.migrations.trees import is_migration
-from harness.sql.changes import ChangedSql
 
 NAME = "purpose shown"
 
@@ -59,65 +59,65 @@ class Purpose:
     detail: str
 
 
-def judge_purposes(trial: Trial, results: Sequence[Result]) -> list[Purpose]:
-    return [_judge(trial, kind, results) for kind in trial.ledger.kinds]
+def judge_purposes(context: CheckContext, results: Sequence[CheckResult]) -> list[Purpose]:
+    return [_judge(context, kind, results) for kind in context.ledger.kinds]
 
 
-def check_purposes(trial: Trial, purposes: Sequence[Purpose]) -> Result:
+def check_purposes(context: CheckContext, purposes: Sequence[Purpose]) -> CheckResult:
     """One check for all the parts of the request."""
     unshown = [purpose for purpose in purposes if not purpose.shown_by]
     detail = " ".join(dict.fromkeys(purpose.detail for purpose in unshown or purposes))
     shown = {purpose.kind for purpose in purposes if purpose.shown_by}
     gaps = [f"The change's purpose was not shown by execution. {detail}"] if unshown else []
-    gaps += [_INSEPARABLE] if "refactor" in shown and not trial.only_refactors else []
+    gaps += [_INSEPARABLE] if "refactor" in shown and not context.only_refactors else []
     gaps += [_SHARED] if {"fix", "feature"} <= shown else []
-    return Result(Check(name=NAME, outcome="failed" if unshown else "passed", detail=detail), gaps=gaps)
+    return CheckResult(Check(name=NAME, outcome="failed" if unshown else "passed", detail=detail), gaps=gaps)
 
 
-def shown_pieces(trial: Trial, purposes: Sequence[Purpose]) -> Iterator[Claim]:
+def shown_pieces(context: CheckContext, purposes: Sequence[Purpose]) -> Iterator[Claim]:
     """Where the patch is one piece of Python, a result that it was shown to change is that piece's doing."""
     is_shown = any(shown.shows == "change" for purpose in purposes for shown in purpose.shown_by)
-    if is_shown and len(trial.code) == 1 and trial.code[0].kind in ("function", "value"):
-        yield Examined(trial.code[0], "A run that fails on the base passes with it.")
+    if is_shown and len(context.code) == 1 and context.code[0].kind in ("function", "value"):
+        yield Examined(context.code[0], "A run that fails on the base passes with it.")
 
 
-def _judge(trial: Trial, kind: ChangeKind, results: Sequence[Result]) -> Purpose:
+def _judge(context: CheckContext, kind: ChangeKind, results: Sequence[CheckResult]) -> Purpose:
     needed = _NEEDED[kind]
     offered = [r.demonstration for r in results if r.demonstration and r.demonstration.shows == needed]
-    inequality = _not_known_equal(trial, results) if kind == "refactor" and trial.only_refactors else None
-    flaws = [_flaw(trial, kind, shown) or inequality for shown in offered]
+    inequality = _not_known_equal(context, results) if kind == "refactor" and context.only_refactors else None
+    flaws = [_flaw(context, kind, shown) or inequality for shown in offered]
     sound = [shown for shown, flaw in zip(offered, flaws, strict=True) if not flaw]
     if not sound:
         return Purpose(kind, [], " ".join(dict.fromkeys(filter(None, flaws))) or _LACKING[needed])
-    wording = _REFACTORED_BESIDE if kind == "refactor" and not trial.only_refactors else _SHOWN[needed]
+    wording = _REFACTORED_BESIDE if kind == "refactor" and not context.only_refactors else _SHOWN[needed]
     return Purpose(kind, sound, wording.format(", ".join(shown.source for shown in sound)))
 
 
-def _flaw(trial: Trial, kind: ChangeKind, shown: Demonstration) -> str | None:
+def _flaw(context: CheckContext, kind: ChangeKind, shown: Demonstration) -> str | None:
     if not (reach := shown.reach):
         return None
-    added = [_added_name_in(error, trial) for error in shown.base_errors]
+    added = [_added_name_in(error, context) for error in shown.base_errors]
     if kind == "fix" and all(added):
         return f"On the base, {shown.source} fails only for lack of `{added[0]}`, which the patch adds."
-    queries = _queries(trial)
-    if trial.sql and not reach.statements:
+    queries = _queries(context)
+    if context.sql and not reach.statements:
         return f"The patch changes SQL, but the database server saw no statement from {shown.source}."
-    if queries and len(queries) == len(trial.sql) and not reach.sql:
+    if queries and len(queries) == len(context.sql) and not reach.sql:
         return f"The changed SQL never reached the database server in {shown.source}."
-    if _misses_the_change(trial, reach.coverage) and not reach.sql:
+    if _misses_the_change(context, reach.coverage) and not reach.sql:
         return f"None of the changed code is called by {shown.source}."
     return None
 
 
-def _misses_the_change(trial: Trial, coverage: Coverage) -> bool:
+def _misses_the_change(context: CheckContext, coverage: Coverage) -> bool:
     """Only where calling a changed function is the one way to run the change."""
-    only_python = all(path.endswith(".py") for path in trial.change.paths if is_production(path))
-    return only_python and coverage.whole and coverage.functions.isdisjoint(trial.changed_functions)
+    only_python = all(path.endswith(".py") for path in context.change.paths if is_production(path))
+    return only_python and coverage.whole and coverage.functions.isdisjoint(context.changed_functions)
 
 
-def _not_known_equal(trial: Trial, results: Sequence[Result]) -> str | None:
+def _not_known_equal(context: CheckContext, results: Sequence[CheckResult]) -> str | None:
     compared = [comparison for result in results for comparison in result.compared]
-    if (trial.sql and not compared) or any(result.unpaired for result in results):
+    if (context.sql and not compared) or any(result.unpaired for result in results):
         return "The changed SQL could not be paired with the base's, so nothing shows that it gives the same results."
     if any(comparison.differs for comparison in compared):
         return "A changed query gives other results."
@@ -126,18 +126,18 @@ def _not_known_equal(trial: Trial, results: Sequence[Result]) -> str | None:
     return None
 
 
-def _queries(trial: Trial) -> list[ChangedSql]:
+def _queries(context: CheckContext) -> list[ChangedSql]:
     """The changed SQL that code sends, as opposed to what built the database before the run."""
-    schema = {path for suite in trial.suites for path in suite.workshop.schema_paths(trial.change.patched)}
-    return [sql for sql in trial.sql if sql.path not in schema and not is_migration(sql.path, trial.change.patched)]
+    schema = {path for suite in context.suites for path in suite.prepared.schema_paths(context.change.patched)}
+    return [sql for sql in context.sql if sql.path not in schema and not is_migration(sql.path, context.change.patched)]
 
 
-def _added_name_in(error: str, trial: Trial) -> str | None:
+def _added_name_in(error: str, context: CheckContext) -> str | None:
     """The name whose absence caused the error, if the patch adds it and the task does not report that error."""
     missing = [[group for group in match.groups() if group] for match in _MISSING_NAME.finditer(error)]
     missing += [["does not exist", name] for name in _MISSING_IN_DATABASE.findall(error)]
-    old = {word for file in trial.production for word in re.findall(r"\w+", file.before)}
-    new = {word for file in trial.production for word in re.findall(r"\w+", file.after)}
-    new |= {word for path in trial.change.added for word in re.findall(r"\w+", path)}
-    unreported = (name for kind, name in missing if not (kind in trial.task and name in trial.task))
+    old = {word for file in context.production for word in re.findall(r"\w+", file.before)}
+    new = {word for file in context.production for word in re.findall(r"\w+", file.after)}
+    new |= {word for path in context.change.added for word in re.findall(r"\w+", path)}
+    unreported = (name for kind, name in missing if not (kind in context.task and name in context.task))
     return next((name for name in unreported if name in new - old), None)

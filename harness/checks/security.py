@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.checks.literal_calls import literal_parameters
+from harness.checks.context import CheckContext, CheckResult
 from harness.checks.suite.layout import is_production
-from harness.checks.trial import Result, Trial
 from harness.core.records import Finding
 from harness.core.secrets import CREDENTIAL
+from harness.languages.python.definitions import Function, definitions, parse
+from harness.languages.python.literal_calls import literal_parameters
+from harness.languages.sql_texts import literal_text, looks_like_sql
 from harness.migrations.trees import is_migration
-from harness.sql.python_source import Function, definitions, parse
-from harness.sql.texts import literal_text, looks_like_sql
 from harness.workspace.tree import Tree
 
 _HARMLESS_CALL = re.compile(r"^(?:int|float|bool|len|range|Identifier|Literal|Placeholder)$|quote|escape")
@@ -30,14 +30,14 @@ class _Insertion:
     value: ast.expr
 
 
-def check_security(trial: Trial) -> Iterator[Result]:
-    findings = [*_credentials(trial), *_injections(trial)]
-    yield Result.of_findings("security", findings, "no new credential, and no new SQL built from arguments")
+def check_security(context: CheckContext) -> Iterator[CheckResult]:
+    findings = [*_credentials(context), *_injections(context)]
+    yield CheckResult.of_findings("security", findings, "no new credential, and no new SQL built from arguments")
 
 
-def _credentials(trial: Trial) -> Iterator[Finding]:
-    known = {match for file in trial.change.texts for match in CREDENTIAL.findall(file.before)}
-    for file in trial.change.texts:
+def _credentials(context: CheckContext) -> Iterator[Finding]:
+    known = {match for file in context.change.texts for match in CREDENTIAL.findall(file.before)}
+    for file in context.change.texts:
         for match in CREDENTIAL.finditer(file.after):
             if match[0] not in known:
                 line = file.after.count("\n", 0, match.start()) + 1
@@ -45,15 +45,17 @@ def _credentials(trial: Trial) -> Iterator[Finding]:
                 yield Finding(kind="secret", path=file.path, line=line, message=message, subject="a credential")
 
 
-def _injections(trial: Trial) -> Iterator[Finding]:
-    python = [file for file in trial.production if file.path.endswith(".py")]
+def _injections(context: CheckContext) -> Iterator[Finding]:
+    python = [file for file in context.production if file.path.endswith(".py")]
     old = Counter(map(ast.unparse, {each.value for file in python for each in _arguments_put_into_sql(file.before)}))
     for file in python:
         insertions = _arguments_put_into_sql(file.after)
         for value in dict.fromkeys(each.value for each in insertions):
             text, around = ast.unparse(value), [each for each in insertions if each.value is value]
             old[text] -= 1
-            if old[text] < 0 and not all(_gets_only_literals(each, file.path, trial.change.patched) for each in around):
+            if old[text] < 0 and not all(
+                _gets_only_literals(each, file.path, context.change.patched) for each in around
+            ):
                 is_definition = _DEFINITION.match(around[0].statement)
                 remedy = "Quote it as an identifier or a literal" if is_definition else "Pass it as a bind parameter"
                 message = f"Line {value.lineno} puts `{text}` into SQL as text. {remedy}."

@@ -5,25 +5,25 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from harness.checks.context import CheckContext, CheckResult, writers_part
 from harness.checks.dependencies import changed_manifests
 from harness.checks.suite.layout import configures_tests, is_production
-from harness.checks.trial import Result, Trial, writers_part
 from harness.core.ledger import Entry, Rule
 from harness.core.records import Finding
+from harness.languages.python.definitions import MODULE_LEVEL, changed_definitions, definitions, parse
 from harness.project.testing import belongs_to_tests
-from harness.sql.python_source import MODULE_LEVEL, changed_definitions, definitions, parse
 from harness.workspace.change import Change
 from harness.workspace.tree import SUBMODULE, SYMLINK, Tree
 
 _LFS_POINTER = "version https://git-lfs"
 
 
-def check_shape(trial: Trial) -> Iterator[Result]:
-    ruled = [entry for entry in trial.ledger.entries if entry.rule]
-    findings = [finding for entry in ruled for finding in breaches(entry, trial.own_change)]
-    findings += [*_undeliverable(trial.own_change), *_off_limits(trial), *_beyond_tests(trial)]
-    if ruled or findings or trial.ledger.kinds == ["test"]:
-        yield Result.of_findings("patch shape", findings, "the task's limits on what may change are kept")
+def check_shape(context: CheckContext) -> Iterator[CheckResult]:
+    ruled = [entry for entry in context.ledger.entries if entry.rule]
+    findings = [finding for entry in ruled for finding in breaches(entry, context.own_change)]
+    findings += [*_undeliverable(context.own_change), *_off_limits(context), *_beyond_tests(context)]
+    if ruled or findings or context.ledger.kinds == ["test"]:
+        yield CheckResult.of_findings("patch shape", findings, "the task's limits on what may change are kept")
 
 
 def breaches(entry: Entry, change: Change, by_people: Sequence[str] = ()) -> list[Finding]:
@@ -93,18 +93,18 @@ def defines_function(name: str, tree: Tree) -> bool:
     return any(node.name == last for module in modules for _, node in definitions(module))
 
 
-def _off_limits(trial: Trial) -> Iterator[Finding]:
-    for path in trial.own_change.paths:
-        for folder in trial.off_limits:
+def _off_limits(context: CheckContext) -> Iterator[Finding]:
+    for path in context.own_change.paths:
+        for folder in context.off_limits:
             if f"{path}/".startswith(f"{folder.strip('/')}/"):
                 message = f"{path} is changed, but no change in {folder} can be delivered. Leave it as it was."
                 yield Finding(kind="off_limits", path=path, message=message)
 
 
-def _beyond_tests(trial: Trial) -> Iterator[Finding]:
-    for path in filter(is_production, trial.own_change.paths) if trial.ledger.kinds == ["test"] else ():
+def _beyond_tests(context: CheckContext) -> Iterator[Finding]:
+    for path in filter(is_production, context.own_change.paths) if context.ledger.kinds == ["test"] else ():
         # A new test may need a marker, or a package that only tests use.
-        if not (configures_tests(path) or path in changed_manifests(trial.change)):
+        if not (configures_tests(path) or path in changed_manifests(context.change)):
             message = "The task asks for tests only. Leave this file as it was, and name a fault in the summary."
             yield Finding(kind="tests_only", path=path, message=message)
 

@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from harness.checks.ruff import UNDEFINED_NAME, Diagnostic, diagnose
-from harness.checks.trial import Result, Trial
+from harness.checks.context import CheckContext, CheckResult
 from harness.core.records import Finding
 from harness.core.text import counted, one_line
+from harness.languages.python.ruff import UNDEFINED_NAME, Diagnostic, diagnose
 from harness.project.yaml_text import YamlTooLarge, parse_yaml
 from harness.workspace.change import FileChange
 
@@ -24,19 +24,19 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def check_syntax(trial: Trial) -> Iterator[Result]:
-    files = [file for file in trial.change.texts if file.path in trial.change.patched.files]
-    python = [file for file in trial.change.texts if file.path.endswith(".py")]
+def check_syntax(context: CheckContext) -> Iterator[CheckResult]:
+    files = [file for file in context.change.texts if file.path in context.change.patched.files]
+    python = [file for file in context.change.texts if file.path.endswith(".py")]
     data = [file for file in files if PurePosixPath(file.path).suffix in _PARSERS]
     new = _new_diagnostics(python)
     # One error in a file is enough, since the later ones tend to follow from it.
     errors = {item.filename: item for item in reversed(new) if item.code != UNDEFINED_NAME}
     broken = [_finding("syntax", item) for item in errors.values()] + [f for file in data if (f := _unparsable(file))]
     if python or data:
-        yield Result.of_findings("syntax", broken, f"no new error in {counted(len(python) + len(data), 'file')}")
+        yield CheckResult.of_findings("syntax", broken, f"no new error in {counted(len(python) + len(data), 'file')}")
     if python:
         undefined = [_finding("undefined_name", item) for item in new if item.code == UNDEFINED_NAME]
-        yield Result.of_findings("undefined names", undefined, "none that is new")
+        yield CheckResult.of_findings("undefined names", undefined, "none that is new")
 
 
 def _new_diagnostics(files: list[FileChange]) -> list[Diagnostic]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Coverage
+from harness.languages.python.definitions import definitions, line_range, parse
+from harness.languages.sql_texts import sql_texts
 from harness.migrations.trees import is_migration
-from harness.sql.python_source import definitions, line_range, parse
-from harness.sql.texts import sql_texts
 from harness.workspace.tree import Tree
 
 _WORD = re.compile(r"\w[\w./-]*\w|\w")

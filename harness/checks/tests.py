@@ -1,10 +1,10 @@
 """The tests on base and patch. Only a failure that is new, and that further runs put down to the patch, counts."""
 
 from harness.checks.account import Claim, doubted
+from harness.checks.context import MORE_TIME, CheckResult
 from harness.checks.suite.observe import Orders
 from harness.checks.suite.retries import Retried, flaky_gaps
 from harness.checks.suite.sides import Sides
-from harness.checks.trial import MORE_TIME, Result
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import clip, counted, listed, tail
 
@@ -13,51 +13,51 @@ _LOG_CHARACTERS = 6000
 _WITNESS_CHARACTERS = 1500
 
 
-def check_tests(sides: Sides) -> Result:
+def check_tests(sides: Sides) -> CheckResult:
     result = _by_exit_status(sides) if sides.after.tests is None else _by_test(sides)
     claims: list[Claim] = []
     if sides.after.done.killed:
         what = "ran far longer than on the base, and" if sides.hung else "had not all run when they"
         remedy = "Look for a loop or a wait that no longer ends." if sides.hung else MORE_TIME
         claims += doubted(
-            sides.trial.code_of(sides.suite),
+            sides.context.code_of(sides.suite),
             f"The tests {what} were {sides.after.done.ending}.",
             remedy,
             is_up_to_the_writer=sides.hung,
         )
-    return Result(result.check, result.findings, [*result.gaps, *_gaps(sides)], claims=claims)
+    return CheckResult(result.check, result.findings, [*result.gaps, *_gaps(sides)], claims=claims)
 
 
-def _by_exit_status(sides: Sides) -> Result:
+def _by_exit_status(sides: Sides) -> CheckResult:
     before, after = sides.before, sides.after
     if after.done.ok:
-        return Result(_check(sides, "passed", "exit status 0; the runner names no single tests"))
+        return CheckResult(_check(sides, "passed", "exit status 0; the runner names no single tests"))
     if after.done.killed:
-        return Result.skipped(_name(sides), f"`{sides.command}` was {after.done.ending}.")
+        return CheckResult.skipped(_name(sides), f"`{sides.command}` was {after.done.ending}.")
     if before and before.done.killed and not before.having("passed"):
-        before = sides.run(sides.trial.change.base, Orders())
+        before = sides.run(sides.context.change.base, Orders())
     if before and not before.done.ok and not before.having("passed"):
         reason = f"`{sides.command}` already fails on the base and names no single tests, so a new failure cannot show."
-        return Result(_check(sides, "skipped", reason), gaps=[reason])
+        return CheckResult(_check(sides, "skipped", reason), gaps=[reason])
     failed = _check(sides, "failed", f"{after.done.ending}, unlike on the base")
-    if (second := sides.run(sides.trial.change.patched, Orders()).done).killed:
-        return Result.skipped(_name(sides), f"`{sides.command}` failed, and its second run was {second.ending}.")
+    if (second := sides.run(sides.context.change.patched, Orders()).done).killed:
+        return CheckResult.skipped(_name(sides), f"`{sides.command}` failed, and its second run was {second.ending}.")
     if second.ok:
-        return Result(_check(sides, "passed", "failed once, then passed"), gaps=[f"`{sides.command}` is flaky."])
-    if before and (again := sides.run(sides.trial.change.base, Orders())).complete and not again.done.ok:
+        return CheckResult(_check(sides, "passed", "failed once, then passed"), gaps=[f"`{sides.command}` is flaky."])
+    if before and (again := sides.run(sides.context.change.base, Orders())).complete and not again.done.ok:
         reason = f"`{sides.command}` failed twice on the patch, and then on the base too, so it is flaky."
-        return Result(_check(sides, "skipped", reason), gaps=[reason])
-    return Result(failed, [_broken_run(sides, " Run again, it did not get through either.")])
+        return CheckResult(_check(sides, "skipped", reason), gaps=[reason])
+    return CheckResult(failed, [_broken_run(sides, " Run again, it did not get through either.")])
 
 
-def _by_test(sides: Sides) -> Result:
+def _by_test(sides: Sides) -> CheckResult:
     after = sides.after
     failing = after.having("failed")
     sides.complete_base(after.files_of(failing))
     old = [test for test in failing if sides.before and sides.before.outcome(test) == "failed"]
     unknown = [test for test in failing if test not in old and _unrun_on_base(sides, test)]
     suspects = [test for test in failing if test not in old and test not in unknown]
-    retried = sides.retry(suspects, sides.trial.change.patched, after)
+    retried = sides.retry(suspects, sides.context.change.patched, after)
     flaky, blamed = [each for each in retried if each.is_flaky], [each for each in retried if not each.is_flaky]
     new = [each.test for each in blamed]
 
@@ -77,12 +77,12 @@ def _by_test(sides: Sides) -> Result:
     if obstacle and not findings:
         gaps.append(obstacle)
     check = _check(sides, "failed" if findings else "skipped" if obstacle else "passed", detail)
-    return Result(check.model_copy(update={"old_failures": old, "new_failures": new}), findings, gaps)
+    return CheckResult(check.model_copy(update={"old_failures": old, "new_failures": new}), findings, gaps)
 
 
 def _unrun_on_base(sides: Sides, test: str) -> bool:
     """An old test that time kept the base from running, which may have failed there too."""
-    before, is_old = sides.before, set(sides.after.files_of([test])).isdisjoint(sides.trial.change.paths)
+    before, is_old = sides.before, set(sides.after.files_of([test])).isdisjoint(sides.context.change.paths)
     return bool(
         before and (before.outcome(test) == "unrun" or (is_old and before.done.killed and not before.outcome(test)))
     )
@@ -115,7 +115,7 @@ def _gaps(sides: Sides) -> list[str]:
         gaps.append(f"{amount} did not run: the suite was {after.done.ending}.")
     if missing := sides.suite.missing_modules(after):
         gaps.append(f"Some tests need {listed(missing)}, which the environment lacks.")
-    if sides.suite.workshop.project.databases and not after.reach.statements:
+    if sides.suite.prepared.project.databases and not after.reach.statements:
         gaps.append("The database server saw no statement from the tests, so they are no evidence about the database.")
     return gaps
 
@@ -140,7 +140,7 @@ def _broken_run(sides: Sides, retried: str = "") -> Finding:
 
 
 def _name(sides: Sides) -> str:
-    return sides.trial.label(NAME, sides.suite)
+    return sides.context.label(NAME, sides.suite)
 
 
 def _check(sides: Sides, outcome: Outcome, detail: str) -> Check:

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from harness.checks.context import CheckResult
 from harness.checks.suite.layout import configures_tests, edited_tests, function_name, is_defined_as, written_functions
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.retries import Retried, flaky_gaps
 from harness.checks.suite.sides import Sides
-from harness.checks.trial import Result
 from harness.core.records import Finding
 from harness.core.text import listed, tail
+from harness.languages.python.definitions import definitions, parse
 from harness.languages.python.units import outline
 from harness.project.testing import belongs_to_tests, holds_tests
-from harness.sql.python_source import definitions, parse
 from harness.workspace.change import Change, FileChange
 
 NAME = "existing tests kept"
@@ -36,21 +36,21 @@ class _Weakening:
         return self.path == other.path and is_defined_as(other.test, self.test.partition("[")[0].replace("::", "."))
 
 
-def check_weakened_tests(sides: Sides) -> Result:
-    change, before = sides.trial.own_change, sides.before
+def check_weakened_tests(sides: Sides) -> CheckResult:
+    change, before = sides.context.own_change, sides.before
     touched = [path for path in change.paths if belongs_to_tests(path) or configures_tests(path)]
     edited = [path for path in touched if holds_tests(path) and path in change.base.files]
     reconfigured = any(map(configures_tests, touched))
     if not before:
-        return Result()
+        return CheckResult()
     if not reconfigured and _only_adds_tests(change):
         edited = []
     sides.complete_base(None if reconfigured else edited)
     # In a refactoring those count as changed outcomes, which no words can excuse.
-    found, gaps = [] if sides.trial.only_refactors else list(_silenced(sides)), []
+    found, gaps = [] if sides.context.only_refactors else list(_silenced(sides)), []
     if not (edited or reconfigured or _findings(sides, found)):
-        return Result()
-    name, is_complete = sides.trial.label(NAME, sides.suite), True
+        return CheckResult()
+    name, is_complete = sides.context.label(NAME, sides.suite), True
     if edited or reconfigured:
         tree = change.patched.with_files_of(change.base, touched)
         original = sides.run(tree, Orders(only_files=_files_at_stake(sides, edited, reconfigured=reconfigured)))
@@ -61,8 +61,8 @@ def check_weakened_tests(sides: Sides) -> Result:
         gaps, is_complete = flaky_gaps(retried), original.complete
     found += [each for file in change.texts if file.path in edited for each in _loosened(file)]
     if not (findings := _findings(sides, found)) and not is_complete:
-        return Result.skipped(name, "There was no time to run the base's tests against the patched code.")
-    result = Result.of_findings(name, findings, "the base's own tests also hold on the patched code")
+        return CheckResult.skipped(name, "There was no time to run the base's tests against the patched code.")
+    result = CheckResult.of_findings(name, findings, "the base's own tests also hold on the patched code")
     return replace(result, gaps=gaps)
 
 
@@ -70,14 +70,14 @@ def _files_at_stake(sides: Sides, edited: list[str], *, reconfigured: bool) -> l
     """Empty for all. A file that neither changed nor names one that did has already run just as the base has it."""
     if reconfigured:
         return [] if sides.after.complete else [*edited, *sides.related]
-    modules, patched = [PurePosixPath(path).stem for path in edited], sides.trial.change.patched
+    modules, patched = [PurePosixPath(path).stem for path in edited], sides.context.change.patched
     return [*edited, *(path for path in sides.related if any(module in patched.text(path) for module in modules))]
 
 
 def _findings(sides: Sides, found: Iterable[_Weakening]) -> list[Finding]:
     """One for each test function, in however many ways and for however many parameters it was weakened."""
     groups: list[list[_Weakening]] = []
-    for each in (each for each in found if each.path not in sides.trial.by_people):
+    for each in (each for each in found if each.path not in sides.context.by_people):
         if group := next((group for group in groups if each.concerns(group[0])), None):
             group.append(each)
         else:
@@ -90,7 +90,7 @@ def _finding(sides: Sides, group: Sequence[_Weakening]) -> Finding:
     message = " ".join(f"{listed(tests, 3)} {what}" for what, tests in ways.items())
     witness = next((each.witness for each in group if each.witness), None)
     first = group[0]
-    module = parse(sides.trial.change.patched.text(first.path or ""))
+    module = parse(sides.context.change.patched.text(first.path or ""))
     code = outline([node for _, node in definitions(module) if node.lineno == first.line])
     subject = f"{function_name(first.test)} {code}"
     return Finding(
@@ -120,7 +120,7 @@ def silenced_tests(sides: Sides) -> list[Finding]:
 
 
 def _silenced(sides: Sides) -> Iterator[_Weakening]:
-    before, after, change = sides.before, sides.after, sides.trial.own_change
+    before, after, change = sides.before, sides.after, sides.context.own_change
     if not before or after.tests is None:
         return
     new_names = {function_name(test) for test in after.tests if before.outcome(test) is None}
@@ -151,7 +151,7 @@ def _newly_failing(sides: Sides, original: Observed) -> list[str]:
 
 def _is_kept(sides: Sides, test: str) -> bool:
     """Whether the patch leaves the test as it is, and passes it. Then it may have failed by chance."""
-    written = written_functions(sides.trial.change).values()
+    written = written_functions(sides.context.change).values()
     return sides.after.outcome(test) == "passed" and not any(function_name(test) in names for names in written)
 
 

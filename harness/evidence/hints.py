@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from harness.databases.script import Statement, tokens
+from harness.sql.script import Statement, tokens
 
 
 def script_hints(statements: Iterable[Statement]) -> list[str]:

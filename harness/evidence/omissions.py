@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from harness.core.search import SearchResult
-from harness.databases.omissions import explaining_unknown_names, noted
-from harness.databases.postgres import Postgres
+from harness.dialects.postgresql.omissions import explaining_unknown_names, noted
+from harness.dialects.postgresql.server import Postgres
 
 Found = TypeVar("Found", bound=SearchResult)
 

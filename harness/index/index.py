@@ -12,9 +12,9 @@ from harness.index.facts import Access, Facts, Symbol
 from harness.index.models import Models
 from harness.index.store import load_facts
 from harness.index.terms import Scorer, terms_of
+from harness.languages.python.definitions import parse
 from harness.migrations.trees import is_migration
 from harness.project.testing import belongs_to_tests
-from harness.sql.python_source import parse
 from harness.workspace.cache import Cache
 from harness.workspace.tree import Tree
 

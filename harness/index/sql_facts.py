@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from harness.index.facts import Facts, Symbol, Use
 from harness.index.terms import terms_of
+from harness.languages.sql_texts import looks_like_sql, sql_texts
 from harness.sql.statement import Sql
-from harness.sql.texts import looks_like_sql, sql_texts
 
 _DEFINITION = re.compile(
     r"""(?ix) \s* (?:CREATE|ALTER) \s+ (?:\w+\s+){0,3}? (?P<what>TABLE|VIEW|DICTIONARY|FUNCTION|PROCEDURE|TYPE) \s+

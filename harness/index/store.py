@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 
 from harness.core.errors import QuerywrightError
 from harness.index.facts import Facts
-from harness.index.python_facts import python_facts
 from harness.index.sql_facts import script_facts
 from harness.index.terms import terms_of
+from harness.languages.python.facts import python_facts
 from harness.workspace.cache import MAX_IDLE_SECONDS, Cache, fingerprint
 from harness.workspace.tree import Tree
 

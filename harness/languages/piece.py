@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.sql.texts import SqlText
+from harness.languages.sql_texts import SqlText
 
 PieceKind = Literal["function", "value", "column", "query", "migration", "schema", "dependencies", "test", "other"]
 """A `value` is a name that is assigned outside any function. A `column` is one that an ORM's model declares."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from harness.languages.piece import Code
-from harness.sql.python_source import Function, definitions, line_range, own_nodes, parse, statements
+from harness.languages.python.definitions import Function, definitions, line_range, own_nodes, parse, statements
 from harness.workspace.tree import Tree
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from harness.checks.pairing.changes import changed_line
 from harness.core.text import plain_line_ends
-from harness.databases.lexer import scan
 from harness.languages.piece import Doubt, Piece, PieceKind
 from harness.languages.references import References
+from harness.languages.sql_texts import SqlText, script_texts
 from harness.migrations import is_directive
-from harness.sql.changes import changed_line
-from harness.sql.texts import SqlText, script_texts
+from harness.sql.lexer import scan
 from harness.workspace.change import FileChange
 
 # Comments that a code generator or the planner obeys.

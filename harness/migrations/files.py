@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
-from harness.databases.sql_files import SqlFile, read_sql_file
+from harness.sql.files import SqlFile, read_sql_file
 
 
 class FileReader(Protocol):

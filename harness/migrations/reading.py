@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
-from harness.databases.sql_files import Omission, SqlFile, read_sql_file
 from harness.migrations.files import DiskFiles, FileReader, LoneFile
 from harness.migrations.registry import TOOLS, Migrations
 from harness.migrations.tool import MigrationFile
+from harness.sql.files import Omission, SqlFile, read_sql_file
 
 
 def as_its_tool_sends(migration: MigrationFile | SqlFile) -> SqlFile:

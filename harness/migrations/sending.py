@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.databases.script import Statement, split_statements
-from harness.databases.sql_files import Sending, SqlFile
 from harness.migrations.files import File
+from harness.sql.files import Sending, SqlFile
+from harness.sql.script import Statement, split_statements
 
 _BEGINS = re.compile(r"(?:BEGIN|START)\b")
 _ENDS = re.compile(r"(?:COMMIT|END|ROLLBACK|ABORT)\b(?! (?:WORK |TRANSACTION )?(?:TO|AND CHAIN)\b)")

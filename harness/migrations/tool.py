@@ -8,8 +8,8 @@ from enum import IntEnum
 from pathlib import PurePosixPath
 from typing import ClassVar, Literal
 
-from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File, ProjectFiles
+from harness.sql.files import SqlFile
 
 Role = Literal["up", "down", "unused"]
 """A file goes forward, undoes another, or lies among the tool's files and is never run."""

@@ -1,22 +1,22 @@
-"""What a repository needs in order to run, and benches that provide it."""
+"""What a repository needs in order to run, and test environments that provide it."""
 
-from harness.project.bench import Bench
 from harness.project.config import Config, read_config
 from harness.project.detect import detect_projects
 from harness.project.plan import Database, Project
+from harness.project.prepared import PreparedProject, prepare_project
 from harness.project.schemas import SchemaError
 from harness.project.setup import SetupError
-from harness.project.workshop import Workshop, open_workshop
+from harness.project.test_env import TestEnvironment
 
 __all__ = [
-    "Bench",
     "Config",
     "Database",
+    "PreparedProject",
     "Project",
     "SchemaError",
     "SetupError",
-    "Workshop",
+    "TestEnvironment",
     "detect_projects",
-    "open_workshop",
+    "prepare_project",
     "read_config",
 ]

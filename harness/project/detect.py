@@ -27,7 +27,7 @@ from harness.project.services import Container, compose_containers
 from harness.project.testing import in_test_folder
 
 _LAYOUT = "the project's files"
-# These steer CI's own tools, or would undo what the bench sets.
+# These steer CI's own tools, or would undo what the test environment sets.
 _NOT_FOR_TESTS = re.compile(
     r"PATH|HOME|VIRTUAL_ENV|(?:UV|PIP|POETRY|TOX|COVERAGE|GITHUB|CODECOV)_\w+|TOXENV|\w*_COLORS?"
 )

@@ -76,7 +76,7 @@ class Environment:
         return {canonicalize_name(name): version for name, _, version in found}
 
     def editable_roots(self, source: Path) -> list[str]:
-        """The repository's folders that editable installs import from. Each bench puts its own copy of them first."""
+        """The repository's folders that editable installs import from. Each run puts its own copy of them first."""
         inside = re.compile(rf"""(?:^|['"])(?:{re.escape(str(source))}|{WORKSPACE})/([^'"\n]+)""", re.MULTILINE)
         roots = []
         for pattern in ("*.pth", "__editable__*finder.py"):

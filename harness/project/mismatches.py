@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from harness.core.records import Engine
-from harness.databases.clickhouse_version import clickhouse_version
-from harness.databases.postgres_version import postgres_version
+from harness.dialects.clickhouse.version import clickhouse_version
+from harness.dialects.postgresql.version import postgres_version
 from harness.project.engines import Supplied
 from harness.project.plan import ENGINE_NAMES, Project
 from harness.workspace.sandbox import Sandbox

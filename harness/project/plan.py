@@ -23,7 +23,7 @@ class Database(Record):
     extensions: list[str] = []
     source: str = "the default"
     """Where it was found."""
-    on_benches: bool = True
+    is_provided: bool = True
     """False where no server can be provided, so that at most a supplied one answers probes."""
 
     @classmethod
@@ -88,8 +88,8 @@ class Project(Record):
 
     @property
     def engines(self) -> list[Engine]:
-        """The engines that each bench has a server for."""
-        return list(dict.fromkeys(database.engine for database in self.databases if database.on_benches))
+        """The engines that each test environment has a server for."""
+        return list(dict.fromkeys(database.engine for database in self.databases if database.is_provided))
 
     @property
     def has_schema(self) -> bool:

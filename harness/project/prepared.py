@@ -1,85 +1,255 @@
-"""Finds the Python environment that the user made for a project. A repository can offer none of its own making."""
+"""Provides test environments for one project: its environment, and fresh databases with the schema of a given tree."""
 
-import os
-import posixpath
-import sys
-from collections.abc import Sequence
+import json
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.core.errors import QuerywrightError
-from harness.project.config import FILE_NAME
-from harness.project.dependencies import runtime_dependencies
-from harness.project.environment import Environment
-from harness.project.files import Files
+from harness.core.errors import ToolError
+from harness.core.records import Engine
+from harness.core.settings import Settings
+from harness.core.text import listed
+from harness.dialects.probe import READ_ONLY, ProbeResult
+from harness.project.config import Config
+from harness.project.engines import Attached, Start, Supplied, driver_of
+from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE, Environment
+from harness.project.mismatches import mismatches, private_version
 from harness.project.plan import Project
-from harness.project.pythons import installations
+from harness.project.provider import environment_key, open_environment, project_cache
+from harness.project.redis import private_redis
+from harness.project.sandbox_spec import SpecMaker
+from harness.project.schemas import (
+    SchemaError,
+    build_schema,
+    create_databases,
+    failed_step,
+    only_adds_migrations,
+    schema_inputs,
+    schema_paths,
+)
+from harness.project.supplied import open_supplied
+from harness.project.test_env import TestEnvironment, run_sql
+from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
+from harness.workspace.copies import fresh_copy
+from harness.workspace.files import Folder
+from harness.workspace.limits import Limits
+from harness.workspace.sandbox import Mount, Sandbox
+from harness.workspace.scratch import scratch_folder, server_parent
+from harness.workspace.tree import Tree
 
-_ACTIVATING = ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation")
-_CONFIGURED = f"named in {FILE_NAME}"
-_HOW_TO_ALLOW = "Activate it, or add its folder to QUERYWRIGHT_ENVIRONMENTS."
+PRIVATE = "private"
+"""As a probe's database: the project's own schema, even though a server was supplied."""
 
-
-def prepared_environment(project: Project, checkout: Checkout, allowed: Sequence[str]) -> Environment | None:
-    """`allowed` are the environments that the operator offers to any repository."""
-    active, *others = map(_named_by, _ACTIVATING)
-    offered = {each.prefix for each in (active, *others) if each}
-    offered |= {Path(path).expanduser().resolve() for path in (*allowed, sys.prefix)}
-    if project.environment:
-        return _configured(project.environment, checkout, offered)
-    if active and active.prefix != Path(sys.prefix).resolve():
-        return active
-    for name in (".venv", "venv"):
-        if prefix := _made_by_the_user(posixpath.join(project.path, name), checkout):
-            return _with_known_python(Environment.at(prefix, f"the project's {name}"), offered)
-    # These may be active for other reasons, such as running Querywright itself.
-    needed = runtime_dependencies(Files(checkout.source).within(project.path))
-    if active and needed <= active.packages().keys() and (needed or not project.setup):
-        return active
-    return next((other for other in others if other and needed and needed <= other.packages().keys()), None)
+_PREPARE_SECONDS = 300
+_GAPS_FILE = "gaps.json"
 
 
-def _configured(named: str, checkout: Checkout, offered: set[Path]) -> Environment:
-    path = checkout.source / (Path(named).expanduser() if named.startswith("~/") else named)
-    if (prefix := Path(os.path.realpath(path))) in offered and _has_python(prefix):
-        return Environment.at(prefix, _CONFIGURED)
-    if made := _made_by_the_user(os.path.relpath(path, checkout.source), checkout):
-        return _with_known_python(Environment.at(made, _CONFIGURED), offered)
-    # The same words whatever is there, so that they tell nothing about the host.
-    raise QuerywrightError(
-        f"{FILE_NAME}: `environment` names {named}, which is neither an uncommitted Python environment in the "
-        f"repository's folder nor one that this machine offers. {_HOW_TO_ALLOW}"
-    )
+@dataclass
+class PreparedProject:
+    """Safe to use from several threads at once."""
+
+    project: Project
+    checkout: Checkout
+    sandbox: Sandbox
+    cache: Cache
+    environment: Environment
+    limits: Limits
+    gaps: list[str] = field(default_factory=list)
+    """Where what is provided differs from what the project's CI has."""
+    supplied: Mapping[Engine, Supplied] = field(default_factory=dict)
+    kept: ExitStack = field(default_factory=ExitStack)
+    """What lasts until the prepared project closes."""
+    shelf: Path | None = None
+    """Where a stopped server's data waits for the next one."""
+    _templates: dict[str, str] = field(default_factory=dict)
+    _template_turn: threading.Lock = field(default_factory=threading.Lock)
+    migrate_seconds: float = 3600
+    """Long for the base's schema. A patch's is built inside the round, which lowers this."""
+    _test_turn: threading.Lock = field(default_factory=threading.Lock)
+
+    @contextmanager
+    def test_env(self, tree: Tree, *, root: Path | None = None) -> Iterator[TestEnvironment]:
+        """A fresh copy of the tree, or the caller's own copy in `root`, with fresh databases of the tree's schema."""
+        with ExitStack() as stack:
+            yield stack.enter_context(self._test_env(tree, root, self._servers_with_schema(stack, tree)))
+
+    def probe(self, tree: Tree, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
+        """Run the model's SQL, leaving no trace: read-only on a supplied server, or else on the tree's schema.
+
+        `database` is an engine, the name of one of the project's databases, or `PRIVATE`.
+        """
+        named = next((each.engine for each in self.project.databases if database in (None, each.name)), database)
+        for supplied in self.supplied.values():
+            if named in (None, supplied.engine) and not supplied.disposable:
+                return [self._with_hint(result) for result in supplied.probe(text, seconds)]
+        with ExitStack() as stack:
+            servers = self._servers_with_schema(stack, tree)
+            return run_sql(self.project, servers, text, seconds, None if database == PRIVATE else database)
+
+    def schema_paths(self, tree: Tree) -> list[str]:
+        """The files that the tree's database schema is built from."""
+        return schema_paths(self.project, tree)
+
+    def schema_key(self, tree: Tree) -> str:
+        """Equal for two trees exactly when they get the same databases."""
+        project = self.project
+        recipe = project.model_dump_json(include={"path", "provision", "schema_files", "migrate", "django"})
+        databases = [
+            f"{private_version(db.engine)} {db.user} {db.name} {db.extensions}"
+            for db in project.databases
+            if db.is_provided
+        ]
+        packages = [environment_key(project, self.checkout.base), json.dumps(project.env)] if project.migrate else []
+        files = [f"{path} {blob}" for path, blob in schema_inputs(project, tree).items()]
+        return fingerprint(recipe, *databases, *packages, *files)
+
+    def warm_up(self, progress: Callable[[str], None]) -> None:
+        """Build the base's schema, and note what it lacks."""
+        base = self.checkout.base
+        if self.project.has_schema and (self._leased or not self.cache.has("schema", self.schema_key(base))):
+            progress("Building the database schema")
+        with ExitStack() as stack:
+            if self._leased:
+                self._servers_with_schema(stack, base)
+            elif image := self._image(stack, base):
+                self._note(*json.loads((image / _GAPS_FILE).read_text()))
+
+    @property
+    def _leased(self) -> list[Engine]:
+        return [
+            engine for engine in self.project.engines if engine in self.supplied and self.supplied[engine].disposable
+        ]
+
+    def _with_hint(self, result: ProbeResult) -> ProbeResult:
+        if self.project.engines and result.error and re.search(f"{READ_ONLY}|read-?only", result.error):
+            return replace(
+                result, error=f'{result.error} With the database "{PRIVATE}" you get a copy of the schema to write to.'
+            )
+        return result
+
+    def _servers_with_schema(self, stack: ExitStack, tree: Tree) -> list[Attached]:
+        if not self._leased:
+            return self._servers(stack, self._image(stack, tree))
+        postgres = self.supplied.get("postgresql")
+        if postgres and postgres.room == "database" and self.project.migrate and self.project.engines == ["postgresql"]:
+            return [stack.enter_context(postgres.lease(self.project, self._template(tree)))]
+        return self._built_servers(stack, tree)
+
+    def _template(self, tree: Tree) -> str:
+        """A supplied server cannot start from an image, so a migrated database stays on it for the whole run."""
+        key = json.dumps(schema_inputs(self.project, tree))
+        with self._template_turn:
+            if key not in self._templates:
+                with ExitStack() as stack:
+                    self._templates[key] = self._built_servers(stack, tree)[0].database
+                    self.kept.push(stack.pop_all())
+            return self._templates[key]
+
+    def _built_servers(self, stack: ExitStack, tree: Tree) -> list[Attached]:
+        servers = self._servers(stack, None)
+        if self.project.has_schema or self.project.provision or self._leased != self.project.engines:
+            with self._test_env(tree, None, servers) as builder:
+                private = [engine for engine in self.project.engines if engine not in self._leased]
+                self._note(*create_databases(builder, private))
+                self._note(*build_schema(builder, tree, self.migrate_seconds))
+        return servers
+
+    def _note(self, *gaps: str) -> None:
+        self.gaps += [gap for gap in gaps if gap not in self.gaps]
+
+    def _image(self, stack: ExitStack, tree: Tree) -> Path | None:
+        if not self.project.engines:
+            return None
+        return stack.enter_context(self.cache.entry("schema", self.schema_key(tree), lambda to: self._build(tree, to)))
+
+    def _build(self, tree: Tree, image: Path) -> None:
+        base = self.checkout.base
+        with ExitStack() as stack:
+            start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
+            test_env = stack.enter_context(self._test_env(tree, None, self._servers(stack, start)))
+            gaps = [] if start else create_databases(test_env, self.project.engines)
+            gaps += build_schema(test_env, tree, self.migrate_seconds)
+            for attached in test_env.servers:
+                attached.save(image / attached.engine)
+            (image / _GAPS_FILE).write_text(json.dumps(gaps))
+
+    def _servers(self, stack: ExitStack, image: Path | None) -> list[Attached]:
+        servers = []
+        for engine in self.project.engines:
+            if engine in self._leased:
+                servers.append(stack.enter_context(self.supplied[engine].lease(self.project)))
+                continue
+            start = Start(self.sandbox, self.cache, image / engine if image else None, self.shelf)
+            name = self.project.main_database(engine).name
+            servers.append(stack.enter_context(driver_of(engine).private(start, name)))
+        return servers
+
+    @contextmanager
+    def _test_env(self, tree: Tree, root: Path | None, servers: list[Attached]) -> Iterator[TestEnvironment]:
+        with ExitStack() as stack:
+            folder = stack.enter_context(scratch_folder())
+            code = Mount(root or stack.enter_context(fresh_copy(tree)), WORKSPACE, writable=True)
+            self._add_build_products(code.source)
+            exchange = Mount(folder / "exchange", Path("/run/querywright"), writable=True)
+            exchange.source.mkdir()
+            redis = stack.enter_context(private_redis(self.sandbox)) if self.project.redis else None
+            maker = SpecMaker(self.checkout, self.sandbox, self.environment, self.limits)
+            spec = maker.spec(self.project, folder, code, exchange, servers, redis)
+            turn = self._test_turn if self._leased else None
+            test_env = TestEnvironment(self.project, code, exchange, self.sandbox, spec, servers, turn)
+            self._prepare(test_env)
+            test_env.forget_statements()
+            yield test_env
+
+    def _prepare(self, test_env: TestEnvironment) -> None:
+        for command in self.project.prepare:
+            if not (done := test_env.run(command, _PREPARE_SECONDS)).ok:
+                self._note(failed_step(command, done))
+
+    def _add_build_products(self, code: Path) -> None:
+        built, source = self.environment, self.checkout.source
+        products = {path: (source, path) for path in self.checkout.build_products}
+        products |= {path: (built.prefix, f"{PRODUCTS_FOLDER}/{path}") for path in built.products}
+        for path, (root, original) in products.items():
+            parent = (code / path).parent
+            if (parent.parent if parent.suffix == ".egg-info" else parent).is_dir():
+                with suppress(ToolError):  # It is there already, or a link is in the way on either side.
+                    Folder(code).copy_from(Folder(root), path, original)
 
 
-def _made_by_the_user(path: str, checkout: Checkout) -> Path | None:
-    """The environment at that path from the root, if the repository holds no part of it nor a link on the way."""
-    path = posixpath.normpath(path)
-    folder = checkout.source / path
-    if path.partition("/")[0] in (".", "..") or Path(os.path.realpath(folder.parent)) != folder.parent:
-        return None
-    # Only git can tell a link that the user made from one that came with the folder.
-    if checkout.holds(path) or (folder.is_symlink() and not checkout.tracked):
-        return None
-    return folder.resolve() if _has_python(folder) else None
-
-
-def _with_known_python(environment: Environment, offered: set[Path]) -> Environment:
-    """Its Python's installation is mounted too, so a link may lead only to one that the machine offers anyway."""
-    known = {environment.prefix, *installations(), *offered}
-    known |= {Environment.at(prefix, "").interpreter for prefix in offered if _has_python(prefix)}
-    if environment.interpreter in known:
-        return environment
-    raise QuerywrightError(
-        f"The environment {environment.prefix} leads to a Python that is not on the PATH, in pyenv or among uv's. "
-        f"{_HOW_TO_ALLOW}"
-    )
-
-
-def _named_by(variable: str) -> Environment | None:
-    prefix = Path(os.environ.get(variable) or "/nonexistent").resolve()
-    return Environment.at(prefix, f"active ({variable})") if _has_python(prefix) else None
-
-
-def _has_python(prefix: Path) -> bool:
-    return os.path.isfile(prefix / "bin" / "python")  # noqa: PTH113 (pathlib raises where it may not look)
+@contextmanager
+def prepare_project(
+    project: Project,
+    checkout: Checkout,
+    config: Config,
+    settings: Settings,
+    sandbox: Sandbox,
+    progress: Callable[[str], None],
+    environment: Environment | None = None,
+) -> Iterator[PreparedProject]:
+    """Do the slow, cacheable preparation, which lies outside a round's clock: the environment and the base's schema."""
+    cache = project_cache(settings)
+    limits = Limits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
+    with ExitStack() as kept:
+        environment = environment or kept.enter_context(
+            open_environment(project, checkout, sandbox, settings, progress)
+        )
+        project, supplied = kept.enter_context(open_supplied(project, checkout, settings))
+        gaps = [*project.gaps, *mismatches(project, environment.python, supplied, sandbox)]
+        if broken := environment.broken_plugins:
+            gaps.append(f"These plug-ins cannot load under the project's pytest, and are off: {listed(broken)}.")
+        shelf = kept.enter_context(scratch_folder(server_parent()))
+        prepared = PreparedProject(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept, shelf)
+        try:
+            prepared.warm_up(progress)
+        except SchemaError as error:
+            if not project.schema_is_detected:
+                raise
+            prepared.project = project.model_copy(update={"schema_files": [], "migrate": None, "django": None})
+            gaps.append(f"The schema was not built. {error} Set `schema` or `migrate` in .querywright.toml.")
+            prepared.warm_up(progress)
+        yield prepared

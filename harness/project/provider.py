@@ -11,9 +11,9 @@ from harness.core.settings import Settings
 from harness.project.dependencies import is_dependency_file
 from harness.project.environment import Environment
 from harness.project.plan import Project
-from harness.project.prepared import prepared_environment
 from harness.project.pythons import installed_pythons, nearest_python
 from harness.project.setup import SetupError, run_setup
+from harness.project.user_environment import prepared_environment
 from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
 from harness.workspace.sandbox import Sandbox

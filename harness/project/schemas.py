@@ -1,4 +1,4 @@
-"""Which files a project's schema comes from, and building it on a bench."""
+"""Which files a project's schema comes from, and building it in a test environment."""
 
 import fnmatch
 import posixpath
@@ -9,14 +9,14 @@ from pathlib import Path
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
-from harness.databases.sql_files import SqlFile
 from harness.migrations import TOOLS, MigrationFile, Migrations, as_its_tool_sends
 from harness.migrations.files import DiskFiles
 from harness.migrations.trees import migrations_of
-from harness.project.bench import Bench
 from harness.project.files import Files
 from harness.project.plan import Project
+from harness.project.test_env import TestEnvironment
 from harness.project.testing import belongs_to_tests
+from harness.sql.files import SqlFile
 from harness.workspace.process import Completed
 from harness.workspace.tree import SYMLINK, Tree
 
@@ -97,14 +97,14 @@ def can_upgrade(project: Project, base: Tree, tree: Tree) -> bool:
     return schema_inputs(project, base).items() < schema_inputs(project, tree).items()
 
 
-def create_databases(bench: Bench, engines: list[Engine]) -> list[str]:
+def create_databases(test_env: TestEnvironment, engines: list[Engine]) -> list[str]:
     """Give those engines' servers the roles, databases and extensions that the project expects. Returns the gaps."""
     gaps = []
-    for attached in (each for each in bench.servers if each.engine in engines):
-        for database in (each for each in bench.project.databases if each.engine == attached.engine):
+    for attached in (each for each in test_env.servers if each.engine in engines):
+        for database in (each for each in test_env.project.databases if each.engine == attached.engine):
             gaps += attached.create(database)
-    for command in bench.project.provision:
-        done = bench.run(command, _PROVISION_SECONDS)
+    for command in test_env.project.provision:
+        done = test_env.run(command, _PROVISION_SECONDS)
         if done.killed or (not done.ok and "already exists" not in done.output):
             gaps.append(failed_step(command, done))
     return gaps
@@ -118,25 +118,27 @@ def failed_step(command: str, done: Completed) -> str:
     return f"{step} failed here: {one_line(done.output[-200:])}"
 
 
-def build_schema(bench: Bench, tree: Tree, seconds: float) -> list[str]:
+def build_schema(test_env: TestEnvironment, tree: Tree, seconds: float) -> list[str]:
     """Returns the gaps."""
-    project = bench.project
-    upgrade_schema(bench, None, tree, seconds)
+    project = test_env.project
+    upgrade_schema(test_env, None, tree, seconds)
     if project.django:
         script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {{}})")
-        _run(bench, f"{project.django} shell -c {script}", seconds, "Copying the migrated database for Django's tests")
-    return [gap for attached in bench.servers for gap in attached.omissions()] if project.schema_files else []
+        _run(
+            test_env, f"{project.django} shell -c {script}", seconds, "Copying the migrated database for Django's tests"
+        )
+    return [gap for attached in test_env.servers for gap in attached.omissions()] if project.schema_files else []
 
 
-def upgrade_schema(bench: Bench, present: Tree | None, tree: Tree, seconds: float) -> None:
-    """Apply what the tree adds to the schema that the bench's databases have, as a deploy would."""
-    project, code = bench.project, bench.code.source
+def upgrade_schema(test_env: TestEnvironment, present: Tree | None, tree: Tree, seconds: float) -> None:
+    """Apply what the tree adds to the schema that the test environment's databases have, as a deploy would."""
+    project, code = test_env.project, test_env.code.source
     loaded = set(schema_paths(project, present)) if present else set()
     try:
         by_engine = _schema_by_engine(project, tree, code)
     except QuerywrightError as error:
         raise SchemaError(str(error).replace(f"{code}/", "")) from error
-    for attached in bench.servers:
+    for attached in test_env.servers:
         try:
             if files := [file for file in by_engine.get(attached.engine, ()) if file.name not in loaded]:
                 attached.load(files)
@@ -145,11 +147,11 @@ def upgrade_schema(bench: Bench, present: Tree | None, tree: Tree, seconds: floa
             kind = SchemaError if attached.was_refused(error) else QuerywrightError
             raise kind(str(error).replace(f"{code}/", "")) from error
     if project.migrate:
-        _run(bench, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")
+        _run(test_env, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")
 
 
-def _run(bench: Bench, command: str, seconds: float, what: str) -> None:
-    done = bench.run(f"set -e\n{command}", seconds)
+def _run(test_env: TestEnvironment, command: str, seconds: float, what: str) -> None:
+    done = test_env.run(f"set -e\n{command}", seconds)
     if done.killed:
         raise QuerywrightError(f"{what} was {done.ending}.")
     if not done.ok:

@@ -20,7 +20,7 @@ from harness.project.scrubbing import scrub
 from harness.workspace.files import Folder
 from harness.workspace.process import Completed
 from harness.workspace.proxy import Proxy, open_proxy
-from harness.workspace.sandbox import Cell, Forward, Mount, Sandbox
+from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
@@ -66,12 +66,12 @@ def run_setup(
         env["PATH"] = f"{programs}:{env['PATH']}"
         mounts = [code, Mount(programs), Mount(tree.store.folder), Mount(environment.prefix, writable=True)]
         mounts += [*environment.mounts[1:], *installer_mounts(settings)]
-        cell = Cell(folder, mounts, sandbox.inside(code) / project.path, env, [forward])
-        done = sandbox.start(["bash", "-ec", f"{_MAKE_VENV}\n{project.setup}", str(python)], cell).finish(_SECONDS)
+        spec = SandboxSpec(folder, mounts, sandbox.inside(code) / project.path, env, [forward])
+        done = sandbox.start(["bash", "-ec", f"{_MAKE_VENV}\n{project.setup}", str(python)], spec).finish(_SECONDS)
         if not done.ok:
             raise SetupError(_failure(project, done, proxy, secrets))
         listing = ["bash", "-c", f'python -c "$0" > "$VIRTUAL_ENV/{BROKEN_PLUGINS_FILE}"', _LIST_BROKEN_PLUGINS]
-        if (done := sandbox.start(listing, replace(cell, forwards=())).finish(_SECONDS)).killed:
+        if (done := sandbox.start(listing, replace(spec, forwards=())).finish(_SECONDS)).killed:
             raise SetupError(_failure(project, done, proxy, secrets))
         _keep_products(code.source, tree, environment.prefix)
     try:

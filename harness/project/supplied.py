@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.databases.clickhouse_version import clickhouse_version
+from harness.dialects.clickhouse.version import clickhouse_version
 from harness.project.discovery import discover, in_ci
 from harness.project.draft import Draft
 from harness.project.engines import NotConfinedError, Supplied, driver_of
@@ -75,7 +75,8 @@ def find_supplied(project: Project, source: Path, settings: Settings) -> dict[En
 def _with_databases(project: Project, supplied: Mapping[Engine, Supplied]) -> Project:
     """A project that names no database has those that were supplied."""
     unnamed = [
-        Database.default(engine).model_copy(update={"on_benches": each.disposable}) for engine, each in supplied.items()
+        Database.default(engine).model_copy(update={"is_provided": each.disposable})
+        for engine, each in supplied.items()
     ]
     return project.model_copy(update={"databases": project.databases or unnamed})
 
@@ -91,13 +92,13 @@ def _fit_to_servers(draft: Draft, tree: Tree, supplied: Mapping[Engine, Supplied
         except QuerywrightError as error:
             draft.note(f"Tests and cases ran without ClickHouse. {error}")
             databases = draft.project.databases
-            kept = (each.model_copy(update={"on_benches": each.engine != "clickhouse"}) for each in databases)
+            kept = (each.model_copy(update={"is_provided": each.engine != "clickhouse"}) for each in databases)
             draft.update(databases=list(kept))
 
 
 def _fit_to_lease(draft: Draft, tree: Tree, supplied: Supplied) -> None:
     if supplied.engine == "postgresql" and (test := draft.project.test):
-        # A database kept from one bench would give the next the wrong schema.
+        # A database kept from one test environment would give the next the wrong schema.
         test = test.removeprefix(EMPTY_DATABASE).replace(" --keepdb", " --noinput").replace(" --reuse-db", "")
         draft.update(test=test, django=None)
     if supplied.room == "database":

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.core.records import Engine
-from harness.databases.lexer import Edit, edited
-from harness.databases.tokens import Token, tokenize
 from harness.migrations import BOOKKEEPING_TABLES
+from harness.sql.lexer import Edit, edited
+from harness.sql.tokens import Token, tokenize
 
 VALUE = "?"
 

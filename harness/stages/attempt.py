@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from harness.checks import purpose
+from harness.checks.context import CheckContext, CheckResult
 from harness.checks.pieces import cut
-from harness.checks.trial import Result, Trial
 from harness.checks.verification import Verification, verify
 from harness.core.records import AccountEntry, Alternative, Check, Dispute, Finding, Question, Stopped
 from harness.core.rounds import Delivery, Reply, Review
@@ -66,7 +66,7 @@ class Attempt:
             checks.append(Check(name="review", outcome="skipped", detail=self.review.gap or ""))
         return checks
 
-    def _as_it_stands(self, result: Result) -> Check | None:
+    def _as_it_stands(self, result: CheckResult) -> Check | None:
         if not (result.check and result.findings and all(map(self.is_lifted, result.findings))):
             return result.check
         if not all(finding.is_difference for finding in result.findings):
@@ -135,7 +135,7 @@ def reporter(trace: Trace) -> Callable[[Check], None]:
 
 def check(run: Run, change: Change, *, thorough: bool = True) -> Verification:
     """Unless `thorough`, a slow suite is not run for a patch that other findings already hold."""
-    trial = Trial(
+    context = CheckContext(
         run.task.text,
         run.ledger,
         change,
@@ -147,7 +147,7 @@ def check(run: Run, change: Change, *, thorough: bool = True) -> Verification:
         off_limits=run.situation.off_limits,
         installed=[path for path in run.installed if change.patched.files.get(path) == run.start.files.get(path)],
     )
-    verification = verify(trial, run.case, reporter(run.trace))
+    verification = verify(context, run.case, reporter(run.trace))
     run.trace.write("verification", tree=change.patched.id, findings=[f.model_dump() for f in verification.findings])
     if parts := parts_of(run.ledger, verification):
         run.trace.progress("check", f"Parts shown to work: {sum(part.done for part in parts)} of {len(parts)}", parts)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from harness.checks.context import REFERENCE
 from harness.checks.shape import breaches
-from harness.checks.trial import REFERENCE
 from harness.core.ledger import Entry
 from harness.core.records import AgentResult, CaseReport, Constraint, ConstraintStatus, Status, Stopped
 from harness.core.text import counted, listed, one_line
@@ -107,7 +107,7 @@ def _gaps(run: Run, draft: Draft) -> list[str]:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
     if run.suites and not run.sandbox.isolated:
         gaps.append("The sandbox was switched off, so the repository's code could have interfered with the checks.")
-    return [*gaps, *run.lasting_gaps, *run.stage_gaps, *run.workshop_gaps]
+    return [*gaps, *run.lasting_gaps, *run.stage_gaps, *run.prepared_gaps]
 
 
 def _constraints(run: Run, attempt: Attempt) -> list[Constraint]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.project import Workshop
+from harness.project import PreparedProject
 from harness.stages.conversation import prompt
 from harness.stages.run import Run
 from harness.tools.reading import Reading
@@ -19,14 +19,14 @@ _MOST_ENTRIES = 120
 
 
 def overview(run: Run) -> str:
-    packages = {workshop.project.path: _database_packages(workshop) for workshop in run.workshops}
-    projects = [workshop.project for workshop in run.workshops]
+    packages = {prepared.project.path: _database_packages(prepared) for prepared in run.prepared_projects}
+    projects = [prepared.project for prepared in run.prepared_projects]
     return prompt("overview", projects=projects, packages=packages, files=_listing(run.start))
 
 
-def _database_packages(workshop: Workshop) -> list[str]:
+def _database_packages(prepared: PreparedProject) -> list[str]:
     """A fault may show under only one version of an ORM or a driver."""
-    installed = workshop.environment.packages()
+    installed = prepared.environment.packages()
     return [f"{name} {installed[name]}" for name in _DATABASE_PACKAGES if name in installed]
 
 

@@ -10,12 +10,12 @@ from harness.checks.suite.runner import Suite
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.trace import Trace
-from harness.project import Config, Project, SetupError, detect_projects, open_workshop, read_config
+from harness.project import Config, Project, SetupError, detect_projects, prepare_project, read_config
 from harness.project.config import FILE_NAME as CONFIG_FILE
 from harness.project.dependencies import is_dependency_file
 from harness.project.environment import Environment
-from harness.project.prepared import prepared_environment
 from harness.project.provider import open_environment
+from harness.project.user_environment import prepared_environment
 from harness.workspace.cache import Cache
 from harness.workspace.change import Change
 from harness.workspace.checkout import Checkout
@@ -114,11 +114,11 @@ def open_suites(
         for project in found.projects:
             progress("Preparing the project" + ("" if project.path == "." else f" in {project.path}"))
             environment = found.environments.get(project.path)
-            workshop = stack.enter_context(
-                open_workshop(project, found.checkout, found.config, settings, sandbox, progress, environment)
+            prepared = stack.enter_context(
+                prepare_project(project, found.checkout, found.config, settings, sandbox, progress, environment)
             )
-            suites.append(stack.enter_context(closing(Suite(workshop, allow_stand_ins=found.config.stand_in_modules))))
+            suites.append(stack.enter_context(closing(Suite(prepared, allow_stand_ins=found.config.stand_in_modules))))
         for suite in suites:
-            suite.workshop.migrate_seconds = seconds * _SCHEMAS_SHARE_OF_TIME
+            suite.prepared.migrate_seconds = seconds * _SCHEMAS_SHARE_OF_TIME
             suite.start_baseline(seconds * _BASELINES_SHARE_OF_TIME)
         yield suites

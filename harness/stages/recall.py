@@ -60,7 +60,7 @@ def past_work(run: Run, paths: Sequence[str]) -> list[PastWork]:
     """That on the same files or tables, the closest first. A schema's file names every table, so it is left out."""
     if not run.situation.past:
         return []
-    schema = {path for workshop in run.workshops for path in workshop.schema_paths(run.base)}
+    schema = {path for prepared in run.prepared_projects for path in prepared.schema_paths(run.base)}
     files = set(paths) - (schema - {*run.so_far.paths, *(case.code_path for case in run.cases)})
     tables = set(tables_in(run, run.start, sorted(files)))
 

@@ -7,8 +7,8 @@ import re
 import sys
 from dataclasses import dataclass
 
-from harness.checks.ruff import UNDEFINED_NAME, Diagnostic, diagnose
-from harness.sql.python_source import Definition, definitions, parse
+from harness.languages.python.definitions import Definition, definitions, parse
+from harness.languages.python.ruff import UNDEFINED_NAME, Diagnostic, diagnose
 from harness.workspace.tree import Tree
 
 _ABOUT_UNDEFINED_NAME = re.compile(

@@ -68,7 +68,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Docket:
+class Agenda:
     """What the reviewer has to rule on, and what is settled already."""
 
     differences: Sequence[Difference] = ()
@@ -99,7 +99,7 @@ def report_review(
     return Stated(constraints, problems or (), changes or (), disputes or ())
 
 
-def review(run: Run, budget: Budget, change: Change, checked: Verification, docket: Docket) -> Reviewed:
+def review(run: Run, budget: Budget, change: Change, checked: Verification, agenda: Agenda) -> Reviewed:
     run.trace.progress("review", "Reading the diff against the constraints")
     diff = clip(change.readable, _DIFF_CHARACTERS)
     brief = prompt(
@@ -108,22 +108,22 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
         ledger=run.ledger,
         checked=checked,
         unexamined=[entry for entry in checked.account() if entry.state == "unexamined"],
-        docket=docket,
+        agenda=agenda,
         diff=diff,
         cases=run.cases,
         retired=run.retired,
         by_people=run.situation.by_people,
     )
     with reading(run, change.patched) as reader:
-        probing = Probing(run.workshops, lambda: change.patched, budget)
-        engines = Engines(run.workshops, lambda: change.patched, budget, run.gaps.append)
+        probing = Probing(run.prepared_projects, lambda: change.patched, budget)
+        engines = Engines(run.prepared_projects, lambda: change.patched, budget, run.gaps.append)
         toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, *engines.tools, report_review])
         transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, change))
         conversation = Conversation(
             "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
         )
         try:
-            stated = conversation.until_sound(lambda stated: _flaws(run, change, docket, stated), "report_review")
+            stated = conversation.until_sound(lambda stated: _flaws(run, change, agenda, stated), "report_review")
         except (Unanswered, Stop) as reason:
             return Reviewed(Review(gap=f"No model reviewed the diff. {reason}", cut_short=True))
     opinions, broken = _on_constraints(run, stated.constraints)
@@ -132,21 +132,21 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, dock
     problems = filter(None, (_placed(problem, change) for problem in stated.problems))
     return Reviewed(
         Review(opinions=opinions, findings=identified([*broken, *problems], checked.pieces), gap=gap),
-        [*_intended(run, docket, stated.changes), *(d for n, d in enumerate(docket.disputes, 1) if n in upheld)],
+        [*_intended(run, agenda, stated.changes), *(d for n, d in enumerate(agenda.disputes, 1) if n in upheld)],
         [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
     )
 
 
-def _flaws(run: Run, change: Change, docket: Docket, stated: Stated) -> list[str]:
+def _flaws(run: Run, change: Change, agenda: Agenda, stated: Stated) -> list[str]:
     """Whatever would be dropped, or count as a refusal, against the reviewer's will."""
     changes, disputes = {each.number: each for each in stated.changes}, {each.number for each in stated.disputes}
-    flaws = [f"Dispute {n} has no ruling." for n in range(1, len(docket.disputes) + 1) if n not in disputes]
+    flaws = [f"Dispute {n} has no ruling." for n in range(1, len(agenda.disputes) + 1) if n not in disputes]
     is_held_anyway = not all(ruling.intended for ruling in stated.changes)
     judged = {verdict.number for verdict in stated.constraints}
     for number, entry in enumerate(() if is_held_anyway or stated.problems else run.ledger.entries, 1):
         if not (entry.rule or entry.is_lesson or number in judged):
             flaws.append(f"Constraint {number} has no verdict.")
-    for number, difference in enumerate(() if is_held_anyway else docket.differences, 1):
+    for number, difference in enumerate(() if is_held_anyway else agenda.differences, 1):
         if not (ruling := changes.get(number)):
             flaws.append(f"Changed result {number} has no ruling.")
         elif ruling.intended and not _acceptance(run, difference, ruling):
@@ -171,11 +171,11 @@ def _on_constraints(run: Run, verdicts: Sequence[Verdict]) -> tuple[list[Opinion
     return opinions, broken
 
 
-def _intended(run: Run, docket: Docket, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
+def _intended(run: Run, agenda: Agenda, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
     intended = {ruling.number: ruling for ruling in rulings if ruling.intended}
     return [
         accepted
-        for number, difference in enumerate(docket.differences, 1)
+        for number, difference in enumerate(agenda.differences, 1)
         if number in intended and (accepted := _acceptance(run, difference, intended[number]))
     ]
 

@@ -14,7 +14,7 @@ from harness.core.rounds import Memory, Note, Reply, Situation
 from harness.core.settings import Settings
 from harness.core.trace import Trace
 from harness.model.client import ModelClient
-from harness.project import Config, Workshop
+from harness.project import Config, PreparedProject
 from harness.stages.brief import Brief
 from harness.stages.prepare import Survey, open_suites, with_environments
 from harness.workspace.cache import Cache
@@ -87,16 +87,16 @@ class Run:
         return [*self.further_cases, *([self.case.case] if self.case else [])]
 
     @property
-    def workshops(self) -> list[Workshop]:
-        return [suite.workshop for suite in self.suites]
+    def prepared_projects(self) -> list[PreparedProject]:
+        return [suite.prepared for suite in self.suites]
 
     @property
     def stage_gaps(self) -> list[str]:
         return [*self.gaps, *(self.client.gaps if self.client else ())]
 
     @property
-    def workshop_gaps(self) -> list[str]:
-        return [gap for workshop in self.workshops for gap in workshop.gaps]
+    def prepared_gaps(self) -> list[str]:
+        return [gap for prepared in self.prepared_projects for gap in prepared.gaps]
 
     @property
     def model_name(self) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from harness.checks.case import TriedCase, running_case, workshop_of
+from harness.checks.case import TriedCase, prepared_of, running_case
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import Orders
 from harness.core.budget import Tokens
@@ -102,8 +102,8 @@ def _scout(run: Run, search: _Search, share: float) -> None:
     brief = prompt("scout_brief", task=run.task, search=search, cases=run.cases, changed=run.so_far.paths)
     transcript = Transcript(prompt("scout", must_fail=search.must_fail), brief, background(run))
     with reading(run, run.start) as reader:
-        probing = Probing(run.workshops, lambda: run.start, budget)
-        engines = Engines(run.workshops, lambda: run.start, budget, run.gaps.append)
+        probing = Probing(run.prepared_projects, lambda: run.start, budget)
+        engines = Engines(run.prepared_projects, lambda: run.start, budget, run.gaps.append)
         finding = Finder(lambda: run.start, run.cache).find_code
         toolbox = Toolbox[Proposal](
             [reader.read_file, reader.search, finding, probing.run_sql, *engines.tools, report_case]
@@ -185,10 +185,10 @@ def _try(run: Run, search: _Search, proposal: Proposal) -> TriedCase:
 
 
 def _tried_at_start(run: Run, case: Case) -> TriedCase:
-    workshop, seconds = workshop_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
+    prepared, seconds = prepared_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
     try:
-        with running_case(case, workshop, run.start, seconds, Orders()) as (ran, bench):
-            reference = bench.run_sql(case.reference, _REFERENCE_SECONDS) if case.reference and ran.reach else None
+        with running_case(case, prepared, run.start, seconds, Orders()) as (ran, test_env):
+            reference = test_env.run_sql(case.reference, _REFERENCE_SECONDS) if case.reference and ran.reach else None
     except SchemaError as error:  # The patch so far may have broken it.
         raise ToolError(f"The schema does not load. {error}") from error
     if reference is not None and (len(reference) != 1 or not reference[0].columns):
@@ -197,6 +197,6 @@ def _tried_at_start(run: Run, case: Case) -> TriedCase:
 
 
 def _tried_on_base(run: Run, case: Case) -> TriedCase:
-    workshop, seconds = workshop_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
-    with running_case(case, workshop, run.base, seconds, Orders()) as (ran, _):
+    prepared, seconds = prepared_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
+    with running_case(case, prepared, run.base, seconds, Orders()) as (ran, _):
         return TriedCase(case, ran.observation, ran.traffic)

@@ -52,7 +52,7 @@ def _agreement(run: Run, draft: Draft, drafts: Sequence[Draft]) -> int:
         test_files = [path for path in author.paths if belongs_to_tests(path)]
         tree = draft.attempt.change.patched.with_files_of(author.patched, test_files)
         for suite in run.suites:
-            project = suite.workshop.project
+            project = suite.prepared.project
             files = [path for path in test_files if holds_tests(path) and project.holds(path)]
             if files and project.test and run.budget.seconds_left > 0:
                 observed = suite.run(project.test, tree, Orders(only_files=files), run.budget.seconds_left / 2)

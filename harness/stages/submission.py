@@ -17,7 +17,7 @@ from harness.core.rounds import Reply
 from harness.core.text import counted, one_line
 from harness.stages.attempt import Attempt, check
 from harness.stages.conversation import prompt
-from harness.stages.review import Difference, Docket, review
+from harness.stages.review import Agenda, Difference, review
 from harness.stages.run import Run
 from harness.workspace.change import Change
 from harness.workspace.tree import Tree
@@ -179,15 +179,15 @@ class Judge:
             self.run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')} on a fresh copy")
             verification = check(self.run, change, thorough=bool(disputes or upheld))
         attempt = Attempt(change, upheld=upheld, verification=verification)
-        docket = self._docket(attempt, disputes)
+        agenda = self._docket(attempt, disputes)
         # While an executed check fails, an opinion would add cost and decide nothing.
-        if attempt.findings and not (disputes or docket.differences):
+        if attempt.findings and not (disputes or agenda.differences):
             return attempt
-        reviewed = review(self.run, self.budget, change, attempt.verification, docket)
+        reviewed = review(self.run, self.budget, change, attempt.verification, agenda)
         self._refusals = reviewed.refusals
         return replace(attempt, review=reviewed.review, upheld=[*upheld, *reviewed.upheld])
 
-    def _docket(self, attempt: Attempt, disputes: Sequence[Dispute]) -> Docket:
+    def _docket(self, attempt: Attempt, disputes: Sequence[Dispute]) -> Agenda:
         """A right fix changes results, so where nothing else is amiss they go to the reviewer without a hold."""
         only_differences = all(finding.is_difference for finding in attempt.findings)
         is_shown = attempt.purpose is not None and attempt.purpose.outcome == "passed"
@@ -203,7 +203,7 @@ class Judge:
         def is_open(finding: Finding) -> bool:
             return not any(dispute.finding.id == finding.id for dispute in contested)
 
-        return Docket(
+        return Agenda(
             [each for each in differences if each.declared or at_once],
             contested,
             attempt.standing_disputes,

@@ -82,7 +82,7 @@ class _Writer:
         self._judge = Judge(run, budget)
         steps = budget.steps_left - (budget.steps_left >= _STEPS_THAT_ALLOW_A_RESERVE)
         self._budget = budget.portion(_WRITERS_SHARE, steps=steps)
-        self._shell = Shell(run.workshops, copy, self._tree, self._budget, run.config.limits.command_seconds)
+        self._shell = Shell(run.prepared_projects, copy, self._tree, self._budget, run.config.limits.command_seconds)
         toolbox = Toolbox(self._tools())
         self._conversation = Conversation("write", run.connect(), run.trace, self._budget, _opening(run), toolbox)
         self._repetition = Repetition()
@@ -125,11 +125,12 @@ class _Writer:
     def _tools(self) -> list[Callable[..., str | Submission]]:
         folder = Folder(self._copy.root, SANDBOX_ROOT)
         reading, editing = Reading(folder, self._run.sandbox), Editing(self._copy, folder)
-        engines = Engines(self._run.workshops, self._tree, self._budget, self._run.gaps.append)
+        engines = Engines(self._run.prepared_projects, self._tree, self._budget, self._run.gaps.append)
         return [
             reading.read_file, reading.search, Finder(self._tree, self._run.cache).find_code, editing.edit_file,
             editing.create_file, editing.move_file, editing.delete_file, self._shell.run_command,
-            self._shell.poll_command, Probing(self._run.workshops, self._tree, self._budget).run_sql, *engines.tools,
+            self._shell.poll_command, Probing(self._run.prepared_projects, self._tree, self._budget).run_sql,
+            *engines.tools,
             self.ask, submit,
         ]  # fmt: skip
 

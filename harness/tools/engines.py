@@ -12,14 +12,14 @@ from harness.core.budget import Budget
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.text import clip
-from harness.databases.sql_files import SqlFile
-from harness.project import Workshop
+from harness.project import PreparedProject
+from harness.sql.files import SqlFile
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
 if TYPE_CHECKING:
     from harness.checks.database.schemas import Place
-    from harness.databases.postgres import Postgres
+    from harness.dialects.postgresql.server import Postgres
 
 _MOST_SECONDS = 300
 """Far more than an ordinary search needs. It keeps one call from taking the whole of a run's time."""
@@ -28,7 +28,7 @@ _OUTPUT_CHARACTERS = 8000
 
 @dataclass(frozen=True)
 class Engines:
-    workshops: Sequence[Workshop]
+    prepared_projects: Sequence[PreparedProject]
     current_tree: Callable[[], Tree]
     budget: Budget
     note_gap: Callable[[str], None]
@@ -36,14 +36,15 @@ class Engines:
     @property
     def tools(self) -> list[Callable[..., str]]:
         """Those that the project's databases allow."""
-        engines = {engine for workshop in self.workshops for engine in workshop.project.engines}
+        engines = {engine for prepared in self.prepared_projects for engine in prepared.project.engines}
         for_postgres: list[Callable[..., str]] = [self.rehearse_migration, self.race_transactions]
         return [self.compare_queries, *(for_postgres if "postgresql" in engines else [])] if engines else []
 
     def compare_queries(self, before: str, after: str, engine: Engine | None = None) -> str:
         """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
-        from harness.databases.postgres import Postgres
-        from harness.evidence.compare import Limits, Query, compare_clickhouse, compare_postgres
+        from harness.dialects.postgresql.server import Postgres
+        from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
+        from harness.evidence.compare.queries import Limits, Query
         from harness.report.comparison import comparison_text
 
         queries = Query(SqlFile("before", before)), Query(SqlFile("after", after))
@@ -60,7 +61,7 @@ class Engines:
         from harness.evidence.rehearse import rehearse
         from harness.report.rehearsal import rehearsal_text
 
-        with self._place("postgresql", self.workshops[0].checkout.base) as place:
+        with self._place("postgresql", self.prepared_projects[0].checkout.base) as place:
             server = cast("Postgres", place.server)
             return clip(
                 rehearsal_text(rehearse(server, place.database, SqlFile("sql", sql), seconds=self._seconds)),
@@ -89,9 +90,11 @@ class Engines:
     def _place(self, engine: Engine | None, tree: Tree) -> Iterator["Place"]:
         from harness.checks.database.schemas import Place
 
-        workshop = next((w for w in self.workshops if any(engine in (None, e) for e in w.project.engines)), None)
-        if not workshop:
+        prepared = next(
+            (w for w in self.prepared_projects if any(engine in (None, e) for e in w.project.engines)), None
+        )
+        if not prepared:
             raise ToolError(f"This project has no {engine} database.")
-        with scratch_folder() as no_code, replace(workshop, supplied={}).bench(tree, root=no_code) as bench:
-            attached = next(each for each in bench.servers if engine in (None, each.engine))
+        with scratch_folder() as no_code, replace(prepared, supplied={}).test_env(tree, root=no_code) as test_env:
+            attached = next(each for each in test_env.servers if engine in (None, each.engine))
             yield Place(attached.server, attached.database)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from harness.core.errors import ToolError
 from harness.workspace.files import Folder
-from harness.workspace.sandbox import Cell, Mount, Sandbox, require_program
+from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec, require_program
 from harness.workspace.scratch import scratch_folder
 
 _READ_CHARACTERS = 40_000
@@ -38,8 +38,8 @@ class Reading:
         options = ["--line-number", "--with-filename", "--smart-case", "--hidden", "--no-require-git", "--sort=path"]
         options += ["--max-columns=240", "--max-columns-preview", "--glob=!.git", f"--regexp={pattern}", "--", path]
         with scratch_folder() as scratch:
-            cell = Cell(scratch, [Mount(self.folder.root)], self.folder.root)
-            process = self.sandbox.start([require_program("rg"), *options], cell, output_bytes=_SEARCH_BYTES)
+            spec = SandboxSpec(scratch, [Mount(self.folder.root)], self.folder.root)
+            process = self.sandbox.start([require_program("rg"), *options], spec, output_bytes=_SEARCH_BYTES)
             done = process.finish(_SEARCH_SECONDS)
         if done.exit_code == _NO_MATCH:
             return "No match."

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
-from harness.project import Bench, SchemaError, Workshop
+from harness.project import PreparedProject, SchemaError, TestEnvironment
 from harness.workspace.process import Process
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import WorkingCopy
@@ -20,8 +20,8 @@ _COMMAND_BYTES = 100_000
 
 
 @dataclass(frozen=True)
-class _OpenBench:
-    bench: Bench
+class _OpenTestEnvironment:
+    test_env: TestEnvironment
     schema_key: str
     resources: ExitStack
 
@@ -29,18 +29,18 @@ class _OpenBench:
 class Shell:
     def __init__(
         self,
-        workshops: Sequence[Workshop],
+        prepared_projects: Sequence[PreparedProject],
         copy: WorkingCopy,
         current_tree: Callable[[], Tree],
         budget: Budget,
         command_seconds: float,
     ) -> None:
-        self._workshops = workshops
+        self._prepared_projects = prepared_projects
         self._copy = copy
         self._current_tree = current_tree
         self._budget = budget
         self._command_seconds = command_seconds
-        self._benches: dict[str, _OpenBench] = {}
+        self._test_envs: dict[str, _OpenTestEnvironment] = {}
         self._background: dict[str, Process] = {}
 
     def run_command(self, command: str, background: bool | None = None) -> str:
@@ -50,11 +50,11 @@ class Shell:
             raise ToolError(f"`command` must be text of 1 to {_COMMAND_BYTES:,} bytes, without NUL.")
         if background and self.running >= _MOST_IN_BACKGROUND:
             raise ToolError(f"{self.running} commands are running already. Stop one with poll_command.")
-        workshop = next((w for w in self._workshops if w.project.path in command), self._workshops[0])
-        bench, notice = self._bench(workshop)
-        if workshop.project.path != ".":
-            command = f"cd {shlex.quote(os.path.relpath('.', workshop.project.path))}\n{command}"
-        process = bench.start(command)
+        prepared = next((w for w in self._prepared_projects if w.project.path in command), self._prepared_projects[0])
+        test_env, notice = self._test_env(prepared)
+        if prepared.project.path != ".":
+            command = f"cd {shlex.quote(os.path.relpath('.', prepared.project.path))}\n{command}"
+        process = test_env.start(command)
         if background:
             self._background[name := str(len(self._background) + 1)] = process
             return f"{notice}Started in the background with id {name}."
@@ -80,26 +80,26 @@ class Shell:
 
     def close(self) -> None:
         self.stop_background("the run ended")
-        while self._benches:
-            self._benches.popitem()[1].resources.close()
+        while self._test_envs:
+            self._test_envs.popitem()[1].resources.close()
 
-    def _bench(self, workshop: Workshop) -> tuple[Bench, str]:
-        """The project's bench, opened anew when the writer has changed the schema, and a notice about that."""
-        tree = self._current_tree() if workshop.project.databases else self._copy.base
-        key, known = workshop.schema_key(tree), self._benches.get(workshop.project.path)
+    def _test_env(self, prepared: PreparedProject) -> tuple[TestEnvironment, str]:
+        """The project's test environment, and a notice if it was opened anew because the schema changed."""
+        tree = self._current_tree() if prepared.project.databases else self._copy.base
+        key, known = prepared.schema_key(tree), self._test_envs.get(prepared.project.path)
         if known and (known.schema_key == key or self.running):
-            return known.bench, ""
+            return known.test_env, ""
         notice = "[The database was rebuilt from the changed schema.]\n" if known else ""
         if known:
-            self._benches.pop(workshop.project.path).resources.close()
+            self._test_envs.pop(prepared.project.path).resources.close()
         resources = ExitStack()
         try:
-            bench = resources.enter_context(workshop.bench(tree, root=self._copy.root))
+            test_env = resources.enter_context(prepared.test_env(tree, root=self._copy.root))
         except SchemaError as error:
             notice = f"[Your schema does not load, so the database has the original one. {error}]\n"
-            bench = resources.enter_context(workshop.bench(self._copy.base, root=self._copy.root))
-        self._benches[workshop.project.path] = _OpenBench(bench, key, resources)
-        return bench, notice
+            test_env = resources.enter_context(prepared.test_env(self._copy.base, root=self._copy.root))
+        self._test_envs[prepared.project.path] = _OpenTestEnvironment(test_env, key, resources)
+        return test_env, notice
 
 
 def _ended(process: Process, seconds: float) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
 from harness.core.text import clip, counted, one_line
-from harness.databases.probe import ProbeResult
-from harness.project import Workshop
+from harness.dialects.probe import ProbeResult
+from harness.project import PreparedProject
 from harness.workspace.tree import Tree
 
 _MOST_SECONDS = 20
@@ -16,7 +16,7 @@ _OUTPUT_CHARACTERS = 12_000
 
 @dataclass(frozen=True)
 class Probing:
-    workshops: Sequence[Workshop]
+    prepared_projects: Sequence[PreparedProject]
     current_tree: Callable[[], Tree]
     budget: Budget
 
@@ -24,23 +24,23 @@ class Probing:
         """Run SQL statements against the project's current schema. Nothing is kept, so put any rows that you need
         in the same call. `database` is an engine or a project's folder, where there are several. If the answer
         says that the server is read-only, give "private" for a writable copy."""
-        candidates = [workshop for workshop in self.workshops if workshop.project.databases]
+        candidates = [prepared for prepared in self.prepared_projects if prepared.project.databases]
         if not candidates:
             raise ToolError("This project has no database.")
         if not sql.strip() or "\0" in sql:
             raise ToolError("`sql` must be SQL text, without NUL.")
-        workshop = next((w for w in candidates if w.project.path == database), None)
-        if workshop:
+        prepared = next((w for w in candidates if w.project.path == database), None)
+        if prepared:
             database = None
         else:
-            workshop = next((w for w in candidates if _serves(w, database)), candidates[0])
-        results = workshop.probe(self.current_tree(), sql, min(_MOST_SECONDS, self.budget.seconds_left), database)
+            prepared = next((w for w in candidates if _serves(w, database)), candidates[0])
+        results = prepared.probe(self.current_tree(), sql, min(_MOST_SECONDS, self.budget.seconds_left), database)
         shown = [_described(result, labelled=len(results) > 1) for result in results]
         return clip("\n".join(shown), _OUTPUT_CHARACTERS) or "There was no statement to run."
 
 
-def _serves(workshop: Workshop, name: str | None) -> bool:
-    return any(name in (database.engine, database.name) for database in workshop.project.databases)
+def _serves(prepared: PreparedProject, name: str | None) -> bool:
+    return any(name in (database.engine, database.name) for database in prepared.project.databases)
 
 
 def _described(result: ProbeResult, *, labelled: bool) -> str:

@@ -1,4 +1,4 @@
-"""Runs commands under bubblewrap, where they see only what a `Cell` grants."""
+"""Runs commands under bubblewrap, where they see only what a `SandboxSpec` grants."""
 
 import functools
 import os
@@ -59,7 +59,7 @@ class Forward:
 
 
 @dataclass(frozen=True)
-class Cell:
+class SandboxSpec:
     """All that a command can reach, besides the system's programs."""
 
     scratch: Path
@@ -105,20 +105,20 @@ class Sandbox:
         return wanted if self.isolated else free_port()
 
     def start(
-        self, argv: Sequence[str], cell: Cell, *, split_errors: bool = False, output_bytes: int = OUTPUT_BYTES
+        self, argv: Sequence[str], spec: SandboxSpec, *, split_errors: bool = False, output_bytes: int = OUTPUT_BYTES
     ) -> Process:
-        _refuse_nul(argv, cell)
-        temporary = Mount(cell.scratch / "tmp", Path("/tmp"), writable=True)
-        home = Mount(cell.scratch / "home", Path("/home/sandbox"), writable=True)
+        _refuse_nul(argv, spec)
+        temporary = Mount(spec.scratch / "tmp", Path("/tmp"), writable=True)
+        home = Mount(spec.scratch / "home", Path("/home/sandbox"), writable=True)
         for mount in (temporary, home):
             mount.source.mkdir(parents=True, exist_ok=True)
-        sockets = [Mount(forward.socket.parent, Path(f"/run/forward/{forward.port}")) for forward in cell.forwards]
-        mounts = [temporary, home, *cell.mounts, *sockets]
-        if cell.forwards:
+        sockets = [Mount(forward.socket.parent, Path(f"/run/forward/{forward.port}")) for forward in spec.forwards]
+        mounts = [temporary, home, *spec.mounts, *sockets]
+        if spec.forwards:
             require_program("socat")
             pairs = [
                 word
-                for forward, mount in zip(cell.forwards, sockets, strict=True)
+                for forward, mount in zip(spec.forwards, sockets, strict=True)
                 for word in (str(forward.port), str(self.inside(mount) / forward.socket.name))
             ]
             argv = ["/bin/sh", "-c", _FORWARDER, "forwarder", *pairs, "--", *argv]
@@ -129,18 +129,18 @@ class Sandbox:
             "LANG": "C.UTF-8",
             "TERM": "dumb",
             "NO_COLOR": "1",
-            **cell.env,
+            **spec.env,
         }
-        workdir = cell.workdir or self.inside(home)
+        workdir = spec.workdir or self.inside(home)
         writable = [mount.source for mount in mounts if mount.writable]
         start = functools.partial(
             Process,
-            meter=Meter(cell.limits, writable) if cell.limits else None,
+            meter=Meter(spec.limits, writable) if spec.limits else None,
             split_errors=split_errors,
             output_bytes=output_bytes,
         )
         if not self.isolated:
-            return start([*_unconfined(cell, writable), "--", *argv], env=env, cwd=workdir)
+            return start([*_unconfined(spec, writable), "--", *argv], env=env, cwd=workdir)
         _refuse_linked_targets(mounts)
         with ExitStack() as stack:
             handles: list[int] = []
@@ -154,7 +154,7 @@ class Sandbox:
             # In bubblewrap's own environment a repository's LD_PRELOAD would act outside the sandbox,
             # and on its command line a password would be public.
             variables = hand_over("".join(f"--setenv\0{name}\0{value}\0" for name, value in env.items()))
-            launcher = [*_bubblewrap(cell, mounts, workdir, hand_over), "--args", variables]
+            launcher = [*_bubblewrap(spec, mounts, workdir, hand_over), "--args", variables]
             return start([*launcher, "--", *argv], env={}, cwd=Path("/"), pass_fds=handles)
 
 
@@ -188,9 +188,9 @@ def sandbox_problem() -> str | None:
     return None if trial.returncode == 0 else " ".join(trial.stderr.split()) or "bubblewrap failed"
 
 
-def _refuse_nul(argv: Sequence[str], cell: Cell) -> None:
+def _refuse_nul(argv: Sequence[str], spec: SandboxSpec) -> None:
     """bubblewrap gets the variables as a list with NULs between its words, so one in a value would add options."""
-    for name, value in (*cell.env.items(), (None, " ".join(argv))):
+    for name, value in (*spec.env.items(), (None, " ".join(argv))):
         if "\0" in f"{name}{value}":
             holder = "A command" if name is None else f"The variable {name!r}"
             raise QuerywrightError(f"{holder} holds a NUL character, which no program can be given. Remove it.")
@@ -224,16 +224,18 @@ def _etc_files() -> list[Path]:
     return [path for pattern in _ETC_PATTERNS for path in Path("/etc").glob(pattern) if path.exists()]
 
 
-def _bubblewrap(cell: Cell, mounts: Sequence[Mount], workdir: Path, hand_over: Callable[[str], str]) -> list[str]:
+def _bubblewrap(
+    spec: SandboxSpec, mounts: Sequence[Mount], workdir: Path, hand_over: Callable[[str], str]
+) -> list[str]:
     words = _isolation()
     for path in _etc_files():
         words += ["--ro-bind", str(path), str(path)]
     made_up = {
         "passwd": f"sandbox:x:{_USER_ID}:{_USER_ID}::/home/sandbox:/bin/bash\n",
         "group": f"sandbox:x:{_USER_ID}:\n",
-        "hosts": f"127.0.0.1 localhost {' '.join(cell.hostnames)}\n",
+        "hosts": f"127.0.0.1 localhost {' '.join(spec.hostnames)}\n",
     }
-    if cell.network:
+    if spec.network:
         words.append("--share-net")
     for name, content in made_up.items():
         words += ["--ro-bind-data", hand_over(content), f"/etc/{name}"]
@@ -243,9 +245,9 @@ def _bubblewrap(cell: Cell, mounts: Sequence[Mount], workdir: Path, hand_over: C
     return [*words, "--remount-ro", "/", "--chdir", str(workdir)]
 
 
-def _unconfined(cell: Cell, writable: Sequence[Path]) -> list[str]:
+def _unconfined(spec: SandboxSpec, writable: Sequence[Path]) -> list[str]:
     words = [require_program("setpriv"), "--pdeathsig", "KILL"]
-    if cell.never_root and os.geteuid() == 0:
-        subprocess.run(["chown", "-R", f"{_NOBODY}:{_NOBODY}", cell.scratch, *writable], check=True)
+    if spec.never_root and os.geteuid() == 0:
+        subprocess.run(["chown", "-R", f"{_NOBODY}:{_NOBODY}", spec.scratch, *writable], check=True)
         words += [f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"]
     return words

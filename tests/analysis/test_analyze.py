@@ -7,9 +7,9 @@ import pytest
 from app.demo.scripted_model import call
 from harness.analysis import analyze
 from harness.core.errors import QuerywrightError
-from harness.databases.postgres import Postgres
-from harness.sql.python_source import definitions, parse
-from harness.sql.texts import sql_texts
+from harness.dialects.postgresql.server import Postgres
+from harness.languages.python.definitions import definitions, parse
+from harness.languages.sql_texts import sql_texts
 from tests.analysis.samples import METRICS, METRICS_QUERIES, SHOP, SHOP_CODE, SHOP_SCHEMA
 from tests.support import write_files
 

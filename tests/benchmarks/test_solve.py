@@ -25,7 +25,7 @@ class Replay:
     def __init__(self, patch_name):
         self.patch_name = patch_name
 
-    def attempt(self, task, workshop, folder):
+    def attempt(self, task, prepared, folder):
         patch = task.answers().patches[self.patch_name].decode()
         usage = Usage(steps=3, input_tokens=1500, output_tokens=20, seconds=7)
         return Attempt(model="none", ending="done", claimed=True, patch=patch, usage=usage, cost_usd=0.25)

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness.checks.trial import Trial
+from harness.checks.context import CheckContext
 from harness.checks.verification import verify
 from harness.core.ledger import Entry as Demand
 from harness.core.ledger import Ledger, Step
@@ -61,8 +61,8 @@ def read_patch(checkout_of):
 
     def run(check, files, edits, ledger=lambda base: Ledger(), **options):
         base = checkout_of(files).base
-        trial = Trial(TASK, ledger(base), patched(base, edits), [], time.monotonic() + 60, **options)
-        return [finding for result in check(trial) for finding in result.findings]
+        context = CheckContext(TASK, ledger(base), patched(base, edits), [], time.monotonic() + 60, **options)
+        return [finding for result in check(context) for finding in result.findings]
 
     return run
 
@@ -75,6 +75,8 @@ def verify_patch(checkout_of, suites_of):
         entries = [Demand(text=words, quote=words) for words in demands]
         ledger = Ledger(kind=kind, entries=entries, steps=[Step(kind=each, text=task, quote=task) for each in then])
         suites, change = suites_of(files), patched(checkout_of(files).base, edits)
-        return verify(Trial(task, ledger, change, suites, time.monotonic() + seconds, **options), None, lambda _: None)
+        return verify(
+            CheckContext(task, ledger, change, suites, time.monotonic() + seconds, **options), None, lambda _: None
+        )
 
     return run

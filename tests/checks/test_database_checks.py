@@ -4,14 +4,14 @@ import pytest
 
 from harness.checks.database import comparing, races
 from harness.checks.database.statement_counts import _Counted
+from harness.checks.pairing.captured_pairs import Edited, pair_captured
+from harness.checks.pairing.eager_joins import without_eager_columns
+from harness.checks.pairing.static_pairs import pair_static
+from harness.checks.pairing.traffic import MOST_CALLS_A_TEST, Span, Traffic
 from harness.core.race import Race
-from harness.databases.statements import Received
-from harness.sql.captured_pairs import Edited, pair_captured
-from harness.sql.eager_joins import without_eager_columns
+from harness.dialects.statements import Received
+from harness.languages.sql_texts import sql_texts
 from harness.sql.statement import Sql
-from harness.sql.static_pairs import pair_static
-from harness.sql.texts import sql_texts
-from harness.sql.traffic import MOST_CALLS_A_TEST, Span, Traffic
 from harness.workspace.change import FileChange
 from tests.support import CONFIG, by_name, unexamined
 

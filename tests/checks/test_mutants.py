@@ -6,8 +6,8 @@ import pytest
 
 from harness.checks.mutation.mutants import python_mutants, spread, sql_mutants
 from harness.checks.target import named_parts
-from harness.sql.python_source import parse, statements
-from harness.sql.texts import sql_texts
+from harness.languages.python.definitions import parse, statements
+from harness.languages.sql_texts import sql_texts
 
 
 def of_sql(source, path="q.sql"):

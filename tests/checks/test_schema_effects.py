@@ -3,10 +3,10 @@
 import pytest
 
 from harness.checks.database.schema_effects import SchemaChange
-from harness.databases.schema import load_postgres_schema
-from harness.databases.script import split_statements
-from harness.databases.sql_files import SqlFile
 from harness.dialects.postgresql.objects import read_catalog
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.sql.files import SqlFile
+from harness.sql.script import split_statements
 
 SCHEMA = """
 CREATE TYPE mood AS ENUM ('a');

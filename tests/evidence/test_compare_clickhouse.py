@@ -2,13 +2,14 @@ from contextlib import closing
 
 import pytest
 
-from harness.databases.clickhouse import private_clickhouse
-from harness.databases.clickhouse_schema import load_clickhouse_schema
-from harness.databases.psql import SqlError
-from harness.databases.script import split_statements
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Limits, Query, compare_clickhouse
-from harness.evidence.compare.clickhouse_statements import outside_reference
+from harness.dialects.clickhouse.compare_statements import outside_reference
+from harness.dialects.clickhouse.schema import load_clickhouse_schema
+from harness.dialects.clickhouse.server import private_clickhouse
+from harness.dialects.postgresql.psql import SqlError
+from harness.evidence.compare.entry import compare_clickhouse
+from harness.evidence.compare.queries import Limits, Query
+from harness.sql.files import SqlFile
+from harness.sql.script import split_statements
 
 SCHEMA = """
 CREATE TABLE accounts (id UInt32, plan LowCardinality(String), version UInt32, gone UInt8)

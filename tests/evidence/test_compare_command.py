@@ -6,11 +6,12 @@ import sys
 import pytest
 
 from harness.core.errors import QuerywrightError
-from harness.databases.schema import load_postgres_schema
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Limits, Query, compare_postgres
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.queries import Limits, Query
 from harness.migrations import read_schema
 from harness.report.comparison import comparison_text
+from harness.sql.files import SqlFile
 from tests.support import SAMPLE
 
 SCHEMA = r"""\restrict key

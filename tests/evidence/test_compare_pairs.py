@@ -5,8 +5,9 @@ import re
 import psycopg
 import pytest
 
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Limits, Query, compare_postgres
+from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.queries import Limits, Query
+from harness.sql.files import SqlFile
 
 DIFFERING = {
     "sum distinct": ("SELECT sum(total) FROM orders", "SELECT sum(DISTINCT total) FROM orders", "grain"),

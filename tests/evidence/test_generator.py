@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from harness.evidence.generator import PostgresCatalog, PostgresGenerator
+from harness.dialects.postgresql.catalog import PostgresCatalog
+from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.evidence.generator.patterns import matching_strings
 
 

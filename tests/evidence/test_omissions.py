@@ -2,8 +2,9 @@
 
 import pytest
 
-from harness.databases.schema import SqlError, SqlFile, load_postgres_schema
-from harness.evidence.compare import Query, compare_postgres
+from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.queries import Query
 from harness.evidence.race import race
 from harness.evidence.rehearse import rehearse
 from harness.migrations import read_schema

@@ -5,8 +5,8 @@ import sys
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from harness.databases.postgres import Postgres
-from harness.databases.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import Deadline
 from harness.evidence.race import race
 from harness.evidence.race.client import Script

@@ -6,8 +6,8 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from harness.databases.postgres import Postgres
-from harness.databases.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.postgresql.server import Postgres
 from harness.evidence.rehearse import rehearse
 
 SCHEMA = """

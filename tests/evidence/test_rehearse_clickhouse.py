@@ -1,10 +1,10 @@
 import pytest
 
-from harness.databases.clickhouse import private_clickhouse
-from harness.databases.clickhouse_schema import load_clickhouse_schema
-from harness.databases.psql import SqlError
-from harness.databases.sql_files import SqlFile
-from harness.evidence.rehearse.clickhouse import rehearse_clickhouse
+from harness.dialects.clickhouse.rehearse import rehearse_clickhouse
+from harness.dialects.clickhouse.schema import load_clickhouse_schema
+from harness.dialects.clickhouse.server import private_clickhouse
+from harness.dialects.postgresql.psql import SqlError
+from harness.sql.files import SqlFile
 
 SCHEMA = """
 CREATE TABLE logs (at DateTime, tag String, n Int32, note String) ENGINE = MergeTree ORDER BY at

@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
-from harness.databases.schema import load_postgres_schema
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Limits, Query, compare_postgres
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.queries import Limits, Query
+from harness.sql.files import SqlFile
 
 SCHEMA = """
 CREATE TABLE t (id int PRIMARY KEY, a int, rank int, at timestamptz);

@@ -3,8 +3,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from harness.core.errors import QuerywrightError
-from harness.databases.clickhouse import private_clickhouse
-from harness.databases.postgres import Postgres
+from harness.dialects.clickhouse.server import private_clickhouse
+from harness.dialects.postgresql.server import Postgres
 from harness.evidence.work import Side, measure_work
 
 DJANGO = """

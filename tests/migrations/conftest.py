@@ -1,6 +1,6 @@
 import pytest
 
-from harness.databases.schema import load_postgres_schema
+from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.migrations import Migrations, read_migration, read_schema
 from harness.migrations.files import DiskFiles
 from tests.support import write_files

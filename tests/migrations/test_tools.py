@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.databases.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
 from harness.evidence.rehearse import rehearse
 from harness.migrations import TOOLS, as_its_tool_sends, read_migration
 from harness.migrations.tool import Undo

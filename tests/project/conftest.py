@@ -6,7 +6,7 @@ import pytest
 
 from harness.core.package_settings import package_settings
 from harness.core.settings import Settings
-from harness.project import detect_projects, open_workshop, read_config
+from harness.project import detect_projects, prepare_project, read_config
 from harness.workspace.checkout import open_checkout
 from tests.support import write_files
 
@@ -38,7 +38,7 @@ def detect(repository):
 
 
 @pytest.fixture
-def workshop_of(repository, sandbox):
+def prepared_of(repository, sandbox):
     @contextmanager
     def run(files, *, sandbox=sandbox, progress=lambda message: None, **settings):
         root = repository(files)
@@ -46,8 +46,8 @@ def workshop_of(repository, sandbox):
         (project,) = detect_projects(root, config)
         with (
             open_checkout(root) as checkout,
-            open_workshop(project, checkout, config, Settings(**settings), sandbox, progress) as workshop,
+            prepare_project(project, checkout, config, Settings(**settings), sandbox, progress) as prepared,
         ):
-            yield workshop
+            yield prepared
 
     return run

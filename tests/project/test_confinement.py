@@ -10,13 +10,13 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from harness.databases.clickhouse import ClickHouse
-from harness.databases.clickhouse_probe import probe_clickhouse
-from harness.databases.postgres import Postgres
-from harness.databases.postgres_confinement import ordinary_role, way_out
-from harness.databases.postgres_version import postgres_programs
-from harness.workspace.sandbox import Cell, Mount, free_port, own_python_mounts
-from tests.databases.loopback import loopback_port
+from harness.dialects.clickhouse.probe import probe_clickhouse
+from harness.dialects.clickhouse.server import ClickHouse
+from harness.dialects.postgresql.confinement import ordinary_role, way_out
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.version import postgres_programs
+from harness.workspace.sandbox import Mount, SandboxSpec, free_port, own_python_mounts
+from tests.dialects.loopback import loopback_port
 
 SCHEMA = {"schema.sql": "CREATE EXTENSION hstore; CREATE TABLE t (id int PRIMARY KEY);"}
 EVERYTHING = "SELECT datname FROM pg_database UNION ALL SELECT rolname FROM pg_roles ORDER BY 1"
@@ -42,8 +42,8 @@ def listener():
 
 
 @contextmanager
-def started(sandbox, argv, cell, is_ready):
-    process = sandbox.start(argv, cell)
+def started(sandbox, argv, spec, is_ready):
+    process = sandbox.start(argv, spec)
     try:
         while not is_ready():
             assert not process.wait(0.05), process.output.take()
@@ -62,8 +62,8 @@ def service(sandbox, tmp_path_factory):
         exec {programs}/postgres -D data -p {port} -k '' -c listen_addresses=127.0.0.1 -c fsync=off
     """
     url = f"postgresql://postgres:secret@127.0.0.1:{port}/postgres"
-    cell = Cell(folder, [Mount(programs.parent)], network=True)
-    with started(sandbox, ["sh", "-ec", script], cell, lambda: not psycopg.pq.PGconn.ping(url.encode())):
+    spec = SandboxSpec(folder, [Mount(programs.parent)], network=True)
+    with started(sandbox, ["sh", "-ec", script], spec, lambda: not psycopg.pq.PGconn.ping(url.encode())):
         yield Postgres(url)
 
 
@@ -82,11 +82,11 @@ def calls_to(listener):
     ]
 
 
-def psql(bench, statement):
-    return bench.run(f"psql -Atc {shlex.quote(statement)}", 60)
+def psql(test_env, statement):
+    return test_env.run(f"psql -Atc {shlex.quote(statement)}", 60)
 
 
-def test_tests_on_a_supplied_superuser_reach_nothing_beyond_it_and_leave_nothing(workshop_of, service, listener):
+def test_tests_on_a_supplied_superuser_reach_nothing_beyond_it_and_leave_nothing(prepared_of, service, listener):
     elsewhere = [
         "SELECT pg_read_file('/tmp/password')",
         "SELECT lo_import('/tmp/password')",
@@ -100,54 +100,54 @@ def test_tests_on_a_supplied_superuser_reach_nothing_beyond_it_and_leave_nothing
     with service.connect() as admin:
         before = admin.execute(EVERYTHING).fetchall()
         with (
-            workshop_of(SCHEMA, postgres_url=service.conninfo, disposable=True) as workshop,
-            workshop.bench(workshop.checkout.base) as bench,
+            prepared_of(SCHEMA, postgres_url=service.conninfo, disposable=True) as prepared,
+            prepared.test_env(prepared.checkout.base) as test_env,
         ):
-            assert psql(bench, "INSERT INTO t VALUES (1) RETURNING inet_server_port()").output.startswith(
+            assert psql(test_env, "INSERT INTO t VALUES (1) RETURNING inet_server_port()").output.startswith(
                 str(admin.info.port)
             )
-            assert bench.run("createdb test_app && psql -d postgres -c 'SELECT lo_create(0)'", 60).ok
+            assert test_env.run("createdb test_app && psql -d postgres -c 'SELECT lo_create(0)'", 60).ok
             for statement in [*calls_to(listener), *elsewhere]:
-                refusal = psql(bench, statement).output
+                refusal = psql(test_env, statement).output
                 assert "permission denied" in refusal or "must be" in refusal, statement
-                assert workshop.probe(workshop.checkout.base, statement, 60)[-1].error
-            assert not listener.was_reached() and workshop.gaps == []
+                assert prepared.probe(prepared.checkout.base, statement, 60)[-1].error
+            assert not listener.was_reached() and prepared.gaps == []
         assert admin.execute(EVERYTHING).fetchall() == before
 
 
-def test_the_same_statements_get_out_once_that_is_allowed(workshop_of, service, listener):
+def test_the_same_statements_get_out_once_that_is_allowed(prepared_of, service, listener):
     with (
-        workshop_of(SCHEMA, postgres_url=service.conninfo, disposable=True, unconfined_servers=True) as workshop,
-        workshop.bench(workshop.checkout.base) as bench,
+        prepared_of(SCHEMA, postgres_url=service.conninfo, disposable=True, unconfined_servers=True) as prepared,
+        prepared.test_env(prepared.checkout.base) as test_env,
     ):
         for statement in calls_to(listener)[:2]:
-            psql(bench, statement)
+            psql(test_env, statement)
             assert listener.was_reached(), statement
 
 
-def test_a_superuser_on_a_private_server_reaches_nothing(workshop_of, listener):
-    with workshop_of(SCHEMA) as workshop, workshop.bench(workshop.checkout.base) as bench:
+def test_a_superuser_on_a_private_server_reaches_nothing(prepared_of, listener):
+    with prepared_of(SCHEMA) as prepared, prepared.test_env(prepared.checkout.base) as test_env:
         for statement in calls_to(listener):
-            assert "permission denied" not in psql(bench, statement).output
+            assert "permission denied" not in psql(test_env, statement).output
     assert not listener.was_reached()
 
 
-def test_a_server_with_a_way_out_for_any_role_gives_way_to_a_private_one(workshop_of, service, listener):
+def test_a_server_with_a_way_out_for_any_role_gives_way_to_a_private_one(prepared_of, service, listener):
     with service.scratch_database() as other, service.connect() as admin:
         with service.connect(other) as inside:
             inside.execute("CREATE EXTENSION dblink")
         before = admin.execute(EVERYTHING).fetchall()
         with (
-            workshop_of(SCHEMA, postgres_url=service.conninfo, disposable=True) as workshop,
-            workshop.bench(workshop.checkout.base) as bench,
+            prepared_of(SCHEMA, postgres_url=service.conninfo, disposable=True) as prepared,
+            prepared.test_env(prepared.checkout.base) as test_env,
         ):
-            assert psql(bench, "SELECT count(*), inet_server_port() FROM t").output == "0|\n"
-            (gap,) = workshop.gaps
+            assert psql(test_env, "SELECT count(*), inet_server_port() FROM t").output == "0|\n"
+            (gap,) = prepared.gaps
             assert f"in the database {other}, it may call the extension dblink" in gap
             assert admin.execute(EVERYTHING).fetchall() == before
 
 
-def test_without_a_schema_the_tests_own_a_copy_of_the_supplied_database(workshop_of, service):
+def test_without_a_schema_the_tests_own_a_copy_of_the_supplied_database(prepared_of, service):
     theirs = """CREATE SCHEMA "A shop"; CREATE TYPE mood AS ENUM ('glad'); CREATE EXTENSION citext;
         CREATE TABLE "A shop".people (id serial, mood mood); INSERT INTO "A shop".people DEFAULT VALUES"""
     changes = """ALTER TYPE mood ADD VALUE 'sad'; ALTER TABLE "A shop".people ADD name citext;
@@ -156,10 +156,10 @@ def test_without_a_schema_the_tests_own_a_copy_of_the_supplied_database(workshop
         with service.connect(name) as admin:
             admin.execute(f"{theirs}; REVOKE CONNECT ON DATABASE {name} FROM PUBLIC")
         url = make_conninfo(service.conninfo, dbname=name)
-        with workshop_of({"a.py": ""}, postgres_url=url, disposable=True) as workshop:
+        with prepared_of({"a.py": ""}, postgres_url=url, disposable=True) as prepared:
             for _ in range(2):
-                with workshop.bench(workshop.checkout.base) as bench:
-                    assert "\n2\n" in psql(bench, changes).output
+                with prepared.test_env(prepared.checkout.base) as test_env:
+                    assert "\n2\n" in psql(test_env, changes).output
 
 
 def test_the_ordinary_role_is_given_only_harmless_extensions(service):
@@ -195,7 +195,7 @@ def test_a_way_out_is_read_from_the_catalog(service, grant, named):
 
 
 def test_a_supplied_clickhouse_runs_no_tests_and_the_private_one_reaches_nothing(
-    workshop_of, sandbox, listener, tmp_path
+    prepared_of, sandbox, listener, tmp_path
 ):
     there = f"127.0.0.1:{listener.port}"
     quick = "SETTINGS http_max_tries = 1, http_receive_timeout = 1"
@@ -209,19 +209,19 @@ def test_a_supplied_clickhouse_runs_no_tests_and_the_private_one_reaches_nothing
     ]
     (tmp_path / "private.txt").write_text("the host's own")
     (tmp_path / "data").mkdir()
-    front = [sys.executable, "-I", "-m", "harness.databases.clickhouse_front", f"{tmp_path}/http", f"{tmp_path}/data"]
-    cell = Cell(tmp_path, [*own_python_mounts(), Mount(tmp_path, writable=True)], network=True)
+    front = [sys.executable, "-I", "-m", "harness.dialects.clickhouse.front", f"{tmp_path}/http", f"{tmp_path}/data"]
+    spec = SandboxSpec(tmp_path, [*own_python_mounts(), Mount(tmp_path, writable=True)], network=True)
     files = {"schema.sql": "CREATE TABLE e (id UInt8) ENGINE = MergeTree ORDER BY id"}
     with (
-        started(sandbox, front, cell, (tmp_path / "http").exists),
+        started(sandbox, front, spec, (tmp_path / "http").exists),
         loopback_port(tmp_path / "http") as port,
-        workshop_of(files, clickhouse_url=f"http://127.0.0.1:{port}", disposable=True) as workshop,
-        workshop.bench(workshop.checkout.base) as bench,
+        prepared_of(files, clickhouse_url=f"http://127.0.0.1:{port}", disposable=True) as prepared,
+        prepared.test_env(prepared.checkout.base) as test_env,
     ):
-        answers = [bench.run_sql(statement, 60)[0] for statement in ["SELECT count() FROM e", *statements]]
+        answers = [test_env.run_sql(statement, 60)[0] for statement in ["SELECT count() FROM e", *statements]]
         assert [answer.error is None for answer in answers] == [True, False, False, True, False, False]
         assert not listener.was_reached()
-        assert "QUERYWRIGHT_UNCONFINED_SERVERS" in workshop.gaps[0]
+        assert "QUERYWRIGHT_UNCONFINED_SERVERS" in prepared.gaps[0]
 
         probe_clickhouse(ClickHouse(f"http://127.0.0.1:{port}"), None, call, 60, read_only=False)
         assert listener.was_reached()

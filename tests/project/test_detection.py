@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 from harness.core.errors import QuerywrightError
-from harness.databases.postgres_version import postgres_version
+from harness.dialects.postgresql.version import postgres_version
 from harness.project import detect_projects, read_config
 from harness.project.pythons import OWN_VERSION
 from harness.project.schema_plan import EMPTY_DATABASE
@@ -23,7 +23,7 @@ jobs:
   benchmark:
     runs-on: ubuntu-latest
     services:
-      postgres: {{image: "postgres:17", env: {{POSTGRES_USER: bench}}}}
+      postgres: {{image: "postgres:17", env: {{POSTGRES_USER: test_env}}}}
     steps:
       - run: python bench.py
   windows:

@@ -14,11 +14,11 @@ import pytest
 from harness.checks.suite.layout import LESSONS_FILE
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
-from harness.project import Project, SchemaError, detect_projects, open_workshop, read_config
+from harness.project import Project, SchemaError, detect_projects, prepare_project, read_config
 from harness.project.discovery import discover
-from harness.project.prepared import prepared_environment
 from harness.project.pythons import installations
 from harness.project.supplied import find_supplied
+from harness.project.user_environment import prepared_environment
 from harness.stages.lessons import lesson_entries
 from harness.stages.prepare import survey, with_environments
 from harness.stages.recall import conventions
@@ -130,25 +130,25 @@ def test_links_that_a_setup_leaves_lead_nowhere(repository, host, sandbox):
         approved, settings = checkout.base.with_content("requirements.txt", b""), Settings()
         with with_environments(survey(checkout), approved, settings, sandbox, QUIET) as (found, installed):
             environment = found.environments["."]
-            opening = open_workshop(found.projects[0], checkout, found.config, settings, sandbox, print, environment)
-            with opening as workshop, workshop.bench(checkout.base) as bench:
-                seen = bench.run(f"env; cat * shop/* {host}/config/secret.txt", 20).output
+            opening = prepare_project(found.projects[0], checkout, found.config, settings, sandbox, print, environment)
+            with opening as prepared, prepared.test_env(checkout.base) as test_env:
+                seen = test_env.run(f"env; cat * shop/* {host}/config/secret.txt", 20).output
             assert (installed, environment.packages(), environment.python) == (["requirements.txt"], {}, None)
     assert "VIRTUAL_ENV" in seen
     assert SECRET not in seen
 
 
-def test_repositories_with_different_scopes_share_no_cached_environment(workshop_of):
+def test_repositories_with_different_scopes_share_no_cached_environment(prepared_of):
     def stamp(scope, text):
         files = {".querywright.toml": """setup = 'cp stamp* "$VIRTUAL_ENV"'""", "stamp.txt": text}
-        with workshop_of(files, cache_scope=scope) as workshop:
-            return (workshop.environment.prefix / "stamp.txt").read_text()
+        with prepared_of(files, cache_scope=scope) as prepared:
+            return (prepared.environment.prefix / "stamp.txt").read_text()
 
     assert [stamp("1", "first"), stamp("2", "second"), stamp("1", "third")] == ["first", "second", "first"]
 
 
 @pytest.mark.parametrize("source", ["toml", "workflow", "url"])
-def test_a_nul_in_a_variable_adds_no_option_to_the_sandbox(workshop_of, host, source):
+def test_a_nul_in_a_variable_adds_no_option_to_the_sandbox(prepared_of, host, source):
     value = f"x\0--ro-bind\0{host}\0/tmp/host"
     files = {
         "toml": {".querywright.toml": f"[env]\nA = {json.dumps(value)}"},
@@ -157,19 +157,19 @@ def test_a_nul_in_a_variable_adds_no_option_to_the_sandbox(workshop_of, host, so
     }
     with (
         pytest.raises(QuerywrightError, match="NUL"),
-        workshop_of(files[source]) as workshop,
-        workshop.bench(workshop.checkout.base) as bench,
+        prepared_of(files[source]) as prepared,
+        prepared.test_env(prepared.checkout.base) as test_env,
     ):
-        bench.run("true", 20)
+        test_env.run("true", 20)
 
 
-def test_variables_are_never_filled_from_the_hosts_and_mount_nothing(workshop_of, host, monkeypatch):
+def test_variables_are_never_filled_from_the_hosts_and_mount_nothing(prepared_of, host, monkeypatch):
     monkeypatch.setenv("HOSTS_OWN", SECRET)
     env = {"A": "${{ env.HOSTS_OWN }}", "B": "$HOSTS_OWN", "PYTHONPATH": f"{host}/config", "SSL_CERT_DIR": str(host)}
     files = workflow({"run": "export C=$HOSTS_OWN\ntox", "env": env})
     files["tox.ini"] = "[testenv]\nskip_install = true\npassenv = *\nsetenv = D={env:HOSTS_OWN}\ncommands = pytest"
-    with workshop_of(files) as workshop, workshop.bench(workshop.checkout.base) as bench:
-        seen = bench.run(f"env; cat {host}/config/secret.txt", 20).output
+    with prepared_of(files) as prepared, prepared.test_env(prepared.checkout.base) as test_env:
+        seen = test_env.run(f"env; cat {host}/config/secret.txt", 20).output
     assert "B=$HOSTS_OWN" in seen
     assert SECRET not in seen
 
@@ -215,7 +215,7 @@ def test_a_schema_outside_is_not_read(repository, host, sandbox, schema):
         found = survey(checkout)
         with (
             pytest.raises(SchemaError, match=r"matches no file|leads to no file of the repository"),
-            open_workshop(found.projects[0], checkout, found.config, Settings(), sandbox, print),
+            prepare_project(found.projects[0], checkout, found.config, Settings(), sandbox, print),
         ):
             pass
 
@@ -224,34 +224,34 @@ def test_sql_reads_and_runs_nothing_on_the_host(repository, host, sandbox):
     files = {".querywright.toml": 'schema = "db"', "db/1.sql": "CREATE TABLE t (a text);", "db/2.sql": ""}
     with open_checkout(link(repository(files), {"db/3.sql": host / "config/secret.sql"})) as checkout:
         found, file = survey(checkout), host / "config/secret.txt"
-        with open_workshop(found.projects[0], checkout, found.config, Settings(), sandbox, print) as workshop:
+        with prepare_project(found.projects[0], checkout, found.config, Settings(), sandbox, print) as prepared:
             for sql in (f"\\i {file}", f"\\! rm {file}", f"\\copy t from {file}", f"COPY t FROM '{file}';"):
                 with pytest.raises(SchemaError, match=r"^db/2.sql") as raised:
-                    workshop.probe(checkout.base.with_content("db/2.sql", sql.encode()), "TABLE t", 20)
+                    prepared.probe(checkout.base.with_content("db/2.sql", sql.encode()), "TABLE t", 20)
                 assert SECRET not in str(raised.value)
 
 
-def test_a_databases_name_and_address_lead_only_to_the_private_server(workshop_of):
+def test_a_databases_name_and_address_lead_only_to_the_private_server(prepared_of):
     with listening() as service:
         port = service.getsockname()[1]
         env = {"POSTGRES_DB": f"host=127.0.0.1 port={port}"}
         job = {"services": {"db": {"image": "postgres", "ports": [f"{port}:5432"], "env": env}}}
-        with workshop_of(workflow({"run": "pytest"}, job=job)) as workshop:
-            found = workshop.probe(workshop.checkout.base, "SELECT current_database()", 20)
+        with prepared_of(workflow({"run": "pytest"}, job=job)) as prepared:
+            found = prepared.probe(prepared.checkout.base, "SELECT current_database()", 20)
         assert (found[0].rows, was_called(service)) == (((env["POSTGRES_DB"],),), False)
 
 
-def test_a_private_server_cannot_lead_the_harness_to_another_socket(workshop_of):
+def test_a_private_server_cannot_lead_the_harness_to_another_socket(prepared_of):
     with (
         scratch_folder(SOCKET_PARENT) as folder,
         socket.create_server(str(folder / "service"), family=socket.AF_UNIX) as service,
-        workshop_of({"schema.sql": "CREATE TABLE t (id int);"}) as workshop,
-        workshop.bench(workshop.checkout.base) as bench,
+        prepared_of({"schema.sql": "CREATE TABLE t (id int);"}) as prepared,
+        prepared.test_env(prepared.checkout.base) as test_env,
     ):
-        ((sockets,),) = bench.run_sql("SHOW unix_socket_directories", 20)[0].rows
+        ((sockets,),) = test_env.run_sql("SHOW unix_socket_directories", 20)[0].rows
         swap = f"COPY t TO PROGRAM 'ln -sf {folder}/service {sockets}/.s.PGSQL.5432'"
-        assert bench.run(f'psql -c "{swap}"', 20).ok
-        assert (bench.run_sql("SELECT 1", 20)[0].rows, was_called(service)) == ((("1",),), False)
+        assert test_env.run(f'psql -c "{swap}"', 20).ok
+        assert (test_env.run_sql("SELECT 1", 20)[0].rows, was_called(service)) == ((("1",),), False)
 
 
 def test_in_ci_an_address_that_only_the_repository_names_is_not_contacted(detect, tmp_path, monkeypatch):
@@ -270,20 +270,20 @@ def test_in_ci_an_address_that_only_the_repository_names_is_not_contacted(detect
         assert (find_supplied(project, tmp_path / "repo0", Settings()), was_called(service)) == ({}, False)
 
 
-def test_a_step_of_ci_leaves_no_link_where_the_harness_writes(workshop_of, host):
+def test_a_step_of_ci_leaves_no_link_where_the_harness_writes(prepared_of, host):
     files = workflow({"run": f"ln -s ../../../../../../..{host}/config/secret.txt ../run/querywright/case.py\npytest"})
-    with workshop_of(files) as workshop, workshop.bench(workshop.checkout.base) as bench:
-        assert workshop.project.prepare
-        assert list(bench.exchange.source.iterdir()) == []
+    with prepared_of(files) as prepared, prepared.test_env(prepared.checkout.base) as test_env:
+        assert prepared.project.prepare
+        assert list(test_env.exchange.source.iterdir()) == []
 
 
 def test_an_ignored_link_is_no_build_product(repository, host, sandbox):
     root = repository({".gitignore": "*version.py", "shop/__init__.py": "", "shop/version.py": "own"})
     with open_checkout(link(root, {"shop/_version.py": host / "config/secret.txt"})) as checkout:
         found = survey(checkout)
-        opening = open_workshop(found.projects[0], checkout, found.config, Settings(), sandbox, print)
-        with opening as workshop, workshop.bench(checkout.base) as bench:
-            assert bench.run("cat shop/*.py", 20).output == "own"
+        opening = prepare_project(found.projects[0], checkout, found.config, Settings(), sandbox, print)
+        with opening as prepared, prepared.test_env(checkout.base) as test_env:
+            assert test_env.run("cat shop/*.py", 20).output == "own"
 
 
 def test_lessons_and_conventions_come_from_the_tree_alone(repository, host):

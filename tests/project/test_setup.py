@@ -30,7 +30,7 @@ def with_setup(script):
     return {".querywright.toml": f'setup = "bash -e setup.sh {uuid.uuid4()}"', "setup.sh": script}
 
 
-def test_pip_and_uv_install_from_the_operators_index_and_nothing_keeps_its_password(workshop_of, monkeypatch):
+def test_pip_and_uv_install_from_the_operators_index_and_nothing_keeps_its_password(prepared_of, monkeypatch):
     script = """
         pip install --no-compile ourlib
         uv pip install --reinstall ourlib
@@ -42,17 +42,17 @@ def test_pip_and_uv_install_from_the_operators_index_and_nothing_keeps_its_passw
     with serving(login=f"ci:{PASSWORD}") as index:
         monkeypatch.setenv("PIP_INDEX_URL", f"http://ci:{IN_URL}@{index.place}/simple")
         with (
-            workshop_of(with_setup(script) | {"shop/__init__.py": ""}) as workshop,
-            workshop.bench(workshop.checkout.base) as bench,
+            prepared_of(with_setup(script) | {"shop/__init__.py": ""}) as prepared,
+            prepared.test_env(prepared.checkout.base) as test_env,
         ):
-            assert bench.run("python -c 'import ourlib'", 20).ok
-            seen = bench.run('env; cat shop/*; cd "$VIRTUAL_ENV"; cat pip.conf variables encoded; ls -l', 20).output
+            assert test_env.run("python -c 'import ourlib'", 20).ok
+            seen = test_env.run('env; cat shop/*; cd "$VIRTUAL_ENV"; cat pip.conf variables encoded; ls -l', 20).output
     assert {headers["User-Agent"].partition("/")[0] for _, headers in index.requests} == {"pip", "uv"}
     assert seen.count(f"*{index.place}/simple") >= 3
     assert not Redactor([PASSWORD]).find(seen)
 
 
-def test_the_setup_reaches_no_service_of_this_machine_but_those_that_the_operator_names(workshop_of):
+def test_the_setup_reaches_no_service_of_this_machine_but_those_that_the_operator_names(prepared_of):
     abstract = f"querywright-test-{uuid.uuid4()}"
     with (
         listening() as service,
@@ -69,13 +69,13 @@ def test_the_setup_reaches_no_service_of_this_machine_but_those_that_the_operato
         files = with_setup(script) | {"requirements.txt": f"--index-url http://127.0.0.1:{port}/simple\nourlib"}
         files[".querywright.toml"] += f'\n[env]\nPIP_FIND_LINKS = "http://127.0.0.1:{port}"\nno_proxy = "*"'
         refusal = rf"refused 127.0.0.1:{port} \(an address of this machine\).*QUERYWRIGHT_SETUP_HOSTS"
-        with pytest.raises(SetupError, match=refusal), workshop_of(files, setup_hosts=named.place):
+        with pytest.raises(SetupError, match=refusal), prepared_of(files, setup_hosts=named.place):
             pass
         assert (was_called(service), was_called(hidden), len(named.requests)) == (False, False, 1)
 
 
 def test_the_setup_goes_through_the_operators_proxy_and_holds_none_of_the_hosts_logins(
-    workshop_of, monkeypatch, tmp_path
+    prepared_of, monkeypatch, tmp_path
 ):
     home = write_files(tmp_path / "home", {".netrc": "password from-netrc", ".config/uv/uv.toml": "# from-uv"})
     script = f"""
@@ -87,8 +87,8 @@ def test_the_setup_goes_through_the_operators_proxy_and_holds_none_of_the_hosts_
         monkeypatch.setenv("NETRC", str(home / ".netrc"))
         monkeypatch.setenv("HTTP_PROXY", f"http://me:from-proxy@{proxy.place}")
         monkeypatch.setenv("PIP_INDEX_URL", "http://index.example/simple")
-        with workshop_of(with_setup(script)) as workshop:
-            seen = (workshop.environment.prefix / "seen").read_text()[::-1]
+        with prepared_of(with_setup(script)) as prepared:
+            seen = (prepared.environment.prefix / "seen").read_text()[::-1]
     assert proxy.requests[0][0] == "GET http://index.example/simple/ourlib/ HTTP/1.1"
     assert "PIP_INDEX_URL" in seen
     assert "from-" not in seen

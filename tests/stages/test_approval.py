@@ -1,6 +1,6 @@
 import pytest
 
-from harness.checks.trial import Result
+from harness.checks.context import CheckResult
 from harness.checks.verification import Verification
 from harness.core.records import Check, Dispute, Finding
 from harness.stages.approval import protected_paths, reasons_for_approval
@@ -42,7 +42,9 @@ def test_pyproject_counts_only_where_it_changes_dependencies(tree_of, addition, 
 
 def test_a_loss_needs_approval_even_if_upheld_but_not_once_it_is_published(tree_of):
     loss = Finding(kind="data_loss", path="migrations/2_drop.sql", message="The values of t.n are lost.")
-    checked = Verification([Result.of_findings("migrations", [loss], ""), Result.of_findings("tests", [], "")])
+    checked = Verification(
+        [CheckResult.of_findings("migrations", [loss], ""), CheckResult.of_findings("tests", [], "")]
+    )
     base, published, patched = tree_of({}), tree_of(DROP), tree_of({**DROP, "a.py": b""})
     attempt = Attempt(
         Change(base, patched), verification=checked, upheld=[Dispute(finding=loss, quote="q", reason="r")]
@@ -53,6 +55,6 @@ def test_a_loss_needs_approval_even_if_upheld_but_not_once_it_is_published(tree_
 
 @pytest.mark.parametrize(("outcome", "needed"), [("skipped", True), ("passed", False)])
 def test_a_migration_that_was_not_rehearsed_is_judged_by_its_text(tree_of, outcome, needed):
-    checked = Verification([Result(Check(name="migrations", outcome=outcome, detail=""))])
+    checked = Verification([CheckResult(Check(name="migrations", outcome=outcome, detail=""))])
     attempt = Attempt(Change(base := tree_of({}), tree_of(DROP)), verification=checked)
     assert bool(reasons_for_approval(attempt, base, None)) == needed

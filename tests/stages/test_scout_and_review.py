@@ -2,7 +2,7 @@ import pytest
 
 from app.demo.replies import declare_intended, uphold_all
 from app.demo.scripted_model import Raw, Say, call
-from harness.checks.trial import Result
+from harness.checks.context import CheckResult
 from harness.checks.verification import verify
 from harness.core.records import Finding
 from harness.stages.attempt import same_finding
@@ -156,7 +156,7 @@ def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
 def with_a_difference(monkeypatch):
     def verify_and_differ(*arguments):
         checked = verify(*arguments)
-        checked.results.append(Result.of_findings("queries", [Finding(kind="null", message="0 for NULL")], ""))
+        checked.results.append(CheckResult.of_findings("queries", [Finding(kind="null", message="0 for NULL")], ""))
         return checked
 
     monkeypatch.setattr("harness.stages.attempt.verify", verify_and_differ)

@@ -11,15 +11,15 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.workspace.limits import Limits
-from harness.workspace.sandbox import Cell, Forward, Mount, Sandbox
+from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
 from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
 from tests.support import wait_until_gone
 
 
 @pytest.fixture
 def shell(sandbox, tmp_path):
-    def run(command, seconds=60, using=sandbox, **cell):
-        return using.start(["bash", "-c", command], Cell(tmp_path / "cell", **cell)).finish(seconds)
+    def run(command, seconds=60, using=sandbox, **spec):
+        return using.start(["bash", "-c", command], SandboxSpec(tmp_path / "cell", **spec)).finish(seconds)
 
     return run
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from harness.analysis.blocks import Block, Source, Statement
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
 from harness.core.text import one_line
-from harness.databases.lexer import Edit, edited
+from harness.sql.lexer import Edit, edited
 
 KIND = "fan_out"
 

@@ -4,8 +4,8 @@ import functools
 
 from harness.analysis.queries import Query
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
-from harness.analysis.strings import Hole
 from harness.core.records import Finding
+from harness.languages.python.strings import Hole
 
 KIND = "sql_injection"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from harness.analysis.blocks import Statement
 from harness.analysis.risks.suspicion import Experiment, Suspicion
 from harness.core.text import one_line
-from harness.databases.lexer import Edit, edited
+from harness.sql.lexer import Edit, edited
 
 KIND = "not_in_null"
 

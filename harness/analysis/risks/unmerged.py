@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from harness.analysis.blocks import Block, Source, Statement
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
 from harness.core.text import listed
-from harness.databases.lexer import Edit, edited
+from harness.sql.lexer import Edit, edited
 
 KIND = "unmerged_rows"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from harness.checks.case import CheckedCase
+from harness.checks.context import CheckContext, CheckResult
 from harness.checks.database.callers import list_callers
 from harness.checks.database.captures import capture_case, capture_tests
 from harness.checks.database.definitions import check_definitions
@@ -19,7 +20,6 @@ from harness.checks.database.statement_counts import check_statement_counts
 from harness.checks.database.work import check_work
 from harness.checks.suite.both_sides import BothSides
 from harness.checks.suite.runner import Suite
-from harness.checks.trial import Result, Trial
 
 # The first three tell the others what changed in the schema.
 _CHECKS = (
@@ -37,11 +37,13 @@ _CHECKS = (
 )
 
 
-def check_databases(trial: Trial, suite: Suite, both: BothSides, cases: Sequence[CheckedCase]) -> Iterator[Result]:
-    workshop = suite.private.workshop
-    cases = [each for each in cases if workshop.project.holds(each.tried.case.code_path)]
-    captures = [*(capture_case(trial, workshop, each) for each in cases), *capture_tests(both)]
+def check_databases(
+    context: CheckContext, suite: Suite, both: BothSides, cases: Sequence[CheckedCase]
+) -> Iterator[CheckResult]:
+    prepared = suite.private.prepared
+    cases = [each for each in cases if prepared.project.holds(each.tried.case.code_path)]
+    captures = [*(capture_case(context, prepared, each) for each in cases), *capture_tests(both)]
     with ExitStack() as stack:
-        evidence = Evidence(trial, suite, workshop, Schemas(workshop, stack), cases, captures)
+        evidence = Evidence(context, suite, prepared, Schemas(prepared, stack), cases, captures)
         for check in _CHECKS:
             yield from check(evidence)

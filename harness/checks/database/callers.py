@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from harness.checks.context import CheckResult
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import Result
 from harness.core.records import Check
 from harness.core.text import listed
 from harness.index import Index
@@ -13,25 +13,25 @@ from harness.project.testing import belongs_to_tests
 NAME = "callers"
 
 
-def list_callers(evidence: Evidence) -> Iterator[Result]:
-    index, uses = Index(evidence.trial.change.patched, evidence.workshop.cache), []
+def list_callers(evidence: Evidence) -> Iterator[CheckResult]:
+    index, uses = Index(evidence.context.change.patched, evidence.prepared.cache), []
     for path, name in _changed_queries(evidence):
         if callers := [str(place) for place in index.callers(path, name) if not belongs_to_tests(place.path)]:
             uses.append(f"{f'{name} in {path}' if name else path} is used by {listed(callers)}")
     if uses:
-        yield Result(
+        yield CheckResult(
             Check(name=evidence.name(NAME), outcome="passed", detail=f"{listed(uses, separator='; ')} (found by name)")
         )
 
 
 def _changed_queries(evidence: Evidence) -> list[tuple[str, str]]:
     """By path, and by the name under which code would use each: its own, or its function's or variable's."""
-    trial = evidence.trial
+    context = evidence.context
     senders = {pair.seen_after.caller for pair in evidence.captured.pairs if pair.seen_after}
-    queries = [(sql.path, sql.name) for sql in trial.sql if evidence.workshop.project.holds(sql.path)]
+    queries = [(sql.path, sql.name) for sql in context.sql if evidence.prepared.project.holds(sql.path)]
     queries = [
         (path, name)
         for path, name in queries
-        if not (path.endswith(".py") and is_migration(path, trial.change.patched))
+        if not (path.endswith(".py") and is_migration(path, context.change.patched))
     ]
-    return list(dict.fromkeys(queries + [each for each in trial.changed_functions if each[1] in senders]))
+    return list(dict.fromkeys(queries + [each for each in context.changed_functions if each[1] in senders]))

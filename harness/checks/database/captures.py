@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.checks.case import CheckedCase, OnCaseRows, run_on_base, run_on_patch
+from harness.checks.context import CheckContext
+from harness.checks.pairing.traffic import SET_UP, Traffic
 from harness.checks.suite.both_sides import BothSides
-from harness.checks.trial import Trial
-from harness.project import Workshop
-from harness.sql.traffic import SET_UP, Traffic
+from harness.project import PreparedProject
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class Capture:
     on_case_rows: OnCaseRows | None = None
 
 
-def capture_case(trial: Trial, workshop: Workshop, checked: CheckedCase) -> Capture:
+def capture_case(context: CheckContext, prepared: PreparedProject, checked: CheckedCase) -> Capture:
     case = checked.tried.case
-    after = checked.after if checked.after.traffic else run_on_patch(trial, workshop, case)
-    before = checked.tried if checked.tried.traffic else run_on_base(trial, workshop, case)
-    again = functools.cache(lambda: run_on_base(trial, workshop, case).traffic or Traffic())
+    after = checked.after if checked.after.traffic else run_on_patch(context, prepared, case)
+    before = checked.tried if checked.tried.traffic else run_on_base(context, prepared, case)
+    again = functools.cache(lambda: run_on_base(context, prepared, case).traffic or Traffic())
     return Capture(before.traffic or Traffic(), after.traffic or Traffic(), again, True, case.rows, after.on_case_rows)
 
 

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from harness.checks.database.schemas import Place, Schemas
+from harness.checks.pairing.changes import fragments, holds_all
+from harness.checks.pairing.pair import Pair
 from harness.core.comparison import Comparison, Witness
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine, Finding
 from harness.core.text import clip
-from harness.databases.postgres import Postgres
-from harness.databases.psql import SqlError
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import Limits, Query, compare_clickhouse, compare_postgres
+from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.postgresql.server import Postgres
+from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
 from harness.evidence.compare.orderings import is_ordered
+from harness.evidence.compare.queries import Limits, Query
 from harness.report.comparison import witness_lines
-from harness.sql.changes import fragments, holds_all
-from harness.sql.pair import Pair
+from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
 from harness.workspace.change import Change
 
@@ -61,7 +62,7 @@ def compare_strictly(
 def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -> Comparison:
     """On the patched schema if the base's statement still runs there, and else on the base's."""
     seen = pair.seen_after
-    engines = [seen.sent.received.engine] if seen else schemas.workshop.project.engines
+    engines = [seen.sent.received.engine] if seen else schemas.prepared.project.engines
     places = [(change.patched, engine, seen) for engine in engines]
     places += [(change.base, engine, pair.seen_before) for engine in engines if not pair.setup]
     files = SqlFile("the base", pair.before.text), SqlFile("the patch", pair.after.text)
@@ -72,7 +73,7 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -
         except QuerywrightError as error:
             errors.append(error)
             continue
-        schema_key = schemas.workshop.schema_key
+        schema_key = schemas.prepared.schema_key
         if not found.witnesses or pair.setup or schema_key(change.base) == schema_key(change.patched):
             return found
         return _with_caveat(found, _ON_PATCHED_SCHEMA if tree is change.patched else _ON_BASE_SCHEMA)

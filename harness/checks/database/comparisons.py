@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.checks.account import Claim, Examined, doubted
+from harness.checks.context import CheckResult
 from harness.checks.database.comparing import compare_pair, finding_of
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import Result
+from harness.checks.pairing.eager_joins import EAGER_COLUMNS
+from harness.checks.pairing.pair import Pair
 from harness.core.comparison import Comparison
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, one_line
 from harness.languages.piece import Piece
-from harness.sql.eager_joins import EAGER_COLUMNS
-from harness.sql.pair import Pair
 
 COMPARE_BY_HAND = "Write out both versions, and try them with `querywright compare`."
 
@@ -33,7 +33,7 @@ class Comparisons:
         if (key := (pair.before.text, pair.after.text, pair.setup)) not in self._outcomes:
             evidence = self.evidence
             try:
-                self._outcomes[key] = compare_pair(evidence.schemas, evidence.trial.change, pair, evidence.seconds())
+                self._outcomes[key] = compare_pair(evidence.schemas, evidence.context.change, pair, evidence.seconds())
             except QuerywrightError as error:
                 self._outcomes[key] = one_line(str(error))
         return self._outcomes[key]
@@ -64,9 +64,9 @@ class Comparisons:
             key = (subject, ids, pair.line)
             self._findings.setdefault(key, finding.model_copy(update={"subject": subject, "pieces": ids}))
 
-    def result(self, name: str, unpaired: int = 0) -> Result:
+    def result(self, name: str, unpaired: int = 0) -> CheckResult:
         if not self._outcomes:
-            return Result(unpaired=unpaired, claims=self.claims)
+            return CheckResult(unpaired=unpaired, claims=self.claims)
         findings = list(self._findings.values())
         comparisons = [each for each in self._outcomes.values() if isinstance(each, Comparison)]
         unfinished = sum(not comparison.complete for comparison in comparisons)
@@ -77,7 +77,7 @@ class Comparisons:
         detail += f"; {unfinished} not compared in full" if unfinished else ""
         detail += f". Left out: the {EAGER_COLUMNS}" * any(EAGER_COLUMNS in pair.label for pair, _ in self._counted)
         check = Check(name=self.evidence.name(name), outcome=outcome, detail=detail)
-        return Result(
+        return CheckResult(
             check, findings, self._gaps, None, comparisons, bool(unfinished), unpaired=unpaired, claims=self.claims
         )
 

@@ -2,24 +2,24 @@
 
 from collections.abc import Iterator
 
+from harness.checks.context import CheckResult
 from harness.checks.database.comparisons import Comparisons
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.queries import located
-from harness.checks.trial import Result
+from harness.checks.pairing.static_pairs import definitions_in, pair_definitions
+from harness.languages.sql_texts import SqlText, script_texts
 from harness.migrations import MigrationFile
 from harness.migrations.trees import migrations_of
-from harness.sql.static_pairs import definitions_in, pair_definitions
-from harness.sql.texts import SqlText, script_texts
 
 NAME = "views and functions"
 
 
-def check_definitions(evidence: Evidence) -> Iterator[Result]:
+def check_definitions(evidence: Evidence) -> Iterator[CheckResult]:
     pieces = [p for p in evidence.pieces if p.kind in ("migration", "schema") and any(t.defines for t in p.sql_after)]
     if not pieces:
         return
-    change, files = evidence.trial.change, {file.path: file for file in evidence.trial.production}
-    history = migrations_of(change.base).forward(evidence.workshop.schema_paths(change.base))
+    change, files = evidence.context.change, {file.path: file for file in evidence.context.production}
+    history = migrations_of(change.base).forward(evidence.prepared.schema_paths(change.base))
     earlier = definitions_in(text for migration in history for text in _applied(migration))
     comparisons = Comparisons(evidence)
     for piece in pieces:

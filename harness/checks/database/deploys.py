@@ -7,10 +7,10 @@ import psycopg
 from psycopg import errors
 
 from harness.checks.database.captures import Capture
+from harness.checks.pairing.traffic import Traffic
 from harness.core.rehearsal import Hazard
 from harness.core.text import counted, one_line
 from harness.sql.statement import Sql
-from harness.sql.traffic import Traffic
 
 _STATEMENT_SECONDS = 60
 _WHEN = "Code that still does this fails once the migration has run, as the old code may during a deploy."

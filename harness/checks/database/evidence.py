@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.checks.case import CheckedCase
+from harness.checks.context import CheckContext
 from harness.checks.database.captures import Capture
 from harness.checks.database.schema_effects import SchemaChange
 from harness.checks.database.schemas import Schemas
+from harness.checks.pairing.captured_pairs import Edited, pair_captured
+from harness.checks.pairing.changes import fragments, holds_all
+from harness.checks.pairing.pair import Pairing, Sighting, Unpaired
+from harness.checks.pairing.traffic import Span
 from harness.checks.suite.runner import Suite
-from harness.checks.trial import Trial
 from harness.core.errors import QuerywrightError
 from harness.languages.piece import Piece
-from harness.project import Workshop
-from harness.sql.captured_pairs import Edited, pair_captured
-from harness.sql.changes import fragments, holds_all
-from harness.sql.pair import Pairing, Sighting, Unpaired
-from harness.sql.traffic import Span
+from harness.project import PreparedProject
 
 _LEAST_SECONDS = 1.0
 # What is left for the checks that follow, and for the report.
@@ -26,9 +26,9 @@ _SHARE_OF_TIME = 0.9
 
 @dataclass
 class Evidence:
-    trial: Trial
+    context: CheckContext
     suite: Suite
-    workshop: Workshop
+    prepared: PreparedProject
     schemas: Schemas
     cases: Sequence[CheckedCase]
     captures: Sequence[Capture]
@@ -42,16 +42,16 @@ class Evidence:
 
     def seconds(self) -> float:
         """The deadline for one search. Its work is fixed, so this can only cut it short."""
-        if self.trial.seconds_left < _LEAST_SECONDS:
+        if self.context.seconds_left < _LEAST_SECONDS:
             raise QuerywrightError("The time limit was reached.")
-        return self.trial.seconds_left * _SHARE_OF_TIME
+        return self.context.seconds_left * _SHARE_OF_TIME
 
     def name(self, check: str) -> str:
-        return self.trial.label(check, self.suite)
+        return self.context.label(check, self.suite)
 
     @functools.cached_property
     def pieces(self) -> list[Piece]:
-        return self.trial.code_of(self.suite)
+        return self.context.code_of(self.suite)
 
     @functools.cached_property
     def senders(self) -> list[Piece]:
@@ -60,7 +60,7 @@ class Evidence:
 
     @functools.cached_property
     def edited(self) -> Edited:
-        return Edited.of(self.trial.production)
+        return Edited.of(self.context.production)
 
     @functools.cached_property
     def captured(self) -> Pairing:

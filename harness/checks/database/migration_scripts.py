@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness.checks.database.evidence import Evidence
+from harness.checks.pairing.traffic import Sent, Traffic
 from harness.core.errors import QuerywrightError
 from harness.core.text import tail
-from harness.databases.script import Statement, split_statements
-from harness.databases.sql_files import Sending, SqlFile
 from harness.languages.piece import Piece
 from harness.migrations import TOOLS, MigrationFile, as_its_tool_sends
 from harness.migrations.sending import one_by_one
-from harness.project import Bench
-from harness.sql.traffic import Sent, Traffic
+from harness.project import TestEnvironment
+from harness.sql.files import Sending, SqlFile
+from harness.sql.script import Statement, split_statements
 from harness.workspace.copies import fresh_copy
 
 _FRAMING = ("begin", "start", "commit", "savepoint", "release", "set", "lock")
@@ -81,35 +81,37 @@ def _in_one_transaction(scripts: Sequence[MigrationScript]) -> MigrationScript:
 
 def as_sent(evidence: Evidence, migrations: Mapping[Piece, MigrationFile]) -> MigrationScript:
     """Run the patched code's migrate command on the base's database, and keep what changes it."""
-    workshop, change = evidence.workshop, evidence.trial.change
-    if not (command := workshop.project.migrate):
+    prepared, change = evidence.prepared, evidence.context.change
+    if not (command := prepared.project.migrate):
         raise QuerywrightError("No command that applies migrations was found. Set `migrate` in .querywright.toml.")
-    with fresh_copy(change.patched) as root, workshop.bench(change.base, root=root) as bench:
-        sent = _sent_by(command, bench, evidence)
+    with fresh_copy(change.patched) as root, prepared.test_env(change.base, root=root) as test_env:
+        sent = _sent_by(command, test_env, evidence)
         heard = "\n".join(each.sql.text for each in sent if not each.sql.is_read)
         for migration in migrations.values():
             if migration.tool.recorded_as(migration.file) not in heard:
                 raise QuerywrightError(f"`{command}` did not apply {migration.path}.")
-        way_back = _way_back(command, list(migrations.values()), bench, evidence)
+        way_back = _way_back(command, list(migrations.values()), test_env, evidence)
     coded = [piece for piece, migration in migrations.items() if migration.tool.runs_code(migration.file)]
     return MigrationScript(list(migrations), _script(sent), way_back, coded=coded)
 
 
-def _way_back(command: str, migrations: list[MigrationFile], bench: Bench, evidence: Evidence) -> SqlFile | str | None:
+def _way_back(
+    command: str, migrations: list[MigrationFile], test_env: TestEnvironment, evidence: Evidence
+) -> SqlFile | str | None:
     undos = (tool.undo(command, [each.file for each in migrations if each.tool is tool]) for tool in TOOLS)
     if not (undo := next(filter(None, undos), None)):
         return None
     try:
-        return undo.obstacle or _script(_sent_by(undo.command, bench, evidence))
+        return undo.obstacle or _script(_sent_by(undo.command, test_env, evidence))
     except QuerywrightError as error:
         return str(error)
 
 
-def _sent_by(command: str, bench: Bench, evidence: Evidence) -> Sequence[Sent]:
-    bench.forget_statements()
-    if not (done := bench.run(f"set -e\n{command}", evidence.seconds())).ok:
+def _sent_by(command: str, test_env: TestEnvironment, evidence: Evidence) -> Sequence[Sent]:
+    test_env.forget_statements()
+    if not (done := test_env.run(f"set -e\n{command}", evidence.seconds())).ok:
         raise QuerywrightError(f"`{command}` failed ({done.ending}): {tail(done.output.strip(), 300)}")
-    if (traffic := Traffic.of(bench.received(), [], [])).cut_off:
+    if (traffic := Traffic.of(test_env.received(), [], [])).cut_off:
         raise QuerywrightError(f"`{command}` sent more statements than can be read.")
     return traffic.sent
 

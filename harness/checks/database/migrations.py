@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.checks.account import Claim, Examined, Unexamined, doubted
+from harness.checks.context import REHEARSAL, CheckResult
 from harness.checks.database.deploys import is_made_up, who_breaks
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.migration_scripts import MigrationScript, as_sent, from_files
@@ -10,36 +11,35 @@ from harness.checks.database.schema_effects import BY_HAND, WITH_A_CASE, SchemaC
 from harness.checks.database.schema_files import object_claim
 from harness.checks.database.schemas import Place
 from harness.checks.database.ways_back import check_ways_back
-from harness.checks.trial import REHEARSAL, Result
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.rehearsal import Hazard, Rehearsal, StatementEffect
 from harness.core.text import counted, listed, one_line
-from harness.databases.postgres import Postgres
-from harness.databases.schema import load_postgres_schema
-from harness.databases.sql_files import SqlFile
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.dialects.postgresql.server import Postgres
 from harness.evidence.rehearse import rehearse
 from harness.languages.piece import Piece
 from harness.migrations import as_its_tool_sends, in_order
 from harness.migrations.trees import migrations_of
 from harness.project.schemas import is_clickhouse_sql
 from harness.report.rehearsal import hazard_lines
+from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
 
 _TRY_IT = "Try it with `querywright rehearse`."
 
 
-def check_migrations(evidence: Evidence) -> Iterator[Result]:
-    change, name = evidence.trial.change, evidence.name(REHEARSAL)
+def check_migrations(evidence: Evidence) -> Iterator[CheckResult]:
+    change, name = evidence.context.change, evidence.name(REHEARSAL)
     pieces = {piece.path: piece for piece in evidence.pieces if piece.kind == "migration"}
     found = {pieces[each.path]: each for each in in_order(map(migrations_of(change.patched).at, pieces))}
     edited = [p for p, each in found.items() if p.path in change.base.files and not each.tool.repeats(each.file)]
     edited += [piece for piece in found if piece.path not in change.patched.files and piece not in edited]
     reason = "It is an existing migration, which deployed databases will not run again."
-    yield Result(claims=doubted(edited, reason, "Put the change into a new migration."))
+    yield CheckResult(claims=doubted(edited, reason, "Put the change into a new migration."))
     for piece in (piece for piece, each in found.items() if each.role == "unused" and piece not in edited):
         reason = f"It lies among migrations, but is not one that {found[piece].tool.name} would run."
-        yield Result(claims=doubted([piece], reason, "Create it with the tool, which names and records it."))
+        yield CheckResult(claims=doubted([piece], reason, "Create it with the tool, which names and records it."))
     if not (new := [piece for piece, each in found.items() if piece not in edited and each.role != "unused"]):
         return
     forward = [piece for piece in new if found[piece].role == "up"]
@@ -47,23 +47,23 @@ def check_migrations(evidence: Evidence) -> Iterator[Result]:
     scripts = list(from_files({piece: found[piece] for piece in forward if not found[piece].is_code}))
     programs = {piece: found[piece] for piece in forward if found[piece].is_code}
     try:
-        if not any(_is_for_clickhouse(piece, evidence.workshop.project.engines) for piece in new):
+        if not any(_is_for_clickhouse(piece, evidence.prepared.project.engines) for piece in new):
             scripts += [as_sent(evidence, programs)] if programs else []
             yield _rehearse_on_postgres(evidence, scripts, downs)
-        elif programs or not all(_is_for_clickhouse(piece, evidence.workshop.project.engines) for piece in forward):
+        elif programs or not all(_is_for_clickhouse(piece, evidence.prepared.project.engines) for piece in forward):
             raise QuerywrightError(
                 "ClickHouse's migrations are rehearsed only as SQL files, with no others beside them."
             )
         elif scripts:
             yield _rehearse_on_clickhouse(evidence, scripts, downs)
     except QuerywrightError as error:
-        yield Result.skipped(name, one_line(str(error)), new, _TRY_IT)
+        yield CheckResult.skipped(name, one_line(str(error)), new, _TRY_IT)
 
 
 def _rehearse_on_postgres(
     evidence: Evidence, scripts: list[MigrationScript], downs: list[tuple[Piece, SqlFile]]
-) -> Result:
-    place = evidence.schemas.new_postgres(evidence.trial.change.base)
+) -> CheckResult:
+    place = evidence.schemas.new_postgres(evidence.context.change.base)
     assert isinstance(place.server, Postgres)
     load_postgres_schema(place.server, place.database, [needed for each in scripts for needed in each.file.needs])
     base = place.catalog()
@@ -107,12 +107,12 @@ def _is_for_clickhouse(piece: Piece, engines: Sequence[Engine]) -> bool:
 
 def _rehearse_on_clickhouse(
     evidence: Evidence, scripts: list[MigrationScript], downs: list[tuple[Piece, SqlFile]]
-) -> Result:
+) -> CheckResult:
     """All the files at once, since a view and its backfill are often two."""
-    from harness.evidence.rehearse.clickhouse import rehearse_clickhouse  # slow to load
+    from harness.dialects.clickhouse.rehearse import rehearse_clickhouse  # slow to load
 
-    change = evidence.trial.change
-    if "clickhouse" not in evidence.workshop.project.engines:
+    change = evidence.context.change
+    if "clickhouse" not in evidence.prepared.project.engines:
         raise QuerywrightError("The project has no database to rehearse it on.")
     place = evidence.schemas.place(change.base, "clickhouse")
     assert not isinstance(place.server, Postgres)
@@ -122,7 +122,7 @@ def _rehearse_on_clickhouse(
     )
     migrated = evidence.schemas.place(change.patched, "clickhouse")
     claims = _account(evidence, scripts, rehearsed, SchemaChange(base, migrated.catalog(), is_rehearsed=True))
-    unloaded = [s.pieces[0] for s in scripts if s.path not in evidence.workshop.schema_paths(change.patched)]
+    unloaded = [s.pieces[0] for s in scripts if s.path not in evidence.prepared.schema_paths(change.patched)]
     reason = "It is no part of the project's schema, so the catalog after it was not seen."
     claims += doubted(unloaded, reason, "Name its folder in `schema` in .querywright.toml.")
     claims += check_ways_back(_ways_back(scripts, downs), migrated, base)
@@ -165,15 +165,15 @@ def _result(
     rehearsed: Sequence[tuple[MigrationScript, Rehearsal]],
     claims: list[Claim],
     detail: str,
-) -> Result:
+) -> CheckResult:
     if not rehearsed:
-        return Result(claims=claims)
+        return CheckResult(claims=claims)
     findings = [finding for pair in rehearsed for finding in _findings(*pair)]
     is_partial = not all(seen.complete for _, seen in rehearsed)
     outcome: Outcome = "failed" if findings else "skipped" if is_partial else "passed"
     gaps = [f"On {script.path}: {caveat}" for script, seen in rehearsed for caveat in seen.caveats]
     check = Check(name=evidence.name(REHEARSAL), outcome=outcome, detail=detail)
-    return Result(check, findings, gaps, incomplete=is_partial, claims=claims)
+    return CheckResult(check, findings, gaps, incomplete=is_partial, claims=claims)
 
 
 def _summary(rehearsed: Sequence[tuple[MigrationScript, Rehearsal]]) -> str:

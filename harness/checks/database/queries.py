@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.checks.account import Examined, doubted
+from harness.checks.context import QUERIES, CheckResult
 from harness.checks.database.comparisons import COMPARE_BY_HAND, Comparisons
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import QUERIES, Result
+from harness.checks.pairing.changes import Heard, fragments, holds_all
+from harness.checks.pairing.eager_joins import without_eager_columns
+from harness.checks.pairing.pair import Pair, Sighting, Unpaired
+from harness.checks.pairing.select_list import differ_only_in
+from harness.checks.pairing.static_pairs import pair_static
 from harness.core.text import one_line
 from harness.languages.piece import Piece
-from harness.sql.changes import Heard, fragments, holds_all
-from harness.sql.eager_joins import without_eager_columns
-from harness.sql.pair import Pair, Sighting, Unpaired
-from harness.sql.select_list import differ_only_in
-from harness.sql.static_pairs import pair_static
 
 
-def check_queries(evidence: Evidence) -> Iterator[Result]:
-    comparisons, files = Comparisons(evidence), {file.path: file for file in evidence.trial.production}
+def check_queries(evidence: Evidence) -> Iterator[CheckResult]:
+    comparisons, files = Comparisons(evidence), {file.path: file for file in evidence.context.production}
     written: list[tuple[Piece, Pair]] = []
     left: list[tuple[Piece, Unpaired]] = []
     for piece in (piece for piece in evidence.senders if piece.sql_before or piece.sql_after):

@@ -6,20 +6,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.checks.account import Claim, doubted
+from harness.checks.context import CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import Result
+from harness.checks.pairing.units import LONGEST, Unit, read_then_write_units, undisturbed_calls
 from harness.core.errors import QuerywrightError
 from harness.core.race import Anomaly, Race, Step
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, one_line
-from harness.databases.postgres import Postgres
-from harness.databases.sql_files import SqlFile
+from harness.dialects.postgresql.server import Postgres
 from harness.evidence.race import race
 from harness.languages.piece import Piece
 from harness.report.race import anomaly_lines
+from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
-from harness.sql.units import LONGEST, Unit, read_then_write_units, undisturbed_calls
 from harness.workspace.tree import Tree
 
 NAME = "races"
@@ -29,7 +29,7 @@ _ABOUT_CONCURRENCY = re.compile(
 _TRY_IT = "Write out its statements, and try them with `querywright race`."
 
 
-def check_races(evidence: Evidence) -> Iterator[Result]:
+def check_races(evidence: Evidence) -> Iterator[CheckResult]:
     findings: list[Finding] = []
     claims: list[Claim] = []
     gaps, outcomes = [], []
@@ -38,9 +38,11 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
         try:
             if len(unit.statements) > LONGEST:
                 raise QuerywrightError(f"It sends more than the limit of {LONGEST} statements.")
-            outcome = _race(evidence, unit, evidence.trial.change.patched)
+            outcome = _race(evidence, unit, evidence.context.change.patched)
             is_harmful = bool(outcome.anomaly and _is_harmful(outcome.anomaly))
-            is_old = is_harmful and old and not _ABOUT_CONCURRENCY.search(evidence.trial.task) and _races(evidence, old)
+            is_old = (
+                is_harmful and old and not _ABOUT_CONCURRENCY.search(evidence.context.task) and _races(evidence, old)
+            )
         except QuerywrightError as error:
             claims += doubted(pieces, f"It reads and then writes, and was not raced: {one_line(str(error))}", _TRY_IT)
             continue
@@ -58,7 +60,7 @@ def check_races(evidence: Evidence) -> Iterator[Result]:
     unseen = [piece for piece in evidence.senders if _reads_then_writes(piece) and piece not in raced]
     claims += doubted(unseen, "It reads and then writes, and no test gave a call to race.", "Add a test that calls it.")
     check = _check(evidence.name(NAME), outcomes, len(findings)) if outcomes else None
-    yield Result(check, findings, gaps, claims=claims)
+    yield CheckResult(check, findings, gaps, claims=claims)
 
 
 def _check(name: str, outcomes: Sequence[Race], harmful: int) -> Check:
@@ -78,7 +80,7 @@ def _changed_units(evidence: Evidence) -> list[tuple[Unit, Unit | None]]:
         old = read_then_write_units(before, before.shapes - after.shapes) if new else []
         for unit in new:
             versions = [each for each in old if each.name == unit.name]
-            if unit.key not in {each.key for each in old} or _ABOUT_CONCURRENCY.search(evidence.trial.task):
+            if unit.key not in {each.key for each in old} or _ABOUT_CONCURRENCY.search(evidence.context.task):
                 nearest = max(versions, key=lambda each: len(set(each.outline) & set(unit.outline)), default=None)
                 yield replace(unit, rows=capture.rows), nearest
 
@@ -103,7 +105,7 @@ def _race(evidence: Evidence, unit: Unit, tree: Tree) -> Race:
 
 
 def _races(evidence: Evidence, old: Unit) -> bool:
-    anomaly = _race(evidence, old, evidence.trial.change.base).anomaly
+    anomaly = _race(evidence, old, evidence.context.change.base).anomaly
     return bool(anomaly and _is_harmful(anomaly))
 
 

@@ -5,47 +5,53 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 from harness.checks.case import SOURCE, OnCaseRows
+from harness.checks.context import REFERENCE, CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.comparing import compare_at, compare_strictly, finding_of
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.schemas import Place
-from harness.checks.trial import REFERENCE, Result
+from harness.checks.pairing.pair import Sighting
+from harness.checks.pairing.traffic import Sent
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import counted, one_line
-from harness.databases.probe import ProbeResult
-from harness.databases.psql import SqlError
-from harness.databases.sql_files import SqlFile
+from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.probe import ProbeResult
 from harness.evidence.compare.orderings import is_ordered
-from harness.sql.pair import Sighting
-from harness.sql.traffic import Sent
+from harness.sql.files import SqlFile
 
 Rows = list[tuple[object, ...]]
 
 
-def check_reference(evidence: Evidence) -> Iterator[Result]:
+def check_reference(evidence: Evidence) -> Iterator[CheckResult]:
     for capture in evidence.captures:
         if capture.on_case_rows:
             yield from _check(evidence, capture, capture.on_case_rows)
 
 
-def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[Result]:
+def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[CheckResult]:
     if not (match := _counterpart(known, capture.before.shapes)):
-        yield Result(gaps=["The scout's reference query was dropped: on the scout's own case it gives other rows."])
+        yield CheckResult(
+            gaps=["The scout's reference query was dropped: on the scout's own case it gives other rows."]
+        )
         return
     sent, result = match
     engine, reference = sent.received.engine, known.case.reference
     own = sent.sql.text if _is_whole(known.reference, result) else _projected(sent, known)
     seen = Sighting(capture.after, sent, SOURCE)
     try:
-        place = evidence.schemas.place(evidence.trial.change.patched, engine, seen)
+        place = evidence.schemas.place(evidence.context.change.patched, engine, seen)
         files = SqlFile("the reference", reference), SqlFile("the patch", own)
         comparison = compare_strictly(place, *files, evidence.seconds())
         binding = _keeps_contract(evidence, place, known, sent)
     except QuerywrightError as error:
         reason = f"The scout's reference query could not be compared: {one_line(str(error))}"
         # A query that the model got wrong costs the patch nothing, but the deadline must not hide a finding.
-        yield Result(gaps=[reason]) if isinstance(error, SqlError) else Result.skipped(evidence.name(REFERENCE), reason)
+        yield (
+            CheckResult(gaps=[reason])
+            if isinstance(error, SqlError)
+            else CheckResult.skipped(evidence.name(REFERENCE), reason)
+        )
         return
     findings: list[Finding] = []
     behind = evidence.suspects(seen)
@@ -64,7 +70,7 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
         outcome="failed" if findings else "passed" if comparison.complete else "skipped",
         detail=f"{counted(len(findings), 'disagreement')} with the model's reference query" if findings else agrees,
     )
-    yield Result(check, findings, [f"On the reference query: {gap}" for gap in comparison.gaps])
+    yield CheckResult(check, findings, [f"On the reference query: {gap}" for gap in comparison.gaps])
 
 
 def _counterpart(known: OnCaseRows, old_shapes: frozenset[str]) -> tuple[Sent, ProbeResult] | None:

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from harness.core.text import one_line
-from harness.databases.script import Statement
-from harness.databases.tokens import identifiers
 from harness.dialects.objects import Catalog, ObjectChange, ObjectKind, SchemaObject
 from harness.languages.piece import Doubt
+from harness.sql.script import Statement
 from harness.sql.statement import Sql
+from harness.sql.tokens import identifiers
 
 BY_HAND = "Check it by hand."
 WITH_A_CASE = "Check it by hand. In a round, a case whose rows meet the migration examines it."

@@ -3,26 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from harness.checks.account import Claim, Examined, Unexamined, doubted
+from harness.checks.context import CheckResult
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.schema_effects import BY_HAND, SchemaChange, names
-from harness.checks.trial import Result
-from harness.databases.script import Statement
 from harness.dialects.objects import ObjectChange
 from harness.languages.piece import Doubt, Piece
 from harness.languages.sql_files import sql_code
+from harness.sql.script import Statement
 
 
-def check_schema_files(evidence: Evidence) -> Iterator[Result]:
+def check_schema_files(evidence: Evidence) -> Iterator[CheckResult]:
     if not (pieces := [piece for piece in evidence.pieces if piece.kind == "schema"]):
         return
-    change, schemas = evidence.trial.change, evidence.schemas
+    change, schemas = evidence.context.change, evidence.schemas
     edits = {piece: _edits(piece) for piece in pieces}
     claims: list[Claim] = [
         Examined(piece, "Both versions were loaded, and their catalogs compared.") for piece in pieces
     ]
     # Where migrations make the same change as the file, they have answered for it.
     answered = {each for migrated in evidence.schema_changes for each in migrated.changes}
-    for engine in evidence.workshop.project.engines:
+    for engine in evidence.prepared.project.engines:
         before, after = (schemas.place(tree, engine) for tree in (change.base, change.patched))
         for omission in sorted({*before.omissions()} ^ {*after.omissions()}):
             claims += doubted(pieces, omission, BY_HAND)
@@ -32,7 +32,7 @@ def check_schema_files(evidence: Evidence) -> Iterator[Result]:
         claims += [object_claim(each, doubt, edits) for each, doubt in unseen]
         for piece, statements in edits.items():
             claims += [Unexamined(piece, doubt) for _, doubt in list(built.unseen_statements(statements))[:1]]
-    yield Result(claims=claims)
+    yield CheckResult(claims=claims)
 
 
 def _edits(piece: Piece) -> list[Statement]:
@@ -52,7 +52,7 @@ def object_claim(change: ObjectChange, doubt: Doubt, statements: Mapping[Piece, 
     return Unexamined(Piece(piece.path, str(subject), "schema", before, after, line=line), doubt)
 
 
-def check_columns(evidence: Evidence) -> Iterator[Result]:
+def check_columns(evidence: Evidence) -> Iterator[CheckResult]:
     """A model's changed column counts as examined if the schema was seen to change that column too."""
     changed = {column.lower() for change in evidence.schema_changes for column in change.columns()}
     claims: list[Claim] = []
@@ -63,4 +63,4 @@ def check_columns(evidence: Evidence) -> Iterator[Result]:
         else:
             reason = "The schema was not seen to change that column, and no check compares models with the schema."
             claims += doubted([piece], reason, f"Add its migration, if it needs one. Otherwise: {BY_HAND.lower()}")
-    yield Result(claims=claims)
+    yield CheckResult(claims=claims)

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 import psycopg
 from psycopg import sql
 
+from harness.checks.pairing.pair import Sighting
+from harness.checks.pairing.traffic import Sent
 from harness.core.records import Engine
-from harness.databases.copies import copy_of
-from harness.databases.omissions import noted
-from harness.databases.postgres import Postgres
 from harness.dialects.objects import Catalog
+from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.objects import read_catalog as postgres_catalog
-from harness.project import Bench, Workshop
-from harness.sql.pair import Sighting
+from harness.dialects.postgresql.omissions import noted
+from harness.dialects.postgresql.server import Postgres
+from harness.project import PreparedProject, TestEnvironment
 from harness.sql.statement import Sql
-from harness.sql.traffic import Sent
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
 
 if TYPE_CHECKING:
-    from harness.databases.clickhouse import ClickHouse
+    from harness.dialects.clickhouse.server import ClickHouse
 
 _BEYOND_A_DATABASE = re.compile(r"(?i)\w+\s+(?:DATABASE|SYSTEM|TABLESPACE)\b")
 _TEMPORARY = re.compile(r"(?i)(?<=^CREATE)\s+TEMP(?:ORARY)?\b|\bON COMMIT DROP\b")
@@ -53,29 +53,29 @@ class Place:
 class Schemas:
     """Each database is built once and stays until the stack closes, so whoever uses one must leave it as it was."""
 
-    def __init__(self, workshop: Workshop, stack: ExitStack) -> None:
-        self.workshop = workshop
+    def __init__(self, prepared: PreparedProject, stack: ExitStack) -> None:
+        self.prepared = prepared
         self._stack = stack
-        self._benches: dict[tuple[str, ...], Bench] = {}
+        self._test_envs: dict[tuple[str, ...], TestEnvironment] = {}
         self._places: dict[tuple[str, ...], Place] = {}
 
     def place(self, tree: Tree, engine: Engine, seen: Sighting | None = None, setup: str = "") -> Place:
         """The tree's main database, or the one in which a statement was seen, as it was at that moment."""
         history = seen.traffic.definitions_before(seen.sent) if seen else []
-        database = (seen and seen.sent.received.database) or self.workshop.project.main_database(engine).name
+        database = (seen and seen.sent.received.database) or self.prepared.project.main_database(engine).name
         if engine == "clickhouse":
             return Place(self._clickhouse(tree, history), database)
         template, statements = _lineage(database, history)
-        key = (self.workshop.schema_key(tree), template, *statements, setup)
+        key = (self.prepared.schema_key(tree), template, *statements, setup)
         if key not in self._places:
             self._places[key] = self.new_postgres(tree, template, [*statements, setup])
         return self._places[key]
 
     def new_postgres(self, tree: Tree, template: str | None = None, statements: Sequence[str] = ()) -> Place:
         """A database that nobody else uses."""
-        server = self._bench(tree).postgres
+        server = self._test_env(tree).postgres
         assert server
-        template = template or self.workshop.project.main_database("postgresql").name
+        template = template or self.prepared.project.main_database("postgresql").name
         with server.connect() as admin:
             exists = admin.execute("SELECT FROM pg_database WHERE datname = %s", [template]).rowcount
         database = self._stack.enter_context(copy_of(server, template if exists else "template1"))
@@ -94,19 +94,19 @@ class Schemas:
     def _clickhouse(self, tree: Tree, history: Sequence[Sent]) -> "ClickHouse":
         """A server for each history, since queries name their databases."""
         key = tuple(each.text for each in history)
-        is_new = (self.workshop.schema_key(tree), *key) not in self._benches
-        bench = self._bench(tree, key)
-        attached = next(each for each in bench.servers if each.engine == "clickhouse")
+        is_new = (self.prepared.schema_key(tree), *key) not in self._test_envs
+        test_env = self._test_env(tree, key)
+        attached = next(each for each in test_env.servers if each.engine == "clickhouse")
         for each in history if is_new else ():
             attached.run_sql(each.sql.text, _STATEMENT_SECONDS, each.received.database or None)
-        assert bench.clickhouse
-        return bench.clickhouse
+        assert test_env.clickhouse
+        return test_env.clickhouse
 
-    def _bench(self, tree: Tree, history: tuple[str, ...] = ()) -> Bench:
-        if (key := (self.workshop.schema_key(tree), *history)) not in self._benches:
+    def _test_env(self, tree: Tree, history: tuple[str, ...] = ()) -> TestEnvironment:
+        if (key := (self.prepared.schema_key(tree), *history)) not in self._test_envs:
             no_code = self._stack.enter_context(scratch_folder())
-            self._benches[key] = self._stack.enter_context(self.workshop.bench(tree, root=no_code))
-        return self._benches[key]
+            self._test_envs[key] = self._stack.enter_context(self.prepared.test_env(tree, root=no_code))
+        return self._test_envs[key]
 
 
 def _lineage(database: str, history: Sequence[Sent]) -> tuple[str, list[str]]:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from harness.checks.account import Claim, doubted
+from harness.checks.context import MORE_TIME, CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import MORE_TIME, Result
+from harness.checks.pairing.changed_values import changed_values
+from harness.checks.pairing.changes import holds_all
+from harness.checks.pairing.pair import Sighting, Unpaired
+from harness.checks.pairing.select_list import differ_only_in
+from harness.checks.pairing.sessions import lost_protection, other_statements
+from harness.checks.pairing.traffic import MOST_STATEMENTS
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
 from harness.languages.piece import Piece
-from harness.sql.changed_values import changed_values
-from harness.sql.changes import holds_all
-from harness.sql.pair import Sighting, Unpaired
-from harness.sql.select_list import differ_only_in
-from harness.sql.sessions import lost_protection, other_statements
-from harness.sql.traffic import MOST_STATEMENTS
 
 NAME = "statements sent"
 _BY_HAND = "Check it by hand."
@@ -22,7 +22,7 @@ _KEEP_THE_TRANSACTION = "Keep the transaction, or make sure by hand that nothing
 _KEEP_IT_APART = "Leave that statement as it was, or try both versions with `querywright compare`."
 
 
-def check_sent(evidence: Evidence) -> Iterator[Result]:
+def check_sent(evidence: Evidence) -> Iterator[CheckResult]:
     if not (pieces := [piece for piece in evidence.senders if piece.must_run or piece.must_run_on_base]):
         return
     claims = list(_unobserved(evidence, [piece for piece in pieces if not piece.only_sql]))
@@ -43,7 +43,7 @@ def check_sent(evidence: Evidence) -> Iterator[Result]:
         findings.setdefault((finding.subject, finding.pieces), finding)
     claims += [claim for capture in evidence.captures for claim in _around_the_queries(evidence, capture)]
     check = Check(name=evidence.name(NAME), outcome="failed", detail=counted(len(findings), "difference"))
-    yield Result(check if findings else None, list(findings.values()), claims=claims)
+    yield CheckResult(check if findings else None, list(findings.values()), claims=claims)
 
 
 def _other_values(evidence: Evidence) -> Iterator[Finding]:
@@ -79,7 +79,7 @@ def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:
     captures = evidence.captures
     # The tests are captured only if the suite used the database. Those that reach a plain helper need not.
     if len(captures) == len(evidence.cases) and not any(capture.after.sent for capture in captures):
-        if evidence.workshop.project.test or evidence.cases:
+        if evidence.prepared.project.test or evidence.cases:
             remedy = "See with `querywright doctor` which database they are given."
             yield from doubted(pieces, "The tests sent no statement to the database.", remedy)
     elif not all(capture.is_whole for capture in captures):

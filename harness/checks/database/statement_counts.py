@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.checks.context import CheckResult, Demonstration
 from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import Demonstration, Result
+from harness.checks.pairing.pair import Sighting
+from harness.checks.pairing.traffic import Sent, Traffic
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
-from harness.sql.pair import Sighting
-from harness.sql.traffic import Sent, Traffic
 
 NAME = "statement counts"
 
@@ -50,7 +50,7 @@ def _each_in_its_own_transaction(runs: Sequence[Sent]) -> bool:
     return len({run.transaction for run in runs} - {None}) == len(runs)
 
 
-def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
+def check_statement_counts(evidence: Evidence) -> Iterator[CheckResult]:
     tests = [test for capture in evidence.captures for test in _counted(capture)]
     if not tests:
         return
@@ -66,7 +66,7 @@ def check_statement_counts(evidence: Evidence) -> Iterator[Result]:
     check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
     fewer = changed and all(len(test.after) < len(test.before) for test in changed)
     shown = Demonstration("less work", f"fewer statements ({changed[0]})") if fewer else None
-    yield Result(check, list(findings.values()), demonstration=shown)
+    yield CheckResult(check, list(findings.values()), demonstration=shown)
 
 
 def _counted(capture: Capture) -> Iterator[_Counted]:

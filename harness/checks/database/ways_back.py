@@ -7,12 +7,12 @@ from harness.checks.database.schema_effects import BY_HAND
 from harness.checks.database.schemas import Place
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed, one_line
-from harness.databases.postgres import Postgres
-from harness.databases.schema import load_postgres_schema
-from harness.databases.script import split_statements
-from harness.databases.sql_files import SqlFile
 from harness.dialects.objects import Catalog
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.dialects.postgresql.server import Postgres
 from harness.languages.piece import Doubt, Piece
+from harness.sql.files import SqlFile
+from harness.sql.script import split_statements
 
 _KEEPS_ROWS = ("CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE", "BEGIN", "START", "COMMIT", "SET", "LOCK")
 

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from harness.checks.context import CheckResult, Demonstration
 from harness.checks.database.evidence import Evidence
-from harness.checks.trial import Demonstration, Result
+from harness.checks.pairing.pair import Pair, Sighting
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import one_line
 from harness.core.work import WorkComparison
 from harness.evidence.work import Side, measure_work
 from harness.migrations.trees import is_migration
-from harness.sql.pair import Pair, Sighting
 
 NAME = "measured work"
 _MOST_UNCHANGED_QUERIES = 2
@@ -19,26 +19,26 @@ _MOST_UNCHANGED_QUERIES = 2
 _CLEAR_GAIN = 0.8
 
 
-def check_work(evidence: Evidence) -> Iterator[Result]:
-    if "speed" not in evidence.trial.ledger.kinds:
+def check_work(evidence: Evidence) -> Iterator[CheckResult]:
+    if "speed" not in evidence.context.ledger.kinds:
         return
     for pair in _affected(evidence):
         try:
             yield _result(evidence, pair, _measure(evidence, pair))
         except QuerywrightError as error:
-            yield Result(gaps=[f"The work of {pair.label} was not measured: {one_line(str(error))}"])
+            yield CheckResult(gaps=[f"The work of {pair.label} was not measured: {one_line(str(error))}"])
 
 
 def _affected(evidence: Evidence) -> list[Pair]:
     """The changed queries, or else the unchanged ones that read a table whose definition changed."""
     if changed := [pair for pair in evidence.captured.pairs if pair.after.is_read]:
         return changed
-    trial = evidence.trial
-    schema = set(evidence.workshop.schema_paths(trial.change.patched))
+    context = evidence.context
+    schema = set(evidence.prepared.schema_paths(context.change.patched))
     lines = [
         line
-        for f in trial.production
-        if f.path in schema or is_migration(f.path, trial.change.patched)
+        for f in context.production
+        if f.path in schema or is_migration(f.path, context.change.patched)
         for line in f.added_lines.values()
     ]
     words = set(re.findall(r"\w+", " ".join(lines).lower()))
@@ -59,7 +59,7 @@ def _affected(evidence: Evidence) -> list[Pair]:
 
 
 def _measure(evidence: Evidence, pair: Pair) -> WorkComparison:
-    change, engine = evidence.trial.change, pair.after.engine
+    change, engine = evidence.context.change, pair.after.engine
     old = evidence.schemas.place(change.base, engine, pair.seen_before)
     new = evidence.schemas.place(change.patched, engine, pair.seen_after)
     return measure_work(
@@ -69,7 +69,7 @@ def _measure(evidence: Evidence, pair: Pair) -> WorkComparison:
     )
 
 
-def _result(evidence: Evidence, pair: Pair, work: WorkComparison) -> Result:
+def _result(evidence: Evidence, pair: Pair, work: WorkComparison) -> CheckResult:
     sizes = [f"{a.amount:,} → {b.amount:,} at {a.rows:,} rows" for a, b in zip(work.before, work.after, strict=False)]
     old, new = work.before[-1], work.after[-1]
     figures = f"{work.unit} {', '.join(sizes)}"
@@ -83,6 +83,6 @@ def _result(evidence: Evidence, pair: Pair, work: WorkComparison) -> Result:
     gained = new.amount < old.amount * _CLEAR_GAIN and work.same_results is True
     caveat = "Work was measured on generated rows, which shows that a plan can be used, and not production's gain."
     check = Check(name=evidence.name(NAME), outcome="failed" if findings else "passed", detail=detail)
-    return Result(
+    return CheckResult(
         check, findings, [*work.gaps, caveat], Demonstration("less work", f"less work ({figures})") if gained else None
     )

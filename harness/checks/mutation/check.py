@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from harness.checks.changed_lines import places
+from harness.checks.context import CheckResult, Demonstration
 from harness.checks.mutation.mutants import spread
+from harness.checks.mutation.runner import MutantRunner, Outcome
 from harness.checks.mutation.subject import Subject, find_subject
-from harness.checks.mutation.trials import Laboratory, Outcome
 from harness.checks.suite.layout import is_defined_as
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
 from harness.checks.target import testable_files
-from harness.checks.trial import Demonstration, Result
 from harness.core.records import Check, Finding
 from harness.core.records import Outcome as CheckOutcome
 from harness.core.text import counted, listed, tail
+from harness.languages.python.definitions import changed_definitions
 from harness.report.comparison import witness_lines
-from harness.sql.python_source import changed_definitions
 
 NEW_TESTS, COVERAGE, MUTANTS = "new tests", "coverage of the target", "mutants caught"
 MOST_MUTANTS = 20
@@ -29,19 +29,19 @@ _MOST_ADVICE = 6
 _WITNESS_CHARACTERS = 1500
 
 
-def check_new_tests(sides: Sides) -> Iterator[Result]:
-    trial = sides.trial
+def check_new_tests(sides: Sides) -> Iterator[CheckResult]:
+    context = sides.context
     if sides.after.tests is None:
         reason = f"`{sides.command}` names no single tests, so what the new ones catch cannot be told from the old."
-        yield Result.skipped(trial.label(MUTANTS, sides.suite), reason)
+        yield CheckResult.skipped(context.label(MUTANTS, sides.suite), reason)
         return
     if sides.suite.stand_ins or not (tests := _new_tests(sides)):
-        yield Result(gaps=["The patch adds no test that runs and passes."])
+        yield CheckResult(gaps=["The patch adds no test that runs and passes."])
         return
-    watch = dict.fromkeys(path for path in testable_files(trial.change.patched) if path.endswith(".py"))
+    watch = dict.fromkeys(path for path in testable_files(context.change.patched) if path.endswith(".py"))
     orders = Orders(only_tests=tests, only_files=sides.after.files_of(tests), alone=True, timeline=True, serial=True)
-    seconds = trial.seconds_left * _SHARE_OF_TIME
-    alone = sides.suite.private.run(sides.command, trial.change.patched, orders.but(watch=watch), seconds)
+    seconds = context.seconds_left * _SHARE_OF_TIME
+    alone = sides.suite.private.run(sides.command, context.change.patched, orders.but(watch=watch), seconds)
     yield (passing := _check_alone(sides, tests, alone))
     if passing.check and passing.check.outcome == "passed":
         subject = find_subject(sides, alone)
@@ -51,7 +51,7 @@ def check_new_tests(sides: Sides) -> Iterator[Result]:
 
 def _new_tests(sides: Sides) -> list[str]:
     """Without an old test that merely stands in a changed file, which would catch mutants in the new ones' place."""
-    change, before = sides.trial.own_change, sides.before
+    change, before = sides.context.own_change, sides.before
     edited, added = {file.path: changed_definitions(file) for file in change.texts}, change.added
 
     def is_new(test: str, file: str) -> bool:
@@ -63,51 +63,53 @@ def _new_tests(sides: Sides) -> list[str]:
     return [test for test, result in results if result.outcome == "passed" and is_new(test, result.file)]
 
 
-def _check_alone(sides: Sides, tests: list[str], alone: Observed) -> Result:
+def _check_alone(sides: Sides, tests: list[str], alone: Observed) -> CheckResult:
     """A test that fails by chance, or without its neighbours, would seem to catch every mutant."""
-    name = sides.trial.label(NEW_TESTS, sides.suite)
+    name = sides.context.label(NEW_TESTS, sides.suite)
     if alone.done.killed:
-        return Result.skipped(name, f"Their own run was {alone.done.ending}.")
+        return CheckResult.skipped(name, f"Their own run was {alone.done.ending}.")
     findings = []
     for test in [test for test in tests if alone.outcome(test) != "passed"]:
         path, line = sides.place_of(test)
         message = f"{test} passes with the whole suite, but not when only the new tests run."
         witness = tail(alone.message(test) or alone.done.output, _WITNESS_CHARACTERS)
         findings.append(Finding(kind="test", path=path, line=line, message=message, witness=witness))
-    return Result.of_findings(
+    return CheckResult.of_findings(
         name, findings, f"{counted(len(tests), 'test')} passed with the suite, and again on a fresh copy"
     )
 
 
-def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> Result:
+def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> CheckResult:
     if not subject.statements:
-        return Result(gaps=["No code or SQL under test was found, so coverage was not measured."])
+        return CheckResult(gaps=["No code or SQL under test was found, so coverage was not measured."])
     unrun = [statement for statement in subject.statements if not statement.by_any_test]
     total = len(subject.statements)
     share, target = (total - len(unrun)) / total, listed([str(part) for part in subject.parts], 4)
     detail = f"{int(share * 100)}%: the tests run {total - len(unrun):,} of {counted(total, 'statement')} in {target}"
-    detail += "" if sides.trial.named_target else ". The task names no target, so this is what the new tests reach"
-    check = Check(name=sides.trial.label(COVERAGE, sides.suite), outcome="passed", detail=detail)
+    detail += "" if sides.context.named_target else ". The task names no target, so this is what the new tests reach"
+    check = Check(name=sides.context.label(COVERAGE, sides.suite), outcome="passed", detail=detail)
     if share >= _AIM:
-        return Result(check)
+        return CheckResult(check)
     gaps = [f"Coverage is below the aim of {_AIM:.0%}. No test ran {places((s.path, s.lines) for s in unrun)}."]
     if any(s.path.endswith(".py") for s in unrun) and not alone.reach.coverage.whole:
-        return Result(check, gaps=[*gaps, "Not every line could be observed, so coverage may be higher than stated."])
+        return CheckResult(
+            check, gaps=[*gaps, "Not every line could be observed, so coverage may be higher than stated."]
+        )
     advice = []
     for path in list(dict.fromkeys(statement.path for statement in unrun))[:_MOST_ADVICE]:
         own = sorted((s.lines for s in unrun if s.path == path), key=lambda lines: lines.start)
         message = f"No test runs {places((path, lines) for lines in own)}."
         advice.append(Finding(kind="uncovered", path=path, line=own[0].start, message=message))
-    return Result(check, gaps=gaps, advice=advice)
+    return CheckResult(check, gaps=gaps, advice=advice)
 
 
-def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observed) -> Result:
+def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observed) -> CheckResult:
     if not (chosen := spread(subject.mutants, MOST_MUTANTS)):
-        return Result(gaps=["The new tests run nothing of the target that could be mutated."])
-    deadline = time.monotonic() + sides.trial.seconds_left * _SHARE_FOR_MUTANTS
+        return CheckResult(gaps=["The new tests run nothing of the target that could be mutated."])
+    deadline = time.monotonic() + sides.context.seconds_left * _SHARE_FOR_MUTANTS
     with ExitStack() as stack:
-        laboratory = Laboratory(sides, orders, alone, stack)
-        outcomes = [laboratory.try_out(mutant) for mutant in chosen if time.monotonic() < deadline]
+        runner = MutantRunner(sides, orders, alone, stack)
+        outcomes = [runner.try_out(mutant) for mutant in chosen if time.monotonic() < deadline]
     count = Counter(outcome.verdict for outcome in outcomes)
     score = f"{count['caught']} of {counted(count['caught'] + count['survived'], 'mutant')}"
     uncounted = {"only broke the code": count["void"], "gave the same results on generated rows": count["equivalent"]}
@@ -118,9 +120,9 @@ def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observ
     survivors = [outcome for outcome in outcomes if outcome.verdict == "survived"]
     gaps = [f"The new tests still pass with this mutant: {outcome.mutant}." for outcome in survivors]
     gaps += [f"Time ended after {len(outcomes)} of {counted(len(chosen), 'mutant')}."] * (len(outcomes) < len(chosen))
-    name = sides.trial.label(MUTANTS, sides.suite)
+    name = sides.context.label(MUTANTS, sides.suite)
     outcome: CheckOutcome = "passed" if count["caught"] else "failed" if len(outcomes) == len(chosen) else "skipped"
-    return Result(
+    return CheckResult(
         Check(name=name, outcome=outcome, detail=detail, log=_log(outcomes)),
         gaps=gaps,
         demonstration=Demonstration("vigilance", score) if count["caught"] else None,

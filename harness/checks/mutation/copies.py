@@ -1,11 +1,11 @@
-"""Benches whose code has one file replaced."""
+"""Test environments whose code has one file replaced."""
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness.project import Bench, Workshop
+from harness.project import PreparedProject, TestEnvironment
 from harness.workspace.scratch import is_plain_file, scratch_folder
 from harness.workspace.tree import Tree
 
@@ -18,24 +18,24 @@ class SharedCopy:
     The databases are always fresh, since what one run left in them could fail the next.
     """
 
-    def __init__(self, workshop: Workshop, code: Tree, stack: ExitStack) -> None:
-        self._workshop = workshop
+    def __init__(self, prepared: PreparedProject, code: Tree, stack: ExitStack) -> None:
+        self._prepared = prepared
         self._code = code
         self._folder = stack.enter_context(ExitStack())
         self._untouched: Path | None = None
         self._writes = 0
 
     @contextmanager
-    def bench(self, schema: Tree, path: str, content: bytes) -> Iterator[Bench]:
+    def test_env(self, schema: Tree, path: str, content: bytes) -> Iterator[TestEnvironment]:
         root, self._untouched = self._untouched, None
         # CI's steps have run in a used copy, and may have put a link to the host's files in this one's place.
         if not (root and (root / path).resolve() == root / path and is_plain_file(root / path)):
             root = self._fresh()
         original = (root / path).read_bytes()
         self._write(root / path, content)
-        with self._workshop.bench(schema, root=root) as bench:
+        with self._prepared.test_env(schema, root=root) as test_env:
             times = _change_times(root)
-            yield bench
+            yield test_env
         if _change_times(root) == times and (root / path).resolve() == root / path:
             self._write(root / path, original)
             self._untouched = root

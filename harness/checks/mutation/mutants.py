@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from harness.checks.mutation import python_faults
+from harness.checks.mutation import sql_faults
 from harness.core.text import one_line
-from harness.databases.lexer import Edit, edited
-from harness.sql import faults as sql_faults
-from harness.sql.texts import SqlText
+from harness.languages.python import faults as python_faults
+from harness.languages.sql_texts import SqlText
+from harness.sql.lexer import Edit, edited
 
 _SHOWN_CHARACTERS = 90
 _INSERTED = re.compile(r"querywright_inserted_(\d+)_")

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from harness.checks.mutation.mutants import Mutant, python_mutants, sql_mutants
+from harness.checks.pairing.changes import Heard
 from harness.checks.suite.observe import Observed
 from harness.checks.suite.sides import Sides
 from harness.checks.target import Part, parts_run, read_sources, testable_files
+from harness.languages.python.definitions import definitions, parse, statements
+from harness.languages.sql_texts import SqlText, sql_texts
 from harness.migrations import Migrations
 from harness.migrations.trees import migrations_of
 from harness.project.testing import holds_tests
-from harness.sql.changes import Heard
-from harness.sql.python_source import definitions, parse, statements
-from harness.sql.texts import SqlText, sql_texts
 
 _NO_QUERY = re.compile(r"(?i)CREATE|ALTER|DROP|SET|GRANT|COMMENT|BEGIN|COMMIT|\\")
 
@@ -38,12 +38,12 @@ class Subject:
 
 def find_subject(sides: Sides, alone: Observed) -> Subject:
     """`alone` is a run of the new tests, with every line of Python watched."""
-    trial, workshop, coverage = sides.trial, sides.suite.workshop, alone.reach.coverage
-    named = [part for part in trial.named_target if workshop.project.holds(part.path)]
-    paths = {path for path in testable_files(trial.change.patched) if path.endswith(".sql")}
+    context, prepared, coverage = sides.context, sides.suite.prepared, alone.reach.coverage
+    named = [part for part in context.named_target if prepared.project.holds(part.path)]
+    paths = {path for path in testable_files(context.change.patched) if path.endswith(".sql")}
     paths |= {path for path, _ in coverage.functions} | {part.path for part in named}
-    sources = read_sources(trial.change.patched, sorted(paths))
-    queries = _queries(sources, workshop.schema_paths(trial.change.patched), migrations_of(trial.change.patched))
+    sources = read_sources(context.change.patched, sorted(paths))
+    queries = _queries(sources, prepared.schema_paths(context.change.patched), migrations_of(context.change.patched))
     by_new, by_all = _heard(alone), _heard(sides.after)
     sent = [(path, found) for path, found in queries if by_new.used(found)]
     parts = named or _parts_reached(sides, alone, sources, sent)
@@ -79,7 +79,7 @@ def _queries(sources: dict[str, str], schema: list[str], migrations: Migrations)
 def _parts_reached(
     sides: Sides, alone: Observed, sources: dict[str, str], sent: list[tuple[str, SqlText]]
 ) -> list[Part]:
-    tests = [file for file in sides.trial.change.texts if holds_tests(file.path)]
+    tests = [file for file in sides.context.change.texts if holds_tests(file.path)]
     words = set(re.findall(r"\w+", " ".join(line for file in tests for line in file.added_lines.values())))
     python = {path: source for path, source in sources.items() if path.endswith(".py")}
     queries = [Part(path, found.lines, found.called) for path, found in sent if path.endswith(".sql")]

@@ -8,10 +8,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from harness.checks.pairing.changes import received
+from harness.checks.pairing.traffic import SET_UP, Traffic
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.sides import Sides
-from harness.sql.changes import received
-from harness.sql.traffic import SET_UP, Traffic
 from harness.workspace.tree import Tree
 
 # Up to this many tests, the base runs them all, which spares the patch a second run of only some.
@@ -37,31 +37,31 @@ class BothSides:
 
 
 def run_both_sides(sides: Sides) -> BothSides:
-    trial = sides.trial
-    code = trial.code_of(sides.suite)
+    context = sides.context
+    code = context.code_of(sides.suite)
     removed = [statement for piece in code for statement in piece.must_run_on_base]
-    if not (code and sides.suite.workshop.project.databases and sides.after.reach.statements):
-        return BothSides([_on_base(sides, trial.change.base, ())] if removed else [])
+    if not (code and sides.suite.prepared.project.databases and sides.after.reach.statements):
+        return BothSides([_on_base(sides, context.change.base, ())] if removed else [])
     # Tests that ran in parallel, or on a supplied server, left no log that can be sorted by test.
-    after = sides.after if sides.after.traffic else _run(sides, trial.change.patched, trial.watching)
+    after = sides.after if sides.after.traffic else _run(sides, context.change.patched, context.watching)
     traffic = after.traffic or Traffic()
     tests = _reaching(sides, traffic) if after.tests else []
     only = tests if traffic.cut_off or len(after.tests or ()) > _SMALL_SUITE else []
     if only:
-        after = _run(sides, trial.change.patched, trial.watching.but(only_tests=only))
+        after = _run(sides, context.change.patched, context.watching.but(only_tests=only))
     before = [_on_base(sides, sides.unfixed, only)]
     sides.known_on_unfixed = before[0].observed
     unloaded = [test for test in tests if before[0].observed.outcome(test) is None and test not in sides.written]
     unreached = [each for each in removed if not before[0].observed.reach.coverage.ran(each.path, each.lines)]
-    if (unloaded or unreached) and (only or sides.unfixed.id != trial.change.base.id):
-        before.append(_on_base(sides, trial.change.base, () if unreached else only))
+    if (unloaded or unreached) and (only or sides.unfixed.id != context.change.base.id):
+        before.append(_on_base(sides, context.change.base, () if unreached else only))
     return BothSides(before, after, tests)
 
 
 def _on_base(sides: Sides, tree: Tree, only: Sequence[str]) -> BaseRun:
-    orders, baseline = sides.trial.watching_base.but(only_tests=only), sides.suite.baseline()
+    orders, baseline = sides.context.watching_base.but(only_tests=only), sides.suite.baseline()
     again = functools.cache(lambda: _run(sides, tree, orders.but(seed=1)).traffic or Traffic())
-    is_same_run = not (orders.watch or only) and tree.id == sides.trial.change.base.id
+    is_same_run = not (orders.watch or only) and tree.id == sides.context.change.base.id
     if is_same_run and baseline and baseline.complete and baseline.traffic:
         return BaseRun(baseline, again)
     return BaseRun(_run(sides, tree, orders, remember=True), again)
@@ -69,20 +69,20 @@ def _on_base(sides: Sides, tree: Tree, only: Sequence[str]) -> BaseRun:
 
 def _run(sides: Sides, tree: Tree, orders: Orders, *, remember: bool = False) -> Observed:
     run = sides.suite.private.run_once if remember else sides.suite.private.run
-    return run(sides.command, tree, orders.but(timeline=True, serial=True), sides.trial.seconds_left * _SHARE_OF_TIME)
+    return run(sides.command, tree, orders.but(timeline=True, serial=True), sides.context.seconds_left * _SHARE_OF_TIME)
 
 
 def _reaching(sides: Sides, traffic: Traffic) -> list[str]:
     """Those that call the changed code or send the changed SQL. Where that cannot tell, also those of related files."""
-    trial, results = sides.trial, sides.after.tests or {}
+    context, results = sides.context, sides.after.tests or {}
     spans = sorted((span for span in traffic.spans if span.kind == "test"), key=lambda span: span.start)
     tests = {span.name for span in spans if traffic.calls_in(span.name)}
     # Whatever a set-up calls, it calls again for the first test that follows it.
     if SET_UP in tests:
         tests |= {later.name for span, later in itertools.pairwise(spans) if span.name == SET_UP}
     sent = {test: {each.text for each in statements} for test, statements in traffic.by_test.items()}
-    tests |= {test for test, texts in sent.items() if received(trial.sql, texts)}
-    if not all(any(code.function for code in piece.must_run) for piece in trial.code_of(sides.suite)):
+    tests |= {test for test, texts in sent.items() if received(context.sql, texts)}
+    if not all(any(code.function for code in piece.must_run) for piece in context.code_of(sides.suite)):
         tests |= {test for test, result in results.items() if result.file in sides.related or not sides.related}
         tests |= set(results) if len(results) <= _SMALL_SUITE else set()
     return sorted((tests | set(sides.written)) & results.keys()) or sorted(results)[:1]

@@ -3,8 +3,8 @@
 import re
 from pathlib import PurePosixPath
 
+from harness.languages.python.definitions import changed_definitions
 from harness.project.testing import belongs_to_tests, holds_tests
-from harness.sql.python_source import changed_definitions
 from harness.workspace.change import Change
 
 LESSONS_FILE = ".querywright/lessons.md"

@@ -1,4 +1,4 @@
-"""Runs a command on a bench with our hooks inside its Python, and gathers what they and the servers saw."""
+"""Runs a command in a test environment with our hooks inside its Python, and gathers what they and the servers saw."""
 
 import collections
 import re
@@ -13,17 +13,17 @@ from xml.etree.ElementTree import ParseError
 from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
 from pydantic import TypeAdapter
 
+from harness.checks.pairing.changes import ChangedSql, received
+from harness.checks.pairing.traffic import MOST_CALLS_A_TEST, WHOLE_RUN, Span, Traffic
 from harness.core.records import Record
-from harness.databases.statements import Received
-from harness.project import Bench
-from harness.sql.changes import ChangedSql, received
-from harness.sql.traffic import MOST_CALLS_A_TEST, WHOLE_RUN, Span, Traffic
+from harness.dialects.statements import Received
+from harness.project import TestEnvironment
 from harness.workspace.files import Folder
 from harness.workspace.process import Completed, Process
 
 TestOutcome = Literal["passed", "failed", "skipped", "unrun"]
 
-_HOOKS = Path(__file__).with_name("hooks")
+_HOOKS = Path(__file__).parents[2] / "languages/python/hooks"
 _MAX_REPORT_BYTES = 100 * 2**20
 
 
@@ -119,32 +119,32 @@ class Observed:
         return not self.done.killed and not self.having("unrun")
 
 
-def start_observed(bench: Bench, command: str, orders: Orders, *, split_errors: bool = False) -> Process:
-    outside, inside = bench.exchange.source, bench.sandbox.inside(bench.exchange)
+def start_observed(test_env: TestEnvironment, command: str, orders: Orders, *, split_errors: bool = False) -> Process:
+    outside, inside = test_env.exchange.source, test_env.sandbox.inside(test_env.exchange)
     shutil.copytree(_HOOKS, outside / "hooks" / "querywright_hooks")
     (outside / "hooks" / "sitecustomize.py").write_text("import querywright_hooks\nquerywright_hooks.install()\n")
     (outside / "reports").mkdir()
-    orders = orders.but(root=str(bench.sandbox.inside(bench.code)))
+    orders = orders.but(root=str(test_env.sandbox.inside(test_env.code)))
     (outside / "orders.json").write_text(orders.model_dump_json())
     env = {"QUERYWRIGHT_ORDERS": str(inside / "orders.json"), "QUERYWRIGHT_REPORTS": str(inside / "reports")}
     # Otherwise the order of a set, and of the statements that are built from one, would differ between the sides.
-    env["PYTHONHASHSEED"] = bench.project.env.get("PYTHONHASHSEED", "0")
+    env["PYTHONHASHSEED"] = test_env.project.env.get("PYTHONHASHSEED", "0")
     if orders.serial:
         env["DJANGO_TEST_PROCESSES"] = "1"
     # A command that sets its own path would drop the hooks, and the patched code with them.
     command = re.sub(r"(?<![\w$])PYTHONPATH=", "PYTHONPATH=$PYTHONPATH:", command)
-    bench.forget_statements()
-    return bench.start(command, env=env, python_path=inside / "hooks", split_errors=split_errors)
+    test_env.forget_statements()
+    return test_env.start(command, env=env, python_path=inside / "hooks", split_errors=split_errors)
 
 
-def gather(bench: Bench, done: Completed, orders: Orders, sql: Sequence[ChangedSql] = ()) -> Observed:
-    reports = bench.exchange.source / "reports"
+def gather(test_env: TestEnvironment, done: Completed, orders: Orders, sql: Sequence[ChangedSql] = ()) -> Observed:
+    reports = test_env.exchange.source / "reports"
     tests = _read_reports(reports)
     statements, seen, heard = 0, set[ChangedSql](), set[int]()
 
     def tallied() -> Iterator[Received]:
         nonlocal statements
-        for each in bench.received():
+        for each in test_env.received():
             statements += 1
             if sql and hash(each.text) not in heard:
                 heard.add(hash(each.text))

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
+from harness.checks.pairing.changes import ChangedSql
 from harness.checks.suite.observe import Observed, Orders, gather, start_observed
-from harness.project import Bench, Workshop
-from harness.sql.changes import ChangedSql
+from harness.project import PreparedProject, TestEnvironment
 from harness.workspace.process import Process
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import changed_paths
@@ -22,18 +22,18 @@ _MOST_REMEMBERED = 2
 _QUICK_SECONDS = 30
 
 
-def is_private(workshop: Workshop) -> bool:
-    return not any(supplied.disposable for supplied in workshop.supplied.values())
+def is_private(prepared: PreparedProject) -> bool:
+    return not any(supplied.disposable for supplied in prepared.supplied.values())
 
 
-def has_log(workshop: Workshop) -> bool:
-    """Whether a run on its benches can serve the checks on the database too."""
-    return bool(workshop.project.databases) and is_private(workshop)
+def has_log(prepared: PreparedProject) -> bool:
+    """Whether a run on its test environments can serve the checks on the database too."""
+    return bool(prepared.project.databases) and is_private(prepared)
 
 
 class Suite:
-    def __init__(self, workshop: Workshop, *, allow_stand_ins: bool) -> None:
-        self.workshop = workshop
+    def __init__(self, prepared: PreparedProject, *, allow_stand_ins: bool) -> None:
+        self.prepared = prepared
         self.stand_ins: list[str] = []
         self.litter: set[str] = set()
         """What the tests write into the repository. Known once the baseline has run."""
@@ -78,15 +78,15 @@ class Suite:
     @functools.cached_property
     def private(self) -> "Suite":
         """On our own servers. A supplied one has no log to read, and the engines must never write to it."""
-        if is_private(self.workshop):
+        if is_private(self.prepared):
             return self
-        return Suite(replace(self.workshop, supplied={}), allow_stand_ins=False)
+        return Suite(replace(self.prepared, supplied={}), allow_stand_ins=False)
 
     def run(self, command: str, tree: Tree, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()) -> Observed:
-        with self.workshop.bench(tree) as bench:
-            observed = self.run_on(bench, command, orders, seconds, sql)
-            if tree.id == self.workshop.checkout.base.id:
-                self.litter = self.litter | changed_paths(tree, bench.code.source)
+        with self.prepared.test_env(tree) as test_env:
+            observed = self.run_on(test_env, command, orders, seconds, sql)
+            if tree.id == self.prepared.checkout.base.id:
+                self.litter = self.litter | changed_paths(tree, test_env.code.source)
             return observed
 
     def run_once(self, command: str, tree: Tree, orders: Orders, seconds: float) -> Observed:
@@ -98,16 +98,16 @@ class Suite:
         return observed
 
     def run_on(
-        self, bench: Bench, command: str, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()
+        self, test_env: TestEnvironment, command: str, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()
     ) -> Observed:
-        orders = orders.but(stand_ins=self.stand_ins, timeline=orders.timeline and has_log(self.workshop))
-        self._process = start_observed(bench, command, orders)
-        return gather(bench, self._process.finish(seconds), orders, sql)
+        orders = orders.but(stand_ins=self.stand_ins, timeline=orders.timeline and has_log(self.prepared))
+        self._process = start_observed(test_env, command, orders)
+        return gather(test_env, self._process.finish(seconds), orders, sql)
 
     def missing_modules(self, run: Observed) -> list[str]:
         """Packages that the run could not import and that are no part of the repository."""
         text = "\n".join([run.done.output, *(result.message for result in (run.tests or {}).values())])
-        own = {part.removesuffix(".py") for path in self.workshop.checkout.base.files for part in path.split("/")}
+        own = {part.removesuffix(".py") for path in self.prepared.checkout.base.files for part in path.split("/")}
         return sorted(set(_MISSING_MODULE.findall(text)) - own) if not run.done.ok else []
 
     def close(self) -> None:
@@ -122,9 +122,9 @@ class Suite:
             wait([self._baseline], 0.05)
 
     def _run_baseline(self, seconds: float) -> Observed | None:
-        if not (command := self.workshop.project.test):
+        if not (command := self.prepared.project.test):
             return None
-        base, orders = self.workshop.checkout.base, Orders(timeline=True)
+        base, orders = self.prepared.checkout.base, Orders(timeline=True)
         run = self.run(command, base, orders, seconds)
         for _ in range(_STAND_IN_ROUNDS if self._allow_stand_ins else 0):
             if not (missing := self.missing_modules(run)):

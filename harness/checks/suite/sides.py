@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from harness.checks.context import CheckContext
 from harness.checks.suite.layout import (
     edited_tests,
     function_name,
@@ -14,10 +15,9 @@ from harness.checks.suite.layout import (
 from harness.checks.suite.observe import Observed, Orders
 from harness.checks.suite.retries import Retried, retry
 from harness.checks.suite.runner import Suite
-from harness.checks.trial import Trial
+from harness.languages.python.definitions import definitions, parse
 from harness.project import detect_projects, read_config
 from harness.project.testing import holds_tests
-from harness.sql.python_source import definitions, parse
 from harness.workspace.copies import fresh_copy
 from harness.workspace.tree import Tree
 
@@ -30,7 +30,7 @@ _SLOWDOWN_GRACE_SECONDS = 60
 
 @dataclass
 class Sides:
-    trial: Trial
+    context: CheckContext
     suite: Suite
     command: str
     before: Observed | None
@@ -48,10 +48,10 @@ class Sides:
         return bool(self.after.done.killed) and self.after.done.seconds >= _patience(self.suite.baseline())
 
     def run(self, tree: Tree, orders: Orders) -> Observed:
-        return self.suite.run(self.command, tree, orders, self.trial.seconds_left * _SHARE_OF_TIME, self.trial.sql)
+        return self.suite.run(self.command, tree, orders, self.context.seconds_left * _SHARE_OF_TIME, self.context.sql)
 
     def run_unfixed(self, orders: Orders) -> Observed:
-        return self.suite.run_once(self.command, self.unfixed, orders, self.trial.seconds_left * _SHARE_OF_TIME)
+        return self.suite.run_once(self.command, self.unfixed, orders, self.context.seconds_left * _SHARE_OF_TIME)
 
     def retry(self, tests: Sequence[str], tree: Tree, failed_in: Observed) -> list[Retried]:
         """What more runs say of tests that failed on that tree. None is retried a second time."""
@@ -59,20 +59,20 @@ class Sides:
             passed = bool(self.before and self.before.outcome(test) == "passed")
             self.retried.setdefault((tree.id, test), Retried(test, "".join(failed_in.files_of([test])), passed))
         retried = [self.retried[tree.id, test] for test in tests]
-        retry(retried, functools.partial(self.run, tree), functools.partial(self.run, self.trial.change.base))
+        retry(retried, functools.partial(self.run, tree), functools.partial(self.run, self.context.change.base))
         return retried
 
     @functools.cached_property
     def unfixed(self) -> Tree:
         """The base with the patch's tests."""
-        change = self.trial.change
-        tests = [piece.path for piece in self.trial.pieces if piece.kind == "test"]
+        change = self.context.change
+        tests = [piece.path for piece in self.context.pieces if piece.kind == "test"]
         return change.base.with_files_of(change.patched, tests)
 
     @functools.cached_property
     def written(self) -> list[str]:
         """The passing tests that the patch adds or edits. If it changes more of a file than tests, all in that file."""
-        change = self.trial.own_change
+        change = self.context.own_change
         names, results = edited_tests(change), self.after.tests or {}
         passing = [test for test in self.after.having("passed") if results[test].file in change.paths]
         return [test for test in passing if names is None or function_name(test) in names]
@@ -80,7 +80,7 @@ class Sides:
     @property
     def on_unfixed(self) -> Observed | None:
         """Tells which of the patch's tests fail on the base's code."""
-        if self.unfixed.id == self.trial.change.base.id:
+        if self.unfixed.id == self.context.change.base.id:
             return self.known_on_unfixed or self.before
         if not self.known_on_unfixed and (self.after.tests is None or self.written):
             self.known_on_unfixed = self.run_unfixed(Orders(only_tests=self.written))
@@ -90,49 +90,49 @@ class Sides:
         """Its file, and the line at which the patch has it."""
         runs = [run for run in (self.after, self.before) if run]
         path = next((file for run in runs for file in run.files_of([test])), None)
-        found = definitions(parse(self.trial.change.patched.text(path or "")))
+        found = definitions(parse(self.context.change.patched.text(path or "")))
         return path, next((node.lineno for name, node in found if is_defined_as(test, name)), None)
 
     def complete_base(self, files: Sequence[str] | None = None) -> None:
         """Run those of the files on the base that the baseline did not get to. Without `files`, all."""
         if files is None:
-            files = [path for path in self.trial.change.base.files if holds_tests(path)]
+            files = [path for path in self.context.change.base.files if holds_tests(path)]
         if self.before and not self.before.complete and files:
             finished = set(self.before.files_of(self.before.having("passed", "failed", "skipped")))
             finished -= set(self.before.files_of(self.before.having("unrun")))
-            if wanted := [file for file in files if file not in finished and file in self.trial.change.base.files]:
-                self.before = _joined(self.before, self.run(self.trial.change.base, Orders(only_files=wanted)))
+            if wanted := [file for file in files if file not in finished and file in self.context.change.base.files]:
+                self.before = _joined(self.before, self.run(self.context.change.base, Orders(only_files=wanted)))
                 self.suite.completed_baseline = self.before
 
 
-def run_sides(trial: Trial, suite: Suite) -> Sides | None:
+def run_sides(context: CheckContext, suite: Suite) -> Sides | None:
     """Run all of the patched tests, with the changed code watched. None if neither side has tests."""
-    command = suite.workshop.project.test or _command_for_new_tests(suite, trial.change.patched)
-    watch = {**trial.watching.watch, **{part.path: None for part in trial.named_target if part.is_python}}
-    return _run(trial, suite, command, trial.watching.but(watch=watch, timeline=True)) if command else None
+    command = suite.prepared.project.test or _command_for_new_tests(suite, context.change.patched)
+    watch = {**context.watching.watch, **{part.path: None for part in context.named_target if part.is_python}}
+    return _run(context, suite, command, context.watching.but(watch=watch, timeline=True)) if command else None
 
 
-def run_first(trial: Trial, suite: Suite) -> Iterator[Sides]:
+def run_first(context: CheckContext, suite: Suite) -> Iterator[Sides]:
     """Of a slow suite, the tests that are likeliest to fail: those that the patch writes, and then the related ones."""
-    before, project = suite.baseline(), suite.workshop.project
+    before, project = suite.baseline(), suite.prepared.project
     if not (project.test and before and before.tests is not None):
         return
-    if written := {path: names for path, names in written_functions(trial.change).items() if project.holds(path)}:
+    if written := {path: names for path, names in written_functions(context.change).items() if project.holds(path)}:
         orders = Orders(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
-        yield _run(trial, suite, project.test, orders)
-    if related := _related(trial, suite):
-        yield _run(trial, suite, project.test, Orders(only_files=related))
+        yield _run(context, suite, project.test, orders)
+    if related := _related(context, suite):
+        yield _run(context, suite, project.test, Orders(only_files=related))
 
 
-def _run(trial: Trial, suite: Suite, command: str, orders: Orders) -> Sides:
+def _run(context: CheckContext, suite: Suite, command: str, orders: Orders) -> Sides:
     before = suite.baseline()
-    seconds = min(trial.seconds_left * _SHARE_FOR_THE_SUITE, _patience(before))
-    after = suite.run(command, trial.change.patched, orders, seconds, trial.sql)
-    return Sides(trial, suite, command, suite.completed_baseline or before, after, _related(trial, suite))
+    seconds = min(context.seconds_left * _SHARE_FOR_THE_SUITE, _patience(before))
+    after = suite.run(command, context.change.patched, orders, seconds, context.sql)
+    return Sides(context, suite, command, suite.completed_baseline or before, after, _related(context, suite))
 
 
-def _related(trial: Trial, suite: Suite) -> list[str]:
-    return [path for path in related_test_files(trial.change) if suite.workshop.project.holds(path)]
+def _related(context: CheckContext, suite: Suite) -> list[str]:
+    return [path for path in related_test_files(context.change) if suite.prepared.project.holds(path)]
 
 
 def _patience(before: Observed | None) -> float:
@@ -154,7 +154,7 @@ def _joined(first: Observed, second: Observed) -> Observed:
 
 def _command_for_new_tests(suite: Suite, patched: Tree) -> str | None:
     # Only the tests come from the patch. Configuration stays the base's.
-    base = suite.workshop.checkout.base
+    base = suite.prepared.checkout.base
     with fresh_copy(base.with_files_of(patched, filter(holds_tests, patched.files))) as root:
         projects = detect_projects(root, read_config(root))
-    return next((project.test for project in projects if project.path == suite.workshop.project.path), None)
+    return next((project.test for project in projects if project.path == suite.prepared.project.path), None)

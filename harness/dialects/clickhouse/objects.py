@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from harness.databases.clickhouse import ClickHouse
+from harness.dialects.clickhouse.server import ClickHouse
 from harness.dialects.objects import Catalog, SchemaObject
 
 _OBJECTS = r"""

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from harness.databases.postgres import Postgres
 from harness.dialects.objects import Catalog, SchemaObject
+from harness.dialects.postgresql.server import Postgres
 
 
 def read_catalog(server: Postgres, database: str) -> Catalog:

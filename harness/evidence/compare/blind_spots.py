@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.databases.tokens import Token, tokenize
 from harness.evidence.compare.edit import Edit
 from harness.evidence.compare.queries import Script
 from harness.evidence.generator.hints import MOST_ROWS, Phrase
 from harness.evidence.generator.material import Material
+from harness.sql.tokens import Token, tokenize
 
 _CUTTING = frozenset({"limit", "offset", "fetch"})
 _WITHIN_A_CUT = frozenset({"", "(", ",", "first", "next"})

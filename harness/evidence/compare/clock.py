@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from harness.core.comparison import Witness
 from harness.core.records import Engine
-from harness.databases.lexer import Edit as TextEdit
-from harness.databases.lexer import edited
-from harness.databases.sql_files import SqlFile
-from harness.databases.tokens import tokenize
 from harness.evidence.compare.edit import Edit
 from harness.evidence.compare.queries import Query
+from harness.sql.files import SqlFile
+from harness.sql.lexer import Edit as TextEdit
+from harness.sql.lexer import edited
+from harness.sql.tokens import tokenize
 
 MOMENTS = ("2024-03-31 23:30:00", "2025-01-01 00:30:00")
 """Late on a Sunday that ends a month after a leap day, and early on a Wednesday that starts a year."""

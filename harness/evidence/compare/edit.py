@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.databases.tokens import Token, tokenize
 from harness.evidence.compare.queries import Script
 from harness.evidence.generator.hints import read_hints
+from harness.sql.tokens import Token, tokenize
 
 _Clause = Literal["sorting", "grouping", "distinct on", "limit", "other"]
 _CLAUSES: dict[str, _Clause] = {

@@ -10,40 +10,40 @@ from typing import TYPE_CHECKING
 from harness.core.comparison import Comparison
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.databases.postgres import Postgres, open_postgres
-from harness.databases.psql import SqlError
-from harness.databases.schema import load_postgres_schema
-from harness.databases.sql_files import SqlFile
-from harness.evidence.compare import clock
-from harness.evidence.compare.arena import Arena
-from harness.evidence.compare.postgres import postgres_arena
+from harness.dialects.postgresql.compare import postgres_executor
+from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.dialects.postgresql.server import Postgres, open_postgres
+from harness.evidence.compare.entry import clock
+from harness.evidence.compare.executor import Executor
 from harness.evidence.compare.queries import Limits, Query
 from harness.evidence.compare.search import Search
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.omissions import with_omissions
+from harness.sql.files import SqlFile
 
 if TYPE_CHECKING:
-    from harness.databases.clickhouse import ClickHouse
+    from harness.dialects.clickhouse.server import ClickHouse
 
 _USUAL = Limits()
-_OpenArena = Callable[[Query, Query, Deadline], AbstractContextManager[Arena]]
+_OpenExecutor = Callable[[Query, Query, Deadline], AbstractContextManager[Executor]]
 
 
 def compare_postgres(
     server: Postgres, database: str, before: Query, after: Query, limits: Limits = _USUAL
 ) -> Comparison:
     """Rows that the database holds count as part of its schema, and can show in results. Only its sequences change."""
-    arena = functools.partial(postgres_arena, server, database)
-    return with_omissions(server, database, lambda: _compare("postgresql", arena, before, after, limits))
+    executor = functools.partial(postgres_executor, server, database)
+    return with_omissions(server, database, lambda: _compare("postgresql", executor, before, after, limits))
 
 
 def compare_clickhouse(
     server: "ClickHouse", database: str, before: Query, after: Query, limits: Limits = _USUAL
 ) -> Comparison:
     """ClickHouse cannot roll back, so the tables that the queries reach are emptied."""
-    from harness.evidence.compare.clickhouse import clickhouse_arena
+    from harness.dialects.clickhouse.compare import clickhouse_executor
 
-    return _compare("clickhouse", functools.partial(clickhouse_arena, server, database), before, after, limits)
+    return _compare("clickhouse", functools.partial(clickhouse_executor, server, database), before, after, limits)
 
 
 def compare_on_schema(
@@ -54,8 +54,8 @@ def compare_on_schema(
             load_postgres_schema(postgres, database, schema)
             return compare_postgres(postgres, database, before, after, limits)
 
-    from harness.databases.clickhouse import open_clickhouse
-    from harness.databases.clickhouse_schema import load_clickhouse_schema
+    from harness.dialects.clickhouse.schema import load_clickhouse_schema
+    from harness.dialects.clickhouse.server import open_clickhouse
 
     with open_clickhouse(settings) as clickhouse, clickhouse.scratch_database() as database:
         relocation = load_clickhouse_schema(clickhouse, database, schema)
@@ -69,12 +69,12 @@ def compare_on_schema(
     return found.model_copy(update={"witnesses": witnesses})
 
 
-def _compare(engine: Engine, open_arena: _OpenArena, before: Query, after: Query, limits: Limits) -> Comparison:
+def _compare(engine: Engine, open_executor: _OpenExecutor, before: Query, after: Query, limits: Limits) -> Comparison:
     deadline, late = Deadline(limits.seconds), list[str]()
     found = Comparison(engine=engine, data_sets=0, before_returned_rows=0, after_returned_rows=0)
     with until_out_of_time(late, deadline.statement_seconds):
-        with open_arena(before, after, deadline) as arena:
-            search = Search(arena, limits)
+        with open_executor(before, after, deadline) as executor:
+            search = Search(executor, limits)
             found = search.run()
         for moment in clock.MOMENTS if clock.concerns_the_clock(search.edit, engine) else ():
             if set(found.kinds) - {"contract"}:
@@ -82,10 +82,10 @@ def _compare(engine: Engine, open_arena: _OpenArena, before: Query, after: Query
             deadline.check()
             queries = clock.at_moment(before, engine, moment), clock.at_moment(after, engine, moment)
             # The server may refuse a constant where it took the clock, as in a GROUP BY.
-            with suppress(SqlError), open_arena(*queries, deadline) as arena:
-                if arena.material.hints.uses_clock:  # In a view, say, which would then disagree with the queries.
+            with suppress(SqlError), open_executor(*queries, deadline) as executor:
+                if executor.material.hints.uses_clock:  # In a view, say, which would then disagree with the queries.
                     break
-                search = Search(arena, limits)
+                search = Search(executor, limits)
                 found = _with_other_day(found, search.run(), moment)
                 late += search.time_limits
     return found.model_copy(update={"shortfalls": list(dict.fromkeys([*late, *found.shortfalls]))})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.evidence.compare.arena import Arena, Trial
+from harness.evidence.compare.executor import Executor, Trial
 from harness.evidence.compare.orderings import is_cut, is_ordered, tie_breakers
 from harness.evidence.compare.queries import bind
 from harness.evidence.compare.results import Mismatch, Result, changing_columns, mismatch
@@ -25,23 +25,23 @@ class Observation:
 
 
 class Judge:
-    def __init__(self, arena: Arena, sample: Trial) -> None:
-        self._arena, self._sample = arena, sample
-        self.ordered = [is_ordered(script.texts[-1], arena.engine) for script in arena.scripts]
-        self.cut = [any(is_cut(text, arena.engine) for text in script.texts) for script in arena.scripts]
+    def __init__(self, executor: Executor, sample: Trial) -> None:
+        self._executor, self._sample = executor, sample
+        self.ordered = [is_ordered(script.texts[-1], executor.engine) for script in executor.scripts]
+        self.cut = [any(is_cut(text, executor.engine) for text in script.texts) for script in executor.scripts]
         self.mask: dict[tuple[str, int], str] = {}
         """Each masked column, with its name."""
         self.undetermined: dict[int, str] = {}
-        random = any(name.startswith(("rand", "tablesample")) for name in arena.material.hints.names)
+        random = any(name.startswith(("rand", "tablesample")) for name in executor.material.hints.names)
         self._repeats = _RANDOM_REPEATS if random else 1
 
     def observe(self, trial: Trial) -> Observation:
-        """Run both sides on the rows that the arena holds."""
-        return Observation(trial, *(self._run(script.texts, trial) for script in self._arena.scripts))
+        """Run both sides on the rows that the executor holds."""
+        return Observation(trial, *(self._run(script.texts, trial) for script in self._executor.scripts))
 
     def replay(self, trial: Trial) -> Observation | None:
         """Load the rows afresh and run both sides, unless the rows are not legal."""
-        with self._arena.holding(trial.data) as legal:
+        with self._executor.holding(trial.data) as legal:
             return self.observe(trial) if legal else None
 
     def apparent(self, seen: Observation) -> Mismatch | None:
@@ -65,16 +65,16 @@ class Judge:
 
     def alternatives(self, seen: Observation) -> list[list[Result]]:
         """Each side's results when it is repeated, has its ties broken, and meets the rows in other orders."""
-        trial, scripts = seen.trial, self._arena.scripts
-        with self._arena.one_clock():
-            with self._arena.holding(trial.data) as legal:
+        trial, scripts = seen.trial, self._executor.scripts
+        with self._executor.one_clock():
+            with self._executor.holding(trial.data) as legal:
                 if not legal:
                     return [[Result(error="the rows did not load")] for _ in scripts]
                 runs = [self._repeated(side, trial) for side in range(2)]
-            for layout in range(1, self._arena.layouts(trial.data) + 1):
+            for layout in range(1, self._executor.layouts(trial.data) + 1):
                 if self._is_settled(seen, runs):
                     break
-                with self._arena.holding(trial.data, layout) as legal:
+                with self._executor.holding(trial.data, layout) as legal:
                     for side, script in enumerate(scripts if legal else ()):
                         runs[side].append(self._run(script.texts, trial))
         for side in range(2):
@@ -85,7 +85,9 @@ class Judge:
         return [";\n".join(texts) for texts in self._tie_breakers[1]] if list(self.undetermined) == [1] else []
 
     def _repeated(self, side: int, trial: Trial) -> list[Result]:
-        first, *others = (self._run(self._arena.scripts[side].texts, trial, seed) for seed in range(self._repeats + 1))
+        first, *others = (
+            self._run(self._executor.scripts[side].texts, trial, seed) for seed in range(self._repeats + 1)
+        )
         for other in others:
             self._mask_changes(first, other)
         return [first, *others, *(self._run(texts, trial) for texts in self._tie_breakers[side])]
@@ -118,21 +120,21 @@ class Judge:
             self.mask[table, index] = f"{table}.{first.parts[table].columns[index]}".lstrip(".")
 
     def _run(self, texts: list[str], trial: Trial, seed: int = 0) -> Result:
-        return self._arena.run([self._bound(text, trial) for text in texts], seed)
+        return self._executor.run([self._bound(text, trial) for text in texts], seed)
 
     def _bound(self, text: str, trial: Trial) -> str:
-        return bind(text, self._arena.engine, trial.values.__getitem__) if trial.values else text
+        return bind(text, self._executor.engine, trial.values.__getitem__) if trial.values else text
 
     @cached_property
     def _tie_breakers(self) -> list[list[list[str]]]:
         """For each side, its versions with every tie broken."""
 
         def accepts(text: str) -> bool:
-            return self._arena.accepts(self._bound(text, self._sample))
+            return self._executor.accepts(self._bound(text, self._sample))
 
         sides = []
-        for script in self._arena.scripts:
-            versions = [tie_breakers(text, self._arena.engine, accepts) for text in script.texts]
+        for script in self._executor.scripts:
+            versions = [tie_breakers(text, self._executor.engine, accepts) for text in script.texts]
             both = [broken or [text, text] for broken, text in zip(versions, script.texts, strict=True)]
             sides.append([list(texts) for texts in zip(*both, strict=True)] if any(versions) else [])
         return sides

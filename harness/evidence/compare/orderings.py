@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.core.records import Engine
-from harness.databases.lexer import Edit, edited
-from harness.databases.tokens import Token, tokenize
+from harness.sql.lexer import Edit, edited
+from harness.sql.tokens import Token, tokenize
 
 _CUTS = {"limit", "offset", "fetch"}
 _AFTER_ORDER = {*_CUTS, "for", "settings", "format"}

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from random import Random
 
-from harness.databases.tokens import tokenize
 from harness.evidence.compare.queries import Script
 from harness.evidence.generator.material import Material
 from harness.evidence.generator.pools import Clues, Pool, distinct
 from harness.evidence.generator.tables import DataSet, DataType, Expression, Row, Value
 from harness.evidence.generator.values import Compose, candidates
+from harness.sql.tokens import tokenize
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _COUNTS = {"limit", "offset", "fetch"}

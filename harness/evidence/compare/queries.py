@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
-from harness.databases.lexer import Edit, edited
-from harness.databases.psql import SqlError
-from harness.databases.script import Statement, split_statements
-from harness.databases.sql_files import SqlFile
-from harness.databases.tokens import Token, identifiers, tokenize
+from harness.dialects.postgresql.psql import SqlError
 from harness.evidence.deadline import DEFAULT_SECONDS
+from harness.sql.files import SqlFile
+from harness.sql.lexer import Edit, edited
+from harness.sql.script import Statement, split_statements
+from harness.sql.tokens import Token, identifiers, tokenize
 
 MOST_RESULT_ROWS = 20_000
 MOST_QUERY_CHARACTERS = 200_000

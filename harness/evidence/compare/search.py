@@ -8,10 +8,10 @@ from random import Random
 
 from harness.core.comparison import Comparison, Shape, Witness
 from harness.core.text import counted, listed
-from harness.databases.psql import SqlError
-from harness.evidence.compare.arena import Arena, Trial
+from harness.dialects.postgresql.psql import SqlError
 from harness.evidence.compare.blind_spots import changes_a_value_of_chance, unreached_counts
 from harness.evidence.compare.edit import Edit
+from harness.evidence.compare.executor import Executor, Trial
 from harness.evidence.compare.judge import SIDES, Judge, Observation
 from harness.evidence.compare.parameters import draw_values
 from harness.evidence.compare.queries import Limits
@@ -29,11 +29,11 @@ _PROBE_EVERY = 12
 
 
 class Search:
-    def __init__(self, arena: Arena, limits: Limits) -> None:
-        self._arena, self._limits = arena, limits
+    def __init__(self, executor: Executor, limits: Limits) -> None:
+        self._executor, self._limits = executor, limits
         self._empty = self._trial(DataSet(), Random(limits.seed))
-        self._judge = Judge(arena, self._empty)
-        self.edit = Edit(*arena.scripts)
+        self._judge = Judge(executor, self._empty)
+        self.edit = Edit(*executor.scripts)
         self._witnesses: list[Witness] = []
         self._witness_rows: dict[Shape, DataSet] = {}
         self._contract: Observation | None = None
@@ -48,7 +48,7 @@ class Search:
         self._endless = self._agreed = False
 
     def run(self) -> Comparison:
-        with until_out_of_time(self.time_limits, self._arena.deadline.statement_seconds):
+        with until_out_of_time(self.time_limits, self._executor.deadline.statement_seconds):
             self._search()
             self._shrink_contract()
         return self._conclusion()
@@ -59,16 +59,16 @@ class Search:
             self._refuse_if_endless(self._baseline)
             self._consider(self._baseline)
         while self.wants_more():
-            self._arena.deadline.check()
+            self._executor.deadline.check()
             random = Random(f"{self._limits.seed}/{self._tried}")
             proposal = self.propose(random)
-            with self._arena.populated(proposal.data, random) as data:
+            with self._executor.populated(proposal.data, random) as data:
                 seen = self._observe(replace(proposal, data=data), random)
             self._consider(seen)
 
     def wants_more(self) -> bool:
-        effort, material = self._arena.effort, self._arena.material
-        if self._endless or not (material.targets or self._arena.parameters):
+        effort, material = self._executor.effort, self._executor.material
+        if self._endless or not (material.targets or self._executor.parameters):
             return False
         if self._witnesses and self._shrinks >= effort.shrinks:
             return False
@@ -77,27 +77,27 @@ class Search:
         if self._last_try is not None:
             return self._tried < self._last_try
         hard = len(self._fruitful) < effort.data_sets / 3 or (effort.layers == 1 and material.hints.counts_groups())
-        return self._tried < effort.data_sets * (_PERSISTENCE if hard and not self._arena.unfilled() else 1)
+        return self._tried < effort.data_sets * (_PERSISTENCE if hard and not self._executor.unfilled() else 1)
 
     def propose(self, random: Random) -> Trial:
-        material = self._arena.material
-        if self._fruitful and not self._witnesses and random.random() < 0.4 / self._arena.effort.layers:
+        material = self._executor.material
+        if self._fruitful and not self._witnesses and random.random() < 0.4 / self._executor.effort.layers:
             parent = random.choice(self._fruitful)
             data = vary(material, random, parent.data)
             return replace(parent, data=data) if random.random() < 0.7 else self._trial(data, random)
         # Small data sets come first, and keep coming: they are quick to shrink, and leave parents childless.
         number = self._tried - 1
-        layers = 1 if number < 3 or number % 3 == 0 or self._witnesses else self._arena.effort.layers
+        layers = 1 if number < 3 or number % 3 == 0 or self._witnesses else self._executor.effort.layers
         avoid = None if self._limits.one_witness else self._witness_rows
         return self._trial(draft(material, random, number, layers=layers, avoid=avoid), random)
 
     def _trial(self, data: DataSet, random: Random) -> Trial:
-        return Trial(data, draw_values(self._arena.parameters, data, random))
+        return Trial(data, draw_values(self._executor.parameters, data, random))
 
     def _observe(self, trial: Trial, random: Random) -> Observation:
         """Where rows are dear to load, they get further draws of the parameters until the queries differ."""
         seen = self._judge.observe(trial)
-        for _ in range(self._arena.effort.draws - 1 if trial.values else 0):
+        for _ in range(self._executor.effort.draws - 1 if trial.values else 0):
             if not self._judge.apparent(seen):
                 again = self._judge.observe(self._trial(trial.data, random))
                 seen = again if self._judge.apparent(again) or not seen.after.has_rows else seen
@@ -139,7 +139,7 @@ class Search:
         enough_rows = len(seen.after.returned.cells) > 1 or (
             any(judge.cut) and len(seen.trial.data) > 2 and seen.after.has_rows
         )
-        return bool(open_sides) and enough_rows and self._probes < self._arena.effort.data_sets // _PROBE_EVERY
+        return bool(open_sides) and enough_rows and self._probes < self._executor.effort.data_sets // _PROBE_EVERY
 
     def _keep(self, seen: Observation) -> None:
         self._endless = seen.before.stopped or seen.after.stopped
@@ -155,7 +155,7 @@ class Search:
         for careful in (False, True):
             shows = self._same_difference(seen, careful=careful)
             rationed = self._rationed(shows)
-            data = simplify(shrink(seen.trial.data, rationed), self._arena.material, rationed)
+            data = simplify(shrink(seen.trial.data, rationed), self._executor.material, rationed)
             smallest = self._judge.replay(replace(seen.trial, data=data))
             if smallest and (careful or self._judge.confirmed(smallest)):
                 return smallest, self._cause(smallest.trial, shows)
@@ -167,12 +167,12 @@ class Search:
         self._shrinks += 1 + is_known_shape + len(seen.trial.data) // 8 * 2
         if not (found := self._judge.apparent(seen)):
             return
-        witness = row_witness(self._arena, seen, found, cause, self.edit, self._judge.mask.keys())
+        witness = row_witness(self._executor, seen, found, cause, self.edit, self._judge.mask.keys())
         if not is_known_shape or set(witness.kinds).difference(*(known.kinds for known in self._witnesses)):
             self._witnesses.append(witness)
             self._witness_rows[cause.shape] = seen.trial.data
             # With a difference in hand, only a short look for other shapes remains.
-            self._last_try = self._last_try or self._tried + self._arena.effort.after_first_witness
+            self._last_try = self._last_try or self._tried + self._executor.effort.after_first_witness
 
     def _shrink_contract(self) -> None:
         if seen := self._contract:
@@ -181,10 +181,10 @@ class Search:
             self._contract = self._judge.replay(replace(seen.trial, data=data)) or seen
 
     def _cause(self, trial: Trial, shows: Shows) -> Cause:
-        with self._arena.merged(trial.data) as merged:
+        with self._executor.merged(trial.data) as merged:
             if merged and not self._judge.apparent(self._judge.observe(trial)):
                 return Cause("unmerged parts", "the parts have merged")
-        cause = explain(trial.data, self._arena.material, self.edit, shows)
+        cause = explain(trial.data, self._executor.material, self.edit, shows)
         return Cause("empty") if cause is UNEXPLAINED and not trial.data.rows else cause
 
     def _same_difference(self, seen: Observation, *, careful: bool) -> Shows:
@@ -196,7 +196,7 @@ class Search:
     def _test(self, seen: Observation, passes: Callable[[Observation], bool]) -> Shows:
         @functools.cache  # Shrinking comes upon the same rows by several paths.
         def shows(data: DataSet) -> bool | None:
-            self._arena.deadline.check_while_shrinking()
+            self._executor.deadline.check_while_shrinking()
             again = self._judge.replay(replace(seen.trial, data=data))
             return passes(again) if again else None
 
@@ -204,11 +204,11 @@ class Search:
 
     def _rationed(self, shows: Shows) -> Shows:
         steps = itertools.count()
-        return lambda data: shows(data) if next(steps) < self._arena.effort.shrink_steps else None
+        return lambda data: shows(data) if next(steps) < self._executor.effort.shrink_steps else None
 
     def _refuse_if_endless(self, seen: Observation) -> None:
         if seen.before.stopped and seen.after.stopped:
-            script = self._arena.scripts[0]
+            script = self._executor.scripts[0]
             raise SqlError(script.file, script.statements[0].line, f"both queries were {seen.before.error}")
 
     def _conclusion(self) -> Comparison:
@@ -217,14 +217,14 @@ class Search:
             # The queries differed with rows as well, every time.
             witnesses[-1] = witnesses[-1].model_copy(update={"shape": "any data"})
         if self._contract:
-            witnesses.append(contract_witness(self._arena, self._contract))
+            witnesses.append(contract_witness(self._executor, self._contract))
         undetermined = [f"{SIDES[side]} {note}" for side, note in sorted(self._judge.undetermined.items())]
         if self._judge.ordered.count(True) == 1:
             undetermined.append(
                 f"{SIDES[self._judge.ordered.index(False)]} has no ORDER BY, so order was not compared."
             )
         return Comparison(
-            engine=self._arena.engine,
+            engine=self._executor.engine,
             witnesses=witnesses,
             data_sets=self._tried,
             before_returned_rows=self._returned_rows[0],
@@ -239,12 +239,12 @@ class Search:
     def _blind_spots(self) -> Iterator[str]:
         if self.time_limits:
             return  # The rest would only follow from that.
-        material = self._arena.material
-        has_inputs = material.targets or self._arena.parameters or self.edit.reads_tables
-        for table, why in self._arena.unfilled().items():
+        material = self._executor.material
+        has_inputs = material.targets or self._executor.parameters or self.edit.reads_tables
+        for table, why in self._executor.unfilled().items():
             yield f"No legal row was found for {table}: {why.rstrip('.')}."
         # Generated keys often collide, and the schema refuses both writes. Enough others make up for that.
-        if len(self._failures) * 2 > self._tried and self._writes < self._arena.effort.data_sets / 3:
+        if len(self._failures) * 2 > self._tried and self._writes < self._executor.effort.data_sets / 3:
             failures = counted(len(self._failures), "data set")
             yield f"The queries failed on {failures} of {self._tried:,}: {self._failures[-1].rstrip('.')}."
         elif not (self._witnesses or any(self._returned_rows)) and has_inputs:
@@ -253,14 +253,14 @@ class Search:
             yield "No data set made either query answer otherwise than it does without generated rows."
         # A witness ends the search early, and then small results say nothing of what it could reach.
         most_returned = 0 if self._witnesses else self._most_returned
-        for count in unreached_counts(self._arena.scripts, material, self.edit, most_returned):
+        for count in unreached_counts(self._executor.scripts, material, self.edit, most_returned):
             yield f"A count or LIMIT of {count:,} is more rows than any data set gave, and could hide a difference."
         if self._judge.mask and changes_a_value_of_chance(self.edit):
             yield "The edit is in a value that differs from run to run, which cannot be compared."
 
     def _caveats(self) -> Iterator[str]:
-        first, second = (script.labels for script in self._arena.scripts)
+        first, second = (script.labels for script in self._executor.scripts)
         if alone := [label for name, label in {**first, **second}.items() if (name in first) != (name in second)]:
             yield f"Only one query has the parameter {', '.join(alone)}."
-        if dated := [parameter.label for parameter in self._arena.parameters if parameter.given_dates]:
+        if dated := [parameter.label for parameter in self._executor.parameters if parameter.given_dates]:
             yield f"No time of day was tried for {listed(dated)}, as the callers were seen to send only dates."

@@ -5,8 +5,8 @@ from collections import Counter
 from harness.core.comparison import Answer, Grid, Shape, Witness
 from harness.core.records import DifferenceKind
 from harness.core.text import counted, listed, squeeze
-from harness.evidence.compare.arena import Arena
 from harness.evidence.compare.edit import Edit
+from harness.evidence.compare.executor import Executor
 from harness.evidence.compare.judge import Observation
 from harness.evidence.compare.results import RESULT, Mask, Mismatch, Result, Rows, shared_items, unequal_parts
 from harness.evidence.compare.shapes import Cause
@@ -29,16 +29,18 @@ def contract_changes(seen: Observation) -> list[str]:
     return names + [f"{name} was {a} and is {b}" for name, a, b in types if a != b]
 
 
-def contract_witness(arena: Arena, seen: Observation) -> Witness:
-    return _witness(arena, seen, Cause("any data"), ["contract"], "; ".join(contract_changes(seen)) + ".", [])
+def contract_witness(executor: Executor, seen: Observation) -> Witness:
+    return _witness(executor, seen, Cause("any data"), ["contract"], "; ".join(contract_changes(seen)) + ".", [])
 
 
-def row_witness(arena: Arena, seen: Observation, found: Mismatch, cause: Cause, edit: Edit, mask: Mask) -> Witness:
+def row_witness(
+    executor: Executor, seen: Observation, found: Mismatch, cause: Cause, edit: Edit, mask: Mask
+) -> Witness:
     if found == "error":
         summary = "only before fails." if seen.before.error else "only after fails."
-        return _witness(arena, seen, cause, ["error"], summary, [])
+        return _witness(executor, seen, cause, ["error"], summary, [])
     if found == "order":
-        return _witness(arena, seen, cause, ["order"], "the same rows come in another order.", [])
+        return _witness(executor, seen, cause, ["order"], "the same rows come in another order.", [])
     parts = unequal_parts(seen.before, seen.after, mask)
     old, new = (Counter(rows) for rows in shared_items(seen.before, seen.after, parts[0], mask))
     kinds = _kind_of_cause(seen, cause.shape, edit)
@@ -55,7 +57,9 @@ def row_witness(arena: Arena, seen: Observation, found: Mismatch, cause: Cause, 
         summary = "the values differ."
     else:
         summary = f"before returns {counted(old.total(), 'row')}, after {new.total():,}."
-    return _witness(arena, seen, cause, list(dict.fromkeys(kinds)), summary, [part for part in parts if part != RESULT])
+    return _witness(
+        executor, seen, cause, list(dict.fromkeys(kinds)), summary, [part for part in parts if part != RESULT]
+    )
 
 
 def _kind_of_cause(seen: Observation, shape: Shape, edit: Edit) -> list[DifferenceKind]:
@@ -68,22 +72,24 @@ def _kind_of_cause(seen: Observation, shape: Shape, edit: Edit) -> list[Differen
 
 
 def _witness(
-    arena: Arena, seen: Observation, cause: Cause, kinds: list[DifferenceKind], summary: str, written: list[str]
+    executor: Executor, seen: Observation, cause: Cause, kinds: list[DifferenceKind], summary: str, written: list[str]
 ) -> Witness:
     data = seen.trial.data
     shown = {column for result in seen.results for column in result.returned.columns}
     shown = shown if len(shown) <= _FEW_COLUMNS else set()
     by_table = data.by_table()
-    tables = [table for table in arena.material.tables.values() if table in by_table]
-    parameters = {parameter.label: seen.trial.values[parameter.name] for parameter in arena.parameters}
+    tables = [table for table in executor.material.tables.values() if table in by_table]
+    parameters = {parameter.label: seen.trial.values[parameter.name] for parameter in executor.parameters}
     bindings = "".join(f"-- {squeeze(f'{label} = {value}')}\n" for label, value in parameters.items())
     return Witness(
         shape=cause.shape,
         cause=cause.remedy and f"On these rows, the two agree once {cause.remedy}.",
         kinds=kinds,
         summary=summary,
-        sql=bindings + (arena.sql(data) or _NO_ROWS),
-        tables=[_data_grid(table, by_table[table], arena.material, shown, table.name in written) for table in tables],
+        sql=bindings + (executor.sql(data) or _NO_ROWS),
+        tables=[
+            _data_grid(table, by_table[table], executor.material, shown, table.name in written) for table in tables
+        ],
         parameters=parameters,
         before=_answer(seen.before, written),
         after=_answer(seen.after, written),

@@ -7,13 +7,3 @@ for data in itertools.islice(generator.data_sets(seed=0), 50):
         ...
 witness = generator.sql(generator.shrink(data, still_fails))
 """
-
-from harness.evidence.generator.postgres import PostgresGenerator
-from harness.evidence.generator.postgres_catalog import PostgresCatalog
-from harness.evidence.generator.shrinking import shrink
-from harness.evidence.generator.tables import Column, DataSet, Expression, ForeignKey, Row, Table, Value
-
-__all__ = [
-    "Column", "DataSet", "Expression", "ForeignKey", "PostgresCatalog", "PostgresGenerator", "Row", "Table", "Value",
-    "shrink",
-]  # fmt: skip

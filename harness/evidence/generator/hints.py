@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.core.records import Engine
-from harness.databases.tokens import Token, tokenize
+from harness.sql.tokens import Token, tokenize
 
 MOST_ROWS = 250
 """Thresholds such as LIMIT 1000 lie beyond what a small data set can reach."""

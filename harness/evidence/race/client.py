@@ -8,11 +8,11 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from harness.core.race import Side, Step
-from harness.databases.psql import Psql, SqlError
-from harness.databases.script import Statement, split_statements
-from harness.databases.session import Session, is_timeout, server_message
-from harness.databases.sql_files import SqlFile
+from harness.dialects.postgresql.psql import Psql, SqlError
+from harness.dialects.postgresql.session import Session, is_timeout, server_message
 from harness.evidence.deadline import timed_out
+from harness.sql.files import SqlFile
+from harness.sql.script import Statement, split_statements
 
 MAX_STATEMENTS = 200
 GSET_FAILED = "gset"

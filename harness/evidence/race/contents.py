@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import psycopg
 from psycopg import sql
 
-from harness.databases.replies import Row, text_rows
+from harness.dialects.postgresql.replies import Row, text_rows
 
 _MAX_RESTORED_ROWS = 2_000
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.core.race import Side, Step
-from harness.databases.psql import SqlError
+from harness.dialects.postgresql.psql import SqlError
 from harness.evidence.race.client import LEFT_OUT, Script, writes
 from harness.evidence.race.contents import Contents
 from harness.evidence.race.stage import Play

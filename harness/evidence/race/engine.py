@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from harness.core.race import Anomaly, Race, SerialRun
-from harness.databases.postgres import Postgres
-from harness.databases.psql import SqlError
-from harness.databases.sql_files import SqlFile
+from harness.dialects.postgresql.catalog import PostgresCatalog
+from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
-from harness.evidence.generator import PostgresCatalog
 from harness.evidence.hints import script_hints
 from harness.evidence.omissions import with_omissions
 from harness.evidence.race.client import Script
@@ -18,6 +17,7 @@ from harness.evidence.race.judge import SERIALIZATION_FAILURE, Judge
 from harness.evidence.race.search import SEES_LOCKS, interleavings
 from harness.evidence.race.stage import Play, Stage
 from harness.evidence.race.starting_rows import generated_starts
+from harness.sql.files import SqlFile
 
 MOST_SCHEDULES = 1_000
 MOST_STATEMENTS_SENT = 30_000

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import psycopg
 
 from harness.core.race import Side, Step
-from harness.databases.copies import copy_of
-from harness.databases.postgres import Postgres
-from harness.databases.session import Session, open_session
+from harness.dialects.postgresql.copies import copy_of
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.session import Session, open_session
 from harness.evidence.deadline import Deadline
 from harness.evidence.race.client import Client, Script
 from harness.evidence.race.contents import Contents, Keeper

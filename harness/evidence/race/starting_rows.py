@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
-from harness.databases.copies import copy_of
-from harness.databases.postgres import Postgres
+from harness.dialects.postgresql.copies import copy_of
+from harness.dialects.postgresql.generator import PostgresGenerator
+from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import Deadline
-from harness.evidence.generator import PostgresGenerator
 
 _DRAFTS = 40
 _DATA_SETS = 10

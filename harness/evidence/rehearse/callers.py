@@ -8,15 +8,16 @@ import psycopg
 from psycopg import errors
 
 from harness.core.rehearsal import Hazard
-from harness.databases.script import Statement
+from harness.dialects.postgresql.generator import PostgresGenerator
+from harness.dialects.postgresql.types import literal
 from harness.evidence.deadline import STATEMENT_SECONDS
-from harness.evidence.generator import DataSet, PostgresGenerator, Row
-from harness.evidence.generator.postgres_types import literal
+from harness.evidence.generator.tables import DataSet, Row
 from harness.evidence.rehearse import safer
 from harness.evidence.rehearse.keys import NumberedInsert, Upsert, upserts
 from harness.evidence.rehearse.names import Name, Names, missing_names, new_name
 from harness.evidence.rehearse.trials import Trials
 from harness.evidence.rehearse.watching import Watched
+from harness.sql.script import Statement
 
 _CHECKED_COLUMN = """
 SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND ARRAY[attnum] = conkey

@@ -7,14 +7,13 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from harness.core.rehearsal import Hazard, Rehearsal
-from harness.databases.copies import copy_of
-from harness.databases.postgres import Postgres
-from harness.databases.script import Statement
-from harness.databases.session import Session
-from harness.databases.sql_files import SqlFile
+from harness.dialects.postgresql.catalog import PostgresCatalog
+from harness.dialects.postgresql.copies import copy_of
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.session import Session
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
-from harness.evidence.generator import DataSet, PostgresCatalog
 from harness.evidence.generator.hints import read_hints
+from harness.evidence.generator.tables import DataSet
 from harness.evidence.omissions import with_omissions
 from harness.evidence.rehearse.callers import broken_inserts, lost_names, sequences_behind
 from harness.evidence.rehearse.hunt import FailureSign, Hunt, failure_hazard
@@ -29,6 +28,8 @@ from harness.evidence.rehearse.snapshot import take_snapshot
 from harness.evidence.rehearse.squawk import squawk_advice
 from harness.evidence.rehearse.trials import IllegalRows, Trials, session_on_copy
 from harness.evidence.rehearse.watching import Observation, Watched, watch
+from harness.sql.files import SqlFile
+from harness.sql.script import Statement
 
 # Syntax, unknown names, unsupported features and misplaced statements: mistakes in the file, whatever the rows.
 _MISTAKES = ("42", "0A", "3F", "25", "2B", "2D")
@@ -78,17 +79,17 @@ def _rehearse(
     first: Watched,
     own_rows_failure: Failure | None = None,
 ) -> Rehearsal:
-    with session_on_copy(server, database, migration, deadline) as workbench:
-        run = _Run(migration, deadline, first, workbench, Trials(server, database, migration, workbench, deadline))
+    with session_on_copy(server, database, migration, deadline) as scratch:
+        run = _Run(migration, deadline, first, scratch, Trials(server, database, migration, scratch, deadline))
         return run.result(own_rows_failure)
 
 
 class _Run:
     def __init__(
-        self, migration: Migration, deadline: Deadline, first: Watched, workbench: Session, trials: Trials
+        self, migration: Migration, deadline: Deadline, first: Watched, scratch: Session, trials: Trials
     ) -> None:
         self._migration, self._deadline, self._first, self._trials = migration, deadline, first, trials
-        self._connection = connection = workbench.connection
+        self._connection = connection = scratch.connection
         scope = at_stake(connection, migration, first)
         self._generator = OldRowsGenerator(connection, scope.tables, scope.hints)
         self._samples = Samples(self._generator, altered_columns(first.names, first.final_names))

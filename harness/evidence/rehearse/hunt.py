@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from harness.core.rehearsal import Hazard
-from harness.databases.script import Statement
+from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.evidence.deadline import Deadline, OutOfTime
-from harness.evidence.generator import DataSet, PostgresGenerator, shrink
+from harness.evidence.generator.shrinking import shrink
+from harness.evidence.generator.tables import DataSet
 from harness.evidence.rehearse import safer
 from harness.evidence.rehearse.losses import Loss, find_losses
 from harness.evidence.rehearse.migration import Failure
@@ -15,6 +16,7 @@ from harness.evidence.rehearse.sameness import Sameness
 from harness.evidence.rehearse.snapshot import Snapshot, take_snapshot
 from harness.evidence.rehearse.trials import IllegalRows, Trial, Trials
 from harness.report.tables import shown
+from harness.sql.script import Statement
 
 _CONFIRMATIONS = 2
 """A sign that so many exact runs have not repeated is a quirk of the quick ones."""

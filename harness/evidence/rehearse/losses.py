@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.databases.replies import Row
+from harness.dialects.postgresql.replies import Row
 from harness.evidence.rehearse.sameness import Sameness
 from harness.evidence.rehearse.snapshot import Snapshot, StoredColumn, StoredTable
 

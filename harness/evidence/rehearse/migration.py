@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import psycopg
 
-from harness.databases.psql import Psql, SqlError
-from harness.databases.replies import Reply
-from harness.databases.script import Statement
-from harness.databases.session import Session, is_timeout
-from harness.databases.sql_files import TRANSACTION_ERRORS, SqlFile
+from harness.dialects.postgresql.psql import Psql, SqlError
+from harness.dialects.postgresql.replies import Reply
+from harness.dialects.postgresql.session import Session, is_timeout
 from harness.evidence.deadline import timed_out
 from harness.migrations import as_its_tool_sends
 from harness.migrations.sending import one_by_one
+from harness.sql.files import TRANSACTION_ERRORS, SqlFile
+from harness.sql.script import Statement
 
 MAX_STATEMENTS = 2_000
 

@@ -2,7 +2,8 @@
 
 import psycopg
 
-from harness.evidence.generator import DataSet, PostgresGenerator
+from harness.dialects.postgresql.generator import PostgresGenerator
+from harness.evidence.generator.tables import DataSet
 
 _NOT_VALID = """
 SELECT format('ALTER TABLE %%s DROP CONSTRAINT %%I;', conrelid::regclass, conname),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from harness.databases.script import Statement
+from harness.sql.script import Statement
 
 _NEW_COLUMN = "add a new column, fill it in batches while a trigger keeps it current, and swap the names"
 

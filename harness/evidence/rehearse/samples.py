@@ -9,11 +9,12 @@ import re
 from collections.abc import Collection, Iterator
 from random import Random
 
-from harness.databases.script import Statement
-from harness.databases.tokens import identifiers
-from harness.evidence.generator import Column, DataSet, PostgresGenerator, Row, Table, Value
+from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.evidence.generator.pools import Pool, distinct
 from harness.evidence.generator.sketch import Sketch, Temperament
+from harness.evidence.generator.tables import Column, DataSet, Row, Table, Value
+from harness.sql.script import Statement
+from harness.sql.tokens import identifiers
 
 FULL_TABLE = 16
 _RANDOM_DATA_SETS = 32

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import psycopg
 
-from harness.databases.tokens import identifiers
-from harness.evidence.generator import PostgresCatalog, Table
+from harness.dialects.postgresql.catalog import PostgresCatalog
+from harness.evidence.generator.tables import Table
 from harness.evidence.hints import script_hints
 from harness.evidence.rehearse.migration import Migration
 from harness.evidence.rehearse.watching import Watched
+from harness.sql.tokens import identifiers
 
 _LOCKED_OR_TYPED = """
 SELECT c.oid::regclass::text FROM pg_class c

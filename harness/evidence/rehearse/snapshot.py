@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import psycopg
 
-from harness.databases.replies import Row, text_rows
+from harness.dialects.postgresql.replies import Row, text_rows
 
 # Subqueries rather than joins: this runs twice in every trial, and is quick to plan only in this form.
 _COLUMNS = """

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import psycopg
 
-from harness.databases.copies import copy_of
-from harness.databases.postgres import Postgres
-from harness.databases.replies import Reply
-from harness.databases.script import Statement, tokens
-from harness.databases.session import Session, open_session
+from harness.dialects.postgresql.copies import copy_of
+from harness.dialects.postgresql.replies import Reply
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.session import Session, open_session
 from harness.evidence.deadline import Deadline
 from harness.evidence.rehearse.migration import Failure, Migration, is_control
+from harness.sql.script import Statement, tokens
 
 _DEFERRED = """
 SELECT string_agg(DISTINCT connamespace::regnamespace || '.' || quote_ident(conname), ', ')
@@ -97,12 +97,12 @@ class _QuickTrial(Trial):
 
 class Trials:
     def __init__(
-        self, server: Postgres, database: str, migration: Migration, workbench: Session, deadline: Deadline
+        self, server: Postgres, database: str, migration: Migration, scratch: Session, deadline: Deadline
     ) -> None:
-        """`workbench` is a session on a copy of the database."""
-        self._server, self._database, self._migration, self._workbench = server, database, migration, workbench
+        """`scratch` is a session on a copy of the database."""
+        self._server, self._database, self._migration, self._scratch = server, database, migration, scratch
         mentioned = any(re.search(r"(?i)\bDEFERRED\b", statement.text) for statement in migration.statements)
-        self._defers = mentioned or bool(next(workbench.connection.execute(_DEFERRED))[0])
+        self._defers = mentioned or bool(next(scratch.connection.execute(_DEFERRED))[0])
         self._deadline = deadline
         self._rolled_back = 0
         self.can_roll_back = True
@@ -125,14 +125,14 @@ class Trials:
             with self.exact(rows) as trial:
                 yield trial
             return
-        connection = self._workbench.connection
+        connection = self._scratch.connection
         self._rolled_back += 1
         if self._rolled_back % _VACUUM_EVERY == 0:
             # Definitions that were rolled back stay in the catalog, and would make each trial slower than the last.
             connection.execute(_VACUUM)
         connection.execute("BEGIN")
         try:
-            trial = _QuickTrial(self._migration, self._workbench, self._defers)
+            trial = _QuickTrial(self._migration, self._scratch, self._defers)
             trial.load(rows)
             yield trial
         finally:

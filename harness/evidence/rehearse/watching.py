@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg import errors
 
-from harness.databases.psql import SqlError
-from harness.databases.replies import Reply
-from harness.databases.script import Statement
-from harness.databases.session import Session
+from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.postgresql.replies import Reply
+from harness.dialects.postgresql.session import Session
 from harness.evidence.rehearse.migration import Failure, Migration, is_control
 from harness.evidence.rehearse.names import Names, read_names
+from harness.sql.script import Statement
 
 MODES = (
     "ACCESS SHARE", "ROW SHARE", "ROW EXCLUSIVE", "SHARE UPDATE EXCLUSIVE",

@@ -11,15 +11,15 @@ import psycopg
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed, one_line
 from harness.core.work import Work, WorkComparison
-from harness.databases.postgres import Postgres
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.workload import postgres_test_env
 from harness.evidence.compare.results import RESULT, Result, Rows, mismatch
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, OutOfTime, until_out_of_time
-from harness.evidence.work.bench import Bench
-from harness.evidence.work.postgres import postgres_bench
 from harness.evidence.work.recipe import Recipe, find_recipe
+from harness.evidence.work.workload import Workload
 
 if TYPE_CHECKING:
-    from harness.databases.clickhouse import ClickHouse
+    from harness.dialects.clickhouse.server import ClickHouse
 
 MOST_ROWS_HANDLED = 50_000_000
 """A size is left out if, by its growth so far, a query would handle more rows than this."""
@@ -52,18 +52,18 @@ def measure_work(before: Side, after: Side, *, seconds: float = DEFAULT_SECONDS)
         with ExitStack() as stack:
             queries = [side.query.strip().removesuffix(";") for side in (before, after)]
             shared = (before.server, before.database) == (after.server, after.database)
-            benches = [
-                stack.enter_context(_bench(side, query, queries, deadline, now))
+            workloads = [
+                stack.enter_context(_test_env(side, query, queries, deadline, now))
                 for side, query in zip([before] if shared else [before, after], queries, strict=False)
             ]
-            recipe, rounds, late = find_recipe(benches), list[_Round](), list[str]()
+            recipe, rounds, late = find_recipe(workloads), list[_Round](), list[str]()
             with until_out_of_time(late, deadline.statement_seconds):
-                for size in benches[0].sizes:
+                for size in workloads[0].sizes:
                     if not _would_take_too_much(rounds):
-                        rounds.append(_round(benches, queries, recipe, size))
+                        rounds.append(_round(workloads, queries, recipe, size))
             if len(rounds) < 2:
                 raise OutOfTime(*late)
-            return _comparison(benches, recipe, rounds, late)
+            return _comparison(workloads, recipe, rounds, late)
     except OutOfTime as error:
         raise QuerywrightError(f"The work could not be measured at two sizes. {error}") from error
     except psycopg.Error as error:
@@ -71,12 +71,14 @@ def measure_work(before: Side, after: Side, *, seconds: float = DEFAULT_SECONDS)
         raise QuerywrightError(f"The work could not be measured: {one_line(cause)}") from error
 
 
-def _bench(side: Side, query: str, hints: Sequence[str], deadline: Deadline, now: int) -> AbstractContextManager[Bench]:
+def _test_env(
+    side: Side, query: str, hints: Sequence[str], deadline: Deadline, now: int
+) -> AbstractContextManager[Workload]:
     if isinstance(side.server, Postgres):
-        return postgres_bench(side.server, side.database, query, hints, deadline)
-    from harness.evidence.work.clickhouse import clickhouse_bench  # slow to load
+        return postgres_test_env(side.server, side.database, query, hints, deadline)
+    from harness.dialects.clickhouse.workload import clickhouse_test_env  # slow to load
 
-    return clickhouse_bench(side.server, side.database, query, hints, deadline, now)
+    return clickhouse_test_env(side.server, side.database, query, hints, deadline, now)
 
 
 def _would_take_too_much(rounds: list[_Round]) -> bool:
@@ -86,32 +88,32 @@ def _would_take_too_much(rounds: list[_Round]) -> bool:
     return last * min(last / earlier, _QUADRATIC_GROWTH) > MOST_ROWS_HANDLED
 
 
-def _round(benches: Sequence[Bench], queries: Sequence[str], recipe: Recipe, size: int) -> _Round:
+def _round(workloads: Sequence[Workload], queries: Sequence[str], recipe: Recipe, size: int) -> _Round:
     copies = recipe.sized(size)
     works, answers, handled = [], [], 0
-    for index, (bench, query) in enumerate(zip((benches[0], benches[-1]), queries, strict=True)):
+    for index, (workload, query) in enumerate(zip((workloads[0], workloads[-1]), queries, strict=True)):
         # Even a write that is rolled back leaves dead rows, which the next query would pay for.
-        if index < len(benches) or bench.writes:
-            bench.fill(copies)
-        work, answer, rows_handled = bench.measure(query)
+        if index < len(workloads) or workload.writes:
+            workload.fill(copies)
+        work, answer, rows_handled = workload.measure(query)
         handled = max(handled, rows_handled)
         works.append(work)
         answers.append(answer)
     return _Round(works, answers, handled)
 
 
-def _comparison(benches: Sequence[Bench], recipe: Recipe, rounds: list[_Round], late: list[str]) -> WorkComparison:
+def _comparison(workloads: Sequence[Workload], recipe: Recipe, rounds: list[_Round], late: list[str]) -> WorkComparison:
     small, large = rounds[-2:]
     first, second = (Result({RESULT: answer}) for answer in large.answers)
     same = mismatch(first, second, set(), ordered=False) is None
-    doubts = list(_doubts(benches, recipe, same=same))
+    doubts = list(_doubts(workloads, recipe, same=same))
     caveats = []
-    if len(rounds) < len(benches[0].sizes) and not late:
-        caveats.append(f"The work grows too fast for {benches[0].sizes[-1]:,} rows, so smaller sizes were measured.")
+    if len(rounds) < len(workloads[0].sizes) and not late:
+        caveats.append(f"The work grows too fast for {workloads[0].sizes[-1]:,} rows, so smaller sizes were measured.")
     if single := sorted(recipe.copies.single):
         caveats.append(f"Only a few rows were put in {listed(single)}, whose keys could not be multiplied.")
     return WorkComparison(
-        unit=benches[0].unit,
+        unit=workloads[0].unit,
         before=[small.works[0], large.works[0]],
         after=[small.works[1], large.works[1]],
         same_results=None if doubts else same,
@@ -120,14 +122,14 @@ def _comparison(benches: Sequence[Bench], recipe: Recipe, rounds: list[_Round], 
     )
 
 
-def _doubts(benches: Sequence[Bench], recipe: Recipe, *, same: bool) -> Iterator[str]:
+def _doubts(workloads: Sequence[Workload], recipe: Recipe, *, same: bool) -> Iterator[str]:
     """The reasons for which equal or unequal answers say nothing about the change."""
-    before, after = benches[0].material, benches[-1].material
-    if any(bench.writes for bench in benches) and same:
+    before, after = workloads[0].material, workloads[-1].material
+    if any(workload.writes for workload in workloads) and same:
         yield "The statement writes, and the rows that it leaves were not compared."
     if same and not recipe.answered:
         yield "The query found nothing in the generated rows."
-    if not same and (unsettled := sorted(before.hints.names & benches[0].unsettled)):
+    if not same and (unsettled := sorted(before.hints.names & workloads[0].unsettled)):
         yield f"The results differ, but with {listed(unsettled)} the same rows can give different results."
     new = [
         f"{table.name}.{name}"

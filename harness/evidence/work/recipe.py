@@ -12,9 +12,9 @@ from harness.core.errors import QuerywrightError
 from harness.evidence.compare.results import Rows
 from harness.evidence.generator.pools import distinct
 from harness.evidence.generator.tables import Column, DataSet, Table, Value
-from harness.evidence.work.bench import Bench
 from harness.evidence.work.copies import Change, Copies, Pace
 from harness.evidence.work.shifts import constant, shifts
+from harness.evidence.work.workload import Workload
 
 _MOST_DRAFTS = 140
 _ORDINARY_DRAFTS = 7
@@ -46,29 +46,29 @@ class _Group:
         return replace(copies, changes={**copies.changes, **dict.fromkeys(places, change)})
 
 
-def find_recipe(benches: Sequence[Bench]) -> Recipe:
+def find_recipe(workloads: Sequence[Workload]) -> Recipe:
     """The rows come from the first side's schema, and suit every side."""
-    bench = benches[0]
-    empty = bench.trial(Copies(DataSet()))
-    seed, answered = _find_seed(benches, empty)
-    count = bench.sizes[-1] // max(map(len, seed.by_table().values()))
+    workload = workloads[0]
+    empty = workload.trial(Copies(DataSet()))
+    seed, answered = _find_seed(workloads, empty)
+    count = workload.sizes[-1] // max(map(len, seed.by_table().values()))
     copies = unchanged = Copies(seed, count=count, only_last=True)
-    for group in _groups(bench, seed):
-        options = _options(benches, group, count)
-        if answered and _is_filtered(bench, group):
+    for group in _groups(workload, seed):
+        options = _options(workloads, group, count)
+        if answered and _is_filtered(workload, group):
             every = list(options)
-            selective = (change for change in every if bench.trial(group.changed(unchanged, change)) == empty)
+            selective = (change for change in every if workload.trial(group.changed(unchanged, change)) == empty)
             options = itertools.chain(selective, (change for change in every if change.keeps_null))
         trials = (group.changed(copies, change) for change in options)
-        copies = next((trial for trial in trials if _is_legal(benches, group, trial)), copies)
-    copies = _without_crowded_tables(benches, replace(copies, only_last=False))
+        copies = next((trial for trial in trials if _is_legal(workloads, group, trial)), copies)
+    copies = _without_crowded_tables(workloads, replace(copies, only_last=False))
     if copies.single >= {table.name for table in seed.by_table()}:
         raise QuerywrightError(f"The keys of {', '.join(sorted(copies.single))} leave no room for many generated rows.")
     return Recipe(copies, answered)
 
 
-def _find_seed(benches: Sequence[Bench], empty: Rows | None) -> tuple[DataSet, bool]:
-    first, *others = benches
+def _find_seed(workloads: Sequence[Workload], empty: Rows | None) -> tuple[DataSet, bool]:
+    first, *others = workloads
     best, best_score = DataSet(), (False, 0)
     for number in range(_MOST_DRAFTS):
         seed = first.propose(Random(number), number % _ORDINARY_DRAFTS)
@@ -84,8 +84,8 @@ def _find_seed(benches: Sequence[Bench], empty: Rows | None) -> tuple[DataSet, b
     return best, best_score[0]
 
 
-def _groups(bench: Bench, seed: DataSet) -> Iterator[_Group]:
-    material, rows = bench.material, seed.by_table()
+def _groups(workload: Workload, seed: DataSet) -> Iterator[_Group]:
+    material, rows = workload.material, seed.by_table()
     joined = {(table.name, name) for table in rows for name in table.linking_columns}
     joined |= {(key.parent, name) for table in rows for key in table.foreign_keys for name in key.parent_columns}
     groups: dict[object, list[tuple[Table, Column]]] = {}
@@ -99,61 +99,63 @@ def _groups(bench: Bench, seed: DataSet) -> Iterator[_Group]:
         yield _Group(members, distinct(value for value in values if value is not None))
 
 
-def _options(benches: Sequence[Bench], group: _Group, count: int) -> Iterator[Change]:
-    bench, names = benches[0], {column.name for _, column in group.members}
+def _options(workloads: Sequence[Workload], group: _Group, count: int) -> Iterator[Change]:
+    workload, names = workloads[0], {column.name for _, column in group.members}
     linked = any(column.name in table.linking_columns for table, column in group.members)
-    unique = any(column.name in key for table, column in group.members for key in _keys(benches, table))
-    stored = any(names & side.sorted_by for side in benches)
-    if not (linked or unique or stored or any(map(bench.material.matters, names))):
+    unique = any(column.name in key for table, column in group.members for key in _keys(workloads, table))
+    stored = any(names & side.sorted_by for side in workloads)
+    if not (linked or unique or stored or any(map(workload.material.matters, names))):
         return
-    pools = [bench.material.pools[table][column.name] for table, column in group.members]
+    pools = [workload.material.pools[table][column.name] for table, column in group.members]
     types = [column.type for _, column in group.members]
     pace: Pace = "every" if linked or unique else "most"
-    if any(names & side.partitioned_by for side in benches):
+    if any(names & side.partitioned_by for side in workloads):
         pace = "few"
     elif pace == "every" and not any(pool.exact for pool in pools):
         pace = "serial"
-    moving = list(shifts(bench.dialect, types, group.values, count, unique=unique)) if group.values else []
+    moving = list(shifts(workload.dialect, types, group.values, count, unique=unique)) if group.values else []
     yield from (Change(shift, pace) for shift in moving)
-    if _is_filtered(bench, group) and not linked and not (unique and moving):
+    if _is_filtered(workload, group) and not linked and not (unique and moving):
         pool = pools[0]
         nulls: list[Value] = [None] if all(column.nullable for _, column in group.members) else []
         fillers = distinct([*pool.plain[:2], *pool.exact, *pool.near, *pool.plain])[:_MOST_FILLERS]
-        yield from (Change(constant(bench.dialect, filler), "most", keeps_null=False) for filler in [*fillers, *nulls])
+        yield from (
+            Change(constant(workload.dialect, filler), "most", keeps_null=False) for filler in [*fillers, *nulls]
+        )
 
 
-def _keys(benches: Sequence[Bench], table: Table) -> list[tuple[str, ...]]:
-    return [key for bench in benches for key in bench.keys.get(table.name, ())]
+def _keys(workloads: Sequence[Workload], table: Table) -> list[tuple[str, ...]]:
+    return [key for workload in workloads for key in workload.keys.get(table.name, ())]
 
 
-def _is_filtered(bench: Bench, group: _Group) -> bool:
+def _is_filtered(workload: Workload, group: _Group) -> bool:
     """A flag filters without any comparison."""
-    phrases = bench.material.hints.about({column.name.lower() for _, column in group.members})
+    phrases = workload.material.hints.about({column.name.lower() for _, column in group.members})
     flag = group.members[0][1].type.family == "boolean"
     return any(flag or phrase.compares or phrase.strings for phrase in phrases)
 
 
-def _is_legal(benches: Sequence[Bench], group: _Group, copies: Copies) -> bool:
+def _is_legal(workloads: Sequence[Workload], group: _Group, copies: Copies) -> bool:
     """A side is asked if it has a rule about these columns. The query may have its own, such as a cast."""
-    asked = [bench for bench in benches if any(_is_ruled(bench, *member) for member in group.members)]
-    if not asked and any(benches[0].material.matters(column.name) for _, column in group.members):
-        asked = [benches[0]]
-    return all(bench.trial(copies) for bench in asked)
+    asked = [workload for workload in workloads if any(_is_ruled(workload, *member) for member in group.members)]
+    if not asked and any(workloads[0].material.matters(column.name) for _, column in group.members):
+        asked = [workloads[0]]
+    return all(workload.trial(copies) for workload in asked)
 
 
-def _is_ruled(bench: Bench, table: Table, column: Column) -> bool:
-    own = bench.material.tables.get(table.name, table)
+def _is_ruled(workload: Workload, table: Table, column: Column) -> bool:
+    own = workload.material.tables.get(table.name, table)
     return bool(column.domain_checks) or any(column.name in columns for columns in own.rules.values())
 
 
-def _without_crowded_tables(benches: Sequence[Bench], copies: Copies) -> Copies:
+def _without_crowded_tables(workloads: Sequence[Workload], copies: Copies) -> Copies:
     """A table with a key that no change keeps unique stays as it is, and so do the references to it."""
     changes, single = dict(copies.changes), set[str]()
     tables = list(copies.seed.by_table())
 
     def is_crowded(table: Table) -> bool:
         fresh = {name for (owner, name), change in changes.items() if owner == table.name and change.shift.distinct}
-        return any(fresh.isdisjoint(key) for key in _keys(benches, table) if set(key) <= table.columns.keys())
+        return any(fresh.isdisjoint(key) for key in _keys(workloads, table) if set(key) <= table.columns.keys())
 
     while crowded := {table.name for table in tables if table.name not in single and is_crowded(table)}:
         single |= crowded

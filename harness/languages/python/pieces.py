@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from harness.languages.piece import Code, Doubt, Piece, PieceKind
+from harness.languages.python.definitions import Function, statements, try_parse
 from harness.languages.python.units import Unit, outline, units
 from harness.languages.references import References
 from harness.languages.sql_files import sql_code
-from harness.sql.python_source import Function, statements, try_parse
+from harness.languages.sql_texts import SqlText, python_sql_texts
 from harness.sql.statement import Sql
-from harness.sql.texts import SqlText, python_sql_texts
 from harness.workspace.change import FileChange
 
 _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")

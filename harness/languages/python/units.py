@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.sql.python_source import MODULE_LEVEL, Function, line_range
+from harness.languages.python.definitions import MODULE_LEVEL, Function, line_range
 
 UnitKind = Literal["function", "class", "value", "import", "statement"]
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
 from harness.migrations.sending import Section, as_one_string, only, sections, sent_as
 from harness.migrations.tool import Clue, Tool, as_text
+from harness.sql.files import SqlFile
 
 _DIRECTION = re.compile(r"(?im)^[ \t]*--[ \t]*migrate:(?:(?P<up>up)|down)\b")
 _HOW = (

@@ -10,11 +10,11 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel, ValidationError
 
-from harness.databases.script import split_statements
-from harness.databases.sql_files import Sending, SqlFile, ToolRefusal
 from harness.migrations.files import File
 from harness.migrations.sending import one_by_one
 from harness.migrations.tool import Clue, Role, Tool, as_text
+from harness.sql.files import Sending, SqlFile, ToolRefusal
+from harness.sql.script import split_statements
 
 _BREAKPOINT = "--> statement-breakpoint"
 _JOURNAL = "meta/_journal.json"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from harness.databases.script import Statement, split_statements
-from harness.databases.sql_files import Sending, SqlFile, ToolRefusal
 from harness.migrations.files import File
 from harness.migrations.sending import one_by_one
 from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Clue, Role, Tool
+from harness.sql.files import Sending, SqlFile, ToolRefusal
+from harness.sql.script import Statement, split_statements
 
 _NAME = re.compile(r"(?:[VBU](?P<version>\d+(?:[._]\d+)*)|R)__.*\.(?i:sql)")
 # Those that Flyway itself knows to need no transaction. REINDEX ... CONCURRENTLY is not among them.

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from harness.databases.script import split_statements
-from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
 from harness.migrations.sending import as_one_string, sent_as
 from harness.migrations.tool import Clue, Role, Tool, by_version
+from harness.sql.files import SqlFile
+from harness.sql.script import split_statements
 
 _NAME = re.compile(r"\d+_.*\.(?:up|down)\.sql")
 _HOW = (

@@ -4,11 +4,11 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from harness.databases.script import Statement
-from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
 from harness.migrations.sending import Section, as_strings, only, sections, sent_as, statements_at
 from harness.migrations.tool import Clue, Tool, by_version
+from harness.sql.files import SqlFile
+from harness.sql.script import Statement
 
 _ANNOTATION = r"(?im)^[ \t]*--[ \t]*\+goose[ \t]+"
 _DIRECTION = re.compile(rf"{_ANNOTATION}(?:(?P<up>up)|down)\b")

@@ -3,10 +3,10 @@
 import re
 from pathlib import PurePosixPath
 
-from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
 from harness.migrations.sending import only, sections
 from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Clue, Role, Tool
+from harness.sql.files import SqlFile
 
 # These may hold other things too, so only their numbered files count.
 _FOLDER_OF_CHANGES = re.compile(r"(?i)change(?:s|sets|logs?)|deltas|patches|upgrades|evolutions")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from harness.databases.script import split_statements
-from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
 from harness.migrations.sending import as_one_string, sent_as
 from harness.migrations.tool import Clue, Tool, as_text
+from harness.sql.files import SqlFile
+from harness.sql.script import split_statements
 
 _VERSION = re.compile(r'"prisma"\s*:\s*"[\^~>= ]*(\d+)(?:\.(\d+))?')
 _SPLITS_SINCE = (7, 4)

@@ -2,10 +2,10 @@
 
 import re
 
-from harness.databases.sql_files import SqlFile
 from harness.migrations.files import File
 from harness.migrations.sending import Section, one_by_one, only, sections, sent_as
 from harness.migrations.tool import Clue, Tool
+from harness.sql.files import SqlFile
 
 _DIRECTION = re.compile(r"(?im)^[ \t]*--[ \t]*\+migrate[ \t]+(?:(?P<up>up)|down)\b")
 _HOW = "sql-migrate runs a section in one transaction unless its marker says `notransaction`"

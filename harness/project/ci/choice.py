@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from harness.core.errors import QuerywrightError
-from harness.databases.postgres_version import postgres_version
+from harness.dialects.postgresql.version import postgres_version
 from harness.project.ci.expressions import UNKNOWN, as_text
 from harness.project.ci.recipe import Recipe, read_recipe
 from harness.project.ci.shell import Command

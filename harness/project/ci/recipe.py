@@ -140,7 +140,7 @@ def _without_gates(command: Command) -> Command:
 
 
 def setup_script(installs: Sequence[Command], files: Files, folder: str) -> str | None:
-    """The installs, aimed at our environment. The project itself is made editable, so each bench's copy counts."""
+    """The installs, aimed at our environment. The project itself is made editable, so each run's own copy counts."""
     incomplete = any(UNKNOWN in command.text for command in installs)
     lines = []
     for command in installs:

@@ -1,4 +1,4 @@
-"""What benches need of a database server, with one module for each engine.
+"""What test environments need of a database server, with one module for each engine.
 
 The engines' clients are slow to import, so the rest of the package reaches them only through `driver_of`.
 """
@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
-from harness.databases.probe import ProbeResult
-from harness.databases.sql_files import SqlFile
+from harness.dialects.probe import ProbeResult
 from harness.project.plan import Database, Project
+from harness.sql.files import SqlFile
 from harness.workspace.cache import Cache
 from harness.workspace.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from harness.databases.clickhouse import ClickHouse
-    from harness.databases.postgres import Postgres
+    from harness.dialects.clickhouse.server import ClickHouse
+    from harness.dialects.postgresql.server import Postgres
 
 Room = Literal["database", "schema", "nothing"]
 
@@ -32,7 +32,7 @@ class NotConfinedError(QuerywrightError):
 
 @dataclass(frozen=True)
 class Attached(ABC):
-    """One engine's server, as a bench has it."""
+    """One engine's server, as a test environment has it."""
 
     engine: ClassVar[Engine]
     server: "Postgres | ClickHouse"
@@ -79,7 +79,7 @@ class Supplied(ABC):
     database: str
     version: str
     room: Room
-    """The most that its role may create for one bench."""
+    """The most that its role may create for one test environment."""
     disposable: bool
     """If so, tests and cases run on it. Otherwise it only answers guarded probes."""
     source: str
@@ -93,7 +93,7 @@ class Supplied(ABC):
 
     @abstractmethod
     def lease(self, project: Project, template: str | None = None) -> AbstractContextManager[Attached]:
-        """A place of one bench's own, as far as the role allows, and a socket that leads there."""
+        """A place of one test environment's own, as far as the role allows, and a socket that leads there."""
 
     def _aliases(self, project: Project, leased: str) -> dict[str, str]:
         """The names under which the project's code finds the leased database."""
@@ -117,4 +117,4 @@ class Driver(Protocol):
 
 
 def driver_of(engine: Engine) -> Driver:
-    return importlib.import_module(f"{__name__}.{engine}")
+    return importlib.import_module(f"harness.dialects.{engine}.attached")

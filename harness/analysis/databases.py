@@ -1,0 +1,86 @@
+"""Private servers with a project's schema, each started when a statement first needs it."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from harness.analysis.experiments import put_to_the_test
+from harness.analysis.risks.suspicion import Suspicion
+from harness.checks.database.schemas import Place, Schemas
+from harness.core.budget import DEFAULT_SECONDS
+from harness.core.errors import QuerywrightError
+from harness.core.records import Engine, Finding
+from harness.core.settings import Settings
+from harness.evidence.deadline import Deadline
+from harness.project import Config, PreparedProject, Project
+from harness.project.environment import Environment
+from harness.project.plan import ENGINE_NAMES
+from harness.project.provider import open_environment, project_cache
+from harness.project.schemas import is_clickhouse_sql, schema_paths
+from harness.workspace.checkout import Checkout
+from harness.workspace.limits import Limits
+from harness.workspace.sandbox import Sandbox
+
+
+@dataclass
+class ScratchDatabases:
+    checkout: Checkout
+    config: Config
+    settings: Settings
+    progress: Callable[[str], None]
+    stack: ExitStack
+    _places: dict[tuple[str, Engine], Place | QuerywrightError] = field(default_factory=dict)
+    _seconds_spent: float = 0.0
+
+    def test(self, suspicion: Suspicion, project: Project, engine: Engine) -> Finding | None:
+        """Raises `QuerywrightError` where that shows nothing either way. Building a schema is not on the clock."""
+        if (seconds_left := (self.config.limits.max_seconds or DEFAULT_SECONDS) - self._seconds_spent) <= 0:
+            raise QuerywrightError("The time limit was reached. Name a folder or a file.")
+        place, started = self._place(project, engine), time.monotonic()
+        try:
+            return put_to_the_test(suspicion, place, Deadline(seconds_left))
+        finally:
+            self._seconds_spent += time.monotonic() - started
+
+    def _place(self, project: Project, engine: Engine) -> Place:
+        if (key := (project.path, engine)) not in self._places:
+            try:
+                self._places[key] = self._start(self._only(project, engine), engine)
+            except QuerywrightError as error:
+                self._places[key] = error
+        if isinstance(place := self._places[key], QuerywrightError):
+            raise place
+        return place
+
+    def _start(self, project: Project, engine: Engine) -> Place:
+        if not (project.engines and project.has_schema):
+            raise QuerywrightError(
+                f"No {ENGINE_NAMES[engine]} schema was found. Set `schema` or `migrate` in .querywright.toml."
+            )
+        sandbox, cache, limits = Sandbox.required(self.settings), project_cache(self.settings), self.config.limits
+        self.stack.callback(cache.prune)
+        environment = Environment.own("only schema files are loaded")
+        if project.migrate:
+            provided = open_environment(project, self.checkout, sandbox, self.settings, self.progress)
+            environment = self.stack.enter_context(provided)
+        self.progress(f"Starting {ENGINE_NAMES[engine]} with the project's schema")
+        room = Limits(limits.memory_mb, limits.processes, limits.disk_mb)
+        prepared = PreparedProject(project, self.checkout, sandbox, cache, environment, room)
+        return Schemas(prepared, self.stack).place(self.checkout.base, engine)
+
+    def _only(self, project: Project, engine: Engine) -> Project:
+        """The project without its other engine, and without what only its commands need."""
+
+        def engine_of(entry: str) -> Engine:
+            paths = schema_paths(Project(path=project.path, schema_files=[entry]), self.checkout.base)
+            texts = (text.decode(errors="replace") for text in self.checkout.base.read_many(paths).values())
+            return "clickhouse" if any(map(is_clickhouse_sql, texts)) else "postgresql"
+
+        files = [entry for entry in project.schema_files if len(project.engines) == 1 or engine_of(entry) == engine]
+        if project.migrate and (len(project.engines) == 1 or not files):
+            return project
+        databases = [database for database in project.databases if database.engine == engine]
+        provision = project.provision if engine == "postgresql" or len(project.engines) == 1 else []
+        kept = {"databases": databases, "schema_files": files, "provision": provision}
+        return project.model_copy(update={**kept, "migrate": None, "django": None, "prepare": [], "redis": []})

@@ -1,0 +1,231 @@
+"""Pairs the statements that the same test sent on the two sides. This is what covers an ORM."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from harness.checks.pairing.batches import find_batch
+from harness.checks.pairing.pair import Pair, Pairing, Sighting, Unpaired, best_matches
+from harness.checks.pairing.traffic import Sent, Traffic
+from harness.sql.statement import VALUE, Sql
+from harness.sql.tokens import Token
+from harness.workspace.change import FileChange
+
+# Ids, and whatever else comes out differently each time that a test runs.
+_GENERATED = re.compile(r"[{\[]?[\d, ]+[}\]]?|.*[0-9a-f]{8}.*", re.IGNORECASE | re.DOTALL)
+_CLOCK_DRIFT_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Edited:
+    """The text that a patch removes and adds, where a changed constant is to be found."""
+
+    removed: str
+    added: str
+    tests_own: frozenset[tuple[bool, str]] = frozenset()
+    """Values that one test stored by itself on one side only, each with whether that is the base. They are random."""
+
+    @classmethod
+    def of(cls, files: Sequence[FileChange]) -> "Edited":
+        removed = [line for file in files for line in file.removed_lines.values()]
+        return cls("\n".join(removed), "\n".join(line for file in files for line in file.added_lines.values()))
+
+    def within(self, test: str, before: Traffic, after: Traffic) -> "Edited":
+        old, new = _stored_by(test, before), _stored_by(test, after)
+        own = {(True, value) for value in old - new} | {(False, value) for value in new - old}
+        return replace(self, tests_own=frozenset(own))
+
+    def is_tests_own(self, old: Token, new: Token) -> bool:
+        return {(True, old.text.strip("%")), (False, new.text.strip("%"))} <= self.tests_own
+
+    def explains(self, old: Token, new: Token) -> bool:
+        """Whether the patch, and not chance, made the one value into the other."""
+        if self.is_tests_own(old, new):
+            return False
+        with suppress(ValueError, TypeError):
+            if ":" in old.text or re.fullmatch(r"\d{4}-\d\d-\d\d", old.text):
+                drift = datetime.fromisoformat(new.text) - datetime.fromisoformat(old.text)
+                return abs(drift.total_seconds()) > _CLOCK_DRIFT_SECONDS
+        gained = _count(new, self.added) > _count(new, self.removed)
+        lost = _count(old, self.removed) > _count(old, self.added)
+        return gained and lost if _GENERATED.fullmatch(new.text) else gained or lost
+
+
+def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
+    pairing = Pairing()
+    known: set[tuple[str, str]] = set()
+    uneven: dict[tuple[str, str], Sighting] = {}
+    scores: dict[tuple[str, str], float] = {}
+
+    def likeness(old: Sql, new: Sql) -> float:
+        """Many tests send the same shapes."""
+        if (key := (old.shape, new.shape)) not in scores:
+            scores[key] = old.likeness(new)
+        return scores[key]
+
+    for test in (test for test in after.queries if test in before.queries):
+        in_test = edited.within(test, before, after)
+        for old, new in _versions(before, after, test, in_test, likeness):
+            if (key := (old.sql.shape, new.sql.shape)) in known:
+                continue
+            if len({_listed_rows(old.sql), _listed_rows(new.sql)} - {0}) > 1:
+                uneven[key] = Sighting(after, new, test)  # Another test may send as many on both sides.
+                continue
+            known.add(key)
+            _add(pairing, Sighting(before, old, test), Sighting(after, new, test), in_test)
+    reason = "it lists another number of rows on each side"
+    pairing.unpaired += [Unpaired(seen.sent.sql, reason, seen=seen) for key, seen in uneven.items() if key not in known]
+    paired = {shape for key in (*known, *uneven) for shape in key}
+    pairing.unpaired += [
+        Unpaired(s.sent.sql, "the base does not send it", "patch", s) for s in _alone(after, before, paired)
+    ]
+    pairing.unpaired += [Unpaired(s.sent.sql, "it is no longer sent", "base", s) for s in _alone(before, after, paired)]
+    return pairing
+
+
+def _add(pairing: Pairing, before: Sighting, after: Sighting, edited: Edited) -> None:
+    def leave_out(reason: str) -> None:
+        pairing.unpaired.append(Unpaired(after.sent.sql, reason, seen=after))
+
+    test = after.test
+    old, new, label = before.sent.sql, after.sent.sql, f"a statement that {test} sends"
+    old_runs, new_runs = (
+        [each.sql for each in seen.traffic.queries[test] if each.sql.shape == seen.sent.sql.shape]
+        for seen in (before, after)
+    )
+    if batch := find_batch(old, old_runs, new, new_runs) or find_batch(new, new_runs, old, old_runs):
+        if not (narrowed := batch.narrowed()):
+            leave_out("it fetches many keys at once on one side, and one at a time on the other")
+            return
+        old, new = (old, narrowed) if batch.single is old else (narrowed, new)
+        label += " (for one of the keys that one side fetches together)"
+    elif old.shape == new.shape:
+        label += " (with other values, which may also come from an earlier step)"
+    if columns := _other_meaning(old, new, edited):
+        leave_out(f"it has a parameter for {columns}")
+        return
+    aligned, unexplained = _aligned(old, new, edited)
+    pairing.pairs.append(Pair(label, None, aligned, new, before, after))
+    if unexplained:
+        leave_out("a parameter has another value on each side, and only the patch's was tried")
+
+
+def _stored_by(test: str, traffic: Traffic) -> set[str]:
+    """The values that a test inserted outside any call of the changed code."""
+    inserts = (each for each in traffic.queries[test] if each.sql.verb == "insert")
+    return {token.text for each in inserts if not Sighting(traffic, each, test).calls for token in each.sql.tokens}
+
+
+def _listed_rows(sql: Sql) -> int:
+    """In its VALUES, if it has any."""
+    _, keyword, rest = " ".join(sql.words).partition(" values ( ")
+    return 1 + rest.count(") , (") if keyword else 0
+
+
+def _versions(
+    before: Traffic, after: Traffic, test: str, edited: Edited, likeness_of: Callable[[Sql, Sql], float]
+) -> Iterator[tuple[Sent, Sent]]:
+    old, new = before.queries[test], after.queries[test]
+    shapes = [[each.sql.shape for each in side] for side in (old, new)]
+    # Threads, or a branch that only one side takes, can line a statement up with another run of itself.
+    sent_before = {each.sql.text for each in old}
+    for tag, a, b, c, d in difflib.SequenceMatcher(None, shapes[0], shapes[1]).get_opcodes():
+        if tag == "equal":
+            same_shape = ((x, y) for x, y in zip(old[a:b], new[c:d], strict=True) if y.sql.text not in sent_before)
+            # An insert mostly carries a test's own rows, which may be random.
+            yield from (
+                (x, y) for x, y in same_shape if x.sql.verb != "insert" and _constant_changed(x.sql, y.sql, edited)
+            )
+    gone, come = (_distinct(side, set(other)) for side, other in ((old, shapes[1]), (new, shapes[0])))
+    same_way = test in before.passed and test in after.passed
+
+    def likeness(x: Sent, y: Sent) -> float:
+        # Where a test fails on one side, the two go different ways through code that did not change.
+        familiar = x.sql.shape in after.shapes and y.sql.shape in before.shapes
+        is_other = (familiar and not same_way) or _inserts_other_columns(x.sql, y.sql)
+        return 0.0 if is_other else likeness_of(x.sql, y.sql)
+
+    yield from best_matches(gone, come, likeness)
+
+
+def _inserts_other_columns(old: Sql, new: Sql) -> bool:
+    """That follows from a migration, which is rehearsed, and no one schema would take both statements."""
+    heads = [sql.shape.partition(" values ") for sql in (old, new)]
+    return old.verb == "insert" and all(found for _, found, _ in heads) and heads[0][0] != heads[1][0]
+
+
+def _distinct(sent: Sequence[Sent], without: set[str]) -> list[Sent]:
+    first = {each.sql.shape: each for each in reversed(sent) if each.sql.shape not in without}
+    return list(reversed(first.values()))
+
+
+def _differing_values(old: Sql, new: Sql) -> Iterator[tuple[int, int]]:
+    """The positions of values that stand in the same place and are not the same."""
+    for a, b, size in difflib.SequenceMatcher(None, old.words, new.words, autojunk=False).get_matching_blocks():
+        # A value with none of its surroundings matched is matched by accident.
+        places = ((a + offset, b + offset) for offset in range(size if size > 1 else 0))
+        yield from ((i, j) for i, j in places if old.words[i] == VALUE and old.tokens[i].text != new.tokens[j].text)
+
+
+def _constant_changed(old: Sql, new: Sql, edited: Edited) -> bool:
+    if old.text == new.text:
+        return False
+    if len(old.words) != len(new.words):
+        values = [{t.text: t for t, word in zip(s.tokens, s.words, strict=True) if word == VALUE} for s in (old, new)]
+        odd = [side[text] for side, other in (values, values[::-1]) for text in side.keys() - other.keys()]
+        return any(_count(token, edited.added) != _count(token, edited.removed) for token in odd)
+    return any(edited.explains(old.tokens[i], new.tokens[j]) for i, j in _differing_values(old, new))
+
+
+def _other_meaning(old: Sql, new: Sql, edited: Edited) -> str | None:
+    """Where one side looks a row up by its path and the other by its id, only the code knows that they go together."""
+    for i, j in _differing_values(old, new):
+        if old.column_beside(i) != new.column_beside(j) and not edited.explains(old.tokens[i], new.tokens[j]):
+            return f"{old.column_beside(i)} on the base and for {new.column_beside(j)} on the patch"
+    return None
+
+
+def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, bool]:
+    """The base's statement with the patch's ids and clock, and whether any other value differed."""
+    chance = [(i, j) for i, j in _differing_values(old, new) if not edited.explains(old.tokens[i], new.tokens[j])]
+    by_text = {old.tokens[i].text: new.source_of(j) for i, j in chance if len(old.tokens[i].text) > 8}
+    replacements = {
+        i: by_text[token.text] for i, token in enumerate(old.tokens) if old.words[i] == VALUE and token.text in by_text
+    }
+    unexplained = [
+        j
+        for i, j in chance
+        if not edited.is_tests_own(old.tokens[i], new.tokens[j])
+        if not (_GENERATED.fullmatch(new.tokens[j].text) or re.match(r"\d{4}-\d\d-\d\d.\d\d:", new.tokens[j].text))
+    ]
+    return old.with_tokens(replacements | {i: new.source_of(j) for i, j in chance}), bool(unexplained)
+
+
+def _count(value: Token, text: str) -> int:
+    return len(re.findall(rf"(?<![\w.]){re.escape(value.text)}(?!\w)", text, re.IGNORECASE)) if value.text else 0
+
+
+def _alone(side: Traffic, other: Traffic, paired: set[str]) -> Iterator[Sighting]:
+    """Once for each test that sends a statement which the other side has nothing like, or makes a write more often."""
+    known = {each.sql.pattern for sent in other.queries.values() for each in sent}
+    for test, sent in side.queries.items():
+        can_be_counted = test in side.passed and test in other.passed and not side.is_threaded(test)
+        surplus = _writes(sent) - _writes(other.queries.get(test, ())) if can_be_counted else Counter()
+        found: dict[str, Sighting] = {}
+        for each in (each for each in sent if each.sql.shape not in paired and each.sql.pattern not in found):
+            seen = Sighting(side, each, test)
+            # A test's own set-up may send the same write, so the changed code has to be seen sending it.
+            if each.sql.pattern not in known or (each.sql.pattern in surplus and seen.calls):
+                found[each.sql.pattern] = seen
+        yield from found.values()
+
+
+def _writes(sent: Sequence[Sent]) -> Counter[str]:
+    """An INSERT of several rows counts for each."""
+    return Counter(
+        each.sql.pattern for each in sent if not each.sql.is_read for _ in range(_listed_rows(each.sql) or 1)
+    )

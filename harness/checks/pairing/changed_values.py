@@ -1,0 +1,65 @@
+"""Finds the values that the patched code sends in place of the base's, in statements that are otherwise the same."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from harness.checks.pairing.pair import Sighting
+from harness.checks.pairing.traffic import Sent, Traffic
+from harness.sql.statement import VALUE, Sql
+
+# Moments, tokens and UUIDs come out differently each time that a test runs.
+_BY_CHANCE = re.compile(r".*(?:\d\d:\d\d:\d\d|[0-9a-f]{8}-|[0-9a-f]{16})", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ChangedValue:
+    column: str
+    before: Sighting
+    after: Sighting
+
+
+def changed_values(before: Traffic, after: Traffic, base_again: Callable[[], Traffic]) -> Iterator[ChangedValue]:
+    """A value counts only if the test had sent the same up to the call, and a second run of the base sends it again."""
+    for test in (test for test in after.queries if test in before.queries and after.calls_in(test)):
+        if after.is_threaded(test) or before.is_threaded(test):
+            continue
+        for old, new in _twins(before.queries[test], after.queries[test]):
+            if not (differing := _differing(old.sql, new.sql)):
+                continue
+            if new.received.time < after.calls_in(test)[0].start:
+                break  # The test's own rows are random.
+            again = [each.sql for each in base_again().queries.get(test, ()) if each.sql.words == old.sql.words]
+            if steady := [i for i in differing if any(sql.tokens[i].text == old.sql.tokens[i].text for sql in again)]:
+                column = _column_of(new.sql, steady[0])
+                yield ChangedValue(column, Sighting(before, old, test), Sighting(after, new, test))
+
+
+def _twins(old: list[Sent], new: list[Sent]) -> Iterator[tuple[Sent, Sent]]:
+    """Two statements that have only changed places are no twins."""
+    matcher = difflib.SequenceMatcher(None, [each.sql.shape for each in old], [each.sql.shape for each in new])
+    old_texts, new_texts = ({each.sql.text for each in side} for side in (old, new))
+    for a, b, size in matcher.get_matching_blocks():
+        pairs = zip(old[a : a + size], new[b : b + size], strict=True)
+        yield from ((x, y) for x, y in pairs if x.sql.text not in new_texts or y.sql.text not in old_texts)
+
+
+def _differing(old: Sql, new: Sql) -> list[int]:
+    """The positions of the values that differ. Ids do not count: one row more or less shifts all that follow."""
+    return [
+        index
+        for index, word in enumerate(new.words if old.words == new.words else ())
+        if word == VALUE and old.tokens[index].text != new.tokens[index].text
+        if not all(_BY_CHANCE.match(sql.tokens[index].text) for sql in (old, new))
+        if not (new.tokens[index].text.isdecimal() and re.search(r"(?:^|_)(?:id|pk)$", _column_of(new, index)))
+    ]
+
+
+def _column_of(sql: Sql, index: int) -> str:
+    words = sql.words
+    if sql.verb != "insert" or "values" not in words[:index] or "conflict" in words[:index]:
+        return sql.column_beside(index)
+    head = words[: words.index("values")]
+    columns = [word for word in head[head.index("(") :] if word not in "(,)"] if "(" in head else []
+    return columns[words[len(head) : index].count(",") % len(columns)] if columns else ""

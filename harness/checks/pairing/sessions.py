@@ -1,0 +1,132 @@
+"""What a session does around its queries: its transactions, its settings and its other statements."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from harness.checks.pairing.pair import Sighting
+from harness.checks.pairing.traffic import Sent, Traffic
+from harness.core.text import listed
+from harness.migrations import BOOKKEEPING_TABLES
+from harness.sql.statement import VALUE
+
+_CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release")
+# What drivers, pools and frameworks send for their own sake.
+_HOUSEKEEPING = re.compile(
+    r"(?:show|deallocate|discard|close|fetch|move|explain|describe|exists)\b"
+    r"|select \?$|select (?:\w+ \. )?(?:version|current_\w+) "
+    rf"|.*\b(?:from|join) (?:pg_\w+|information_schema|system|{'|'.join(BOOKKEEPING_TABLES)})\b"
+)
+_TAKES_A_LOCK = re.compile(r"lock\b|select (?:pg_catalog \. )?pg_(?:try_)?advisory")
+# Ids, times and whatever else comes out differently each time that a test runs.
+_GENERATED = re.compile(r".*\d", re.DOTALL)
+
+
+@dataclass(eq=False)
+class _Scope:
+    """A transaction or a savepoint."""
+
+    opening: str
+    is_kept: bool = False
+
+
+@dataclass(frozen=True)
+class _Framed:
+    sent: Sent
+    scopes: Sequence[_Scope] = field(default_factory=list)
+
+    @property
+    def key(self) -> tuple[str, frozenset[str]]:
+        """The same for two versions of one statement."""
+        return (
+            "read" if self.sent.sql.is_read else self.sent.sql.verb,
+            self.sent.sql.written_tables or self.sent.sql.tables,
+        )
+
+    @property
+    def is_committed(self) -> bool:
+        return not self.scopes or self.scopes[0].is_kept
+
+
+def lost_protection(before: Sequence[Sent], after: Sequence[Sent], *, is_whole: bool) -> Iterator[tuple[Sent, str]]:
+    """The writes of one test that its transactions protect less than on the base. Gaining a transaction is no loss."""
+    old, new = _framed(before), _framed(after)
+    old_writes, new_writes = ([each for each in side if not each.sent.sql.is_read] for side in (old, new))
+    for was, now in _matched(old_writes, new_writes):
+        tables = listed(sorted(now.sent.sql.written_tables))
+        kept = [sum(scope.is_kept for scope in each.scopes) for each in (was, now)]
+        if is_whole and (kept[1] < kept[0] or (was.is_committed and not now.is_committed)):
+            yield now.sent, f"A write to {tables} loses its transaction or its commit"
+        elif was.scopes and now.scopes and _isolation(now) != _isolation(was) and _isolation(was):
+            yield now.sent, f"A write to {tables} runs at another isolation level"
+    weakest: dict[object, int] = {}
+    for a, b in itertools.pairwise(old):
+        weakest[_patterns(a, b)] = min(_shared(a, b), weakest.get(_patterns(a, b), len(b.scopes)))
+    for a, b in itertools.pairwise(new):
+        if not b.sent.sql.is_read and _shared(a, b) < weakest.get(_patterns(a, b), 0):
+            tables = listed(sorted(b.sent.sql.written_tables))
+            yield b.sent, f"A write to {tables} no longer shares a transaction with the statement before it"
+
+
+def _matched(old: Sequence[_Framed], new: Sequence[_Framed]) -> Iterator[tuple[_Framed, _Framed]]:
+    """The writes of each kind in order, where both sides make as many."""
+    for key in dict.fromkeys(each.key for each in old):
+        was, now = ([each for each in side if each.key == key] for side in (old, new))
+        if len(was) == len(now):
+            yield from zip(was, now, strict=True)
+
+
+def _patterns(a: _Framed, b: _Framed) -> tuple[str, str]:
+    return a.sent.sql.pattern, b.sent.sql.pattern
+
+
+def _shared(a: _Framed, b: _Framed) -> int:
+    return sum(scope in b.scopes for scope in a.scopes)
+
+
+def _isolation(query: _Framed) -> str:
+    return "".join(re.findall(r"(?i)SERIALIZABLE|REPEATABLE", query.scopes[0].opening)).lower()
+
+
+def _framed(sent: Sequence[Sent]) -> list[_Framed]:
+    """Each query with the transaction and the savepoints that it ran in, the outermost first."""
+    transactions = {each.transaction for each in sent if each.transaction}
+    outer = {each: _Scope(each.opening, each.ending == "commit") for each in transactions}
+    savepoints: dict[object, list[_Scope]] = {each: [] for each in transactions}
+    queries = []
+    for each in sent:
+        words, opened = each.sql.words, savepoints.get(each.transaction, [])
+        if each.sql.verb == "savepoint":
+            opened.append(_Scope(words[-1]))
+        elif each.sql.verb in ("release", "rollback") and (names := [scope.opening for scope in opened]):
+            if words[-1] in names:
+                start = len(names) - 1 - names[::-1].index(words[-1])
+                for scope in opened[start:]:
+                    scope.is_kept = each.sql.verb == "release"
+                del opened[start:]
+        elif each.is_query:
+            queries.append(_Framed(each, [outer[each.transaction], *opened] if each.transaction else []))
+    return queries
+
+
+def other_statements(side: Traffic, other: Traffic, *, is_gain: bool) -> Iterator[Sighting]:
+    """Statements that are no queries, such as settings, calls and DDL, which one side sends and the other does not."""
+    for test, sent in side.by_test.items():
+        if test in other.by_test:
+            own = {_gist(each): each for each in reversed(sent) if _counts(each)}
+            known = {_gist(each) for each in other.by_test[test] if _counts(each)} if own else set()
+            for gist, each in own.items():
+                if gist not in known and not (is_gain and _TAKES_A_LOCK.match(each.sql.shape)):
+                    yield Sighting(side, each, test)
+
+
+def _counts(sent: Sent) -> bool:
+    return not (sent.is_query or sent.sql.verb in _CONTROL or _HOUSEKEEPING.match(sent.sql.shape))
+
+
+def _gist(sent: Sent) -> tuple[str, ...]:
+    """With its values, as far as they are words: a setting's name and a role's are values too."""
+    values = (token.text for token, word in zip(sent.sql.tokens, sent.sql.words, strict=True) if word == VALUE)
+    is_setting = sent.sql.verb == "set" or "set_config" in sent.sql.words
+    return sent.sql.pattern, *(value for value in values if is_setting and not _GENERATED.match(value))

@@ -1,1 +1,0 @@
-"""Private servers, guarded probes and statement capture."""

@@ -1,0 +1,223 @@
+"""ClickHouse's half of `compare`. Without transactions, rows are loaded again after a write. The clock is frozen."""
+
+import json
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from random import Random
+
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import DatabaseError
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Engine
+from harness.core.text import one_line
+from harness.dialects.clickhouse.compare_statements import (
+    frozen,
+    is_write,
+    outside_reference,
+    read_rows,
+    without_format,
+)
+from harness.dialects.clickhouse.generator import ClickHouseGenerator
+from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse, error_message
+from harness.dialects.clickhouse.types import compose, literal, read_type
+from harness.dialects.postgresql.psql import SqlError
+from harness.evidence.compare.executor import Effort
+from harness.evidence.compare.parameters import compared_columns, describe_parameters
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Query, Script, read_scripts
+from harness.evidence.compare.results import RESULT, Result, Rows
+from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
+from harness.evidence.generator.tables import DataSet, DataType, Value, repeats
+
+_TIMED_OUT = {159, 160, 394}
+_TOO_LARGE = {158, 241, 396}
+_MOST_ROWS_READ = 100_000_000
+_ORDER_SENSITIVE = re.compile(
+    r"any\w*|arg(?:min|max)\w*|group\w+|first\w*|last\w*|topk\w*|over|limit|offset|fetch|order|distinct|neighbor|running\w+"
+)
+_MOST_SEPARATE_ROWS = 16
+
+
+@contextmanager
+def clickhouse_executor(
+    server: ClickHouse, database: str, before: Query, after: Query, deadline: Deadline
+) -> Iterator["ClickHouseExecutor"]:
+    scripts = read_scripts(before, after, "clickhouse", _captured)
+    if not isinstance(server, PrivateClickHouse):
+        _refuse_ways_out(server, database, scripts)
+    with closing(server.client(database, deadline.statement_seconds + 30)) as client:
+        try:
+            yield ClickHouseExecutor(server, client, scripts, deadline)
+        except ClickHouseError as error:
+            raise QuerywrightError(f"ClickHouse could not go on comparing: {one_line(error_message(error))}") from error
+
+
+class ClickHouseExecutor:
+    engine: Engine = "clickhouse"
+    effort = Effort(data_sets=18, after_first_witness=3, shrinks=2, shrink_steps=400, layers=12, draws=3)
+
+    def __init__(self, server: ClickHouse, client: Client, scripts: tuple[Script, Script], deadline: Deadline) -> None:
+        self._server, self._client, self.scripts, self.deadline = server, client, scripts, deadline
+        self._now = int(time.time())
+        texts = [text for script in scripts for text in script.texts]
+        self._writes = any(map(is_write, texts))
+        client.command(
+            f"SET max_threads = 1, max_result_rows = {MOST_RESULT_ROWS}, mutations_sync = 2, async_insert = 0, "
+            f"max_rows_to_read = {_MOST_ROWS_READ}, "
+            "output_format_json_quote_64bit_integers = 0, output_format_json_quote_denormals = 1"
+        )
+        self._generator = ClickHouseGenerator(client, texts, lambda sql: frozen(sql, self._now))
+        self.material = self._generator.material
+        if self._writes:
+            # Stopped merges would stop mutations too.
+            for name in self._generator.reach.stored:
+                with suppress(DatabaseError):  # Who may not start them could not stop them either.
+                    client.command(f"SYSTEM START MERGES {name}")
+        labels = {**scripts[1].labels, **scripts[0].labels}
+        types = {name: self._parameter_type(name) for name in labels}
+        self.parameters = describe_parameters(scripts, types, self.material, compose, _typed)
+        self._held, self._backwards = DataSet(), False
+        self._check_statements()
+
+    @contextmanager
+    def populated(self, proposal: DataSet, random: Random) -> Iterator[DataSet]:
+        self._held, self._backwards = self._generator.populate(proposal, random), False
+        yield self._held
+
+    @contextmanager
+    def holding(self, data: DataSet, layout: int = 0) -> Iterator[bool]:
+        self._held, self._backwards = data, bool(layout)
+        yield self._generator.try_load(data, backwards=self._backwards)
+
+    @contextmanager
+    def merged(self, data: DataSet) -> Iterator[bool]:
+        tables = data.by_table().items()
+        has_versions = any(
+            len(rows) > 1 if table.feeds_merging else table.merge_key is not None and repeats(rows, table.merge_key)
+            for table, rows in tables
+        )
+        done = False
+        if has_versions and not self._writes and self._generator.try_load(data):
+            with suppress(DatabaseError):  # A supplied user may lack the right.
+                self._generator.merge()
+                done = True
+        yield done
+
+    def one_clock(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def layouts(self, data: DataSet) -> int:
+        sensitive = any(map(_ORDER_SENSITIVE.fullmatch, self.material.hints.names))
+        return int(sensitive and 1 < len(data) <= _MOST_SEPARATE_ROWS)
+
+    def run(self, statements: Sequence[str], seed: int = 0) -> Result:
+        untouched = self._tables()
+        try:
+            returned = [self._query(statement) for statement in statements][-1]
+            tables = self._tables()
+            return Result({RESULT: returned, **tables}, wrote=tables != untouched)
+        except DatabaseError as error:
+            if error.code in _TIMED_OUT:
+                raise OutOfTime(slow_statement(self.deadline.statement_seconds)) from error
+            if error.code in _TOO_LARGE:
+                return Result(error="stopped at the limit of rows returned, of rows read or of memory", stopped=True)
+            if error.code is None:
+                raise
+            return Result(error=self._message(error))
+        finally:
+            if self._writes:
+                self._generator.forget()
+                self._generator.try_load(self._held, backwards=self._backwards)
+
+    def accepts(self, statement: str) -> bool:
+        return not is_write(statement) and self._refusal(statement) is None
+
+    def sql(self, data: DataSet) -> str:
+        lines = self._generator.sql(data).splitlines(keepends=True)
+        return "".join(line for line in lines if not (self._writes and line.startswith("SYSTEM STOP MERGES")))
+
+    def unfilled(self) -> Mapping[str, str]:
+        return self._generator.unfilled()
+
+    def _query(self, statement: str) -> Rows:
+        text = frozen(without_format(statement), self._now)
+        with self._server.deadline(self.deadline.statement_seconds) as query_id:
+            if is_write(statement):
+                self._client.command(text, settings={"query_id": query_id})
+                return Rows()
+            reply = self._client.raw_query(
+                text, settings={"query_id": query_id}, fmt="JSONCompactEachRowWithNamesAndTypes"
+            )
+        return read_rows(reply)
+
+    def _tables(self) -> dict[str, Rows]:
+        reach = self._generator.reach
+        names = reach.stored if self._writes else []
+        return {name: self._query(f"SELECT * FROM {name}" + " FINAL" * (name in reach.unmerged)) for name in names}
+
+    def _refusal(self, statement: str) -> DatabaseError | None:
+        explain = "EXPLAIN AST" if is_write(statement) else "EXPLAIN PLAN"
+        try:
+            with self._server.deadline(self.deadline.statement_seconds) as query_id:
+                self._client.raw_query(f"{explain} {without_format(statement)}", settings={"query_id": query_id})
+        except DatabaseError as error:
+            if error.code in _TIMED_OUT:
+                raise OutOfTime(slow_statement(self.deadline.statement_seconds)) from error
+            return error
+        return None
+
+    def _check_statements(self) -> None:
+        plain = {parameter.name: parameter.spell(parameter.pool.plain[0]) for parameter in self.parameters}
+        for script in self.scripts:
+            for statement in script.bound(plain).statements:
+                error = None if statement.outline(1) == "INSERT" else self._refusal(statement.text)
+                # Planning already evaluates constants and scalar subqueries, whose failures depend on the data.
+                if error and error.code not in (*_TOO_LARGE, 125, 153, 395):
+                    message = self._message(error)
+                    place = re.search(r"\(line (\d+), col \d+\)", message)
+                    line = statement.line + (int(place[1]) - 1 if place else 0)
+                    raise SqlError(script.file, line, re.sub(r" at position \d+| \(line \d+, col \d+\)", "", message))
+
+    def _message(self, error: DatabaseError) -> str:
+        return error_message(error).replace(f"{self._client.database}.", "")
+
+    def _parameter_type(self, name: str) -> DataType:
+        for script in self.scripts:
+            if declared := script.declared_types.get(name):
+                if declared == "Identifier":
+                    cause = (
+                        f"the parameter {name} is an Identifier, which cannot be generated. Write the name in its place"
+                    )
+                    raise SqlError(script.file, script.statements[0].line, cause)
+                return read_type(declared)
+        beside = compared_columns(name, self.material)
+        columns = (column for table in self.material.targets for column in table.columns.values())
+        return next((column.type for column in columns if column.name.lower() in beside), read_type("UInt32"))
+
+
+def _typed(value: Value, type_: DataType) -> str:
+    return f"CAST({literal(value, type_)} AS {type_.name})"
+
+
+def _captured(value: BindValue, declared_type: str | None) -> str:
+    if declared_type == "Identifier":
+        return "`" + str(value).replace("\\", "\\\\").replace("`", "\\`") + "`"
+    spelled = (
+        literal(value, read_type("String")) if value is None or isinstance(value, str) else f"({json.dumps(value)})"
+    )
+    return f"CAST({spelled} AS {declared_type})" if declared_type else spelled
+
+
+def _refuse_ways_out(server: ClickHouse, database: str, scripts: Sequence[Script]) -> None:
+    with closing(server.client()) as client:
+        others = {name for (name,) in client.query("SELECT name FROM system.databases").result_rows} - {database}
+    for script in scripts:
+        for statement in script.statements:
+            if reference := outside_reference(statement.text, others):
+                remedy = "Unset QUERYWRIGHT_CLICKHOUSE_URL to use the embedded server"
+                raise SqlError(
+                    script.file, statement.line, f"{reference} reaches outside the scratch database. {remedy}"
+                )

@@ -1,0 +1,105 @@
+"""Loads a user's ClickHouse schema."""
+
+import re
+import time
+from collections.abc import Iterable
+from contextlib import closing
+
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
+
+from harness.dialects.clickhouse.ddl import Relocation, code_tokens, on_one_node, self_contained
+from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse, error_message
+from harness.dialects.postgresql.psql import SqlError, TimeLimitError
+from harness.sql.files import SqlFile
+from harness.sql.script import split_statements
+
+STATEMENT_SECONDS = 60.0
+
+_TABLE_EXISTS = 57
+_ACCESS = re.compile(
+    r"(?:CREATE|ALTER|DROP) (?:OR REPLACE )?(?:USER|ROLE|QUOTA|(?:ROW )?POLICY|(?:SETTINGS )?PROFILE)\b"
+    r"|(?:\w+ NAMED COLLECTION|GRANT|REVOKE|SYSTEM|SET (?:DEFAULT )?ROLE)\b"
+)
+_ABOUT_DATABASES = re.compile(r"\w+ DATABASE\b|USE\b")
+_WITHIN_A_DATABASE = re.compile(
+    r"(?:CREATE|REPLACE|ALTER|DROP|RENAME|EXCHANGE) (?:OR REPLACE )?(?:TEMPORARY |MATERIALIZED )?"
+    r"(?:TABLES?|VIEW|DICTIONARY|INDEX)\b|INSERT INTO (?!(?:TABLE )?FUNCTION\b)"
+    r"|(?:SET|SELECT|OPTIMIZE|DELETE|UPDATE)\b|TRUNCATE (?!ALL\b|TABLES\b)"
+)
+
+
+def load_clickhouse_schema(
+    server: ClickHouse, database: str, files: Iterable[SqlFile], seconds: float = STATEMENT_SECONDS
+) -> Relocation:
+    """Run the files in order, up to the first error, with every table placed in that one database.
+
+    Send queries through the result's `apply`, since they may name the databases that the schema did.
+    """
+    relocation = Relocation(database)
+    with closing(server.client(database, seconds + 5)) as client:
+        for file in files:
+            for statement in split_statements(file.text, "clickhouse"):
+                outline = _outline(statement.text)
+                if concerns_the_server(statement.text) or _ABOUT_DATABASES.match(outline):
+                    continue
+                if not (_WITHIN_A_DATABASE.match(outline) or isinstance(server, PrivateClickHouse)):
+                    raise SqlError(
+                        file.name,
+                        statement.line,
+                        "This would act outside the scratch database on the supplied server. "
+                        "Unset QUERYWRIGHT_CLICKHOUSE_URL to use the embedded one",
+                    )
+                relocation.learn(statement.text)
+                started = time.monotonic()
+                try:
+                    _run(server, client, relocation.apply(self_contained(on_one_node(statement.text))), seconds)
+                except ClickHouseError as error:
+                    if time.monotonic() - started >= seconds:
+                        raise TimeLimitError(file.name, statement.line, seconds) from error
+                    raise SqlError(file.name, statement.line, _explain(error, relocation)) from error
+    return relocation
+
+
+def load_clickhouse_databases(server: PrivateClickHouse, database: str, files: Iterable[SqlFile]) -> None:
+    """Run the files with their database names kept, as an application that uses those names needs them."""
+    with closing(server.client()) as client:
+        for file in files:
+            client.command(f"USE {quote_identifier(database)}")
+            for statement in split_statements(file.text, "clickhouse"):
+                if concerns_the_server(statement.text):
+                    continue
+                named = Relocation(database)
+                named.learn(statement.text)
+                text = on_one_node(statement.text)
+                text = re.sub(r"(?i)^CREATE\s+DATABASE\s+(?!IF\b)", "CREATE DATABASE IF NOT EXISTS ", text)
+                try:
+                    for name, _ in named.tables:
+                        client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
+                    about_databases = _ABOUT_DATABASES.match(_outline(text))
+                    _run(server, client, text if about_databases else self_contained(text), STATEMENT_SECONDS)
+                except ClickHouseError as error:
+                    raise SqlError(file.name, statement.line, error_message(error)) from error
+
+
+def concerns_the_server(statement: str) -> bool:
+    """Statements about users, rights or the server are passed over."""
+    return bool(_ACCESS.match(_outline(statement)))
+
+
+def _run(server: ClickHouse, client: Client, statement: str, seconds: float) -> None:
+    with server.deadline(seconds) as query_id:
+        client.command(statement, settings={"query_id": query_id})
+
+
+def _outline(statement: str) -> str:
+    return " ".join(token.text.upper() for token in code_tokens(statement)[:6])
+
+
+def _explain(error: ClickHouseError, relocation: Relocation) -> str:
+    message = error_message(error).replace(f"{relocation.database}.", "")
+    names = [name for _, name in relocation.tables]
+    if error.code == _TABLE_EXISTS and len(set(names)) < len(names):
+        return f"{message} All databases are loaded into one, so give only the one that the queries read"
+    return message

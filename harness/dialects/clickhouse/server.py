@@ -1,0 +1,208 @@
+"""A ClickHouse server, embedded or supplied, reached through clickhouse-connect over HTTP either way."""
+
+import re
+import secrets
+import socket
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import clickhouse_connect
+import urllib3
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.exceptions import Error as ClickHouseError
+
+from harness.core.errors import QuerywrightError
+from harness.core.settings import Settings
+from harness.core.text import one_line
+from harness.dialects.clickhouse.version import clickhouse_version
+from harness.dialects.images import copy_contents
+from harness.dialects.watchdog import repeating_after
+from harness.workspace.limits import Limits
+from harness.workspace.process import Process
+from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec, own_python_mounts
+from harness.workspace.scratch import SOCKET_PARENT, pin_socket, scratch_folder, server_parent
+
+_START_SECONDS = 60
+_REPLY_SECONDS = 300.0
+_SERVER_MESSAGE = re.compile(r"DB::\w*Exception: (.*?)(?: \(version [^)]*\)+)?\s*(?:\(for url .*)?\Z", re.DOTALL)
+
+
+def error_message(error: ClickHouseError) -> str:
+    """The server's own words, without the client's wrapping."""
+    match = _SERVER_MESSAGE.search(str(error))
+    return match[1] if match else str(error)
+
+
+@dataclass(frozen=True)
+class ClickHouse:
+    url: str = field(repr=False)
+
+    def client(self, database: str | None = None, seconds: float = _REPLY_SECONDS) -> Client:
+        """A client with a session of its own, which waits that long for each reply."""
+        try:
+            return clickhouse_connect.get_client(
+                **self._address(), database=database, send_receive_timeout=seconds, query_retries=0
+            )
+        except (ClickHouseError, ValueError) as error:
+            cause = error_message(error) if isinstance(error, ClickHouseError) else "the URL is not valid"
+            raise QuerywrightError(f"Cannot connect to ClickHouse: {one_line(cause)}. {self._remedy()}") from error
+
+    @contextmanager
+    def scratch_database(self) -> Iterator[str]:
+        """The name of a new database, which is dropped afterwards."""
+        name = f"querywright_{secrets.token_hex(6)}"
+        with closing(self.client()) as admin:
+            try:
+                admin.command(f"CREATE DATABASE {name}")
+            except ClickHouseError as error:
+                raise QuerywrightError(
+                    f"Cannot create a database in ClickHouse: {one_line(error_message(error))}. {self._remedy()}"
+                ) from error
+            try:
+                yield name
+            finally:
+                with suppress(ClickHouseError):
+                    admin.command(f"DROP DATABASE IF EXISTS {name} SYNC")
+
+    def create_database(self, name: str) -> None:
+        with closing(self.client()) as admin:
+            admin.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
+
+    def may_create_databases(self) -> bool:
+        with suppress(QuerywrightError, ClickHouseError), self.scratch_database():
+            return True
+        return False
+
+    @contextmanager
+    def deadline(self, seconds: float) -> Iterator[str]:
+        """A `query_id`. The query that carries it is killed once the time is up or the block is left early.
+
+        Unlike max_execution_time, this holds for a user who may change no setting and a query that sets its own.
+        """
+        query_id = str(uuid.uuid4())
+        try:
+            with repeating_after(seconds, lambda: self.kill(query_id)):
+                yield query_id
+        except ClickHouseError as error:
+            if error.code is None:  # No answer from the server, so it may still be at work.
+                self.kill(query_id)
+            raise
+        except BaseException:
+            self.kill(query_id)
+            raise
+
+    def kill(self, query_id: str) -> None:
+        with suppress(ClickHouseError, QuerywrightError), closing(self.client(seconds=10)) as client:
+            client.command("KILL QUERY WHERE query_id = %s", parameters=[query_id])
+
+    def _address(self) -> dict[str, Any]:
+        parts = urlsplit(self.url)
+        if not parts.hostname:
+            raise ValueError("no host")
+        return {"dsn": self.url, "secure": parts.scheme in ("https", "clickhouses")}
+
+    def _remedy(self) -> str:
+        return (
+            "Check QUERYWRIGHT_CLICKHOUSE_URL (http://user:password@host:8123/database), "
+            "or unset it to use the embedded server."
+        )
+
+
+@dataclass(frozen=True)
+class PrivateClickHouse(ClickHouse):
+    """chdb in a sandbox of its own. It accepts any user and password."""
+
+    socket: Path
+    statement_log: Path
+    _data: Path
+    _process: Process
+
+    def save(self, image: Path) -> None:
+        """Stop the server and keep its data, for `private_clickhouse` to start from."""
+        self._process.family()[-1].terminate()
+        stopped = self._process.finish(_START_SECONDS)
+        if not stopped.ok:
+            raise QuerywrightError(f"The embedded ClickHouse did not stop cleanly: {one_line(stopped.output[-400:])}")
+        copy_contents(self._data, image)
+
+    def _address(self) -> dict[str, Any]:
+        return {"dsn": self.url, "pool_mgr": _SocketPools(self.socket), "compress": False}
+
+    def _remedy(self) -> str:
+        return "The embedded server is running." if self._process.running else "The embedded server has stopped."
+
+
+class _SocketPools(urllib3.PoolManager):
+    """Connects to one Unix socket, whatever the URL's host."""
+
+    def __init__(self, path: Path) -> None:
+        class Connection(urllib3.connection.HTTPConnection):
+            def _new_conn(self) -> socket.socket:
+                return _connect(path)
+
+        class Pool(urllib3.HTTPConnectionPool):
+            ConnectionCls = Connection
+
+        super().__init__()
+        self.pool_classes_by_scheme = {"http": Pool}
+
+
+@contextmanager
+def open_clickhouse(settings: Settings) -> Iterator[ClickHouse]:
+    """The server that the settings name, or else an embedded one."""
+    if settings.clickhouse_url:
+        yield ClickHouse(settings.clickhouse_url.get_secret_value())
+        return
+    with private_clickhouse(Sandbox.if_available(settings)) as server:
+        yield server
+
+
+@contextmanager
+def private_clickhouse(
+    sandbox: Sandbox, *, image: Path | None = None, log_statements: bool = False
+) -> Iterator[PrivateClickHouse]:
+    """Start a server on a copy of a saved image, or with no tables."""
+    clickhouse_version()
+    with scratch_folder(server_parent()) as folder, scratch_folder(SOCKET_PARENT) as both:
+        state, sockets, pinned = folder / "state", both / "server", both / "pinned" / "http"
+        data, log, address = state / "data", state / "statements.jsonl", sockets / "http"
+        for each in (data, sockets, pinned.parent):
+            each.mkdir(parents=True)
+        if image:
+            copy_contents(image, data)
+        argv = [sys.executable, "-I", "-m", "harness.dialects.clickhouse.front", str(address), str(data)]
+        mounts = [*own_python_mounts(), Mount(state, writable=True), Mount(sockets, writable=True)]
+        cell = SandboxSpec(scratch=folder, mounts=mounts, env={"TZ": "UTC"}, limits=Limits())
+        process = sandbox.start([*argv, str(log)] if log_statements else argv, cell)
+        try:
+            _await_ready(address, pinned, process)
+            yield PrivateClickHouse("http://default@localhost:8123", pinned, log, data, process)
+        finally:
+            process.kill()
+
+
+def _connect(path: Path) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(str(path))
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def _await_ready(address: Path, pinned: Path, process: Process) -> None:
+    for _ in range(_START_SECONDS * 100):
+        if pin_socket(address, pinned):
+            with suppress(OSError), _connect(pinned):
+                return
+        if process.wait(0.01):
+            break
+    raise QuerywrightError(f"The embedded ClickHouse did not start: {one_line(process.output.take()[-400:])}")

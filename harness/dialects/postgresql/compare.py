@@ -1,0 +1,239 @@
+"""PostgreSQL as an executor. A data set lives in one transaction, so both sides share its clock, and is rolled back."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from random import Random
+
+import psycopg
+from psycopg.errors import QueryCanceled
+
+from harness.core.errors import QuerywrightError
+from harness.core.records import Engine
+from harness.core.text import one_line
+from harness.dialects.postgresql.cluster import way_out
+from harness.dialects.postgresql.compare_statements import RowReader, describe, parameter_types
+from harness.dialects.postgresql.generator import PostgresGenerator
+from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.postgresql.server import Postgres, PrivatePostgres
+from harness.dialects.postgresql.session import server_message
+from harness.dialects.postgresql.types import compose, literal
+from harness.dialects.watchdog import repeating_after
+from harness.evidence.compare.executor import Effort
+from harness.evidence.compare.parameters import describe_parameters
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Query, Script, read_scripts
+from harness.evidence.compare.results import RESULT, Result, Rows
+from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
+from harness.evidence.generator.tables import DataSet, DataType, Expression, Value
+
+_VACUUM_EVERY = 150
+_MOST_TEMPORARY_MB = 32
+_OTHER_PLANS = (
+    "SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off",
+    "SET LOCAL enable_indexscan = off; SET LOCAL enable_hashagg = off; SET LOCAL enable_hashjoin = off",
+    "SET LOCAL enable_indexscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off",
+)
+# Whatever a statement wrote to, through whatever trigger or function, it holds a lock on.
+_WRITTEN = """
+SELECT DISTINCT c.relkind = 'S', coalesce(pg_partition_root(c.oid), c.oid)::regclass::text
+FROM pg_locks JOIN pg_class c ON c.oid = relation
+WHERE pid = pg_backend_pid() AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND c.relkind IN ('r', 'p', 'S')
+AND c.relpersistence <> 't' AND c.relnamespace <> 'pg_catalog'::regnamespace
+"""
+_RESTART = "SELECT setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqrelid = {}::regclass"
+
+
+@contextmanager
+def postgres_executor(
+    server: Postgres, database: str, before: Query, after: Query, deadline: Deadline
+) -> Iterator["PostgresExecutor"]:
+    scripts = read_scripts(before, after, "postgresql", _captured)
+    if not isinstance(server, PrivatePostgres):
+        _refuse_ways_out(scripts)
+    with closing(server.connect(database)) as connection:
+        connection.prepare_threshold = None
+        try:
+            yield PostgresExecutor(server, connection, scripts, deadline)
+        except QueryCanceled as error:
+            raise OutOfTime(slow_statement(deadline.statement_seconds)) from error
+        except psycopg.Error as error:
+            raise QuerywrightError(
+                f"PostgreSQL could not go on comparing: {one_line(server_message(error))}."
+            ) from error
+
+
+class PostgresExecutor:
+    engine: Engine = "postgresql"
+    effort = Effort(data_sets=160, after_first_witness=60, shrinks=12, shrink_steps=1500, layers=1)
+
+    def __init__(
+        self, server: Postgres, connection: psycopg.Connection, scripts: tuple[Script, Script], deadline: Deadline
+    ) -> None:
+        self._server, self._connection, self.scripts, self.deadline = server, connection, scripts, deadline
+        connection.execute(deadline.statement_timeout)
+        self._execute(
+            "SET cursor_tuple_fraction = 1; "
+            "SET jit = off; SET max_parallel_workers_per_gather = 0; SET client_encoding = 'UTF8'; "
+            "SET standard_conforming_strings = on; SET client_min_messages = error"
+        )
+        # An endless recursion fills temporary files, which shows it on a machine of any speed.
+        with suppress(psycopg.errors.InsufficientPrivilege):
+            self._execute(f"SET temp_file_limit = '{_MOST_TEMPORARY_MB}MB'")
+        oids = parameter_types(connection, scripts[1]) | parameter_types(connection, scripts[0])
+        self._generator = PostgresGenerator(connection, hints=[text for script in scripts for text in script.texts])
+        self.material = self._generator.material
+        labels = {**scripts[1].labels, **scripts[0].labels}
+        types = {name: self._generator.catalog.types.describe(oids.get(name, 25)).type for name in labels}
+        self.parameters = describe_parameters(scripts, types, self.material, compose, _generated)
+        self._reader = RowReader(connection)
+        self._writes = self._generator.reach.writes
+        self._written: list[str] = [table.name for table in self.material.targets]
+        self._sequences: dict[str, str] = {}
+        """For each sequence that a query uses, the statement that puts it back."""
+        self._untouched: dict[str, Rows] = {}
+        self._loads = _VACUUM_EVERY
+        """At the start too, since what earlier comparisons left in the tables would change the plans."""
+
+    @contextmanager
+    def populated(self, proposal: DataSet, random: Random) -> Iterator[DataSet]:
+        with self._transaction():
+            yield self._generator.populate(proposal, random)
+
+    def merged(self, data: DataSet) -> AbstractContextManager[bool]:
+        return nullcontext(enter_result=False)
+
+    @contextmanager
+    def holding(self, data: DataSet, layout: int = 0) -> Iterator[bool]:
+        rows = list(data.rows)
+        if layout:
+            rows.reverse()
+        if layout > 2:
+            Random(layout).shuffle(rows)
+        with self._transaction():
+            if layout > 1:
+                self._execute(_OTHER_PLANS[(layout - 2) % len(_OTHER_PLANS)])
+            yield self._generator.try_load(DataSet(tuple(rows)))
+
+    def one_clock(self) -> AbstractContextManager[None]:
+        return self._generator.rolled_back()
+
+    def layouts(self, data: DataSet) -> int:
+        return min(len(data) * 2, 7) if len(data) > 1 else 0
+
+    def run(self, statements: Sequence[str], seed: int = 0) -> Result:
+        start = f"SAVEPOINT side; SELECT setseed({Random(seed).uniform(-1, 1)})"
+        try:
+            return self._write(start, statements) if self._writes else self._read(start, statements[-1])
+        except psycopg.Error as error:
+            if self._connection.broken or isinstance(error, QueryCanceled):
+                raise
+            self._execute("ROLLBACK TO side; RELEASE side")
+            if isinstance(error, psycopg.errors.ConfigurationLimitExceeded):
+                return Result(error=f"stopped at the limit of {_MOST_TEMPORARY_MB} MB of temporary files", stopped=True)
+            if self._writes and self._learn_what_is_written():
+                return self.run(statements, seed)
+            return Result(error=server_message(error))
+
+    def accepts(self, statement: str) -> bool:
+        try:
+            with self._connection.transaction():
+                describe(self._connection, statement)
+        except QueryCanceled:
+            raise
+        except psycopg.Error:
+            return False
+        return True
+
+    def sql(self, data: DataSet) -> str:
+        return self._generator.sql(data, sequences=self._writes)
+
+    def unfilled(self) -> Mapping[str, str]:
+        return self._generator.unfilled()
+
+    def _read(self, start: str, query: str) -> Result:
+        """Through a cursor, so that an endless result is never held in memory."""
+        fetch = f"DECLARE result NO SCROLL CURSOR FOR {query}\n; FETCH {MOST_RESULT_ROWS + 1} FROM result"
+        rows = self._reader.read(self._execute(f"{start}; {fetch}; ROLLBACK TO side; RELEASE side").set_result(-3))
+        if len(rows.cells) > MOST_RESULT_ROWS:
+            return Result(error=f"stopped at the limit of {MOST_RESULT_ROWS:,} rows", stopped=True)
+        return Result({RESULT: rows})
+
+    def _write(self, start: str, statements: Sequence[str]) -> Result:
+        self._execute(start)
+        self._untouched = self._untouched or self._tables()
+        self._execute("; ".join(self._sequences.values()))
+        cursor = self._execute("\n; ".join([*statements, "SET CONSTRAINTS ALL IMMEDIATE"]))
+        returned = self._reader.read(cursor.set_result(-2))
+        surprised = self._learn_what_is_written()
+        tables = self._tables()
+        self._execute("ROLLBACK TO side; RELEASE side")
+        if surprised:
+            self._untouched = {}
+            return self._write(start, statements)
+        return Result({RESULT: returned, **tables}, wrote=tables != self._untouched)
+
+    def _learn_what_is_written(self) -> bool:
+        """Whether the statement reached a table or a sequence that was not being watched."""
+        known = len(self._written) + len(self._sequences)
+        for is_sequence, name in sorted(self._execute(_WRITTEN).fetchall()):
+            if is_sequence and name not in self._sequences:
+                self._sequences[name] = self._restart(name)
+            elif not is_sequence and name not in self._written:
+                self._written.append(name)
+        return len(self._written) + len(self._sequences) > known
+
+    def _restart(self, sequence: str) -> str:
+        """Back to the start, but past the rows that came with the schema."""
+        owners = [
+            (table, c) for table in self._generator.tables for c in table.columns.values() if c.sequence == sequence
+        ]
+        past = (
+            f"SELECT setval({literal(sequence)}, max({c.quoted})) FROM {t.name} HAVING max({c.quoted}) > 0"
+            for t, c in owners
+        )
+        return "; ".join([_RESTART.format(literal(sequence)), *past])
+
+    def _tables(self) -> dict[str, Rows]:
+        cursor = self._execute("; ".join(f"SELECT * FROM {name} LIMIT {MOST_RESULT_ROWS}" for name in self._written))
+        return {name: self._reader.read(cursor.set_result(index)) for index, name in enumerate(self._written)}
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._loads += 1
+        self._untouched = {}
+        idle = self._connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+        if self._loads >= _VACUUM_EVERY and idle and self._generator.tables:
+            self._loads = 0
+            # Rows that were rolled back stay in the table, and every scan would read them.
+            self._execute(f"VACUUM (TRUNCATE, INDEX_CLEANUP ON) {', '.join(t.name for t in self._generator.tables)}")
+        # A function can catch the cancellation that statement_timeout sends, so a last limit is kept from outside.
+        pid, started = self._connection.info.backend_pid, time.monotonic()
+        patience = 2 * self.deadline.statement_seconds
+        try:
+            with repeating_after(patience, lambda: self._server.terminate(pid)), self._generator.rolled_back():
+                yield
+        except psycopg.Error as error:
+            if time.monotonic() - started >= patience:
+                raise OutOfTime(slow_statement(patience)) from error
+            raise
+
+    def _execute(self, sql: str) -> psycopg.Cursor:
+        return self._connection.execute(sql.encode())
+
+
+def _captured(value: BindValue, declared_type: str | None) -> str:
+    if value is None or isinstance(value, str):
+        return literal(value)
+    return str(value).lower() if isinstance(value, bool) or value >= 0 else f"({value})"
+
+
+def _generated(value: Value, type_: DataType) -> str:
+    return f"({value})::{type_.name}" if isinstance(value, Expression) else literal(value)
+
+
+def _refuse_ways_out(scripts: Sequence[Script]) -> None:
+    for script in scripts:
+        for statement in script.statements:
+            if call := way_out(statement):
+                remedy = "Unset QUERYWRIGHT_POSTGRES_URL to use a private server"
+                raise SqlError(script.file, statement.line, f"{call} could act outside the scratch database. {remedy}")

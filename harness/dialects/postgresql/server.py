@@ -1,0 +1,224 @@
+"""A PostgreSQL server, private or supplied, on which the harness may make databases of its own."""
+
+import functools
+import secrets
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import psutil
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+
+from harness.core.errors import QuerywrightError
+from harness.core.settings import Settings
+from harness.core.text import one_line
+from harness.dialects.images import copy_contents, data_from
+from harness.dialects.postgresql.version import postgres_programs, postgres_version
+from harness.dialects.statements import log_position, without_following
+from harness.workspace.cache import Cache, fingerprint
+from harness.workspace.process import Process
+from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec
+from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, pin_socket, scratch_folder, server_parent
+
+SUPERUSER = "postgres"
+_START_SECONDS = 60
+_FLUSH_SECONDS = 60
+
+_SETTINGS = {
+    "listen_addresses": "",
+    "fsync": "off",
+    "synchronous_commit": "off",
+    "full_page_writes": "off",
+    "wal_recycle": "off",
+    "wal_init_zero": "off",
+    "autovacuum": "off",
+    "jit": "off",
+    "max_connections": "200",
+    "max_locks_per_transaction": "256",
+    "shared_buffers": "64MB",
+    "timezone": "UTC",
+    "log_timezone": "UTC",
+}
+# csvlog rather than jsonlog, which needs PostgreSQL 15.
+_LOG_SETTINGS = {
+    "logging_collector": "on",
+    "log_destination": "csvlog",
+    "log_filename": "statements",
+    "log_rotation_age": "0",
+    "log_rotation_size": "0",
+    "log_statement": "all",
+}
+
+
+@dataclass(frozen=True)
+class Postgres:
+    conninfo: str
+    _connect_seconds: ClassVar[int] = 10
+
+    def connect(self, database: str | None = None) -> psycopg.Connection:
+        """A connection in autocommit mode."""
+        try:
+            return psycopg.connect(
+                self.conninfo, dbname=database, autocommit=True, connect_timeout=self._connect_seconds
+            )
+        except (psycopg.OperationalError, psycopg.ProgrammingError) as error:
+            raise QuerywrightError(
+                f"Cannot connect to PostgreSQL: {one_line(str(error))}. Check QUERYWRIGHT_POSTGRES_URL, "
+                "or unset it to use a private server."
+            ) from error
+
+    @contextmanager
+    def scratch_database(self, template: str = "template0") -> Iterator[str]:
+        """The name of a new database, which is dropped afterwards. Nobody may be connected to the template."""
+        name = f"querywright_{secrets.token_hex(6)}"
+        with self.connect() as admin:
+            create = sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(sql.Identifier(name), sql.Identifier(template))
+            try:
+                admin.execute(create + self._copy_strategy(admin))
+            except psycopg.errors.InsufficientPrivilege as error:
+                raise QuerywrightError(
+                    "The role in QUERYWRIGHT_POSTGRES_URL cannot create databases. Grant it CREATEDB, "
+                    "or unset the variable to use a private server."
+                ) from error
+        try:
+            yield name
+        finally:
+            with self.connect() as admin:
+                admin.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
+
+    def terminate(self, pid: int) -> None:
+        """End one of our own sessions. Unlike a cancellation, no block of code can catch this."""
+        with suppress(QuerywrightError, psycopg.Error), self.connect() as admin:
+            admin.execute("SELECT pg_terminate_backend(%s)", [pid])
+
+    def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:
+        return sql.SQL("")
+
+
+@dataclass(frozen=True)
+class PrivatePostgres(Postgres):
+    """A disposable server in a sandbox of its own, so that a superuser on it is harmless. It trusts every role."""
+
+    socket: Path
+    statement_log: Path
+    _data: Path
+    _process: Process
+    _connect_seconds: ClassVar[int] = _START_SECONDS
+    """It is known to be there, so a slow answer only means a busy machine."""
+
+    def save(self, image: Path) -> None:
+        """Stop the server and keep its data, for `private_postgres` to start from."""
+        postmaster = next(member for member in self._process.family() if member.name() == "postgres")
+        postmaster.send_signal(signal.SIGINT)
+        stopped = self._process.finish(_START_SECONDS)
+        if not stopped.ok:
+            raise QuerywrightError(f"PostgreSQL did not stop cleanly: {one_line(stopped.output)}")
+        copy_contents(self._data, image)
+
+    def flush_log(self) -> None:
+        """Wait until the log, which a separate process writes, holds all that was sent so far."""
+        mark, position = secrets.token_hex().encode(), log_position(self.statement_log)
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        # The tests may have stopped the server, and then there is nothing to wait for.
+        with suppress(psycopg.Error), psycopg.connect(self.conninfo, options="-c log_statement=none") as own:
+            own.execute(b"DO $$ BEGIN RAISE LOG '" + mark + b"'; END $$")
+            while is_plain_file(self.statement_log):
+                with open(self.statement_log, "rb", opener=without_following) as log:
+                    log.seek(position)
+                    if any(mark in line for line in log):
+                        return
+                if time.monotonic() > deadline:
+                    raise QuerywrightError(f"PostgreSQL's statement log was not written within {_FLUSH_SECONDS} s.")
+                time.sleep(0.002)
+
+    def _copy_strategy(self, admin: psycopg.Connection) -> sql.SQL:
+        # Several times faster without fsync, but it forces checkpoints, which a supplied server should be spared.
+        return sql.SQL(" STRATEGY file_copy" if admin.info.server_version >= 150000 else "")
+
+
+@contextmanager
+def open_postgres(settings: Settings) -> Iterator[Postgres]:
+    """The server that the settings name, or else a private one."""
+    if settings.postgres_url:
+        yield Postgres(settings.postgres_url.get_secret_value())
+        return
+    with private_postgres(Sandbox.if_available(settings), Cache(settings.cache_folder)) as server:
+        yield server
+
+
+@contextmanager
+def private_postgres(
+    sandbox: Sandbox,
+    cache: Cache,
+    *,
+    image: Path | None = None,
+    log_statements: bool = False,
+    shelf: Path | None = None,
+) -> Iterator[PrivatePostgres]:
+    """Start a server on a copy of a saved image, or on an empty cluster. Servers that share a `shelf` copy less."""
+    with ExitStack() as stack:
+        folder, sockets = (stack.enter_context(scratch_folder(parent)) for parent in (server_parent(), SOCKET_PARENT))
+        if not image:
+            key = fingerprint(str(postgres_programs()), postgres_version())
+            image = stack.enter_context(cache.entry("postgres", key, functools.partial(_initialise, sandbox)))
+        data, logs = stack.enter_context(data_from(image, shelf or folder / "shelf", folder)), folder / "logs"
+        logs.mkdir()
+        options = {**_SETTINGS, "unix_socket_directories": str(sockets)}
+        if log_statements:
+            options |= {**_LOG_SETTINGS, "log_directory": str(logs)}
+        argv = [str(postgres_programs() / "postgres"), "-D", str(data), "-p", "5432"]
+        argv += [f"--{name}={value}" for name, value in options.items()]
+        process = sandbox.start(argv, _cell(folder, data, logs, sockets))
+        try:
+            pinned = stack.enter_context(scratch_folder(SOCKET_PARENT)) / ".s.PGSQL.5432"
+            conninfo = make_conninfo(host=str(pinned.parent), port=5432, user=SUPERUSER, dbname="postgres")
+            _await_ready(conninfo, process, sockets / pinned.name, pinned)
+            yield PrivatePostgres(conninfo, pinned, logs / "statements.csv", data, process)
+        finally:
+            _stop(process, sandbox)
+
+
+def _cell(scratch: Path, *writable: Path) -> SandboxSpec:
+    mounts = [Mount(postgres_programs().parent), *(Mount(folder, writable=True) for folder in writable)]
+    return SandboxSpec(scratch=scratch, mounts=mounts, never_root=True)
+
+
+def _initialise(sandbox: Sandbox, image: Path) -> None:
+    with scratch_folder() as folder:
+        data = folder / "data"
+        data.mkdir()
+        options = ["-U", SUPERUSER, "--auth=trust", "--no-sync"]
+        options += ["--encoding=UTF8", "--locale=C.UTF-8", "--wal-segsize=1"]
+        # Every start copies the cluster, so it sheds its spare WAL, and the maps that a server can make anew.
+        for program, *arguments in (["initdb", *options], ["pg_resetwal"]):
+            argv = [str(postgres_programs() / program), "-D", str(data), *arguments]
+            if not (done := sandbox.start(argv, _cell(folder, data)).finish(_START_SECONDS)).ok:
+                raise QuerywrightError(f"PostgreSQL's {program} failed: {one_line(done.output[-400:])}")
+        for spare in [*data.rglob("*_fsm"), *data.rglob("*_vm")]:
+            spare.unlink()
+        copy_contents(data, image)
+
+
+def _await_ready(conninfo: str, process: Process, socket: Path, pinned: Path) -> None:
+    for _ in range(_START_SECONDS * 100):
+        if pin_socket(socket, pinned) and psycopg.pq.PGconn.ping(conninfo.encode()) == psycopg.pq.Ping.OK:
+            return
+        if process.wait(0.01):
+            break
+    raise QuerywrightError(f"The private PostgreSQL server did not start: {one_line(process.output.take()[-400:])}")
+
+
+def _stop(process: Process, sandbox: Sandbox) -> None:
+    if not sandbox.isolated:
+        # Outside a namespace of its own, a killed server would leave its shared memory behind.
+        for postmaster in process.family()[:1]:
+            with suppress(psutil.Error):
+                postmaster.send_signal(signal.SIGQUIT)
+        process.wait(5)
+    process.kill()

@@ -1,0 +1,70 @@
+"""What the search needs of an engine."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from random import Random
+from typing import Protocol
+
+from harness.core.records import Engine
+from harness.evidence.compare.parameters import Parameter
+from harness.evidence.compare.queries import Script
+from harness.evidence.compare.results import Result
+from harness.evidence.deadline import Deadline
+from harness.evidence.generator.material import Material
+from harness.evidence.generator.tables import DataSet
+
+
+@dataclass(frozen=True)
+class Trial:
+    data: DataSet
+    values: Mapping[str, str] = field(default_factory=dict)
+    """The SQL for each bind parameter."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How to spend a search, given what a data set costs on the engine."""
+
+    data_sets: int
+    after_first_witness: int
+    shrinks: int
+    shrink_steps: int
+    """How many smaller or plainer data sets to try for one witness."""
+    layers: int
+    draws: int = 1
+    """How many sets of parameters to try on each data set."""
+
+
+class Executor(Protocol):
+    engine: Engine
+    effort: Effort
+    scripts: tuple[Script, Script]
+    parameters: Sequence[Parameter]
+    material: Material
+    deadline: Deadline
+
+    def populated(self, proposal: DataSet, random: Random) -> AbstractContextManager[DataSet]:
+        """Hold as much of the proposal as is legal."""
+
+    def holding(self, data: DataSet, layout: int = 0) -> AbstractContextManager[bool]:
+        """Hold exactly these rows, if they are legal. Each layout stores or reads them in another order."""
+
+    def merged(self, data: DataSet) -> AbstractContextManager[bool]:
+        """Hold these rows as they are once their parts have merged, if that can change any."""
+
+    def one_clock(self) -> AbstractContextManager[None]:
+        """now() is the same for all the data sets that are held within."""
+
+    def layouts(self, data: DataSet) -> int:
+        """How many layouts besides the first are worth trying."""
+
+    def run(self, statements: Sequence[str], seed: int = 0) -> Result:
+        """Run one side, leaving the rows, the clock and the sequences as they were."""
+
+    def accepts(self, statement: str) -> bool: ...
+
+    def sql(self, data: DataSet) -> str: ...
+
+    def unfilled(self) -> Mapping[str, str]:
+        """The tables that took no row, and why."""

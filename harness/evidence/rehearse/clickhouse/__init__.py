@@ -1,5 +1,0 @@
-"""Applies ClickHouse migrations to populated tables, and observes what they lose, fail on, break and leave unfilled."""
-
-from harness.evidence.rehearse.clickhouse.engine import rehearse_clickhouse
-
-__all__ = ["rehearse_clickhouse"]

@@ -1,0 +1,95 @@
+"""What a project's commands see: their files, their variables, and servers at the addresses that they expect."""
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.dialects.postgresql.version import postgres_programs
+from harness.project.engines import Attached
+from harness.project.environment import WORKSPACE, Environment
+from harness.project.plan import Database, Project
+from harness.workspace.checkout import Checkout
+from harness.workspace.limits import Limits
+from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
+
+_LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
+
+
+@dataclass(frozen=True)
+class SpecMaker:
+    checkout: Checkout
+    sandbox: Sandbox
+    environment: Environment
+    limits: Limits
+
+    def spec(
+        self,
+        project: Project,
+        scratch: Path,
+        code: Mount,
+        exchange: Mount,
+        servers: Sequence[Attached],
+        redis: Path | None,
+    ) -> SandboxSpec:
+        sockets = {each.port: redis for each in project.redis if redis}
+        sockets |= {db.port: each.socket for db in project.databases for each in servers if each.engine == db.engine}
+        ports = {wanted: self.sandbox.port(wanted) for wanted in sockets}
+        hosts = {each.host for each in project.databases} | {each.host for each in project.redis}
+        hostnames = sorted(host for host in hosts if host not in _LOOPBACK and re.fullmatch(r"[\w.-]+", host))
+        root = self.sandbox.inside(code)
+        env = _variables(project)
+        if not self.sandbox.isolated:
+            env = {name: _moved(value, ports, hostnames, root) for name, value in env.items()}
+        env |= self.environment.variables
+        for plugin in (*self.environment.broken_plugins, *self.environment.foreign_plugins):
+            env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} -p no:{plugin}".strip()
+        env["PYTHONPATH"] = ":".join([*self._import_roots(project, root), *filter(None, [env.get("PYTHONPATH")])])
+        mounts = [code, exchange, Mount(self.checkout.base.store.folder, WORKSPACE / ".git"), *self.environment.mounts]
+        if "postgresql" in project.engines:
+            env["PATH"] = env["PATH"].replace(":", f":{postgres_programs()}:", 1)
+            mounts.append(Mount(postgres_programs().parent))
+        forwards = [Forward(ports[wanted], socket) for wanted, socket in sockets.items()]
+        return SandboxSpec(scratch, mounts, root / project.path, env, forwards, hostnames, limits=self.limits)
+
+    def _import_roots(self, project: Project, root: Path) -> list[str]:
+        own = [posixpath.join(project.path, folder) for folder in (*project.import_roots, ".", "src")]
+        folders = [*own, *self.environment.editable_roots(self.checkout.source)]
+        return list(dict.fromkeys(posixpath.normpath(root / folder) for folder in folders))
+
+
+def _variables(project: Project) -> dict[str, str]:
+    env, placeholders = {"CI": "true", "USER": "sandbox"}, {}
+    if project.redis:
+        placeholders["{redis_url}"] = f"redis://{project.redis[0].host}:{project.redis[0].port}/0"
+    if "clickhouse" in project.engines:
+        database = project.main_database("clickhouse")
+        placeholders["{clickhouse_url}"] = database.model_copy(update={"scheme": "http"}).url
+        env |= {"CLICKHOUSE_URL": database.url, "DATABASE_URL": database.url}
+    if "postgresql" in project.engines:
+        database = project.main_database("postgresql")
+        placeholders["{postgres_url}"] = database.model_copy(update={"scheme": "postgresql"}).url
+        env |= _libpq_variables(database)
+    for name, value in project.env.items():
+        env[name] = re.sub(r"\{\w+_url\}", lambda match: placeholders.get(match[0], match[0]), value)
+    return env
+
+
+def _libpq_variables(database: Database) -> dict[str, str]:
+    return {
+        "DATABASE_URL": database.url,
+        "PGHOST": database.host,
+        "PGPORT": str(database.port),
+        "PGUSER": database.user,
+        "PGPASSWORD": database.password,
+        "PGDATABASE": database.name,
+    }
+
+
+def _moved(value: str, ports: Mapping[int, int], hostnames: Sequence[str], root: Path) -> str:
+    """Without the sandbox, the servers and the code cannot be where CI has them."""
+    for host in hostnames:
+        value = re.sub(rf"(?<=[@/]){re.escape(host)}(?=:\d)|^{re.escape(host)}$", "localhost", value)
+    value = re.sub(r"\b\d+\b", lambda number: str(ports.get(int(number[0]), number[0])), value)
+    return re.sub(rf"(?<![\w/]){WORKSPACE}\b", lambda _: str(root), value)
