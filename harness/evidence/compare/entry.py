@@ -14,7 +14,7 @@ from harness.dialects.postgresql.compare import postgres_executor
 from harness.dialects.postgresql.psql import SqlError
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres, open_postgres
-from harness.evidence.compare.entry import clock
+from harness.evidence.compare import clock
 from harness.evidence.compare.executor import Executor
 from harness.evidence.compare.queries import Limits, Query
 from harness.evidence.compare.search import Search
