@@ -27,11 +27,11 @@ from harness.dialects.postgresql.compare import postgres_executor
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres, open_postgres
 from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
-from harness.evidence.compare.executor import Executor, Trial
-from harness.evidence.compare.queries import Limits, Query
-from harness.evidence.compare.search import Search
+from harness.evidence.compare.executor import Executor, QueryInput
+from harness.evidence.compare.queries import CompareOptions, QuerySource
+from harness.evidence.compare.search import DifferenceSearch
 from harness.evidence.deadline import Deadline
-from harness.evidence.generator.tables import NUMBERS, Column, DataSet, Row, Value
+from harness.evidence.generator.tables import NUMBERS, DataSet, Row, TableColumn, Value
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
 
@@ -48,27 +48,27 @@ class Case:
     differs: bool
 
     @property
-    def queries(self) -> tuple[Query, Query]:
-        return Query(SqlFile("before", self.before)), Query(SqlFile("after", self.after))
+    def queries(self) -> tuple[QuerySource, QuerySource]:
+        return QuerySource(SqlFile("before", self.before)), QuerySource(SqlFile("after", self.after))
 
     def witnesses(self, found: Comparison) -> list[Witness]:
         """VeriEQL's verdicts are about rows only."""
         return [witness for witness in found.witnesses if self.group != "verieql" or witness.kinds != ["contract"]]
 
 
-class UniformSearch(Search):
+class UniformSearch(DifferenceSearch):
     """Independent, uniform values and no look at the queries. Keys, repairs and the judge are the product's own."""
 
-    def __init__(self, executor: Executor, limits: Limits) -> None:
+    def __init__(self, executor: Executor, limits: CompareOptions) -> None:
         super().__init__(executor, limits)
-        self.material = executor.material
+        self.space = executor.space
 
     def wants_more(self) -> bool:
         return not self._witnesses
 
-    def propose(self, random: Random) -> Trial:
+    def propose(self, random: Random) -> QueryInput:
         rows: list[Row] = []
-        for table in self.material.tables.values():
+        for table in self.space.tables.values():
             for _ in range(random.randint(0, 8)):
                 values = {name: uniform_value(column, random) for name, column in table.columns.items()}
                 for key in table.foreign_keys:
@@ -77,12 +77,12 @@ class UniformSearch(Search):
                         values |= {name: value for name, value in picked if values[name] is not None}
                 for name, value in values.items():
                     if value == "":
-                        values[name] = random.choice(self.material.pools[table][name].plain)
+                        values[name] = random.choice(self.space.pools[table][name].plain)
                 rows.append(Row(table, values))
-        return Trial(DataSet(tuple(rows)))
+        return QueryInput(DataSet(tuple(rows)))
 
 
-def uniform_value(column: Column, random: Random) -> Value:
+def uniform_value(column: TableColumn, random: Random) -> Value:
     """An empty text stands for any plain value of a type that has no obvious uniform draw, or that a CHECK narrows."""
     if column.nullable and random.random() < 0.1:
         return None
@@ -180,7 +180,7 @@ def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
             if bool(witnesses) != case.differs:
                 print(f"  {case.id}: {[(w.summary, w.before.error or w.after.error) for w in witnesses] or 'missed'}")
             if case.differs and baseline_seconds:
-                limits = replace(Limits(), seconds=baseline_seconds)
+                limits = replace(CompareOptions(), seconds=baseline_seconds)
                 within = compare(server, databases[case.schema], *case.queries, limits)
                 tally["found in the baseline's time"] += bool(case.witnesses(within))
                 with executor_for(

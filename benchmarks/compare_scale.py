@@ -8,7 +8,7 @@ from harness.core.settings import Settings
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import open_postgres
 from harness.evidence.compare.entry import compare_postgres
-from harness.evidence.compare.queries import Query
+from harness.evidence.compare.queries import QuerySource
 from harness.sql.files import SqlFile
 
 BEFORE = "SELECT p.id, sum(c.amount) FROM t1 p JOIN t2 c ON c.parent_id = p.id GROUP BY p.id"
@@ -35,7 +35,9 @@ def main() -> None:
             for _ in range(ROUNDS):
                 for size, database in databases.items():
                     started = time.perf_counter()
-                    compare_postgres(server, database, Query(SqlFile("before", BEFORE)), Query(SqlFile("after", after)))
+                    compare_postgres(
+                        server, database, QuerySource(SqlFile("before", BEFORE)), QuerySource(SqlFile("after", after))
+                    )
                     times[size].append(time.perf_counter() - started)
             small, large = (statistics.median(times[size]) for size in databases)
             print(f"{name} pair: {small:.2f} s on 5 tables, {large:.2f} s on 500, ratio {large / small:.2f}")

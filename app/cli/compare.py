@@ -24,13 +24,13 @@ def compare(
     """Search for rows on which two queries disagree, and show them."""
     from harness.core.settings import Settings
     from harness.evidence.compare.entry import compare_on_schema
-    from harness.evidence.compare.queries import Limits, Query
+    from harness.evidence.compare.queries import CompareOptions, QuerySource
     from harness.migrations import read_schema
     from harness.report.comparison import comparison_fields, comparison_text
     from harness.sql.files import read_sql_file
 
-    queries = Query(read_sql_file(before)), Query(read_sql_file(after))
-    limits = Limits(seed=seed, seconds=max_seconds)
+    queries = QuerySource(read_sql_file(before)), QuerySource(read_sql_file(after))
+    limits = CompareOptions(seed=seed, seconds=max_seconds)
     found = compare_on_schema(Settings.load(), engine.value, read_schema(schema), *queries, limits)
     failed = found.differs or not found.complete
     finish(found=failed, as_json=as_json, fields=comparison_fields(found), text=comparison_text(found))

@@ -14,8 +14,8 @@ from harness.core.records import Finding
 from harness.dialects.postgresql.compare import postgres_executor
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.compare.executor import Executor
-from harness.evidence.compare.queries import Limits, Query, read_scripts
-from harness.evidence.compare.search import Search
+from harness.evidence.compare.queries import CompareOptions, QuerySource, read_scripts
+from harness.evidence.compare.search import DifferenceSearch
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.generator.tables import DataSet
 from harness.report.comparison import witness_lines
@@ -41,7 +41,7 @@ def _test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | N
             experiment, first=_eased(experiment.first, executor), second=_eased(experiment.second, executor)
         )
     with _executor(place, experiment.first, experiment.second, deadline) as executor:
-        comparison = Search(executor, Limits(one_witness=True)).run()
+        comparison = DifferenceSearch(executor, CompareOptions(one_witness=True)).run()
     for witness in comparison.witnesses:
         if {"error", "contract"}.isdisjoint(witness.kinds):
             return _finding(suspicion, experiment, witness)
@@ -54,7 +54,7 @@ def _test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | N
 
 
 def _executor(place: Place, first: str, second: str, deadline: Deadline) -> AbstractContextManager[Executor]:
-    queries = Query(SqlFile(_NAME, first)), Query(SqlFile(_NAME, second))
+    queries = QuerySource(SqlFile(_NAME, first)), QuerySource(SqlFile(_NAME, second))
     if isinstance(place.server, Postgres):
         return postgres_executor(place.server, place.database, *queries, deadline)
     from harness.dialects.clickhouse.compare import clickhouse_executor  # slow to load
@@ -66,11 +66,11 @@ def _catalog(executor: Executor) -> Catalog:
     values = {parameter.name: parameter.draw(DataSet(), Random(0)) for parameter in executor.parameters}
 
     def accepts(text: str) -> bool:
-        query = Query(SqlFile(_NAME, text))
+        query = QuerySource(SqlFile(_NAME, text))
         script, _ = read_scripts(query, query, executor.engine, lambda value, _: str(value))
         return all(map(executor.accepts, script.bound(values).texts))
 
-    tables = {name.rpartition(".")[2].strip('"`').lower(): table for name, table in executor.material.tables.items()}
+    tables = {name.rpartition(".")[2].strip('"`').lower(): table for name, table in executor.space.tables.items()}
     return Catalog(tables, accepts)
 
 

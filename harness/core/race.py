@@ -10,7 +10,7 @@ AnomalyKind = Literal["outcome", "deadlock", "error"]
 Row = tuple[str | None, ...]
 
 
-class Step(Record):
+class ScheduleStep(Record):
     """One statement as it was sent, and the server's answer."""
 
     side: Side
@@ -28,8 +28,8 @@ class Step(Record):
 
 
 class AnswerDifference(Record):
-    in_schedule: Step
-    serially: Step
+    in_schedule: ScheduleStep
+    serially: ScheduleStep
 
 
 class TableDifference(Record):
@@ -53,7 +53,7 @@ class Anomaly(Record):
     kind: AnomalyKind
     rows: str
     """INSERT statements for the generated starting rows. Empty when the schema's own rows were enough."""
-    schedule: list[Step]
+    schedule: list[ScheduleStep]
     serial: list[SerialRun]
     """Empty for a deadlock or an error."""
 

@@ -1,6 +1,6 @@
 """A race, as text and as JSON."""
 
-from harness.core.race import Anomaly, Race, SerialRun, Step
+from harness.core.race import Anomaly, Race, ScheduleStep, SerialRun
 from harness.core.text import counted, one_line
 from harness.report.search import caveat_lines, nothing_found, shortfall_lines
 from harness.report.tables import indented, printable, shown, side_by_side, text_table
@@ -70,20 +70,20 @@ def anomaly_lines(anomaly: Anomaly) -> list[str]:
     return lines
 
 
-def _step_fields(step: Step) -> dict[str, object]:
+def _step_fields(step: ScheduleStep) -> dict[str, object]:
     return {"transaction": step.side, "line": step.line, "sql": step.sql, "result": _answer(step) or step.status}
 
 
-def _statement(step: Step) -> str:
+def _statement(step: ScheduleStep) -> str:
     return printable(one_line(step.sql, 200)) + (" (implied)" if step.implied else "")
 
 
-def _answer(step: Step) -> str:
+def _answer(step: ScheduleStep) -> str:
     result = _result(step)
     return f"waits for the other side, then: {result or step.status}" if step.waited else result
 
 
-def _result(step: Step) -> str:
+def _result(step: ScheduleStep) -> str:
     if step.error:
         return f"ERROR: {printable(one_line(step.error))}"
     if not step.columns:

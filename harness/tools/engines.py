@@ -44,15 +44,17 @@ class Engines:
         """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
         from harness.dialects.postgresql.server import Postgres
         from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
-        from harness.evidence.compare.queries import Limits, Query
+        from harness.evidence.compare.queries import CompareOptions, QuerySource
         from harness.report.comparison import comparison_text
 
-        queries = Query(SqlFile("before", before)), Query(SqlFile("after", after))
+        queries = QuerySource(SqlFile("before", before)), QuerySource(SqlFile("after", after))
         with self._place(engine, self.current_tree()) as place:
             if isinstance(place.server, Postgres):
-                found = compare_postgres(place.server, place.database, *queries, Limits(seconds=self._seconds))
+                found = compare_postgres(place.server, place.database, *queries, CompareOptions(seconds=self._seconds))
             else:
-                found = compare_clickhouse(place.server, place.database, *queries, Limits(seconds=self._seconds))
+                found = compare_clickhouse(
+                    place.server, place.database, *queries, CompareOptions(seconds=self._seconds)
+                )
         rows = next((f"\n\nThe rows as SQL:\n{witness.sql}" for witness in found.witnesses if witness.sql), "")
         return clip(comparison_text(found) + rows, _OUTPUT_CHARACTERS)
 

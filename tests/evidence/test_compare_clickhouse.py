@@ -7,7 +7,7 @@ from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import private_clickhouse
 from harness.dialects.postgresql.psql import SqlError
 from harness.evidence.compare.entry import compare_clickhouse
-from harness.evidence.compare.queries import Limits, Query
+from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
 
@@ -58,8 +58,8 @@ def compare(sandbox):
         load_clickhouse_schema(server, database, [SqlFile("schema.sql", SCHEMA)])
 
         def run(before, after):
-            queries = Query(SqlFile("a.sql", before)), Query(SqlFile("b.sql", after))
-            return compare_clickhouse(server, database, *queries, Limits(one_witness=True))
+            queries = QuerySource(SqlFile("a.sql", before)), QuerySource(SqlFile("b.sql", after))
+            return compare_clickhouse(server, database, *queries, CompareOptions(one_witness=True))
 
         with closing(server.client(database)) as run.client:
             yield run

@@ -8,7 +8,7 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.evidence.compare.entry import compare_postgres
-from harness.evidence.compare.queries import Limits, Query
+from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.migrations import read_schema
 from harness.report.comparison import comparison_text
 from harness.sql.files import SqlFile
@@ -35,8 +35,10 @@ def command(tmp_path, postgres):
 @pytest.fixture
 def compare(postgres, shop):
     def run(before, after, values=(None, None), **limits):
-        queries = (Query(SqlFile(name, text), v) for name, text, v in zip("ab", (before, after), values, strict=True))
-        return compare_postgres(postgres, shop, *queries, Limits(**limits))
+        queries = (
+            QuerySource(SqlFile(name, text), v) for name, text, v in zip("ab", (before, after), values, strict=True)
+        )
+        return compare_postgres(postgres, shop, *queries, CompareOptions(**limits))
 
     return run
 
@@ -103,8 +105,8 @@ def test_what_is_not_one_query_is_refused(compare, text, message):
 @pytest.mark.parametrize("seed", range(4))
 def test_an_unintended_difference_is_found_beside_the_intended_one(postgres, seed):
     before = (SAMPLE / "shop/queries/customer_revenue.sql").read_text()
-    queries = [Query(SqlFile("query", text)) for text in (before, before.replace("SUM(o", "SUM(DISTINCT o"))]
+    queries = [QuerySource(SqlFile("query", text)) for text in (before, before.replace("SUM(o", "SUM(DISTINCT o"))]
     with postgres.scratch_database() as database:
         load_postgres_schema(postgres, database, read_schema([SAMPLE / "db"]))
-        witnesses = compare_postgres(postgres, database, *queries, Limits(seed=seed)).witnesses
+        witnesses = compare_postgres(postgres, database, *queries, CompareOptions(seed=seed)).witnesses
     assert {witness.shape for witness in witnesses} == {"fan-out", "equal values"}

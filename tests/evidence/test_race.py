@@ -9,9 +9,9 @@ from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import Deadline
 from harness.evidence.race import race
-from harness.evidence.race.client import Script
+from harness.evidence.race.client import TransactionScript
+from harness.evidence.race.runner import ScheduleRunner
 from harness.evidence.race.search import interleavings
-from harness.evidence.race.stage import Stage
 from harness.report.race import race_text
 
 TABLES = """
@@ -91,14 +91,14 @@ def test_a_role_that_is_no_superuser_is_enough(postgres):
 
 def test_skipping_commuting_schedules_loses_no_outcome(postgres):
     bodies = {"A": ADD.format(1) + "TABLE wallet;" + ADD.format(2), "B": "TABLE wallet;" + ADD.format(2)}
-    scripts = [Script.read(side, SqlFile(side, transaction(body))) for side, body in bodies.items()]
+    scripts = [TransactionScript.read(side, SqlFile(side, transaction(body))) for side, body in bodies.items()]
 
     def outcome(play):
         return frozenset((step.side, step.line, frozenset(step.rows)) for step in play.steps)
 
     with postgres.scratch_database() as database:
         load_postgres_schema(postgres, database, [SqlFile("schema.sql", SCHEMA)])
-        with Stage(postgres, database, "", Deadline(120)) as stage:
+        with ScheduleRunner(postgres, database, "", Deadline(120)) as stage:
             few, every = ([*map(outcome, interleavings(stage, scripts, every_order=it))] for it in (False, True))
     assert len(few) < len(every)
     assert set(few) == set(every)

@@ -9,7 +9,7 @@ import pytest
 
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.evidence.compare.entry import compare_postgres
-from harness.evidence.compare.queries import Limits, Query
+from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
 
 SCHEMA = """
@@ -57,8 +57,8 @@ def compare(postgres):
         load_postgres_schema(postgres, database, [SqlFile("schema.sql", SCHEMA)])
 
         def run(before, after, **limits):
-            queries = Query(SqlFile("a.sql", before)), Query(SqlFile("b.sql", after))
-            return compare_postgres(postgres, database, *queries, Limits(**limits))
+            queries = QuerySource(SqlFile("a.sql", before)), QuerySource(SqlFile("b.sql", after))
+            return compare_postgres(postgres, database, *queries, CompareOptions(**limits))
 
         yield run
 

@@ -16,7 +16,7 @@ from harness.dialects.postgresql.psql import SqlError
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
 from harness.evidence.compare.orderings import is_ordered
-from harness.evidence.compare.queries import Limits, Query
+from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.report.comparison import witness_lines
 from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
@@ -32,10 +32,12 @@ _MOST_RUNS = 20
 
 def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float, sent: Sequence[str] = ()) -> Comparison:
     """`sent` holds `after` as callers sent it, which tells what its parameters are given."""
-    limits = Limits(seconds=max(seconds, 0.0))
+    limits = CompareOptions(seconds=max(seconds, 0.0))
     if isinstance(place.server, Postgres):
-        return compare_postgres(place.server, place.database, Query(before), Query(after, sent=sent), limits)
-    return compare_clickhouse(place.server, place.database, Query(before), Query(after, sent=sent), limits)
+        return compare_postgres(
+            place.server, place.database, QuerySource(before), QuerySource(after, sent=sent), limits
+        )
+    return compare_clickhouse(place.server, place.database, QuerySource(before), QuerySource(after, sent=sent), limits)
 
 
 def compare_strictly(

@@ -11,7 +11,7 @@ from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.units import LONGEST, Unit, read_then_write_units, undisturbed_calls
 from harness.core.errors import QuerywrightError
-from harness.core.race import Anomaly, Race, Step
+from harness.core.race import Anomaly, Race, ScheduleStep
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, one_line
 from harness.dialects.postgresql.server import Postgres
@@ -122,7 +122,7 @@ def _is_harmful(anomaly: Anomaly) -> bool:
     return any(not _is_self_contained(sql, reads) for _, sql in writes)
 
 
-def _is_self_contained(write: Sql, reads: list[Step]) -> bool:
+def _is_self_contained(write: Sql, reads: list[ScheduleStep]) -> bool:
     """An upsert, or an update from the row's own values that no read of just those values came before."""
     if "on conflict" in write.shape:
         return True

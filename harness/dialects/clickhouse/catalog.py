@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from clickhouse_connect.driver import Client
 
 from harness.dialects.clickhouse.types import read_type, split_call
-from harness.evidence.generator.tables import Column, DataType, Table
+from harness.evidence.generator.tables import DataType, Table, TableColumn
 from harness.sql.tokens import identifiers, tokenize
 
 _NAMED = """
@@ -28,7 +28,7 @@ _WITHOUT_ROWS = ("View", "MaterializedView", "Dictionary", "Merge", "Distributed
 
 
 @dataclass
-class Reach:
+class ClickHouseDependencies:
     tables: list[Table] = field(default_factory=list)
     """Those to fill."""
     derived: list[str] = field(default_factory=list)
@@ -44,12 +44,12 @@ class Reach:
         return [*(table.name for table in self.tables), *self.derived]
 
 
-def read_reach(client: Client, texts: Iterable[str]) -> Reach:
+def read_reach(client: Client, texts: Iterable[str]) -> ClickHouseDependencies:
     """A table that a materialized view feeds gets its rows that way only, as it does in use."""
     feeders: dict[str, list[str]] = {}
     for view, definition in client.query(_FEEDERS).result_rows:
         feeders.setdefault(view_target(definition) or view, []).append(definition)
-    reach, asked, unread = Reach(), set[str](), list(texts)
+    reach, asked, unread = ClickHouseDependencies(), set[str](), list(texts)
     while unread:
         reach.texts += unread
         names = {name for text in unread for name in possible_names(text)} - asked
@@ -116,7 +116,7 @@ def _table(client: Client, name: str, engine_full: str, definition: str, sorting
     elif "Collapsing" in engine and roles:
         types[roles[0]] = _only(types[roles[0]], "1", "-1")
     columns = {
-        column: Column(
+        column: TableColumn(
             column, quote(column), type_, type_.nullable, tuple(c for c in checks.values() if behind(c) == (column,))
         )
         for column, type_ in types.items()

@@ -25,10 +25,10 @@ from harness.dialects.clickhouse.generator import ClickHouseGenerator
 from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse, error_message
 from harness.dialects.clickhouse.types import compose, literal, read_type
 from harness.dialects.postgresql.psql import SqlError
-from harness.evidence.compare.executor import Effort
+from harness.evidence.compare.executor import SearchEffort
 from harness.evidence.compare.parameters import compared_columns, describe_parameters
-from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Query, Script, read_scripts
-from harness.evidence.compare.results import RESULT, Result, Rows
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, QueryScript, QuerySource, read_scripts
+from harness.evidence.compare.results import RESULT, QueryResult, ResultSet
 from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.tables import DataSet, DataType, Value, repeats
 
@@ -43,7 +43,7 @@ _MOST_SEPARATE_ROWS = 16
 
 @contextmanager
 def clickhouse_executor(
-    server: ClickHouse, database: str, before: Query, after: Query, deadline: Deadline
+    server: ClickHouse, database: str, before: QuerySource, after: QuerySource, deadline: Deadline
 ) -> Iterator["ClickHouseExecutor"]:
     scripts = read_scripts(before, after, "clickhouse", _captured)
     if not isinstance(server, PrivateClickHouse):
@@ -57,9 +57,11 @@ def clickhouse_executor(
 
 class ClickHouseExecutor:
     engine: Engine = "clickhouse"
-    effort = Effort(data_sets=18, after_first_witness=3, shrinks=2, shrink_steps=400, layers=12, draws=3)
+    effort = SearchEffort(data_sets=18, after_first_witness=3, shrinks=2, shrink_steps=400, layers=12, draws=3)
 
-    def __init__(self, server: ClickHouse, client: Client, scripts: tuple[Script, Script], deadline: Deadline) -> None:
+    def __init__(
+        self, server: ClickHouse, client: Client, scripts: tuple[QueryScript, QueryScript], deadline: Deadline
+    ) -> None:
         self._server, self._client, self.scripts, self.deadline = server, client, scripts, deadline
         self._now = int(time.time())
         texts = [text for script in scripts for text in script.texts]
@@ -70,7 +72,7 @@ class ClickHouseExecutor:
             "output_format_json_quote_64bit_integers = 0, output_format_json_quote_denormals = 1"
         )
         self._generator = ClickHouseGenerator(client, texts, lambda sql: frozen(sql, self._now))
-        self.material = self._generator.material
+        self.space = self._generator.space
         if self._writes:
             # Stopped merges would stop mutations too.
             for name in self._generator.reach.stored:
@@ -78,7 +80,7 @@ class ClickHouseExecutor:
                     client.command(f"SYSTEM START MERGES {name}")
         labels = {**scripts[1].labels, **scripts[0].labels}
         types = {name: self._parameter_type(name) for name in labels}
-        self.parameters = describe_parameters(scripts, types, self.material, compose, _typed)
+        self.parameters = describe_parameters(scripts, types, self.space, compose, _typed)
         self._held, self._backwards = DataSet(), False
         self._check_statements()
 
@@ -110,23 +112,25 @@ class ClickHouseExecutor:
         return nullcontext()
 
     def layouts(self, data: DataSet) -> int:
-        sensitive = any(map(_ORDER_SENSITIVE.fullmatch, self.material.hints.names))
+        sensitive = any(map(_ORDER_SENSITIVE.fullmatch, self.space.hints.names))
         return int(sensitive and 1 < len(data) <= _MOST_SEPARATE_ROWS)
 
-    def run(self, statements: Sequence[str], seed: int = 0) -> Result:
+    def run(self, statements: Sequence[str], seed: int = 0) -> QueryResult:
         untouched = self._tables()
         try:
             returned = [self._query(statement) for statement in statements][-1]
             tables = self._tables()
-            return Result({RESULT: returned, **tables}, wrote=tables != untouched)
+            return QueryResult({RESULT: returned, **tables}, wrote=tables != untouched)
         except DatabaseError as error:
             if error.code in _TIMED_OUT:
                 raise OutOfTime(slow_statement(self.deadline.statement_seconds)) from error
             if error.code in _TOO_LARGE:
-                return Result(error="stopped at the limit of rows returned, of rows read or of memory", stopped=True)
+                return QueryResult(
+                    error="stopped at the limit of rows returned, of rows read or of memory", stopped=True
+                )
             if error.code is None:
                 raise
-            return Result(error=self._message(error))
+            return QueryResult(error=self._message(error))
         finally:
             if self._writes:
                 self._generator.forget()
@@ -142,18 +146,18 @@ class ClickHouseExecutor:
     def unfilled(self) -> Mapping[str, str]:
         return self._generator.unfilled()
 
-    def _query(self, statement: str) -> Rows:
+    def _query(self, statement: str) -> ResultSet:
         text = frozen(without_format(statement), self._now)
         with self._server.deadline(self.deadline.statement_seconds) as query_id:
             if is_write(statement):
                 self._client.command(text, settings={"query_id": query_id})
-                return Rows()
+                return ResultSet()
             reply = self._client.raw_query(
                 text, settings={"query_id": query_id}, fmt="JSONCompactEachRowWithNamesAndTypes"
             )
         return read_rows(reply)
 
-    def _tables(self) -> dict[str, Rows]:
+    def _tables(self) -> dict[str, ResultSet]:
         reach = self._generator.reach
         names = reach.stored if self._writes else []
         return {name: self._query(f"SELECT * FROM {name}" + " FINAL" * (name in reach.unmerged)) for name in names}
@@ -193,8 +197,8 @@ class ClickHouseExecutor:
                     )
                     raise SqlError(script.file, script.statements[0].line, cause)
                 return read_type(declared)
-        beside = compared_columns(name, self.material)
-        columns = (column for table in self.material.targets for column in table.columns.values())
+        beside = compared_columns(name, self.space)
+        columns = (column for table in self.space.targets for column in table.columns.values())
         return next((column.type for column in columns if column.name.lower() in beside), read_type("UInt32"))
 
 
@@ -211,7 +215,7 @@ def _captured(value: BindValue, declared_type: str | None) -> str:
     return f"CAST({spelled} AS {declared_type})" if declared_type else spelled
 
 
-def _refuse_ways_out(server: ClickHouse, database: str, scripts: Sequence[Script]) -> None:
+def _refuse_ways_out(server: ClickHouse, database: str, scripts: Sequence[QueryScript]) -> None:
     with closing(server.client()) as client:
         others = {name for (name,) in client.query("SELECT name FROM system.databases").result_rows} - {database}
     for script in scripts:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Set
 from decimal import Decimal
 
-from harness.evidence.compare.results import Item, Rows, number
+from harness.evidence.compare.results import Item, ResultSet, number
 from harness.sql.lexer import Edit, edited
 from harness.sql.tokens import tokenize
 
@@ -73,12 +73,12 @@ def outside_reference(statement: str, other_databases: Set[str]) -> str | None:
     return None
 
 
-def read_rows(reply: bytes) -> Rows:
+def read_rows(reply: bytes) -> ResultSet:
     """From JSONCompactEachRowWithNamesAndTypes."""
     lines = [line for line in reply.decode(errors="replace").split("\n") if line]
     columns, types, *rows = (json.loads(line, parse_int=Decimal, parse_float=Decimal) for line in lines)
     cells = [tuple(None if value is None else _text(value, nested=False) for value in row) for row in rows]
-    return Rows(tuple(columns), tuple(types), cells, [tuple(map(_item, row, types)) for row in rows])
+    return ResultSet(tuple(columns), tuple(types), cells, [tuple(map(_item, row, types)) for row in rows])
 
 
 def _item(value: object, type_name: str) -> Item:

@@ -12,11 +12,11 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from harness.dialects.clickhouse.catalog import read_reach
 from harness.dialects.clickhouse.server import error_message
 from harness.dialects.clickhouse.types import compose, literal
+from harness.evidence.generator.builder import DataProfile, DataSetBuilder
 from harness.evidence.generator.hints import read_hints
-from harness.evidence.generator.material import gather
 from harness.evidence.generator.pools import Pool
-from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import Column, DataSet, Row, Table
+from harness.evidence.generator.space import gather
+from harness.evidence.generator.tables import DataSet, Row, Table, TableColumn
 
 _REPAIRS = 6
 _MOST_VERSIONS = 3
@@ -34,8 +34,8 @@ class ClickHouseGenerator:
         self._client, self._adapt = client, adapt
         self.reach = read_reach(client, hints)
         tables = self.reach.tables
-        clues = read_hints(self.reach.texts, "clickhouse")
-        self.material = gather(tables, tables, clues, engine="clickhouse", compose=compose, keep_legal=self._keep_legal)
+        found = read_hints(self.reach.texts, "clickhouse")
+        self.space = gather(tables, tables, found, engine="clickhouse", compose=compose, keep_legal=self._keep_legal)
         self._loaded: dict[Table, list[str]] = {}
         """The INSERTs behind each table's present rows, where those are known."""
         self._refusals: dict[str, str] = {}
@@ -67,7 +67,7 @@ class ClickHouseGenerator:
     def populate(self, proposal: DataSet, random: Random) -> DataSet:
         """Load a proposal, changing or leaving out the rows that the server refuses."""
         data = _with_few_versions(proposal)
-        sketch = Sketch(self.material, random, Temperament(sameness=(0.0,), edges=0.5))
+        builder = DataSetBuilder(self.space, random, DataProfile(sameness=(0.0,), edges=0.5))
         repairs: Counter[Table] = Counter()
         while True:
             try:
@@ -79,7 +79,7 @@ class ClickHouseGenerator:
                 if repairs[table] > _REPAIRS or not refusal.columns:
                     data = data.without(refusal.rows)
                 else:
-                    data = data.replacing({row: sketch.redrawn(row, refusal.columns) for row in refusal.rows})
+                    data = data.replacing({row: builder.redrawn(row, refusal.columns) for row in refusal.rows})
             else:
                 self._filled.update(table.name for table in data.by_table())
                 return data
@@ -122,7 +122,7 @@ class ClickHouseGenerator:
         for name in self.reach.dictionaries if changed else ():
             self._send(f"SYSTEM RELOAD DICTIONARY {name}")
 
-    def _keep_legal(self, column: Column, pool: Pool) -> Pool:
+    def _keep_legal(self, column: TableColumn, pool: Pool) -> Pool:
         values = list(pool.values)
         if column.checks and values:
             typed = ", ".join(f"CAST({literal(value, column.type)} AS {column.type.name})" for value in values)

@@ -18,7 +18,7 @@ from harness.dialects.clickhouse.compare_statements import frozen, is_write, rea
 from harness.dialects.clickhouse.generator import ClickHouseGenerator
 from harness.dialects.clickhouse.server import ClickHouse, error_message
 from harness.dialects.clickhouse.types import literal
-from harness.evidence.compare.results import Rows
+from harness.evidence.compare.results import ResultSet
 from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.tables import DataSet
@@ -70,19 +70,19 @@ class ClickHouseWorkload:
         )
         self._send(f"EXPLAIN {without_format(query)}")
         self._generator = ClickHouseGenerator(client, hints, lambda sql: frozen(sql, now))
-        self.material = self._generator.material
-        if not self.material.tables:
+        self.space = self._generator.space
+        if not self.space.tables:
             raise QuerywrightError("The query reads no table, so there is no work to measure.")
         self.keys: Mapping[str, Sequence[tuple[str, ...]]] = {}
         self.sorted_by, self.partitioned_by = self._columns("is_in_sorting_key"), self._columns("is_in_partition_key")
 
     def propose(self, random: Random, number: int) -> DataSet:
         self._deadline.check()
-        data = draft(self.material, random, number, layers=_LAYERS)
+        data = draft(self.space, random, number, layers=_LAYERS)
         self._generator.forget()
         return self._generator.populate(data, random) if any(table.rules for table in data.by_table()) else data
 
-    def trial(self, copies: Copies) -> Rows | None:
+    def trial(self, copies: Copies) -> ResultSet | None:
         try:
             self.fill(copies)
             return self._answer(self._query)[0]
@@ -92,15 +92,15 @@ class ClickHouseWorkload:
     def fill(self, copies: Copies) -> None:
         self.empty()
         for part in copies.by_table(self.dialect):
-            if part.table.name in self.material.tables:
+            if part.table.name in self.space.tables:
                 self._send(self._statement(part))
         for name in self._generator.reach.dictionaries:
             self._send(f"SYSTEM RELOAD DICTIONARY {name}")
 
-    def measure(self, query: str) -> tuple[Work, Rows, int]:
+    def measure(self, query: str) -> tuple[Work, ResultSet, int]:
         answer, amount = self._answer(query)
         root = json.loads(self._send(f"EXPLAIN json = 1, indexes = 1 {without_format(query)}", "TSVRaw")[0])[0]["Plan"]
-        rows = max(int(self._send(f"SELECT count() FROM {name}")[0]) for name in self.material.tables)
+        rows = max(int(self._send(f"SELECT count() FROM {name}")[0]) for name in self.space.tables)
         plan = one_line(", ".join(_steps(root)) or root["Node Type"], 400)
         return Work(rows=rows, amount=amount, plan=plan), answer, amount
 
@@ -108,12 +108,12 @@ class ClickHouseWorkload:
         for name in self._generator.reach.stored:
             self._client.command(f"TRUNCATE TABLE {name}")
 
-    def _answer(self, query: str) -> tuple[Rows, int]:
+    def _answer(self, query: str) -> tuple[ResultSet, int]:
         reply, rows_read = self._send(without_format(query), "JSONCompactEachRowWithNamesAndTypes")
         return read_rows(reply), rows_read
 
     def _statement(self, part: TableCopies) -> str:
-        own = self.material.tables[part.table.name].columns
+        own = self.space.tables[part.table.name].columns
         columns = [column for name, column in part.table.columns.items() if name in own]
         numbers = f"numbers({part.numbers.start}, {len(part.numbers)})"
         source = f"(SELECT toInt64(number) AS copy, {part.step} AS step FROM {numbers})"

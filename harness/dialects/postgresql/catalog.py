@@ -9,7 +9,7 @@ import psycopg
 from psycopg.rows import class_row
 
 from harness.dialects.postgresql.types import PostgresTypes
-from harness.evidence.generator.tables import Column, ForeignKey, Table
+from harness.evidence.generator.tables import ForeignKey, Table, TableColumn
 from harness.sql.tokens import identifiers, tokenize
 
 _OWN = "<> ALL (ARRAY['pg_catalog', 'information_schema']::regnamespace[])"
@@ -93,7 +93,7 @@ class _Rule:
 
 
 @dataclass
-class Reach:
+class PostgresDependencies:
     """What some SQL can touch, through views, functions and triggers too. It errs towards too much."""
 
     tables: list[str] = field(default_factory=list)
@@ -118,8 +118,8 @@ class PostgresCatalog:
         """Every table of the user's, without partitions, whose rows go in through their parent."""
         return self._column(_ALL_TABLES)
 
-    def reach(self, texts: Iterable[str]) -> Reach:
-        reach, asked = Reach(), set[str]()
+    def reach(self, texts: Iterable[str]) -> PostgresDependencies:
+        reach, asked = PostgresDependencies(), set[str]()
         views: dict[int, str] = {}
         unread = list(texts)
         while unread:
@@ -191,7 +191,7 @@ class PostgresCatalog:
             checks = tuple(rule.definition for rule in conditions if involved[rule.name] == (column.name,))
             nullable = not (column.not_null or described.not_null)
             sequence = column.sequence if described.type.family == "integer" else None
-            columns[column.name] = Column(
+            columns[column.name] = TableColumn(
                 column.name, column.quoted, described.type, nullable, checks, described.domain_checks, sequence
             )
         plain = [rule for rule in rules if columns.keys() >= set(rule.columns)]
@@ -215,7 +215,7 @@ class PostgresCatalog:
         return [row[0] for row in self._connection.execute(query, parameters or None)]
 
 
-def _formula(check: str, columns: Mapping[str, Column]) -> tuple[str, str] | None:
+def _formula(check: str, columns: Mapping[str, TableColumn]) -> tuple[str, str] | None:
     for name, column in columns.items():
         quoted = re.escape(column.quoted)
         if match := re.fullmatch(rf"\({quoted} = (?!ANY )(.+)\)|\((.+) = {quoted}\)", check):

@@ -19,10 +19,10 @@ from harness.dialects.postgresql.server import Postgres, PrivatePostgres
 from harness.dialects.postgresql.session import server_message
 from harness.dialects.postgresql.types import compose, literal
 from harness.dialects.watchdog import repeating_after
-from harness.evidence.compare.executor import Effort
+from harness.evidence.compare.executor import SearchEffort
 from harness.evidence.compare.parameters import describe_parameters
-from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, Query, Script, read_scripts
-from harness.evidence.compare.results import RESULT, Result, Rows
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, QueryScript, QuerySource, read_scripts
+from harness.evidence.compare.results import RESULT, QueryResult, ResultSet
 from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.tables import DataSet, DataType, Expression, Value
 
@@ -45,7 +45,7 @@ _RESTART = "SELECT setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqr
 
 @contextmanager
 def postgres_executor(
-    server: Postgres, database: str, before: Query, after: Query, deadline: Deadline
+    server: Postgres, database: str, before: QuerySource, after: QuerySource, deadline: Deadline
 ) -> Iterator["PostgresExecutor"]:
     scripts = read_scripts(before, after, "postgresql", _captured)
     if not isinstance(server, PrivatePostgres):
@@ -64,10 +64,14 @@ def postgres_executor(
 
 class PostgresExecutor:
     engine: Engine = "postgresql"
-    effort = Effort(data_sets=160, after_first_witness=60, shrinks=12, shrink_steps=1500, layers=1)
+    effort = SearchEffort(data_sets=160, after_first_witness=60, shrinks=12, shrink_steps=1500, layers=1)
 
     def __init__(
-        self, server: Postgres, connection: psycopg.Connection, scripts: tuple[Script, Script], deadline: Deadline
+        self,
+        server: Postgres,
+        connection: psycopg.Connection,
+        scripts: tuple[QueryScript, QueryScript],
+        deadline: Deadline,
     ) -> None:
         self._server, self._connection, self.scripts, self.deadline = server, connection, scripts, deadline
         connection.execute(deadline.statement_timeout)
@@ -81,16 +85,16 @@ class PostgresExecutor:
             self._execute(f"SET temp_file_limit = '{_MOST_TEMPORARY_MB}MB'")
         oids = parameter_types(connection, scripts[1]) | parameter_types(connection, scripts[0])
         self._generator = PostgresGenerator(connection, hints=[text for script in scripts for text in script.texts])
-        self.material = self._generator.material
+        self.space = self._generator.space
         labels = {**scripts[1].labels, **scripts[0].labels}
         types = {name: self._generator.catalog.types.describe(oids.get(name, 25)).type for name in labels}
-        self.parameters = describe_parameters(scripts, types, self.material, compose, _generated)
+        self.parameters = describe_parameters(scripts, types, self.space, compose, _generated)
         self._reader = RowReader(connection)
         self._writes = self._generator.reach.writes
-        self._written: list[str] = [table.name for table in self.material.targets]
+        self._written: list[str] = [table.name for table in self.space.targets]
         self._sequences: dict[str, str] = {}
         """For each sequence that a query uses, the statement that puts it back."""
-        self._untouched: dict[str, Rows] = {}
+        self._untouched: dict[str, ResultSet] = {}
         self._loads = _VACUUM_EVERY
         """At the start too, since what earlier comparisons left in the tables would change the plans."""
 
@@ -120,7 +124,7 @@ class PostgresExecutor:
     def layouts(self, data: DataSet) -> int:
         return min(len(data) * 2, 7) if len(data) > 1 else 0
 
-    def run(self, statements: Sequence[str], seed: int = 0) -> Result:
+    def run(self, statements: Sequence[str], seed: int = 0) -> QueryResult:
         start = f"SAVEPOINT side; SELECT setseed({Random(seed).uniform(-1, 1)})"
         try:
             return self._write(start, statements) if self._writes else self._read(start, statements[-1])
@@ -129,10 +133,12 @@ class PostgresExecutor:
                 raise
             self._execute("ROLLBACK TO side; RELEASE side")
             if isinstance(error, psycopg.errors.ConfigurationLimitExceeded):
-                return Result(error=f"stopped at the limit of {_MOST_TEMPORARY_MB} MB of temporary files", stopped=True)
+                return QueryResult(
+                    error=f"stopped at the limit of {_MOST_TEMPORARY_MB} MB of temporary files", stopped=True
+                )
             if self._writes and self._learn_what_is_written():
                 return self.run(statements, seed)
-            return Result(error=server_message(error))
+            return QueryResult(error=server_message(error))
 
     def accepts(self, statement: str) -> bool:
         try:
@@ -150,15 +156,15 @@ class PostgresExecutor:
     def unfilled(self) -> Mapping[str, str]:
         return self._generator.unfilled()
 
-    def _read(self, start: str, query: str) -> Result:
+    def _read(self, start: str, query: str) -> QueryResult:
         """Through a cursor, so that an endless result is never held in memory."""
         fetch = f"DECLARE result NO SCROLL CURSOR FOR {query}\n; FETCH {MOST_RESULT_ROWS + 1} FROM result"
         rows = self._reader.read(self._execute(f"{start}; {fetch}; ROLLBACK TO side; RELEASE side").set_result(-3))
         if len(rows.cells) > MOST_RESULT_ROWS:
-            return Result(error=f"stopped at the limit of {MOST_RESULT_ROWS:,} rows", stopped=True)
-        return Result({RESULT: rows})
+            return QueryResult(error=f"stopped at the limit of {MOST_RESULT_ROWS:,} rows", stopped=True)
+        return QueryResult({RESULT: rows})
 
-    def _write(self, start: str, statements: Sequence[str]) -> Result:
+    def _write(self, start: str, statements: Sequence[str]) -> QueryResult:
         self._execute(start)
         self._untouched = self._untouched or self._tables()
         self._execute("; ".join(self._sequences.values()))
@@ -170,7 +176,7 @@ class PostgresExecutor:
         if surprised:
             self._untouched = {}
             return self._write(start, statements)
-        return Result({RESULT: returned, **tables}, wrote=tables != self._untouched)
+        return QueryResult({RESULT: returned, **tables}, wrote=tables != self._untouched)
 
     def _learn_what_is_written(self) -> bool:
         """Whether the statement reached a table or a sequence that was not being watched."""
@@ -193,7 +199,7 @@ class PostgresExecutor:
         )
         return "; ".join([_RESTART.format(literal(sequence)), *past])
 
-    def _tables(self) -> dict[str, Rows]:
+    def _tables(self) -> dict[str, ResultSet]:
         cursor = self._execute("; ".join(f"SELECT * FROM {name} LIMIT {MOST_RESULT_ROWS}" for name in self._written))
         return {name: self._reader.read(cursor.set_result(index)) for index, name in enumerate(self._written)}
 
@@ -231,7 +237,7 @@ def _generated(value: Value, type_: DataType) -> str:
     return f"({value})::{type_.name}" if isinstance(value, Expression) else literal(value)
 
 
-def _refuse_ways_out(scripts: Sequence[Script]) -> None:
+def _refuse_ways_out(scripts: Sequence[QueryScript]) -> None:
     for script in scripts:
         for statement in script.statements:
             if call := way_out(statement):

@@ -13,8 +13,8 @@ from psycopg.pq.abc import PGresult
 from harness.dialects.postgresql.psql import SqlError
 from harness.dialects.postgresql.replies import text_rows
 from harness.dialects.postgresql.session import server_message
-from harness.evidence.compare.queries import Script, bind
-from harness.evidence.compare.results import Item, Rows, number
+from harness.evidence.compare.queries import QueryScript, bind
+from harness.evidence.compare.results import Item, ResultSet, number
 from harness.sql.script import Statement
 
 _EXACT = {"smallint", "integer", "bigint", "numeric"}
@@ -29,7 +29,7 @@ def describe(connection: psycopg.Connection, text: str) -> PGresult:
     return connection.pgconn.describe_prepared(b"")
 
 
-def parameter_types(connection: psycopg.Connection, script: Script) -> dict[str, int]:
+def parameter_types(connection: psycopg.Connection, script: QueryScript) -> dict[str, int]:
     """The OID that the server infers for each parameter. Raises `SqlError` for a statement that it refuses."""
     types: dict[str, int] = {}
     for statement in script.statements:
@@ -47,7 +47,7 @@ def _shared_types(connection: psycopg.Connection, text: str) -> dict[str, int]:
     return {name: described.param_type(position - 1) for name, position in numbers.items()}
 
 
-def _separate_types(connection: psycopg.Connection, script: Script, statement: Statement) -> dict[str, int]:
+def _separate_types(connection: psycopg.Connection, script: QueryScript, statement: Statement) -> dict[str, int]:
     """Each use on its own, leaving out those that say nothing of a type, as in `:x IS NULL OR column = :x`."""
     silent: set[int] = set()
     while True:
@@ -84,14 +84,14 @@ class RowReader:
         self._connection = connection
         self._type_names: dict[int, str] = {}
 
-    def read(self, cursor: psycopg.Cursor) -> Rows:
+    def read(self, cursor: psycopg.Cursor) -> ResultSet:
         result = cursor.pgresult
         if result is None or result.status != ExecStatus.TUPLES_OK:
-            return Rows()
+            return ResultSet()
         columns = tuple((result.fname(index) or b"").decode() for index in range(result.nfields))
         types = tuple(self._type_name(result.ftype(index)) for index in range(result.nfields))
         cells = text_rows(cursor)
-        return Rows(columns, types, cells, [tuple(map(_item, row, types)) for row in cells])
+        return ResultSet(columns, types, cells, [tuple(map(_item, row, types)) for row in cells])
 
     def _type_name(self, oid: int) -> str:
         if oid not in self._type_names:

@@ -12,13 +12,13 @@ from psycopg.errors import QueryCanceled
 from harness.dialects.postgresql.catalog import PostgresCatalog
 from harness.dialects.postgresql.inserts import insert_statements, insert_together, sequence_statements
 from harness.dialects.postgresql.types import compose, literal
+from harness.evidence.generator.builder import DataProfile, DataSetBuilder
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.hints import read_hints
-from harness.evidence.generator.material import gather
 from harness.evidence.generator.pools import Pool
 from harness.evidence.generator.shrinking import shrink
-from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import Column, DataSet, Expression, Row, Table, Value
+from harness.evidence.generator.space import gather
+from harness.evidence.generator.tables import DataSet, Expression, Row, Table, TableColumn, Value
 
 _REPAIRS = 10
 _FIRST_REPAIRS = 150
@@ -27,7 +27,7 @@ _PATIENCE = 4
 """After this many rows that never got in, a table gets no more than the usual repairs."""
 _EXISTING_ROWS = 30
 _MOST_ILLEGAL = 40
-_REPAIRING = Temperament(sameness=(0.0, 0.0, 0.7), nulls=(0.0, 0.0, 1.0), constants=0.2, edges=0.6)
+_REPAIRING = DataProfile(sameness=(0.0, 0.0, 0.7), nulls=(0.0, 0.0, 1.0), constants=0.2, edges=0.6)
 
 
 class PostgresGenerator:
@@ -49,7 +49,7 @@ class PostgresGenerator:
             tables = self.reach.tables + (self.catalog.children(self.reach.tables) if self.reach.changes_rows else [])
         names = self.catalog.canonical_names(tables)
         self.tables = self.catalog.with_ancestors(names)
-        self.material = gather(
+        self.space = gather(
             self.tables,
             [table for table in self.tables if table.name in names],
             read_hints(self.reach.texts),
@@ -60,7 +60,7 @@ class PostgresGenerator:
         )
         self._examples: dict[Table, list[Row]] = {}
         self._refusals: dict[Table, list[str]] = {}
-        self._filled = {row.table for row in self.material.existing}
+        self._filled = {row.table for row in self.space.existing}
 
     def data_sets(self, seed: int = 0) -> Iterator[DataSet]:
         """A repeatable series of data sets, each of which loads. It ends only if they keep failing to."""
@@ -68,7 +68,7 @@ class PostgresGenerator:
         for number in itertools.count():
             random = Random(f"{seed}/{number}")
             with self.rolled_back():
-                data = self.populate(draft(self.material, random, number), random)
+                data = self.populate(draft(self.space, random, number), random)
             if self.is_legal(data):
                 last_legal = number
                 yield data
@@ -107,29 +107,29 @@ class PostgresGenerator:
         if self.try_load(proposal):
             self._examples |= proposal.by_table()
             return self._noted(proposal)
-        sketch = Sketch(self.material, random, _REPAIRING)
+        builder = DataSetBuilder(self.space, random, _REPAIRING)
         for group in _self_contained_groups(proposal):
-            for row in self._insert_repaired(group, sketch, random):
-                sketch.keep(row)
+            for row in self._insert_repaired(group, builder, random):
+                builder.keep(row)
         self.try_load(DataSet())  # Refreshes the materialized views.
-        return self._noted(DataSet(tuple(sketch.rows)))
+        return self._noted(DataSet(tuple(builder.rows)))
 
     def unfilled(self) -> dict[str, str]:
         """The tables that matter and have kept none of the rows offered so far, each with the last reason."""
         empty = [table for table in self.tables if table in self._refusals and table not in self._filled]
         return {table.name: self._refusals[table][-1] for table in empty if self._matters(table)}
 
-    def keep_legal(self, column: Column, pool: Pool) -> Pool:
+    def keep_legal(self, column: TableColumn, pool: Pool) -> Pool:
         """The values that the column's type, domain and own checks allow."""
         return pool.keeping(self._legal_values(column, list(pool.values)))
 
     def _matters(self, table: Table) -> bool:
         """An ancestor does not, if the references to it may be NULL and the SQL never looks at them."""
         references = [(t, key) for t in self.tables for key in t.foreign_keys if key.parent == table.name]
-        return table in self.material.targets or any(
-            self.material.matters(name) or not child.columns[name].nullable
+        return table in self.space.targets or any(
+            self.space.matters(name) or not child.columns[name].nullable
             for child, key in references
-            if child in self.material.targets
+            if child in self.space.targets
             for name in key.columns
         )
 
@@ -143,7 +143,7 @@ class PostgresGenerator:
                     self._refusals[table] = ["a trigger or a rule discards what is inserted"]
         return loaded
 
-    def _insert_repaired(self, group: list[Row], sketch: Sketch, random: Random) -> list[Row]:
+    def _insert_repaired(self, group: list[Row], builder: DataSetBuilder, random: Random) -> list[Row]:
         table = group[-1].table
         persist = table not in self._examples and len(self._refusals.get(table, [])) < _PATIENCE
         for attempt in range(_FIRST_REPAIRS if persist else _REPAIRS):
@@ -152,12 +152,12 @@ class PostgresGenerator:
                 for row in group:
                     self._examples[row.table] = [row, *self._examples.get(row.table, [])[:20]]
                 return group
-            group = [self._repaired(row, error, sketch, random, attempt, alone=len(group) == 1) for row in group]
+            group = [self._repaired(row, error, builder, random, attempt, alone=len(group) == 1) for row in group]
         self._refusals.setdefault(table, []).append(error.diag.message_primary or "" if error else "")
         return []
 
     def _repaired(
-        self, row: Row, error: psycopg.Error, sketch: Sketch, random: Random, attempt: int, alone: bool
+        self, row: Row, error: psycopg.Error, builder: DataSetBuilder, random: Random, attempt: int, alone: bool
     ) -> Row:
         table = row.table
         rule = error.diag.constraint_name or ""
@@ -173,7 +173,7 @@ class PostgresGenerator:
         if attempt >= 4 and attempt % 2 == 0 and own and not collides and table in self._examples:
             example = random.choice(self._examples[table])
             return row.having({name: example.values[name] for name in own})
-        return sketch.redrawn(row, random.sample(columns, min(len(columns), random.randint(1, attempt + 1))))
+        return builder.redrawn(row, random.sample(columns, min(len(columns), random.randint(1, attempt + 1))))
 
     def _solved(self, row: Row, name: str, formula: str) -> Row:
         columns = row.table.columns
@@ -201,7 +201,7 @@ class PostgresGenerator:
             return error
         return None
 
-    def _legal_values(self, column: Column, values: list[str]) -> dict[str, str]:
+    def _legal_values(self, column: TableColumn, values: list[str]) -> dict[str, str]:
         if not values:
             return {}
         rows = ", ".join(f"({index}, ({literal(value)})::{column.type.name})" for index, value in enumerate(values))

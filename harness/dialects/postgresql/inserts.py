@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from harness.dialects.postgresql.types import literal
-from harness.evidence.generator.tables import NUMBERS, Column, DataSet, Row, Table, Value
+from harness.evidence.generator.tables import NUMBERS, DataSet, Row, Table, TableColumn, Value
 
 
 def insert_statements(data: DataSet, tables: Sequence[Table]) -> list[str]:
@@ -49,6 +49,6 @@ def _insert(table: Table, rows: list[Row]) -> str:
     return f"INSERT INTO {table.name} ({', '.join(c.quoted for c in columns)}){overriding} VALUES\n{tuples}"
 
 
-def _spell(column: Column, value: Value) -> str:
+def _spell(column: TableColumn, value: Value) -> str:
     bare = value and column.type.family in (*NUMBERS, "boolean") and re.fullmatch(r"-?[\d.]+|true|false", value)
     return str(value) if bare else literal(value)

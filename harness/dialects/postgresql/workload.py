@@ -15,7 +15,7 @@ from harness.dialects.postgresql.compare_statements import RowReader
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.types import literal
-from harness.evidence.compare.results import Rows
+from harness.evidence.compare.results import ResultSet
 from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.tables import DataSet, Expression, Row, Table
@@ -69,7 +69,7 @@ class PostgresWorkload:
         self._tables = catalog.with_ancestors(catalog.reach(hints).tables)
         self._empty()  # Rows that came with the schema may differ between the sides.
         self._generator = PostgresGenerator(connection, hints=hints)
-        self.material = self._generator.material
+        self.space = self._generator.space
         self._tables = self._generator.tables
         self.keys: Mapping[str, Sequence[tuple[str, ...]]] = {
             table.name: [table.rules[name] for name in self._names(_UNIQUE_INDEXES, table)] for table in self._tables
@@ -79,10 +79,10 @@ class PostgresWorkload:
     def propose(self, random: Random, number: int) -> DataSet:
         self._deadline.check()
         with self._generator.rolled_back():
-            data = self._generator.populate(draft(self.material, random, number), random)
+            data = self._generator.populate(draft(self.space, random, number), random)
         return DataSet(tuple(map(self._with_fixed_times, data.rows)))
 
-    def trial(self, copies: Copies) -> Rows | None:
+    def trial(self, copies: Copies) -> ResultSet | None:
         try:
             with self._generator.rolled_back():
                 self._insert(copies)
@@ -94,10 +94,10 @@ class PostgresWorkload:
         self._empty()
         with self._connection.transaction():
             self._insert(copies)
-        names = [*self.material.tables, *self._generator.reach.materialized_views]
+        names = [*self.space.tables, *self._generator.reach.materialized_views]
         self._send(f"VACUUM ANALYZE {', '.join(names)}")
 
-    def measure(self, query: str) -> tuple[Work, Rows, int]:
+    def measure(self, query: str) -> tuple[Work, ResultSet, int]:
         # A query's first run also reads the catalog, so the second is the one to count.
         with self._generator.rolled_back():
             answer = self._answer(query)
@@ -109,9 +109,9 @@ class PostgresWorkload:
         plan = one_line(", ".join(_steps(root)) or root["Node Type"], 400)
         return Work(rows=rows, amount=amount, plan=plan), answer, _rows_handled(root)
 
-    def _answer(self, query: str) -> Rows:
+    def _answer(self, query: str) -> ResultSet:
         cursor = self._send(query, alone=True)
-        return self._reader.read(cursor) if cursor.description else Rows(cells=[(str(cursor.rowcount),)])
+        return self._reader.read(cursor) if cursor.description else ResultSet(cells=[(str(cursor.rowcount),)])
 
     def _insert(self, copies: Copies) -> None:
         given = {part.table.name: part for part in copies.by_table(self.dialect)}
@@ -127,7 +127,7 @@ class PostgresWorkload:
     def _statement(self, table: Table, part: TableCopies) -> str:
         """A column that only this side has gets its default, or else a plain value."""
         plain = {
-            name: self.dialect.typed(next(iter(self.material.pools[table][name].plain), None), column.type)
+            name: self.dialect.typed(next(iter(self.space.pools[table][name].plain), None), column.type)
             for name, column in table.columns.items()
             if name in self._required[table.name]
         }

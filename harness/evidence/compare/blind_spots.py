@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.evidence.compare.edit import Edit
-from harness.evidence.compare.queries import Script
+from harness.evidence.compare.queries import QueryScript
+from harness.evidence.compare.query_diff import QueryDiff
 from harness.evidence.generator.hints import MOST_ROWS, Phrase
-from harness.evidence.generator.material import Material
+from harness.evidence.generator.space import DataSpace
 from harness.sql.tokens import Token, tokenize
 
 _CUTTING = frozenset({"limit", "offset", "fetch"})
@@ -33,7 +33,9 @@ class _Cut:
         return is_alike and (self.inside == other.inside or self.outside == other.outside)
 
 
-def unreached_counts(scripts: tuple[Script, Script], material: Material, edit: Edit, most_returned: int) -> list[int]:
+def unreached_counts(
+    scripts: tuple[QueryScript, QueryScript], space: DataSpace, edit: QueryDiff, most_returned: int
+) -> list[int]:
     """The numbers of rows at which the queries may part ways, and which no data set reached.
 
     `most_returned` is the size of the largest result. If that is one row, the queries look a row up by its key.
@@ -43,15 +45,15 @@ def unreached_counts(scripts: tuple[Script, Script], material: Material, edit: E
     counts = {cut.rows for cut in edited if cut.rows > MOST_ROWS or _is_beyond_results(cut, most_returned)}
     counts |= {cut.rows for cut in old if cut.word == "offset" and cut.rows > MOST_ROWS}
     if edit.changes_sources:
-        in_views = [phrase for phrase in material.hints.phrases if phrase not in edit.all_phrases]
+        in_views = [phrase for phrase in space.hints.phrases if phrase not in edit.all_phrases]
         counts |= {rows for phrase in in_views if _CUTTING & set(phrase.names) for rows in _large(phrase)}
-    for phrase in material.hints.count_conditions(columns=material.kin.keys()):
-        if phrase in edit.phrases or not _lets_small_groups_through(phrase, material):
+    for phrase in space.hints.count_conditions(columns=space.related.keys()):
+        if phrase in edit.phrases or not _lets_small_groups_through(phrase, space):
             counts.update(_large(phrase))
     return sorted(counts)
 
 
-def changes_a_value_of_chance(edit: Edit) -> bool:
+def changes_a_value_of_chance(edit: QueryDiff) -> bool:
     """Whether the edit is in an expression that differs from run to run, and so is masked."""
     return any(_BY_CHANCE.fullmatch(name) for phrase in edit.phrases for name in phrase.names)
 
@@ -64,13 +66,13 @@ def _large(phrase: Phrase) -> list[int]:
     return [int(text) for text in phrase.numbers if text.isdigit() and int(text) > MOST_ROWS]
 
 
-def _lets_small_groups_through(phrase: Phrase, material: Material) -> bool:
+def _lets_small_groups_through(phrase: Phrase, space: DataSpace) -> bool:
     """As `HAVING count(*) < 1000` does, which therefore hides nothing else in the query."""
     is_upper_bound = phrase.comparison in ([sign, number] for sign in ("<", "<=") for number in phrase.numbers)
-    return is_upper_bound and phrase.names[0] in ("having", "where", "and") and "case" not in material.hints.names
+    return is_upper_bound and phrase.names[0] in ("having", "where", "and") and "case" not in space.hints.names
 
 
-def _cuts(script: Script) -> Iterator[_Cut]:
+def _cuts(script: QueryScript) -> Iterator[_Cut]:
     for text in script.texts:
         tokens = tokenize(text, script.engine)
         words = [token.text for token in tokens]

@@ -7,11 +7,10 @@ from dataclasses import replace
 
 from harness.core.comparison import Witness
 from harness.core.records import Engine
-from harness.evidence.compare.edit import Edit
-from harness.evidence.compare.queries import Query
+from harness.evidence.compare.queries import QuerySource
+from harness.evidence.compare.query_diff import QueryDiff
 from harness.sql.files import SqlFile
-from harness.sql.lexer import Edit as TextEdit
-from harness.sql.lexer import edited
+from harness.sql.lexer import Edit, edited
 from harness.sql.tokens import tokenize
 
 MOMENTS = ("2024-03-31 23:30:00", "2025-01-01 00:30:00")
@@ -34,13 +33,13 @@ _READINGS: dict[Engine, dict[str, str]] = {
 _KEYWORDS = ("current_date", "current_timestamp", "localtimestamp")
 
 
-def concerns_the_clock(edit: Edit, engine: Engine) -> bool:
+def concerns_the_clock(edit: QueryDiff, engine: Engine) -> bool:
     """A column's default would still read the real clock, so a statement that may use one is left alone."""
     may_use_defaults = any(name in ("insert", "default") for phrase in edit.all_phrases for name in phrase.names)
     return not may_use_defaults and any(name in _READINGS[engine] for phrase in edit.phrases for name in phrase.names)
 
 
-def at_moment(query: Query, engine: Engine, moment: str) -> Query:
+def at_moment(query: QuerySource, engine: Engine, moment: str) -> QuerySource:
     """The query with a constant for each plain reading of the clock."""
     tokens, edits = tokenize(query.file.text, engine), []
     for index, token in enumerate(tokens):
@@ -48,9 +47,9 @@ def at_moment(query: Query, engine: Engine, moment: str) -> Query:
             following = [later.syntax for later in tokens[index + 1 : index + 3]]
             constant = reading.format(moment=moment, day=moment[:10])
             if following == ["(", ")"]:
-                edits.append(TextEdit(token.start, tokens[index + 2].end, constant))
+                edits.append(Edit(token.start, tokens[index + 2].end, constant))
             elif token.syntax in _KEYWORDS and following[:1] != ["("]:
-                edits.append(TextEdit(token.start, token.end, constant))
+                edits.append(Edit(token.start, token.end, constant))
     return replace(query, file=SqlFile(query.file.name, edited(query.file.text, edits)))
 
 

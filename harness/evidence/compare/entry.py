@@ -16,8 +16,8 @@ from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres, open_postgres
 from harness.evidence.compare import clock
 from harness.evidence.compare.executor import Executor
-from harness.evidence.compare.queries import Limits, Query
-from harness.evidence.compare.search import Search
+from harness.evidence.compare.queries import CompareOptions, QuerySource
+from harness.evidence.compare.search import DifferenceSearch
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.omissions import with_omissions
 from harness.sql.files import SqlFile
@@ -25,12 +25,12 @@ from harness.sql.files import SqlFile
 if TYPE_CHECKING:
     from harness.dialects.clickhouse.server import ClickHouse
 
-_USUAL = Limits()
-_OpenExecutor = Callable[[Query, Query, Deadline], AbstractContextManager[Executor]]
+_USUAL = CompareOptions()
+_OpenExecutor = Callable[[QuerySource, QuerySource, Deadline], AbstractContextManager[Executor]]
 
 
 def compare_postgres(
-    server: Postgres, database: str, before: Query, after: Query, limits: Limits = _USUAL
+    server: Postgres, database: str, before: QuerySource, after: QuerySource, limits: CompareOptions = _USUAL
 ) -> Comparison:
     """Rows that the database holds count as part of its schema, and can show in results. Only its sequences change."""
     executor = functools.partial(postgres_executor, server, database)
@@ -38,7 +38,7 @@ def compare_postgres(
 
 
 def compare_clickhouse(
-    server: "ClickHouse", database: str, before: Query, after: Query, limits: Limits = _USUAL
+    server: "ClickHouse", database: str, before: QuerySource, after: QuerySource, limits: CompareOptions = _USUAL
 ) -> Comparison:
     """ClickHouse cannot roll back, so the tables that the queries reach are emptied."""
     from harness.dialects.clickhouse.compare import clickhouse_executor
@@ -47,7 +47,12 @@ def compare_clickhouse(
 
 
 def compare_on_schema(
-    settings: Settings, engine: Engine, schema: Sequence[SqlFile], before: Query, after: Query, limits: Limits = _USUAL
+    settings: Settings,
+    engine: Engine,
+    schema: Sequence[SqlFile],
+    before: QuerySource,
+    after: QuerySource,
+    limits: CompareOptions = _USUAL,
 ) -> Comparison:
     if engine == "postgresql":
         with open_postgres(settings) as postgres, postgres.scratch_database() as database:
@@ -69,12 +74,14 @@ def compare_on_schema(
     return found.model_copy(update={"witnesses": witnesses})
 
 
-def _compare(engine: Engine, open_executor: _OpenExecutor, before: Query, after: Query, limits: Limits) -> Comparison:
+def _compare(
+    engine: Engine, open_executor: _OpenExecutor, before: QuerySource, after: QuerySource, limits: CompareOptions
+) -> Comparison:
     deadline, late = Deadline(limits.seconds), list[str]()
     found = Comparison(engine=engine, data_sets=0, before_returned_rows=0, after_returned_rows=0)
     with until_out_of_time(late, deadline.statement_seconds):
         with open_executor(before, after, deadline) as executor:
-            search = Search(executor, limits)
+            search = DifferenceSearch(executor, limits)
             found = search.run()
         for moment in clock.MOMENTS if clock.concerns_the_clock(search.edit, engine) else ():
             if set(found.kinds) - {"contract"}:
@@ -83,9 +90,9 @@ def _compare(engine: Engine, open_executor: _OpenExecutor, before: Query, after:
             queries = clock.at_moment(before, engine, moment), clock.at_moment(after, engine, moment)
             # The server may refuse a constant where it took the clock, as in a GROUP BY.
             with suppress(SqlError), open_executor(*queries, deadline) as executor:
-                if executor.material.hints.uses_clock:  # In a view, say, which would then disagree with the queries.
+                if executor.space.hints.uses_clock:  # In a view, say, which would then disagree with the queries.
                     break
-                search = Search(executor, limits)
+                search = DifferenceSearch(executor, limits)
                 found = _with_other_day(found, search.run(), moment)
                 late += search.time_limits
     return found.model_copy(update={"shortfalls": list(dict.fromkeys([*late, *found.shortfalls]))})

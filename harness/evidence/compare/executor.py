@@ -8,22 +8,22 @@ from typing import Protocol
 
 from harness.core.records import Engine
 from harness.evidence.compare.parameters import Parameter
-from harness.evidence.compare.queries import Script
-from harness.evidence.compare.results import Result
+from harness.evidence.compare.queries import QueryScript
+from harness.evidence.compare.results import QueryResult
 from harness.evidence.deadline import Deadline
-from harness.evidence.generator.material import Material
+from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import DataSet
 
 
 @dataclass(frozen=True)
-class Trial:
+class QueryInput:
     data: DataSet
     values: Mapping[str, str] = field(default_factory=dict)
     """The SQL for each bind parameter."""
 
 
 @dataclass(frozen=True)
-class Effort:
+class SearchEffort:
     """How to spend a search, given what a data set costs on the engine."""
 
     data_sets: int
@@ -38,10 +38,10 @@ class Effort:
 
 class Executor(Protocol):
     engine: Engine
-    effort: Effort
-    scripts: tuple[Script, Script]
+    effort: SearchEffort
+    scripts: tuple[QueryScript, QueryScript]
     parameters: Sequence[Parameter]
-    material: Material
+    space: DataSpace
     deadline: Deadline
 
     def populated(self, proposal: DataSet, random: Random) -> AbstractContextManager[DataSet]:
@@ -59,7 +59,7 @@ class Executor(Protocol):
     def layouts(self, data: DataSet) -> int:
         """How many layouts besides the first are worth trying."""
 
-    def run(self, statements: Sequence[str], seed: int = 0) -> Result:
+    def run(self, statements: Sequence[str], seed: int = 0) -> QueryResult:
         """Run one side, leaving the rows, the clock and the sequences as they were."""
 
     def accepts(self, statement: str) -> bool: ...

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from random import Random
 
-from harness.evidence.compare.queries import Script
-from harness.evidence.generator.material import Material
-from harness.evidence.generator.pools import Clues, Pool, distinct
+from harness.evidence.compare.queries import QueryScript
+from harness.evidence.generator.pools import ColumnHints, Pool, distinct
+from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import DataSet, DataType, Expression, Row, Value
 from harness.evidence.generator.values import Compose, candidates
 from harness.sql.tokens import tokenize
@@ -81,9 +81,9 @@ def draw_values(parameters: Sequence[Parameter], data: DataSet, random: Random) 
 
 
 def describe_parameters(
-    scripts: tuple[Script, Script],
+    scripts: tuple[QueryScript, QueryScript],
     types: Mapping[str, DataType],
-    material: Material,
+    space: DataSpace,
     compose: Compose,
     spell: Callable[[Value, DataType], str],
 ) -> Sequence[Parameter]:
@@ -94,13 +94,13 @@ def describe_parameters(
         given = [value for parameter, value in sent if parameter == name]
         dates = type_.family == "timestamp" and bool(given) and all(map(_DATE.fullmatch, given))
         type_ = replace(type_, family="date") if dates else type_
-        phrases = material.hints.about({f":{name.lower()}"})
+        phrases = space.hints.about({f":{name.lower()}"})
         words = {word for phrase in phrases for word in phrase.names}
-        columns = compared_columns(name, material)
-        clues = Clues(material.hints.about(set(columns)) + phrases, material.hints.spans, material.hints.uses_clock)
-        pool = _legal_pool(type_, columns, material) or candidates(type_, clues, 8, compose)
+        columns = compared_columns(name, space)
+        hints = ColumnHints(space.hints.about(set(columns)) + phrases, space.hints.spans, space.hints.uses_clock)
+        pool = _legal_pool(type_, columns, space) or candidates(type_, hints, 8, compose)
         if words & _COUNTS or (type_.family == "integer" and not columns):
-            thresholds = [] if words & _COUNTS else _around_inner_constants(scripts, material)
+            thresholds = [] if words & _COUNTS else _around_inner_constants(scripts, space)
             pool, columns = Pool(["1", "2", "3"], thresholds, thresholds, edges=["0", "5"]), frozenset()
         elif type_.family == "text" and (listed := words & _ARGUMENTS.keys()):
             pool, columns = Pool(_ARGUMENTS[min(listed)]), frozenset()
@@ -114,15 +114,15 @@ def describe_parameters(
     return [describe(name, types[name]) for name in labels]
 
 
-def _around_inner_constants(scripts: tuple[Script, Script], material: Material) -> list[str]:
+def _around_inner_constants(scripts: tuple[QueryScript, QueryScript], space: DataSpace) -> list[str]:
     """An argument meets the constants in the body of the function that it is passed to."""
     own = {token.text for script in scripts for text in script.texts for token in tokenize(text, script.engine)}
-    numbers = {text for phrase in material.hints.phrases for text in phrase.numbers} - own
+    numbers = {text for phrase in space.hints.phrases for text in phrase.numbers} - own
     constants = sorted(int(text) for text in numbers if text.isdecimal() and int(text) <= _LARGEST_ARGUMENT)
     return distinct(str(near) for number in constants for near in (number - 1, number, number + 1, 2 * number))
 
 
-def _sent_values(script: Script) -> Iterator[tuple[str, str]]:
+def _sent_values(script: QueryScript) -> Iterator[tuple[str, str]]:
     """Each parameter's name, with the quoted values that stood in its place when callers sent the statement."""
     written = tokenize(";\n".join(script.texts), script.engine)
     for sent in (tokenize(text, script.engine) for text in script.sent):
@@ -133,9 +133,9 @@ def _sent_values(script: Script) -> Iterator[tuple[str, str]]:
             yield from itertools.product(names, values)
 
 
-def _legal_pool(type_: DataType, columns: frozenset[str], material: Material) -> Pool | None:
+def _legal_pool(type_: DataType, columns: frozenset[str], space: DataSpace) -> Pool | None:
     """The values of a column beside the parameter, which have passed its domain and its checks."""
-    for table, pools in material.pools.items():
+    for table, pools in space.pools.items():
         for name, pool in pools.items():
             column = table.columns[name]
             if (
@@ -147,7 +147,7 @@ def _legal_pool(type_: DataType, columns: frozenset[str], material: Material) ->
     return None
 
 
-def compared_columns(parameter: str, material: Material) -> frozenset[str]:
+def compared_columns(parameter: str, space: DataSpace) -> frozenset[str]:
     """The columns that stand beside the parameter."""
-    words = {word for phrase in material.hints.about({f":{parameter.lower()}"}) for word in phrase.names}
-    return frozenset(name for word in words for name in material.kin.get(word, ()))
+    words = {word for phrase in space.hints.about({f":{parameter.lower()}"}) for word in phrase.names}
+    return frozenset(name for word in words for name in space.related.get(word, ()))

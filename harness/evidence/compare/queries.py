@@ -27,7 +27,7 @@ _VERBS = {
 
 
 @dataclass(frozen=True)
-class Query:
+class QuerySource:
     file: SqlFile
     values: Sequence[BindValue] | Mapping[str, BindValue] | None = None
     """Bind values that were captured with it. Without them, values are generated, the same for both queries."""
@@ -36,7 +36,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Limits:
+class CompareOptions:
     seed: int = 0
     seconds: float = DEFAULT_SECONDS
     """A deadline, which can only leave the comparison incomplete."""
@@ -45,7 +45,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Script:
+class QueryScript:
     """One side's statements. Every placeholder has become `:name`, where the name of `$2` or a second `%s` is `_2`."""
 
     file: str
@@ -60,7 +60,7 @@ class Script:
     def texts(self) -> list[str]:
         return [statement.text for statement in self.statements]
 
-    def bound(self, values: Mapping[str, str]) -> "Script":
+    def bound(self, values: Mapping[str, str]) -> "QueryScript":
         statements = (replace(s, text=bind(s.text, self.engine, values.__getitem__)) for s in self.statements)
         return replace(self, statements=tuple(statements), labels={})
 
@@ -71,8 +71,8 @@ def bind(text: str, engine: Engine, sql_for: Callable[[str], str]) -> str:
 
 
 def read_scripts(
-    before: Query, after: Query, engine: Engine, spell: Callable[[BindValue, str | None], str]
-) -> tuple[Script, Script]:
+    before: QuerySource, after: QuerySource, engine: Engine, spell: Callable[[BindValue, str | None], str]
+) -> tuple[QueryScript, QueryScript]:
     """`spell` gives the SQL for a captured value, with the type that its placeholder declares."""
     first, second = (_with_values(_read(query.file, engine), query, spell) for query in (before, after))
     if len(first.labels) == len(second.labels) and first.labels.keys().isdisjoint(second.labels):
@@ -84,11 +84,11 @@ def read_scripts(
     return replace(first, sent=before.sent), replace(second, sent=after.sent)
 
 
-def _in_order(script: Script) -> list[str]:
+def _in_order(script: QueryScript) -> list[str]:
     return sorted(script.labels, key=lambda name: int(name[1:]) if name[1:].isdigit() and name[0] == "_" else 0)
 
 
-def _read(file: SqlFile, engine: Engine) -> Script:
+def _read(file: SqlFile, engine: Engine) -> QueryScript:
     if len(file.text) > MOST_QUERY_CHARACTERS:
         raise QuerywrightError(f"{file.name} is longer than the limit of {MOST_QUERY_CHARACTERS:,} characters a query.")
     statements = [statement for statement in split_statements(file.text, engine) if not statement.is_psql_command]
@@ -117,7 +117,7 @@ def _read(file: SqlFile, engine: Engine) -> Script:
         text = edited(statement.text, edits)
         escapes_percent = any(token.kind == "parameter" and token.text[0] == "%" for token in tokens)
         statements[index] = replace(statement, text=text.replace("%%", "%") if escapes_percent else text)
-    return Script(file.name, engine, tuple(statements), labels, types)
+    return QueryScript(file.name, engine, tuple(statements), labels, types)
 
 
 def _name(token: Token, next_position: Callable[[], int]) -> tuple[str, str]:
@@ -137,7 +137,7 @@ def _placeholder(previous: Token, token: Token, name: str, engine: Engine) -> Ed
     return Edit(token.start, token.end, f" :{name}")
 
 
-def _with_values(script: Script, query: Query, spell: Callable[[BindValue, str | None], str]) -> Script:
+def _with_values(script: QueryScript, query: QuerySource, spell: Callable[[BindValue, str | None], str]) -> QueryScript:
     if query.values is None:
         return script
     values = query.values

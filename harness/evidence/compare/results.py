@@ -21,7 +21,7 @@ _EXACT_DIGITS = 12
 
 
 @dataclass(frozen=True)
-class Rows:
+class ResultSet:
     columns: tuple[str, ...] = ()
     types: tuple[str, ...] = ()
     cells: Sequence[Cells] = ()
@@ -29,8 +29,8 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Result:
-    parts: Mapping[str, Rows] = field(default_factory=dict)
+class QueryResult:
+    parts: Mapping[str, ResultSet] = field(default_factory=dict)
     """The rows returned and, after a write, those of each table."""
     error: str | None = None
     stopped: bool = False
@@ -38,8 +38,8 @@ class Result:
     wrote: bool = False
 
     @property
-    def returned(self) -> Rows:
-        return self.parts.get(RESULT, Rows())
+    def returned(self) -> ResultSet:
+        return self.parts.get(RESULT, ResultSet())
 
     @property
     def has_rows(self) -> bool:
@@ -58,7 +58,7 @@ def number(text: str, *, inexact: bool) -> Item:
     return float(value) if inexact or len(text.partition(".")[2].rstrip("0")) >= _EXACT_DIGITS else value
 
 
-def mismatch(first: Result, second: Result, mask: Mask, *, ordered: bool) -> Mismatch | None:
+def mismatch(first: QueryResult, second: QueryResult, mask: Mask, *, ordered: bool) -> Mismatch | None:
     if first.error or second.error:
         return None if first.error and second.error else "error"
     if unequal_parts(first, second, mask):
@@ -68,12 +68,12 @@ def mismatch(first: Result, second: Result, mask: Mask, *, ordered: bool) -> Mis
     return None
 
 
-def unequal_parts(first: Result, second: Result, mask: Mask) -> list[str]:
+def unequal_parts(first: QueryResult, second: QueryResult, mask: Mask) -> list[str]:
     names = [name for name in first.parts if name in second.parts]
     return [name for name in names if not _same_bag(*shared_items(first, second, name, mask))]
 
 
-def changing_columns(first: Result, second: Result) -> set[tuple[str, int]]:
+def changing_columns(first: QueryResult, second: QueryResult) -> set[tuple[str, int]]:
     """The columns in which two runs of one query gave other values."""
     if first.sizes is None or first.sizes != second.sizes:
         return set()
@@ -86,7 +86,7 @@ def changing_columns(first: Result, second: Result) -> set[tuple[str, int]]:
 
 
 def shared_items(
-    first: Result, second: Result, name: str, mask: Mask
+    first: QueryResult, second: QueryResult, name: str, mask: Mask
 ) -> tuple[list[tuple[Item, ...]], list[tuple[Item, ...]]]:
     """Both sides' rows in the columns that can be compared: by position, or by name if some were added or removed."""
     left, right = first.parts[name], second.parts[name]

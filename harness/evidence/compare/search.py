@@ -1,4 +1,4 @@
-"""The search: draw data sets, vary the fruitful ones, and shrink each difference to a witness."""
+"""The search: draw data sets, mutate the fruitful ones, and shrink each difference to a witness."""
 
 import functools
 import itertools
@@ -10,15 +10,15 @@ from harness.core.comparison import Comparison, Shape, Witness
 from harness.core.text import counted, listed
 from harness.dialects.postgresql.psql import SqlError
 from harness.evidence.compare.blind_spots import changes_a_value_of_chance, unreached_counts
-from harness.evidence.compare.edit import Edit
-from harness.evidence.compare.executor import Executor, Trial
-from harness.evidence.compare.judge import SIDES, Judge, Observation
+from harness.evidence.compare.executor import Executor, QueryInput
+from harness.evidence.compare.oracle import SIDES, DifferenceOracle, ResultPair
 from harness.evidence.compare.parameters import draw_values
-from harness.evidence.compare.queries import Limits
+from harness.evidence.compare.queries import CompareOptions
+from harness.evidence.compare.query_diff import QueryDiff
 from harness.evidence.compare.shapes import UNEXPLAINED, Cause, Shows, explain, simplify
 from harness.evidence.compare.witnesses import contract_changes, contract_witness, row_witness
 from harness.evidence.deadline import until_out_of_time
-from harness.evidence.generator.drafts import draft, vary
+from harness.evidence.generator.drafts import draft, mutate
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
 
@@ -28,18 +28,18 @@ _PROBE_EVERY = 12
 """One in so many data sets on which the queries agree is checked for an undetermined order or LIMIT."""
 
 
-class Search:
-    def __init__(self, executor: Executor, limits: Limits) -> None:
+class DifferenceSearch:
+    def __init__(self, executor: Executor, limits: CompareOptions) -> None:
         self._executor, self._limits = executor, limits
         self._empty = self._trial(DataSet(), Random(limits.seed))
-        self._judge = Judge(executor, self._empty)
-        self.edit = Edit(*executor.scripts)
+        self._oracle = DifferenceOracle(executor, self._empty)
+        self.edit = QueryDiff(*executor.scripts)
         self._witnesses: list[Witness] = []
         self._witness_rows: dict[Shape, DataSet] = {}
-        self._contract: Observation | None = None
-        self._fruitful: list[Trial] = []
+        self._contract: ResultPair | None = None
+        self._fruitful: list[QueryInput] = []
         """The trials on which a query answered otherwise than it does on empty tables."""
-        self._baseline: Observation | None = None
+        self._baseline: ResultPair | None = None
         self._returned_rows = [0, 0]
         self._failures: list[str] = []
         self.time_limits: list[str] = []
@@ -54,7 +54,7 @@ class Search:
         return self._conclusion()
 
     def _search(self) -> None:
-        self._baseline = self._judge.replay(self._empty)
+        self._baseline = self._oracle.replay(self._empty)
         if self._baseline:
             self._refuse_if_endless(self._baseline)
             self._consider(self._baseline)
@@ -67,8 +67,8 @@ class Search:
             self._consider(seen)
 
     def wants_more(self) -> bool:
-        effort, material = self._executor.effort, self._executor.material
-        if self._endless or not (material.targets or self._executor.parameters):
+        effort, space = self._executor.effort, self._executor.space
+        if self._endless or not (space.targets or self._executor.parameters):
             return False
         if self._witnesses and self._shrinks >= effort.shrinks:
             return False
@@ -76,54 +76,54 @@ class Search:
             return False
         if self._last_try is not None:
             return self._tried < self._last_try
-        hard = len(self._fruitful) < effort.data_sets / 3 or (effort.layers == 1 and material.hints.counts_groups())
+        hard = len(self._fruitful) < effort.data_sets / 3 or (effort.layers == 1 and space.hints.counts_groups())
         return self._tried < effort.data_sets * (_PERSISTENCE if hard and not self._executor.unfilled() else 1)
 
-    def propose(self, random: Random) -> Trial:
-        material = self._executor.material
+    def propose(self, random: Random) -> QueryInput:
+        space = self._executor.space
         if self._fruitful and not self._witnesses and random.random() < 0.4 / self._executor.effort.layers:
             parent = random.choice(self._fruitful)
-            data = vary(material, random, parent.data)
+            data = mutate(space, random, parent.data)
             return replace(parent, data=data) if random.random() < 0.7 else self._trial(data, random)
         # Small data sets come first, and keep coming: they are quick to shrink, and leave parents childless.
         number = self._tried - 1
         layers = 1 if number < 3 or number % 3 == 0 or self._witnesses else self._executor.effort.layers
         avoid = None if self._limits.one_witness else self._witness_rows
-        return self._trial(draft(material, random, number, layers=layers, avoid=avoid), random)
+        return self._trial(draft(space, random, number, layers=layers, avoid=avoid), random)
 
-    def _trial(self, data: DataSet, random: Random) -> Trial:
-        return Trial(data, draw_values(self._executor.parameters, data, random))
+    def _trial(self, data: DataSet, random: Random) -> QueryInput:
+        return QueryInput(data, draw_values(self._executor.parameters, data, random))
 
-    def _observe(self, trial: Trial, random: Random) -> Observation:
+    def _observe(self, trial: QueryInput, random: Random) -> ResultPair:
         """Where rows are dear to load, they get further draws of the parameters until the queries differ."""
-        seen = self._judge.observe(trial)
+        seen = self._oracle.observe(trial)
         for _ in range(self._executor.effort.draws - 1 if trial.values else 0):
-            if not self._judge.apparent(seen):
-                again = self._judge.observe(self._trial(trial.data, random))
-                seen = again if self._judge.apparent(again) or not seen.after.has_rows else seen
+            if not self._oracle.apparent(seen):
+                again = self._oracle.observe(self._trial(trial.data, random))
+                seen = again if self._oracle.apparent(again) or not seen.after.has_rows else seen
         return seen
 
-    def _consider(self, seen: Observation) -> None:
+    def _consider(self, seen: ResultPair) -> None:
         self._count(seen)
         if contract_changes(seen) and not (self._contract and self._contract.before.has_rows):
             self._contract = seen
-        if found := self._judge.apparent(seen):
+        if found := self._oracle.apparent(seen):
             # In a search for one witness, an error is only the last resort, so the first will do.
             is_needless = found == "error" and self._limits.one_witness and self._witnesses
-            if not is_needless and self._judge.confirmed(seen):
+            if not is_needless and self._oracle.confirmed(seen):
                 self._keep(seen)
         elif self._is_worth_probing(seen):
             self._probes += 1
-            self._judge.alternatives(seen)
+            self._oracle.alternatives(seen)
 
-    def _count(self, seen: Observation) -> None:
+    def _count(self, seen: ResultPair) -> None:
         self._tried += 1
         self._writes += seen.before.wrote and seen.after.wrote
-        self._agreed |= not self._judge.apparent(seen)
+        self._agreed |= not self._oracle.apparent(seen)
         for side, result in enumerate(seen.results):
             self._returned_rows[side] += result.has_rows
             self._most_returned = max(self._most_returned, len(result.returned.cells))
-        if (error := seen.after.error or seen.before.error) and not self._judge.apparent(seen):
+        if (error := seen.after.error or seen.before.error) and not self._oracle.apparent(seen):
             self._failures.append(error)
         elif self._baseline and any(
             now.wrote or now.returned.cells != then.returned.cells
@@ -131,17 +131,17 @@ class Search:
         ):
             self._fruitful.append(seen.trial)
 
-    def _is_worth_probing(self, seen: Observation) -> bool:
-        judge = self._judge
+    def _is_worth_probing(self, seen: ResultPair) -> bool:
+        oracle = self._oracle
         open_sides = [
-            side for side in range(2) if (judge.ordered[side] or judge.cut[side]) and side not in judge.undetermined
+            side for side in range(2) if (oracle.ordered[side] or oracle.cut[side]) and side not in oracle.undetermined
         ]
         enough_rows = len(seen.after.returned.cells) > 1 or (
-            any(judge.cut) and len(seen.trial.data) > 2 and seen.after.has_rows
+            any(oracle.cut) and len(seen.trial.data) > 2 and seen.after.has_rows
         )
         return bool(open_sides) and enough_rows and self._probes < self._executor.effort.data_sets // _PROBE_EVERY
 
-    def _keep(self, seen: Observation) -> None:
+    def _keep(self, seen: ResultPair) -> None:
         self._endless = seen.before.stopped or seen.after.stopped
         cause = UNEXPLAINED if seen.trial.data.rows else Cause("empty")
         try:
@@ -150,24 +150,24 @@ class Search:
             # The difference is certain, even if time ends before it has been shrunk.
             self._record(seen, cause)
 
-    def _smallest(self, seen: Observation) -> tuple[Observation, Cause] | None:
+    def _smallest(self, seen: ResultPair) -> tuple[ResultPair, Cause] | None:
         # The quick test may slide into a difference that is only undetermined. Then every step has to be confirmed.
         for careful in (False, True):
             shows = self._same_difference(seen, careful=careful)
             rationed = self._rationed(shows)
-            data = simplify(shrink(seen.trial.data, rationed), self._executor.material, rationed)
-            smallest = self._judge.replay(replace(seen.trial, data=data))
-            if smallest and (careful or self._judge.confirmed(smallest)):
+            data = simplify(shrink(seen.trial.data, rationed), self._executor.space, rationed)
+            smallest = self._oracle.replay(replace(seen.trial, data=data))
+            if smallest and (careful or self._oracle.confirmed(smallest)):
                 return smallest, self._cause(smallest.trial, shows)
         return None
 
-    def _record(self, seen: Observation, cause: Cause) -> None:
+    def _record(self, seen: ResultPair, cause: Cause) -> None:
         is_known_shape = cause.shape in self._witness_rows
         # Shrinking is the dear part, so a large witness counts for more, and so does one that shows nothing new.
         self._shrinks += 1 + is_known_shape + len(seen.trial.data) // 8 * 2
-        if not (found := self._judge.apparent(seen)):
+        if not (found := self._oracle.apparent(seen)):
             return
-        witness = row_witness(self._executor, seen, found, cause, self.edit, self._judge.mask.keys())
+        witness = row_witness(self._executor, seen, found, cause, self.edit, self._oracle.mask.keys())
         if not is_known_shape or set(witness.kinds).difference(*(known.kinds for known in self._witnesses)):
             self._witnesses.append(witness)
             self._witness_rows[cause.shape] = seen.trial.data
@@ -178,26 +178,26 @@ class Search:
         if seen := self._contract:
             shows = self._test(seen, lambda again: again.before.has_rows and bool(contract_changes(again)))
             data = shrink(seen.trial.data, self._rationed(shows))
-            self._contract = self._judge.replay(replace(seen.trial, data=data)) or seen
+            self._contract = self._oracle.replay(replace(seen.trial, data=data)) or seen
 
-    def _cause(self, trial: Trial, shows: Shows) -> Cause:
+    def _cause(self, trial: QueryInput, shows: Shows) -> Cause:
         with self._executor.merged(trial.data) as merged:
-            if merged and not self._judge.apparent(self._judge.observe(trial)):
+            if merged and not self._oracle.apparent(self._oracle.observe(trial)):
                 return Cause("unmerged parts", "the parts have merged")
-        cause = explain(trial.data, self._executor.material, self.edit, shows)
+        cause = explain(trial.data, self._executor.space, self.edit, shows)
         return Cause("empty") if cause is UNEXPLAINED and not trial.data.rows else cause
 
-    def _same_difference(self, seen: Observation, *, careful: bool) -> Shows:
-        judge, found = self._judge, self._judge.apparent(seen)
+    def _same_difference(self, seen: ResultPair, *, careful: bool) -> Shows:
+        oracle, found = self._oracle, self._oracle.apparent(seen)
         return self._test(
-            seen, lambda again: judge.apparent(again) == found and (not careful or judge.confirmed(again))
+            seen, lambda again: oracle.apparent(again) == found and (not careful or oracle.confirmed(again))
         )
 
-    def _test(self, seen: Observation, passes: Callable[[Observation], bool]) -> Shows:
+    def _test(self, seen: ResultPair, passes: Callable[[ResultPair], bool]) -> Shows:
         @functools.cache  # Shrinking comes upon the same rows by several paths.
         def shows(data: DataSet) -> bool | None:
             self._executor.deadline.check_while_shrinking()
-            again = self._judge.replay(replace(seen.trial, data=data))
+            again = self._oracle.replay(replace(seen.trial, data=data))
             return passes(again) if again else None
 
         return shows
@@ -206,7 +206,7 @@ class Search:
         steps = itertools.count()
         return lambda data: shows(data) if next(steps) < self._executor.effort.shrink_steps else None
 
-    def _refuse_if_endless(self, seen: Observation) -> None:
+    def _refuse_if_endless(self, seen: ResultPair) -> None:
         if seen.before.stopped and seen.after.stopped:
             script = self._executor.scripts[0]
             raise SqlError(script.file, script.statements[0].line, f"both queries were {seen.before.error}")
@@ -218,10 +218,10 @@ class Search:
             witnesses[-1] = witnesses[-1].model_copy(update={"shape": "any data"})
         if self._contract:
             witnesses.append(contract_witness(self._executor, self._contract))
-        undetermined = [f"{SIDES[side]} {note}" for side, note in sorted(self._judge.undetermined.items())]
-        if self._judge.ordered.count(True) == 1:
+        undetermined = [f"{SIDES[side]} {note}" for side, note in sorted(self._oracle.undetermined.items())]
+        if self._oracle.ordered.count(True) == 1:
             undetermined.append(
-                f"{SIDES[self._judge.ordered.index(False)]} has no ORDER BY, so order was not compared."
+                f"{SIDES[self._oracle.ordered.index(False)]} has no ORDER BY, so order was not compared."
             )
         return Comparison(
             engine=self._executor.engine,
@@ -230,8 +230,8 @@ class Search:
             before_returned_rows=self._returned_rows[0],
             after_returned_rows=self._returned_rows[1],
             undetermined=undetermined,
-            open_choices=self._judge.open_choices(),
-            masked=list(dict.fromkeys(self._judge.mask.values())),
+            open_choices=self._oracle.open_choices(),
+            masked=list(dict.fromkeys(self._oracle.mask.values())),
             shortfalls=[*self.time_limits, *self._blind_spots()],
             caveats=list(self._caveats()),
         )
@@ -239,8 +239,8 @@ class Search:
     def _blind_spots(self) -> Iterator[str]:
         if self.time_limits:
             return  # The rest would only follow from that.
-        material = self._executor.material
-        has_inputs = material.targets or self._executor.parameters or self.edit.reads_tables
+        space = self._executor.space
+        has_inputs = space.targets or self._executor.parameters or self.edit.reads_tables
         for table, why in self._executor.unfilled().items():
             yield f"No legal row was found for {table}: {why.rstrip('.')}."
         # Generated keys often collide, and the schema refuses both writes. Enough others make up for that.
@@ -249,13 +249,13 @@ class Search:
             yield f"The queries failed on {failures} of {self._tried:,}: {self._failures[-1].rstrip('.')}."
         elif not (self._witnesses or any(self._returned_rows)) and has_inputs:
             yield "Neither query returned or wrote a row on any data set."
-        elif not (self._witnesses or self._fruitful) and material.targets:
+        elif not (self._witnesses or self._fruitful) and space.targets:
             yield "No data set made either query answer otherwise than it does without generated rows."
         # A witness ends the search early, and then small results say nothing of what it could reach.
         most_returned = 0 if self._witnesses else self._most_returned
-        for count in unreached_counts(self._executor.scripts, material, self.edit, most_returned):
+        for count in unreached_counts(self._executor.scripts, space, self.edit, most_returned):
             yield f"A count or LIMIT of {count:,} is more rows than any data set gave, and could hide a difference."
-        if self._judge.mask and changes_a_value_of_chance(self.edit):
+        if self._oracle.mask and changes_a_value_of_chance(self.edit):
             yield "The edit is in a value that differs from run to run, which cannot be compared."
 
     def _caveats(self) -> Iterator[str]:

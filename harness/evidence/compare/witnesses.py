@@ -5,12 +5,12 @@ from collections import Counter
 from harness.core.comparison import Answer, Grid, Shape, Witness
 from harness.core.records import DifferenceKind
 from harness.core.text import counted, listed, squeeze
-from harness.evidence.compare.edit import Edit
 from harness.evidence.compare.executor import Executor
-from harness.evidence.compare.judge import Observation
-from harness.evidence.compare.results import RESULT, Mask, Mismatch, Result, Rows, shared_items, unequal_parts
+from harness.evidence.compare.oracle import ResultPair
+from harness.evidence.compare.query_diff import QueryDiff
+from harness.evidence.compare.results import RESULT, Mask, Mismatch, QueryResult, ResultSet, shared_items, unequal_parts
 from harness.evidence.compare.shapes import Cause
-from harness.evidence.generator.material import Material
+from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import Row, Table
 
 _NO_ROWS = "SELECT 'this witness needs no rows';\n"
@@ -18,7 +18,7 @@ _FEW_COLUMNS = 6
 _KIND_OF_SHAPE: dict[Shape, DifferenceKind] = {"unmerged parts": "grain", "NULL": "null", "tie": "order"}
 
 
-def contract_changes(seen: Observation) -> list[str]:
+def contract_changes(seen: ResultPair) -> list[str]:
     if seen.before.error or seen.after.error:
         return []
     old, new = seen.before.returned, seen.after.returned
@@ -29,12 +29,12 @@ def contract_changes(seen: Observation) -> list[str]:
     return names + [f"{name} was {a} and is {b}" for name, a, b in types if a != b]
 
 
-def contract_witness(executor: Executor, seen: Observation) -> Witness:
+def contract_witness(executor: Executor, seen: ResultPair) -> Witness:
     return _witness(executor, seen, Cause("any data"), ["contract"], "; ".join(contract_changes(seen)) + ".", [])
 
 
 def row_witness(
-    executor: Executor, seen: Observation, found: Mismatch, cause: Cause, edit: Edit, mask: Mask
+    executor: Executor, seen: ResultPair, found: Mismatch, cause: Cause, edit: QueryDiff, mask: Mask
 ) -> Witness:
     if found == "error":
         summary = "only before fails." if seen.before.error else "only after fails."
@@ -62,7 +62,7 @@ def row_witness(
     )
 
 
-def _kind_of_cause(seen: Observation, shape: Shape, edit: Edit) -> list[DifferenceKind]:
+def _kind_of_cause(seen: ResultPair, shape: Shape, edit: QueryDiff) -> list[DifferenceKind]:
     """A shape says what the rows need. It also names the kind of difference only if the queries could differ so."""
     if shape in ("fan-out", "equal values"):
         return ["grain"] if edit.regroups else []
@@ -72,13 +72,13 @@ def _kind_of_cause(seen: Observation, shape: Shape, edit: Edit) -> list[Differen
 
 
 def _witness(
-    executor: Executor, seen: Observation, cause: Cause, kinds: list[DifferenceKind], summary: str, written: list[str]
+    executor: Executor, seen: ResultPair, cause: Cause, kinds: list[DifferenceKind], summary: str, written: list[str]
 ) -> Witness:
     data = seen.trial.data
     shown = {column for result in seen.results for column in result.returned.columns}
     shown = shown if len(shown) <= _FEW_COLUMNS else set()
     by_table = data.by_table()
-    tables = [table for table in executor.material.tables.values() if table in by_table]
+    tables = [table for table in executor.space.tables.values() if table in by_table]
     parameters = {parameter.label: seen.trial.values[parameter.name] for parameter in executor.parameters}
     bindings = "".join(f"-- {squeeze(f'{label} = {value}')}\n" for label, value in parameters.items())
     return Witness(
@@ -87,16 +87,14 @@ def _witness(
         kinds=kinds,
         summary=summary,
         sql=bindings + (executor.sql(data) or _NO_ROWS),
-        tables=[
-            _data_grid(table, by_table[table], executor.material, shown, table.name in written) for table in tables
-        ],
+        tables=[_data_grid(table, by_table[table], executor.space, shown, table.name in written) for table in tables],
         parameters=parameters,
         before=_answer(seen.before, written),
         after=_answer(seen.after, written),
     )
 
 
-def _data_grid(table: Table, rows: list[Row], material: Material, returned: set[str], whole: bool) -> Grid:
+def _data_grid(table: Table, rows: list[Row], space: DataSpace, returned: set[str], whole: bool) -> Grid:
     """A column is shown if the queries name it, if it ties rows together, or if it is not plain and so may matter.
 
     So is one that shares a constraint with such a column, since the row could look illegal without it.
@@ -104,9 +102,9 @@ def _data_grid(table: Table, rows: list[Row], material: Material, returned: set[
     shown = {*table.linking_columns, *next(iter(table.keys), ()), *(table.merge_key or ()), *returned}
     shown |= {
         name
-        for name, pool in material.pools[table].items()
+        for name, pool in space.pools[table].items()
         if (whole and len(table.columns) <= _FEW_COLUMNS)
-        or material.matters(name)
+        or space.matters(name)
         or any(row.values[name] not in pool.plain for row in rows)
     }
     shown = shown.union(*(rule for rule in [*table.rules.values(), *table.keys] if not shown.isdisjoint(rule)))
@@ -115,12 +113,12 @@ def _data_grid(table: Table, rows: list[Row], material: Material, returned: set[
     return Grid(name=table.name, columns=columns, rows=[row.pick(columns) for row in rows], left_out=left_out)
 
 
-def _answer(result: Result, written: list[str]) -> Answer:
+def _answer(result: QueryResult, written: list[str]) -> Answer:
     tables = [_grid(name, result.parts[name]) for name in written]
     return Answer(
         result=_grid("", result.returned), types=list(result.returned.types), error=result.error, tables=tables
     )
 
 
-def _grid(name: str, rows: Rows) -> Grid:
+def _grid(name: str, rows: ResultSet) -> Grid:
     return Grid(name=name, columns=list(rows.columns), rows=list(rows.cells))

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator
 
 from harness.evidence.generator.hints import Phrase
-from harness.evidence.generator.pools import Clues, Pool, distinct
+from harness.evidence.generator.pools import ColumnHints, Pool, distinct
 
 _OTHER_LEAVES: list[object] = [None, "a", "", 1, 0, 2.5, "1", True, False, [], ["a"], ["a", "a"], {}]
 
 
-def document_pool(clues: Clues, size: int) -> Pool:
+def document_pool(hints: ColumnHints, size: int) -> Pool:
     exact: list[object] = []
     near: list[object] = []
-    for phrase in clues.phrases:
+    for phrase in hints.phrases:
         for path, leaf in _readings(phrase):
             exact.append(_nested(path, leaf))
             near += [_nested(path, other) for other in [*_lookalikes(leaf), *_OTHER_LEAVES]]

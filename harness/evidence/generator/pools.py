@@ -9,7 +9,7 @@ from harness.evidence.generator.hints import Phrase
 
 
 @dataclass(frozen=True)
-class Clues:
+class ColumnHints:
     """What the SQL says about one column."""
 
     phrases: list[Phrase] = field(default_factory=list)

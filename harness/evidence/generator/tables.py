@@ -37,7 +37,7 @@ class DataType:
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     name: str
     quoted: str
     """The name as SQL spells it."""
@@ -60,7 +60,7 @@ class ForeignKey:
 class Table:
     name: str
     """As SQL spells it: quoted, and with its schema, where that is needed."""
-    columns: Mapping[str, Column]
+    columns: Mapping[str, TableColumn]
     """Those that an INSERT can set, so no generated ones."""
     keys: tuple[tuple[str, ...], ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()

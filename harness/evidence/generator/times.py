@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from harness.evidence.generator.pools import Clues, Pool, distinct
+from harness.evidence.generator.pools import ColumnHints, Pool, distinct
 from harness.evidence.generator.tables import DataType, Expression
 
 _START = datetime(2024, 6, 10, 12)
@@ -23,29 +23,29 @@ _CALENDAR = re.compile(
 _STEPS = [timedelta(seconds=1), timedelta(hours=3), timedelta(hours=12), timedelta(days=1), timedelta(days=31)]
 
 
-def moment_pool(type_: DataType, clues: Clues, size: int) -> Pool:
+def moment_pool(type_: DataType, hints: ColumnHints, size: int) -> Pool:
     tick = timedelta(microseconds=10 ** (6 - min(6 if type_.scale is None else type_.scale, 6)))
-    exact = _constants(clues)
+    exact = _constants(hints)
     steps = [tick, *_STEPS, timedelta(days=1) - tick]
     near = [moment + sign * step for moment in exact for step in steps for sign in (1, -1)]
     # The last instant before a bound is where BETWEEN and a half-open range part ways.
     exact += [moment - tick for moment in exact] if type_.family == "timestamp" else []
     origins = [*exact[:2], _START]
-    near += [at + sign * _length(span) for span in clues.spans[:4] for at in origins for sign in (1, -1)]
-    near += [_START + timedelta(days=int(text)) for text in clues.numbers if text.isdigit() and int(text) < 1000]
-    near += [moment for text in clues.strings for moment in _local_edges(text)]
+    near += [at + sign * _length(span) for span in hints.spans[:4] for at in origins for sign in (1, -1)]
+    near += [_START + timedelta(days=int(text)) for text in hints.numbers if text.isdigit() and int(text) < 1000]
+    near += [moment for text in hints.strings for moment in _local_edges(text)]
     plain = [_START + timedelta(days=index) for index in range(size)]
     edges = [datetime.fromisoformat(text) for text in _EDGES]
-    near += edges if clues.mention(_CALENDAR) else []
+    near += edges if hints.mention(_CALENDAR) else []
     extremes = [datetime(1970, 1, 1), datetime(2100, 1, 1)]
     pool = Pool(*(distinct(_spell(at, type_) for at in group) for group in (plain, exact, near, edges, extremes)))
-    return _around_now(pool, type_, clues) if clues.uses_clock else pool
+    return _around_now(pool, type_, hints) if hints.uses_clock else pool
 
 
-def _around_now(pool: Pool, type_: DataType, clues: Clues) -> Pool:
+def _around_now(pool: Pool, type_: DataType, hints: ColumnHints) -> Pool:
     """Relative times stay relative in a witness, so that it still replays next week."""
     now = "current_date" if type_.family == "date" else "now()"
-    spans = distinct([*clues.spans, *(f"{text} day" for text in clues.numbers if text.isdigit() and int(text) < 1000)])
+    spans = distinct([*hints.spans, *(f"{text} day" for text in hints.numbers if text.isdigit() and int(text) < 1000)])
     marks = [now, *(f"{now} {sign} interval '{span}'" for span in spans[:5] for sign in "-+")]
     steps = ["1 day"] if type_.family == "date" else ["1 minute", "1 hour", "1 day"]
     near = [f"{mark} {sign} interval '{step}'" for mark in marks for step in steps for sign in "-+"]
@@ -60,9 +60,9 @@ def _around_now(pool: Pool, type_: DataType, clues: Clues) -> Pool:
     )
 
 
-def _constants(clues: Clues) -> list[datetime]:
+def _constants(hints: ColumnHints) -> list[datetime]:
     found = []
-    for text in [*clues.strings, *clues.numbers]:
+    for text in [*hints.strings, *hints.numbers]:
         if match := re.fullmatch(r"((?:19|20)\d\d)-?(\d\d)?", text):
             text = f"{match[1]}-{match[2] or '01'}-01"
         try:

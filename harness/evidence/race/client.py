@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from harness.core.race import Side, Step
+from harness.core.race import ScheduleStep, Side
 from harness.dialects.postgresql.psql import Psql, SqlError
 from harness.dialects.postgresql.session import Session, is_timeout, server_message
 from harness.evidence.deadline import timed_out
@@ -27,14 +27,14 @@ _TO_SAVEPOINT = re.compile(r"ROLLBACK (?:WORK |TRANSACTION )?TO\b")
 
 
 @dataclass(frozen=True)
-class Script:
+class TransactionScript:
     side: Side
     name: str
     statements: tuple[Statement, ...]
     whole: bool = True
 
     @classmethod
-    def read(cls, side: Side, file: SqlFile) -> "Script":
+    def read(cls, side: Side, file: SqlFile) -> "TransactionScript":
         statements = tuple(split_statements(file.text))
         if all(statement.is_psql_command for statement in statements):
             raise SqlError(file.name, 1, "the file holds no SQL statement")
@@ -43,18 +43,18 @@ class Script:
             raise SqlError(file.name, line, f"a transaction file may hold at most {MAX_STATEMENTS} statements")
         return cls(side, file.name, statements)
 
-    def first(self, count: int) -> "Script":
+    def first(self, count: int) -> "TransactionScript":
         return self if count == len(self.statements) else replace(self, statements=self.statements[:count], whole=False)
 
 
 @dataclass
-class Client:
-    script: Script
+class TransactionClient:
+    script: TransactionScript
     session: Session
     timeline: list[tuple[Side, int]]
     """Shared with the other side: whose step, and which, was sent next."""
-    steps: list[Step] = field(default_factory=list)
-    committed_steps: list[Step] = field(default_factory=list)
+    steps: list[ScheduleStep] = field(default_factory=list)
+    committed_steps: list[ScheduleStep] = field(default_factory=list)
     committed_statements: int = 0
     """How much of the script took effect: all of it, or up to its last commit."""
     touched: set[int] = field(default_factory=set)
@@ -64,7 +64,7 @@ class Client:
     def __post_init__(self) -> None:
         self.pid = self.session.connection.info.backend_pid
         self._psql = Psql(self.script.name)
-        self._pending: list[Step] = []
+        self._pending: list[ScheduleStep] = []
         self._moves = self._work()
 
     def move(self, *, other_waits: bool) -> None:
@@ -111,9 +111,9 @@ class Client:
         handled = any(_TO_SAVEPOINT.match(statement.outline(3)) for statement in rest)
         return saved and handled and self.steps[-1].sqlstate not in ("40001", GSET_FAILED)
 
-    def _send(self, statement: Statement, *, implied: bool = False) -> Step:
+    def _send(self, statement: Statement, *, implied: bool = False) -> ScheduleStep:
         self.timeline.append((self.script.side, len(self.steps)))
-        step = Step(side=self.script.side, line=statement.line, sql=statement.text, implied=implied)
+        step = ScheduleStep(side=self.script.side, line=statement.line, sql=statement.text, implied=implied)
         try:
             reply = self.session.run(statement)
         except psycopg.Error as error:
@@ -135,7 +135,7 @@ class Client:
         self._record(step)
         return step
 
-    def _record(self, step: Step) -> None:
+    def _record(self, step: ScheduleStep) -> None:
         self.steps.append(step)
         self._pending.append(step)
         if self.session.in_transaction and step.status != "COMMIT":

@@ -3,30 +3,30 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness.core.race import Side, Step
+from harness.core.race import ScheduleStep, Side
 from harness.dialects.postgresql.psql import SqlError
-from harness.evidence.race.client import LEFT_OUT, Script, writes
-from harness.evidence.race.contents import Contents
-from harness.evidence.race.stage import Play
+from harness.evidence.race.client import LEFT_OUT, TransactionScript, writes
+from harness.evidence.race.runner import ScheduleRun
+from harness.evidence.race.snapshots import DatabaseSnapshot
 
 
 @dataclass
-class Coverage:
-    scripts: Sequence[Script]
+class WriteCoverage:
+    scripts: Sequence[TransactionScript]
     writes_indirectly: bool
     """The scripts name a function or a view that writes."""
     _touched: set[tuple[Side, int]] = field(default_factory=set)
     _left_out: set[tuple[Side, int]] = field(default_factory=set)
-    _errors: dict[Side, Step] = field(default_factory=dict)
+    _errors: dict[Side, ScheduleStep] = field(default_factory=dict)
     _survivors: set[Side] = field(default_factory=set)
     _changed_a_table: bool = False
 
-    def add(self, play: Play, start: Contents) -> None:
-        self._touched |= play.touched
-        self._left_out |= {(step.side, step.line) for step in play.steps if step.status == LEFT_OUT}
-        self._changed_a_table |= play.contents.tables != start.tables
+    def add(self, run: ScheduleRun, start: DatabaseSnapshot) -> None:
+        self._touched |= run.touched
+        self._left_out |= {(step.side, step.line) for step in run.steps if step.status == LEFT_OUT}
+        self._changed_a_table |= run.snapshot.tables != start.tables
         for script in self.scripts:
-            if error := _last_error(play, script):
+            if error := _last_error(run, script):
                 self._errors.setdefault(script.side, error)
             else:
                 self._survivors.add(script.side)
@@ -63,14 +63,14 @@ class Coverage:
             yield "The code that the transactions call changed no row in any run."
 
 
-def constant_error(plays: Iterable[Play], script: Script) -> Step | None:
-    """The error that ended the script in the first play, if one ended it in every play."""
-    errors = [_last_error(play, script) for play in plays]
+def constant_error(runs: Iterable[ScheduleRun], script: TransactionScript) -> ScheduleStep | None:
+    """The error that ended the script in the first run, if one ended it in every run."""
+    errors = [_last_error(run, script) for run in runs]
     return errors[0] if all(errors) else None
 
 
-def _last_error(play: Play, script: Script) -> Step | None:
+def _last_error(run: ScheduleRun, script: TransactionScript) -> ScheduleStep | None:
     """The error that ended the script, if one did."""
-    if play.committed[script.side].whole:
+    if run.committed[script.side].whole:
         return None
-    return next((step for step in reversed(play.steps) if step.side == script.side and step.error), None)
+    return next((step for step in reversed(run.steps) if step.side == script.side and step.error), None)

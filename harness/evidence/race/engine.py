@@ -11,11 +11,11 @@ from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.hints import script_hints
 from harness.evidence.omissions import with_omissions
-from harness.evidence.race.client import Script
-from harness.evidence.race.coverage import Coverage, constant_error
-from harness.evidence.race.judge import SERIALIZATION_FAILURE, Judge
+from harness.evidence.race.client import TransactionScript
+from harness.evidence.race.coverage import WriteCoverage, constant_error
+from harness.evidence.race.oracle import SERIALIZATION_FAILURE, SerializabilityOracle
+from harness.evidence.race.runner import ScheduleRun, ScheduleRunner
 from harness.evidence.race.search import SEES_LOCKS, interleavings
-from harness.evidence.race.stage import Play, Stage
 from harness.evidence.race.starting_rows import generated_starts
 from harness.sql.files import SqlFile
 
@@ -42,7 +42,7 @@ def race(server: Postgres, database: str, a: SqlFile, b: SqlFile, *, seconds: fl
 
 def _race(server: Postgres, database: str, a: SqlFile, b: SqlFile, deadline: Deadline) -> Race:
     anomaly = None
-    search = _Search(server, database, (Script.read("A", a), Script.read("B", b)), deadline)
+    search = _Search(server, database, (TransactionScript.read("A", a), TransactionScript.read("B", b)), deadline)
     with until_out_of_time(search.shortfalls, deadline.statement_seconds):
         anomaly = search.run()
     return Race(
@@ -57,7 +57,9 @@ def _race(server: Postgres, database: str, a: SqlFile, b: SqlFile, deadline: Dea
 
 
 class _Search:
-    def __init__(self, server: Postgres, database: str, scripts: tuple[Script, Script], deadline: Deadline) -> None:
+    def __init__(
+        self, server: Postgres, database: str, scripts: tuple[TransactionScript, TransactionScript], deadline: Deadline
+    ) -> None:
         self._server, self._database, self._scripts, self._deadline = server, database, scripts, deadline
         self.schedules = self.data_sets = self.aborts = self._unfinished_starts = 0
         self.shortfalls: list[str] = []
@@ -68,7 +70,7 @@ class _Search:
             probes = (f"SELECT FROM {name} LIMIT 1".encode() for name in reach.tables)
             self._holds_rows = [bool(connection.execute(probe).rowcount) for probe in probes]
         self._every_order = any(map(SEES_LOCKS.search, sources))
-        self._coverage = Coverage(scripts, writes_indirectly=bool(reach.verbs))
+        self._coverage = WriteCoverage(scripts, writes_indirectly=bool(reach.verbs))
 
     def run(self) -> Anomaly | None:
         if anomaly := self._search(""):
@@ -92,52 +94,54 @@ class _Search:
         """With `only_if_new`, the rows are raced only if they put a statement to work that had none."""
         if self._unfinished_starts >= _MOST_UNFINISHED_STARTS:
             return None
-        with ExitStack() as stages:
+        with ExitStack() as runners:
 
             @functools.cache
-            def judge_with(own_ranges: tuple[str, ...]) -> Judge:
-                stage = Stage(self._server, self._database, rows, self._deadline, own_ranges)
-                return Judge(stages.enter_context(stage), self._scripts)
+            def oracle_with(own_ranges: tuple[str, ...]) -> SerializabilityOracle:
+                runner = ScheduleRunner(self._server, self._database, rows, self._deadline, own_ranges)
+                return SerializabilityOracle(runners.enter_context(runner), self._scripts)
 
-            judge, untried = judge_with(()), self._coverage.untried
-            self._refuse_mistakes(judge.serial_plays())
-            for play in judge.serial_plays():
-                self._coverage.add(play, judge.stage.start)
+            oracle, untried = oracle_with(()), self._coverage.untried
+            self._refuse_mistakes(oracle.serial_runs())
+            for run in oracle.serial_runs():
+                self._coverage.add(run, oracle.runner.start)
             if only_if_new and self._coverage.untried == untried:
                 return None
             self.data_sets += bool(rows)
             sent = 0
-            for number, play in enumerate(interleavings(judge.stage, self._scripts, every_order=self._every_order)):
+            for number, run in enumerate(interleavings(oracle.runner, self._scripts, every_order=self._every_order)):
                 self.schedules += 1
-                self.aborts += any(step.sqlstate == SERIALIZATION_FAILURE for step in play.steps)
-                self._coverage.add(play, judge.stage.start)
-                if judge.suspects(play) and (anomaly := _confirmed(play, judge_with, rows)):
+                self.aborts += any(step.sqlstate == SERIALIZATION_FAILURE for step in run.steps)
+                self._coverage.add(run, oracle.runner.start)
+                if oracle.suspects(run) and (anomaly := _confirmed(run, oracle_with, rows)):
                     return anomaly
                 if number >= MOST_SCHEDULES or sent >= MOST_STATEMENTS_SENT:
                     self._unfinished_starts += 1
                     break
-                sent += len(play.steps)
+                sent += len(run.steps)
         return None
 
-    def _refuse_mistakes(self, serial: Sequence[Play]) -> None:
+    def _refuse_mistakes(self, serial: Sequence[ScheduleRun]) -> None:
         for script in self._scripts:
             if (error := constant_error(serial, script)) and (error.sqlstate or "").startswith(_MISTAKES):
                 raise SqlError(script.name, error.line, error.error or "", error.sqlstate)
 
 
-def _confirmed(play: Play, judge_with: Callable[[tuple[str, ...]], Judge], rows: str) -> Anomaly | None:
+def _confirmed(
+    run: ScheduleRun, oracle_with: Callable[[tuple[str, ...]], SerializabilityOracle], rows: str
+) -> Anomaly | None:
     """Who draws which number from a sequence is no anomaly, so one must survive giving each side its own numbers."""
-    judge = judge_with(())
-    drawn = tuple(sorted(state.name for state in play.contents.sequences - judge.stage.start.sequences))
-    apart = judge_with(drawn)
-    replay = apart.stage.play(play.scripts, play.plan) if drawn else play
-    if (drawn and not apart.verdict(replay)) or not (kind := judge.verdict(play)):
+    oracle = oracle_with(())
+    drawn = tuple(sorted(state.name for state in run.snapshot.sequences - oracle.runner.start.sequences))
+    apart = oracle_with(drawn)
+    replay = apart.runner.run(run.scripts, run.plan) if drawn else run
+    if (drawn and not apart.verdict(replay)) or not (kind := oracle.verdict(run)):
         return None
-    serial = judge.comparisons(play) if kind == "outcome" else []
+    serial = oracle.comparisons(run) if kind == "outcome" else []
     if serial and drawn:
         lasting = {tuple(run.order): run for run in apart.comparisons(replay)}
         serial = [_narrowed(run, lasting.get(tuple(run.order), run)) for run in serial]
-    return Anomaly(kind=kind, rows=rows, schedule=play.steps, serial=serial)
+    return Anomaly(kind=kind, rows=rows, schedule=run.steps, serial=serial)
 
 
 def _narrowed(run: SerialRun, lasting: SerialRun) -> SerialRun:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from harness.core.race import Row, Step
-from harness.evidence.race.contents import Contents, TableRows
-from harness.evidence.race.stage import Play
+from harness.core.race import Row, ScheduleStep
+from harness.evidence.race.runner import ScheduleRun
+from harness.evidence.race.snapshots import DatabaseSnapshot, TableRows
 
 _MASK = "<varies>"
 _TIME_OR_UUID = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -25,20 +25,20 @@ class _Column:
 class Masks:
     """Learns, from two runs of one schedule, which columns vary. NULL and the starting values always show."""
 
-    def __init__(self, start: Contents) -> None:
+    def __init__(self, start: DatabaseSnapshot) -> None:
         cells = {cell for table in start.tables.values() for row in table.rows for cell in row}
         self._known = {cell for cell in cells if cell and not _is_the_clock_just_now(cell)}
         self._partly: set[_Column] = set()
         self._wholly: set[_Column] = set()
 
-    def learn(self, one: Play, other: Play) -> None:
+    def learn(self, one: ScheduleRun, other: ScheduleRun) -> None:
         ours, theirs = _columns(one), _columns(other)
         for column in ours.keys() & theirs.keys():
             if len(ours[column]) == len(theirs[column]) and Counter(ours[column]) != Counter(theirs[column]):
                 scrubbed = [Counter(map(_scrub, side[column])) for side in (ours, theirs)]
                 (self._partly if scrubbed[0] == scrubbed[1] else self._wholly).add(column)
 
-    def of_step(self, step: Step) -> Bag:
+    def of_step(self, step: ScheduleStep) -> Bag:
         return self._bag(_source(step), step.rows)
 
     def of_table(self, table: TableRows | None) -> Bag:
@@ -71,18 +71,18 @@ def _scrub(cell: str | None) -> str | None:
     return cell and _TIME_OR_UUID.sub(_MASK, cell)
 
 
-def _source(step: Step) -> str:
+def _source(step: ScheduleStep) -> str:
     return f"{step.side}:{step.line}:{step.columns}"
 
 
-def _results(play: Play) -> Iterator[tuple[str, Sequence[Row]]]:
-    yield from ((_source(step), step.rows) for step in play.steps)
-    yield from ((table.name, table.rows) for table in play.contents.tables.values())
+def _results(run: ScheduleRun) -> Iterator[tuple[str, Sequence[Row]]]:
+    yield from ((_source(step), step.rows) for step in run.steps)
+    yield from ((table.name, table.rows) for table in run.snapshot.tables.values())
 
 
-def _columns(play: Play) -> dict[_Column, list[str | None]]:
+def _columns(run: ScheduleRun) -> dict[_Column, list[str | None]]:
     columns = defaultdict(list)
-    for source, rows in _results(play):
+    for source, rows in _results(run):
         for row in rows:
             for index, cell in enumerate(row):
                 columns[_Column(source, index)].append(cell)

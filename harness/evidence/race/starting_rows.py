@@ -14,7 +14,7 @@ _FEW_ROWS = 16
 
 
 @dataclass(frozen=True)
-class Starts:
+class StartingRows:
     usual: list[str]
     """The SQL that loads each, smallest first."""
     spare: list[str]
@@ -22,7 +22,7 @@ class Starts:
     unfilled: dict[str, str]
 
 
-def generated_starts(server: Postgres, database: str, hints: list[str], deadline: Deadline) -> Starts:
+def generated_starts(server: Postgres, database: str, hints: list[str], deadline: Deadline) -> StartingRows:
     with copy_of(server, database) as copy, server.connect(copy) as connection:
         connection.execute(deadline.statement_timeout)
         generator, drafts = PostgresGenerator(connection, hints=hints), []
@@ -34,4 +34,4 @@ def generated_starts(server: Postgres, database: str, hints: list[str], deadline
     most = max(_FEW_ROWS, 2 * min(sizes.values(), default=0))
     small = [load for load, size in sizes.items() if size <= most]
     usual = small[:: len(small) // _DATA_SETS + 1]
-    return Starts(usual, [load for load in sizes if load not in usual], generator.unfilled())
+    return StartingRows(usual, [load for load in sizes if load not in usual], generator.unfilled())

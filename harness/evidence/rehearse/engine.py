@@ -148,7 +148,7 @@ class _Run:
         for search, data in ((broken_inserts, self._samples.plain), (sequences_behind, self._samples.full)):
             for table, rows in data.by_table().items():
                 self._deadline.check()
-                if table in self._generator.material.targets:
+                if table in self._generator.space.targets:
                     with suppress(IllegalRows):
                         hazards += search(self._trials, self._generator, data, rows[-1])
         most = MOST_STATEMENTS_RUN // len(self._migration.statements)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import psycopg
 from psycopg import errors
 
-from harness.evidence.generator.tables import Column
+from harness.evidence.generator.tables import TableColumn
 from harness.evidence.rehearse import safer
 
 _CONFLICT_TARGETS = """
@@ -59,7 +59,7 @@ class NumberedInsert:
 
     sql: str
     table: str
-    column: Column
+    column: TableColumn
     remedy: ClassVar[str] = safer.SEQUENCE_BEHIND
 
     def complaint(self, connection: psycopg.Connection) -> str | None:

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from random import Random
 
 from harness.dialects.postgresql.generator import PostgresGenerator
+from harness.evidence.generator.builder import DataProfile, DataSetBuilder
 from harness.evidence.generator.pools import Pool, distinct
-from harness.evidence.generator.sketch import Sketch, Temperament
-from harness.evidence.generator.tables import Column, DataSet, Row, Table, Value
+from harness.evidence.generator.tables import DataSet, Row, Table, TableColumn, Value
 from harness.sql.script import Statement
 from harness.sql.tokens import identifiers
 
@@ -25,7 +25,7 @@ _COMBINATIONS = 40
 _MOST_NEAR_VALUES = 16
 _LONGEST_TEXT = 100_000
 _ON_NAMED_TABLES = re.compile(r"ALTER TABLE\b|CREATE (?:UNIQUE )?INDEX\b|INSERT INTO (?!.*\bSELECT\b)")
-_PLAIN = Temperament(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
+_PLAIN = DataProfile(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
 
 # Values that a query takes in its stride but a conversion to another type does not.
 _HARD_TO_CONVERT = {
@@ -43,7 +43,7 @@ _HARD_TO_CONVERT = {
 class Samples:
     def __init__(self, generator: PostgresGenerator, altered: Collection[str]) -> None:
         """`altered` names the columns that the migration changes, whether or not its text does."""
-        self._generator, self._material, self._altered = generator, generator.material, altered
+        self._generator, self._space, self._altered = generator, generator.space, altered
         self._mentions = [(identifiers(text), self._tables_of(text)) for text in generator.reach.texts]
         self.plain = self._plain_rows(1)
         """One row in each table, without a NULL."""
@@ -52,7 +52,7 @@ class Samples:
     def hostile(self) -> Iterator[DataSet]:
         """Proposals, of which the schema may refuse some."""
         yield self.plain
-        rows = [row for row in self.plain.rows if row.table in self._material.targets]
+        rows = [row for row in self.plain.rows if row.table in self._space.targets]
         for row in rows:
             yield self.plain.without([row])
             yield self._with_twin(self.plain, row, {})
@@ -66,50 +66,50 @@ class Samples:
         yield self.full
         for row in rows:
             yield from (self._with_values(row, values) for values in self._combinations(row.table))
-        if self._material.targets:
+        if self._space.targets:
             yield from itertools.islice(self._generator.data_sets(), _RANDOM_DATA_SETS)
         for row, name, value in in_turn[: probes // 2]:
             yield self._with_twin(self.plain, row, {name: value})
 
     def _plain_rows(self, count: int) -> DataSet:
         random = Random(0)
-        sketch = Sketch(self._material, random, _PLAIN)
-        for table in self._material.targets:
+        sketch = DataSetBuilder(self._space, random, _PLAIN)
+        for table in self._space.targets:
             for number in range(sum(row.table is table for row in sketch.rows), count):
-                pools = self._material.pools[table].items()
+                pools = self._space.pools[table].items()
                 own = {name: pool.plain for name, pool in pools if pool.plain and name not in table.linking_columns}
                 sketch.add(table, {name: plain[number % len(plain)] for name, plain in own.items()})
         with self._generator.rolled_back():
             return self._generator.populate(DataSet(tuple(sketch.rows)), random)
 
-    def _matters(self, table: Table, column: Column) -> bool:
+    def _matters(self, table: Table, column: TableColumn) -> bool:
         return column.quoted in self._altered or self._is_named(table, column.name) or self._is_implied(column)
 
     def _is_named(self, table: Table, column: str) -> bool:
         """An `id` in a statement that is only about other tables is not this table's."""
         owners = [tables for words, tables in self._mentions if column.lower() in words]
-        return self._material.matters(column) and not (owners and all(them and table not in them for them in owners))
+        return self._space.matters(column) and not (owners and all(them and table not in them for them in owners))
 
     def _tables_of(self, text: str) -> list[Table]:
         """Empty where names cannot tell, as in a trigger's body or after a rename."""
-        is_plain = _ON_NAMED_TABLES.match(Statement(text, 1).outline()) and "rename" not in self._material.hints.names
+        is_plain = _ON_NAMED_TABLES.match(Statement(text, 1).outline()) and "rename" not in self._space.hints.names
         words = identifiers(text) if is_plain else set()
-        return [table for table in self._material.targets if table.name.rpartition(".")[2].strip('"').lower() in words]
+        return [table for table in self._space.targets if table.name.rpartition(".")[2].strip('"').lower() in words]
 
-    def _is_implied(self, column: Column) -> bool:
+    def _is_implied(self, column: TableColumn) -> bool:
         """A migration need not name the key that it inserts into or partitions by, nor the columns of a type."""
-        names = self._material.hints.names
-        keys = (key for table in self._material.targets if column in table.columns.values() for key in table.keys)
+        names = self._space.hints.names
+        keys = (key for table in self._space.targets if column in table.columns.values() for key in table.keys)
         collides = "insert" in names and any(column.name in key for key in keys)
         # The name of a built-in type stands in nearly every migration, for some other column.
         is_own_type = column.type.family == "enum" or not names.isdisjoint(("domain", "attribute"))
         return collides or "partition" in names or (is_own_type and column.type.name.strip('"').lower() in names)
 
-    def _values(self, table: Table, column: Column) -> list[Value]:
+    def _values(self, table: Table, column: TableColumn) -> list[Value]:
         nulls: list[Value] = [None] if column.nullable else []
         if column.name in table.linking_columns:
             return nulls
-        pool = self._material.pools[table][column.name]
+        pool = self._space.pools[table][column.name]
         few = pool.plain if len(pool.plain) < FULL_TABLE or column.type.family == "enum" else []
         own = self._generator.keep_legal(column, Pool([], edges=self._own_values(column))).edges
         return [
@@ -117,8 +117,8 @@ class Samples:
             *distinct([*pool.extremes, *few, *pool.exact, *own, *pool.edges, *pool.near[:_MOST_NEAR_VALUES]]),
         ]
 
-    def _own_values(self, column: Column) -> list[str]:
-        phrases = self._material.hints.phrases
+    def _own_values(self, column: TableColumn) -> list[str]:
+        phrases = self._space.hints.phrases
         constants = distinct(text for phrase in phrases for text in (*phrase.strings, *phrase.numbers))
         values = [*_HARD_TO_CONVERT.get(column.type.family, []), *(text for text in constants if len(text) < 60)][:24]
         if column.type.family == "text":
@@ -131,8 +131,8 @@ class Samples:
         choices: dict[str, list[Value]] = {}
         for name, column in table.columns.items():
             if self._is_named(table, name) and name not in table.linking_columns:
-                pool = self._material.pools[table][name]
-                escaped = (text for it in self._material.hints.about({name.lower()}) for text in it.strings)
+                pool = self._space.pools[table][name]
+                escaped = (text for it in self._space.hints.about({name.lower()}) for text in it.strings)
                 like_matches = [text.replace("\\", "") for text in escaped if "\\" in text]
                 telling = [*like_matches, *pool.exact[:3], *pool.near[:2]] or pool.plain[:2]
                 choices[name] = [*telling, *[None] * column.nullable] or [None]
@@ -147,6 +147,6 @@ class Samples:
 
     def _with_twin(self, data: DataSet, row: Row, changes: dict[str, Value]) -> DataSet:
         """With a second row that differs from this one only in `changes`, and where a key forces it to."""
-        sketch = Sketch(self._material, Random(0), _PLAIN, data.rows)
+        sketch = DataSetBuilder(self._space, Random(0), _PLAIN, data.rows)
         sketch.add(row.table, row.having(changes).values)
         return DataSet(tuple(sketch.rows))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.evidence.generator.tables import Column, DataSet, Row, Table
+from harness.evidence.generator.tables import DataSet, Row, Table, TableColumn
 from harness.evidence.work.shifts import Dialect, Shift
 
 Pace = Literal["serial", "every", "most", "few"]
@@ -41,7 +41,7 @@ class Copies:
             cells = [{name: self._cell(dialect, row, column) for name, column in table.columns.items()} for row in rows]
             yield TableCopies(table, range(count - 1 if self.only_last else 0, count), step, cells)
 
-    def _cell(self, dialect: Dialect, row: Row, column: Column) -> str:
+    def _cell(self, dialect: Dialect, row: Row, column: TableColumn) -> str:
         value, change = row.values[column.name], self.changes.get((row.table.name, column.name))
         original = dialect.typed(value, column.type)
         if change is None or (value is None and change.keeps_null):

@@ -13,7 +13,7 @@ from harness.core.text import listed, one_line
 from harness.core.work import Work, WorkComparison
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.workload import postgres_test_env
-from harness.evidence.compare.results import RESULT, Result, Rows, mismatch
+from harness.evidence.compare.results import RESULT, QueryResult, ResultSet, mismatch
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, OutOfTime, until_out_of_time
 from harness.evidence.work.recipe import Recipe, find_recipe
 from harness.evidence.work.workload import Workload
@@ -39,7 +39,7 @@ class Side:
 @dataclass(frozen=True)
 class _Round:
     works: list[Work]
-    answers: list[Rows]
+    answers: list[ResultSet]
     rows_handled: int
 
 
@@ -104,7 +104,7 @@ def _round(workloads: Sequence[Workload], queries: Sequence[str], recipe: Recipe
 
 def _comparison(workloads: Sequence[Workload], recipe: Recipe, rounds: list[_Round], late: list[str]) -> WorkComparison:
     small, large = rounds[-2:]
-    first, second = (Result({RESULT: answer}) for answer in large.answers)
+    first, second = (QueryResult({RESULT: answer}) for answer in large.answers)
     same = mismatch(first, second, set(), ordered=False) is None
     doubts = list(_doubts(workloads, recipe, same=same))
     caveats = []
@@ -124,7 +124,7 @@ def _comparison(workloads: Sequence[Workload], recipe: Recipe, rounds: list[_Rou
 
 def _doubts(workloads: Sequence[Workload], recipe: Recipe, *, same: bool) -> Iterator[str]:
     """The reasons for which equal or unequal answers say nothing about the change."""
-    before, after = workloads[0].material, workloads[-1].material
+    before, after = workloads[0].space, workloads[-1].space
     if any(workload.writes for workload in workloads) and same:
         yield "The statement writes, and the rows that it leaves were not compared."
     if same and not recipe.answered:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from harness.core.errors import QuerywrightError
-from harness.evidence.compare.results import Rows
+from harness.evidence.compare.results import ResultSet
 from harness.evidence.generator.pools import distinct
-from harness.evidence.generator.tables import Column, DataSet, Table, Value
+from harness.evidence.generator.tables import DataSet, Table, TableColumn, Value
 from harness.evidence.work.copies import Change, Copies, Pace
 from harness.evidence.work.shifts import constant, shifts
 from harness.evidence.work.workload import Workload
@@ -38,7 +38,7 @@ class Recipe:
 class _Group:
     """Columns that a key or the query joins, and that therefore change alike."""
 
-    members: list[tuple[Table, Column]]
+    members: list[tuple[Table, TableColumn]]
     values: list[str]
 
     def changed(self, copies: Copies, change: Change) -> Copies:
@@ -67,17 +67,17 @@ def find_recipe(workloads: Sequence[Workload]) -> Recipe:
     return Recipe(copies, answered)
 
 
-def _find_seed(workloads: Sequence[Workload], empty: Rows | None) -> tuple[DataSet, bool]:
+def _find_seed(workloads: Sequence[Workload], empty: ResultSet | None) -> tuple[DataSet, bool]:
     first, *others = workloads
     best, best_score = DataSet(), (False, 0)
     for number in range(_MOST_DRAFTS):
         seed = first.propose(Random(number), number % _ORDINARY_DRAFTS)
-        filled = len(seed.by_table().keys() & first.material.targets)
+        filled = len(seed.by_table().keys() & first.space.targets)
         answer = first.trial(Copies(seed))
         score = (answer != empty, filled)
         if answer and score > best_score and all(other.trial(Copies(seed)) for other in others):
             best, best_score = seed, score
-        if best_score == (True, len(first.material.targets)):
+        if best_score == (True, len(first.space.targets)):
             break
     if not best.rows:
         raise QuerywrightError("No generated rows suit both sides' tables and queries, so no work could be measured.")
@@ -85,14 +85,14 @@ def _find_seed(workloads: Sequence[Workload], empty: Rows | None) -> tuple[DataS
 
 
 def _groups(workload: Workload, seed: DataSet) -> Iterator[_Group]:
-    material, rows = workload.material, seed.by_table()
+    space, rows = workload.space, seed.by_table()
     joined = {(table.name, name) for table in rows for name in table.linking_columns}
     joined |= {(key.parent, name) for table in rows for key in table.foreign_keys for name in key.parent_columns}
-    groups: dict[object, list[tuple[Table, Column]]] = {}
+    groups: dict[object, list[tuple[Table, TableColumn]]] = {}
     for table in rows:
         for name, column in table.columns.items():
-            shared = (table.name, name) in joined or material.matters(name)
-            kin = material.kin[name.lower()] if shared else (table.name, name)
+            shared = (table.name, name) in joined or space.matters(name)
+            kin = space.related[name.lower()] if shared else (table.name, name)
             groups.setdefault((kin, column.type.family, column.type.labels), []).append((table, column))
     for members in groups.values():
         values = (row.values[column.name] for table, column in members for row in rows[table])
@@ -104,9 +104,9 @@ def _options(workloads: Sequence[Workload], group: _Group, count: int) -> Iterat
     linked = any(column.name in table.linking_columns for table, column in group.members)
     unique = any(column.name in key for table, column in group.members for key in _keys(workloads, table))
     stored = any(names & side.sorted_by for side in workloads)
-    if not (linked or unique or stored or any(map(workload.material.matters, names))):
+    if not (linked or unique or stored or any(map(workload.space.matters, names))):
         return
-    pools = [workload.material.pools[table][column.name] for table, column in group.members]
+    pools = [workload.space.pools[table][column.name] for table, column in group.members]
     types = [column.type for _, column in group.members]
     pace: Pace = "every" if linked or unique else "most"
     if any(names & side.partitioned_by for side in workloads):
@@ -130,7 +130,7 @@ def _keys(workloads: Sequence[Workload], table: Table) -> list[tuple[str, ...]]:
 
 def _is_filtered(workload: Workload, group: _Group) -> bool:
     """A flag filters without any comparison."""
-    phrases = workload.material.hints.about({column.name.lower() for _, column in group.members})
+    phrases = workload.space.hints.about({column.name.lower() for _, column in group.members})
     flag = group.members[0][1].type.family == "boolean"
     return any(flag or phrase.compares or phrase.strings for phrase in phrases)
 
@@ -138,13 +138,13 @@ def _is_filtered(workload: Workload, group: _Group) -> bool:
 def _is_legal(workloads: Sequence[Workload], group: _Group, copies: Copies) -> bool:
     """A side is asked if it has a rule about these columns. The query may have its own, such as a cast."""
     asked = [workload for workload in workloads if any(_is_ruled(workload, *member) for member in group.members)]
-    if not asked and any(workloads[0].material.matters(column.name) for _, column in group.members):
+    if not asked and any(workloads[0].space.matters(column.name) for _, column in group.members):
         asked = [workloads[0]]
     return all(workload.trial(copies) for workload in asked)
 
 
-def _is_ruled(workload: Workload, table: Table, column: Column) -> bool:
-    own = workload.material.tables.get(table.name, table)
+def _is_ruled(workload: Workload, table: Table, column: TableColumn) -> bool:
+    own = workload.space.tables.get(table.name, table)
     return bool(column.domain_checks) or any(column.name in columns for columns in own.rules.values())
 
 

@@ -5,8 +5,8 @@ from random import Random
 from typing import Protocol
 
 from harness.core.work import Work, WorkUnit
-from harness.evidence.compare.results import Rows
-from harness.evidence.generator.material import Material
+from harness.evidence.compare.results import ResultSet
+from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import DataSet
 from harness.evidence.work.copies import Copies
 from harness.evidence.work.shifts import Dialect
@@ -18,7 +18,7 @@ class Workload(Protocol):
     unit: WorkUnit
     sizes: tuple[int, ...]
     dialect: Dialect
-    material: Material
+    space: DataSpace
     unsettled: Set[str]
     """Words of SQL with which the same rows can give different answers."""
     writes: bool
@@ -32,11 +32,11 @@ class Workload(Protocol):
     def propose(self, random: Random, number: int) -> DataSet:
         """A small legal data set."""
 
-    def trial(self, copies: Copies) -> Rows | None:
+    def trial(self, copies: Copies) -> ResultSet | None:
         """The query's answer on a few rows, or None if the server refuses them or the query fails on them."""
 
     def fill(self, copies: Copies) -> None:
         """Replace the tables' rows."""
 
-    def measure(self, query: str) -> tuple[Work, Rows, int]:
+    def measure(self, query: str) -> tuple[Work, ResultSet, int]:
         """The work, the answer and the rows handled by its own query, or by another on the same schema."""

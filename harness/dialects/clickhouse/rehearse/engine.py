@@ -112,9 +112,7 @@ class _Run:
         for number, layers in _DRAFTS if self._generator.reach.tables else ():
             self._deadline.check()
             random = Random(number)
-            self._observe(
-                self._generator.populate(draft(self._generator.material, random, number, layers=layers), random)
-            )
+            self._observe(self._generator.populate(draft(self._generator.space, random, number, layers=layers), random))
 
     def _observe(self, data: DataSet) -> Outcome:
         self._outcomes[data] = outcome = self._try(data)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 
 import psycopg
 
-from harness.core.race import Side, Step
+from harness.core.race import ScheduleStep, Side
 from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.session import Session, open_session
 from harness.evidence.deadline import Deadline
-from harness.evidence.race.client import Client, Script
-from harness.evidence.race.contents import Contents, Keeper
+from harness.evidence.race.client import TransactionClient, TransactionScript
+from harness.evidence.race.snapshots import DatabaseSnapshot, SnapshotRestorer
 
 SIDES: tuple[Side, Side] = ("A", "B")
 _POLL_SECONDS = 0.002
@@ -25,7 +25,7 @@ _RELEASES = re.compile(r"advisory_unlock|^(?:COMMIT|END|ROLLBACK|ABORT|CALL|DO)\
 
 
 @dataclass(frozen=True)
-class Situation:
+class ScheduleState:
     """All that decides how a schedule goes on.
 
     Until it commits, waits or lets a lock go, a transaction's statements commute with the other side's. So two
@@ -40,19 +40,19 @@ class Situation:
 class Choice:
     """A point at which either side could have moved."""
 
-    situation: Situation
+    state: ScheduleState
     side: Side
 
 
 @dataclass(frozen=True)
-class Play:
-    scripts: tuple[Script, ...]
+class ScheduleRun:
+    scripts: tuple[TransactionScript, ...]
     choices: tuple[Choice, ...]
-    steps: list[Step]
-    committed_steps: dict[Side, list[Step]]
-    committed: dict[Side, Script]
+    steps: list[ScheduleStep]
+    committed_steps: dict[Side, list[ScheduleStep]]
+    committed: dict[Side, TransactionScript]
     """What took effect of each script."""
-    contents: Contents
+    snapshot: DatabaseSnapshot
     touched: frozenset[tuple[Side, int]]
     """The statements that met a row, by their position in the script."""
 
@@ -61,7 +61,7 @@ class Play:
         return tuple(choice.side for choice in self.choices)
 
 
-class Stage:
+class ScheduleRunner:
     """A copy of the database, two sessions and an observer."""
 
     def __init__(
@@ -71,10 +71,10 @@ class Stage:
         self._server, self._database, self._rows = server, database, rows
         self._deadline, self._own_ranges = deadline, own_ranges
         self._resources = ExitStack()
-        self._left_behind: Contents | None = None
-        self._reusable, self._is_playing = True, False
+        self._left_behind: DatabaseSnapshot | None = None
+        self._reusable, self._is_running = True, False
 
-    def __enter__(self) -> "Stage":
+    def __enter__(self) -> "ScheduleRunner":
         self._open()
         return self
 
@@ -82,25 +82,25 @@ class Stage:
         self._resources.close()
 
     @property
-    def start(self) -> Contents:
-        return self._keeper.start
+    def start(self) -> DatabaseSnapshot:
+        return self._restorer.start
 
-    def play(self, scripts: Sequence[Script], plan: Sequence[Side] = ()) -> Play:
+    def run(self, scripts: Sequence[TransactionScript], plan: Sequence[Side] = ()) -> ScheduleRun:
         """Follow the plan at each choice. Past its end, whoever moved last goes on for as long as it can."""
         self._deadline.check()
         self._reset()
         self._reusable = not any(_CHANGES_THE_CATALOG.match(s.outline(2)) for it in scripts for s in it.statements)
         timeline: list[tuple[Side, int]] = []
-        clients = {script.side: Client(script, self._session(script), timeline) for script in scripts}
-        game = _Game(clients, self._observer, self._threads)
-        self._is_playing = True
-        game.run(plan)
-        self._is_playing = False
-        self._left_behind = self._keeper.read()
-        return Play(
+        clients = {script.side: TransactionClient(script, self._session(script), timeline) for script in scripts}
+        scheduler = _Scheduler(clients, self._observer, self._threads)
+        self._is_running = True
+        scheduler.run(plan)
+        self._is_running = False
+        self._left_behind = self._restorer.read()
+        return ScheduleRun(
             tuple(scripts),
-            tuple(game.choices),
-            [game.step(side, index) for side, index in timeline],
+            tuple(scheduler.choices),
+            [scheduler.step(side, index) for side, index in timeline],
             {side: client.committed_steps for side, client in clients.items()},
             {side: client.script.first(client.committed_statements) for side, client in clients.items()},
             self._left_behind,
@@ -118,19 +118,19 @@ class Stage:
                 self._observer.execute(self._rows.encode())
             for sequence in self._own_ranges:
                 self._observer.execute(f"ALTER SEQUENCE {sequence} CACHE {_OWN_RANGE}".encode())
-            self._keeper = Keeper(self._observer)
+            self._restorer = SnapshotRestorer(self._observer)
             self._sessions = {side: stack.enter_context(open_session(self._server, copy, "", 0)) for side in SIDES}
             stack.callback(self._interrupt, [s.connection.info.backend_pid for s in self._sessions.values()])
             self._resources = stack.pop_all()
 
     def _interrupt(self, pids: list[int]) -> None:
         """A session cannot be closed while a thread waits in it."""
-        for pid in pids if self._is_playing else ():
+        for pid in pids if self._is_running else ():
             self._server.terminate(pid)
         self._threads.shutdown()
 
     def _reset(self) -> None:
-        if self._left_behind and not (self._reusable and self._keeper.restore(self._left_behind)):
+        if self._left_behind and not (self._reusable and self._restorer.restore(self._left_behind)):
             self._resources.close()
             self._open()
         self._left_behind = None
@@ -140,15 +140,15 @@ class Stage:
             for sequence in self._own_ranges:
                 session.connection.execute("SELECT nextval(%s)", [sequence], prepare=False)
 
-    def _session(self, script: Script) -> Session:
+    def _session(self, script: TransactionScript) -> Session:
         session = self._sessions[script.side]
         session.file, session.seconds = script.name, self._deadline.statement_seconds
         return session
 
 
 @dataclass
-class _Game:
-    clients: dict[Side, Client]
+class _Scheduler:
+    clients: dict[Side, TransactionClient]
     observer: psycopg.Connection
     threads: ThreadPoolExecutor
     choices: list[Choice] = field(default_factory=list)
@@ -162,10 +162,10 @@ class _Game:
             side = self._moves[-1] if self._moves and self._moves[-1] in ready else ready[0]
             if len(ready) > 1:
                 side = plan[len(self.choices)] if len(self.choices) < len(plan) else side
-                self.choices.append(Choice(Situation(self._made(), tuple(self._events)), side))
+                self.choices.append(Choice(ScheduleState(self._made(), tuple(self._events)), side))
             self._move(side)
 
-    def step(self, side: Side, index: int) -> Step:
+    def step(self, side: Side, index: int) -> ScheduleStep:
         return self.clients[side].steps[index].model_copy(update={"waited": (side, index) in self._waited})
 
     def _made(self) -> tuple[int, int]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.evidence.compare.executor import Executor, Trial
+from harness.evidence.compare.executor import Executor, QueryInput
 from harness.evidence.compare.orderings import is_cut, is_ordered, tie_breakers
 from harness.evidence.compare.queries import bind
-from harness.evidence.compare.results import Mismatch, Result, changing_columns, mismatch
+from harness.evidence.compare.results import Mismatch, QueryResult, changing_columns, mismatch
 
 SIDES = ("before", "after")
 _RANDOM_REPEATS = 12
@@ -14,47 +14,47 @@ _FEW_ROWS = 12
 
 
 @dataclass(frozen=True)
-class Observation:
-    trial: Trial
-    before: Result
-    after: Result
+class ResultPair:
+    trial: QueryInput
+    before: QueryResult
+    after: QueryResult
 
     @property
-    def results(self) -> tuple[Result, Result]:
+    def results(self) -> tuple[QueryResult, QueryResult]:
         return self.before, self.after
 
 
-class Judge:
-    def __init__(self, executor: Executor, sample: Trial) -> None:
+class DifferenceOracle:
+    def __init__(self, executor: Executor, sample: QueryInput) -> None:
         self._executor, self._sample = executor, sample
         self.ordered = [is_ordered(script.texts[-1], executor.engine) for script in executor.scripts]
         self.cut = [any(is_cut(text, executor.engine) for text in script.texts) for script in executor.scripts]
         self.mask: dict[tuple[str, int], str] = {}
         """Each masked column, with its name."""
         self.undetermined: dict[int, str] = {}
-        random = any(name.startswith(("rand", "tablesample")) for name in executor.material.hints.names)
+        random = any(name.startswith(("rand", "tablesample")) for name in executor.space.hints.names)
         self._repeats = _RANDOM_REPEATS if random else 1
 
-    def observe(self, trial: Trial) -> Observation:
+    def observe(self, trial: QueryInput) -> ResultPair:
         """Run both sides on the rows that the executor holds."""
-        return Observation(trial, *(self._run(script.texts, trial) for script in self._executor.scripts))
+        return ResultPair(trial, *(self._run(script.texts, trial) for script in self._executor.scripts))
 
-    def replay(self, trial: Trial) -> Observation | None:
+    def replay(self, trial: QueryInput) -> ResultPair | None:
         """Load the rows afresh and run both sides, unless the rows are not legal."""
         with self._executor.holding(trial.data) as legal:
             return self.observe(trial) if legal else None
 
-    def apparent(self, seen: Observation) -> Mismatch | None:
+    def apparent(self, seen: ResultPair) -> Mismatch | None:
         if (seen.before.stopped or seen.after.stopped) and len(seen.trial.data) > _FEW_ROWS:
             return None  # Slow, perhaps, rather than endless.
         return mismatch(seen.before, seen.after, self.mask.keys(), ordered=all(self.ordered))
 
-    def confirmed(self, seen: Observation) -> bool:
+    def confirmed(self, seen: ResultPair) -> bool:
         """Whether the difference remains under every choice that the queries leave to the server."""
         if seen.before.stopped or seen.after.stopped:
             return self.apparent(seen) is not None
         runs = self.alternatives(seen)
-        found = self.apparent(Observation(seen.trial, runs[0][0], runs[1][0]))
+        found = self.apparent(ResultPair(seen.trial, runs[0][0], runs[1][0]))
         if found is None:
             return False
         if all(self._is_steady(side, runs[side], ordered=found == "order") for side in range(2)):
@@ -63,13 +63,13 @@ class Judge:
         sizes = [[run.sizes for run in side] for side in runs]
         return sizes[0][0] != sizes[1][0] and all(side.count(side[0]) == len(side) for side in sizes)
 
-    def alternatives(self, seen: Observation) -> list[list[Result]]:
+    def alternatives(self, seen: ResultPair) -> list[list[QueryResult]]:
         """Each side's results when it is repeated, has its ties broken, and meets the rows in other orders."""
         trial, scripts = seen.trial, self._executor.scripts
         with self._executor.one_clock():
             with self._executor.holding(trial.data) as legal:
                 if not legal:
-                    return [[Result(error="the rows did not load")] for _ in scripts]
+                    return [[QueryResult(error="the rows did not load")] for _ in scripts]
                 runs = [self._repeated(side, trial) for side in range(2)]
             for layout in range(1, self._executor.layouts(trial.data) + 1):
                 if self._is_settled(seen, runs):
@@ -84,7 +84,7 @@ class Judge:
     def open_choices(self) -> list[str]:
         return [";\n".join(texts) for texts in self._tie_breakers[1]] if list(self.undetermined) == [1] else []
 
-    def _repeated(self, side: int, trial: Trial) -> list[Result]:
+    def _repeated(self, side: int, trial: QueryInput) -> list[QueryResult]:
         first, *others = (
             self._run(self._executor.scripts[side].texts, trial, seed) for seed in range(self._repeats + 1)
         )
@@ -92,17 +92,17 @@ class Judge:
             self._mask_changes(first, other)
         return [first, *others, *(self._run(texts, trial) for texts in self._tie_breakers[side])]
 
-    def _is_settled(self, seen: Observation, runs: list[list[Result]]) -> bool:
+    def _is_settled(self, seen: ResultPair, runs: list[list[QueryResult]]) -> bool:
         """More runs cannot turn an undetermined result into a difference."""
         ordered = self.apparent(seen) != "rows"
         steady = all(self._is_steady(side, runs[side], ordered=ordered) for side in range(2))
         return not steady and seen.before.sizes == seen.after.sizes
 
-    def _is_steady(self, side: int, runs: list[Result], *, ordered: bool) -> bool:
+    def _is_steady(self, side: int, runs: list[QueryResult], *, ordered: bool) -> bool:
         ordered = ordered and self.ordered[side]
         return not any(mismatch(runs[0], run, self.mask.keys(), ordered=ordered) for run in runs[1:])
 
-    def _note_choices(self, side: int, runs: list[Result]) -> None:
+    def _note_choices(self, side: int, runs: list[QueryResult]) -> None:
         if any(run.error for run in runs):
             return
         if not self._is_steady(side, runs, ordered=False):
@@ -115,14 +115,14 @@ class Judge:
         elif not self._is_steady(side, runs, ordered=True):
             self.undetermined.setdefault(side, "leaves the order of rows open where its ORDER BY ties.")
 
-    def _mask_changes(self, first: Result, second: Result) -> None:
+    def _mask_changes(self, first: QueryResult, second: QueryResult) -> None:
         for table, index in sorted(changing_columns(first, second)):
             self.mask[table, index] = f"{table}.{first.parts[table].columns[index]}".lstrip(".")
 
-    def _run(self, texts: list[str], trial: Trial, seed: int = 0) -> Result:
+    def _run(self, texts: list[str], trial: QueryInput, seed: int = 0) -> QueryResult:
         return self._executor.run([self._bound(text, trial) for text in texts], seed)
 
-    def _bound(self, text: str, trial: Trial) -> str:
+    def _bound(self, text: str, trial: QueryInput) -> str:
         return bind(text, self._executor.engine, trial.values.__getitem__) if trial.values else text
 
     @cached_property

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 from harness.core.records import Engine
 from harness.evidence.generator.hints import Hints, Phrase, read_hints
-from harness.evidence.generator.pools import Clues, Pool, distinct
-from harness.evidence.generator.tables import Column, Row, Table
+from harness.evidence.generator.pools import ColumnHints, Pool, distinct
+from harness.evidence.generator.tables import Row, Table, TableColumn
 from harness.evidence.generator.values import Compose, candidates
 
 _LEAST_PLAIN_VALUES = 16
 
 
 @dataclass(frozen=True)
-class Material:
+class DataSpace:
     tables: dict[str, Table]
     """The tables to fill and their ancestors."""
     targets: list[Table]
     pools: dict[Table, dict[str, Pool]]
-    kin: dict[str, frozenset[str]]
+    related: dict[str, frozenset[str]]
     """For a column's name in lower case, the names of all the columns that it is joined or compared with."""
     hints: Hints
     thresholds: list[int]
@@ -40,24 +40,26 @@ def gather(
     *,
     engine: Engine,
     compose: Compose,
-    keep_legal: Callable[[Column, Pool], Pool],
+    keep_legal: Callable[[TableColumn, Pool], Pool],
     existing: Sequence[Row] = (),
-) -> Material:
+) -> DataSpace:
     hints += Hints(tuple(_through_generated_columns(tables, hints, engine)))
-    kin = _kin(tables, hints)
+    related = _related(tables, hints)
     thresholds = hints.thresholds()
     size = max([_LEAST_PLAIN_VALUES, *(threshold + 4 for threshold in thresholds)]) + min(len(existing), 40)
     rules = {table: read_hints(table.definitions, engine) for table in tables}
     pools: dict[Table, dict[str, Pool]] = {table: {} for table in tables}
     for table in tables:
         for name, column in table.columns.items():
-            names = set(kin[name.lower()])
-            asked = candidates(column.type, _clues(hints, _with_aliases(names, hints, kin)), size, compose)
+            names = set(related[name.lower()])
+            asked = candidates(column.type, _clues(hints, _with_aliases(names, hints, related)), size, compose)
             required = _clues(rules[table], {name.lower()}, read_hints(column.domain_checks, engine))
-            stray = Clues(list(hints.phrases), hints.spans) if hints.about(names) else Clues()
+            stray = ColumnHints(list(hints.phrases), hints.spans) if hints.about(names) else ColumnHints()
             pool = _combined(asked, *(candidates(column.type, clues, size, compose) for clues in (required, stray)))
             pools[table][name] = keep_legal(column, pool)
-    return Material({table.name: table for table in tables}, list(targets), pools, kin, hints, thresholds, existing)
+    return DataSpace(
+        {table.name: table for table in tables}, list(targets), pools, related, hints, thresholds, existing
+    )
 
 
 def _through_generated_columns(tables: Sequence[Table], hints: Hints, engine: Engine) -> Iterator[Phrase]:
@@ -67,12 +69,12 @@ def _through_generated_columns(tables: Sequence[Table], hints: Hints, engine: En
             yield Phrase(source.names + asked.names, asked.numbers + source.numbers, source.strings + asked.strings)
 
 
-def _clues(hints: Hints, names: set[str], domain: Hints | None = None) -> Clues:
+def _clues(hints: Hints, names: set[str], domain: Hints | None = None) -> ColumnHints:
     phrases = hints.about(names)
     if domain:
         uses_clock = domain.uses_clock or (hints.uses_clock and bool(phrases))
-        return Clues([*phrases, *domain.phrases], hints.spans, uses_clock)
-    return Clues(phrases, hints.spans, hints.uses_clock)
+        return ColumnHints([*phrases, *domain.phrases], hints.spans, uses_clock)
+    return ColumnHints(phrases, hints.spans, hints.uses_clock)
 
 
 def _combined(asked: Pool, required: Pool, stray: Pool) -> Pool:
@@ -89,13 +91,13 @@ def _with_aliases(names: set[str], hints: Hints, columns: Iterable[str]) -> set[
                     - set(columns))  # fmt: skip
 
 
-def _kin(tables: Sequence[Table], hints: Hints) -> dict[str, frozenset[str]]:
-    kin = {name.lower(): frozenset([name.lower()]) for table in tables for name in table.columns}
-    links = [[name for name in phrase.names if name in kin] for phrase in hints.phrases if phrase.compares]
+def _related(tables: Sequence[Table], hints: Hints) -> dict[str, frozenset[str]]:
+    related = {name.lower(): frozenset([name.lower()]) for table in tables for name in table.columns}
+    links = [[name for name in phrase.names if name in related] for phrase in hints.phrases if phrase.compares]
     for key in (key for table in tables for key in table.foreign_keys):
         links += [[a.lower(), b.lower()] for a, b in zip(key.columns, key.parent_columns, strict=True)]
     for link in links:
-        if len(set(link)) <= 4 and set(link) <= kin.keys():
-            joined = frozenset(name for member in link for name in kin[member])
-            kin |= dict.fromkeys(joined, joined)
-    return kin
+        if len(set(link)) <= 4 and set(link) <= related.keys():
+            joined = frozenset(name for member in link for name in related[member])
+            related |= dict.fromkeys(joined, joined)
+    return related

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.evidence.compare.queries import Script
+from harness.evidence.compare.queries import QueryScript
 from harness.evidence.generator.hints import read_hints
 from harness.sql.tokens import Token, tokenize
 
@@ -36,8 +36,8 @@ class _Side:
     has_outer_join: bool = False
 
 
-class Edit:
-    def __init__(self, before: Script, after: Script) -> None:
+class QueryDiff:
+    def __init__(self, before: QueryScript, after: QueryScript) -> None:
         sides = old, new = _read(before), _read(after)
         self.words = set((old.words - new.words) + (new.words - old.words))
         """Those that one query uses more often than the other."""
@@ -55,7 +55,7 @@ class Edit:
         """Where the queries sort differently: the names that they sort by, and neither group nor join by."""
 
 
-def _read(script: Script) -> _Side:
+def _read(script: QueryScript) -> _Side:
     side, tokens = _Side(), tokenize(";\n".join(script.texts), script.engine)
     words = ["", *(token.syntax for token in tokens), ""]
     awaits_source = False

@@ -47,7 +47,7 @@ class SequenceState:
 
 
 @dataclass(frozen=True)
-class Contents:
+class DatabaseSnapshot:
     tables: dict[str, TableRows]
     """Those that hold rows."""
     sequences: frozenset[SequenceState]
@@ -55,7 +55,7 @@ class Contents:
     """Changes when a relation is made, dropped or altered."""
 
 
-class Keeper:
+class SnapshotRestorer:
     """Remembers what a database held at first."""
 
     def __init__(self, connection: psycopg.Connection) -> None:
@@ -66,7 +66,7 @@ class Keeper:
         restorable = sum(len(table.rows) for table in self.start.tables.values()) <= _MAX_RESTORED_ROWS
         self._inserts = {name: self._insert(name) for name in self.start.tables} if restorable else None
 
-    def read(self) -> Contents:
+    def read(self) -> DatabaseSnapshot:
         tables = {}
         for name, columns in self._connection.execute(_FILLED).fetchall():
             self._insertable[name] = ", ".join(columns)
@@ -75,9 +75,9 @@ class Keeper:
                 names = tuple(column.name for column in cursor.description or ())
                 tables[name] = TableRows(name=name, columns=names, rows=rows)
         sequences = frozenset(SequenceState(*row) for row in self._connection.execute(_SEQUENCES))
-        return Contents(tables, sequences, next(self._connection.execute(_SHAPE))[0])
+        return DatabaseSnapshot(tables, sequences, next(self._connection.execute(_SHAPE))[0])
 
-    def restore(self, now: Contents) -> bool:
+    def restore(self, now: DatabaseSnapshot) -> bool:
         """False if only a new copy will do."""
         before = self.start.tables
         changed = [name for name in before | now.tables if before.get(name) != now.tables.get(name)]

@@ -1,6 +1,6 @@
 """One data set in the making.
 
-Each data set draws a temperament, and each of its columns a habit: always the same value, always a new one, the
+Each data set draws a profile, and each of its columns a chosen: always the same value, always a new one, the
 query's constant, often NULL. Extremes of that sort meet several conditions at once, which independent draws rarely do.
 """
 
@@ -8,15 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from harness.evidence.generator.material import Material
-from harness.evidence.generator.tables import Column, ForeignKey, Row, Table, Value
+from harness.evidence.generator.space import DataSpace
+from harness.evidence.generator.tables import ForeignKey, Row, Table, TableColumn, Value
 
 _KEY_ATTEMPTS = 8
 _DEEPEST_ANCESTRY = 24
 
 
 @dataclass(frozen=True)
-class Temperament:
+class DataProfile:
     sameness: tuple[float, ...] = (0.0, 0.5, 0.9)
     """Each column takes one of these as its chance to repeat a value, and each foreign key to repeat a parent."""
     nulls: tuple[float, ...] = (0.0, 0.0, 0.3)
@@ -33,31 +33,31 @@ class Temperament:
 
 
 @dataclass(frozen=True)
-class _Habit:
+class _ColumnProfile:
     sameness: float
     nulls: float
     sources: list[list[str]]
     """Where new values come from. An empty list stands for the next plain value."""
 
 
-class Sketch:
+class DataSetBuilder:
     def __init__(
         self,
-        material: Material,
+        space: DataSpace,
         random: Random,
-        temperament: Temperament,
+        profile: DataProfile,
         rows: Iterable[Row] = (),
         *,
         mingle: bool = True,
     ) -> None:
         """Unless new rows are to `mingle` with the given ones, they repeat only each other's values."""
         self.rows: list[Row] = []
-        self._material, self._random, self._temperament = material, random, temperament
-        self._habits: dict[tuple[Table, str], _Habit] = {}
-        self._of_table: dict[str, list[Row]] = {name: [] for name in material.tables}
+        self._space, self._random, self._profile = space, random, profile
+        self._column_profiles: dict[tuple[Table, str], _ColumnProfile] = {}
+        self._of_table: dict[str, list[Row]] = {name: [] for name in space.tables}
         self._unfinished: list[Row] = []
         self._seen: dict[frozenset[str], list[str]] = {}
-        for row in material.existing:
+        for row in space.existing:
             self._of_table[row.table.name].append(row)
         for row in rows:
             self.keep(row)
@@ -69,7 +69,7 @@ class Sketch:
         self._of_table[row.table.name].append(row)
         for name, value in row.values.items():
             if value is not None:
-                self._seen.setdefault(self._material.kin[name.lower()], []).append(value)
+                self._seen.setdefault(self._space.related[name.lower()], []).append(value)
 
     def add(self, table: Table, start: Mapping[str, Value] | None = None, *, firm: bool = False) -> Row | None:
         """Add a row, after any parents that it needs. Values in `start` give way to a key unless they are `firm`."""
@@ -94,12 +94,12 @@ class Sketch:
         changed = row.having({})
         for name in columns:
             self._forget(changed, name, spare={})
-            self._habits.pop((row.table, name), None)
+            self._column_profiles.pop((row.table, name), None)
         return changed if self._complete(changed, fresh=self._random.random() < 0.5, may_add=False) else row
 
     def other_value(self, row: Row, name: str) -> Value:
         """One that the row does not have, if the column allows another."""
-        pool = self._material.pools[row.table][name]
+        pool = self._space.pools[row.table][name]
         sources: list[Sequence[Value]] = [
             pool.plain[:4],
             pool.exact,
@@ -138,10 +138,10 @@ class Sketch:
         if None in wanted.values():
             return True
         optional = [name for name in key.columns if name not in row.values and row.table.columns[name].nullable]
-        habit = self._habit(row.table, key.columns[-1])
+        chosen = self._column_profile(row.table, key.columns[-1])
         parent = None
-        if not (optional and self._random.random() < habit.nulls):
-            parent = self._parent(row, key, wanted, 0.0 if fresh else habit.sameness, bool(optional), may_add)
+        if not (optional and self._random.random() < chosen.nulls):
+            parent = self._parent(row, key, wanted, 0.0 if fresh else chosen.sameness, bool(optional), may_add)
         if parent is None:
             row.values.update(dict.fromkeys(optional))
             return bool(optional)
@@ -162,16 +162,16 @@ class Sketch:
             wanted = wanted | {name: row.values[name] for name in set(key.columns) & set(key.parent_columns)}
         parents = fitting(self._of_table[key.parent])
         if closing := fitting([*self._unfinished, row]):
-            if key.parent != row.table.name or not optional or self._temperament.loops:
+            if key.parent != row.table.name or not optional or self._profile.loops:
                 parents += closing[:1]
             may_add = False
-        if key in self._temperament.one_child and may_add:
+        if key in self._profile.one_child and may_add:
             parents = []
         if parents and self._random.random() < sameness:
             return parents[0] if sameness > 0.8 else self._random.choice(parents)
         wants_new = not parents or (len(wanted) < len(key.columns) and self._random.random() < 0.4)
         if may_add and wants_new and len(self._unfinished) < _DEEPEST_ANCESTRY:
-            table = self._material.tables[key.parent]
+            table = self._space.tables[key.parent]
             for name in key.parent_columns:
                 if name not in wanted and name in table.columns and table.columns[name].nullable:
                     wanted = {**wanted, name: self._next_plain(table, name)}
@@ -193,41 +193,41 @@ class Sketch:
                 return key
         return None
 
-    def _value(self, table: Table, column: Column, fresh: bool) -> Value:
-        random, pool = self._random, self._material.pools[table][column.name]
-        habit = self._habit(table, column.name)
-        if not pool.plain or (column.nullable and random.random() < habit.nulls):
+    def _value(self, table: Table, column: TableColumn, fresh: bool) -> Value:
+        random, pool = self._random, self._space.pools[table][column.name]
+        chosen = self._column_profile(table, column.name)
+        if not pool.plain or (column.nullable and random.random() < chosen.nulls):
             return None
-        if column.name in self._temperament.all_different:
+        if column.name in self._profile.all_different:
             return self._next_plain(table, column.name)
-        if not fresh and random.random() < habit.sameness:
-            seen = self._seen.get(self._material.kin[column.name.lower()])
+        if not fresh and random.random() < chosen.sameness:
+            seen = self._seen.get(self._space.related[column.name.lower()])
             if seen and (value := random.choice(seen)) in pool.values:
                 return value
-        source = random.choice(habit.sources)
+        source = random.choice(chosen.sources)
         if not source or (fresh and random.random() < 0.5):
             return self._next_plain(table, column.name)
         return random.choice(source)
 
     def _next_plain(self, table: Table, name: str) -> Value:
-        plain = self._material.pools[table][name].plain
+        plain = self._space.pools[table][name].plain
         used = {row.values.get(name) for row in [*self._of_table[table.name], *self._unfinished] if row.table is table}
         unused = [value for value in plain if value not in used] or plain
         return self._random.choice(unused[: 1 if (name,) in table.keys else 3]) if unused else None
 
-    def _habit(self, table: Table, name: str) -> _Habit:
-        if (table, name) not in self._habits:
-            random, temperament, pool = self._random, self._temperament, self._material.pools[table][name]
+    def _column_profile(self, table: Table, name: str) -> _ColumnProfile:
+        if (table, name) not in self._column_profiles:
+            random, profile, pool = self._random, self._profile, self._space.pools[table][name]
             sources: list[list[str]] = random.choice([[[]], [pool.plain[:3]], [pool.plain[:8]]])
             if (name,) in table.keys:
                 sources = [[]]
-            if (pool.exact or pool.near) and random.random() < temperament.constants:
+            if (pool.exact or pool.near) and random.random() < profile.constants:
                 exact, near = pool.exact or pool.near, pool.near or pool.plain
                 sources = random.choice([[exact], [exact], [exact, near], [exact, exact, near, *sources], [near]])
-            elif random.random() < temperament.edges / (3 if (name,) in table.keys else 1):
+            elif random.random() < profile.edges / (3 if (name,) in table.keys else 1):
                 sources = random.choice([[pool.edges], [pool.edges, *sources], [pool.edges[:2], *sources]])
-            if random.random() < temperament.extremes:
+            if random.random() < profile.extremes:
                 sources = [pool.extremes, pool.extremes, *sources]
-            habit = _Habit(random.choice(temperament.sameness), random.choice(temperament.nulls), sources)
-            self._habits[table, name] = habit
-        return self._habits[table, name]
+            chosen = _ColumnProfile(random.choice(profile.sameness), random.choice(profile.nulls), sources)
+            self._column_profiles[table, name] = chosen
+        return self._column_profiles[table, name]
