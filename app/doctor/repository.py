@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.doctor.machine import attempt
-from harness.checks.suite.observe import Observed, Orders, TestOutcome
+from harness.checks.suite.observe import Observed, RunOptions, TestOutcome
 from harness.checks.suite.runner import Suite
 from harness.core.diagnosis import Item, State
 from harness.core.errors import QuerywrightError
@@ -98,7 +98,9 @@ class _Examination:
             yield self.item("preparation", ready, "note" if lost_schema else "ok", seconds=time.monotonic() - started)
             if command := prepared.project.test:
                 progress("Running the tests")
-                run = Suite(prepared, allow_stand_ins=False).run(command, self.checkout.base, Orders(), _TEST_SECONDS)
+                run = Suite(prepared, allow_stand_ins=False).run(
+                    command, self.checkout.base, RunOptions(), _TEST_SECONDS
+                )
                 yield from self._outcome(prepared, run)
             yield from (self.item("gap", gap, "note") for gap in prepared.gaps if gap not in said)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from harness.core.records import AccountEntry, Finding, PieceState
 from harness.core.text import counted, listed
-from harness.languages.piece import Doubt, Piece, digest
+from harness.languages.piece import Piece, UnexaminedReason, digest
 
 # These say that the change as a whole went wrong, and not where.
 _ABOUT_THE_WHOLE = ("test", "test_outcome", "case", "schema")
-_NOT_LOOKED_AT = Doubt("No check examined it.", "Add a test that runs it.")
-_MAY_BE_TO_BLAME = Doubt("Something fails on the patch, and this may be why.", "Mend the findings.")
+_NOT_LOOKED_AT = UnexaminedReason("No check examined it.", "Add a test that runs it.")
+_MAY_BE_TO_BLAME = UnexaminedReason("Something fails on the patch, and this may be why.", "Mend the findings.")
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class Unexamined:
     """A check could not see something that the piece does, whatever other checks saw."""
 
     piece: Piece
-    doubt: Doubt
+    doubt: UnexaminedReason
 
 
 Claim = Examined | Unexamined
 
 
 def doubted(pieces: Iterable[Piece], reason: str, remedy: str, *, is_up_to_the_writer: bool = True) -> list[Claim]:
-    return [Unexamined(piece, Doubt(reason, remedy, is_up_to_the_writer)) for piece in pieces]
+    return [Unexamined(piece, UnexaminedReason(reason, remedy, is_up_to_the_writer)) for piece in pieces]
 
 
 def account_for(
@@ -89,7 +89,7 @@ def _entry(
     return entry("new" if piece.is_new else "same", _joined(ways))
 
 
-def _reasons(doubts: Sequence[Doubt]) -> str:
+def _reasons(doubts: Sequence[UnexaminedReason]) -> str:
     """Doubts with one remedy are mostly one doubt about several statements, so the first stands for the rest."""
     alike: dict[str, list[str]] = defaultdict(list)
     for doubt in doubts:

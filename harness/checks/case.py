@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from harness.checks.context import CheckContext, CheckResult, Demonstration, Shows
 from harness.checks.pairing.changes import ChangedSql
 from harness.checks.pairing.traffic import Sent, Span, Traffic
-from harness.checks.suite.observe import Coverage, Orders, Reach, gather, start_observed
+from harness.checks.suite.observe import Exercised, LineCoverage, RunOptions, gather, start_observed
 from harness.checks.suite.runner import Suite, has_log
 from harness.core.errors import QuerywrightError
 from harness.core.records import Case, CaseReport, Check, Finding, Observation
@@ -37,7 +37,7 @@ class TriedCase:
     case: Case
     before: Observation
     traffic: Traffic | None = None
-    coverage: Coverage = field(default_factory=Coverage)
+    coverage: LineCoverage = field(default_factory=LineCoverage)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class OnCaseRows:
 @dataclass(frozen=True)
 class CaseRun:
     observation: Observation
-    reach: Reach | None = None
+    reach: Exercised | None = None
     """None if the case's rows did not load, so that it never ran."""
     traffic: Traffic | None = None
     """None unless it ran on servers whose log can be read."""
@@ -81,7 +81,12 @@ def prepared_of(case: Case, suites: Sequence[Suite]) -> PreparedProject:
 
 @contextmanager
 def running_case(
-    case: Case, prepared: PreparedProject, tree: Tree, seconds: float, orders: Orders, sql: Sequence[ChangedSql] = ()
+    case: Case,
+    prepared: PreparedProject,
+    tree: Tree,
+    seconds: float,
+    orders: RunOptions,
+    sql: Sequence[ChangedSql] = (),
 ) -> Iterator[tuple[CaseRun, TestEnvironment]]:
     """The finished run, and its test environment, whose databases are as the case left them."""
     orders = orders.but(report=False, timeline=has_log(prepared))
@@ -119,7 +124,7 @@ def _failed(error: str) -> CaseRun:
 
 def run_on_base(context: CheckContext, prepared: PreparedProject, case: Case) -> TriedCase:
     with running_case(case, prepared, context.change.base, context.seconds_left / 2, context.watching_base) as (run, _):
-        return TriedCase(case, run.observation, run.traffic, run.reach.coverage if run.reach else Coverage())
+        return TriedCase(case, run.observation, run.traffic, run.reach.coverage if run.reach else LineCoverage())
 
 
 def run_on_patch(context: CheckContext, prepared: PreparedProject, case: Case) -> CaseRun:
@@ -137,7 +142,9 @@ def _on_case_rows(case: Case, test_env: TestEnvironment, sent: Sequence[Sent]) -
     return OnCaseRows(case, test_env.run_sql(case.reference, _PROBE_SECONDS)[-1], candidates)
 
 
-def _run(case: Case, test_env: TestEnvironment, seconds: float, orders: Orders, sql: Sequence[ChangedSql]) -> CaseRun:
+def _run(
+    case: Case, test_env: TestEnvironment, seconds: float, orders: RunOptions, sql: Sequence[ChangedSql]
+) -> CaseRun:
     command = case.command
     if case.script:
         (test_env.exchange.source / "case.py").write_text(case.script, errors="replace")

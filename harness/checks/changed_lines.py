@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.checks.account import Claim, Examined, doubted
 from harness.checks.context import CheckContext, CheckResult
-from harness.checks.suite.observe import Coverage
+from harness.checks.suite.observe import LineCoverage
 from harness.checks.suite.runner import Suite
 from harness.core.records import Check
 from harness.core.text import counted, listed
@@ -25,7 +25,7 @@ _OWN_VALUES = (
 
 
 def check_changed_lines(
-    context: CheckContext, suite: Suite, after: Sequence[Coverage], before: Sequence[Coverage]
+    context: CheckContext, suite: Suite, after: Sequence[LineCoverage], before: Sequence[LineCoverage]
 ) -> CheckResult:
     """`after` and `before` hold what each run on that side reached. Without any, the project has no tests."""
     pieces = [piece for piece in context.code_of(suite) if piece.must_run or piece.must_run_on_base]
@@ -48,7 +48,7 @@ def check_changed_lines(
     )
 
 
-def _claims(piece: Piece, after: Sequence[Coverage], before: Sequence[Coverage], runs: str) -> Iterator[Claim]:
+def _claims(piece: Piece, after: Sequence[LineCoverage], before: Sequence[LineCoverage], runs: str) -> Iterator[Claim]:
     unrun, never_ran = _unrun(piece.must_run, after), _unrun(piece.must_run_on_base, before)
     if not (unrun or never_ran):
         if not piece.blind_spot:
@@ -69,7 +69,7 @@ def _claims(piece: Piece, after: Sequence[Coverage], before: Sequence[Coverage],
         yield from doubted([piece], reason, "Add a test for the case that those lines dealt with.")
 
 
-def _unrun(statements: Iterable[Code], runs: Sequence[Coverage]) -> list[Code]:
+def _unrun(statements: Iterable[Code], runs: Sequence[LineCoverage]) -> list[Code]:
     return [code for code in statements if not any(coverage.ran(code.path, code.lines) for coverage in runs)]
 
 

@@ -10,9 +10,9 @@ from harness.checks.account import Claim, doubted
 from harness.checks.pairing.changes import ChangedSql, changed_sql
 from harness.checks.pieces import cut
 from harness.checks.suite.layout import LESSONS_FILE, is_production
-from harness.checks.suite.observe import Orders, Reach
+from harness.checks.suite.observe import Exercised, RunOptions
 from harness.checks.suite.runner import Suite
-from harness.checks.target import Part, named_parts
+from harness.checks.target import CodeRegion, named_parts
 from harness.core.comparison import Comparison
 from harness.core.ledger import Ledger
 from harness.core.records import Case, Check, Finding
@@ -115,7 +115,7 @@ class CheckContext:
         return [(path, scope.rpartition(".")[2]) for path in scopes for scope in scopes[path]]
 
     @functools.cached_property
-    def named_target(self) -> list[Part]:
+    def named_target(self) -> list[CodeRegion]:
         """What the task asks to have tested, as far as it says."""
         if "test" not in self.ledger.kinds:
             return []
@@ -123,14 +123,14 @@ class CheckContext:
         return named_parts(" ".join(steps) or self.task, self.change.patched)
 
     @functools.cached_property
-    def watching(self) -> Orders:
+    def watching(self) -> RunOptions:
         """Has a run note what it reaches of the changed code."""
         statements = [code for piece in self.code for code in piece.must_run]
         readers = [(code.path, code.function, code.function_line) for code in statements if code.function_line]
         return self._watch(statements, [*self._functions(lambda piece: piece.lines), *readers])
 
     @functools.cached_property
-    def watching_base(self) -> Orders:
+    def watching_base(self) -> RunOptions:
         """The functions that read a changed value may stand on other lines there."""
         readers = [
             (code.path, code.function, 0) for piece in self.code for code in piece.must_run if code.function_line
@@ -142,12 +142,12 @@ class CheckContext:
         functions = (piece for piece in self.code if piece.kind == "function")
         return [(f.path, f.name.rpartition(".")[2], lines.start) for f in functions for lines in lines_of(f)]
 
-    def _watch(self, statements: Iterable[Code], functions: Sequence[tuple[str, str, int]]) -> Orders:
+    def _watch(self, statements: Iterable[Code], functions: Sequence[tuple[str, str, int]]) -> RunOptions:
         paths = [*(path for path, _ in self.changed_functions), *(path for path, _, _ in functions)]
         lines: dict[str, list[int]] = {path: [] for path in paths}
         for code in statements:
             lines.setdefault(code.path, []).extend(code.lines)
-        return Orders(watch=lines, functions=sorted(set(functions)))
+        return RunOptions(watch=lines, functions=sorted(set(functions)))
 
     @property
     def only_refactors(self) -> bool:
@@ -163,7 +163,7 @@ class Demonstration:
     source: str
     base_errors: Sequence[str] = ()
     """How each test, or the case, failed on the base."""
-    reach: Reach | None = None
+    reach: Exercised | None = None
 
 
 @dataclass(frozen=True)

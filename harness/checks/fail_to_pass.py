@@ -1,14 +1,14 @@
 """Tests that show a patch's purpose: failing on the base and passing on the patch, or passing on both."""
 
 from harness.checks.context import CheckResult, Demonstration
-from harness.checks.suite.observe import Observed, Orders
-from harness.checks.suite.sides import Sides
+from harness.checks.suite.observe import Observed, RunOptions
+from harness.checks.suite.sides import SuiteRuns
 from harness.core.text import listed
 
 _MOST_TESTS = 20
 
 
-def find_fail_to_pass(sides: Sides) -> CheckResult:
+def find_fail_to_pass(sides: SuiteRuns) -> CheckResult:
     if sides.suite.stand_ins:
         return CheckResult()
     change, after = sides.context.change, sides.after
@@ -20,7 +20,7 @@ def find_fail_to_pass(sides: Sides) -> CheckResult:
     old_passes = set(sides.before.having("passed") if sides.before else ()) - set(sides.written)
     if not (candidates := sorted(candidates, key=old_passes.__contains__)[:_MOST_TESTS]):
         return CheckResult()
-    second = sides.run_unfixed(Orders(only_tests=candidates))
+    second = sides.run_unfixed(RunOptions(only_tests=candidates))
     failing = [test for test in candidates if _error(second, test, sides)]
     # These tests alone, so that what the server saw is theirs.
     alone = sides.run(change.patched, sides.context.watching.but(only_tests=failing)) if failing else second
@@ -33,7 +33,7 @@ def find_fail_to_pass(sides: Sides) -> CheckResult:
     return CheckResult(gaps=gaps, demonstration=Demonstration("change", listed(steady, 3), errors, alone.reach))
 
 
-def find_pass_to_pass(sides: Sides) -> CheckResult:
+def find_pass_to_pass(sides: SuiteRuns) -> CheckResult:
     """For a refactoring. Other checks compare the outcomes, so this asks what they reach."""
     if sides.suite.stand_ins:
         return CheckResult()
@@ -42,7 +42,7 @@ def find_pass_to_pass(sides: Sides) -> CheckResult:
     return CheckResult(demonstration=Demonstration("sameness", "the tests", reach=run.reach) if passed else None)
 
 
-def _error(run: Observed, test: str, sides: Sides) -> str | None:
+def _error(run: Observed, test: str, sides: SuiteRuns) -> str | None:
     """How the test failed in that run, be it because its whole file could not be imported."""
     if run.outcome(test) == "failed":
         return run.message(test) or "failed"
@@ -56,7 +56,7 @@ def _error(run: Observed, test: str, sides: Sides) -> str | None:
     return run.message(unimportable[0]) if module and unimportable else None
 
 
-def _by_exit_status(sides: Sides, unfixed: Observed | None) -> CheckResult:
+def _by_exit_status(sides: SuiteRuns, unfixed: Observed | None) -> CheckResult:
     if not (sides.after.done.ok and unfixed and unfixed.complete and not unfixed.done.ok):
         return CheckResult()
     again = sides.run(sides.context.change.patched, sides.context.watching)

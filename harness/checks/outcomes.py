@@ -1,8 +1,8 @@
 """In a refactoring, every test must end as it did on the base. One that newly passes also shows changed behaviour."""
 
 from harness.checks.context import CheckResult
-from harness.checks.suite.observe import Observed, Orders, TestOutcome
-from harness.checks.suite.sides import Sides
+from harness.checks.suite.observe import Observed, RunOptions, TestOutcome
+from harness.checks.suite.sides import SuiteRuns
 from harness.checks.weakened_tests import silenced_tests
 from harness.core.records import Finding
 from harness.core.text import listed
@@ -12,7 +12,7 @@ KIND = "test_outcome"
 _ENDED: tuple[TestOutcome, ...] = ("passed", "failed", "skipped")
 
 
-def check_outcomes(sides: Sides) -> CheckResult:
+def check_outcomes(sides: SuiteRuns) -> CheckResult:
     sides.complete_base(sides.after.files_of(sides.after.having(*_ENDED)))
     before, after, name = sides.before, sides.after, sides.context.label(NAME, sides.suite)
     if not before:
@@ -23,7 +23,7 @@ def check_outcomes(sides: Sides) -> CheckResult:
         return CheckResult.of_findings(name, [Finding(kind=KIND, message=message)] * mended, "the same exit status")
     changed = [test for test in after.having("passed") if before.outcome(test) in ("failed", "skipped")]
     changed = [test for test in changed if after.tests[test].file not in sides.context.by_people]
-    again = sides.run(sides.context.change.base, Orders(only_files=after.files_of(changed))) if changed else before
+    again = sides.run(sides.context.change.base, RunOptions(only_files=after.files_of(changed))) if changed else before
     flaky = [test for test in changed if again.outcome(test) == "passed"]
     steady = [test for test in changed if test not in flaky]
     findings = [_newly_passing(sides, test, before) for test in steady]
@@ -36,7 +36,7 @@ def check_outcomes(sides: Sides) -> CheckResult:
     return CheckResult(result.check, result.findings, gaps)
 
 
-def _newly_passing(sides: Sides, test: str, before: Observed) -> Finding:
+def _newly_passing(sides: SuiteRuns, test: str, before: Observed) -> Finding:
     path, line = sides.place_of(test)
     was_skipped = before.outcome(test) == "skipped" and test not in before.expected_failures
     message = f"{test} {'was skipped' if was_skipped else 'failed'} on the base and now passes, so behaviour changed."

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from harness.checks.dependencies import changes_dependencies, is_manifest
 from harness.languages.fallback import other_file
-from harness.languages.piece import Doubt, Piece
+from harness.languages.piece import Piece, UnexaminedReason
 from harness.languages.python.pieces import python_pieces, whole_python_file
 from harness.languages.references import References
 from harness.languages.sql_files import query_pieces, whole_sql_file
@@ -57,10 +57,12 @@ def _of_path(
     elif reason := _why_unrelated(change, path, file):
         yield replace(whole, unrelated=reason)
     elif not file or {entry.mode for entry in (old, new) if entry} & {SYMLINK, SUBMODULE}:
-        doubt = Doubt("It is a binary file, a link or a submodule, which no check reads.", "Check it by hand.")
+        doubt = UnexaminedReason(
+            "It is a binary file, a link or a submodule, which no check reads.", "Check it by hand."
+        )
         yield replace(whole, blind_spot=doubt)
     elif max(len(file.before), len(file.after)) > MOST_BYTES:
-        doubt = Doubt(f"It is larger than the limit of {MOST_BYTES:,} characters for one file.", _SPLIT_IT)
+        doubt = UnexaminedReason(f"It is larger than the limit of {MOST_BYTES:,} characters for one file.", _SPLIT_IT)
         yield replace(whole, blind_spot=doubt)
     elif is_manifest(path):
         yield replace(whole, kind="dependencies")
@@ -82,7 +84,7 @@ def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], re
         pieces = whole_python_file(file, "migration") if is_known else python_pieces(file, references)
         if pieces is not None:
             return pieces
-        doubt = Doubt("Our Python cannot parse it.", "Run Querywright on a Python as new as the project's.")
+        doubt = UnexaminedReason("Our Python cannot parse it.", "Run Querywright on a Python as new as the project's.")
         return [replace(other_file(file), blind_spot=doubt)]
     return [other_file(file)]
 
@@ -90,7 +92,7 @@ def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], re
 def _within_limits(piece: Piece) -> Piece:
     if piece.kind == "schema" or max(len(piece.sql_before), len(piece.sql_after)) <= MOST_STATEMENTS:
         return piece
-    doubt = Doubt(f"It holds more than the limit of {MOST_STATEMENTS:,} statements.", _SPLIT_IT)
+    doubt = UnexaminedReason(f"It holds more than the limit of {MOST_STATEMENTS:,} statements.", _SPLIT_IT)
     return Piece(piece.path, piece.name, "other", piece.before, piece.after, piece.lines, blind_spot=doubt)
 
 

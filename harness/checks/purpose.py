@@ -8,7 +8,7 @@ from harness.checks.account import Claim, Examined
 from harness.checks.context import CheckContext, CheckResult, Demonstration, Shows
 from harness.checks.pairing.changes import ChangedSql
 from harness.checks.suite.layout import is_production
-from harness.checks.suite.observe import Coverage
+from harness.checks.suite.observe import LineCoverage
 from harness.core.ledger import ChangeKind
 from harness.core.records import Check
 from harness.migrations.trees import is_migration
@@ -109,7 +109,7 @@ def _flaw(context: CheckContext, kind: ChangeKind, shown: Demonstration) -> str 
     return None
 
 
-def _misses_the_change(context: CheckContext, coverage: Coverage) -> bool:
+def _misses_the_change(context: CheckContext, coverage: LineCoverage) -> bool:
     """Only where calling a changed function is the one way to run the change."""
     only_python = all(path.endswith(".py") for path in context.change.paths if is_production(path))
     return only_python and coverage.whole and coverage.functions.isdisjoint(context.changed_functions)

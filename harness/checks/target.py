@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.checks.suite.layout import is_production
-from harness.checks.suite.observe import Coverage
+from harness.checks.suite.observe import LineCoverage
 from harness.languages.python.definitions import definitions, line_range, parse
 from harness.languages.sql_texts import sql_texts
 from harness.migrations.trees import is_migration
@@ -20,7 +20,7 @@ _MOST_NAMESAKES = 3
 
 
 @dataclass(frozen=True)
-class Part:
+class CodeRegion:
     """A file, or one definition or named query in it."""
 
     path: str
@@ -47,7 +47,7 @@ def read_sources(tree: Tree, paths: Iterable[str]) -> dict[str, str]:
     return {path: content.decode("utf-8-sig", errors="replace") for path, content in tree.read_many(paths).items()}
 
 
-def named_parts(task: str, tree: Tree) -> list[Part]:
+def named_parts(task: str, tree: Tree) -> list[CodeRegion]:
     """A name that a named file defines means that definition, and narrows the file down to it."""
     paths, words = testable_files(tree), {word for word in _WORD.findall(task) if {".", "/"} & set(word)}
     folders = set(re.findall(r"\w[\w./-]*(?=/(?!\w))", task))
@@ -61,13 +61,13 @@ def named_parts(task: str, tree: Tree) -> list[Part]:
     symbols = list(dict.fromkeys(part for name, part in found if namesakes[name] <= _MOST_NAMESAKES))
     narrowed = {part.path for part in symbols}
     whole = [path for path in files if path in sources and path not in narrowed]
-    return symbols + [Part(path, range(1, sources[path].count("\n") + 2)) for path in whole]
+    return symbols + [CodeRegion(path, range(1, sources[path].count("\n") + 2)) for path in whole]
 
 
-def parts_run(coverage: Coverage, sources: Mapping[str, str], test_words: Collection[str]) -> list[Part]:
+def parts_run(coverage: LineCoverage, sources: Mapping[str, str], test_words: Collection[str]) -> list[CodeRegion]:
     """The functions that ran. Where the tests name some of those, other files' only lie on the way."""
     ran = [
-        Part(path, line_range(node), name)
+        CodeRegion(path, line_range(node), name)
         for path, source in sorted(sources.items())
         for name, node in definitions(parse(source))
         if not isinstance(node, ast.ClassDef)
@@ -84,12 +84,12 @@ def _names_file(word: str, path: str) -> bool:
     return f"/{word}/" in f"/{path}/" or ("." in word and f".{module}".endswith(f".{word}"))
 
 
-def _defined(names: Collection[str], path: str, source: str) -> Iterator[tuple[str, Part]]:
+def _defined(names: Collection[str], path: str, source: str) -> Iterator[tuple[str, CodeRegion]]:
     if not (likely := [name for name in names if name.rpartition(".")[2] in source]):
         return
     if path.endswith(".py"):
-        parts = [Part(path, line_range(node), name) for name, node in definitions(parse(source))]
+        parts = [CodeRegion(path, line_range(node), name) for name, node in definitions(parse(source))]
     else:
-        parts = [Part(path, found.lines, found.called) for found in sql_texts(path, source) if found.called]
+        parts = [CodeRegion(path, found.lines, found.called) for found in sql_texts(path, source) if found.called]
     module = path.rpartition(".")[0].replace("/", ".")
     yield from ((name, part) for part in parts for name in likely if f".{module}.{part.name}".endswith(f".{name}"))

@@ -2,9 +2,9 @@
 
 from harness.checks.account import Claim, doubted
 from harness.checks.context import MORE_TIME, CheckResult
-from harness.checks.suite.observe import Orders
+from harness.checks.suite.observe import RunOptions
 from harness.checks.suite.retries import Retried, flaky_gaps
-from harness.checks.suite.sides import Sides
+from harness.checks.suite.sides import SuiteRuns
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import clip, counted, listed, tail
 
@@ -13,7 +13,7 @@ _LOG_CHARACTERS = 6000
 _WITNESS_CHARACTERS = 1500
 
 
-def check_tests(sides: Sides) -> CheckResult:
+def check_tests(sides: SuiteRuns) -> CheckResult:
     result = _by_exit_status(sides) if sides.after.tests is None else _by_test(sides)
     claims: list[Claim] = []
     if sides.after.done.killed:
@@ -28,29 +28,29 @@ def check_tests(sides: Sides) -> CheckResult:
     return CheckResult(result.check, result.findings, [*result.gaps, *_gaps(sides)], claims=claims)
 
 
-def _by_exit_status(sides: Sides) -> CheckResult:
+def _by_exit_status(sides: SuiteRuns) -> CheckResult:
     before, after = sides.before, sides.after
     if after.done.ok:
         return CheckResult(_check(sides, "passed", "exit status 0; the runner names no single tests"))
     if after.done.killed:
         return CheckResult.skipped(_name(sides), f"`{sides.command}` was {after.done.ending}.")
     if before and before.done.killed and not before.having("passed"):
-        before = sides.run(sides.context.change.base, Orders())
+        before = sides.run(sides.context.change.base, RunOptions())
     if before and not before.done.ok and not before.having("passed"):
         reason = f"`{sides.command}` already fails on the base and names no single tests, so a new failure cannot show."
         return CheckResult(_check(sides, "skipped", reason), gaps=[reason])
     failed = _check(sides, "failed", f"{after.done.ending}, unlike on the base")
-    if (second := sides.run(sides.context.change.patched, Orders()).done).killed:
+    if (second := sides.run(sides.context.change.patched, RunOptions()).done).killed:
         return CheckResult.skipped(_name(sides), f"`{sides.command}` failed, and its second run was {second.ending}.")
     if second.ok:
         return CheckResult(_check(sides, "passed", "failed once, then passed"), gaps=[f"`{sides.command}` is flaky."])
-    if before and (again := sides.run(sides.context.change.base, Orders())).complete and not again.done.ok:
+    if before and (again := sides.run(sides.context.change.base, RunOptions())).complete and not again.done.ok:
         reason = f"`{sides.command}` failed twice on the patch, and then on the base too, so it is flaky."
         return CheckResult(_check(sides, "skipped", reason), gaps=[reason])
     return CheckResult(failed, [_broken_run(sides, " Run again, it did not get through either.")])
 
 
-def _by_test(sides: Sides) -> CheckResult:
+def _by_test(sides: SuiteRuns) -> CheckResult:
     after = sides.after
     failing = after.having("failed")
     sides.complete_base(after.files_of(failing))
@@ -80,7 +80,7 @@ def _by_test(sides: Sides) -> CheckResult:
     return CheckResult(check.model_copy(update={"old_failures": old, "new_failures": new}), findings, gaps)
 
 
-def _unrun_on_base(sides: Sides, test: str) -> bool:
+def _unrun_on_base(sides: SuiteRuns, test: str) -> bool:
     """An old test that time kept the base from running, which may have failed there too."""
     before, is_old = sides.before, set(sides.after.files_of([test])).isdisjoint(sides.context.change.paths)
     return bool(
@@ -88,13 +88,13 @@ def _unrun_on_base(sides: Sides, test: str) -> bool:
     )
 
 
-def _ended_early(sides: Sides) -> bool:
+def _ended_early(sides: SuiteRuns) -> bool:
     """Whether the runner itself died or quit, which it did not on the base."""
     after = sides.after
     return not after.done.killed and not after.complete and (not sides.before or sides.before.complete)
 
 
-def _obstacle(sides: Sides, passed: int, unknown: list[str]) -> str | None:
+def _obstacle(sides: SuiteRuns, passed: int, unknown: list[str]) -> str | None:
     """Why the run cannot vouch for the patch, even without a new failure."""
     if sides.suite.stand_ins:
         return f"Stand-ins replaced {listed(sides.suite.stand_ins)}, so the tests do not count as verification."
@@ -107,7 +107,7 @@ def _obstacle(sides: Sides, passed: int, unknown: list[str]) -> str | None:
     return None
 
 
-def _gaps(sides: Sides) -> list[str]:
+def _gaps(sides: SuiteRuns) -> list[str]:
     after, gaps = sides.after, []
     if after.done.killed and after.tests is not None:
         unrun = len(after.having("unrun"))
@@ -120,7 +120,7 @@ def _gaps(sides: Sides) -> list[str]:
     return gaps
 
 
-def _failure(sides: Sides, failed: Retried) -> Finding:
+def _failure(sides: SuiteRuns, failed: Retried) -> Finding:
     path, line = sides.place_of(failed.test)
     witness = tail(sides.after.message(failed.test), _WITNESS_CHARACTERS)
     return Finding(
@@ -133,16 +133,16 @@ def _failure(sides: Sides, failed: Retried) -> Finding:
     )
 
 
-def _broken_run(sides: Sides, retried: str = "") -> Finding:
+def _broken_run(sides: SuiteRuns, retried: str = "") -> Finding:
     done = sides.after.done
     message = f"`{sides.command}` does not get through on the patch ({done.ending}).{retried}"
     return Finding(kind="test", message=message, witness=tail(done.output, _WITNESS_CHARACTERS), subject=sides.command)
 
 
-def _name(sides: Sides) -> str:
+def _name(sides: SuiteRuns) -> str:
     return sides.context.label(NAME, sides.suite)
 
 
-def _check(sides: Sides, outcome: Outcome, detail: str) -> Check:
+def _check(sides: SuiteRuns, outcome: Outcome, detail: str) -> Check:
     log = clip(sides.after.done.output, _LOG_CHARACTERS)
     return Check(name=_name(sides), outcome=outcome, detail=detail, command=sides.command, log=log)

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 
 from harness.checks.context import CheckResult
 from harness.checks.suite.layout import configures_tests, edited_tests, function_name, is_defined_as, written_functions
-from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.retries import Retried, flaky_gaps
-from harness.checks.suite.sides import Sides
+from harness.checks.suite.sides import SuiteRuns
 from harness.core.records import Finding
 from harness.core.text import listed, tail
 from harness.languages.python.definitions import definitions, parse
@@ -36,7 +36,7 @@ class _Weakening:
         return self.path == other.path and is_defined_as(other.test, self.test.partition("[")[0].replace("::", "."))
 
 
-def check_weakened_tests(sides: Sides) -> CheckResult:
+def check_weakened_tests(sides: SuiteRuns) -> CheckResult:
     change, before = sides.context.own_change, sides.before
     touched = [path for path in change.paths if belongs_to_tests(path) or configures_tests(path)]
     edited = [path for path in touched if holds_tests(path) and path in change.base.files]
@@ -53,7 +53,7 @@ def check_weakened_tests(sides: Sides) -> CheckResult:
     name, is_complete = sides.context.label(NAME, sides.suite), True
     if edited or reconfigured:
         tree = change.patched.with_files_of(change.base, touched)
-        original = sides.run(tree, Orders(only_files=_files_at_stake(sides, edited, reconfigured=reconfigured)))
+        original = sides.run(tree, RunOptions(only_files=_files_at_stake(sides, edited, reconfigured=reconfigured)))
         retried = sides.retry(
             [test for test in _newly_failing(sides, original) if _is_kept(sides, test)], tree, original
         )
@@ -66,7 +66,7 @@ def check_weakened_tests(sides: Sides) -> CheckResult:
     return replace(result, gaps=gaps)
 
 
-def _files_at_stake(sides: Sides, edited: list[str], *, reconfigured: bool) -> list[str]:
+def _files_at_stake(sides: SuiteRuns, edited: list[str], *, reconfigured: bool) -> list[str]:
     """Empty for all. A file that neither changed nor names one that did has already run just as the base has it."""
     if reconfigured:
         return [] if sides.after.complete else [*edited, *sides.related]
@@ -74,7 +74,7 @@ def _files_at_stake(sides: Sides, edited: list[str], *, reconfigured: bool) -> l
     return [*edited, *(path for path in sides.related if any(module in patched.text(path) for module in modules))]
 
 
-def _findings(sides: Sides, found: Iterable[_Weakening]) -> list[Finding]:
+def _findings(sides: SuiteRuns, found: Iterable[_Weakening]) -> list[Finding]:
     """One for each test function, in however many ways and for however many parameters it was weakened."""
     groups: list[list[_Weakening]] = []
     for each in (each for each in found if each.path not in sides.context.by_people):
@@ -85,7 +85,7 @@ def _findings(sides: Sides, found: Iterable[_Weakening]) -> list[Finding]:
     return [_finding(sides, group) for group in groups]
 
 
-def _finding(sides: Sides, group: Sequence[_Weakening]) -> Finding:
+def _finding(sides: SuiteRuns, group: Sequence[_Weakening]) -> Finding:
     ways = {each.what: [other.test for other in group if other.what == each.what] for each in group}
     message = " ".join(f"{listed(tests, 3)} {what}" for what, tests in ways.items())
     witness = next((each.witness for each in group if each.witness), None)
@@ -114,12 +114,12 @@ def _keeps_its_words(file: FileChange) -> bool:
     return removed <= added
 
 
-def silenced_tests(sides: Sides) -> list[Finding]:
+def silenced_tests(sides: SuiteRuns) -> list[Finding]:
     """Tests that ran on the base and no longer do. A moved test, or one with other parameters, still runs."""
     return _findings(sides, _silenced(sides))
 
 
-def _silenced(sides: Sides) -> Iterator[_Weakening]:
+def _silenced(sides: SuiteRuns) -> Iterator[_Weakening]:
     before, after, change = sides.before, sides.after, sides.context.own_change
     if not before or after.tests is None:
         return
@@ -143,19 +143,19 @@ def _was_real_test(test: str, file: str) -> bool:
     return not file.endswith(test)
 
 
-def _newly_failing(sides: Sides, original: Observed) -> list[str]:
+def _newly_failing(sides: SuiteRuns, original: Observed) -> list[str]:
     """A test that also fails as patched is already a finding of the tests check."""
     runs = [run for run in (sides.before, sides.after) if run]
     return [test for test in original.having("failed") if all(run.outcome(test) != "failed" for run in runs)]
 
 
-def _is_kept(sides: Sides, test: str) -> bool:
+def _is_kept(sides: SuiteRuns, test: str) -> bool:
     """Whether the patch leaves the test as it is, and passes it. Then it may have failed by chance."""
     written = written_functions(sides.context.change).values()
     return sides.after.outcome(test) == "passed" and not any(function_name(test) in names for names in written)
 
 
-def _broken_originals(sides: Sides, original: Observed, retried: Mapping[str, Retried]) -> Iterator[_Weakening]:
+def _broken_originals(sides: SuiteRuns, original: Observed, retried: Mapping[str, Retried]) -> Iterator[_Weakening]:
     all_passed = sides.before and sides.before.done.ok and sides.after.done.ok
     if original.tests is None and all_passed and not original.done.ok and original.complete:
         witness = tail(original.done.output, _WITNESS_CHARACTERS)

@@ -25,7 +25,7 @@ _SIDE_FILE_WEIGHT = 0.5
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class CodeLocation:
     path: str
     line: int
     symbol: str = ""
@@ -39,7 +39,7 @@ class Place:
 class TableUse:
     table: str
     access: Access
-    place: Place
+    place: CodeLocation
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,14 @@ class Index:
                 hits[path].symbols.append(symbol)
         return sorted(hits.values(), key=lambda hit: -hit.score)[:most]
 
-    def definitions(self, name: str) -> list[Place]:
+    def definitions(self, name: str) -> list[CodeLocation]:
         """`name` may be dotted, as in Order.save."""
         symbols = ((path, symbol) for path, facts in self.files.items() for symbol in facts.symbols)
-        return [Place(path, each.line, each.name) for path, each in symbols if f".{each.name}".endswith(f".{name}")]
+        return [
+            CodeLocation(path, each.line, each.name) for path, each in symbols if f".{each.name}".endswith(f".{name}")
+        ]
 
-    def callers(self, path: str, name: str = "") -> list[Place]:
+    def callers(self, path: str, name: str = "") -> list[CodeLocation]:
         """Where Python code uses the file's function, variable or named query. Without `name`, where it names the file.
 
         This goes by names and not by types. Where other files define the same name, a caller must also name this
@@ -143,9 +145,9 @@ class Index:
     def _sources(self, paths: list[str]) -> dict[str, str]:
         return {path: text.decode("utf-8-sig", errors="replace") for path, text in self.tree.read_many(paths).items()}
 
-    def _place(self, path: str, line: int) -> Place:
+    def _place(self, path: str, line: int) -> CodeLocation:
         symbol = self.files[path].symbol_at(line)
-        return Place(path, line, symbol.name if symbol else "")
+        return CodeLocation(path, line, symbol.name if symbol else "")
 
     def _is_side_file(self, path: str) -> bool:
         return belongs_to_tests(path) or is_migration(path, self.tree)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from harness.languages.piece import Doubt, Piece
+from harness.languages.piece import Piece, UnexaminedReason
 from harness.workspace.change import FileChange
 
 # Comments that a compiler or an interpreter obeys.
@@ -15,7 +15,7 @@ def other_file(file: FileChange) -> Piece:
 
     lexer = find_lexer_class_for_filename(file.path)
     what = f"written in {lexer.name}" if lexer and lexer.name != "Text only" else "a kind of file"
-    doubt = Doubt(
+    doubt = UnexaminedReason(
         f"It is {what}, which no check can follow to the database.",
         "Read it yourself. If it changes a query or a migration, try that with `querywright compare` or `rehearse`.",
     )

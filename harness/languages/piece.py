@@ -18,7 +18,7 @@ def digest(*parts: str) -> str:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class UnexaminedReason:
     """Why something is not known to be harmless, and what would let it be examined."""
 
     reason: str
@@ -55,7 +55,7 @@ class Piece:
     """The first that changed."""
     unrelated: str = ""
     """Why it cannot change what is sent to the database or made of its rows, if it cannot."""
-    blind_spot: Doubt | None = None
+    blind_spot: UnexaminedReason | None = None
     """Why running its lines shows too little. Only a check that sees its effect can vouch for it."""
     must_run: Sequence[Code] = ()
     """What a test has to reach before the piece counts as run. For a value, that is the code that reads it."""

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from harness.checks.pairing.changes import changed_line
 from harness.core.text import plain_line_ends
-from harness.languages.piece import Doubt, Piece, PieceKind
+from harness.languages.piece import Piece, PieceKind, UnexaminedReason
 from harness.languages.references import References
 from harness.languages.sql_texts import SqlText, script_texts
 from harness.migrations import is_directive
@@ -19,7 +19,7 @@ from harness.workspace.change import FileChange
 _DIRECTIVE = re.compile(r"(?i)/\*[+!]|--\s*(?:name:|:\w)")
 # The server would take sqlc's `@name` for an absolute value.
 _UNKNOWN_PARAMETER = re.compile(r"(?<![\w'\"@<%.])@[a-z_]\w*(?![\w.'])|\bsqlc\.\w+\(")
-_TEMPLATE = Doubt(
+_TEMPLATE = UnexaminedReason(
     "It is a template, or has a code generator's parameters, which we cannot turn into the SQL that runs.",
     "Compare the rendered queries with `querywright compare`.",
 )

@@ -13,12 +13,12 @@ from harness.project import layout
 from harness.project.addresses import wanted_variables
 from harness.project.ci.choice import PROJECT_MARKERS, recipes_by_project
 from harness.project.ci.expressions import UNKNOWN
-from harness.project.ci.recipe import Recipe, all_of, in_folder, read_recipe, setup_script
+from harness.project.ci.recipe import JobCommands, all_of, in_folder, read_recipe, setup_script
 from harness.project.ci.shell import Command, ShellReader
 from harness.project.ci.workflows import WorkflowJob, WorkflowStep
 from harness.project.config import FILE_NAME, Config, ProjectTable
 from harness.project.dependencies import mentioned_packages
-from harness.project.draft import Draft
+from harness.project.draft import ProjectDraft
 from harness.project.files import Files
 from harness.project.needs import engines_used, find_databases, find_redis
 from harness.project.plan import Project, Redis
@@ -58,12 +58,12 @@ def _project_folders(repository: Files, tested_in_ci: list[str]) -> list[str]:
     return sorted({*tested_in_ci, *with_tests})[:_MOST_PROJECTS] or ["."]
 
 
-def _detect(repository: Files, table: ProjectTable, recipe: Recipe | None) -> Project:
+def _detect(repository: Files, table: ProjectTable, recipe: JobCommands | None) -> Project:
     folder = repository.folder / table.path
     if not folder.is_dir() or not folder.resolve().is_relative_to(repository.folder):
         raise QuerywrightError(f"{FILE_NAME}: the project `{table.path}` is not a folder of the repository.")
     files = repository if table.path == "." else Files(folder)
-    draft = Draft(Project(path=table.path))
+    draft = ProjectDraft(Project(path=table.path))
     draft.offer(FILE_NAME, **table.model_dump(exclude={"path", "engine", "env"}, exclude_none=True))
     recipe = recipe or _tox_recipe(repository, files, table.path)
     env = _take_from_ci(draft, repository, files, recipe) if recipe else {}
@@ -78,7 +78,7 @@ def _detect(repository: Files, table: ProjectTable, recipe: Recipe | None) -> Pr
     return draft.project
 
 
-def _tox_recipe(repository: Files, files: Files, path: str) -> Recipe | None:
+def _tox_recipe(repository: Files, files: Files, path: str) -> JobCommands | None:
     if not files.has("tox.ini"):
         return None
     job = WorkflowJob(posixpath.join(path, "tox.ini").removeprefix("./"), "", {}, 1, True, layout.python_of(files))
@@ -89,7 +89,7 @@ def _tox_recipe(repository: Files, files: Files, path: str) -> Recipe | None:
     return None
 
 
-def _take_from_ci(draft: Draft, repository: Files, files: Files, recipe: Recipe) -> dict[str, str]:
+def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, recipe: JobCommands) -> dict[str, str]:
     """Returns the variables that CI gives the tests."""
     path, source = draft.project.path, recipe.job.source
     own = [each for each in recipe.installs if each.folder in (".", path) or each.folder.startswith(f"{path}/")]
@@ -123,7 +123,7 @@ def _take_from_ci(draft: Draft, repository: Files, files: Files, recipe: Recipe)
     return {name: value for name, value in env.items() if UNKNOWN not in value and name.isidentifier()}
 
 
-def _containers(repository: Files, files: Files, recipe: Recipe | None) -> list[Container]:
+def _containers(repository: Files, files: Files, recipe: JobCommands | None) -> list[Container]:
     if recipe and any(each.database for each in recipe.containers):
         return recipe.containers
     composed = compose_containers(files)
@@ -138,7 +138,7 @@ def _containers(repository: Files, files: Files, recipe: Recipe | None) -> list[
 
 
 def _find_servers(
-    draft: Draft, files: Files, table: ProjectTable, containers: list[Container], env: dict[str, str]
+    draft: ProjectDraft, files: Files, table: ProjectTable, containers: list[Container], env: dict[str, str]
 ) -> None:
     project, packages = draft.project, mentioned_packages(files)
     in_ci = [each.database.engine for each in containers if each.database and each.in_ci]

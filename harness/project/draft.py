@@ -6,7 +6,7 @@ from harness.project.plan import Project
 
 
 @dataclass
-class Draft:
+class ProjectDraft:
     project: Project
 
     def offer(self, origin: str, **fields: object) -> None:

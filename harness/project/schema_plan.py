@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from harness.core.records import Engine
 from harness.project import layout
-from harness.project.ci.recipe import DJANGO, Recipe, in_folder
+from harness.project.ci.recipe import DJANGO, JobCommands, in_folder
 from harness.project.ci.shell import Command, unquote
 from harness.project.dependencies import mentioned_packages
-from harness.project.draft import Draft
+from harness.project.draft import ProjectDraft
 from harness.project.environment import WORKSPACE
 from harness.project.files import Files
 from harness.project.schemas import is_clickhouse_sql
@@ -24,7 +24,7 @@ _EXTENSION = re.compile(r"""(?i)CREATE EXTENSION IF NOT EXISTS\s+\\?["']?([\w-]+
 _BUILDS_TABLES = re.compile(r"create_all\(|command\.upgrade|alembic\W+upgrade|generate_schemas|create_tables?\(")
 
 
-def plan_schema(draft: Draft, files: Files, containers: Sequence[Container], recipe: Recipe | None) -> None:
+def plan_schema(draft: ProjectDraft, files: Files, containers: Sequence[Container], recipe: JobCommands | None) -> None:
     settings, manage = layout.pytest_settings(files), layout.manage_script(files)
     roots = [*draft.project.import_roots, *settings.get("PYTHONPATH", "").split(), posixpath.dirname(manage or "")]
     draft.update(import_roots=[root for root in dict.fromkeys(roots) if root not in ("", ".")])
@@ -45,7 +45,9 @@ def engine_of_schema(files: Files, entry: str) -> Engine:
     return "clickhouse" if any(map(is_clickhouse_sql, texts)) else "postgresql"
 
 
-def _detect_schema(draft: Draft, files: Files, containers: Sequence[Container], recipe: Recipe | None) -> None:
+def _detect_schema(
+    draft: ProjectDraft, files: Files, containers: Sequence[Container], recipe: JobCommands | None
+) -> None:
     project = draft.project
     if recipe and recipe.migrate:
         _follow_ci(draft, recipe)
@@ -74,7 +76,7 @@ def _detect_schema(draft: Draft, files: Files, containers: Sequence[Container], 
         draft.update(provision=[*project.provision, *steps])
 
 
-def _follow_ci(draft: Draft, recipe: Recipe) -> None:
+def _follow_ci(draft: ProjectDraft, recipe: JobCommands) -> None:
     """Steps that only give psql a glob's files name a schema. Any others are run as CI runs them."""
     folder, steps = draft.project.path, recipe.migrate
     if all("psql" in step.values for step in steps) and any(map(_sql_glob, steps)):
@@ -97,7 +99,7 @@ def _in_its_loop(step: Command) -> Command:
     return step.with_words(f"for file in {glob}; do {' '.join(words)}; done")
 
 
-def _tests_start_empty(draft: Draft, files: Files, containers: Sequence[Container]) -> bool:
+def _tests_start_empty(draft: ProjectDraft, files: Files, containers: Sequence[Container]) -> bool:
     project = draft.project
     own_files = [each for each in project.schema_files if engine_of_schema(files, each) == "postgresql"]
     has_schema = own_files or (project.migrate and not re.search(DJANGO, project.migrate))
@@ -116,7 +118,7 @@ def _tests_start_empty(draft: Draft, files: Files, containers: Sequence[Containe
     return any(map(builds_tables, files.python_texts(tests=True))) and not any(each.init_files for each in containers)
 
 
-def _django(draft: Draft, files: Files) -> str | None:
+def _django(draft: ProjectDraft, files: Files) -> str | None:
     """How to run Django's commands under the settings that the tests use."""
     test = draft.project.test or ""
     named = re.search(r"--(?:settings|ds)[= ](\S+)", test)
@@ -134,7 +136,7 @@ def _django(draft: Draft, files: Files) -> str | None:
     return f"python {shlex.quote(manage)}" if manage else "python -m django" if module else None
 
 
-def _keep_test_database(draft: Draft, files: Files, django: str, pytest_options: str) -> None:
+def _keep_test_database(draft: ProjectDraft, files: Files, django: str, pytest_options: str) -> None:
     options = f"{draft.project.test} {pytest_options}"
     if re.search(r"--no-?migrations|--create-db", options):
         return
@@ -147,7 +149,7 @@ def _keep_test_database(draft: Draft, files: Files, django: str, pytest_options:
     draft.update(django=django)
 
 
-def _add_option(draft: Draft, runner: str, option: str) -> None:
+def _add_option(draft: ProjectDraft, runner: str, option: str) -> None:
     if (test := draft.project.test) and option not in test:
         draft.update(test=re.sub(rf"(?<![\w/.=-])({runner})(?=$|[\s);])", rf"\1 {option}", test))
 

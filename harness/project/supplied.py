@@ -11,7 +11,7 @@ from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.dialects.clickhouse.version import clickhouse_version
 from harness.project.discovery import discover, in_ci
-from harness.project.draft import Draft
+from harness.project.draft import ProjectDraft
 from harness.project.engines import NotConfinedError, Supplied, driver_of
 from harness.project.plan import ENGINE_NAMES, Database, Project
 from harness.project.schema_plan import EMPTY_DATABASE
@@ -33,7 +33,7 @@ def open_supplied(
     reach beyond it, and otherwise on a private server, unless the settings give up that protection.
     """
     found = find_supplied(project, checkout.source, settings)
-    draft, usable = Draft(_with_databases(project, found)), {}
+    draft, usable = ProjectDraft(_with_databases(project, found)), {}
     with ExitStack() as stack:
         for engine, server in found.items():
             runs_code = server.disposable and engine in draft.project.engines
@@ -81,7 +81,7 @@ def _with_databases(project: Project, supplied: Mapping[Engine, Supplied]) -> Pr
     return project.model_copy(update={"databases": project.databases or unnamed})
 
 
-def _fit_to_servers(draft: Draft, tree: Tree, supplied: Mapping[Engine, Supplied]) -> None:
+def _fit_to_servers(draft: ProjectDraft, tree: Tree, supplied: Mapping[Engine, Supplied]) -> None:
     """Take from the plan what the servers at hand cannot do, and note the gaps that follow."""
     leased = {engine: each for engine, each in supplied.items() if each.disposable and engine in draft.project.engines}
     for each in leased.values():
@@ -96,7 +96,7 @@ def _fit_to_servers(draft: Draft, tree: Tree, supplied: Mapping[Engine, Supplied
             draft.update(databases=list(kept))
 
 
-def _fit_to_lease(draft: Draft, tree: Tree, supplied: Supplied) -> None:
+def _fit_to_lease(draft: ProjectDraft, tree: Tree, supplied: Supplied) -> None:
     if supplied.engine == "postgresql" and (test := draft.project.test):
         # A database kept from one test environment would give the next the wrong schema.
         test = test.removeprefix(EMPTY_DATABASE).replace(" --keepdb", " --noinput").replace(" --reuse-db", "")

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from harness.checks.case import TriedCase, prepared_of, running_case
 from harness.checks.suite.layout import is_production
-from harness.checks.suite.observe import Orders
+from harness.checks.suite.observe import RunOptions
 from harness.core.budget import Tokens
 from harness.core.errors import ToolError
 from harness.core.ledger import Step, quotes
@@ -187,7 +187,7 @@ def _try(run: Run, search: _Search, proposal: Proposal) -> TriedCase:
 def _tried_at_start(run: Run, case: Case) -> TriedCase:
     prepared, seconds = prepared_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
     try:
-        with running_case(case, prepared, run.start, seconds, Orders()) as (ran, test_env):
+        with running_case(case, prepared, run.start, seconds, RunOptions()) as (ran, test_env):
             reference = test_env.run_sql(case.reference, _REFERENCE_SECONDS) if case.reference and ran.reach else None
     except SchemaError as error:  # The patch so far may have broken it.
         raise ToolError(f"The schema does not load. {error}") from error
@@ -198,5 +198,5 @@ def _tried_at_start(run: Run, case: Case) -> TriedCase:
 
 def _tried_on_base(run: Run, case: Case) -> TriedCase:
     prepared, seconds = prepared_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
-    with running_case(case, prepared, run.base, seconds, Orders()) as (ran, _):
+    with running_case(case, prepared, run.base, seconds, RunOptions()) as (ran, _):
         return TriedCase(case, ran.observation, ran.traffic)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from harness.checks.suite.layout import is_production
-from harness.checks.suite.observe import Orders
+from harness.checks.suite.observe import RunOptions
 from harness.core.records import Alternative
 from harness.project.testing import belongs_to_tests, holds_tests
 from harness.stages.attempt import Draft
@@ -55,7 +55,7 @@ def _agreement(run: Run, draft: Draft, drafts: Sequence[Draft]) -> int:
             project = suite.prepared.project
             files = [path for path in test_files if holds_tests(path) and project.holds(path)]
             if files and project.test and run.budget.seconds_left > 0:
-                observed = suite.run(project.test, tree, Orders(only_files=files), run.budget.seconds_left / 2)
+                observed = suite.run(project.test, tree, RunOptions(only_files=files), run.budget.seconds_left / 2)
                 passed += int(observed.done.ok) if observed.tests is None else len(observed.having("passed"))
     return passed
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from harness.core.text import listed
-from harness.index import Index, Place
+from harness.index import CodeLocation, Index
 from harness.index.facts import Access
 from harness.workspace.cache import Cache
 from harness.workspace.tree import Tree
@@ -54,5 +54,5 @@ def _ranked(index: Index, words: str) -> Iterator[str]:
         yield f"{hit.path}: {symbols}" if symbols else hit.path
 
 
-def _listed(places: Sequence[Place]) -> str:
+def _listed(places: Sequence[CodeLocation]) -> str:
     return listed([str(place) for place in places], _MOST_PLACES)

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.checks.case import running_case
-from harness.checks.suite.observe import Orders
+from harness.checks.suite.observe import RunOptions
 from harness.core.records import Case
 from tests.checks.conftest import patched
 
@@ -28,7 +28,7 @@ def test_rows_are_loaded_before_new_migrations_unless_they_need_them(suites_of, 
     command = "psql -Atc 'SELECT currency FROM invoices'"
     case = Case(title="", task_quote="", code_path="", code_quote="", rows=rows, command=command, expected="EUR")
     tree = patched(suite.prepared.checkout.base, {"migrations/002.sql": migration}).patched
-    with running_case(case, suite.prepared, tree, 60, Orders()) as (ran, _):
+    with running_case(case, suite.prepared, tree, 60, RunOptions()) as (ran, _):
         assert (ran.observation.output + ran.observation.error).startswith(said)
         assert (ran.observation.passed, ran.migrated_rows) == (said == "EUR", migrated_rows)
 
@@ -37,5 +37,5 @@ def test_the_start_of_a_long_exception_is_kept(suites_of):
     (suite,) = suites_of(FILES)
     script = "raise ValueError('affects a row twice\\n' + 'INSERT ...\\n' * 1000)"
     case = Case(title="", task_quote="", code_path="", code_quote="", script=script, expected="")
-    with running_case(case, suite.prepared, suite.prepared.checkout.base, 60, Orders()) as (ran, _):
+    with running_case(case, suite.prepared, suite.prepared.checkout.base, 60, RunOptions()) as (ran, _):
         assert "ValueError: affects a row twice" in ran.observation.error and len(ran.observation.error) < 2100

@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack
 
 from harness.checks.mutation.copies import SharedCopy
-from harness.checks.suite.observe import Orders, gather, start_observed
+from harness.checks.suite.observe import RunOptions, gather, start_observed
 from tests.support import contents, write_files
 
 
@@ -15,7 +15,7 @@ def test_reports_are_not_read_through_a_link(suites_of, tmp_path):
     prepared = suites_of({"a.py": ""})[0].prepared
     with prepared.test_env(prepared.checkout.base) as test_env:
         swap = f'rmdir "$QUERYWRIGHT_REPORTS" && ln -s {host} "$QUERYWRIGHT_REPORTS"'
-        observed = gather(test_env, start_observed(test_env, swap, Orders()).finish(60), Orders())
+        observed = gather(test_env, start_observed(test_env, swap, RunOptions()).finish(60), RunOptions())
     assert (observed.done.ok, observed.tests, observed.reach.coverage.lines) == (True, None, frozenset())
 
 

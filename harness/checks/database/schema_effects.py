@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from harness.core.text import one_line
 from harness.dialects.objects import Catalog, ObjectChange, ObjectKind, SchemaObject
-from harness.languages.piece import Doubt
+from harness.languages.piece import UnexaminedReason
 from harness.sql.script import Statement
 from harness.sql.statement import Sql
 from harness.sql.tokens import identifiers
@@ -51,7 +51,7 @@ class SchemaChange:
     def changes(self) -> list[ObjectChange]:
         return self.before.changes_to(self.after)
 
-    def unseen(self, compared: Collection[str]) -> Iterator[tuple[ObjectChange, Doubt]]:
+    def unseen(self, compared: Collection[str]) -> Iterator[tuple[ObjectChange, UnexaminedReason]]:
         """`compared` names the views and functions whose two versions were run against each other."""
         for change in self.changes:
             if not (self._goes_with_its_owner(change) or self._is_seen(change, compared)):
@@ -59,7 +59,7 @@ class SchemaChange:
                 what = _UNSEEN.get(subject.kind, "what that does")
                 if subject.kind in ("table", "column"):
                     what = "what becomes of existing rows, since no migration was rehearsed"
-                yield change, Doubt(f"It {change.verb}, and no check looks at {what}.", BY_HAND)
+                yield change, UnexaminedReason(f"It {change.verb}, and no check looks at {what}.", BY_HAND)
 
     def _goes_with_its_owner(self, change: ObjectChange) -> bool:
         """What comes with a new table or column can harm no existing row. What goes with an old one is lost with it."""
@@ -107,7 +107,7 @@ class SchemaChange:
         one_sided = (change.subject for change in self.changes if not (change.before and change.after))
         return {column for subject in one_sided if subject.kind == "column" for column in subject.columns}
 
-    def unseen_statements(self, statements: Iterable[Statement]) -> Iterator[tuple[Statement, Doubt]]:
+    def unseen_statements(self, statements: Iterable[Statement]) -> Iterator[tuple[Statement, UnexaminedReason]]:
         """Those whose effect is not in the catalog, such as the values that a backfill writes."""
         for statement in statements:
             outline = statement.outline(None if statement.outline(1) == "ALTER" else 5) + " "
@@ -117,7 +117,10 @@ class SchemaChange:
             if outline.startswith("DO ") and _CODE_THAT_WRITES.search(statement.text):
                 is_seen = False
             if not (is_seen or self._only_fills_new_tables(Sql(statement.text))):
-                yield statement, Doubt(f"No check looks at what `{one_line(statement.text, 80)}` writes.", WITH_A_CASE)
+                yield (
+                    statement,
+                    UnexaminedReason(f"No check looks at what `{one_line(statement.text, 80)}` writes.", WITH_A_CASE),
+                )
 
     def _only_fills_new_tables(self, sql: Sql) -> bool:
         """With values of its own."""

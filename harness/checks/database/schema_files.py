@@ -7,7 +7,7 @@ from harness.checks.context import CheckResult
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.schema_effects import BY_HAND, SchemaChange, names
 from harness.dialects.objects import ObjectChange
-from harness.languages.piece import Doubt, Piece
+from harness.languages.piece import Piece, UnexaminedReason
 from harness.languages.sql_files import sql_code
 from harness.sql.script import Statement
 
@@ -42,7 +42,9 @@ def _edits(piece: Piece) -> list[Statement]:
     return [Statement(each.text, each.line) for each in texts]
 
 
-def object_claim(change: ObjectChange, doubt: Doubt, statements: Mapping[Piece, Sequence[Statement]]) -> Claim:
+def object_claim(
+    change: ObjectChange, doubt: UnexaminedReason, statements: Mapping[Piece, Sequence[Statement]]
+) -> Claim:
     """The object is a piece of its own, placed at the statement that names it best."""
     subject = change.subject
     candidates = [(piece, each) for piece, own in statements.items() for each in own]

@@ -10,7 +10,7 @@ from harness.core.text import listed, one_line
 from harness.dialects.objects import Catalog
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
-from harness.languages.piece import Doubt, Piece
+from harness.languages.piece import Piece, UnexaminedReason
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
 
@@ -22,7 +22,9 @@ def check_ways_back(ways: Sequence[tuple[Piece, SqlFile | str]], migrated: Place
     problem = _problem([way for _, way in ways], migrated, base) if ways else None
     for piece, _ in ways:
         if problem:
-            yield Unexamined(piece, Doubt(f"The way back is not known to work: {problem.rstrip('.')}.", BY_HAND))
+            yield Unexamined(
+                piece, UnexaminedReason(f"The way back is not known to work: {problem.rstrip('.')}.", BY_HAND)
+            )
         else:
             yield Examined(piece, "The way back gives the base's schema again.")
 

@@ -8,14 +8,13 @@ from contextlib import ExitStack
 from harness.checks.changed_lines import places
 from harness.checks.context import CheckResult, Demonstration
 from harness.checks.mutation.mutants import spread
-from harness.checks.mutation.runner import MutantRunner, Outcome
+from harness.checks.mutation.runner import MutantResult, MutantRunner
 from harness.checks.mutation.subject import Subject, find_subject
 from harness.checks.suite.layout import is_defined_as
-from harness.checks.suite.observe import Observed, Orders
-from harness.checks.suite.sides import Sides
+from harness.checks.suite.observe import Observed, RunOptions
+from harness.checks.suite.sides import SuiteRuns
 from harness.checks.target import testable_files
-from harness.core.records import Check, Finding
-from harness.core.records import Outcome as CheckOutcome
+from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, listed, tail
 from harness.languages.python.definitions import changed_definitions
 from harness.report.comparison import witness_lines
@@ -29,7 +28,7 @@ _MOST_ADVICE = 6
 _WITNESS_CHARACTERS = 1500
 
 
-def check_new_tests(sides: Sides) -> Iterator[CheckResult]:
+def check_new_tests(sides: SuiteRuns) -> Iterator[CheckResult]:
     context = sides.context
     if sides.after.tests is None:
         reason = f"`{sides.command}` names no single tests, so what the new ones catch cannot be told from the old."
@@ -39,7 +38,9 @@ def check_new_tests(sides: Sides) -> Iterator[CheckResult]:
         yield CheckResult(gaps=["The patch adds no test that runs and passes."])
         return
     watch = dict.fromkeys(path for path in testable_files(context.change.patched) if path.endswith(".py"))
-    orders = Orders(only_tests=tests, only_files=sides.after.files_of(tests), alone=True, timeline=True, serial=True)
+    orders = RunOptions(
+        only_tests=tests, only_files=sides.after.files_of(tests), alone=True, timeline=True, serial=True
+    )
     seconds = context.seconds_left * _SHARE_OF_TIME
     alone = sides.suite.private.run(sides.command, context.change.patched, orders.but(watch=watch), seconds)
     yield (passing := _check_alone(sides, tests, alone))
@@ -49,7 +50,7 @@ def check_new_tests(sides: Sides) -> Iterator[CheckResult]:
         yield _check_mutants(sides, orders, subject, alone)
 
 
-def _new_tests(sides: Sides) -> list[str]:
+def _new_tests(sides: SuiteRuns) -> list[str]:
     """Without an old test that merely stands in a changed file, which would catch mutants in the new ones' place."""
     change, before = sides.context.own_change, sides.before
     edited, added = {file.path: changed_definitions(file) for file in change.texts}, change.added
@@ -63,7 +64,7 @@ def _new_tests(sides: Sides) -> list[str]:
     return [test for test, result in results if result.outcome == "passed" and is_new(test, result.file)]
 
 
-def _check_alone(sides: Sides, tests: list[str], alone: Observed) -> CheckResult:
+def _check_alone(sides: SuiteRuns, tests: list[str], alone: Observed) -> CheckResult:
     """A test that fails by chance, or without its neighbours, would seem to catch every mutant."""
     name = sides.context.label(NEW_TESTS, sides.suite)
     if alone.done.killed:
@@ -79,7 +80,7 @@ def _check_alone(sides: Sides, tests: list[str], alone: Observed) -> CheckResult
     )
 
 
-def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> CheckResult:
+def _check_coverage(sides: SuiteRuns, subject: Subject, alone: Observed) -> CheckResult:
     if not subject.statements:
         return CheckResult(gaps=["No code or SQL under test was found, so coverage was not measured."])
     unrun = [statement for statement in subject.statements if not statement.by_any_test]
@@ -103,7 +104,7 @@ def _check_coverage(sides: Sides, subject: Subject, alone: Observed) -> CheckRes
     return CheckResult(check, gaps=gaps, advice=advice)
 
 
-def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observed) -> CheckResult:
+def _check_mutants(sides: SuiteRuns, orders: RunOptions, subject: Subject, alone: Observed) -> CheckResult:
     if not (chosen := spread(subject.mutants, MOST_MUTANTS)):
         return CheckResult(gaps=["The new tests run nothing of the target that could be mutated."])
     deadline = time.monotonic() + sides.context.seconds_left * _SHARE_FOR_MUTANTS
@@ -121,7 +122,7 @@ def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observ
     gaps = [f"The new tests still pass with this mutant: {outcome.mutant}." for outcome in survivors]
     gaps += [f"Time ended after {len(outcomes)} of {counted(len(chosen), 'mutant')}."] * (len(outcomes) < len(chosen))
     name = sides.context.label(MUTANTS, sides.suite)
-    outcome: CheckOutcome = "passed" if count["caught"] else "failed" if len(outcomes) == len(chosen) else "skipped"
+    outcome: Outcome = "passed" if count["caught"] else "failed" if len(outcomes) == len(chosen) else "skipped"
     return CheckResult(
         Check(name=name, outcome=outcome, detail=detail, log=_log(outcomes)),
         gaps=gaps,
@@ -130,11 +131,11 @@ def _check_mutants(sides: Sides, orders: Orders, subject: Subject, alone: Observ
     )
 
 
-def _log(outcomes: Sequence[Outcome]) -> str:
+def _log(outcomes: Sequence[MutantResult]) -> str:
     return "\n".join(f"{outcome.verdict:10} {outcome}" for outcome in outcomes)
 
 
-def _advice(outcome: Outcome) -> Finding:
+def _advice(outcome: MutantResult) -> Finding:
     mutant, witness = outcome.mutant, outcome.witness
     message = f"The new tests still pass when, at line {mutant.line}, {mutant.description}."
     finding = Finding(kind="mutant", path=mutant.path, line=mutant.line, message=message)

@@ -14,8 +14,8 @@ from harness.checks.pairing.captured_pairs import Edited, pair_captured
 from harness.checks.pairing.pair import Pair, Sighting
 from harness.checks.pairing.static_pairs import pair_static
 from harness.checks.pairing.traffic import Traffic
-from harness.checks.suite.observe import Observed, Orders
-from harness.checks.suite.sides import Sides
+from harness.checks.suite.observe import Observed, RunOptions
+from harness.checks.suite.sides import SuiteRuns
 from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed
@@ -37,7 +37,7 @@ _MOST_STATEMENTS = 3
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MutantResult:
     mutant: Mutant
     verdict: Verdict
     """`void` if the mutant only broke the code, which any test would notice. `equivalent` if `compare` finds no rows
@@ -50,7 +50,7 @@ class Outcome:
 
 
 class MutantRunner:
-    def __init__(self, sides: Sides, orders: Orders, original: Observed, stack: ExitStack) -> None:
+    def __init__(self, sides: SuiteRuns, orders: RunOptions, original: Observed, stack: ExitStack) -> None:
         """`original` is what those orders gave on the code as it is."""
         self._command, self._suite, self._code = sides.command, sides.suite.private, sides.context.change.patched
         self._orders, self._tests = orders, orders.only_tests
@@ -59,7 +59,7 @@ class MutantRunner:
         self._schemas = Schemas(self._suite.prepared, stack)
         self._copy = SharedCopy(self._suite.prepared, self._code, stack)
 
-    def try_out(self, mutant: Mutant) -> Outcome:
+    def try_out(self, mutant: Mutant) -> MutantResult:
         content = mutant.source.encode()
         is_schema = mutant.path in self._suite.prepared.schema_paths(self._code)
         schema = self._code.with_content(mutant.path, content) if is_schema else self._code
@@ -67,13 +67,13 @@ class MutantRunner:
             with self._copy.test_env(schema, mutant.path, content) as test_env:
                 run = self._suite.run_on(test_env, self._command, self._orders, self._seconds)
         except SchemaError:
-            return Outcome(mutant, "void")
+            return MutantResult(mutant, "void")
         traffic = run.traffic or Traffic()
         if all(run.outcome(test) == "passed" for test in self._tests):
             return self._survivor(mutant, traffic, Change(self._code, schema))
         if (catching := self._failing_an_assertion(run)) and (is_schema or self._prepares(mutant, traffic)):
-            return Outcome(mutant, "caught", caught_by=catching)
-        return Outcome(mutant, "void")
+            return MutantResult(mutant, "caught", caught_by=catching)
+        return MutantResult(mutant, "void")
 
     def _failing_an_assertion(self, run: Observed) -> list[str]:
         """Other languages' reports do not tell that from a crash."""
@@ -101,16 +101,16 @@ class MutantRunner:
         with place.server.connect(place.database) as connection:
             return not probe_postgres(connection, f"EXPLAIN {sql.text}", _EXPLAIN_SECONDS)[-1].error
 
-    def _survivor(self, mutant: Mutant, traffic: Traffic, change: Change) -> Outcome:
+    def _survivor(self, mutant: Mutant, traffic: Traffic, change: Change) -> MutantResult:
         """With rows that tell it from the original, if it changes a statement."""
         if pair := self._pair(mutant, traffic):
             with suppress(QuerywrightError):
                 comparison = compare_pair(self._schemas, change, pair, _COMPARE_SECONDS)
                 if comparison.witnesses:
-                    return Outcome(mutant, "survived", comparison.witnesses[0])
+                    return MutantResult(mutant, "survived", comparison.witnesses[0])
                 if pair.path and comparison.complete and comparison.before_returned_rows:
-                    return Outcome(mutant, "equivalent")
-        return Outcome(mutant, "survived")
+                    return MutantResult(mutant, "equivalent")
+        return MutantResult(mutant, "survived")
 
     def _pair(self, mutant: Mutant, traffic: Traffic) -> Pair | None:
         """A file's query is compared with any values, and a captured one only with those that it was sent with."""

@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 from harness.checks.mutation.mutants import Mutant, python_mutants, sql_mutants
 from harness.checks.pairing.changes import Heard
 from harness.checks.suite.observe import Observed
-from harness.checks.suite.sides import Sides
-from harness.checks.target import Part, parts_run, read_sources, testable_files
+from harness.checks.suite.sides import SuiteRuns
+from harness.checks.target import CodeRegion, parts_run, read_sources, testable_files
 from harness.languages.python.definitions import definitions, parse, statements
 from harness.languages.sql_texts import SqlText, sql_texts
 from harness.migrations import Migrations
@@ -21,7 +21,7 @@ _NO_QUERY = re.compile(r"(?i)CREATE|ALTER|DROP|SET|GRANT|COMMENT|BEGIN|COMMIT|\\
 
 
 @dataclass(frozen=True)
-class Statement:
+class TargetStatement:
     path: str
     lines: range
     by_any_test: bool
@@ -29,14 +29,14 @@ class Statement:
 
 @dataclass(frozen=True)
 class Subject:
-    parts: Sequence[Part]
-    statements: Sequence[Statement]
+    parts: Sequence[CodeRegion]
+    statements: Sequence[TargetStatement]
     """Those in Python's functions, and the queries, views and functions of .sql files."""
     mutants: Sequence[Mutant]
     """Only of what the new tests ran."""
 
 
-def find_subject(sides: Sides, alone: Observed) -> Subject:
+def find_subject(sides: SuiteRuns, alone: Observed) -> Subject:
     """`alone` is a run of the new tests, with every line of Python watched."""
     context, prepared, coverage = sides.context, sides.suite.prepared, alone.reach.coverage
     named = [part for part in context.named_target if prepared.project.holds(part.path)]
@@ -51,13 +51,13 @@ def find_subject(sides: Sides, alone: Observed) -> Subject:
     own = [(path, found) for path, found in sent if _belongs(path, found, parts, sources)]
     mutants = [mutant for path, found in own for mutant in sql_mutants(path, sources[path], found)]
     measured = [
-        Statement(path, found.lines, by_new.used(found) or by_all.used(found))
+        TargetStatement(path, found.lines, by_new.used(found) or by_all.used(found))
         for path, found in queries
         if not found.literal and any(part.holds(path, found.line) for part in parts)
     ]
     for path, statement, lines in _python_statements(parts, sources):
         is_reached = coverage.ran(path, lines)
-        measured.append(Statement(path, lines, is_reached or sides.after.reach.coverage.ran(path, lines)))
+        measured.append(TargetStatement(path, lines, is_reached or sides.after.reach.coverage.ran(path, lines)))
         mutants += python_mutants(path, sources[path], statement) if is_reached else ()
     # A file in another encoding could not be written back as it was.
     return Subject(parts, measured, [mutant for mutant in mutants if "\ufffd" not in mutant.original])
@@ -77,16 +77,16 @@ def _queries(sources: dict[str, str], schema: list[str], migrations: Migrations)
 
 
 def _parts_reached(
-    sides: Sides, alone: Observed, sources: dict[str, str], sent: list[tuple[str, SqlText]]
-) -> list[Part]:
+    sides: SuiteRuns, alone: Observed, sources: dict[str, str], sent: list[tuple[str, SqlText]]
+) -> list[CodeRegion]:
     tests = [file for file in sides.context.change.texts if holds_tests(file.path)]
     words = set(re.findall(r"\w+", " ".join(line for file in tests for line in file.added_lines.values())))
     python = {path: source for path, source in sources.items() if path.endswith(".py")}
-    queries = [Part(path, found.lines, found.called) for path, found in sent if path.endswith(".sql")]
+    queries = [CodeRegion(path, found.lines, found.called) for path, found in sent if path.endswith(".sql")]
     return parts_run(alone.reach.coverage, python, words) + queries
 
 
-def _belongs(path: str, found: SqlText, parts: Sequence[Part], sources: dict[str, str]) -> bool:
+def _belongs(path: str, found: SqlText, parts: Sequence[CodeRegion], sources: dict[str, str]) -> bool:
     """Whether it stands in the target, or the target's code names it or its file."""
     if any(part.holds(path, found.line) for part in parts):
         return True
@@ -95,7 +95,7 @@ def _belongs(path: str, found: SqlText, parts: Sequence[Part], sources: dict[str
     return name in re.findall(r"\w+", code)
 
 
-def _python_statements(parts: Sequence[Part], sources: dict[str, str]) -> Iterator[tuple[str, ast.stmt, range]]:
+def _python_statements(parts: Sequence[CodeRegion], sources: dict[str, str]) -> Iterator[tuple[str, ast.stmt, range]]:
     """Only those inside functions, since the rest runs on any import."""
     for path in dict.fromkeys(part.path for part in parts if part.is_python):
         own = [part for part in parts if part.path == path]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from harness.checks.pairing.changes import received
 from harness.checks.pairing.traffic import SET_UP, Traffic
-from harness.checks.suite.observe import Observed, Orders
-from harness.checks.suite.sides import Sides
+from harness.checks.suite.observe import Observed, RunOptions
+from harness.checks.suite.sides import SuiteRuns
 from harness.workspace.tree import Tree
 
 # Up to this many tests, the base runs them all, which spares the patch a second run of only some.
@@ -36,7 +36,7 @@ class BothSides:
     """Those that count. Empty for all."""
 
 
-def run_both_sides(sides: Sides) -> BothSides:
+def run_both_sides(sides: SuiteRuns) -> BothSides:
     context = sides.context
     code = context.code_of(sides.suite)
     removed = [statement for piece in code for statement in piece.must_run_on_base]
@@ -58,7 +58,7 @@ def run_both_sides(sides: Sides) -> BothSides:
     return BothSides(before, after, tests)
 
 
-def _on_base(sides: Sides, tree: Tree, only: Sequence[str]) -> BaseRun:
+def _on_base(sides: SuiteRuns, tree: Tree, only: Sequence[str]) -> BaseRun:
     orders, baseline = sides.context.watching_base.but(only_tests=only), sides.suite.baseline()
     again = functools.cache(lambda: _run(sides, tree, orders.but(seed=1)).traffic or Traffic())
     is_same_run = not (orders.watch or only) and tree.id == sides.context.change.base.id
@@ -67,12 +67,12 @@ def _on_base(sides: Sides, tree: Tree, only: Sequence[str]) -> BaseRun:
     return BaseRun(_run(sides, tree, orders, remember=True), again)
 
 
-def _run(sides: Sides, tree: Tree, orders: Orders, *, remember: bool = False) -> Observed:
+def _run(sides: SuiteRuns, tree: Tree, orders: RunOptions, *, remember: bool = False) -> Observed:
     run = sides.suite.private.run_once if remember else sides.suite.private.run
     return run(sides.command, tree, orders.but(timeline=True, serial=True), sides.context.seconds_left * _SHARE_OF_TIME)
 
 
-def _reaching(sides: Sides, traffic: Traffic) -> list[str]:
+def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
     """Those that call the changed code or send the changed SQL. Where that cannot tell, also those of related files."""
     context, results = sides.context, sides.after.tests or {}
     spans = sorted((span for span in traffic.spans if span.kind == "test"), key=lambda span: span.start)

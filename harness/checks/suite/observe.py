@@ -27,7 +27,7 @@ _HOOKS = Path(__file__).parents[2] / "languages/python/hooks"
 _MAX_REPORT_BYTES = 100 * 2**20
 
 
-class Orders(Record):
+class RunOptions(Record):
     """What the hooks are to do."""
 
     root: str = ""
@@ -52,7 +52,7 @@ class Orders(Record):
     serial: bool = False
     """Run one test at a time, whatever the project's settings say."""
 
-    def but(self, **changes: object) -> "Orders":
+    def but(self, **changes: object) -> "RunOptions":
         return self.model_copy(update=changes)
 
 
@@ -67,7 +67,7 @@ class TestResult:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class LineCoverage:
     """What ran of the watched files, each item with its file's path."""
 
     functions: frozenset[tuple[str, str]] = frozenset()
@@ -80,13 +80,13 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Reach:
+class Exercised:
     """What a run really exercised."""
 
     statements: int
     sql: frozenset[ChangedSql]
     """That part of the SQL that was asked about which a server received."""
-    coverage: Coverage
+    coverage: LineCoverage
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Observed:
     done: Completed
     tests: Mapping[str, TestResult] | None
     """None if the runner reported nothing, so that only its exit status speaks."""
-    reach: Reach
+    reach: Exercised
     traffic: Traffic | None = None
     """Only with a timeline, which tests that run in parallel do not give."""
 
@@ -119,7 +119,9 @@ class Observed:
         return not self.done.killed and not self.having("unrun")
 
 
-def start_observed(test_env: TestEnvironment, command: str, orders: Orders, *, split_errors: bool = False) -> Process:
+def start_observed(
+    test_env: TestEnvironment, command: str, orders: RunOptions, *, split_errors: bool = False
+) -> Process:
     outside, inside = test_env.exchange.source, test_env.sandbox.inside(test_env.exchange)
     shutil.copytree(_HOOKS, outside / "hooks" / "querywright_hooks")
     (outside / "hooks" / "sitecustomize.py").write_text("import querywright_hooks\nquerywright_hooks.install()\n")
@@ -137,7 +139,7 @@ def start_observed(test_env: TestEnvironment, command: str, orders: Orders, *, s
     return test_env.start(command, env=env, python_path=inside / "hooks", split_errors=split_errors)
 
 
-def gather(test_env: TestEnvironment, done: Completed, orders: Orders, sql: Sequence[ChangedSql] = ()) -> Observed:
+def gather(test_env: TestEnvironment, done: Completed, orders: RunOptions, sql: Sequence[ChangedSql] = ()) -> Observed:
     reports = test_env.exchange.source / "reports"
     tests = _read_reports(reports)
     statements, seen, heard = 0, set[ChangedSql](), set[int]()
@@ -156,7 +158,7 @@ def gather(test_env: TestEnvironment, done: Completed, orders: Orders, sql: Sequ
         passed = [test for test, result in (tests or {}).items() if result.outcome == "passed"]
         traffic = Traffic.of(log, _read_spans(reports / "timeline"), passed + [WHOLE_RUN] * done.ok)
     collections.deque(log, maxlen=0)  # The traffic keeps only the start of a long log.
-    return Observed(done, tests, Reach(statements, frozenset(seen), _read_coverage(reports / "lines")), traffic)
+    return Observed(done, tests, Exercised(statements, frozenset(seen), _read_coverage(reports / "lines")), traffic)
 
 
 def _left_in_reports(file: Path) -> bytes | None:
@@ -172,11 +174,11 @@ def _read_spans(timeline: Path) -> list[Span]:
     return spans
 
 
-def _read_coverage(file: Path) -> Coverage:
+def _read_coverage(file: Path) -> LineCoverage:
     if (content := _left_in_reports(file)) is None:
-        return Coverage()
+        return LineCoverage()
     rows = [row.partition(" ") for row in set(content.decode(errors="replace").split("\n"))]
-    return Coverage(
+    return LineCoverage(
         frozenset((path, word) for word, _, path in rows if path and not word.isdecimal()),
         frozenset((path, int(word)) for word, _, path in rows if word.isdecimal()),
         whole=("lost", "", "") not in rows,

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from harness.checks.suite.observe import Observed, Orders, TestOutcome
+from harness.checks.suite.observe import Observed, RunOptions, TestOutcome
 from harness.core.text import listed
 
 Company = Literal["by itself", "with its file", "with the suite"]
-Runner = Callable[[Orders], Observed]
+Runner = Callable[[RunOptions], Observed]
 
 _FAILURES_TO_BLAME = 3
 
@@ -83,10 +83,10 @@ def flaky_gaps(tests: Sequence[Retried]) -> list[str]:
     return [f"Flaky, and so no evidence for the patch: {listed(names)}. {told}" for told, names in accounts.items()]
 
 
-def _orders(company: Company, tests: Sequence[Retried]) -> Orders:
+def _orders(company: Company, tests: Sequence[Retried]) -> RunOptions:
     if company == "by itself":
-        return Orders(only_tests=[each.test for each in tests])
-    return Orders(only_files=sorted({each.file for each in tests} - {""}) if company == "with its file" else ())
+        return RunOptions(only_tests=[each.test for each in tests])
+    return RunOptions(only_files=sorted({each.file for each in tests} - {""}) if company == "with its file" else ())
 
 
 def _among(runs: Sequence[Rerun], outcome: TestOutcome) -> set[Company]:

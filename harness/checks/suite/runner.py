@@ -9,7 +9,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 
 from harness.checks.pairing.changes import ChangedSql
-from harness.checks.suite.observe import Observed, Orders, gather, start_observed
+from harness.checks.suite.observe import Observed, RunOptions, gather, start_observed
 from harness.project import PreparedProject, TestEnvironment
 from harness.workspace.process import Process
 from harness.workspace.tree import Tree
@@ -82,14 +82,16 @@ class Suite:
             return self
         return Suite(replace(self.prepared, supplied={}), allow_stand_ins=False)
 
-    def run(self, command: str, tree: Tree, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()) -> Observed:
+    def run(
+        self, command: str, tree: Tree, orders: RunOptions, seconds: float, sql: Sequence[ChangedSql] = ()
+    ) -> Observed:
         with self.prepared.test_env(tree) as test_env:
             observed = self.run_on(test_env, command, orders, seconds, sql)
             if tree.id == self.prepared.checkout.base.id:
                 self.litter = self.litter | changed_paths(tree, test_env.code.source)
             return observed
 
-    def run_once(self, command: str, tree: Tree, orders: Orders, seconds: float) -> Observed:
+    def run_once(self, command: str, tree: Tree, orders: RunOptions, seconds: float) -> Observed:
         """For the base's code, which stays the same from one submission to the next."""
         key = (command, tree.id, orders.but(only_tests=sorted(set(orders.only_tests))).model_dump_json())
         observed = self._remembered.pop(key, None) or self.run(command, tree, orders, seconds)
@@ -98,7 +100,12 @@ class Suite:
         return observed
 
     def run_on(
-        self, test_env: TestEnvironment, command: str, orders: Orders, seconds: float, sql: Sequence[ChangedSql] = ()
+        self,
+        test_env: TestEnvironment,
+        command: str,
+        orders: RunOptions,
+        seconds: float,
+        sql: Sequence[ChangedSql] = (),
     ) -> Observed:
         orders = orders.but(stand_ins=self.stand_ins, timeline=orders.timeline and has_log(self.prepared))
         self._process = start_observed(test_env, command, orders)
@@ -124,7 +131,7 @@ class Suite:
     def _run_baseline(self, seconds: float) -> Observed | None:
         if not (command := self.prepared.project.test):
             return None
-        base, orders = self.prepared.checkout.base, Orders(timeline=True)
+        base, orders = self.prepared.checkout.base, RunOptions(timeline=True)
         run = self.run(command, base, orders, seconds)
         for _ in range(_STAND_IN_ROUNDS if self._allow_stand_ins else 0):
             if not (missing := self.missing_modules(run)):

@@ -12,7 +12,7 @@ from harness.checks.suite.layout import (
     related_test_files,
     written_functions,
 )
-from harness.checks.suite.observe import Observed, Orders
+from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.retries import Retried, retry
 from harness.checks.suite.runner import Suite
 from harness.languages.python.definitions import definitions, parse
@@ -29,7 +29,7 @@ _SLOWDOWN_GRACE_SECONDS = 60
 
 
 @dataclass
-class Sides:
+class SuiteRuns:
     context: CheckContext
     suite: Suite
     command: str
@@ -47,10 +47,10 @@ class Sides:
         """Whether the patched tests were stopped after far longer than the base's took."""
         return bool(self.after.done.killed) and self.after.done.seconds >= _patience(self.suite.baseline())
 
-    def run(self, tree: Tree, orders: Orders) -> Observed:
+    def run(self, tree: Tree, orders: RunOptions) -> Observed:
         return self.suite.run(self.command, tree, orders, self.context.seconds_left * _SHARE_OF_TIME, self.context.sql)
 
-    def run_unfixed(self, orders: Orders) -> Observed:
+    def run_unfixed(self, orders: RunOptions) -> Observed:
         return self.suite.run_once(self.command, self.unfixed, orders, self.context.seconds_left * _SHARE_OF_TIME)
 
     def retry(self, tests: Sequence[str], tree: Tree, failed_in: Observed) -> list[Retried]:
@@ -83,7 +83,7 @@ class Sides:
         if self.unfixed.id == self.context.change.base.id:
             return self.known_on_unfixed or self.before
         if not self.known_on_unfixed and (self.after.tests is None or self.written):
-            self.known_on_unfixed = self.run_unfixed(Orders(only_tests=self.written))
+            self.known_on_unfixed = self.run_unfixed(RunOptions(only_tests=self.written))
         return self.known_on_unfixed
 
     def place_of(self, test: str) -> tuple[str | None, int | None]:
@@ -101,34 +101,34 @@ class Sides:
             finished = set(self.before.files_of(self.before.having("passed", "failed", "skipped")))
             finished -= set(self.before.files_of(self.before.having("unrun")))
             if wanted := [file for file in files if file not in finished and file in self.context.change.base.files]:
-                self.before = _joined(self.before, self.run(self.context.change.base, Orders(only_files=wanted)))
+                self.before = _joined(self.before, self.run(self.context.change.base, RunOptions(only_files=wanted)))
                 self.suite.completed_baseline = self.before
 
 
-def run_sides(context: CheckContext, suite: Suite) -> Sides | None:
+def run_sides(context: CheckContext, suite: Suite) -> SuiteRuns | None:
     """Run all of the patched tests, with the changed code watched. None if neither side has tests."""
     command = suite.prepared.project.test or _command_for_new_tests(suite, context.change.patched)
     watch = {**context.watching.watch, **{part.path: None for part in context.named_target if part.is_python}}
     return _run(context, suite, command, context.watching.but(watch=watch, timeline=True)) if command else None
 
 
-def run_first(context: CheckContext, suite: Suite) -> Iterator[Sides]:
+def run_first(context: CheckContext, suite: Suite) -> Iterator[SuiteRuns]:
     """Of a slow suite, the tests that are likeliest to fail: those that the patch writes, and then the related ones."""
     before, project = suite.baseline(), suite.prepared.project
     if not (project.test and before and before.tests is not None):
         return
     if written := {path: names for path, names in written_functions(context.change).items() if project.holds(path)}:
-        orders = Orders(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
+        orders = RunOptions(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
         yield _run(context, suite, project.test, orders)
     if related := _related(context, suite):
-        yield _run(context, suite, project.test, Orders(only_files=related))
+        yield _run(context, suite, project.test, RunOptions(only_files=related))
 
 
-def _run(context: CheckContext, suite: Suite, command: str, orders: Orders) -> Sides:
+def _run(context: CheckContext, suite: Suite, command: str, orders: RunOptions) -> SuiteRuns:
     before = suite.baseline()
     seconds = min(context.seconds_left * _SHARE_FOR_THE_SUITE, _patience(before))
     after = suite.run(command, context.change.patched, orders, seconds, context.sql)
-    return Sides(context, suite, command, suite.completed_baseline or before, after, _related(context, suite))
+    return SuiteRuns(context, suite, command, suite.completed_baseline or before, after, _related(context, suite))
 
 
 def _related(context: CheckContext, suite: Suite) -> list[str]:

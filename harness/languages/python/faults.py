@@ -34,33 +34,33 @@ _MESSAGES = re.compile(r"(?i)(?:^|\.)(?:print|warn|_?log\w*\.\w+)$")
 
 
 @dataclass(frozen=True)
-class Fault:
+class _Mistake:
     family: str
     node: ast.expr
     replacement: ast.expr
 
 
-def faults_in(statement: ast.stmt) -> Iterator[Fault]:
+def faults_in(statement: ast.stmt) -> Iterator[_Mistake]:
     """In the statement's own expressions, and not in the block under it."""
     match statement:
         case ast.Raise() | ast.Assert() | ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return
         case ast.If(test=ast.Name() | ast.Attribute() | ast.Call() as test):
-            yield Fault("condition", test, ast.UnaryOp(ast.Not(), test))
+            yield _Mistake("condition", test, ast.UnaryOp(ast.Not(), test))
         case ast.Return(value=ast.expr() as value) if not isinstance(value, ast.Constant):
             # The work is still done, and only its result is lost.
-            yield Fault("result", value, ast.Subscript(ast.Tuple([value, ast.Constant(None)]), ast.Constant(1)))
+            yield _Mistake("result", value, ast.Subscript(ast.Tuple([value, ast.Constant(None)]), ast.Constant(1)))
     for child in ast.iter_child_nodes(statement):
         if isinstance(child, ast.expr) and child is not getattr(statement, "annotation", None):
             yield from _within(child)
 
 
-def _within(node: ast.AST) -> Iterator[Fault]:
+def _within(node: ast.AST) -> Iterator[_Mistake]:
     if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and _MESSAGES.search(ast.unparse(node.func))):
         return
     if isinstance(node, ast.expr):
         versions = _wrong_calls(node) if isinstance(node, ast.Call) else _wrong_values(node)
-        yield from (Fault(family, node, version) for family, version in versions)
+        yield from (_Mistake(family, node, version) for family, version in versions)
     for child in ast.iter_child_nodes(node):
         yield from _within(child)
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
-from harness.languages.piece import Code, Doubt, Piece, PieceKind
+from harness.languages.piece import Code, Piece, PieceKind, UnexaminedReason
 from harness.languages.python.definitions import Function, statements, try_parse
-from harness.languages.python.units import Unit, outline, units
+from harness.languages.python.units import Binding, outline, units
 from harness.languages.references import References
 from harness.languages.sql_files import sql_code
 from harness.languages.sql_texts import SqlText, python_sql_texts
@@ -19,7 +19,7 @@ _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
 # Django, SQLAlchemy and their relatives.
 _DECLARES_A_COLUMN = re.compile(r"\b(?:models\.\w*(?:Field|ForeignKey)|Column|mapped_column)\(|\bMapped\[")
 _SHOW_ITS_EFFECT = "Add a test in which it changes a statement or a result, or check it by hand."
-_IMPORTED_FOR_EFFECT = Doubt(
+_IMPORTED_FOR_EFFECT = UnexaminedReason(
     "A module is imported, or no longer is, for what importing it does, which no check follows.", _SHOW_ITS_EFFECT
 )
 
@@ -56,7 +56,7 @@ class _Cutter:
                 yield self._examinable(self._piece(name, old, new), unit, old, new)
         orders = [" ".join(_ordered(side, before.keys() & after.keys())) for side in (before, after)]
         if orders[0] != orders[1]:
-            doubt = Doubt("Definitions whose order may matter have changed places.", _SHOW_ITS_EFFECT)
+            doubt = UnexaminedReason("Definitions whose order may matter have changed places.", _SHOW_ITS_EFFECT)
             yield Piece(self.file.path, "<order>", "value", orders[0], orders[1], blind_spot=doubt)
 
     @functools.cached_property
@@ -64,10 +64,10 @@ class _Cutter:
         return python_sql_texts(self.old_module), python_sql_texts(self.new_module)
 
     @functools.cached_property
-    def _old(self) -> dict[str, Unit]:
+    def _old(self) -> dict[str, Binding]:
         return units(self.old_module)
 
-    def _piece(self, name: str, old: Unit | None, new: Unit | None) -> Piece:
+    def _piece(self, name: str, old: Binding | None, new: Binding | None) -> Piece:
         lines = new.lines if new else []
         added = self.file.added_lines
         first = next((line for span in lines for line in span if line in added), lines[0].start if lines else None)
@@ -79,7 +79,7 @@ class _Cutter:
             sql_after=[text for text in self._sql[1] if piece.holds(piece.path, text.line)],
         )
 
-    def _examinable(self, piece: Piece, unit: Unit, old: Unit | None, new: Unit | None) -> Piece:
+    def _examinable(self, piece: Piece, unit: Binding, old: Binding | None, new: Binding | None) -> Piece:
         if old and new and outline(old.nodes) != outline(new.nodes):
             piece = replace(piece, only_sql=self._without_sql(old) == self._without_sql(new))
         texts = [[sql_code(each.text) for each in side] for side in (piece.sql_before, piece.sql_after)]
@@ -100,10 +100,10 @@ class _Cutter:
             return replace(piece, unrelated="It is removed, and no code names it.")
         if unit.kind in ("statement", "class"):
             reason = "It takes effect when the file is imported, so running it does not show what it changes."
-            return replace(piece, blind_spot=Doubt(reason, _SHOW_ITS_EFFECT))
+            return replace(piece, blind_spot=UnexaminedReason(reason, _SHOW_ITS_EFFECT))
         return self._value(piece, unit)
 
-    def _function(self, piece: Piece, unit: Unit, old: Unit | None, new: Unit | None) -> Piece:
+    def _function(self, piece: Piece, unit: Binding, old: Binding | None, new: Binding | None) -> Piece:
         old_body, new_body = self._body(old), self._body(new)
         if self._imports_for_effect(old) != self._imports_for_effect(new):
             piece = replace(piece, blind_spot=_IMPORTED_FOR_EFFECT)
@@ -118,7 +118,7 @@ class _Cutter:
         blind_spot = piece.blind_spot or (_unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None)
         return replace(piece, must_run=must_run, must_run_on_base=removed, blind_spot=blind_spot)
 
-    def _body(self, unit: Unit | None) -> list[Code]:
+    def _body(self, unit: Binding | None) -> list[Code]:
         functions = [node for node in (unit.nodes if unit else ()) if isinstance(node, Function)]
         found = [Code(self.file.path, lines, node.name) for node in functions for _, lines in statements(node)]
         for node in functions:
@@ -143,7 +143,7 @@ class _Cutter:
             return replace(piece, blind_spot=_IMPORTED_FOR_EFFECT)
         return replace(piece, unrelated="It only imports a name. The code that uses the name is accounted for apart.")
 
-    def _imports_for_effect(self, unit: Unit | None) -> set[str]:
+    def _imports_for_effect(self, unit: Binding | None) -> set[str]:
         functions = unit.nodes if unit else []
         aliases = ((each, node) for node in functions for each in ast.walk(node) if isinstance(each, ast.alias))
         return {each.name for each, node in aliases if self._is_for_effect(each.asname or each.name, node)}
@@ -152,21 +152,21 @@ class _Cutter:
         """One of the repository's modules that is imported and never used, as one that connects signals is."""
         return not _reads(scope, name.partition(".")[0]) and self.references.is_module(name.rpartition(".")[2])
 
-    def _value(self, piece: Piece, unit: Unit) -> Piece:
+    def _value(self, piece: Piece, unit: Binding) -> Piece:
         # A base class may read an attribute in ways that we cannot see, so only its own file's uses count.
         is_local = unit.kind == "import" or bool(unit.owner and (unit.owner.bases or unit.owner.name == "Meta"))
         readers = self.references.readers(piece.name.rpartition(".")[2], piece.path if is_local else None)
         if not readers:
             reason = "No function of the repository reads it, and what a framework makes of it was not seen."
-            return replace(piece, blind_spot=Doubt(reason, _SHOW_ITS_EFFECT))
+            return replace(piece, blind_spot=UnexaminedReason(reason, _SHOW_ITS_EFFECT))
         return replace(piece, must_run=readers)
 
-    def _is_in_new_class(self, piece: Piece, unit: Unit) -> bool:
+    def _is_in_new_class(self, piece: Piece, unit: Binding) -> bool:
         """A class within an old one, such as a model's `Meta`, changes the old one."""
         outermost = piece.name.partition(".")[0]
         return (unit.kind == "class" or unit.owner is not None) and outermost not in self._old
 
-    def _is_unused(self, piece: Piece, unit: Unit) -> bool:
+    def _is_unused(self, piece: Piece, unit: Binding) -> bool:
         """A decorator, a base class or a framework may reach what no code names, unless its whole class has gone."""
         outermost = piece.name.partition(".")[0]
         root = self._old.get(outermost)
@@ -179,7 +179,7 @@ class _Cutter:
         is_plain_member = unit.owner and not unit.owner.bases and unit.kind == "function" and "__" not in piece.name
         return not self.references.mentions(piece.name.rpartition(".")[2] if is_plain_member else outermost)
 
-    def _without_sql(self, unit: Unit) -> str:
+    def _without_sql(self, unit: Binding) -> str:
         return outline(unit.nodes, self._whole_statements)
 
     @functools.cached_property
@@ -193,7 +193,7 @@ def _reads(scope: ast.AST, name: str) -> bool:
     return any(node.id == name and isinstance(node.ctx, ast.Load) for node in names)
 
 
-def _ordered(found: dict[str, Unit], among: Set[str]) -> Iterator[str]:
+def _ordered(found: dict[str, Binding], among: Set[str]) -> Iterator[str]:
     """Those whose place can matter, such as routes and a record's fields."""
     for name, unit in found.items():
         is_decorated = any(getattr(node, "decorator_list", None) for node in unit.nodes)
@@ -201,22 +201,24 @@ def _ordered(found: dict[str, Unit], among: Set[str]) -> Iterator[str]:
             yield name
 
 
-def _declares_a_column(unit: Unit, owner: ast.ClassDef) -> bool:
+def _declares_a_column(unit: Binding, owner: ast.ClassDef) -> bool:
     is_table = any(keyword.arg == "table" for keyword in owner.keywords)  # SQLModel
     return unit.kind == "value" and (is_table or any(_DECLARES_A_COLUMN.search(ast.unparse(n)) for n in unit.nodes))
 
 
-def _unseen_in_heading(old: ast.stmt, new: ast.stmt) -> Doubt | None:
+def _unseen_in_heading(old: ast.stmt, new: ast.stmt) -> UnexaminedReason | None:
     """Changes to a function's heading that a call need not go through."""
     if not (isinstance(old, Function) and isinstance(new, Function)):
         return None
     kept = {outline(decorator) for decorator in new.decorator_list}
     if lost := [decorator for decorator in old.decorator_list if outline(decorator) not in kept]:
         reason = f"It loses the decorator `{ast.unparse(lost[0])}`, and no check saw what that did."
-        return Doubt(reason, _SHOW_ITS_EFFECT)
+        return UnexaminedReason(reason, _SHOW_ITS_EFFECT)
     before, after = _defaults(old.args), _defaults(new.args)
     if changed := [name for name in before if after.get(name, before[name]) != before[name]]:
-        return Doubt(f"The default of `{changed[0]}` changes, and no call was seen to rely on it.", _SHOW_ITS_EFFECT)
+        return UnexaminedReason(
+            f"The default of `{changed[0]}` changes, and no call was seen to rely on it.", _SHOW_ITS_EFFECT
+        )
     return None
 
 

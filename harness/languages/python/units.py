@@ -11,7 +11,7 @@ UnitKind = Literal["function", "class", "value", "import", "statement"]
 
 
 @dataclass
-class Unit:
+class Binding:
     kind: UnitKind
     owner: ast.ClassDef | None
     """The class in whose body it stands."""
@@ -28,11 +28,11 @@ class Unit:
         return [line_range(node) for node in self.nodes]
 
 
-def units(module: ast.Module) -> dict[str, Unit]:
+def units(module: ast.Module) -> dict[str, Binding]:
     """By dotted name. A nested function is a part of the one around it."""
-    found: dict[str, Unit] = {}
+    found: dict[str, Binding] = {}
     for name, kind, owner, node, code in _bindings(module.body, "", None, ""):
-        unit = found.setdefault(name, Unit(kind, owner))
+        unit = found.setdefault(name, Binding(kind, owner))
         unit.kind = kind if kind == "function" else unit.kind
         unit.nodes.append(node)
         unit.code += code

@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness.core.errors import QuerywrightError
 from harness.dialects.postgresql.version import postgres_version
 from harness.project.ci.expressions import UNKNOWN, as_text
-from harness.project.ci.recipe import Recipe, read_recipe
+from harness.project.ci.recipe import JobCommands, read_recipe
 from harness.project.ci.shell import Command
 from harness.project.ci.workflows import read_jobs, workflow_paths
 from harness.project.files import Files
@@ -24,10 +24,10 @@ _UNSTABLE = re.compile(r"(?i)\b(?:main|master|dev|pre|nightly|head|beta|rc\d*|lo
 _MOST_TEST_COMMANDS = 4
 
 
-def recipes_by_project(files: Files) -> dict[str, Recipe]:
+def recipes_by_project(files: Files) -> dict[str, JobCommands]:
     """The best job for each folder that CI runs tests in, with only the test commands that belong to it."""
-    found: dict[str, list[Recipe]] = {}
-    every: list[Recipe] = []
+    found: dict[str, list[JobCommands]] = {}
+    every: list[JobCommands] = []
     for path in workflow_paths(files):
         with files.bounded(path):
             every += [read_recipe(files, job) for job in read_jobs(files, path)]
@@ -50,7 +50,7 @@ def project_folder(files: Files, folder: str) -> str:
     return folder
 
 
-def _merit(recipe: Recipe) -> tuple[object, ...]:
+def _merit(recipe: JobCommands) -> tuple[object, ...]:
     job, test = recipe.job, recipe.tests[0]
     databases = [container.database for container in recipe.containers if container.database]
     choices = " ".join(map(as_text, job.matrix.values()))

@@ -48,7 +48,7 @@ _VALUED_GATES = re.compile(r"--cov(?:-(?:report|config|fail-under|context))?|--j
 
 
 @dataclass
-class Recipe:
+class JobCommands:
     """What one job does up to its last test command."""
 
     job: WorkflowJob
@@ -64,8 +64,8 @@ class Recipe:
     starts_compose: bool = False
 
 
-def read_recipe(files: Files, job: WorkflowJob) -> Recipe:
-    recipe = Recipe(job, list(job.containers))
+def read_recipe(files: Files, job: WorkflowJob) -> JobCommands:
+    recipe = JobCommands(job, list(job.containers))
     for step in job.steps:
         chosen = re.search(r"uv (?:python (?:install|pin)|.{0,200}(?:--python|-p))[ =]+(\S+)", step.script)
         job.python = python_version(chosen[1] if chosen else step.env.get("UV_PYTHON", "")) or job.python
@@ -79,7 +79,7 @@ def read_recipe(files: Files, job: WorkflowJob) -> Recipe:
     return recipe
 
 
-def _sort(recipe: Recipe, command: Command) -> None:
+def _sort(recipe: JobCommands, command: Command) -> None:
     text = command.text
     if _TEST.match(text):
         recipe.tests.append(_without_gates(command))

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from _pytest.reports import CollectReport
 
-from .report import ORDERS, Report, claim_process, is_selected, repository_path
+from .report import ORDERS, JUnitReport, claim_process, is_selected, repository_path
 from .timeline import begin_test, end_test, give_up
 
 _NO_TESTS_COLLECTED = 5
@@ -67,7 +67,7 @@ class Selector:
 class Recorder:
     def __init__(self, config: Any) -> None:
         self._config = config
-        self._report = Report()
+        self._report = JUnitReport()
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:

@@ -41,7 +41,7 @@ def claim_process() -> bool:
     return os.environ.setdefault("QUERYWRIGHT_REPORTING", str(os.getpid())) == str(os.getpid())
 
 
-class Report:
+class JUnitReport:
     """Written as it grows, so that a run that is killed still tells what it finished."""
 
     def __init__(self) -> None:

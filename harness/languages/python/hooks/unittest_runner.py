@@ -8,7 +8,7 @@ import unittest
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .report import Report, claim_process, is_selected, repository_path
+from .report import JUnitReport, claim_process, is_selected, repository_path
 from .timeline import begin_test, end_test, give_up
 
 _OUTCOMES = {
@@ -29,7 +29,7 @@ def install() -> None:
             return original_run(runner, suite)
         if hasattr(suite, "subsuites"):
             give_up()
-        report = Report()
+        report = JUnitReport()
         make_result = runner._makeResult
         runner.failfast = False
         runner._makeResult = lambda: _recording(make_result(), report)
@@ -71,7 +71,7 @@ def _file(test: Any) -> str:
     return repository_path(path) if path and not module.startswith("unittest.") else ""
 
 
-def _recording(result: Any, report: Report) -> Any:
+def _recording(result: Any, report: JUnitReport) -> Any:
     def wrap(name: str, outcome: str) -> Callable[..., None]:
         original = getattr(result, name)
 
