@@ -11,18 +11,18 @@ from harness.core.settings import Settings
 from harness.core.trace import Trace, open_trace
 from harness.options import AgentOptions, new_budget
 from harness.stages.apply import apply
-from harness.stages.attempt import Draft, unchecked
-from harness.stages.brief import Brief, checked_task
+from harness.stages.attempt import Candidate, unchecked
 from harness.stages.dry_run import describe
 from harness.stages.finalize import finalize, unstarted
 from harness.stages.ledger import draw_up_ledger, open_ledger
 from harness.stages.prepare import scope_paths, survey
 from harness.stages.run import Run
+from harness.stages.task import Task, checked_task
 from harness.stages.triage import repaired, triage
 from harness.workspace.checkout import Checkout, open_checkout
 
 
-def first_round(run: Run, drafts: int = 1) -> Draft:
+def first_round(run: Run, drafts: int = 1) -> Candidate:
     triaged = triage(run)
     if triaged.question:
         return unchecked(run, "question", question=triaged.question)
@@ -41,7 +41,7 @@ def first_round(run: Run, drafts: int = 1) -> Draft:
         return write(run, drafts)
 
 
-def cut_short(run: Run, cause: Stop | KeyboardInterrupt) -> Draft:
+def cut_short(run: Run, cause: Stop | KeyboardInterrupt) -> Candidate:
     """The ending of a run that was stopped outside the writer's loop, which saves its own work."""
     return unchecked(run, cause.reason, str(cause)) if isinstance(cause, Stop) else unchecked(run, "cancelled")
 
@@ -55,7 +55,7 @@ class Agent:
     def run(self, task: str) -> AgentResult:
         """Raises `QuerywrightError` if the run cannot start. Any other ending is a result."""
         options, settings = self.options, Settings.load()
-        brief = Brief(checked_task(task), None if options.dry_run else options.on_question)
+        brief = Task(checked_task(task), None if options.dry_run else options.on_question)
         state_folder = settings.state_dir if options.record and not options.dry_run else None
         with (
             open_checkout(Path(options.project)) as checkout,
@@ -73,7 +73,7 @@ class Agent:
             trace.closing = result.model_dump(mode="json")
             return result
 
-    def _run(self, task: Brief, checkout: Checkout, settings: Settings, trace: Trace) -> AgentResult:
+    def _run(self, task: Task, checkout: Checkout, settings: Settings, trace: Trace) -> AgentResult:
         options, found, base = self.options, survey(checkout), checkout.base
         budget, scope = new_budget(options, found.config), scope_paths(checkout.source, options.scope)
         run = Run(task, found, settings, budget, trace, start=base, published=base, policy=base, scope=scope)

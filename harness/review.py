@@ -21,11 +21,11 @@ from harness.core.verdict import NOT_ALL_EXAMINED, standing
 from harness.options import AgentOptions, new_budget
 from harness.project import SetupError
 from harness.stages.attempt import reporter
-from harness.stages.brief import Brief
 from harness.stages.lessons import lesson_entries
 from harness.stages.prepare import policy_at, survey
-from harness.stages.review import Agenda, review
+from harness.stages.review import ReviewRequest, review
 from harness.stages.run import Run
+from harness.stages.task import Task
 from harness.workspace.checkout import open_checkout
 from harness.workspace.history import rewound
 
@@ -57,7 +57,7 @@ def review_change(
         result = ReviewResult(status="clean", verdict=f"Nothing has changed since {ref}.")
         if checkout.base.id != now.base.id:
             rules = policy_at(now, policy) if policy else now.base
-            found, task = survey(checkout, configured_by=rules), Brief(clip(description, _DESCRIPTION_CHARACTERS))
+            found, task = survey(checkout, configured_by=rules), Task(clip(description, _DESCRIPTION_CHARACTERS))
             run = Run(task, found, settings, new_budget(limits, found.config), trace, now.base, now.base, rules)
             if opinion and len(description) > _DESCRIPTION_CHARACTERS:
                 run.gaps.append(f"The model read only {_DESCRIPTION_CHARACTERS:,} characters of the description.")
@@ -106,7 +106,7 @@ def _reading(run: Run, checked: Verification) -> Review:
     """However the model fails, what was executed is still reported."""
     run.ledger = Ledger(entries=lesson_entries(run.policy, run.gaps))
     try:
-        return review(run, run.budget, run.so_far, checked, Agenda(reported=checked.findings)).review
+        return review(run, run.budget, run.so_far, checked, ReviewRequest(reported=checked.findings)).review
     except QuerywrightError as error:
         return Review(gap=f"No model reviewed the diff. {error}")
     except KeyboardInterrupt:

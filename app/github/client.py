@@ -12,7 +12,7 @@ from githubkit import TokenAuthStrategy
 from pydantic import AliasPath, Field, JsonValue
 
 from app.github.api import GitHubError, Value, graphql_root, parsed, read_list, retried, send
-from app.github.clone import HEADS, TreeEntry
+from app.github.clone import HEADS, GitHubTreeEntry
 from app.github.credentials import AccessToken, with_token
 from app.github.models import (
     Comment,
@@ -223,7 +223,7 @@ class RepositoryClient:
         )
 
     @retried
-    async def add_tree(self, base: str, entries: Sequence[TreeEntry]) -> str:
+    async def add_tree(self, base: str, entries: Sequence[GitHubTreeEntry]) -> str:
         rows: JsonValue = [{"path": e.path, "mode": e.mode, "type": e.type, "sha": e.id} for e in entries]
         return parsed(await self._call("POST", "/git/trees", body={"base_tree": base, "tree": rows}), GitObject).sha
 

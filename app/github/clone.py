@@ -60,7 +60,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class TreeEntry:
+class GitHubTreeEntry:
     path: str
     mode: str
     id: str | None
@@ -186,11 +186,11 @@ class Clone:
     async def changed_paths(self, old: str, new: str) -> list[str]:
         return split_paths(await self._run("diff-tree", "-r", "-z", "--name-only", old, new))
 
-    async def changed_entries(self, old: str, new: str) -> list[TreeEntry]:
+    async def changed_entries(self, old: str, new: str) -> list[GitHubTreeEntry]:
         fields = split_paths(await self._run("diff-tree", "-r", "-z", old, new))
         rows = ((row.removeprefix(":").split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True))
         return [
-            TreeEntry(path, old_mode, None) if status == "D" else TreeEntry(path, new_mode, new_id)
+            GitHubTreeEntry(path, old_mode, None) if status == "D" else GitHubTreeEntry(path, new_mode, new_id)
             for (old_mode, new_mode, _, new_id, status), path in rows
         ]
 

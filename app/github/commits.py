@@ -8,7 +8,7 @@ import structlog
 
 from app.github.api import GitHubError
 from app.github.client import RepositoryClient
-from app.github.clone import HEADS, Clone, Commit, Identity, TreeEntry
+from app.github.clone import HEADS, Clone, Commit, GitHubTreeEntry, Identity
 
 # GitHub times out on a large request for a tree.
 _ENTRIES_A_CALL = 100
@@ -80,12 +80,12 @@ async def _upload_tree(client: RepositoryClient, clone: Clone, base: str, wanted
     return base
 
 
-def _in_steps(entries: Sequence[TreeEntry]) -> tuple[list[TreeEntry], list[TreeEntry]]:
+def _in_steps(entries: Sequence[GitHubTreeEntry]) -> tuple[list[GitHubTreeEntry], list[GitHubTreeEntry]]:
     """Splits off the entries that must be removed first: files that a folder replaces, and the reverse."""
     files = {PurePosixPath(entry.path) for entry in entries if entry.id}
     folders = {folder for file in files for folder in file.parents}
-    first: list[TreeEntry] = []
-    rest: list[TreeEntry] = []
+    first: list[GitHubTreeEntry] = []
+    rest: list[GitHubTreeEntry] = []
     for entry in entries:
         path = PurePosixPath(entry.path)
         is_in_the_way = path in folders or not files.isdisjoint(path.parents)

@@ -3,7 +3,7 @@
 from app.round.context import RoundContext
 from app.round.conversation import base_asked_for
 from app.round.ending import Ending
-from app.round.harness_messages import AnalysisOrder, HarnessInput
+from app.round.harness_messages import AnalysisInput, HarnessInput
 from app.round.read_only import ending_of, read_code
 from app.round.request import Labelling
 from app.round.status import marker_for
@@ -32,7 +32,7 @@ async def _report(context: RoundContext, labelling: Labelling, supervisor: Super
 
     def harness_input(run_id: str, money: float | None) -> HarnessInput:
         words = f"{labelling.text.title}\n\n{body}"
-        return HarnessInput(analysis=AnalysisOrder(run_id=run_id, folder=clone.folder, words=words, max_cost=money))
+        return HarnessInput(analysis=AnalysisInput(run_id=run_id, folder=clone.folder, words=words, max_cost=money))
 
     report = await read_code(supervisor, await read_policy(clone, commit), harness_input)
     intro = f"Analysed {inert.code(branch)} at {commit.id[:12]}. Nothing was changed."

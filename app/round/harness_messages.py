@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from harness.core.records import Progress, Record, ReviewResult
-from harness.core.rounds import Order, Work
+from harness.core.rounds import ChangeInput, ChangeOutput
 
 
-class _ReadOnlyOrder(Record):
+class _ReadOnlyInput(Record):
     run_id: str
     folder: Path
     words: str
@@ -15,21 +15,21 @@ class _ReadOnlyOrder(Record):
     """In dollars, or None if no model is to be asked."""
 
 
-class AnalysisOrder(_ReadOnlyOrder):
+class AnalysisInput(_ReadOnlyInput):
     pass
 
 
-class ReviewOrder(_ReadOnlyOrder):
+class ReviewInput(_ReadOnlyInput):
     base: str
     policy: str
 
 
 class HarnessInput(Record):
-    """The child's standard input. Exactly one of the three orders is set."""
+    """The child's standard input. Exactly one of the first three fields is set."""
 
-    change: Order | None = None
-    review: ReviewOrder | None = None
-    analysis: AnalysisOrder | None = None
+    change: ChangeInput | None = None
+    review: ReviewInput | None = None
+    analysis: AnalysisInput | None = None
     cache_scope: str = ""
     """Keeps one repository's cached environments and schemas from another's."""
 
@@ -38,7 +38,7 @@ class HarnessMessage(Record):
     """One line of the child's standard output."""
 
     progress: Progress | None = None
-    work: Work | None = None
+    work: ChangeOutput | None = None
     report: ReviewResult | None = None
     error: str | None = None
     crashed: bool = False

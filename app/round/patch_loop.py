@@ -21,7 +21,7 @@ from app.round.state_store import StateStore
 from app.round.supervision import Supervisor, Withdrawn
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Usage
-from harness.core.rounds import Order, Work
+from harness.core.rounds import ChangeInput, ChangeOutput
 from harness.project.config import Config
 
 DEFAULT_ROUNDS = 10
@@ -160,7 +160,7 @@ class PatchLoop:
             return position, True
         return position, await self.branches.clone.merge_patch(pending.patch)
 
-    async def _write(self, position: BranchPosition, task: ModelTask, money: float) -> tuple[Work, RoundState]:
+    async def _write(self, position: BranchPosition, task: ModelTask, money: float) -> tuple[ChangeOutput, RoundState]:
         """Has the model do the task. Returns its work, and the state that remembers that work.
 
         Raises if the work is of no use or its patch is refused, so that nothing of it is remembered as done.
@@ -180,14 +180,14 @@ class PatchLoop:
 
     async def _run_harness(
         self, position: BranchPosition, state: RoundState, task: ModelTask = _NO_TASK, money: float | None = None
-    ) -> Work:
+    ) -> ChangeOutput:
         """Runs the harness on what is checked out, and records the cost. Without a task and money, it only checks."""
         settings, clone = self.context.settings, self.branches.clone
         # What is on the branch already was committed or approved by a person.
         is_approved = bool(position.branch)
         if state.pending and state.pending.patch:
             is_approved = self._pending_is_among(approved_patches(self.plan.conversation))
-        order = Order(
+        order = ChangeInput(
             run_id="",
             kind=state.kind,
             task=state.task,
@@ -221,7 +221,7 @@ class PatchLoop:
         self._count(message.work, is_paid=is_paid)
         return message.work
 
-    def _count(self, work: Work, *, is_paid: bool) -> None:
+    def _count(self, work: ChangeOutput, *, is_paid: bool) -> None:
         """Records a run's cost. A run without a model counts only its time, as its result repeats an earlier usage."""
         result = work.result
         spend = RunCost(

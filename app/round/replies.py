@@ -10,7 +10,7 @@ from app.round.context import RoundContext
 from app.round.conversation import FeedbackItem, IssueConversation
 from app.round.markers import Marker
 from harness.core.notes import how_much_was_read, shortened
-from harness.core.rounds import Note, Reply
+from harness.core.rounds import Note, NoteReply
 from harness.core.text import clip, counted
 from harness.report import inert
 
@@ -21,10 +21,12 @@ _MOST_UNREAD = 5
 log = structlog.get_logger()
 
 
-async def answer(context: RoundContext, conversation: IssueConversation, replies: Sequence[Reply], facts: str) -> str:
+async def answer(
+    context: RoundContext, conversation: IssueConversation, replies: Sequence[NoteReply], facts: str
+) -> str:
     """Replies once in each review thread, ending with `facts`. Returns the other replies, for the status comment."""
     feedback = {item.id: item for item in conversation.feedback}
-    threads: dict[int, list[tuple[FeedbackItem, Reply]]] = defaultdict(list)
+    threads: dict[int, list[tuple[FeedbackItem, NoteReply]]] = defaultdict(list)
     rest = []
     for reply in replies:
         if (item := feedback.get(reply.note.partition(".")[0])) and item.thread:

@@ -10,7 +10,7 @@ from app.github.models import PullRequest
 from app.round.check_run import show_check_run, show_notice
 from app.round.context import RoundContext
 from app.round.ending import IDLE, Ending
-from app.round.harness_messages import HarnessInput, ReviewOrder
+from app.round.harness_messages import HarnessInput, ReviewInput
 from app.round.inline import commentable_lines, line_comments, update_line_comments
 from app.round.markers import Marker
 from app.round.read_only import ending_of, read_code
@@ -78,7 +78,7 @@ async def _post(context: RoundContext, pull: PullRequest, supervisor: Supervisor
 
     def harness_input(run_id: str, money: float | None) -> HarnessInput:
         return HarnessInput(
-            review=ReviewOrder(
+            review=ReviewInput(
                 run_id=run_id, folder=clone.folder, words=words, max_cost=money, base=base.id, policy=target.id
             )
         )

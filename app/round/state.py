@@ -13,7 +13,7 @@ from app.round.markers import Marker
 from app.round.pull_records import PullRecord, PullStatus
 from app.round.request import LabelledText
 from harness.core.records import Question, Record, Usage
-from harness.core.rounds import Memory, Note, Reply, TaskKind, Work
+from harness.core.rounds import ChangeOutput, Memory, Note, NoteReply, TaskKind
 
 
 class StatusLocation(Record):
@@ -69,7 +69,7 @@ class RoundState(Record):
     """The ids of the feedback that has started a round, and so starts no other."""
     notes: list[Note] = []
     """The feedback that the model has worked on."""
-    owed: list[Reply] = []
+    owed: list[NoteReply] = []
     """Replies that wait for their patch to be published."""
     untold: StatusLocation | None = None
     """The status comment of a round that has its patch but has not reported yet. Any later round finishes it."""
@@ -115,10 +115,10 @@ class RoundState(Record):
     def after_run(self, spend: RunCost) -> Self:
         return self.but(spends=[*self.spends, spend])
 
-    def after_writing(self, notes: Sequence[Note], work: Work, onto: str, patch: bytes | None) -> Self:
+    def after_writing(self, notes: Sequence[Note], work: ChangeOutput, onto: str, patch: bytes | None) -> Self:
         """After the model has worked on `notes`. A `patch`, written on the commit `onto`, becomes the pending one."""
         said = {reply.note: reply.text for reply in work.replies}
-        owed = [] if work.only_replied else [Reply(note=note.id, text=said.get(note.id, "")) for note in notes]
+        owed = [] if work.only_replied else [NoteReply(note=note.id, text=said.get(note.id, "")) for note in notes]
         pending = self.pending
         if patch is not None:
             pending = PendingPatch(

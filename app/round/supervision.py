@@ -15,7 +15,7 @@ from app.round.status import StatusComment
 from app.round.withdrawal import Withdrawal, WithdrawalWatcher
 from harness.core.budget import DEFAULT_COST
 from harness.core.errors import QuerywrightError
-from harness.core.rounds import Work
+from harness.core.rounds import ChangeOutput
 from harness.core.trace import new_run_id
 from harness.project.config import FILE_NAME, Config, read_config
 from harness.workspace.scratch import scratch_folder
@@ -27,7 +27,7 @@ _LEAST_SHARE_OF_LIMIT = 0.1
 class Withdrawn(Exception):
     """Ends a round that is no longer wanted."""
 
-    def __init__(self, withdrawal: Withdrawal, work: Work | None = None) -> None:
+    def __init__(self, withdrawal: Withdrawal, work: ChangeOutput | None = None) -> None:
         self.withdrawal = withdrawal
         self.work = work
         """What the stopped run had done so far."""

@@ -15,7 +15,7 @@ from harness.workspace.checkout import open_checkout
 from harness.workspace.git import GitError
 from harness.workspace.sandbox import Sandbox
 from harness.workspace.scratch import scratch_folder
-from harness.workspace.tree import Entry, Tree
+from harness.workspace.tree import Tree, TreeEntry
 
 _TEST_SECONDS = 600
 
@@ -60,7 +60,9 @@ class Judge:
     def _run(self, patch: bytes, tests: list[str]) -> Verdict:
         try:
             patched = _apply(self.prepared.checkout.base, patch)
-            hidden = {path: Entry("100644", patched.store.add_blob(data)) for path, data in self.answers.files.items()}
+            hidden = {
+                path: TreeEntry("100644", patched.store.add_blob(data)) for path, data in self.answers.files.items()
+            }
             with scratch_folder() as root:
                 patched.with_entries(hidden).write_to(root)
                 with self.prepared.test_env(patched, root=root) as test_env:

@@ -19,7 +19,7 @@ from harness.project.plan import ENGINE_NAMES
 from harness.project.provider import open_environment, project_cache
 from harness.project.schemas import is_clickhouse_sql, schema_paths
 from harness.workspace.checkout import Checkout
-from harness.workspace.limits import Limits
+from harness.workspace.limits import ResourceLimits
 from harness.workspace.sandbox import Sandbox
 
 
@@ -65,7 +65,7 @@ class ScratchDatabases:
             provided = open_environment(project, self.checkout, sandbox, self.settings, self.progress)
             environment = self.stack.enter_context(provided)
         self.progress(f"Starting {ENGINE_NAMES[engine]} with the project's schema")
-        room = Limits(limits.memory_mb, limits.processes, limits.disk_mb)
+        room = ResourceLimits(limits.memory_mb, limits.processes, limits.disk_mb)
         prepared = PreparedProject(project, self.checkout, sandbox, cache, environment, room)
         return Schemas(prepared, self.stack).place(self.checkout.base, engine)
 

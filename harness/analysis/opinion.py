@@ -17,8 +17,8 @@ from harness.model.client import ModelClient
 from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
 from harness.stages.overview import SANDBOX_ROOT
-from harness.tools.index import Finder
-from harness.tools.reading import Reading
+from harness.tools.index import IndexTool
+from harness.tools.reading import ReadTools
 from harness.tools.toolbox import Toolbox
 from harness.workspace.cache import Cache
 from harness.workspace.copies import fresh_copy
@@ -67,8 +67,8 @@ class Reader:
 
     def _ask(self, model: ModelClient, tree: Tree, transcript: Transcript) -> list[Bug]:
         with fresh_copy(tree) as root:
-            reading = Reading(Folder(root, SANDBOX_ROOT), Sandbox.required(self.settings))
-            finder = Finder(lambda: tree, Cache(self.settings.cache_folder))
+            reading = ReadTools(Folder(root, SANDBOX_ROOT), Sandbox.required(self.settings))
+            finder = IndexTool(lambda: tree, Cache(self.settings.cache_folder))
             toolbox = Toolbox[list[Bug]]([reading.read_file, reading.search, finder.find_code, report_bugs])
             budget = self.budget.portion(1, steps=_MOST_STEPS)
             conversation = Conversation("analyze", model, self.trace, budget, transcript, toolbox)

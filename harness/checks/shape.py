@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from harness.checks.context import CheckContext, CheckResult, writers_part
 from harness.checks.dependencies import changed_manifests
 from harness.checks.suite.layout import configures_tests, is_production
-from harness.core.ledger import Entry, Rule
+from harness.core.ledger import LedgerEntry, Rule
 from harness.core.records import Finding
 from harness.languages.python.definitions import MODULE_LEVEL, changed_definitions, definitions, parse
 from harness.project.testing import belongs_to_tests
@@ -26,7 +26,7 @@ def check_shape(context: CheckContext) -> Iterator[CheckResult]:
         yield CheckResult.of_findings("patch shape", findings, "the task's limits on what may change are kept")
 
 
-def breaches(entry: Entry, change: Change, by_people: Sequence[str] = ()) -> list[Finding]:
+def breaches(entry: LedgerEntry, change: Change, by_people: Sequence[str] = ()) -> list[Finding]:
     return [
         Finding(kind="shape", path=path, message=f'{problem}, but the task says: "{entry.quote}"')
         for path, problem in (_problems(entry.rule, writers_part(change, by_people)) if entry.rule else ())

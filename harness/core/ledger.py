@@ -22,7 +22,7 @@ class Rule(Record):
     names: tuple[str, ...] = ()
 
 
-class Entry(Record):
+class LedgerEntry(Record):
     text: str
     quote: str
     rule: Rule | None = None
@@ -34,7 +34,7 @@ class Entry(Record):
         return f'{self.text} ("{self.quote}")'
 
 
-class Step(Record):
+class TaskPart(Record):
     """One part of a request that has several."""
 
     kind: ChangeKind
@@ -46,8 +46,8 @@ class Step(Record):
 
 class Ledger(Record):
     kind: ChangeKind = "fix"
-    entries: Sequence[Entry] = []
-    steps: Sequence[Step] = []
+    entries: Sequence[LedgerEntry] = []
+    steps: Sequence[TaskPart] = []
     """In order. Empty for a request with one part."""
 
     @property
@@ -64,10 +64,10 @@ class Ledger(Record):
         """Whether a changed result can be accepted at all."""
         return not {"refactor", "test"}.issuperset(self.kinds)
 
-    def with_entries(self, entries: Sequence[Entry]) -> "Ledger":
+    def with_entries(self, entries: Sequence[LedgerEntry]) -> "Ledger":
         return self.model_copy(update={"entries": entries})
 
-    def with_steps(self, steps: Sequence[Step]) -> "Ledger":
+    def with_steps(self, steps: Sequence[TaskPart]) -> "Ledger":
         """The part that a case is about leads. A lone part is the whole request."""
         leading = min(steps, key=lambda step: (step.kind not in CHANGING_RESULTS, step.kind == "test"), default=self)
         return self.model_copy(update={"kind": leading.kind, "steps": steps if len(steps) > 1 else []})
@@ -75,7 +75,7 @@ class Ledger(Record):
     def numbered(self) -> str:
         return "\n".join(f"{number}. {entry}" for number, entry in enumerate(self.entries, 1))
 
-    def closest_to(self, quote: str) -> Entry | None:
+    def closest_to(self, quote: str) -> LedgerEntry | None:
         """The constraint on behaviour that shares the most of its words with the quote."""
         stated = [entry for entry in self.entries if not (entry.rule or entry.is_lesson)]
         nested = [entry for entry in stated if quotes(entry.quote, quote) or quotes(quote, entry.quote)]

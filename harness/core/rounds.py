@@ -25,7 +25,7 @@ class Note(Record):
     """The text is a rule to be remembered, and asks for nothing else."""
 
 
-class Reply(Record):
+class NoteReply(Record):
     """The model's answer to a note."""
 
     note: str
@@ -60,7 +60,7 @@ class Review(Record):
     """Whether it gave no verdict, for whatever reason. The gap tells which."""
 
 
-class Delivery(Record):
+class DeliveredPatch(Record):
     """What a report says of one tree beyond what checking it again would show."""
 
     tree: str
@@ -90,10 +90,10 @@ class Memory(Record):
     retired: list[Retired] = []
     gaps: list[str] = []
     """Those in the ledger and the cases, which hold for any tree."""
-    delivery: Delivery | None = None
+    delivery: DeliveredPatch | None = None
 
 
-class Situation(Record):
+class RoundInfo(Record):
     """What a round knows besides its task. A run from the command line knows none of it."""
 
     memory: Memory | None = None
@@ -113,7 +113,7 @@ class Situation(Record):
     past: list[PastWork] = []
 
 
-class Order(Situation):
+class ChangeInput(RoundInfo):
     """Editing starts from `folder` as it stands: a git checkout of what is published, plus any unpublished patch."""
 
     run_id: str
@@ -129,12 +129,12 @@ class Order(Situation):
     max_steps: int | None = None
 
 
-class Work(Record):
+class ChangeOutput(Record):
     result: AgentResult
     """Its patch leads from the order's `base`, so it includes what earlier rounds did."""
     memory: Memory | None = None
     """None if the run ended before it had a ledger."""
-    replies: list[Reply] = []
+    replies: list[NoteReply] = []
     lessons: list[str] = []
     """The lines that this round added to the lessons file."""
     only_replied: bool = False

@@ -8,8 +8,8 @@ from pydantic import ConfigDict, Field, JsonValue
 
 from harness.core.budget import Tokens
 from harness.core.records import Record
-from harness.model.dialect import CACHE_MARK, Json, TokenDetails, caches_only_when_asked, counted_tokens
-from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
+from harness.model.api import CACHE_MARK, Json, TokenDetails, caches_only_when_asked, counted_tokens
+from harness.model.transcript import ModelReply, ToolCall, ToolSpec, Transcript, Turn
 
 # Gemini refuses a call that lacks its signature. This is Google's placeholder for one that another model made.
 _UNSIGNED: Json = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
@@ -99,11 +99,11 @@ class Chat:
         received = max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens)
         return counted_tokens(usage.prompt_tokens, received, usage.prompt_tokens_details)
 
-    def reply(self, model: str, body: JsonValue) -> Reply:
+    def reply(self, model: str, body: JsonValue) -> ModelReply:
         choice = _Completion.model_validate(body).choices[0]
         message, calls = choice.message, choice.message.tool_calls or ()
         parts: Json = {"content": [*message.content]} if message.content and isinstance(message.content, list) else {}
-        return Reply(
+        return ModelReply(
             text=_text(message.content),
             calls=tuple(map(_tool_call, calls)),
             cut_off=choice.finish_reason == "length",
@@ -140,7 +140,7 @@ def _messages(model: str, turn: Turn, without: Set[str]) -> Iterator[Json]:
         yield {"role": "user", "content": "\n\n".join(turn.notes)}
 
 
-def _added(model: str, reply: Reply) -> Sequence[Json]:
+def _added(model: str, reply: ModelReply) -> Sequence[Json]:
     """The provider's own fields for the message, and then for each of its calls. They mean nothing to another model."""
     if reply.model == model and len(reply.provider_items) == 1 + len(reply.calls):
         return reply.provider_items

@@ -14,12 +14,12 @@ from harness.core.budget import Budget, Stop, Tokens
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.trace import Trace
+from harness.model.api import Json, ModelApi
 from harness.model.chat import Chat
-from harness.model.dialect import Dialect, Json
-from harness.model.endpoint import OPENAI_URL, Endpoint, Failure, FailureKind, failure_in
+from harness.model.endpoint import OPENAI_URL, Endpoint, EndpointError, FailureKind, failure_in
 from harness.model.prices import CAUTIOUS_PRICE, Prices
 from harness.model.responses import Responses
-from harness.model.transcript import Reply, ToolSpec, Transcript
+from harness.model.transcript import ModelReply, ToolSpec, Transcript
 
 _RETRY_PAUSES = (0.5, 2.0, 6.0, 15.0)
 _RETRIES_BEFORE_FIRST_ANSWER = 2
@@ -62,7 +62,7 @@ class ModelClient:
         self._endpoint = Endpoint(_checked_url(settings.base_url), _checked_key(settings.api_key.get_secret_value()))
         by_openai = self._endpoint.by_openai
         api = settings.api or ("responses" if by_openai else "chat")
-        self._dialect: Dialect = Responses() if api == "responses" else Chat(by_openai=by_openai)
+        self._api: ModelApi = Responses() if api == "responses" else Chat(by_openai=by_openai)
         # Azure serves other makers' models at the same address, and not all of them through Responses.
         self._may_turn_to_chat = self._endpoint.on_azure and not settings.api
         self._models = [settings.model, *settings.fallback_models]
@@ -84,16 +84,16 @@ class ModelClient:
     def cost_of(self, tokens: Tokens) -> float:
         return self._prices.cost(self.name, tokens)
 
-    def ask(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
+    def ask(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> ModelReply:
         """Raises `Stop` when the budget or the models give out, and `QuerywrightError` if they never worked."""
         while True:
             rejected = set(self._rejected)
             try:
                 return self._ask_with_retries(transcript, tools, budget)
-            except Failure as failure:
+            except EndpointError as failure:
                 self._rejected = rejected  # Leaving more out did not help.
                 if self._may_turn_to_chat and not self._has_answered and failure.kind in ("rejected", "model"):
-                    self._dialect, self._may_turn_to_chat = Chat(by_openai=False), False
+                    self._api, self._may_turn_to_chat = Chat(by_openai=False), False
                     continue
                 message = _REMEDIES[failure.kind].format(url=self._endpoint.name, model=self.name, detail=failure)
                 message = self._trace.redact(message)
@@ -105,13 +105,13 @@ class ModelClient:
                 else:
                     raise Stop("model_error", message) from failure
 
-    def _ask_with_retries(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
+    def _ask_with_retries(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> ModelReply:
         pauses = list(_RETRY_PAUSES if self._has_answered else _RETRY_PAUSES[:_RETRIES_BEFORE_FIRST_ANSWER])
         limit_pauses, overflows = list(_LIMIT_PAUSES), 0
         while True:
             try:
                 return self._ask_once(transcript, tools, budget)
-            except Failure as failure:
+            except EndpointError as failure:
                 self._trace.write("model_failure", model=self.name, kind=failure.kind, detail=str(failure))
                 if failure.kind == "rejected" and self._leave_out_named(failure, transcript):
                     continue
@@ -130,7 +130,7 @@ class ModelClient:
                     raise
                 sleep(pause)
 
-    def _ask_once(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> Reply:
+    def _ask_once(self, transcript: Transcript, tools: Sequence[ToolSpec], budget: Budget) -> ModelReply:
         most_output = min(_MOST_OUTPUT_TOKENS, self._window // 4)
         tools_size = len(json.dumps([vars(tool) for tool in tools]))
         room = int((self._window - most_output) / _TOKENS_A_CHARACTER) - tools_size
@@ -138,11 +138,11 @@ class ModelClient:
             transcript.shrink(room // 2)
         characters = transcript.size + tools_size
         expected = int(characters * self._tokens_a_character)
-        request = self._dialect.request(self.name, transcript, tools, self._rejected)
+        request = self._api.request(self.name, transcript, tools, self._rejected)
         request |= self._optional(self._affordable_output(expected, most_output, budget))
         try:
-            body = self._endpoint.post(self._dialect.path, request, min(self._call_seconds, budget.seconds_left))
-        except Failure as failure:
+            body = self._endpoint.post(self._api.path, request, min(self._call_seconds, budget.seconds_left))
+        except EndpointError as failure:
             if failure.kind == "timeout":
                 # The provider bills a call that we stopped waiting for.
                 self._charge(Tokens(expected, 0), budget)
@@ -154,7 +154,7 @@ class ModelClient:
             self._tokens_a_character = max(_TOKENS_A_CHARACTER, tokens.input / characters)
             self._charge(tokens, budget)
         try:
-            reply = self._dialect.reply(self.name, body)
+            reply = self._api.reply(self.name, body)
         except ValidationError:
             raise failure_in(body) from None
         if not tokens:
@@ -175,21 +175,21 @@ class ModelClient:
         return _LEAST_OUTPUT_TOKENS + int(share * (most - _LEAST_OUTPUT_TOKENS))
 
     def _optional(self, output_tokens: int) -> Json:
-        parameters = self._dialect.optional(self.name, self._trace.run_id)
-        if cap := next((name for name in self._dialect.output_caps if name not in self._rejected), None):
+        parameters = self._api.optional(self.name, self._trace.run_id)
+        if cap := next((name for name in self._api.output_caps if name not in self._rejected), None):
             parameters[cap] = output_tokens
         return {name: value for name, value in parameters.items() if name not in self._rejected}
 
-    def _leave_out_named(self, failure: Failure, transcript: Transcript) -> bool:
+    def _leave_out_named(self, failure: EndpointError, transcript: Transcript) -> bool:
         """Whether the refusal names anything that later requests can do without."""
-        optional = {*self._optional(0), *self._dialect.optional_fields(self.name, transcript)} - self._rejected
+        optional = {*self._optional(0), *self._api.optional_fields(self.name, transcript)} - self._rejected
         named = {name for name in optional if re.search(rf"\b{re.escape(name)}\b", failure.detail)}
         self._rejected |= named
         return bool(named)
 
     def _reported_tokens(self, body: JsonValue) -> Tokens | None:
         with suppress(ValidationError):
-            return self._dialect.tokens(body)
+            return self._api.tokens(body)
         return None
 
     def _charge(self, tokens: Tokens, budget: Budget) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import JsonValue
 
 from harness.core.text import one_line
-from harness.model.dialect import Json
+from harness.model.api import Json
 
 if TYPE_CHECKING:
     import httpx2
@@ -43,7 +43,7 @@ _BILLING = re.compile(
 _NO_MODEL = re.compile(r"model_not_found|not a valid model|model\b.{0,80}(?:not found|does not exist)", re.IGNORECASE)
 
 
-class Failure(Exception):
+class EndpointError(Exception):
     def __init__(self, kind: FailureKind, detail: str, retry_after: float | None = None) -> None:
         super().__init__(one_line(detail))
         self.kind = kind
@@ -78,7 +78,7 @@ class Endpoint:
         try:
             return answer.result(seconds)
         except TimeoutError:
-            raise Failure("timeout", f"no answer within {seconds:.0f} s") from None
+            raise EndpointError("timeout", f"no answer within {seconds:.0f} s") from None
 
     def _post(self, path: str, request: Json, seconds: float) -> JsonValue:
         import openai
@@ -91,11 +91,11 @@ class Endpoint:
         except openai.APIStatusError as error:
             raise _sorted(error.status_code, error.response.text, error.response.headers.get("retry-after")) from error
         except openai.APIConnectionError as error:
-            raise Failure("unreachable", str(error.__cause__ or error)) from error
+            raise EndpointError("unreachable", str(error.__cause__ or error)) from error
         try:
             body: JsonValue = json.loads(text)
         except ValueError:
-            raise Failure("busy", f"the reply is not JSON: {text[:200]}") from None
+            raise EndpointError("busy", f"the reply is not JSON: {text[:200]}") from None
         return body
 
 
@@ -110,31 +110,31 @@ def _keep_alive(request: "httpx2.Request") -> None:
     request.extensions["trace"] = on_step
 
 
-def failure_in(body: JsonValue) -> Failure:
+def failure_in(body: JsonValue) -> EndpointError:
     """For a 200 that holds no reply. Gateways put their upstream's error there."""
     error = body.get("error") if isinstance(body, dict) else None
     code = error.get("code") if isinstance(error, dict) else None
     return _sorted(code if isinstance(code, int) else 502, json.dumps(error or body), None)
 
 
-def _sorted(status: int, text: str, retry_after: str | None) -> Failure:
+def _sorted(status: int, text: str, retry_after: str | None) -> EndpointError:
     detail = f"HTTP {status}: {text[:2000]}"
     if status == 402 or _BILLING.search(text):
-        return Failure("billing", detail)
+        return EndpointError("billing", detail)
     if status == 413 or _exceeds_whole_limit(text):
-        return Failure("overflow", detail)
+        return EndpointError("overflow", detail)
     # Before the words of an overflow, since a limit for each minute also speaks of too many tokens.
     if status == 429 or _RATE_LIMIT.search(text):
-        return Failure("limited", detail, _seconds(retry_after))
+        return EndpointError("limited", detail, _seconds(retry_after))
     if _OVERFLOW.search(text):
-        return Failure("overflow", detail)
+        return EndpointError("overflow", detail)
     if status == 404 or _NO_MODEL.search(text):
-        return Failure("model", detail)
+        return EndpointError("model", detail)
     if status in (401, 403):
-        return Failure("key", detail)
+        return EndpointError("key", detail)
     if status in (408, 409) or status >= 500:
-        return Failure("busy", detail, _seconds(retry_after))
-    return Failure("rejected", detail)
+        return EndpointError("busy", detail, _seconds(retry_after))
+    return EndpointError("rejected", detail)
 
 
 def _exceeds_whole_limit(text: str) -> bool:

@@ -7,8 +7,8 @@ from pydantic import JsonValue
 
 from harness.core.budget import Tokens
 from harness.core.records import Record
-from harness.model.dialect import CACHE_MARK, Json, TokenDetails, caches_only_when_asked, counted_tokens
-from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
+from harness.model.api import CACHE_MARK, Json, TokenDetails, caches_only_when_asked, counted_tokens
+from harness.model.transcript import ModelReply, ToolCall, ToolSpec, Transcript, Turn
 
 
 class _Usage(Record):
@@ -70,12 +70,12 @@ class Responses:
         usage = _Metered.model_validate(body).usage
         return counted_tokens(usage.input_tokens, usage.output_tokens, usage.input_tokens_details)
 
-    def reply(self, model: str, body: JsonValue) -> Reply:
+    def reply(self, model: str, body: JsonValue) -> ModelReply:
         response = _Response.model_validate(body)
         calls = [_Call.model_validate(item) for item in response.output if item.get("type") == "function_call"]
         messages = [_Message.model_validate(item) for item in response.output if item.get("type") == "message"]
         cut_off = response.status == "incomplete"
-        return Reply(
+        return ModelReply(
             text="\n".join(part.text or part.refusal for message in messages for part in message.content),
             calls=tuple(ToolCall(call.call_id, call.name, call.arguments) for call in calls),
             cut_off=cut_off,

@@ -25,7 +25,7 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
     text: str
     calls: tuple[ToolCall, ...]
     cut_off: bool = False
@@ -38,7 +38,7 @@ class Reply:
 class Turn:
     """A reply with everything that answers it, so that trimming can never part a call from its result."""
 
-    reply: Reply
+    reply: ModelReply
     results: list[str] = field(default_factory=list)
     """One for each call, in order."""
     notes: list[str] = field(default_factory=list)

@@ -36,7 +36,7 @@ from harness.workspace.cache import Cache, fingerprint
 from harness.workspace.checkout import Checkout
 from harness.workspace.copies import fresh_copy
 from harness.workspace.files import Folder
-from harness.workspace.limits import Limits
+from harness.workspace.limits import ResourceLimits
 from harness.workspace.sandbox import Mount, Sandbox
 from harness.workspace.scratch import scratch_folder, server_parent
 from harness.workspace.tree import Tree
@@ -57,7 +57,7 @@ class PreparedProject:
     sandbox: Sandbox
     cache: Cache
     environment: Environment
-    limits: Limits
+    limits: ResourceLimits
     gaps: list[str] = field(default_factory=list)
     """Where what is provided differs from what the project's CI has."""
     supplied: Mapping[Engine, Supplied] = field(default_factory=dict)
@@ -233,7 +233,7 @@ def prepare_project(
 ) -> Iterator[PreparedProject]:
     """Do the slow, cacheable preparation, which lies outside a round's clock: the environment and the base's schema."""
     cache = project_cache(settings)
-    limits = Limits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
+    limits = ResourceLimits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
     with ExitStack() as kept:
         environment = environment or kept.enter_context(
             open_environment(project, checkout, sandbox, settings, progress)

@@ -11,7 +11,7 @@ from harness.project.engines import Attached
 from harness.project.environment import WORKSPACE, Environment
 from harness.project.plan import Database, Project
 from harness.workspace.checkout import Checkout
-from harness.workspace.limits import Limits
+from harness.workspace.limits import ResourceLimits
 from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
 
 _LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
@@ -22,7 +22,7 @@ class SpecMaker:
     checkout: Checkout
     sandbox: Sandbox
     environment: Environment
-    limits: Limits
+    limits: ResourceLimits
 
     def spec(
         self,

@@ -10,7 +10,7 @@ from harness.checks.context import CheckContext, CheckResult
 from harness.checks.pieces import cut
 from harness.checks.verification import Verification, verify
 from harness.core.records import AccountEntry, Alternative, Check, Dispute, Finding, Question, Stopped
-from harness.core.rounds import Delivery, Reply, Review
+from harness.core.rounds import DeliveredPatch, NoteReply, Review
 from harness.core.trace import Trace
 from harness.core.verdict import standing
 from harness.stages.parts import parts_of
@@ -32,7 +32,7 @@ class Attempt:
     upheld: Sequence[Dispute] = ()
     caught: Sequence[Finding] = ()
     """What the engines found in earlier attempts, and no longer find."""
-    replies: Sequence[Reply] = ()
+    replies: Sequence[NoteReply] = ()
 
     def is_lifted(self, finding: Finding) -> bool:
         return any(same_finding(dispute.finding, finding) for dispute in self.upheld)
@@ -98,7 +98,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Draft:
+class Candidate:
     """How one writer ended."""
 
     attempt: Attempt
@@ -106,19 +106,19 @@ class Draft:
     gaps: Sequence[str] = ()
     question: Question | None = None
     alternatives: Sequence[Alternative] = ()
-    repeats: Delivery | None = None
+    repeats: DeliveredPatch | None = None
     """What an earlier round delivered, if this is the same patch checked again."""
 
 
 def unchecked(
     run: Run, stopped: Stopped, *gaps: str, state: Snapshot | None = None, question: Question | None = None
-) -> Draft:
+) -> Candidate:
     """The ending of a run that did not get to the checks. Without `state`, nothing was edited."""
     state = state or Snapshot(run.start)
     change = Change(run.base, state.tree)
     attempt = Attempt(change, left_out=state.left_out, verification=Verification(pieces=cut(change)))
     not_checked = ["The run ended before the patch was checked."] if attempt.change.paths else []
-    return Draft(attempt, stopped, [*gaps, *not_checked], question)
+    return Candidate(attempt, stopped, [*gaps, *not_checked], question)
 
 
 def same_finding(stored: Finding, found: Finding) -> bool:

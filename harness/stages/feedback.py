@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypeVar, get_args
 from pydantic import BaseModel, Field
 
 from harness.core.records import Retired
-from harness.core.rounds import Note, Reply
+from harness.core.rounds import Note, NoteReply
 from harness.core.text import clip, counted, one_line
 from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
@@ -45,7 +45,7 @@ class Retirement(BaseModel):
 
 
 @dataclass(frozen=True)
-class Stated:
+class FeedbackAnswer:
     notes: Sequence[ReadNote]
     constraints: Sequence[StatedConstraint]
     retired_constraints: Sequence[Retirement]
@@ -59,9 +59,9 @@ def record_feedback(
     retired_constraints: list[Retirement] | None = None,
     retired_cases: list[Retirement] | None = None,
     retired_parts: list[Retirement] | None = None,
-) -> Stated:
+) -> FeedbackAnswer:
     """Record what each new note asks for, the constraints that the notes add, and what they contradict."""
-    return Stated(notes, constraints or (), retired_constraints or (), retired_cases or (), retired_parts or ())
+    return FeedbackAnswer(notes, constraints or (), retired_constraints or (), retired_cases or (), retired_parts or ())
 
 
 def read_feedback(run: Run) -> Asks:
@@ -83,7 +83,7 @@ def read_feedback(run: Run) -> Asks:
     added = grounded_entries(run, stated.constraints, run.ledger.entries, run.task.notes_say)
     run.ledger = run.ledger.with_entries([*run.ledger.entries, *added])
     answered = [(note, each.answer) for note, each in pairs if each.asks not in ASKS_FOR_CHANGE]
-    run.replies = [Reply(note=note.id, text=answer.strip()) for note, answer in answered if answer]
+    run.replies = [NoteReply(note=note.id, text=answer.strip()) for note, answer in answered if answer]
     learn(run, [each.lesson for _, each in pairs if each.lesson])
     asks = max((each.asks for _, each in pairs), key=get_args(Asks).index)
     if asks == "results":
@@ -92,7 +92,7 @@ def read_feedback(run: Run) -> Asks:
     return asks
 
 
-def _ask(run: Run) -> Stated:
+def _ask(run: Run) -> FeedbackAnswer:
     budget = run.budget.portion(_SHARE_OF_BUDGET)
     budget.max_steps = min(budget.max_steps, _MOST_STEPS)
     diff = clip(run.so_far.readable, _DIFF_CHARACTERS)
@@ -101,12 +101,12 @@ def _ask(run: Run) -> Stated:
     )
     transcript = Transcript(prompt("feedback"), run.trace.redact(brief))
     with reading(run, run.start) as reader:
-        toolbox = Toolbox[Stated]([reader.read_file, reader.search, record_feedback])
+        toolbox = Toolbox[FeedbackAnswer]([reader.read_file, reader.search, record_feedback])
         conversation = Conversation("feedback", run.connect(), run.trace, budget, transcript, toolbox)
         return conversation.until_sound(lambda stated: _flaws(run, stated), "record_feedback")
 
 
-def _flaws(run: Run, stated: Stated) -> list[str]:
+def _flaws(run: Run, stated: FeedbackAnswer) -> list[str]:
     quoting: list[Quoting] = [
         *stated.constraints, *stated.retired_constraints, *stated.retired_cases, *stated.retired_parts
     ]  # fmt: skip
@@ -121,7 +121,7 @@ def _hand_to_writer(run: Run, notes: Sequence[Note]) -> None:
     run.ledger = run.ledger.with_entries([*run.ledger.entries, *(entry for entry in rules if entry.rule not in known)])
 
 
-def _retire(run: Run, stated: Stated) -> None:
+def _retire(run: Run, stated: FeedbackAnswer) -> None:
     """Only a person's words retire anything, and the report names what went."""
 
     def kept(items: Sequence[Item], retirements: Sequence[Retirement], name: Callable[[Item], str]) -> list[Item]:

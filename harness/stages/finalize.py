@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from harness.checks.context import REFERENCE
 from harness.checks.shape import breaches
-from harness.core.ledger import Entry
+from harness.core.ledger import LedgerEntry
 from harness.core.records import AgentResult, CaseReport, Constraint, ConstraintStatus, Status, Stopped
 from harness.core.text import counted, listed, one_line
 from harness.core.trace import Trace
 from harness.core.verdict import NOT_ALL_EXAMINED
 from harness.stages.approval import reasons_for_approval
-from harness.stages.attempt import Attempt, Draft
+from harness.stages.attempt import Attempt, Candidate
 from harness.stages.parts import parts_of, showing_cases
 from harness.stages.run import Run
 
 
-def finalize(run: Run, draft: Draft) -> AgentResult:
+def finalize(run: Run, draft: Candidate) -> AgentResult:
     attempt, parts = draft.attempt, parts_of(run.ledger, draft.attempt.verification)
     undone = [f"No check showed that this part is done: {part.text}" for part in parts if not part.done]
     constraints = _constraints(run, attempt)
@@ -61,7 +61,7 @@ def unstarted(trace: Trace, stopped: Stopped, verdict: str, *, plan: Sequence[st
     return AgentResult(run_id=trace.run_id, status="no_patch", stopped=stopped, verdict=verdict, plan=list(plan))
 
 
-def _status(draft: Draft, undone: Sequence[str]) -> Status:
+def _status(draft: Candidate, undone: Sequence[str]) -> Status:
     if draft.stopped == "question":
         return "needs_answer"
     if not draft.attempt.change.paths:
@@ -69,7 +69,7 @@ def _status(draft: Draft, undone: Sequence[str]) -> Status:
     return "verified" if draft.stopped == "submitted" and draft.attempt.is_verified and not undone else "unverified"
 
 
-def _verdict(status: Status, draft: Draft, undone: Sequence[str]) -> str:
+def _verdict(status: Status, draft: Candidate, undone: Sequence[str]) -> str:
     attempt = draft.attempt
     if status == "needs_answer":
         return "The task needs an answer before the work can go on."
@@ -90,7 +90,7 @@ def _verdict(status: Status, draft: Draft, undone: Sequence[str]) -> str:
     return short.detail if short is attempt.purpose else f"Not checked in full ({short.name}): {short.detail}"
 
 
-def _gaps(run: Run, draft: Draft) -> list[str]:
+def _gaps(run: Run, draft: Candidate) -> list[str]:
     attempt = draft.attempt
     gaps = [*draft.gaps, *attempt.verification.gaps]
     if attempt.review and attempt.review.gap:
@@ -123,7 +123,9 @@ def _constraints(run: Run, attempt: Attempt) -> list[Constraint]:
     return constraints
 
 
-def _standing(run: Run, entry: Entry, attempt: Attempt, cases: Sequence[CaseReport]) -> tuple[ConstraintStatus, str]:
+def _standing(
+    run: Run, entry: LedgerEntry, attempt: Attempt, cases: Sequence[CaseReport]
+) -> tuple[ConstraintStatus, str]:
     checked = attempt.verification
     if not checked.results:
         return "unchecked", ""

@@ -7,7 +7,7 @@ from typing import Annotated, Protocol
 from pydantic import BaseModel, Field
 
 from harness.checks.verification import Verification
-from harness.core.ledger import CHANGING_RESULTS, ChangeKind, Entry, Ledger, Rule, RuleKind, Step, quotes
+from harness.core.ledger import CHANGING_RESULTS, ChangeKind, Ledger, LedgerEntry, Rule, RuleKind, TaskPart, quotes
 from harness.core.rounds import TaskKind
 from harness.core.text import counted, listed, one_line, squeeze
 from harness.model.transcript import Transcript
@@ -42,7 +42,7 @@ class StatedPart(BaseModel):
 
 
 @dataclass(frozen=True)
-class Stated:
+class LedgerAnswer:
     kind: ChangeKind
     constraints: Sequence[StatedConstraint]
     parts: Sequence[StatedPart]
@@ -50,9 +50,9 @@ class Stated:
 
 def record_constraints(
     change: ChangeKind, constraints: list[StatedConstraint], parts: list[StatedPart] | None = None
-) -> Stated:
+) -> LedgerAnswer:
     """Record the kind of change and the task's constraints, and its parts if it has several."""
-    return Stated(change, constraints, parts or ())
+    return LedgerAnswer(change, constraints, parts or ())
 
 
 def open_ledger(run: Run, kind: TaskKind) -> None:
@@ -68,7 +68,7 @@ def draw_up_ledger(run: Run) -> None:
     budget = run.budget.portion(_SHARE_OF_BUDGET)
     budget.max_steps = min(budget.max_steps, _MOST_STEPS)
     transcript = Transcript(prompt("ledger"), prompt("task", task=run.task))
-    toolbox = Toolbox[Stated]([record_constraints])
+    toolbox = Toolbox[LedgerAnswer]([record_constraints])
     conversation = Conversation("ledger", run.connect(), run.trace, budget, transcript, toolbox)
     try:
         stated = conversation.until_sound(
@@ -94,8 +94,8 @@ def misquoted(stated: Sequence[Quoting], is_said: Callable[[str], bool]) -> list
 
 
 def grounded_entries(
-    run: Run, stated: Sequence[StatedConstraint], known: Sequence[Entry], is_said: Callable[[str], bool]
-) -> list[Entry]:
+    run: Run, stated: Sequence[StatedConstraint], known: Sequence[LedgerEntry], is_said: Callable[[str], bool]
+) -> list[LedgerEntry]:
     """Those constraints whose quote is true, and that are not known already."""
     quoted = [constraint for constraint in stated if is_said(constraint.quote)]
     if dropped := len(stated) - len(quoted):
@@ -104,23 +104,23 @@ def grounded_entries(
     return [entry for entry in entries if not any(_repeats(entry, other) for other in known)]
 
 
-def _entry(constraint: StatedConstraint, task: str) -> Entry:
+def _entry(constraint: StatedConstraint, task: str) -> LedgerEntry:
     names = tuple(name.removesuffix("()") for name in constraint.names or ())
     # Code enforces a rule, so it may only name what the task names.
     grounded = constraint.rule == "no_new_files" or (names and all(name and name in task for name in names))
     rule = Rule(kind=constraint.rule, names=names) if constraint.rule and grounded else None
-    return Entry(text=one_line(constraint.text), quote=squeeze(constraint.quote), rule=rule)
+    return LedgerEntry(text=one_line(constraint.text), quote=squeeze(constraint.quote), rule=rule)
 
 
-def _repeats(entry: Entry, known: Entry) -> bool:
+def _repeats(entry: LedgerEntry, known: LedgerEntry) -> bool:
     same_rule = entry.rule and known.rule and entry.rule.kind == known.rule.kind and quotes(known.quote, entry.quote)
     return bool(same_rule) or entry == known
 
 
-def _steps(run: Run, parts: Sequence[StatedPart]) -> list[Step]:
+def _steps(run: Run, parts: Sequence[StatedPart]) -> list[TaskPart]:
     """The parts whose quote is true, and that the kind of task ordered leaves room for."""
     ordered = run.ledger.kind
-    steps: dict[str, Step] = {}
+    steps: dict[str, TaskPart] = {}
     left_out = []
     for part in parts:
         text = one_line(run.trace.redact(part.text), 200)
@@ -131,7 +131,7 @@ def _steps(run: Run, parts: Sequence[StatedPart]) -> list[Step]:
         elif key in steps:
             steps[key] = steps[key].model_copy(update={"text": f"{steps[key].text}; {text}"})
         elif len(steps) < _MOST_PARTS:
-            steps[key] = Step(kind=part.change, text=text, quote=squeeze(part.quote))
+            steps[key] = TaskPart(kind=part.change, text=text, quote=squeeze(part.quote))
         else:
             left_out.append(text)
     if left_out:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from harness.checks.suite.layout import LESSONS_FILE
 from harness.core.errors import QuerywrightError
-from harness.core.ledger import Entry
+from harness.core.ledger import LedgerEntry
 from harness.core.text import counted, decode_text, one_line, squeeze
 from harness.stages.run import Run
 from harness.workspace.tree import Tree
@@ -49,7 +49,7 @@ def _items(markdown: str) -> Iterator[str]:
             yield from [token.content] if in_list else token.content.split("\n")
 
 
-def lesson_entries(policy: Tree, gaps: list[str]) -> list[Entry]:
+def lesson_entries(policy: Tree, gaps: list[str]) -> list[LedgerEntry]:
     try:
         lessons = parse_lessons(policy.read(LESSONS_FILE))
     except QuerywrightError as error:
@@ -59,7 +59,7 @@ def lesson_entries(policy: Tree, gaps: list[str]) -> list[Entry]:
     if dropped := len(lessons) - len(kept):
         limits = f"at most {MOST_LESSONS} lessons of {LESSON_CHARACTERS} characters"
         gaps.append(f"Not applied: {counted(dropped, 'lesson')} in {LESSONS_FILE}, which may hold {limits}.")
-    return [Entry(text=lesson, quote=lesson, is_lesson=True) for lesson in kept]
+    return [LedgerEntry(text=lesson, quote=lesson, is_lesson=True) for lesson in kept]
 
 
 def learn(run: Run, lessons: Iterable[str]) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.core.records import AgentResult, Dispute, Finding
-from harness.core.rounds import Delivery, Memory
+from harness.core.rounds import DeliveredPatch, Memory
 from harness.core.text import counted, one_line
-from harness.stages.attempt import Attempt, Draft, check, same_finding
+from harness.stages.attempt import Attempt, Candidate, check, same_finding
 from harness.stages.recall import tables_in
 from harness.stages.run import Run
 from harness.workspace.tree import Tree
@@ -25,24 +25,24 @@ def restore(run: Run) -> None:
     run.retired, run.lasting_gaps = list(memory.retired), list(memory.gaps)
 
 
-def check_again(run: Run) -> Draft:
+def check_again(run: Run) -> Candidate:
     """Run every check on the patch as it stands. What a model said counts only for the tree that it saw."""
     change, delivery = run.so_far, run.memory.delivery
     if not change.paths:
-        return Draft(Attempt(change), "submitted")
+        return Candidate(Attempt(change), "submitted")
     run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')} on a fresh copy")
     attempt = Attempt(change, run.memory.summary, verification=check(run, change), upheld=run.accepted)
     if not delivery:
-        return Draft(attempt, "submitted")
+        return Candidate(attempt, "submitted")
     if delivery.tree != _identity(run.start):
         gap = "The patch has changed since a model saw it, so its opinions have lapsed and its summary may be stale."
-        return Draft(attempt, "submitted", [gap])
+        return Candidate(attempt, "submitted", [gap])
     attempt = replace(attempt, review=delivery.review, caught=delivery.caught, left_out=delivery.left_out)
     run.gaps += delivery.stage_gaps
-    return Draft(attempt, delivery.stopped, delivery.ending_gaps, repeats=delivery)
+    return Candidate(attempt, delivery.stopped, delivery.ending_gaps, repeats=delivery)
 
 
-def remember(run: Run, draft: Draft | None, result: AgentResult) -> Memory:
+def remember(run: Run, draft: Candidate | None, result: AgentResult) -> Memory:
     """`draft` is None if the round only replied."""
     stated = [entry for entry in run.ledger.entries if not entry.is_lesson]
     known = {
@@ -70,9 +70,9 @@ def _accepted(run: Run, result: AgentResult) -> list[Dispute]:
     return accepted
 
 
-def _delivery(run: Run, draft: Draft, result: AgentResult) -> Delivery:
+def _delivery(run: Run, draft: Candidate, result: AgentResult) -> DeliveredPatch:
     attempt = draft.attempt
-    return draft.repeats or Delivery(
+    return draft.repeats or DeliveredPatch(
         tree=_identity(attempt.change.patched),
         stopped=draft.stopped,
         review=attempt.review,

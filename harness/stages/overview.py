@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.project import PreparedProject
 from harness.stages.conversation import prompt
 from harness.stages.run import Run
-from harness.tools.reading import Reading
+from harness.tools.reading import ReadTools
 from harness.workspace.copies import fresh_copy
 from harness.workspace.files import Folder
 from harness.workspace.tree import Tree
@@ -31,9 +31,9 @@ def _database_packages(prepared: PreparedProject) -> list[str]:
 
 
 @contextmanager
-def reading(run: Run, tree: Tree) -> Iterator[Reading]:
+def reading(run: Run, tree: Tree) -> Iterator[ReadTools]:
     with fresh_copy(tree) as root:
-        yield Reading(Folder(root, SANDBOX_ROOT), run.sandbox)
+        yield ReadTools(Folder(root, SANDBOX_ROOT), run.sandbox)
 
 
 def _listing(tree: Tree) -> list[str]:

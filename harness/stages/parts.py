@@ -2,11 +2,11 @@
 
 from harness.checks.case import SOURCE
 from harness.checks.verification import Verification
-from harness.core.ledger import CHANGING_RESULTS, Ledger, Step
+from harness.core.ledger import CHANGING_RESULTS, Ledger, TaskPart
 from harness.core.records import CaseReport, Part
 
 
-def needs_own_case(step: Step, ledger: Ledger) -> bool:
+def needs_own_case(step: TaskPart, ledger: Ledger) -> bool:
     """That one fix works says nothing about another."""
     return step.kind in CHANGING_RESULTS and sum(other.kind in CHANGING_RESULTS for other in ledger.steps) > 1
 

@@ -19,7 +19,7 @@ from harness.stages.conversation import Conversation, Unanswered, prompt
 from harness.stages.overview import reading
 from harness.stages.run import Run
 from harness.tools.engines import Engines
-from harness.tools.sql import Probing
+from harness.tools.sql import SqlTool
 from harness.tools.toolbox import Toolbox
 from harness.workspace.change import Change, FileChange
 
@@ -53,7 +53,7 @@ class ChangeRuling(BaseModel):
 
 
 @dataclass(frozen=True)
-class Stated:
+class ReviewAnswer:
     constraints: Sequence[Verdict]
     problems: Sequence[Problem]
     changes: Sequence[ChangeRuling]
@@ -68,7 +68,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Agenda:
+class ReviewRequest:
     """What the reviewer has to rule on, and what is settled already."""
 
     differences: Sequence[Difference] = ()
@@ -81,7 +81,7 @@ class Agenda:
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class ReviewOutcome:
     review: Review
     upheld: Sequence[Dispute] = ()
     refusals: Sequence[str] = ()
@@ -93,13 +93,13 @@ def report_review(
     problems: list[Problem] | None = None,
     changes: list[ChangeRuling] | None = None,
     disputes: list[Ruling] | None = None,
-) -> Stated:
+) -> ReviewAnswer:
     """Give your verdict on each numbered constraint, changed result and dispute, and any other defect that you can
     point to."""
-    return Stated(constraints, problems or (), changes or (), disputes or ())
+    return ReviewAnswer(constraints, problems or (), changes or (), disputes or ())
 
 
-def review(run: Run, budget: Budget, change: Change, checked: Verification, agenda: Agenda) -> Reviewed:
+def review(run: Run, budget: Budget, change: Change, checked: Verification, agenda: ReviewRequest) -> ReviewOutcome:
     run.trace.progress("review", "Reading the diff against the constraints")
     diff = clip(change.readable, _DIFF_CHARACTERS)
     brief = prompt(
@@ -115,9 +115,11 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, agen
         by_people=run.situation.by_people,
     )
     with reading(run, change.patched) as reader:
-        probing = Probing(run.prepared_projects, lambda: change.patched, budget)
+        probing = SqlTool(run.prepared_projects, lambda: change.patched, budget)
         engines = Engines(run.prepared_projects, lambda: change.patched, budget, run.gaps.append)
-        toolbox = Toolbox[Stated]([reader.read_file, reader.search, probing.run_sql, *engines.tools, report_review])
+        toolbox = Toolbox[ReviewAnswer](
+            [reader.read_file, reader.search, probing.run_sql, *engines.tools, report_review]
+        )
         transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, change))
         conversation = Conversation(
             "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
@@ -125,19 +127,19 @@ def review(run: Run, budget: Budget, change: Change, checked: Verification, agen
         try:
             stated = conversation.until_sound(lambda stated: _flaws(run, change, agenda, stated), "report_review")
         except (Unanswered, Stop) as reason:
-            return Reviewed(Review(gap=f"No model reviewed the diff. {reason}", cut_short=True))
+            return ReviewOutcome(Review(gap=f"No model reviewed the diff. {reason}", cut_short=True))
     opinions, broken = _on_constraints(run, stated.constraints)
     gap = "The diff was too long for the reviewing model to see whole." if diff != change.readable else None
     upheld = {ruling.number for ruling in stated.disputes if ruling.upheld}
     problems = filter(None, (_placed(problem, change) for problem in stated.problems))
-    return Reviewed(
+    return ReviewOutcome(
         Review(opinions=opinions, findings=identified([*broken, *problems], checked.pieces), gap=gap),
         [*_intended(run, agenda, stated.changes), *(d for n, d in enumerate(agenda.disputes, 1) if n in upheld)],
         [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
     )
 
 
-def _flaws(run: Run, change: Change, agenda: Agenda, stated: Stated) -> list[str]:
+def _flaws(run: Run, change: Change, agenda: ReviewRequest, stated: ReviewAnswer) -> list[str]:
     """Whatever would be dropped, or count as a refusal, against the reviewer's will."""
     changes, disputes = {each.number: each for each in stated.changes}, {each.number for each in stated.disputes}
     flaws = [f"Dispute {n} has no ruling." for n in range(1, len(agenda.disputes) + 1) if n not in disputes]
@@ -171,7 +173,7 @@ def _on_constraints(run: Run, verdicts: Sequence[Verdict]) -> tuple[list[Opinion
     return opinions, broken
 
 
-def _intended(run: Run, agenda: Agenda, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
+def _intended(run: Run, agenda: ReviewRequest, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
     intended = {ruling.number: ruling for ruling in rulings if ruling.intended}
     return [
         accepted

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from harness.checks.shape import defines_function, exists, names_path
-from harness.core.ledger import Entry, Rule, RuleKind
+from harness.core.ledger import LedgerEntry, Rule, RuleKind
 from harness.core.text import listed
 from harness.workspace.tree import Tree
 
@@ -61,13 +61,13 @@ _DESCRIPTIONS: dict[RuleKind, str] = {
 }
 
 
-def rules_in(task: str, base: Tree) -> list[Entry]:
+def rules_in(task: str, base: Tree) -> list[LedgerEntry]:
     prose = re.sub(r"```.*?```", "", task, flags=re.DOTALL)
     entries = [entry for line in prose.splitlines() for entry in _rules_in_line(line[:2000], base)]
     return list({entry.rule: entry for entry in entries}.values())
 
 
-def _rules_in_line(line: str, base: Tree) -> Iterator[Entry]:
+def _rules_in_line(line: str, base: Tree) -> Iterator[LedgerEntry]:
     def files(names: list[str]) -> list[str]:
         return [name for name in names if any(names_path(name, path) for path in base.files)]
 
@@ -84,7 +84,7 @@ def _rules_in_line(line: str, base: Tree) -> Iterator[Entry]:
     for match in _MUST_BE_ADDED.finditer(line):
         yield from _entry("must_exist", _names(match), match)
     if found := _NO_NEW_FILES.search(line):
-        yield Entry(text=_DESCRIPTIONS["no_new_files"], quote=found[0], rule=Rule(kind="no_new_files"))
+        yield LedgerEntry(text=_DESCRIPTIONS["no_new_files"], quote=found[0], rule=Rule(kind="no_new_files"))
 
 
 def _names(match: re.Match[str]) -> list[str]:
@@ -96,7 +96,7 @@ def _names(match: re.Match[str]) -> list[str]:
     return [name for word in words if (name := word.strip("`").removesuffix("()")) not in ("the", "in", "of", "and")]
 
 
-def _entry(kind: RuleKind, names: list[str], match: re.Match[str]) -> Iterator[Entry]:
+def _entry(kind: RuleKind, names: list[str], match: re.Match[str]) -> Iterator[LedgerEntry]:
     if names:
         text = _DESCRIPTIONS[kind].format(listed(names))
-        yield Entry(text=text, quote=match[0].strip(), rule=Rule(kind=kind, names=tuple(names)))
+        yield LedgerEntry(text=text, quote=match[0].strip(), rule=Rule(kind=kind, names=tuple(names)))

@@ -10,13 +10,13 @@ from harness.checks.suite.runner import Suite
 from harness.core.budget import Budget
 from harness.core.ledger import Ledger
 from harness.core.records import Case, Dispute, Retired
-from harness.core.rounds import Memory, Note, Reply, Situation
+from harness.core.rounds import Memory, Note, NoteReply, RoundInfo
 from harness.core.settings import Settings
 from harness.core.trace import Trace
 from harness.model.client import ModelClient
 from harness.project import Config, PreparedProject
-from harness.stages.brief import Brief
 from harness.stages.prepare import Survey, open_suites, with_environments
+from harness.stages.task import Task
 from harness.workspace.cache import Cache
 from harness.workspace.change import Change
 from harness.workspace.sandbox import Sandbox
@@ -25,7 +25,7 @@ from harness.workspace.tree import Tree
 
 @dataclass
 class Run:
-    task: Brief
+    task: Task
     found: Survey
     settings: Settings
     budget: Budget
@@ -36,7 +36,7 @@ class Run:
     """What people have already, and so need not approve."""
     policy: Tree
     """Holds the conventions and the lessons that apply."""
-    situation: Situation = field(default_factory=Situation)
+    situation: RoundInfo = field(default_factory=RoundInfo)
     scope: Sequence[str] = ()
 
     # What the stages add, or memory brings back.
@@ -55,7 +55,7 @@ class Run:
     """Those that this run added to the file."""
     for_writer: Sequence[Note] = ()
     """The notes that ask for a change."""
-    replies: Sequence[Reply] = ()
+    replies: Sequence[NoteReply] = ()
     """To the others."""
     gaps: list[str] = field(default_factory=list)
     lasting_gaps: list[str] = field(default_factory=list)

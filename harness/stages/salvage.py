@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness.core.records import Stopped
-from harness.stages.attempt import Attempt, Draft, check
+from harness.stages.attempt import Attempt, Candidate, check
 from harness.stages.run import Run
 from harness.workspace.change import Change
 from harness.workspace.working_copy import Snapshot
@@ -11,7 +11,7 @@ from harness.workspace.working_copy import Snapshot
 _EARLIER_STATES_TO_TRY = 3
 
 
-def salvage(run: Run, submitted: Sequence[Attempt], states: Sequence[Snapshot], stopped: Stopped) -> Draft:
+def salvage(run: Run, submitted: Sequence[Attempt], states: Sequence[Snapshot], stopped: Stopped) -> Candidate:
     """`states` is the copy's history if the writer was stopped, and empty if it ended on a submission."""
     upheld = submitted[-1].upheld if submitted else run.accepted
     known = {attempt.change.patched.id: attempt for attempt in submitted}
@@ -31,7 +31,7 @@ def salvage(run: Run, submitted: Sequence[Attempt], states: Sequence[Snapshot], 
     else:
         last = examined(states[-1]) if states else submitted[-1]
     if stopped == "submitted" and not last.change.paths:
-        return Draft(last, stopped)  # the writer took its change back on purpose
+        return Candidate(last, stopped)  # the writer took its change back on purpose
     if last.breaks_things:
         others = {state.tree.id: state for state in states if state.tree.id not in (run.base.id, *known)}
         for state in list(reversed(others.values()))[:_EARLIER_STATES_TO_TRY]:
@@ -39,6 +39,8 @@ def salvage(run: Run, submitted: Sequence[Attempt], states: Sequence[Snapshot], 
                 break
     best = max([last, *reversed(known.values())], key=lambda attempt: attempt.rank)
     if best is last:
-        return Draft(last, stopped)
+        return Candidate(last, stopped)
     trouble = last.findings[0].message if last.findings else "It showed less."
-    return Draft(best, stopped, [f"An earlier state of the patch is delivered, because the last was worse. {trouble}"])
+    return Candidate(
+        best, stopped, [f"An earlier state of the patch is delivered, because the last was worse. {trouble}"]
+    )

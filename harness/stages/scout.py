@@ -11,7 +11,7 @@ from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import RunOptions
 from harness.core.budget import Tokens
 from harness.core.errors import ToolError
-from harness.core.ledger import Step, quotes
+from harness.core.ledger import TaskPart, quotes
 from harness.core.records import Case
 from harness.core.text import squeeze
 from harness.model.transcript import Transcript
@@ -22,8 +22,8 @@ from harness.stages.overview import reading
 from harness.stages.parts import needs_own_case
 from harness.stages.run import Run
 from harness.tools.engines import Engines
-from harness.tools.index import Finder
-from harness.tools.sql import Probing
+from harness.tools.index import IndexTool
+from harness.tools.sql import SqlTool
 from harness.tools.toolbox import Toolbox
 
 _SHARE_OF_BUDGET = 0.3
@@ -42,10 +42,10 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class _Search:
+class _WantedCase:
     must_fail: bool
     """Where editing starts. Otherwise the case must pass there."""
-    part: Step | None = None
+    part: TaskPart | None = None
     is_last: bool = True
     """Of the parts. Its case is the one that can show how they work together."""
     about_notes: bool = False
@@ -59,11 +59,11 @@ def scout_task(run: Run) -> None:
     """One case for the task, or one for each of its fixes. Tests are shown by mutants, and need none."""
     if run.ledger.kinds == ["test"]:
         return
-    parts: Sequence[Step | None] = [step for step in run.ledger.steps if needs_own_case(step, run.ledger)] or [None]
+    parts: Sequence[TaskPart | None] = [step for step in run.ledger.steps if needs_own_case(step, run.ledger)] or [None]
     for part in parts:
         _scout(
             run,
-            _Search(must_fail=run.ledger.changes_results, part=part, is_last=part is parts[-1]),
+            _WantedCase(must_fail=run.ledger.changes_results, part=part, is_last=part is parts[-1]),
             min(_SHARE_OF_BUDGET, _SHARE_OF_ALL_PARTS / len(parts)),
         )
 
@@ -73,7 +73,7 @@ def scout_feedback(run: Run) -> None:
     # The new case stands in for a part's own, if the notes retired that.
     bereft = [step for step in run.ledger.steps if step.case and all(step.case != case.title for case in run.cases)]
     part = bereft[0] if len(bereft) == 1 else None
-    _scout(run, _Search(must_fail=True, part=part, about_notes=True), _SHARE_OF_BUDGET)
+    _scout(run, _WantedCase(must_fail=True, part=part, about_notes=True), _SHARE_OF_BUDGET)
     # Notes that only want the base's results back leave a refactoring what it is.
     restores = run.case and run.case.before.passed
     if not (run.ledger.changes_results or restores):
@@ -87,7 +87,7 @@ def resume_cases(run: Run) -> None:
         run.further_cases.pop()
 
 
-def _scout(run: Run, search: _Search, share: float) -> None:
+def _scout(run: Run, search: _WantedCase, share: float) -> None:
     model, budget = run.connect(), run.budget.portion(share)
     budget.max_steps = min(budget.max_steps, _MOST_STEPS)
     if (
@@ -102,9 +102,9 @@ def _scout(run: Run, search: _Search, share: float) -> None:
     brief = prompt("scout_brief", task=run.task, search=search, cases=run.cases, changed=run.so_far.paths)
     transcript = Transcript(prompt("scout", must_fail=search.must_fail), brief, background(run))
     with reading(run, run.start) as reader:
-        probing = Probing(run.prepared_projects, lambda: run.start, budget)
+        probing = SqlTool(run.prepared_projects, lambda: run.start, budget)
         engines = Engines(run.prepared_projects, lambda: run.start, budget, run.gaps.append)
-        finding = Finder(lambda: run.start, run.cache).find_code
+        finding = IndexTool(lambda: run.start, run.cache).find_code
         toolbox = Toolbox[Proposal](
             [reader.read_file, reader.search, finding, probing.run_sql, *engines.tools, report_case]
         )
@@ -121,7 +121,7 @@ def _scout(run: Run, search: _Search, share: float) -> None:
     keep_what_was_read(run, transcript)
 
 
-def _adopt(run: Run, tried: TriedCase, part: Step | None) -> None:
+def _adopt(run: Run, tried: TriedCase, part: TaskPart | None) -> None:
     run.further_cases, run.case = run.cases, tried
     steps = [step.model_copy(update={"case": tried.case.title}) if step == part else step for step in run.ledger.steps]
     run.ledger = run.ledger.model_copy(update={"steps": steps})
@@ -157,7 +157,7 @@ def report_case(
     return Proposal(case, squeeze(base_error or ""))
 
 
-def _try(run: Run, search: _Search, proposal: Proposal) -> TriedCase:
+def _try(run: Run, search: _WantedCase, proposal: Proposal) -> TriedCase:
     # Checks and findings know a case by its title.
     title, taken = proposal.case.title, {case.title for case in (*run.memory.cases, *run.cases)}
     title = next(each for each in (title, *(f"{title} ({n + 2})" for n in range(len(taken)))) if each not in taken)

@@ -8,13 +8,13 @@ from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import RunOptions
 from harness.core.records import Alternative
 from harness.project.testing import belongs_to_tests, holds_tests
-from harness.stages.attempt import Draft
+from harness.stages.attempt import Candidate
 from harness.stages.run import Run
 from harness.workspace.change import Change
 
 
-def select(run: Run, drafts: Sequence[Draft]) -> Draft:
-    criteria: list[tuple[Callable[[Draft], tuple[float, ...]], str]] = [
+def select(run: Run, drafts: Sequence[Candidate]) -> Candidate:
+    criteria: list[tuple[Callable[[Candidate], tuple[float, ...]], str]] = [
         (_checks_passed, "It passed fewer checks."),
         (lambda draft: (_agreement(run, draft, drafts),), "It passed fewer of the tests that the drafts wrote."),
         (lambda draft: (_likeness(draft, drafts),), "Its diff is less like the others."),
@@ -40,12 +40,12 @@ def select(run: Run, drafts: Sequence[Draft]) -> Draft:
     return replace(drafts[chosen - 1], alternatives=alternatives)
 
 
-def _checks_passed(draft: Draft) -> tuple[float, ...]:
+def _checks_passed(draft: Candidate) -> tuple[float, ...]:
     shortfalls = sum(check.outcome != "passed" for check in draft.attempt.checks)
     return (*draft.attempt.rank, draft.stopped == "submitted", -shortfalls)
 
 
-def _agreement(run: Run, draft: Draft, drafts: Sequence[Draft]) -> int:
+def _agreement(run: Run, draft: Candidate, drafts: Sequence[Candidate]) -> int:
     """How many of all the drafts' tests pass on this draft's code. The scout's case is among the checks already."""
     passed = 0
     for author in (other.attempt.change for other in drafts):
@@ -60,7 +60,7 @@ def _agreement(run: Run, draft: Draft, drafts: Sequence[Draft]) -> int:
     return passed
 
 
-def _likeness(draft: Draft, drafts: Sequence[Draft]) -> float:
+def _likeness(draft: Candidate, drafts: Sequence[Candidate]) -> float:
     own = _edited_words(draft.attempt.change)
     others = (_edited_words(other.attempt.change) for other in drafts)
     # The ratio depends on the order of its arguments, which must not decide between two drafts.

@@ -13,11 +13,11 @@ from harness.core.errors import ToolError
 from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rehearsal import HazardKind
-from harness.core.rounds import Reply
+from harness.core.rounds import NoteReply
 from harness.core.text import counted, one_line
 from harness.stages.attempt import Attempt, check
 from harness.stages.conversation import prompt
-from harness.stages.review import Agenda, Difference, review
+from harness.stages.review import Difference, ReviewRequest, review
 from harness.stages.run import Run
 from harness.workspace.change import Change
 from harness.workspace.tree import Tree
@@ -37,7 +37,7 @@ class Objection(BaseModel):
     reason: str
 
 
-class NoteReply(BaseModel):
+class SubmittedReply(BaseModel):
     note: Annotated[int, Field(description="The new note's number")]
     text: Annotated[str, Field(description="To its author: what you did about it, or why you did not")]
 
@@ -47,14 +47,14 @@ class Submission:
     summary: str
     intended: Sequence[Objection]
     disputes: Sequence[Objection]
-    replies: Sequence[NoteReply]
+    replies: Sequence[SubmittedReply]
 
 
 def submit(
     summary: str,
     intended: list[Objection] | None = None,
     disputes: list[Objection] | None = None,
-    replies: list[NoteReply] | None = None,
+    replies: list[SubmittedReply] | None = None,
 ) -> Submission:
     """Hand in your change to be checked on a fresh copy. `summary` tells the pull request's reader, in two or three
     sentences, what was wrong and what you changed. After a hold, `intended` lists the changed results that the
@@ -64,7 +64,7 @@ def submit(
 
 
 @dataclass
-class Judge:
+class SubmissionHandler:
     run: Run
     budget: Budget
     attempts: list[Attempt] = field(default_factory=list)
@@ -132,10 +132,10 @@ class Judge:
         self.run.trace.progress("check", f"Sent back to the writer: the tests miss {counted(len(advice), 'thing')}")
         return prompt("advice", advice=advice)
 
-    def _replies(self, submission: Submission) -> list[Reply]:
+    def _replies(self, submission: Submission) -> list[NoteReply]:
         """A later submission need not repeat them."""
         notes = dict(enumerate(self.run.task.notes, 1))
-        given = [Reply(note=notes[r.note].id, text=r.text.strip()) for r in submission.replies if r.note in notes]
+        given = [NoteReply(note=notes[r.note].id, text=r.text.strip()) for r in submission.replies if r.note in notes]
         return [*(self.attempts[-1].replies if self.attempts else ()), *given]
 
     def _dispute(self, objection: Objection, tree: Tree) -> Dispute:
@@ -187,7 +187,7 @@ class Judge:
         self._refusals = reviewed.refusals
         return replace(attempt, review=reviewed.review, upheld=[*upheld, *reviewed.upheld])
 
-    def _docket(self, attempt: Attempt, disputes: Sequence[Dispute]) -> Agenda:
+    def _docket(self, attempt: Attempt, disputes: Sequence[Dispute]) -> ReviewRequest:
         """A right fix changes results, so where nothing else is amiss they go to the reviewer without a hold."""
         only_differences = all(finding.is_difference for finding in attempt.findings)
         is_shown = attempt.purpose is not None and attempt.purpose.outcome == "passed"
@@ -203,7 +203,7 @@ class Judge:
         def is_open(finding: Finding) -> bool:
             return not any(dispute.finding.id == finding.id for dispute in contested)
 
-        return Agenda(
+        return ReviewRequest(
             [each for each in differences if each.declared or at_once],
             contested,
             attempt.standing_disputes,

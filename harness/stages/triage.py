@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from harness.core.records import Question
-from harness.stages.attempt import Attempt, Draft, check
+from harness.stages.attempt import Attempt, Candidate, check
 from harness.stages.repair import Repair, possible_repairs
 from harness.stages.run import Run
 from harness.workspace.change import Change
@@ -50,7 +50,7 @@ def triage(run: Run) -> Triage:
     return Triage(repair=next((repair for repair in repairs if repair.description == answer), None))
 
 
-def repaired(run: Run, repair: Repair) -> Draft | None:
+def repaired(run: Run, repair: Repair) -> Candidate | None:
     """None if the checks find fault with the repair, which leaves the task to the model."""
     run.trace.progress("write", repair.description)
     change = Change(run.base, repair.tree)
@@ -58,4 +58,4 @@ def repaired(run: Run, repair: Repair) -> Draft | None:
     if attempt.findings:
         return None
     run.has_ledger = True
-    return Draft(attempt, "submitted")
+    return Candidate(attempt, "submitted")

@@ -9,9 +9,8 @@ from harness.core.errors import QuerywrightError, ToolError
 from harness.core.records import Question
 from harness.core.text import one_line
 from harness.model.transcript import Transcript
-from harness.stages.attempt import Draft, unchecked
+from harness.stages.attempt import Candidate, unchecked
 from harness.stages.background import background, read_ahead
-from harness.stages.brief import MOST_QUESTIONS
 from harness.stages.conversation import Conversation, prompt
 from harness.stages.overview import SANDBOX_ROOT
 from harness.stages.recall import code_of_task, conventions, past_work
@@ -19,13 +18,14 @@ from harness.stages.repetition import Repetition
 from harness.stages.run import Run
 from harness.stages.salvage import salvage
 from harness.stages.select import select
-from harness.stages.submission import Judge, Submission, submit
-from harness.tools.editing import Editing
+from harness.stages.submission import Submission, SubmissionHandler, submit
+from harness.stages.task import MOST_QUESTIONS
+from harness.tools.editing import EditTools
 from harness.tools.engines import Engines
-from harness.tools.index import Finder
-from harness.tools.reading import Reading
+from harness.tools.index import IndexTool
+from harness.tools.reading import ReadTools
 from harness.tools.shell import Shell
-from harness.tools.sql import Probing
+from harness.tools.sql import SqlTool
 from harness.tools.toolbox import Toolbox
 from harness.workspace.files import Folder
 from harness.workspace.tree import Tree
@@ -48,9 +48,9 @@ _READING_TOOLS = {
 }
 
 
-def write(run: Run, count: int = 1) -> Draft:
+def write(run: Run, count: int = 1) -> Candidate:
     """The best of that many independent drafts, which share the budget."""
-    drafts: list[Draft] = []
+    drafts: list[Candidate] = []
     for left in range(count, 0, -1):
         run.trace.progress("write", "Writing the change")
         with open_working_copy(run.start, run.scope) as copy:
@@ -79,7 +79,7 @@ class _Writer:
     def __init__(self, run: Run, budget: Budget, copy: WorkingCopy) -> None:
         self._run = run
         self._copy = copy
-        self._judge = Judge(run, budget)
+        self._judge = SubmissionHandler(run, budget)
         steps = budget.steps_left - (budget.steps_left >= _STEPS_THAT_ALLOW_A_RESERVE)
         self._budget = budget.portion(_WRITERS_SHARE, steps=steps)
         self._shell = Shell(run.prepared_projects, copy, self._tree, self._budget, run.config.limits.command_seconds)
@@ -91,7 +91,7 @@ class _Writer:
         self._next_reminder = 0
         self._warned = False
 
-    def write(self) -> Draft:
+    def write(self) -> Candidate:
         try:
             with closing(self._shell):
                 while not self._take_turn():
@@ -124,12 +124,12 @@ class _Writer:
 
     def _tools(self) -> list[Callable[..., str | Submission]]:
         folder = Folder(self._copy.root, SANDBOX_ROOT)
-        reading, editing = Reading(folder, self._run.sandbox), Editing(self._copy, folder)
+        reading, editing = ReadTools(folder, self._run.sandbox), EditTools(self._copy, folder)
         engines = Engines(self._run.prepared_projects, self._tree, self._budget, self._run.gaps.append)
         return [
-            reading.read_file, reading.search, Finder(self._tree, self._run.cache).find_code, editing.edit_file,
+            reading.read_file, reading.search, IndexTool(self._tree, self._run.cache).find_code, editing.edit_file,
             editing.create_file, editing.move_file, editing.delete_file, self._shell.run_command,
-            self._shell.poll_command, Probing(self._run.prepared_projects, self._tree, self._budget).run_sql,
+            self._shell.poll_command, SqlTool(self._run.prepared_projects, self._tree, self._budget).run_sql,
             *engines.tools,
             self.ask, submit,
         ]  # fmt: skip

@@ -14,7 +14,7 @@ _UNDECODABLE = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
-class Editing:
+class EditTools:
     copy: WorkingCopy
     folder: Folder
 

@@ -17,7 +17,7 @@ _MOST_CHARACTERS = 2_000
 
 
 @dataclass
-class Finder:
+class IndexTool:
     current_tree: Callable[[], Tree]
     cache: Cache
     _index: Index | None = None

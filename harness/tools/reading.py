@@ -15,7 +15,7 @@ _NO_MATCH = 1
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadTools:
     folder: Folder
     sandbox: Sandbox
 

@@ -15,7 +15,7 @@ _OUTPUT_CHARACTERS = 12_000
 
 
 @dataclass(frozen=True)
-class Probing:
+class SqlTool:
     prepared_projects: Sequence[PreparedProject]
     current_tree: Callable[[], Tree]
     budget: Budget

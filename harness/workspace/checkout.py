@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from harness.core.errors import QuerywrightError
 from harness.workspace.git import GitError, git, split_paths
 from harness.workspace.scratch import scratch_folder
-from harness.workspace.tree import SUBMODULE, Entry, Store, Tree
+from harness.workspace.tree import SUBMODULE, Tree, TreeEntry, TreeStore
 
 MAX_FILES = 200_000
 MAX_BYTES = 4 * 2**30
@@ -47,7 +47,7 @@ def open_checkout(source: Path) -> Iterator[Checkout]:
     if not source.is_dir():
         raise QuerywrightError(f"{source} is not a folder. Name the project's folder with --repo.")
     with scratch_folder() as folder:
-        store = Store.create(folder / "store")
+        store = TreeStore.create(folder / "store")
         listing = _list_files(store, source)
         paths = _within_limits(source, listing.paths)
         with store.index() as index:
@@ -62,10 +62,10 @@ def open_checkout(source: Path) -> Iterator[Checkout]:
 class _Listing:
     paths: set[str] = field(default_factory=set)
     tracked: set[str] = field(default_factory=set)
-    absent_submodules: dict[str, Entry] = field(default_factory=dict)
+    absent_submodules: dict[str, TreeEntry] = field(default_factory=dict)
 
 
-def _list_files(store: Store, folder: Path) -> _Listing:
+def _list_files(store: TreeStore, folder: Path) -> _Listing:
     tracked: list[str] = []
     with suppress(GitError):
         tracked = split_paths(users_git(folder, "ls-files", "-z", "--stage"))
@@ -83,7 +83,7 @@ def _list_files(store: Store, folder: Path) -> _Listing:
             listing.paths |= {f"{path}/{inner}" for inner in submodule.paths}
             listing.tracked |= {f"{path}/{inner}" for inner in submodule.tracked}
         else:
-            listing.absent_submodules[path] = Entry(mode, blob)
+            listing.absent_submodules[path] = TreeEntry(mode, blob)
     return listing
 
 

@@ -14,16 +14,16 @@ MEGABYTE = 2**20
 
 
 @dataclass(frozen=True)
-class Limits:
+class ResourceLimits:
     memory_mb: int = 8192
     processes: int = 512
     disk_mb: int = 8192
 
 
-class Meter:
+class ResourceMeter:
     """Measures one process tree from outside. Resource limits would not do: they are per process, or skip root."""
 
-    def __init__(self, limits: Limits, folders: Sequence[Path]) -> None:
+    def __init__(self, limits: ResourceLimits, folders: Sequence[Path]) -> None:
         self._limits = limits
         self._folders = folders
         self._free_at_start = self._free_bytes()

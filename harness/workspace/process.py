@@ -16,7 +16,7 @@ from typing import IO
 import psutil
 
 from harness.core.errors import QuerywrightError
-from harness.workspace.limits import Meter
+from harness.workspace.limits import ResourceMeter
 
 OUTPUT_BYTES = 24_000
 _METER_SECONDS = 0.5
@@ -81,7 +81,7 @@ class Process:
         *,
         env: Mapping[str, str],
         cwd: Path,
-        meter: Meter | None = None,
+        meter: ResourceMeter | None = None,
         split_errors: bool = False,
         output_bytes: int = OUTPUT_BYTES,
         pass_fds: Sequence[int] = (),
@@ -174,7 +174,7 @@ class Process:
                     output.write(chunk := os.read(pipe, _LARGEST_PIPE_BYTES if is_last else 1 << 16))
                     is_last = is_last or not chunk
 
-    def _watch(self, meter: Meter) -> None:
+    def _watch(self, meter: ResourceMeter) -> None:
         while not self.wait(_METER_SECONDS):
             if reason := meter.exceeded(self.family()):
                 self.kill(reason)

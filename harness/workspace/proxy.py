@@ -36,7 +36,7 @@ _PUBLIC_NAME = re.compile(r"(?:[\w-]+\.)+(?!(?:localhost|localdomain|local|inter
 _FOR_ONE_HOP = re.compile(r"(?i)connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|host|expect")
 
 
-class _Refused(Exception):
+class _HostRefused(Exception):
     pass
 
 
@@ -99,7 +99,7 @@ def host_and_port(url: str) -> tuple[str, int] | None:
 
 @contextmanager
 def open_proxy(routes: Routes) -> Iterator[Proxy]:
-    with scratch_folder(SOCKET_PARENT) as folder, _Server(Proxy(folder / "proxy", routes)) as server:
+    with scratch_folder(SOCKET_PARENT) as folder, _ProxyServer(Proxy(folder / "proxy", routes)) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server.proxy
@@ -107,7 +107,7 @@ def open_proxy(routes: Routes) -> Iterator[Proxy]:
             server.shutdown()
 
 
-class _Server(socketserver.ThreadingUnixStreamServer):
+class _ProxyServer(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = _MOST_CONNECTIONS
 
@@ -130,7 +130,7 @@ class _Server(socketserver.ThreadingUnixStreamServer):
 class _Handler(BaseHTTPRequestHandler):
     """Serves one request a connection, so that nothing follows a checked request unchecked."""
 
-    server: _Server
+    server: _ProxyServer
     timeout = _IDLE_SECONDS
 
     def do_CONNECT(self) -> None:
@@ -151,7 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         try:
             carry_out(_route(proxy.routes, scheme, *place))
-        except _Refused as refusal:
+        except _HostRefused as refusal:
             _note(proxy.refused, authority(*place), refusal)
             self.send_error(HTTPStatus.FORBIDDEN, "Refused by the sandbox")
         except (OSError, ValueError, http.client.HTTPException) as error:
@@ -208,9 +208,9 @@ def _route(routes: Routes, scheme: str, host: str, port: int) -> _Route:
     own = own_addresses()
     for address in addresses:
         if why := why_closed(ipaddress.ip_address(address), own):
-            raise _Refused(why)
+            raise _HostRefused(why)
     if port not in WEB_PORTS:
-        raise _Refused("not one of the web's ports")
+        raise _HostRefused("not one of the web's ports")
     return _Route(host, port, upstream, addresses)
 
 

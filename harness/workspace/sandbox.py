@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
-from harness.workspace.limits import Limits, Meter
+from harness.workspace.limits import ResourceLimits, ResourceMeter
 from harness.workspace.process import OUTPUT_BYTES, Process
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -72,7 +72,7 @@ class SandboxSpec:
     """Names that resolve to 127.0.0.1, as a CI service's name would."""
     network: bool = False
     """Shares the host's, with all its services, so it is never for a repository's code."""
-    limits: Limits | None = None
+    limits: ResourceLimits | None = None
     never_root: bool = False
     """For servers that refuse to run as root. Inside the sandbox nothing is root anyway."""
 
@@ -135,7 +135,7 @@ class Sandbox:
         writable = [mount.source for mount in mounts if mount.writable]
         start = functools.partial(
             Process,
-            meter=Meter(spec.limits, writable) if spec.limits else None,
+            meter=ResourceMeter(spec.limits, writable) if spec.limits else None,
             split_errors=split_errors,
             output_bytes=output_bytes,
         )

@@ -15,19 +15,19 @@ SUBMODULE = "160000"
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     mode: str
     blob: str
 
 
 @dataclass(frozen=True)
-class Store:
+class TreeStore:
     """A git folder that no command can write to, so running git with it is safe."""
 
     folder: Path
 
     @classmethod
-    def create(cls, folder: Path) -> "Store":
+    def create(cls, folder: Path) -> "TreeStore":
         git("init", "--quiet", "--template=", "--initial-branch=base", folder, cwd=folder.parent)
         store = cls(folder / ".git")
         (store.folder / "info").mkdir()
@@ -62,9 +62,9 @@ class Store:
             command = (*into_one_pack(), "update-index", "--add", "--replace", "-z", "--stdin")
             self.git(*command, work_tree=work_tree, index=index, stdin=listing)
 
-    def set_entries(self, index: Path, entries: Mapping[str, Entry | None]) -> None:
+    def set_entries(self, index: Path, entries: Mapping[str, TreeEntry | None]) -> None:
         """Put entries into an index. None removes the path."""
-        rows = [(entry or Entry("0", "0" * 40), path) for path, entry in entries.items()]
+        rows = [(entry or TreeEntry("0", "0" * 40), path) for path, entry in entries.items()]
         listing = b"".join(os.fsencode(f"{entry.mode} {entry.blob}\t{path}\0") for entry, path in rows)
         if listing:
             self.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=listing)
@@ -78,16 +78,16 @@ class Store:
 
 @dataclass(frozen=True)
 class Tree:
-    store: Store
+    store: TreeStore
     id: str
 
     @functools.cached_property
-    def files(self) -> Mapping[str, Entry]:
+    def files(self) -> Mapping[str, TreeEntry]:
         entries = {}
         for row in split_paths(self.store.git("ls-tree", "-r", "-z", self.id)):
             facts, path = row.split("\t", 1)
             mode, _, blob = facts.split()
-            entries[path] = Entry(mode, blob)
+            entries[path] = TreeEntry(mode, blob)
         return entries
 
     @functools.cached_property
@@ -122,7 +122,7 @@ class Tree:
         with self.store.index(self) as index:
             self.store.git("checkout-index", "--all", "--force", work_tree=folder, index=index)
 
-    def with_entries(self, entries: Mapping[str, Entry | None]) -> "Tree":
+    def with_entries(self, entries: Mapping[str, TreeEntry | None]) -> "Tree":
         with self.store.index(self) as index:
             self.store.set_entries(index, entries)
             return self.store.write_tree(index)
@@ -133,4 +133,4 @@ class Tree:
 
     def with_content(self, path: str, content: bytes) -> "Tree":
         mode = self.files[path].mode if path in self.files else "100644"
-        return self.with_entries({path: Entry(mode, self.store.add_blob(content))})
+        return self.with_entries({path: TreeEntry(mode, self.store.add_blob(content))})

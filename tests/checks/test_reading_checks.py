@@ -4,7 +4,7 @@ from harness.checks.security import check_security
 from harness.checks.shape import check_shape
 from harness.checks.suite.layout import related_test_files
 from harness.checks.syntax import check_syntax
-from harness.core.ledger import Entry, Ledger, Rule
+from harness.core.ledger import Ledger, LedgerEntry, Rule
 from harness.stages.rules import rules_in
 from harness.workspace.change import Change
 from tests.support import FIXED_STATS, GOOD_FIX, STATS, STATS_REPO
@@ -161,7 +161,7 @@ def test_the_related_tests_are_those_of_the_changed_package(checkout_of):
 
 def test_limits_bind_the_writer_and_neither_people_nor_the_lessons(read_patch):
     rules = [Rule(kind="only_files", names=("stats.py",)), Rule(kind="no_new_files")]
-    ledger = Ledger(kind="test", entries=[Entry(text="", quote="", rule=rule) for rule in rules])
+    ledger = Ledger(kind="test", entries=[LedgerEntry(text="", quote="", rule=rule) for rule in rules])
     theirs = {"theirs.py": "x = 1", ".github/workflows/theirs.yml": "on: push"}
     edits = {**theirs, ".querywright/lessons.md": "- Be brief.", "stats.py": FIXED_STATS}
     options = {"by_people": list(theirs), "off_limits": [".github/workflows/"]}

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from harness.index import Index, store
-from harness.tools.index import Finder
+from harness.tools.index import IndexTool
 from harness.workspace.cache import Cache
 from harness.workspace.checkout import open_checkout
 from tests.support import write_files
@@ -94,7 +94,7 @@ def test_callers_of_a_function_a_named_query_and_a_file(tree, cache):
 
 def test_the_tool_ranks_by_words_and_follows_edits(tree, cache):
     trees = [tree]
-    find = Finder(lambda: trees[-1], cache).find_code
+    find = IndexTool(lambda: trees[-1], cache).find_code
     assert find("Renewing overdue loans fails").startswith("desk/lending.py: renewOverdueLoan 1-2")
     assert find("refund") == find("") == "No match."
     trees.append(tree.with_content("desk/fees.py", b"def refund(db):\n    db.execute('DELETE FROM fees')\n"))

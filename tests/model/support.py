@@ -1,6 +1,6 @@
 from app.demo.scripted_model import Raw, call
 from harness.core.budget import Budget
-from harness.model.transcript import Reply, ToolCall, ToolSpec, Transcript, Turn
+from harness.model.transcript import ModelReply, ToolCall, ToolSpec, Transcript, Turn
 
 TOOLS = [ToolSpec("look", "Look.", {"type": "object", "properties": {}})]
 LOOK = call("look")
@@ -11,7 +11,7 @@ def roomy(**limits):
 
 
 def conversation(turns=0, size=10):
-    history = [Turn(Reply("", (ToolCall(f"c{n}", "look", "{}"),)), [f"{n}" + "x" * size]) for n in range(turns)]
+    history = [Turn(ModelReply("", (ToolCall(f"c{n}", "look", "{}"),)), [f"{n}" + "x" * size]) for n in range(turns)]
     return Transcript("Be useful.", "THE TASK AND LEDGER", "files " * 50, history)
 
 

@@ -6,9 +6,9 @@ import pytest
 from app.demo.replies import ISSUE_BODY, QUERY, demo_script
 from app.demo.scripted_model import Say, call
 from app.demo.show import sample_files
-from harness.core.ledger import Entry, Ledger, Rule, Step
+from harness.core.ledger import Ledger, LedgerEntry, Rule, TaskPart
 from harness.core.records import Case
-from harness.core.rounds import Memory, Note, Order, PastWork
+from harness.core.rounds import ChangeInput, Memory, Note, PastWork
 from harness.report.markdown import render_markdown
 from harness.rounds import work
 from tests.support import (
@@ -34,7 +34,7 @@ CASE = Case(
     expected="0",
 )
 MEMORY = Memory(
-    ledger=Ledger(entries=[Entry(text="Empty gives 0", quote="must return 0")]), cases=[CASE], summary="Return 0."
+    ledger=Ledger(entries=[LedgerEntry(text="Empty gives 0", quote="must return 0")]), cases=[CASE], summary="Return 0."
 )
 
 
@@ -60,7 +60,7 @@ class Branch:
 
     def work(self, on_progress=None, **order):
         given = {"run_id": "run", "kind": "fix", "task": self.task, "base": self.base, "policy": self.base, **order}
-        return work(Order(folder=self.folder, **given), on_progress)
+        return work(ChangeInput(folder=self.folder, **given), on_progress)
 
 
 @pytest.fixture
@@ -197,7 +197,7 @@ def test_unread_notes_go_to_the_writer_who_may_leave_the_tree_as_it_is(scripted,
 
 
 def test_feedback_can_retire_a_part_and_turn_a_refactoring_into_a_fix(scripted, stats_repo):
-    steps = [Step(kind=kind, text=kind, quote=kind) for kind in ("refactor", "test")]
+    steps = [TaskPart(kind=kind, text=kind, quote=kind) for kind in ("refactor", "test")]
     words = "Drop the tests, and return 0 for an empty list."
     case = CASE.model_dump() | {"task_quote": words, "base_error": "ZeroDivisionError"}
     scripted(
@@ -229,7 +229,7 @@ def test_checking_again_recomputes_the_verdict_and_lets_opinions_lapse(scripted,
 
 
 def test_a_lesson_needs_no_model_is_added_once_and_constrains_the_next_task(scripted, fixed):
-    rule = Entry(text="No new file", quote="No new files", rule=Rule(kind="no_new_files"))
+    rule = LedgerEntry(text="No new file", quote="No new files", rule=Rule(kind="no_new_files"))
     memory = MEMORY.model_copy(update={"ledger": Ledger(entries=[rule])})
     taught = fixed.work(memory=memory, notes=[note("Never return\nan int for a mean.", is_lesson=True)])
     assert (taught.lessons, taught.result.status) == (["Never return an int for a mean."], "verified")

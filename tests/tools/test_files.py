@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.model.transcript import ToolCall
-from harness.tools.editing import Editing, replace_once
-from harness.tools.reading import Reading
+from harness.tools.editing import EditTools, replace_once
+from harness.tools.reading import ReadTools
 from harness.tools.toolbox import Toolbox
 from harness.workspace.checkout import open_checkout
 from harness.workspace.files import Folder
@@ -22,7 +22,7 @@ def tool(tmp_path, sandbox):
     source = write_files(tmp_path / "source", FILES)
     (source / "run.sh").chmod(0o755)
     with open_checkout(source) as checkout, open_working_copy(checkout.base) as copy:
-        reading, editing = Reading(Folder(copy.root), sandbox), Editing(copy, Folder(copy.root))
+        reading, editing = ReadTools(Folder(copy.root), sandbox), EditTools(copy, Folder(copy.root))
         edits = [editing.edit_file, editing.create_file, editing.move_file, editing.delete_file]
         toolbox = Toolbox([reading.read_file, reading.search, *edits])
 

@@ -10,7 +10,7 @@ import pytest
 
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
-from harness.workspace.limits import Limits
+from harness.workspace.limits import ResourceLimits
 from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
 from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
 from tests.support import wait_until_gone
@@ -114,11 +114,11 @@ def test_output_is_capped_while_it_is_read(shell):
 @pytest.mark.parametrize(
     ("command", "limits", "reason"),
     [
-        ("x=$(head -c 80000000 /dev/zero | tr '\\0' x); sleep 30; :", Limits(memory_mb=40), "40 MB of memory"),
-        ("for i in $(seq 30); do sleep 30 & done; wait", Limits(processes=10), "10 processes"),
+        ("x=$(head -c 80000000 /dev/zero | tr '\\0' x); sleep 30; :", ResourceLimits(memory_mb=40), "40 MB of memory"),
+        ("for i in $(seq 30); do sleep 30 & done; wait", ResourceLimits(processes=10), "10 processes"),
         (
             "for i in $(seq 200); do head -c 5000000 /dev/zero >/tmp/$i; sleep 0.05; done",
-            Limits(disk_mb=20),
+            ResourceLimits(disk_mb=20),
             "20 MB of disk",
         ),
     ],

@@ -24,7 +24,7 @@ from harness.core.text import one_line
 from harness.dialects.clickhouse.version import clickhouse_version
 from harness.dialects.images import copy_contents
 from harness.dialects.watchdog import repeating_after
-from harness.workspace.limits import Limits
+from harness.workspace.limits import ResourceLimits
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec, own_python_mounts
 from harness.workspace.scratch import SOCKET_PARENT, pin_socket, scratch_folder, server_parent
@@ -179,7 +179,7 @@ def private_clickhouse(
             copy_contents(image, data)
         argv = [sys.executable, "-I", "-m", "harness.dialects.clickhouse.front", str(address), str(data)]
         mounts = [*own_python_mounts(), Mount(state, writable=True), Mount(sockets, writable=True)]
-        cell = SandboxSpec(scratch=folder, mounts=mounts, env={"TZ": "UTC"}, limits=Limits())
+        cell = SandboxSpec(scratch=folder, mounts=mounts, env={"TZ": "UTC"}, limits=ResourceLimits())
         process = sandbox.start([*argv, str(log)] if log_statements else argv, cell)
         try:
             _await_ready(address, pinned, process)

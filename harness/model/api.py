@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from harness.core.budget import Tokens
 from harness.core.records import Record
-from harness.model.transcript import Reply, ToolSpec, Transcript
+from harness.model.transcript import ModelReply, ToolSpec, Transcript
 
 Json = dict[str, JsonValue]
 
@@ -19,7 +19,7 @@ class TokenDetails(Record):
     cache_write_tokens: int | None = None
 
 
-class Dialect(Protocol):
+class ModelApi(Protocol):
     path: str
     output_caps: Sequence[str]
     """Names for the limit on output tokens, in the order to try them."""
@@ -36,7 +36,7 @@ class Dialect(Protocol):
     def tokens(self, body: JsonValue) -> Tokens | None:
         """Raises `ValidationError` if the usage is malformed."""
 
-    def reply(self, model: str, body: JsonValue) -> Reply:
+    def reply(self, model: str, body: JsonValue) -> ModelReply:
         """Raises `ValidationError` if the body holds no reply."""
 
 

@@ -7,7 +7,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.ledger import quotes
 from harness.core.notes import NOTE_CHARACTERS, how_much_was_read, shortened
 from harness.core.records import Question
-from harness.core.rounds import Note, Situation
+from harness.core.rounds import Note, RoundInfo
 from harness.core.text import clip
 
 MAX_TASK_CHARACTERS = 100_000
@@ -18,7 +18,7 @@ _HUNK_CHARACTERS = 800
 
 
 @dataclass
-class Brief:
+class Task:
     request: str
     """It grows by each answer that the user gives during the run."""
     on_question: Callable[[Question], str | None] | None = None
@@ -29,7 +29,7 @@ class Brief:
     """One for each note that was too long to be read whole."""
 
     @classmethod
-    def of_round(cls, task: str, situation: Situation) -> "Brief":
+    def of_round(cls, task: str, situation: RoundInfo) -> "Task":
         earlier, notes = (
             [note for note in each if not note.is_lesson] for each in (situation.earlier, situation.notes)
         )
