@@ -1,1 +1,1 @@
-"""Finding the SQL that a patch changes."""
+"""Reading SQL: scripts, placeholders, and statements. `parse.parse` says what a statement means."""

@@ -1,7 +1,7 @@
 """Cuts SQL into pieces with their positions. This is the one place that knows each engine's comments and quotes.
 
-A parser would refuse some of what must be read: function bodies, psql commands, bind parameters of five styles, and
-whatever syntax a server has gained since. Positions let a text be changed in one place and otherwise stay as typed.
+It serves what a parser cannot: splitting psql scripts, finding placeholders, and changing a text in one place while the
+rest stays as typed. What a statement means is the business of `parse`.
 """
 
 import functools
@@ -44,9 +44,12 @@ class Edit(NamedTuple):
     text: str = ""
 
 
-def scan(text: str, engine: Engine, own_kinds: str, start: int = 0) -> Iterator[Piece]:
-    """`own_kinds` is a verbose regular expression for the rest of the text, with a named group for each kind."""
-    pattern = _pattern(engine, own_kinds)
+def scan(text: str, engine: Engine, own_kinds: str, start: int = 0, first: str = "(?!)") -> Iterator[Piece]:
+    """`own_kinds` is a verbose regular expression for the rest of the text, with a named group for each kind.
+
+    `first` is another such expression, which is tried before anything else.
+    """
+    pattern = _pattern(engine, first, own_kinds)
     while match := pattern.search(text, start):
         kind, start = str(match.lastgroup), match.end()
         if match[0] == "/*":
@@ -62,8 +65,8 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 @functools.cache
-def _pattern(engine: Engine, own_kinds: str) -> re.Pattern[str]:
-    return re.compile(f"{_COMMON_PIECES[engine]} | {own_kinds}", re.VERBOSE | re.DOTALL)
+def _pattern(engine: Engine, first: str, own_kinds: str) -> re.Pattern[str]:
+    return re.compile(f"{first} | {_COMMON_PIECES[engine]} | {own_kinds}", re.VERBOSE | re.DOTALL)
 
 
 def _comment_end(text: str, start: int) -> int | None:

@@ -1,16 +1,18 @@
 """A query's tokens by what they mean: words in lower case, names and strings without quotes, and no comments."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from harness.core.engines import Engine
 from harness.sql.lexer import scan
 
+_PARAMETER = r"""(?P<parameter> \$\d+ | %\(\w+\)s | %s\b | (?<![:\w\]):'"]):(?:[^\W\d]\w*|'\w+') | \{\s*\w+\s*:[^{}]+\}
+    | @[^\W\d]\w* | (?i:sqlc\.(?:n?arg|slice))\s*\(\s*['"]?\w+['"]?\s*\) )"""
 _OWN_KINDS = r"""
-    (?P<parameter> \$\d+ | %\(\w+\)s | %s\b | (?<![:\w\]):'"]):(?:[^\W\d]\w*|'\w+') | \{\s*\w+\s*:[^{}]+\} )
-    | (?P<number> (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? )
-    | (?P<symbol> :: | ->> | -> | \#>> | \#> | <> | != | <= | >= | @> | <@ | && | \|\| | %% | !?~~?\*? | \S )
+    (?P<number> (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? )
+    | (?P<symbol> :: | ->> | -> | \#>> | \#> | <> | != | <= | >= | @> | <@ | @@ | && | \|\| | %% | !?~~?\*? | \S )
 """
 
 
@@ -33,6 +35,43 @@ class Token:
         return self.text.lower() if self.kind in ("word", "name") else ""
 
 
+@dataclass(frozen=True, slots=True)
+class Placeholder:
+    """The place of a bind value: `$1`, `%s`, `%(name)s`, `:name`, `{name:Type}`, or one of sqlc's."""
+
+    name: str
+    """A positional one's number. The second `%s` is called `2`."""
+    text: str
+    start: int
+    end: int
+
+    @property
+    def is_positional(self) -> bool:
+        return self.name.isdecimal()
+
+    @property
+    def declared_type(self) -> str:
+        return self.text[1:-1].partition(":")[2].strip() if self.text[0] == "{" else ""
+
+    @property
+    def is_nullable(self) -> bool:
+        return self.text.lower().startswith("sqlc.narg")
+
+    @property
+    def is_list(self) -> bool:
+        return self.text.lower().startswith("sqlc.slice")
+
+
+def placeholders(tokens: Iterable[Token]) -> list[Placeholder]:
+    positions = itertools.count(1)
+
+    def name(text: str) -> str:
+        words = re.findall(r"\w+", text)
+        return str(next(positions) if text == "%s" else words[-1 if text[0] in "sS" else 0])
+
+    return [Placeholder(name(t.text), t.text, t.start, t.end) for t in tokens if t.kind == "parameter"]
+
+
 def tokenize(sql: str, engine: Engine = "postgresql") -> list[Token]:
     return list(_tokens(sql, engine))
 
@@ -43,7 +82,7 @@ def identifiers(sql: str, engine: Engine = "postgresql") -> set[str]:
 
 
 def _tokens(sql: str, engine: Engine) -> Iterator[Token]:
-    for piece in scan(sql, engine, _OWN_KINDS):
+    for piece in scan(sql, engine, _OWN_KINDS, first=_PARAMETER):
         kind, text, _ = piece
         if kind == "word":
             text = text.lower()
