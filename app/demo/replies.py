@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from app.demo.scripted_model import Json, ModelRequest, Say, Script, Step, all_kept, call
-from harness.core.records import DifferenceKind
+from harness.core.kinds import DifferenceKind
 
 ISSUE_TITLE = "Customer revenue is too high for orders with several items"
 ISSUE_BODY = """\

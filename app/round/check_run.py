@@ -7,6 +7,7 @@ from app.github.client import Annotation, CheckOutput, Conclusion, NewCheckRun
 from app.round.context import RoundContext
 from harness.core.records import AgentResult, Finding, ReviewResult
 from harness.core.text import clip, one_line
+from harness.report.details import illustration
 from harness.report.inert import without_controls
 from harness.report.markdown import render_markdown
 
@@ -52,12 +53,12 @@ async def _post(context: RoundContext, run: NewCheckRun) -> None:
 
 
 def _annotation(finding: Finding) -> Annotation:
-    is_opinion = finding.kind == "review"
+    is_opinion = finding.policy.is_opinion
     return Annotation(
         path=finding.path or "",
         start_line=finding.line or 1,
         end_line=finding.line or 1,
         annotation_level="notice" if is_opinion else "warning",
         title="A model's opinion" if is_opinion else one_line(finding.kind.replace("_", " ").capitalize(), 100),
-        message=without_controls(clip(f"{finding.message}\n\n{finding.illustration}".strip(), 8000)),
+        message=without_controls(clip(f"{finding.message}\n\n{illustration(finding)}".strip(), 8000)),
     )

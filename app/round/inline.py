@@ -14,6 +14,7 @@ from harness.core.records import Finding
 from harness.core.secrets import Redactor
 from harness.core.text import clip, one_line
 from harness.report import inert
+from harness.report.details import illustration
 
 _ANY_FINDING = Marker("finding")
 _GONE = "gone"
@@ -84,17 +85,17 @@ async def _unless_refused(write: Awaitable[None]) -> None:
 
 def _marker(finding: Finding) -> Marker:
     """Identifies a finding across pushes, even if its line moves or the model rewords its opinion of the same code."""
-    essence = finding.witness if finding.kind == "review" else re.sub(r"\d+", "", finding.message)
+    essence = finding.witness if finding.policy.is_opinion else re.sub(r"\d+", "", finding.message)
     return Marker("finding", hashlib.sha256(f"{finding.kind} {finding.path} {essence}".encode()).hexdigest()[:16])
 
 
 def _text(finding: Finding) -> str:
     message = inert.text(one_line(finding.message, 1500))
-    if finding.kind == "review":
+    if finding.policy.is_opinion:
         return f"**A model's opinion,** which nothing that ran has confirmed: {message}"
     paragraphs = [f"**Found by a check that ran** ({inert.code(finding.kind)}): {message}"]
-    if finding.illustration:
-        paragraphs.append(inert.block(clip(finding.illustration, _BLOCK_CHARACTERS)))
+    if finding.details:
+        paragraphs.append(inert.block(clip(illustration(finding), _BLOCK_CHARACTERS)))
     if finding.witness:
         replay = inert.block(clip("\n\n".join([finding.witness, *finding.statements]), _BLOCK_CHARACTERS))
         paragraphs.append(f"<details><summary>The witness</summary>\n\n{replay}\n\n</details>")

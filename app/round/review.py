@@ -104,7 +104,7 @@ async def _post(context: RoundContext, pull: PullRequest, supervisor: Supervisor
 
 
 def _sorts(report: ReviewResult) -> str:
-    opinions = sum(finding.kind == "review" for finding in report.findings)
+    opinions = sum(finding.policy.is_opinion for finding in report.findings)
     if not report.model:
         return "Every finding comes from a check that ran, and none from a model."
     executed = counted(len(report.findings) - opinions, "finding")

@@ -9,6 +9,7 @@ from harness.analysis.blocks import Statement
 from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
 from harness.checks.database.schemas import Place
 from harness.core.comparison import Witness
+from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
 from harness.dialects.postgresql.compare import postgres_executor
@@ -18,7 +19,6 @@ from harness.evidence.compare.queries import CompareOptions, QuerySource, read_s
 from harness.evidence.compare.search import DifferenceSearch
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.generator.tables import DataSet
-from harness.report.comparison import witness_lines
 from harness.sql.files import SqlFile
 from harness.sql.lexer import Edit, edited
 
@@ -103,6 +103,6 @@ def _finding(suspicion: Suspicion, experiment: Experiment, witness: Witness) -> 
         kind=suspicion.kind,
         message=experiment.message,
         witness=witness.sql,
-        illustration="\n".join(witness_lines(witness, experiment.labels)).strip("\n"),
+        details=RowDetails(witness=witness, sides=experiment.labels),
         statements=[experiment.first, experiment.second],
     )

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import get_args
 
 from harness.analysis.database import check_risks
 from harness.analysis.lint import lint_python
@@ -10,6 +11,7 @@ from harness.analysis.opinion import Reader
 from harness.analysis.repository import Repository
 from harness.analysis.targets import choose_files, read_files
 from harness.checks.context import CheckResult
+from harness.core.kinds import RiskKind
 from harness.core.records import Finding, Progress, ReviewResult, ReviewStatus
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
@@ -19,7 +21,7 @@ from harness.options import AgentOptions, new_budget
 from harness.workspace.checkout import open_checkout
 
 # Among what was shown by rows, and then among what was only read, the most harmful comes first.
-_KINDS = ("sql_injection", "not_in_null", "fan_out", "unmerged_rows", "unstable_paging", "syntax", "review", "lint")
+_KINDS = (*get_args(RiskKind), "syntax", "review", "lint")
 
 
 def analyze(
@@ -64,7 +66,7 @@ def _observe(repository: Repository, files: list[str], settings: Settings, trace
 
 def _ranked(results: Sequence[CheckResult]) -> list[Finding]:
     findings = (finding for result in results for finding in result.findings)
-    return sorted(findings, key=lambda finding: (not finding.illustration, _KINDS.index(finding.kind)))
+    return sorted(findings, key=lambda finding: (not finding.details, _KINDS.index(finding.kind)))
 
 
 def _report(results: Sequence[CheckResult], files: list[str]) -> ReviewResult:
@@ -78,8 +80,8 @@ def _report(results: Sequence[CheckResult], files: list[str]) -> ReviewResult:
 def _judged(findings: Sequence[Finding], files: list[str], *, is_complete: bool) -> tuple[ReviewStatus, str]:
     where = counted(len(files), "file")
     if findings:
-        shown = sum(bool(finding.illustration) for finding in findings)
-        suspected = sum(finding.kind == "review" for finding in findings)
+        shown = sum(bool(finding.details) for finding in findings)
+        suspected = sum(finding.policy.is_opinion for finding in findings)
         counts = {
             "shown by a run": shown,
             "read from the code": len(findings) - shown - suspected,

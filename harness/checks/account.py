@@ -8,8 +8,6 @@ from harness.core.records import AccountEntry, Finding, PieceState
 from harness.core.text import counted, listed
 from harness.languages.piece import Piece, UnexaminedReason, digest
 
-# These say that the change as a whole went wrong, and not where.
-_ABOUT_THE_WHOLE = ("test", "test_outcome", "case", "schema")
 _NOT_LOOKED_AT = UnexaminedReason("No check examined it.", "Add a test that runs it.")
 _MAY_BE_TO_BLAME = UnexaminedReason("Something fails on the patch, and this may be why.", "Mend the findings.")
 
@@ -48,7 +46,7 @@ def account_for(
     is_failing = False
     for finding in findings:
         behind = pieces_behind(finding, pieces)
-        if finding.kind in _ABOUT_THE_WHOLE and len(behind) > 1:
+        if finding.policy.names_no_cause and len(behind) > 1:
             is_failing |= not is_lifted(finding)
             continue
         for piece in behind:
@@ -106,7 +104,7 @@ def pieces_behind(finding: Finding, pieces: Sequence[Piece]) -> list[Piece]:
     if finding.pieces:
         return [piece for piece in pieces if piece.id in finding.pieces]
     in_file = [piece for piece in pieces if piece.path == finding.path]
-    if finding.kind in _ABOUT_THE_WHOLE:
+    if finding.policy.names_no_cause:
         return [piece for piece in pieces if not piece.unrelated] or in_file
     return [piece for piece in in_file if piece.holds(finding.path, finding.line)] or in_file
 

@@ -195,7 +195,8 @@ def check_case(checked: CheckedCase) -> CheckResult:
         return CheckResult.skipped(name, f"The case did not end on the patch {after.error.splitlines()[-1]}.")
     if not after.passed:
         witness = f"expected:\n{case.expected.strip()}\n\ngot:\n{after.output}\n{after.error}".strip()
-        finding = Finding(kind="case", path=case.code_path, message=f"The case fails: {case.title}", witness=witness)
+        message = f"The case fails: {case.title}"
+        finding = Finding(kind="case", path=case.code_path, message=message, witness=witness, subject=case.title)
         return CheckResult(
             Check(name=name, outcome="failed", detail="fails on the patch", command=case.command), [finding]
         )

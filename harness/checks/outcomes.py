@@ -1,5 +1,7 @@
 """In a refactoring, every test must end as it did on the base. One that newly passes also shows changed behaviour."""
 
+from typing import Final
+
 from harness.checks.context import CheckResult
 from harness.checks.suite.observe import Observed, RunOptions, TestOutcome
 from harness.checks.suite.sides import SuiteRuns
@@ -8,7 +10,7 @@ from harness.core.records import Finding
 from harness.core.text import listed
 
 NAME = "test outcomes unchanged"
-KIND = "test_outcome"
+KIND: Final = "test_outcome"
 _ENDED: tuple[TestOutcome, ...] = ("passed", "failed", "skipped")
 
 

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 import yaml
 
 from harness.checks.context import CheckContext, CheckResult
+from harness.core.kinds import FindingKind
 from harness.core.records import Finding
 from harness.core.text import counted, one_line
 from harness.languages.python.ruff import UNDEFINED_NAME, Diagnostic, diagnose
@@ -50,7 +51,7 @@ def _new_diagnostics(files: list[FileChange]) -> list[Diagnostic]:
     return new
 
 
-def _finding(kind: str, item: Diagnostic) -> Finding:
+def _finding(kind: FindingKind, item: Diagnostic) -> Finding:
     line = item.location.row
     return Finding(
         kind=kind, path=item.filename, line=line, message=f"Line {line}: {item.message}", subject=item.message

@@ -2,7 +2,9 @@
 
 from typing import Literal, get_args
 
-from harness.core.records import DifferenceKind, Engine, Record
+from harness.core.base import Record
+from harness.core.engines import Engine
+from harness.core.kinds import DifferenceKind
 from harness.core.search import SearchResult
 
 Shape = Literal["fan-out", "equal values", "NULL", "empty", "tie", "unmerged parts", "particular values", "any data"]

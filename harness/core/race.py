@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from harness.core.records import Record
+from harness.core.base import Record
 from harness.core.search import SearchResult
 
 Side = Literal["A", "B"]

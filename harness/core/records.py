@@ -1,10 +1,13 @@
 """What a run reports. `AgentResult` is the JSON that `querywright fix --json` prints."""
 
-from typing import Literal, get_args
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from pydantic import Field, computed_field
 
+from harness.core.base import Record as Record
+from harness.core.details import Details
 from harness.core.engines import Engine as Engine
+from harness.core.kinds import POLICIES, FindingKind, KindPolicy, Level
 from harness.core.verdict import Standing, standing
 
 Status = Literal["verified", "unverified", "needs_answer", "no_patch"]
@@ -13,13 +16,7 @@ ReviewStatus = Literal["clean", "findings", "incomplete"]
 Outcome = Literal["passed", "failed", "skipped"]
 ConstraintStatus = Literal["shown", "reviewed", "violated", "unchecked"]
 Confidence = Literal["high", "medium", "low"]
-DifferenceKind = Literal["grain", "null", "order", "contract", "values", "error"]
-Level = Literal["hazard", "change"]
 PieceState = Literal["same", "differs", "new", "unrelated", "unexamined"]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Constraint(Record):
@@ -70,19 +67,21 @@ class AccountEntry(Record):
 
 
 class Finding(Record):
-    """A reason not to trust the patch. The kind `review` is a model's opinion; the others were observed."""
+    """A reason not to trust the patch. `core/kinds.py` says what follows from its kind."""
 
     id: str = ""
     """The same on every run and machine, until the code behind it changes. Older stored findings have none."""
-    kind: str
+    kind: FindingKind
     path: str | None = None
     line: int | None = None
     """In the patched file, where it is known."""
     message: str
     witness: str | None = None
     """What shows it without a model. For the evidence engines, this is SQL that loads the rows."""
+    details: Details | None = None
+    """What the engine saw."""
     illustration: str = ""
-    """The witness as people read it, in plain text."""
+    """In a finding that is stored between rounds: the details in words, which take less room."""
     statements: list[str] = []
     """The statements that the witness is about, the base's or the reference first."""
     subject: str = Field("", exclude=True)
@@ -90,15 +89,19 @@ class Finding(Record):
     pieces: tuple[str, ...] = Field((), exclude=True)
     """The ids of the pieces behind it, where its place does not tell."""
 
+    @property
+    def policy(self) -> KindPolicy:
+        return POLICIES[self.kind]
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def level(self) -> Level:
-        return "change" if self.is_difference else "hazard"
+        return self.policy.level
 
     @property
     def is_difference(self) -> bool:
         """Whether it only says that a result changed, which a fix may well intend."""
-        return self.kind in get_args(DifferenceKind)
+        return self.level == "change"
 
 
 class Case(Record):
@@ -224,7 +227,7 @@ class Report(Record):
 
     @property
     def rests_on_opinion(self) -> bool:
-        return any(finding.kind == "review" for finding in self.findings)
+        return any(finding.policy.is_opinion for finding in self.findings)
 
 
 class ReviewResult(Report):

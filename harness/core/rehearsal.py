@@ -1,11 +1,10 @@
 """What rehearsing a migration showed."""
 
-from typing import Literal, get_args
+from typing import get_args
 
-from harness.core.records import Record
+from harness.core.base import Record
+from harness.core.kinds import HazardKind
 from harness.core.search import SearchResult
-
-HazardKind = Literal["blocks_writes", "data_loss", "fails_on_data", "breaks_callers", "missing_backfill"]
 
 
 class Lock(Record):

@@ -2,7 +2,7 @@
 
 from pydantic import computed_field
 
-from harness.core.records import Record
+from harness.core.base import Record
 
 
 class SearchResult(Record):

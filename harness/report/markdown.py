@@ -12,6 +12,7 @@ from harness.core.records import AgentResult, CaseReport, Observation, ReviewRes
 from harness.core.text import clip, counted, listed, one_line
 from harness.report import inert
 from harness.report.account import how_much, omissions, place
+from harness.report.details import illustration
 
 # GitHub takes 65,536 characters.
 MAX_BYTES = 60_000
@@ -102,6 +103,7 @@ def _environment() -> jinja2.Environment:
         quotation=lambda value, limit: inert.quotation(clip(value, limit)),
         counted=counted,
         listed=listed,
+        illustration=illustration,
         how_much=how_much,
         omissions=omissions,
         place=place,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from harness.core.records import AgentResult, CaseReport, Constraint, Finding, Observation, Report, ReviewResult
 from harness.core.text import counted, listed
 from harness.report.account import how_much, omissions, place
+from harness.report.details import illustration
 from harness.report.tables import indented, printable
 
 _HEADINGS = {
@@ -98,11 +99,11 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[list[str]]:
 
 
 def _finding(finding: Finding) -> list[str]:
-    source = "the reviewing model" if finding.kind == "review" else finding.kind
+    source = "the reviewing model" if finding.policy.is_opinion else finding.kind
     line = f":{finding.line}" if finding.line else ""
     where = f"{finding.path}{line}: " if finding.path else ""
     lines = [f"[{source}] {where}{finding.message}"]
-    if shown := finding.illustration or finding.witness:
+    if shown := illustration(finding) or finding.witness:
         lines += ["", *indented(shown.splitlines(), 4)]
     return [*lines, "", f"    id {finding.id}"] if finding.id else lines
 

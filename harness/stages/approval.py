@@ -84,8 +84,8 @@ def _losses(attempt: Attempt, change: Change) -> Iterator[str]:
     ]
     # A finding that the reviewing model lifted is a loss all the same.
     for finding in attempt.verification.findings:
-        if finding.kind == "data_loss" and (finding.path in change.paths or _is_among_programs(finding.path, change)):
-            yield f"It loses data: {one_line(finding.message)}"
+        if finding.policy.approval and (finding.path in change.paths or _is_among_programs(finding.path, change)):
+            yield f"{finding.policy.approval}: {one_line(finding.message)}"
     destructive = [file.path for file in migrations if _DESTRUCTIVE.search("\n".join(file.added_lines.values()))]
     unexamined = {entry.path for entry in attempt.unexamined}
     is_unsure = not attempt.checks or any(check.outcome == "skipped" for check in attempt.checks)

@@ -13,13 +13,11 @@ from harness.core.records import AccountEntry, Alternative, Check, Dispute, Find
 from harness.core.rounds import DeliveredPatch, NoteReply, Review
 from harness.core.trace import Trace
 from harness.core.verdict import standing
+from harness.report.details import illustration
 from harness.stages.parts import parts_of
 from harness.stages.run import Run
 from harness.workspace.change import Change
 from harness.workspace.working_copy import Snapshot
-
-# What shows that a patch has made things worse than the base, as opposed to not good enough.
-_BREAKAGE = ("syntax", "undefined_name", "schema", "test")
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Attempt:
     @property
     def standing_disputes(self) -> list[Dispute]:
         """Those upheld whose finding is still there, as it is now. The reviewer is told not to repeat its own."""
-        standing = [dispute for dispute in self.upheld if dispute.finding.kind == "review"]
+        standing = [dispute for dispute in self.upheld if dispute.finding.policy.is_opinion]
         for finding in self.verification.findings:
             if dispute := next((each for each in self.upheld if same_finding(each.finding, finding)), None):
                 standing.append(dispute.model_copy(update={"finding": finding}))
@@ -87,7 +85,7 @@ class Attempt:
 
     @property
     def breaks_things(self) -> bool:
-        return any(finding.kind in _BREAKAGE for finding in self.findings)
+        return any(finding.policy.breaks_things for finding in self.findings)
 
     @property
     def rank(self) -> tuple[bool, ...]:
@@ -125,7 +123,7 @@ def same_finding(stored: Finding, found: Finding) -> bool:
     """What an earlier release stored has no id, so there it is the very same words and rows in the same file."""
     if stored.id:
         return stored.id == found.id
-    shown = [(each.kind, each.path, each.illustration or each.message) for each in (stored, found)]
+    shown = [(each.kind, each.path, illustration(each) or each.message) for each in (stored, found)]
     return shown[0] == shown[1]
 
 

@@ -15,6 +15,7 @@ from harness.core.text import clip, one_line
 from harness.core.trace import Trace
 from harness.model.client import ModelClient
 from harness.model.transcript import ToolCall, Transcript, Turn
+from harness.report.details import illustration
 from harness.tools.toolbox import Toolbox
 
 Request = TypeVar("Request")
@@ -31,7 +32,11 @@ def prompt(name: str, **values: object) -> str:
 @functools.cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("harness.stages", "prompts")
-    return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    templates = jinja2.Environment(
+        loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters["illustration"] = illustration
+    return templates
 
 
 @dataclass

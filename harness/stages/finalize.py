@@ -139,7 +139,7 @@ def _standing(
     opinions = attempt.review.opinions if attempt.review else ()
     opinion = next((each for each in opinions if each.constraint == entry.text), None)
     if opinion and not opinion.kept:
-        standing = any(finding.kind == "review" and entry.quote in finding.message for finding in attempt.findings)
+        standing = any(finding.policy.is_opinion and entry.quote in finding.message for finding in attempt.findings)
         return ("violated", opinion.reason) if standing else ("reviewed", "an upheld dispute")
     if showing := next((report for report in cases if report in showing_cases(checked)), None):
         return "shown", "the case" if showing is checked.case else f'the case "{showing.case.title}"'
@@ -149,7 +149,7 @@ def _standing(
 def _speaks_against(report: CaseReport, attempt: Attempt) -> bool:
     """Only the newest case's reference query is compared."""
     return any(
-        (finding.kind == "case" and not report.after.passed and finding.message.endswith(report.case.title))
+        (finding.kind == "case" and not report.after.passed and finding.subject == report.case.title)
         or (finding.kind == "reference" and report is attempt.verification.case)
         for finding in attempt.findings
     )

@@ -7,6 +7,7 @@ from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.core.records import AgentResult, Dispute, Finding
 from harness.core.rounds import DeliveredPatch, Memory
 from harness.core.text import counted, one_line
+from harness.report.details import illustration
 from harness.stages.attempt import Attempt, Candidate, check, same_finding
 from harness.stages.recall import tables_in
 from harness.stages.run import Run
@@ -92,7 +93,10 @@ def _identity(tree: Tree) -> str:
 
 def _slim(finding: Finding) -> Finding:
     """Enough to know it again. The witness may be a log, and the checks give it afresh."""
-    return finding if finding.kind == "review" else finding.model_copy(update={"witness": None, "statements": []})
+    if finding.policy.is_opinion:
+        return finding
+    slim = {"witness": None, "statements": [], "details": None, "illustration": illustration(finding)}
+    return finding.model_copy(update=slim)
 
 
 def _few(gaps: Sequence[str]) -> list[str]:

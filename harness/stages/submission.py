@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, get_args
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -12,9 +12,9 @@ from harness.core.budget import Budget
 from harness.core.errors import ToolError
 from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
-from harness.core.rehearsal import HazardKind
 from harness.core.rounds import NoteReply
 from harness.core.text import counted, one_line
+from harness.report.details import illustration
 from harness.stages.attempt import Attempt, check
 from harness.stages.conversation import prompt
 from harness.stages.review import Difference, ReviewRequest, review
@@ -25,10 +25,6 @@ from harness.workspace.working_copy import Snapshot
 
 MOST_HOLDS = 5
 _MOST_HOLDS_FOR_ADVICE = 2
-# These judge code that may not be the whole story, such as a query without the lock that its caller takes.
-_REFUTABLE = ("sql_injection", "review", "race", "n_plus_one")
-# The task's words can overrule these. No words mend a syntax error or a failing test.
-DISPUTABLE = ("case", "reference", "weakened_test", "shape", *_REFUTABLE, *get_args(HazardKind))
 
 
 class Objection(BaseModel):
@@ -109,14 +105,12 @@ class SubmissionHandler:
         reason = "the change is not shown to work" if unshown else f"{counted(len(unexamined), 'piece')} not examined"
         reason = counted(len(attempt.findings), "finding") if attempt.findings else reason
         self.run.trace.progress("check", f"Held and sent back to the writer: {reason}")
-        disputable = () if self._has_disputed else DISPUTABLE
         return prompt(
             "hold",
             attempt=attempt,
             unshown=unshown,
             unexamined=unexamined,
-            disputable=disputable,
-            refutable=_REFUTABLE,
+            may_dispute=not self._has_disputed,
             refused=refused,
             refusals=self._refusals,
             ledger=self.run.ledger,
@@ -142,7 +136,7 @@ class SubmissionHandler:
         held = self.attempts[-1].findings if self.attempts else []
         finding = held[objection.finding - 1] if 1 <= objection.finding <= len(held) else None
         if not finding or not (
-            finding.kind in DISPUTABLE or (finding.is_difference and self.run.ledger.allows_differences)
+            finding.policy.disputable or (finding.is_difference and self.run.ledger.allows_differences)
         ):
             raise ToolError(
                 f"The last hold has no finding {objection.finding} that can be disputed or called intended."
@@ -152,18 +146,17 @@ class SubmissionHandler:
         dispute = Dispute(finding=finding, quote=objection.quote, reason=one_line(objection.reason, 600))
         if self.run.task.says(dispute.quote):
             return dispute
-        if finding.kind not in _REFUTABLE:
+        if not finding.policy.refutable:
             raise ToolError("`quote` must be the task's exact words.")
         if not (path := _file_that_says(dispute.quote, tree, first=finding.path)):
             raise ToolError("`quote` must be the task's exact words, or an exact line of production code.")
         return dispute.model_copy(update={"path": path})
 
     def _caught(self, attempt: Attempt) -> list[Finding]:
-        earlier = [finding for each in self.attempts for finding in each.verification.findings if finding.illustration]
+        earlier = [finding for each in self.attempts for finding in each.verification.findings if finding.details]
         # An edit gives a finding a new id, though the same rows may still show it.
-        shown = {finding.illustration for finding in attempt.verification.findings}
-        gone = [old for old in earlier if old.illustration not in shown]
-        return list({finding.illustration: finding for finding in gone}.values())
+        shown = set(map(illustration, attempt.verification.findings))
+        return [old for rows, old in {illustration(each): each for each in earlier}.items() if rows not in shown]
 
     def _examine(self, change: Change, disputes: Sequence[Dispute]) -> Attempt:
         upheld = self.attempts[-1].upheld if self.attempts else self.run.accepted
@@ -208,7 +201,7 @@ class SubmissionHandler:
             contested,
             attempt.standing_disputes,
             reported=[f for f in attempt.findings if is_open(f) and not f.is_difference],
-            raised=[f for f in last if is_open(f) and f.kind == "review" and f.path],
+            raised=[f for f in last if is_open(f) and f.policy.is_opinion and f.path],
         )
 
 
@@ -225,7 +218,7 @@ def _complaint(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:
         return (
             finding.kind,
             finding.message,
-            re.sub(r"0x[0-9a-f]+|\d+\.\d+ ?s", "", finding.illustration or finding.witness or ""),
+            re.sub(r"0x[0-9a-f]+|\d+\.\d+ ?s", "", illustration(finding) or finding.witness or ""),
         )
 
     unexamined = [(entry.path, entry.name, entry.reason) for entry in attempt.unexamined if not attempt.findings]

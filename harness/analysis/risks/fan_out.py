@@ -8,13 +8,14 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Final
 
 from harness.analysis.blocks import Block, Source, Statement
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
 from harness.core.text import one_line
 from harness.sql.lexer import Edit, edited
 
-KIND = "fan_out"
+KIND: Final = "fan_out"
 
 _ROW = "querywright_row"
 _KEYWORDS = frozenset("case when then else end null true false and or not is in as".split())

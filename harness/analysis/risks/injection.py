@@ -1,13 +1,14 @@
 """Text that a function is given, and puts into a statement, can change what the statement does."""
 
 import functools
+from typing import Final
 
 from harness.analysis.queries import Query
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
 from harness.core.records import Finding
 from harness.languages.python.strings import Hole
 
-KIND = "sql_injection"
+KIND: Final = "sql_injection"
 
 # The column decides which of these it can be compared with.
 _HARMLESS = ("x", "0", "2000-01-01", "00000000-0000-0000-0000-000000000000")

@@ -1,13 +1,14 @@
 """NOT IN is never true once its subquery returns a NULL."""
 
 from collections.abc import Iterator
+from typing import Final
 
 from harness.analysis.blocks import Statement
 from harness.analysis.risks.suspicion import Experiment, Suspicion
 from harness.core.text import one_line
 from harness.sql.lexer import Edit, edited
 
-KIND = "not_in_null"
+KIND: Final = "not_in_null"
 
 
 def suspect_not_in(statement: Statement) -> Iterator[Suspicion]:

@@ -3,12 +3,13 @@
 import functools
 import re
 from collections.abc import Iterator
+from typing import Final
 
 from harness.analysis.blocks import Block, Statement
 from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
 from harness.core.text import one_line
 
-KIND = "unstable_paging"
+KIND: Final = "unstable_paging"
 
 _CUTS = ("limit", "offset", "fetch")
 _CURSOR = re.compile(r"(?i)cursor|page|paginat|(?<![a-z])last|\b(?:after|before)\b")

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from harness.core.kinds import RiskKind
+
 if TYPE_CHECKING:
     from harness.evidence.generator.tables import Table
 
@@ -32,7 +34,7 @@ class Experiment:
 class Suspicion:
     """Raised from the text alone, so that a file without one starts no server."""
 
-    kind: str
+    kind: RiskKind
     sql: str
     """The statement whose tables and parameters the catalog is to describe."""
     design: Callable[[Catalog], Experiment | None]

@@ -3,13 +3,14 @@
 import functools
 import re
 from collections.abc import Collection, Iterator, Sequence
+from typing import Final
 
 from harness.analysis.blocks import Block, Source, Statement
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
 from harness.core.text import listed
 from harness.sql.lexer import Edit, edited
 
-KIND = "unmerged_rows"
+KIND: Final = "unmerged_rows"
 
 _PICKS_A_VERSION = re.compile(r"arg(?:max|min)\w*|any(?:last)?(?:if)?|row_number|(?:dense_)?rank|(?:first|last)_value")
 _COUNTS_EACH_ROW = re.compile(

@@ -8,8 +8,10 @@ from contextlib import suppress
 from harness.checks.database.schemas import Place, Schemas
 from harness.checks.pairing.changes import fragments, holds_all
 from harness.checks.pairing.pair import Pair
-from harness.core.comparison import Comparison, Witness
+from harness.core.comparison import Comparison
+from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
+from harness.core.kinds import FindingKind
 from harness.core.records import Engine, Finding
 from harness.core.text import clip
 from harness.dialects.postgresql.psql import SqlError
@@ -17,7 +19,6 @@ from harness.dialects.postgresql.server import Postgres
 from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
 from harness.evidence.compare.orderings import is_ordered
 from harness.evidence.compare.queries import CompareOptions, QuerySource
-from harness.report.comparison import witness_lines
 from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
 from harness.workspace.change import Change
@@ -105,16 +106,19 @@ def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:
 
 
 def finding_of(
-    witness: Witness, kind: str, place: tuple[str | None, int | None], message: str, statements: Sequence[str]
+    details: RowDetails,
+    kind: FindingKind,
+    place: tuple[str | None, int | None],
+    message: str,
+    statements: Sequence[str],
 ) -> Finding:
-    sides = ("reference" if kind == "reference" else "before", "after")
     return Finding(
         kind=kind,
         path=place[0],
         line=place[1],
         message=message,
-        witness=witness.sql,
-        illustration="\n".join(witness_lines(witness, sides)).strip("\n"),
+        witness=details.witness.sql,
+        details=details,
         statements=_fitted([statement.strip() for statement in statements]),
     )
 

@@ -11,6 +11,7 @@ from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.eager_joins import EAGER_COLUMNS
 from harness.checks.pairing.pair import Pair
 from harness.core.comparison import Comparison
+from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, one_line
@@ -58,7 +59,8 @@ class Comparisons:
         for witness in comparison.witnesses:
             what = pair.label.removesuffix(f" in {pair.path}")
             message = f"The result of {what} changes ({witness.shape}): {witness.summary}"
-            finding = finding_of(witness, witness.kinds[0], place, message, [pair.before.text, pair.after.text])
+            details = RowDetails(witness=witness, is_captured=not pair.path)
+            finding = finding_of(details, witness.kinds[0], place, message, [pair.before.text, pair.after.text])
             # One changed line may make the same edit to many statements.
             subject = f"{witness.shape} {witness.kinds} {_edit(pair)}"
             key = (subject, ids, pair.line)

@@ -11,6 +11,7 @@ from harness.checks.database.schema_effects import BY_HAND, WITH_A_CASE, SchemaC
 from harness.checks.database.schema_files import object_claim
 from harness.checks.database.schemas import Place
 from harness.checks.database.ways_back import check_ways_back
+from harness.core.details import MigrationDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.rehearsal import Hazard, Rehearsal, StatementEffect
@@ -22,7 +23,6 @@ from harness.languages.piece import Piece
 from harness.migrations import as_its_tool_sends, in_order
 from harness.migrations.trees import migrations_of
 from harness.project.schemas import is_clickhouse_sql
-from harness.report.rehearsal import hazard_lines
 from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
 
@@ -217,7 +217,7 @@ def _finding(script: MigrationScript, hazard: Hazard, statement: str) -> Finding
         line=line,
         message=hazard.message,
         witness="\n".join(filter(None, [hazard.rows.rstrip(), statement and f"{statement};", hazard.caller])),
-        illustration="\n".join([*([f"{one_line(statement)};"] if statement else []), *hazard_lines(hazard)]),
+        details=MigrationDetails(statement=statement, hazard=hazard),
         subject=f"{hazard.table} {Sql(statement).pattern} {Sql(hazard.caller).pattern}",
         pieces=tuple(piece.id for piece in script.pieces),
     )

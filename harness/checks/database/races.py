@@ -10,6 +10,7 @@ from harness.checks.context import CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.units import LONGEST, Unit, read_then_write_units, undisturbed_calls
+from harness.core.details import RaceDetails
 from harness.core.errors import QuerywrightError
 from harness.core.race import Anomaly, Race, ScheduleStep
 from harness.core.records import Check, Finding, Outcome
@@ -17,7 +18,6 @@ from harness.core.text import counted, one_line
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.race import race
 from harness.languages.piece import Piece
-from harness.report.race import anomaly_lines
 from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
 from harness.workspace.tree import Tree
@@ -148,7 +148,7 @@ def _finding(what: str, unit: Unit, anomaly: Anomaly, pieces: Sequence[Piece]) -
         line=pieces[0].line,
         message=f"Two runs of {what} at once can {effect[anomaly.kind]}.",
         witness=f"{anomaly.rows}\n-- Run this in two sessions, in the order shown:\n{unit.script}".strip(),
-        illustration="\n".join(anomaly_lines(anomaly)),
+        details=RaceDetails(anomaly=anomaly),
         subject=" ".join(unit.key),
         pieces=tuple(piece.id for piece in pieces),
     )

@@ -12,6 +12,7 @@ from harness.checks.database.evidence import Evidence
 from harness.checks.database.schemas import Place
 from harness.checks.pairing.pair import Sighting
 from harness.checks.pairing.traffic import Sent
+from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import counted, one_line
@@ -60,7 +61,8 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
         if witness.kinds != ["contract"] or binding:
             summary = witness.summary.replace("before", "the reference").replace("after", "the patch")
             message = f"The patch disagrees with the scout's reference query ({witness.shape}): {summary}"
-            finding = finding_of(witness, "reference", (path, line), message, [reference, own])
+            details = RowDetails(witness=witness, sides=("reference", "after"), is_captured=True)
+            finding = finding_of(details, "reference", (path, line), message, [reference, own])
             findings.append(finding.model_copy(update={"subject": f"{witness.shape} {reference}", "pieces": ids}))
     data_sets = counted(comparison.data_sets, "generated data set")
     agrees = f"one statement of {path} agrees with the model's reference query on {data_sets}"

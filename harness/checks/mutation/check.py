@@ -14,10 +14,10 @@ from harness.checks.suite.layout import is_defined_as
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.sides import SuiteRuns
 from harness.checks.target import testable_files
+from harness.core.details import RowDetails
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, listed, tail
 from harness.languages.python.definitions import changed_definitions
-from harness.report.comparison import witness_lines
 
 NEW_TESTS, COVERAGE, MUTANTS = "new tests", "coverage of the target", "mutants caught"
 MOST_MUTANTS = 20
@@ -141,6 +141,5 @@ def _advice(outcome: MutantResult) -> Finding:
     finding = Finding(kind="mutant", path=mutant.path, line=mutant.line, message=message)
     if not witness:
         return finding
-    shown = "\n".join(witness_lines(witness, ("the code", "the mutant"))).strip("\n")
-    illustration = f"{shown}\n\nAs a fixture:\n{witness.sql.strip()}"
-    return finding.model_copy(update={"witness": witness.sql, "illustration": illustration})
+    details = RowDetails(witness=witness, sides=("the code", "the mutant"))
+    return finding.model_copy(update={"witness": witness.sql, "details": details})

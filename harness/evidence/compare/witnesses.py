@@ -3,7 +3,7 @@
 from collections import Counter
 
 from harness.core.comparison import Answer, Grid, Shape, Witness
-from harness.core.records import DifferenceKind
+from harness.core.kinds import DifferenceKind
 from harness.core.text import counted, listed, squeeze
 from harness.evidence.compare.executor import Executor
 from harness.evidence.compare.oracle import ResultPair

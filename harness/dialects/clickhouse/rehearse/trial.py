@@ -10,7 +10,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from harness.core.comparison import Cells
-from harness.core.rehearsal import HazardKind
+from harness.core.kinds import HazardKind
 from harness.core.text import listed, one_line
 from harness.dialects.clickhouse.catalog import quote
 from harness.dialects.clickhouse.rehearse.contents import Contents, Relation, read_contents, read_values
