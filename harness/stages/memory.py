@@ -95,7 +95,12 @@ def _slim(finding: Finding) -> Finding:
     """Enough to know it again. The witness may be a log, and the checks give it afresh."""
     if finding.policy.is_opinion:
         return finding
-    slim = {"witness": None, "statements": [], "details": None, "illustration": illustration(finding)}
+    slim: dict[str, object] = {
+        "witness": None,
+        "statements": [],
+        "details": None,
+        "illustration": illustration(finding),
+    }
     return finding.model_copy(update=slim)
 
 
