@@ -18,7 +18,8 @@ def printed_by(program):
 
 def test_a_run_starts_without_what_it_may_never_need():
     steps = (
-        f"import {module}; print(*sys.modules)" for module in ("app.cli", "harness.agent", "harness.checks.database")
+        f"import {module}; print(*sys.modules)"
+        for module in ("app.cli", "harness.agent", "harness.checks.database.migrations")
     )
     for_help, for_a_run, for_postgres = (set(line.split()) for line in printed_by(f"import sys; {'; '.join(steps)}"))
     assert "pydantic" not in for_help

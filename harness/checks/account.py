@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 
+from harness.core.details import Details
+from harness.core.kinds import FindingKind
 from harness.core.records import AccountEntry, Finding, PieceState
 from harness.core.text import counted, listed
 from harness.languages.piece import Piece, UnexaminedReason, digest
 
+BY_HAND = "Check it by hand."
 _NOT_LOOKED_AT = UnexaminedReason("No check examined it.", "Add a test that runs it.")
 _MAY_BE_TO_BLAME = UnexaminedReason("Something fails on the patch, and this may be why.", "Mend the findings.")
 
@@ -33,6 +36,15 @@ Claim = Examined | Unexamined
 
 def doubted(pieces: Iterable[Piece], reason: str, remedy: str, *, is_up_to_the_writer: bool = True) -> list[Claim]:
     return [Unexamined(piece, UnexaminedReason(reason, remedy, is_up_to_the_writer)) for piece in pieces]
+
+
+def found_in(
+    pieces: Sequence[Piece], kind: FindingKind, message: str, witness: str, subject: str, details: Details | None = None
+) -> Finding:
+    """A finding that any of the pieces may have caused. It is placed at the first."""
+    place, ids = pieces[0], tuple(sorted(piece.id for piece in pieces))
+    finding = Finding(kind=kind, path=place.path, line=place.line, message=message, witness=witness, details=details)
+    return finding.model_copy(update={"subject": subject, "pieces": ids})
 
 
 def account_for(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.checks.account import Claim, Examined, doubted
 from harness.checks.context import CheckContext, CheckResult
+from harness.checks.runs import Runs
 from harness.checks.suite.observe import LineCoverage
 from harness.checks.suite.runner import Suite
 from harness.core.records import Check
@@ -24,7 +25,16 @@ _OWN_VALUES = (
 )
 
 
-def check_changed_lines(
+def check(runs: Runs) -> Iterator[CheckResult]:
+    for suite in runs.suites:
+        tests = runs.tests(suite)
+        after = [*(case.after.reach for case in runs.cases), tests and tests.after.reach]
+        before = [case.tried.coverage for case in runs.cases]
+        before += [run.observed.reach.coverage for run in runs.both_sides(suite).before]
+        yield _result(runs.context, suite, [each.coverage for each in after if each], before)
+
+
+def _result(
     context: CheckContext, suite: Suite, after: Sequence[LineCoverage], before: Sequence[LineCoverage]
 ) -> CheckResult:
     """`after` and `before` hold what each run on that side reached. Without any, the project has no tests."""

@@ -1,4 +1,4 @@
-"""What a check is given, and what it gives back."""
+"""The patch that is checked, and what a check gives back."""
 
 import functools
 import time
@@ -14,8 +14,8 @@ from harness.checks.suite.observe import Exercised, RunOptions
 from harness.checks.suite.runner import Suite
 from harness.checks.target import CodeRegion, named_parts
 from harness.core.comparison import Comparison
-from harness.core.ledger import Ledger
-from harness.core.records import Case, Check, Finding
+from harness.core.ledger import ChangeKind, Ledger
+from harness.core.records import Case, CaseReport, Check, Finding
 from harness.core.text import counted
 from harness.languages.piece import Code, Piece
 from harness.languages.python.definitions import MODULE_LEVEL, changed_definitions
@@ -25,6 +25,7 @@ QUERIES, REHEARSAL = "queries", "migration rehearsal"
 """The names of the checks that execute changed SQL."""
 REFERENCE = "reference query"
 
+MEND_IT = "Mend the findings."
 MORE_TIME = "Allow more time, with `seconds` under `[budget]` in .querywright.toml."
 
 Shows = Literal["change", "sameness", "less work", "vigilance"]
@@ -57,6 +58,8 @@ class CheckContext:
     """Dependency files that were installed as the patch has them, with a person's approval."""
     thorough: bool = False
     """Run all of a slow suite in spite of findings, since they may be lifted."""
+    known_pieces: Sequence[Piece] | None = None
+    """For a caller that has cut the change already."""
 
     @functools.cached_property
     def own_change(self) -> Change:
@@ -77,7 +80,9 @@ class CheckContext:
         return name if len(self.all_suites) == 1 else f"{name} in {suite.prepared.project.path}"
 
     @functools.cached_property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> Sequence[Piece]:
+        if self.known_pieces is not None:
+            return self.known_pieces
         trees = (self.change.base, self.change.patched)
         return cut(
             self.change, {path for s in self.all_suites for tree in trees for path in s.prepared.schema_paths(tree)}
@@ -167,6 +172,16 @@ class Demonstration:
 
 
 @dataclass(frozen=True)
+class Purpose:
+    """Whether the patch was shown to do one kind of thing that the task asks for."""
+
+    kind: ChangeKind
+    shown_by: Sequence[Demonstration]
+    """Those that count."""
+    detail: str
+
+
+@dataclass(frozen=True)
 class CheckResult:
     check: Check | None = None
     """None where the check does not apply."""
@@ -182,6 +197,8 @@ class CheckResult:
     """The pieces that it examined, and those of which it could not see all."""
     advice: Sequence[Finding] = ()
     """What the writer could do better, though it does not rule out `verified`."""
+    case: CaseReport | None = None
+    purposes: Sequence[Purpose] = ()
 
     @classmethod
     def of_findings(cls, name: str, findings: Sequence[Finding], if_clean: str) -> "CheckResult":

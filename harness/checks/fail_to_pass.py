@@ -1,6 +1,9 @@
 """Tests that show a patch's purpose: failing on the base and passing on the patch, or passing on both."""
 
+from collections.abc import Iterator
+
 from harness.checks.context import CheckResult, Demonstration
+from harness.checks.runs import per_suite
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.sides import SuiteRuns
 from harness.core.text import listed
@@ -8,9 +11,17 @@ from harness.core.text import listed
 _MOST_TESTS = 20
 
 
-def find_fail_to_pass(sides: SuiteRuns) -> CheckResult:
-    if sides.suite.stand_ins:
-        return CheckResult()
+@per_suite
+def check(sides: SuiteRuns) -> Iterator[CheckResult]:
+    kinds, run = () if sides.suite.stand_ins else sides.context.ledger.kinds, sides.after
+    if "fix" in kinds or "feature" in kinds:
+        yield _fail_to_pass(sides)
+    # Other checks compare a refactoring's outcomes, so this only says what the tests reach.
+    if "refactor" in kinds and (run.having("passed") if run.tests is not None else run.done.ok):
+        yield CheckResult(demonstration=Demonstration("sameness", "the tests", reach=run.reach))
+
+
+def _fail_to_pass(sides: SuiteRuns) -> CheckResult:
     change, after = sides.context.change, sides.after
     if after.tests is None:
         return _by_exit_status(sides, sides.on_unfixed)
@@ -31,15 +42,6 @@ def find_fail_to_pass(sides: SuiteRuns) -> CheckResult:
         return CheckResult(gaps=gaps)
     errors = [_error(second, test, sides) or "" for test in steady]
     return CheckResult(gaps=gaps, demonstration=Demonstration("change", listed(steady, 3), errors, alone.reach))
-
-
-def find_pass_to_pass(sides: SuiteRuns) -> CheckResult:
-    """For a refactoring. Other checks compare the outcomes, so this asks what they reach."""
-    if sides.suite.stand_ins:
-        return CheckResult()
-    run = sides.after
-    passed = run.having("passed") if run.tests is not None else run.done.ok
-    return CheckResult(demonstration=Demonstration("sameness", "the tests", reach=run.reach) if passed else None)
 
 
 def _error(run: Observed, test: str, sides: SuiteRuns) -> str | None:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from harness.checks.account import Claim, Examined, doubted
-from harness.checks.context import CheckContext, CheckResult
+from harness.checks.context import CheckResult
+from harness.checks.runs import Runs
 from harness.core.text import listed
 
 _AWAITS_APPROVAL = "They are installed, and the patch is checked again, once a writer approves it."
 
 
-def check_installed(context: CheckContext) -> Iterator[CheckResult]:
+def check(runs: Runs) -> Iterator[CheckResult]:
+    context = runs.context
     manifests = [piece for piece in context.pieces if piece.kind == "dependencies"]
     installed = [piece for piece in manifests if piece.path in context.installed]
     remedy = _AWAITS_APPROVAL if context.task else "Merge the change to the dependencies first, by itself."

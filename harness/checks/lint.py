@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from harness.checks.context import CheckContext, CheckResult
+from harness.checks.runs import Runs
 from harness.checks.suite.runner import Suite
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import clip, listed
@@ -18,7 +19,8 @@ _SHARE_OF_TIME = 0.3
 _LINTER = re.compile(r"(?i)\b(?:ruff|flake8|pylint|mypy|pyright|isort|eslint|sqlfluff|lint(?:ers?|ing)?)\b")
 
 
-def check_lint(context: CheckContext) -> Iterator[CheckResult]:
+def check(runs: Runs) -> Iterator[CheckResult]:
+    context = runs.context
     for suite in context.suites:
         if command := suite.prepared.project.lint:
             yield _lint(context, suite, command)

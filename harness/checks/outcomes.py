@@ -1,8 +1,10 @@
 """In a refactoring, every test must end as it did on the base. One that newly passes also shows changed behaviour."""
 
+from collections.abc import Iterator
 from typing import Final
 
 from harness.checks.context import CheckResult
+from harness.checks.runs import per_suite
 from harness.checks.suite.observe import Observed, RunOptions, TestOutcome
 from harness.checks.suite.sides import SuiteRuns
 from harness.checks.weakened_tests import silenced_tests
@@ -14,7 +16,12 @@ KIND: Final = "test_outcome"
 _ENDED: tuple[TestOutcome, ...] = ("passed", "failed", "skipped")
 
 
-def check_outcomes(sides: SuiteRuns) -> CheckResult:
+@per_suite
+def check(sides: SuiteRuns) -> Iterator[CheckResult]:
+    yield _result(sides)
+
+
+def _result(sides: SuiteRuns) -> CheckResult:
     sides.complete_base(sides.after.files_of(sides.after.having(*_ENDED)))
     before, after, name = sides.before, sides.after, sides.context.label(NAME, sides.suite)
     if not before:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from harness.checks.account import Claim, Examined
-from harness.checks.context import CheckContext, CheckResult, Demonstration, Shows
+from harness.checks.context import CheckContext, CheckResult, Demonstration, Purpose, Shows
 from harness.checks.pairing.changes import ChangedSql
+from harness.checks.runs import Runs
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import LineCoverage
 from harness.core.ledger import ChangeKind
@@ -51,30 +51,21 @@ _MISSING_NAME = re.compile(
 _MISSING_IN_DATABASE = re.compile(r"(?:column|relation|function) \"?(?:\w+\.)?(\w+)\b.*does not exist")
 
 
-@dataclass(frozen=True)
-class Purpose:
-    kind: ChangeKind
-    shown_by: Sequence[Demonstration]
-    """Those that count."""
-    detail: str
-
-
-def judge_purposes(context: CheckContext, results: Sequence[CheckResult]) -> list[Purpose]:
-    return [_judge(context, kind, results) for kind in context.ledger.kinds]
-
-
-def check_purposes(context: CheckContext, purposes: Sequence[Purpose]) -> CheckResult:
+def check(runs: Runs) -> Iterator[CheckResult]:
     """One check for all the parts of the request."""
+    context = runs.context
+    purposes = [_judge(context, kind, runs.results) for kind in context.ledger.kinds]
     unshown = [purpose for purpose in purposes if not purpose.shown_by]
     detail = " ".join(dict.fromkeys(purpose.detail for purpose in unshown or purposes))
     shown = {purpose.kind for purpose in purposes if purpose.shown_by}
     gaps = [f"The change's purpose was not shown by execution. {detail}"] if unshown else []
     gaps += [_INSEPARABLE] if "refactor" in shown and not context.only_refactors else []
     gaps += [_SHARED] if {"fix", "feature"} <= shown else []
-    return CheckResult(Check(name=NAME, outcome="failed" if unshown else "passed", detail=detail), gaps=gaps)
+    ran = Check(name=NAME, outcome="failed" if unshown else "passed", detail=detail)
+    yield CheckResult(ran, gaps=gaps, claims=list(_shown_pieces(context, purposes)), purposes=purposes)
 
 
-def shown_pieces(context: CheckContext, purposes: Sequence[Purpose]) -> Iterator[Claim]:
+def _shown_pieces(context: CheckContext, purposes: Sequence[Purpose]) -> Iterator[Claim]:
     """Where the patch is one piece of Python, a result that it was shown to change is that piece's doing."""
     is_shown = any(shown.shows == "change" for purpose in purposes for shown in purpose.shown_by)
     if is_shown and len(context.code) == 1 and context.code[0].kind in ("function", "value"):

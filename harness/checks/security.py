@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.checks.context import CheckContext, CheckResult
+from harness.checks.runs import Runs
 from harness.checks.suite.layout import is_production
 from harness.core.records import Finding
 from harness.core.secrets import CREDENTIAL
@@ -30,7 +31,8 @@ class _Insertion:
     value: ast.expr
 
 
-def check_security(context: CheckContext) -> Iterator[CheckResult]:
+def check(runs: Runs) -> Iterator[CheckResult]:
+    context = runs.context
     findings = [*_credentials(context), *_injections(context)]
     yield CheckResult.of_findings("security", findings, "no new credential, and no new SQL built from arguments")
 

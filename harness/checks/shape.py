@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.checks.context import CheckContext, CheckResult, writers_part
 from harness.checks.dependencies import changed_manifests
+from harness.checks.runs import Runs
 from harness.checks.suite.layout import configures_tests, is_production
 from harness.core.ledger import LedgerEntry, Rule
 from harness.core.records import Finding
@@ -18,7 +19,8 @@ from harness.workspace.tree import SUBMODULE, SYMLINK, Tree
 _LFS_POINTER = "version https://git-lfs"
 
 
-def check_shape(context: CheckContext) -> Iterator[CheckResult]:
+def check(runs: Runs) -> Iterator[CheckResult]:
+    context = runs.context
     ruled = [entry for entry in context.ledger.entries if entry.rule]
     findings = [finding for entry in ruled for finding in breaches(entry, context.own_change)]
     findings += [*_undeliverable(context.own_change), *_off_limits(context), *_beyond_tests(context)]

@@ -9,7 +9,8 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from harness.checks.context import CheckContext, CheckResult
+from harness.checks.context import CheckResult
+from harness.checks.runs import Runs
 from harness.core.kinds import FindingKind
 from harness.core.records import Finding
 from harness.core.text import counted, one_line
@@ -25,7 +26,8 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def check_syntax(context: CheckContext) -> Iterator[CheckResult]:
+def check(runs: Runs) -> Iterator[CheckResult]:
+    context = runs.context
     files = [file for file in context.change.texts if file.path in context.change.patched.files]
     python = [file for file in context.change.texts if file.path.endswith(".py")]
     data = [file for file in files if PurePosixPath(file.path).suffix in _PARSERS]

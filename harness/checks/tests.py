@@ -1,7 +1,10 @@
 """The tests on base and patch. Only a failure that is new, and that further runs put down to the patch, counts."""
 
+from collections.abc import Iterator
+
 from harness.checks.account import Claim, doubted
 from harness.checks.context import MORE_TIME, CheckResult
+from harness.checks.runs import Runs
 from harness.checks.suite.observe import RunOptions
 from harness.checks.suite.retries import Retried, flaky_gaps
 from harness.checks.suite.sides import SuiteRuns
@@ -13,7 +16,13 @@ _LOG_CHARACTERS = 6000
 _WITNESS_CHARACTERS = 1500
 
 
-def check_tests(sides: SuiteRuns) -> CheckResult:
+def check(runs: Runs) -> Iterator[CheckResult]:
+    for suite in runs.suites:
+        lack = f"No {runs.context.label(NAME, suite)} were found. Name them with `test` in .querywright.toml."
+        yield judge_tests(sides) if (sides := runs.tests(suite)) else CheckResult(gaps=[lack])
+
+
+def judge_tests(sides: SuiteRuns) -> CheckResult:
     result = _by_exit_status(sides) if sides.after.tests is None else _by_test(sides)
     claims: list[Claim] = []
     if sides.after.done.killed:

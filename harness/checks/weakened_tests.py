@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from harness.checks.context import CheckResult
+from harness.checks.runs import per_suite
 from harness.checks.suite.layout import configures_tests, edited_tests, function_name, is_defined_as, written_functions
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.retries import Retried, flaky_gaps
@@ -36,7 +37,12 @@ class _Weakening:
         return self.path == other.path and is_defined_as(other.test, self.test.partition("[")[0].replace("::", "."))
 
 
-def check_weakened_tests(sides: SuiteRuns) -> CheckResult:
+@per_suite
+def check(sides: SuiteRuns) -> Iterator[CheckResult]:
+    yield _result(sides)
+
+
+def _result(sides: SuiteRuns) -> CheckResult:
     change, before = sides.context.own_change, sides.before
     touched = [path for path in change.paths if belongs_to_tests(path) or configures_tests(path)]
     edited = [path for path in touched if holds_tests(path) and path in change.base.files]

@@ -1,6 +1,6 @@
 """What the checks showed of each case, and of each part of a request with several."""
 
-from harness.checks.case import SOURCE
+from harness.checks.suite.cases import SOURCE
 from harness.checks.verification import Verification
 from harness.core.ledger import CHANGING_RESULTS, Ledger, TaskPart
 from harness.core.records import CaseReport, Part

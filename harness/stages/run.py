@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from harness.checks.case import TriedCase
+from harness.checks.suite.cases import TriedCase
 from harness.checks.suite.runner import Suite
 from harness.core.budget import Budget
 from harness.core.ledger import Ledger

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from harness.checks.case import TriedCase, prepared_of, running_case
+from harness.checks.suite.cases import TriedCase, prepared_of, running_case
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import RunOptions
 from harness.core.budget import Tokens

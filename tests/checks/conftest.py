@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.checks.context import CheckContext
+from harness.checks.runs import Runs
 from harness.checks.verification import verify
 from harness.core.ledger import Ledger, TaskPart
 from harness.core.ledger import LedgerEntry as Demand
@@ -62,7 +63,7 @@ def read_patch(checkout_of):
     def run(check, files, edits, ledger=lambda base: Ledger(), **options):
         base = checkout_of(files).base
         context = CheckContext(TASK, ledger(base), patched(base, edits), [], time.monotonic() + 60, **options)
-        return [finding for result in check(context) for finding in result.findings]
+        return [finding for result in check(Runs(context)) for finding in result.findings]
 
     return run
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.checks.case import running_case
+from harness.checks.suite.cases import running_case
 from harness.checks.suite.observe import RunOptions
 from harness.core.records import Case
 from tests.checks.conftest import patched

@@ -1,5 +1,4 @@
-from harness.checks import database
-from harness.checks.database import migrations
+from harness.checks import registry
 from tests.support import CONFIG, by_name
 
 FILES = {
@@ -13,7 +12,7 @@ ROLLUP = {
 
 
 def test_a_view_without_a_backfill_is_held_at_its_line(verify_patch, monkeypatch):
-    monkeypatch.setattr(database, "_CHECKS", [migrations.check_migrations])
+    monkeypatch.setattr(registry, "RUNNING", [registry.RegisteredCheck("database.migrations")])
     result = verify_patch(FILES, ROLLUP)
     assert "Locks were not observed" in by_name(result.checks)["migration rehearsal"].detail
     (finding,) = (finding for finding in result.findings if finding.kind == "missing_backfill")

@@ -1,9 +1,7 @@
 import pytest
 
-from harness.checks.security import check_security
-from harness.checks.shape import check_shape
+from harness.checks import security, shape, syntax
 from harness.checks.suite.layout import related_test_files
-from harness.checks.syntax import check_syntax
 from harness.core.ledger import Ledger, LedgerEntry, Rule
 from harness.stages.rules import rules_in
 from harness.workspace.change import Change
@@ -27,7 +25,7 @@ from tests.support import FIXED_STATS, GOOD_FIX, STATS, STATS_REPO
     ],
 )
 def test_only_new_syntax_errors_and_undefined_names_count(read_patch, before, edits, kinds):
-    assert [finding.kind for finding in read_patch(check_syntax, before, edits)] == kinds
+    assert [finding.kind for finding in read_patch(syntax.check, before, edits)] == kinds
 
 
 @pytest.mark.parametrize(
@@ -51,8 +49,8 @@ def test_only_new_syntax_errors_and_undefined_names_count(read_patch, before, ed
 )
 def test_sql_built_from_an_argument_is_found_once_it_is_new(read_patch, body, flagged):
     source = f"def find(db, name):\n    {body}\n"
-    assert [f.kind for f in read_patch(check_security, {"a.py": ""}, {"a.py": source})] == ["sql_injection"] * flagged
-    assert read_patch(check_security, {"a.py": source}, {"a.py": "import os\n" + source}) == []
+    assert [f.kind for f in read_patch(security.check, {"a.py": ""}, {"a.py": source})] == ["sql_injection"] * flagged
+    assert read_patch(security.check, {"a.py": source}, {"a.py": "import os\n" + source}) == []
 
 
 DDL = "def alter(action, db=None):\n    db.execute(f'ALTER TABLE t {action}')\n"
@@ -78,7 +76,7 @@ LOOKUP = "def {}(name):\n    db.execute(f'SELECT a FROM t WHERE b = {{name}}')\n
 )
 def test_a_helper_that_is_only_given_literals_is_no_injection(read_patch, helper, caller, flagged):
     edits = {"a.py": helper, "b.py": caller, "test_a.py": "alter('DROP c')"}
-    assert [finding.kind for finding in read_patch(check_security, {"a.py": ""}, edits)] == ["sql_injection"] * flagged
+    assert [finding.kind for finding in read_patch(security.check, {"a.py": ""}, edits)] == ["sql_injection"] * flagged
 
 
 @pytest.mark.parametrize(
@@ -86,7 +84,7 @@ def test_a_helper_that_is_only_given_literals_is_no_injection(read_patch, helper
     ["ghs_" + "1234_a.B-c" * 5, "AKIA" + "Q" * 16, "sk-proj-" + "Ab1" * 15, "-----BEGIN RSA PRIVATE " + "KEY-----"],
 )
 def test_a_new_credential_is_found_and_not_repeated(read_patch, secret):
-    (finding,) = read_patch(check_security, {"a.env": ""}, {"a.env": f"\nTOKEN={secret}\n"})
+    (finding,) = read_patch(security.check, {"a.env": ""}, {"a.env": f"\nTOKEN={secret}\n"})
     assert (finding.kind, finding.line, secret in finding.model_dump_json()) == ("secret", 2, False)
 
 
@@ -115,7 +113,7 @@ OTHER_FILE = {"db/other.py": "changed = True\n"}
 def test_a_limit_in_the_task_is_enforced_by_code(read_patch, task, breaking):
     def findings(edits):
         files = {**STATS_REPO, "db/other.py": ""}
-        return read_patch(check_shape, files, edits, lambda base: Ledger(entries=rules_in(task, base)))
+        return read_patch(shape.check, files, edits, lambda base: Ledger(entries=rules_in(task, base)))
 
     assert findings({**GOOD_FIX, "stats.py": "import math\n" + FIXED_STATS}) == []
     assert {finding.kind for finding in findings(breaking)} == {"shape"}
@@ -124,7 +122,7 @@ def test_a_limit_in_the_task_is_enforced_by_code(read_patch, task, breaking):
 def test_a_function_that_the_task_asks_for_must_be_there(read_patch):
     def findings(edits):
         task = "Add a function named `median`."
-        return read_patch(check_shape, STATS_REPO, edits, lambda base: Ledger(entries=rules_in(task, base)))
+        return read_patch(shape.check, STATS_REPO, edits, lambda base: Ledger(entries=rules_in(task, base)))
 
     assert "`median` does not exist" in findings(GOOD_FIX)[0].message
     assert findings({"stats.py": STATS + "\n\ndef median(values):\n    pass\n"}) == []
@@ -149,7 +147,7 @@ def test_other_sentences_are_no_limit(checkout_of, task):
 
 def test_an_lfs_pointer_cannot_be_edited(read_patch):
     pointer = "version https://git-lfs.github.com/spec/v1\nsize 1\n"
-    assert [f.kind for f in read_patch(check_shape, {"big.bin": pointer}, {"big.bin": "data"})] == ["pointer"]
+    assert [f.kind for f in read_patch(shape.check, {"big.bin": pointer}, {"big.bin": "data"})] == ["pointer"]
 
 
 def test_the_related_tests_are_those_of_the_changed_package(checkout_of):
@@ -165,8 +163,8 @@ def test_limits_bind_the_writer_and_neither_people_nor_the_lessons(read_patch):
     theirs = {"theirs.py": "x = 1", ".github/workflows/theirs.yml": "on: push"}
     edits = {**theirs, ".querywright/lessons.md": "- Be brief.", "stats.py": FIXED_STATS}
     options = {"by_people": list(theirs), "off_limits": [".github/workflows/"]}
-    found = read_patch(check_shape, STATS_REPO, edits, lambda base: ledger, **options)
+    found = read_patch(shape.check, STATS_REPO, edits, lambda base: ledger, **options)
     assert [(finding.kind, finding.path) for finding in found] == [("tests_only", "stats.py")]
     edits |= {".github/workflows/ci.yml": "on: push", ".github/workflows.md": "Notes"}
-    found = read_patch(check_shape, STATS_REPO, edits, **options)
+    found = read_patch(shape.check, STATS_REPO, edits, **options)
     assert [(finding.kind, finding.path) for finding in found] == [("off_limits", ".github/workflows/ci.yml")]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from harness.checks.context import CheckResult
 from harness.checks.database.evidence import Evidence
+from harness.checks.runs import per_database
 from harness.core.records import Check
 from harness.core.text import listed
 from harness.index import Index
@@ -13,7 +14,8 @@ from harness.project.testing import belongs_to_tests
 NAME = "callers"
 
 
-def list_callers(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     index, uses = Index(evidence.context.change.patched, evidence.prepared.cache), []
     for path, name in _changed_queries(evidence):
         if callers := [str(place) for place in index.callers(path, name) if not belongs_to_tests(place.path)]:

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from harness.checks.case import CheckedCase, OnCaseRows, run_on_base, run_on_patch
 from harness.checks.context import CheckContext
 from harness.checks.pairing.traffic import SET_UP, Traffic
 from harness.checks.suite.both_sides import BothSides
+from harness.checks.suite.cases import CheckedCase, OnCaseRows, run_on_base, run_on_patch
 from harness.project import PreparedProject
 
 

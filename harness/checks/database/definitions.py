@@ -7,6 +7,7 @@ from harness.checks.database.comparisons import Comparisons
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.queries import located
 from harness.checks.pairing.static_pairs import definitions_in, pair_definitions
+from harness.checks.runs import per_database
 from harness.languages.sql_texts import SqlText, script_texts
 from harness.migrations import MigrationFile
 from harness.migrations.trees import migrations_of
@@ -14,7 +15,8 @@ from harness.migrations.trees import migrations_of
 NAME = "views and functions"
 
 
-def check_definitions(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     pieces = [p for p in evidence.pieces if p.kind in ("migration", "schema") and any(t.defines for t in p.sql_after)]
     if not pieces:
         return

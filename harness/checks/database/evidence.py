@@ -3,17 +3,19 @@
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from harness.checks.case import CheckedCase
 from harness.checks.context import CheckContext
-from harness.checks.database.captures import Capture
+from harness.checks.database.captures import Capture, capture_case, capture_tests
 from harness.checks.database.schema_effects import SchemaChange
 from harness.checks.database.schemas import Schemas
 from harness.checks.pairing.captured_pairs import Edited, pair_captured
 from harness.checks.pairing.changes import fragments, holds_all
 from harness.checks.pairing.pair import Pairing, Sighting, Unpaired
 from harness.checks.pairing.traffic import Span
+from harness.checks.suite.both_sides import BothSides
+from harness.checks.suite.cases import CheckedCase
 from harness.checks.suite.runner import Suite
 from harness.core.errors import QuerywrightError
 from harness.languages.piece import Piece
@@ -40,6 +42,15 @@ class Evidence:
     compared_texts: set[frozenset[str]] = field(default_factory=set)
     """The fragments of each query that was compared as it stands in a file, on either side."""
 
+    @classmethod
+    def of(
+        cls, context: CheckContext, suite: Suite, both: BothSides, cases: Sequence[CheckedCase], servers: ExitStack
+    ) -> "Evidence":
+        prepared = suite.private.prepared
+        cases = [each for each in cases if prepared.project.holds(each.tried.case.code_path)]
+        captures = [*(capture_case(context, prepared, each) for each in cases), *capture_tests(both)]
+        return cls(context, suite, prepared, Schemas(prepared, servers), cases, captures)
+
     def seconds(self) -> float:
         """The deadline for one search. Its work is fixed, so this can only cut it short."""
         if self.context.seconds_left < _LEAST_SECONDS:
@@ -57,6 +68,11 @@ class Evidence:
     def senders(self) -> list[Piece]:
         """The pieces that can change which statements the code sends."""
         return [piece for piece in self.pieces if piece.kind not in ("migration", "schema", "dependencies")]
+
+    @functools.cached_property
+    def one_sided_columns(self) -> set[str]:
+        """Those that the schema gains or loses."""
+        return {column for change in self.schema_changes for column in change.columns_on_one_side()}
 
     @functools.cached_property
     def edited(self) -> Edited:

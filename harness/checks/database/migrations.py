@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.checks.account import Claim, Examined, Unexamined, doubted
+from harness.checks.account import BY_HAND, Claim, Examined, Unexamined, doubted
 from harness.checks.context import REHEARSAL, CheckResult
 from harness.checks.database.deploys import is_made_up, who_breaks
 from harness.checks.database.evidence import Evidence
 from harness.checks.database.migration_scripts import MigrationScript, as_sent, from_files
-from harness.checks.database.schema_effects import BY_HAND, WITH_A_CASE, SchemaChange
+from harness.checks.database.schema_effects import WITH_A_CASE, SchemaChange
 from harness.checks.database.schema_files import object_claim
 from harness.checks.database.schemas import Place
 from harness.checks.database.ways_back import check_ways_back
+from harness.checks.runs import per_database
 from harness.core.details import MigrationDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
@@ -29,7 +30,8 @@ from harness.sql.statement import Sql
 _TRY_IT = "Try it with `querywright rehearse`."
 
 
-def check_migrations(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     change, name = evidence.context.change, evidence.name(REHEARSAL)
     pieces = {piece.path: piece for piece in evidence.pieces if piece.kind == "migration"}
     found = {pieces[each.path]: each for each in in_order(map(migrations_of(change.patched).at, pieces))}

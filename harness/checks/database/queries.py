@@ -12,11 +12,13 @@ from harness.checks.pairing.eager_joins import without_eager_columns
 from harness.checks.pairing.pair import Pair, Sighting, Unpaired
 from harness.checks.pairing.select_list import differ_only_in
 from harness.checks.pairing.static_pairs import pair_static
+from harness.checks.runs import per_database
 from harness.core.text import one_line
 from harness.languages.piece import Piece
 
 
-def check_queries(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     comparisons, files = Comparisons(evidence), {file.path: file for file in evidence.context.production}
     written: list[tuple[Piece, Pair]] = []
     left: list[tuple[Piece, Unpaired]] = []
@@ -34,7 +36,7 @@ def check_queries(evidence: Evidence) -> Iterator[CheckResult]:
         if piece.only_sql:
             evidence.compared_texts |= {fragments(pair.before.text), fragments(pair.after.text)}
 
-    columns = {column for change in evidence.schema_changes for column in change.columns_on_one_side()}
+    columns = evidence.one_sided_columns
     sent = [pair for pair in evidence.captured.pairs if not differ_only_in(columns, pair.before, pair.after)]
     for pair in sent:
         for pieces in _causes(evidence, pair):

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.checks.account import Claim, doubted
+from harness.checks.account import Claim, doubted, found_in
 from harness.checks.context import CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.units import LONGEST, Unit, read_then_write_units, undisturbed_calls
+from harness.checks.runs import per_database
 from harness.core.details import RaceDetails
 from harness.core.errors import QuerywrightError
 from harness.core.race import Anomaly, Race, ScheduleStep
@@ -29,7 +30,8 @@ _ABOUT_CONCURRENCY = re.compile(
 _TRY_IT = "Write out its statements, and try them with `querywright race`."
 
 
-def check_races(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     findings: list[Finding] = []
     claims: list[Claim] = []
     gaps, outcomes = [], []
@@ -142,16 +144,9 @@ def _finding(what: str, unit: Unit, anomaly: Anomaly, pieces: Sequence[Piece]) -
         "deadlock": "deadlock",
         "error": "raise an error",
     }
-    return Finding(
-        kind="race",
-        path=pieces[0].path,
-        line=pieces[0].line,
-        message=f"Two runs of {what} at once can {effect[anomaly.kind]}.",
-        witness=f"{anomaly.rows}\n-- Run this in two sessions, in the order shown:\n{unit.script}".strip(),
-        details=RaceDetails(anomaly=anomaly),
-        subject=" ".join(unit.key),
-        pieces=tuple(piece.id for piece in pieces),
-    )
+    message = f"Two runs of {what} at once can {effect[anomaly.kind]}."
+    witness = f"{anomaly.rows}\n-- Run this in two sessions, in the order shown:\n{unit.script}".strip()
+    return found_in(pieces, "race", message, witness, " ".join(unit.key), RaceDetails(anomaly=anomaly))
 
 
 def _observed(evidence: Evidence) -> set[Piece]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from harness.checks.case import SOURCE, OnCaseRows
 from harness.checks.context import REFERENCE, CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.comparing import compare_at, compare_strictly, finding_of
@@ -12,6 +11,8 @@ from harness.checks.database.evidence import Evidence
 from harness.checks.database.schemas import Place
 from harness.checks.pairing.pair import Sighting
 from harness.checks.pairing.traffic import Sent
+from harness.checks.runs import per_database
+from harness.checks.suite.cases import SOURCE, OnCaseRows
 from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
@@ -24,7 +25,8 @@ from harness.sql.files import SqlFile
 Rows = list[tuple[object, ...]]
 
 
-def check_reference(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     for capture in evidence.captures:
         if capture.on_case_rows:
             yield from _check(evidence, capture, capture.on_case_rows)

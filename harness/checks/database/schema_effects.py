@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from harness.checks.account import BY_HAND
 from harness.core.text import one_line
 from harness.dialects.objects import Catalog, ObjectChange, ObjectKind, SchemaObject
 from harness.languages.piece import UnexaminedReason
@@ -15,7 +16,6 @@ from harness.sql.script import Statement
 from harness.sql.statement import Sql
 from harness.sql.tokens import identifiers
 
-BY_HAND = "Check it by hand."
 WITH_A_CASE = "Check it by hand. In a round, a case whose rows meet the migration examines it."
 
 _ACCESS, _LETS_IN = "who may then read or write which rows", "which rows are then let in, or deleted with others"

@@ -1,18 +1,20 @@
-"""Accounts for edits to the files that a schema is built from, and for the columns that models declare."""
+"""Accounts for edits to the files that a schema is built from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from harness.checks.account import Claim, Examined, Unexamined, doubted
+from harness.checks.account import BY_HAND, Claim, Examined, Unexamined, doubted
 from harness.checks.context import CheckResult
 from harness.checks.database.evidence import Evidence
-from harness.checks.database.schema_effects import BY_HAND, SchemaChange, names
+from harness.checks.database.schema_effects import SchemaChange, names
+from harness.checks.runs import per_database
 from harness.dialects.objects import ObjectChange
 from harness.languages.piece import Piece, UnexaminedReason
 from harness.languages.sql_files import sql_code
 from harness.sql.script import Statement
 
 
-def check_schema_files(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     if not (pieces := [piece for piece in evidence.pieces if piece.kind == "schema"]):
         return
     change, schemas = evidence.context.change, evidence.schemas
@@ -52,17 +54,3 @@ def object_claim(
     line = statement.line if statement and piece.path.endswith(".sql") else None
     before, after = (f"{each.kind} {each.definition}" if each else "" for each in (change.before, change.after))
     return Unexamined(Piece(piece.path, str(subject), "schema", before, after, line=line), doubt)
-
-
-def check_columns(evidence: Evidence) -> Iterator[CheckResult]:
-    """A model's changed column counts as examined if the schema was seen to change that column too."""
-    changed = {column.lower() for change in evidence.schema_changes for column in change.columns()}
-    claims: list[Claim] = []
-    for piece in (piece for piece in evidence.pieces if piece.kind == "column"):
-        name = piece.name.rpartition(".")[2].lower()
-        if {name, f"{name}_id"} & changed:
-            claims.append(Examined(piece, "The schema changes that column too."))
-        else:
-            reason = "The schema was not seen to change that column, and no check compares models with the schema."
-            claims += doubted([piece], reason, f"Add its migration, if it needs one. Otherwise: {BY_HAND.lower()}")
-    yield CheckResult(claims=claims)

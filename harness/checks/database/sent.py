@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.checks.account import Claim, doubted
+from harness.checks.account import BY_HAND, Claim, doubted, found_in
 from harness.checks.context import MORE_TIME, CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
@@ -12,17 +12,18 @@ from harness.checks.pairing.pair import Sighting, Unpaired
 from harness.checks.pairing.select_list import differ_only_in
 from harness.checks.pairing.sessions import lost_protection, other_statements
 from harness.checks.pairing.traffic import MOST_STATEMENTS
+from harness.checks.runs import per_database
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
 from harness.languages.piece import Piece
 
 NAME = "statements sent"
-_BY_HAND = "Check it by hand."
 _KEEP_THE_TRANSACTION = "Keep the transaction, or make sure by hand that nothing counts on it."
 _KEEP_IT_APART = "Leave that statement as it was, or try both versions with `querywright compare`."
 
 
-def check_sent(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     if not (pieces := [piece for piece in evidence.senders if piece.must_run or piece.must_run_on_base]):
         return
     claims = list(_unobserved(evidence, [piece for piece in pieces if not piece.only_sql]))
@@ -57,15 +58,9 @@ def _other_values(evidence: Evidence) -> Iterator[Finding]:
             if not is_known and (each.after.calls or new.verb in ("update", "delete")):
                 behind, tables = evidence.suspects(each.after), listed(sorted(new.tables))
                 what = f"another value for `{each.column}`" if each.column else "another value"
-                yield Finding(
-                    kind="values",
-                    path=behind[0].path,
-                    line=behind[0].line,
-                    message=f"In {each.after.test}, the code sends {what} to {tables}.",
-                    witness=f"-- before\n{one_line(old.text, 2000)};\n-- after\n{one_line(new.text, 2000)};",
-                    subject=f"{each.column} {new.pattern}",
-                    pieces=tuple(sorted(piece.id for piece in behind)),
-                )
+                message = f"In {each.after.test}, the code sends {what} to {tables}."
+                witness = f"-- before\n{one_line(old.text, 2000)};\n-- after\n{one_line(new.text, 2000)};"
+                yield found_in(behind, "values", message, witness, f"{each.column} {new.pattern}")
 
 
 def _was_compared_as_written(evidence: Evidence, seen: Sighting, *, on_base: bool = False) -> bool:
@@ -86,7 +81,7 @@ def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:
         yield from doubted(pieces, "Time ended the tests that reach it before both sides had run.", MORE_TIME)
     elif any(side.cut_off for capture in captures for side in (capture.before, capture.after)):
         reason = f"The tests that reach it send more than the limit of {MOST_STATEMENTS:,} statements."
-        yield from doubted(pieces, reason, _BY_HAND)
+        yield from doubted(pieces, reason, BY_HAND)
     else:
         ran_before, ran_after = (
             {
@@ -108,9 +103,8 @@ def _is_accounted_for(evidence: Evidence, each: Unpaired) -> bool:
     assert seen
     if not each.only_in:
         return False
-    columns = {column for change in evidence.schema_changes for column in change.columns_on_one_side()}
     counterparts = _counterparts(evidence, each)
-    if any(differ_only_in(columns, each.sql, other.sql) for other in counterparts):
+    if any(differ_only_in(evidence.one_sided_columns, each.sql, other.sql) for other in counterparts):
         return True
     capture = next(c for c in evidence.captures if seen.traffic is (c.before if on_base else c.after))
     other_side = capture.after if on_base else capture.before
@@ -141,14 +135,9 @@ def _counterparts(evidence: Evidence, each: Unpaired) -> list[Unpaired]:
 def _finding(each: Unpaired, behind: list[Piece]) -> Finding:
     assert each.seen
     tables, how = listed(sorted(each.sql.written_tables)), "now makes" if each.only_in == "patch" else "no longer makes"
-    return Finding(
-        kind="values",
-        path=behind[0].path,
-        line=behind[0].line,
-        message=f"In {each.seen.test}, the code {how} this write to {tables}.",
-        witness=f"{one_line(each.sql.text, 2000)};",
-        subject=f"{each.only_in} {each.sql.pattern}",
-        pieces=tuple(sorted(piece.id for piece in behind)),
+    message = f"In {each.seen.test}, the code {how} this write to {tables}."
+    return found_in(
+        behind, "values", message, f"{one_line(each.sql.text, 2000)};", f"{each.only_in} {each.sql.pattern}"
     )
 
 
@@ -165,4 +154,4 @@ def _around_the_queries(evidence: Evidence, capture: Capture) -> Iterator[Claim]
                 reason = (
                     f"It {how} `{one_line(seen.sent.sql.without_values, 80)}`, and no check looks at what that does."
                 )
-                yield from doubted(evidence.suspects(seen, on_base=on_base), reason, _BY_HAND)
+                yield from doubted(evidence.suspects(seen, on_base=on_base), reason, BY_HAND)

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.checks.account import found_in
 from harness.checks.context import CheckResult, Demonstration
 from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.pair import Sighting
 from harness.checks.pairing.traffic import Sent, Traffic
+from harness.checks.runs import per_database
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
 
@@ -50,7 +52,8 @@ def _each_in_its_own_transaction(runs: Sequence[Sent]) -> bool:
     return len({run.transaction for run in runs} - {None}) == len(runs)
 
 
-def check_statement_counts(evidence: Evidence) -> Iterator[CheckResult]:
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     tests = [test for capture in evidence.captures for test in _counted(capture)]
     if not tests:
         return
@@ -80,13 +83,9 @@ def _counted(capture: Capture) -> Iterator[_Counted]:
 
 def _finding(evidence: Evidence, test: _Counted, runs: Sequence[Sent]) -> Finding:
     behind = evidence.suspects(Sighting(test.traffic, runs[0], test.test))
-    return Finding(
-        kind="n_plus_one",
-        path=behind[0].path,
-        line=behind[0].line,
-        message=f"One query is now sent {len(runs)} times in {test.test}, which goes from "
-        f"{counted(len(test.before), 'statement')} to {len(test.after)}. Fetch the rows together.",
-        witness="\n".join(f"{one_line(run.sql.text, 1000)};" for run in runs[:3]),
-        subject=runs[0].sql.pattern,
-        pieces=tuple(piece.id for piece in behind),
+    message = (
+        f"One query is now sent {len(runs)} times in {test.test}, which goes from "
+        f"{counted(len(test.before), 'statement')} to {len(test.after)}. Fetch the rows together."
     )
+    witness = "\n".join(f"{one_line(run.sql.text, 1000)};" for run in runs[:3])
+    return found_in(behind, "n_plus_one", message, witness, runs[0].sql.pattern)

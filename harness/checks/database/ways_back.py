@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.checks.account import Claim, Examined, Unexamined
-from harness.checks.database.schema_effects import BY_HAND
+from harness.checks.account import BY_HAND, Claim, Examined, Unexamined
 from harness.checks.database.schemas import Place
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed, one_line

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from harness.checks.context import CheckResult, Demonstration
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.pair import Pair, Sighting
+from harness.checks.runs import per_database
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import one_line
@@ -19,9 +20,8 @@ _MOST_UNCHANGED_QUERIES = 2
 _CLEAR_GAIN = 0.8
 
 
-def check_work(evidence: Evidence) -> Iterator[CheckResult]:
-    if "speed" not in evidence.context.ledger.kinds:
-        return
+@per_database
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     for pair in _affected(evidence):
         try:
             yield _result(evidence, pair, _measure(evidence, pair))

@@ -10,6 +10,7 @@ from harness.checks.context import CheckResult, Demonstration
 from harness.checks.mutation.mutants import spread
 from harness.checks.mutation.runner import MutantResult, MutantRunner
 from harness.checks.mutation.subject import Subject, find_subject
+from harness.checks.runs import per_suite
 from harness.checks.suite.layout import is_defined_as
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.sides import SuiteRuns
@@ -28,7 +29,8 @@ _MOST_ADVICE = 6
 _WITNESS_CHARACTERS = 1500
 
 
-def check_new_tests(sides: SuiteRuns) -> Iterator[CheckResult]:
+@per_suite
+def check(sides: SuiteRuns) -> Iterator[CheckResult]:
     context = sides.context
     if sides.after.tests is None:
         reason = f"`{sides.command}` names no single tests, so what the new ones catch cannot be told from the old."

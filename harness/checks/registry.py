@@ -1,0 +1,59 @@
+"""Every check, in the order in which they run. Quick ones come first."""
+
+import importlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from harness.checks.context import CheckResult
+from harness.checks.runs import CheckFunction, Runs
+
+
+@dataclass(frozen=True)
+class RegisteredCheck:
+    module: str
+    """Under `harness.checks`. It is imported only if it applies, since the engines are slow to import."""
+    applies: Callable[[Runs], object] = lambda _: True
+
+    def run(self, runs: Runs) -> Iterable[CheckResult]:
+        if not self.applies(runs):
+            return ()
+        check: CheckFunction = importlib.import_module(f"{__package__}.{self.module}").check
+        return check(runs)
+
+
+def _has_databases(runs: Runs) -> bool:
+    return bool(runs.databases)
+
+
+def _tests_pass(runs: Runs) -> bool:
+    return not any(finding.kind == "test" for finding in runs.findings)
+
+
+READING = tuple(map(RegisteredCheck, ("syntax", "security", "shape", "installed")))
+"""These run nothing of the project's."""
+
+RUNNING = (
+    RegisteredCheck("case"),
+    RegisteredCheck("lint"),
+    RegisteredCheck("likely_failures", lambda runs: runs.context.task and not runs.context.thorough),
+    RegisteredCheck("tests"),
+    RegisteredCheck("weakened_tests"),
+    RegisteredCheck("changed_lines"),
+    RegisteredCheck("fail_to_pass", lambda runs: runs.context.task),
+    RegisteredCheck("no_database"),
+    # These three tell the later ones what changed in the schema.
+    RegisteredCheck("database.definitions", _has_databases),
+    RegisteredCheck("database.migrations", _has_databases),
+    RegisteredCheck("database.schema_files", _has_databases),
+    RegisteredCheck("database.columns", _has_databases),
+    RegisteredCheck("database.queries", _has_databases),
+    RegisteredCheck("database.sent", _has_databases),
+    RegisteredCheck("database.reference", _has_databases),
+    RegisteredCheck("database.races", _has_databases),
+    RegisteredCheck("database.statement_counts", _has_databases),
+    RegisteredCheck("database.work", lambda runs: "speed" in runs.context.ledger.kinds and runs.databases),
+    RegisteredCheck("database.callers", _has_databases),
+    RegisteredCheck("mutation.check", lambda runs: "test" in runs.context.ledger.kinds and _tests_pass(runs)),
+    RegisteredCheck("outcomes", lambda runs: runs.context.only_refactors and _tests_pass(runs)),
+    RegisteredCheck("purpose", lambda runs: runs.context.task),
+)

@@ -1,0 +1,193 @@
+"""Runs the scout's cases, on base and patch."""
+
+import re
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from harness.checks.context import CheckContext
+from harness.checks.pairing.changes import ChangedSql
+from harness.checks.pairing.traffic import Sent, Span, Traffic
+from harness.checks.suite.observe import Exercised, LineCoverage, RunOptions, gather, start_observed
+from harness.checks.suite.runner import Suite, has_log
+from harness.core.errors import QuerywrightError
+from harness.core.records import Case, CaseReport, Observation
+from harness.core.text import clip, squeeze, tail
+from harness.dialects.probe import ProbeResult
+from harness.project import PreparedProject, TestEnvironment
+from harness.project.schemas import can_upgrade, upgrade_schema
+from harness.workspace.copies import fresh_copy
+from harness.workspace.tree import Tree
+
+NAME = "case"
+SOURCE = "the case"
+_MOST_SECONDS = 180
+_SHOWN_CHARACTERS = 2000
+_MOST_CANDIDATES = 20
+_PROBE_SECONDS = 60
+_FRAME = re.compile(r'(?m)^  File ".*\n(?:    .*\n)*')
+
+
+@dataclass(frozen=True)
+class TriedCase:
+    """The scout's case, with what it gave on the base."""
+
+    case: Case
+    before: Observation
+    traffic: Traffic | None = None
+    coverage: LineCoverage = field(default_factory=LineCoverage)
+
+
+@dataclass(frozen=True)
+class OnCaseRows:
+    """What the reference and the patch's own queries return on the rows that the case left."""
+
+    case: Case
+    reference: ProbeResult
+    candidates: Sequence[tuple[Sent, ProbeResult]]
+
+
+@dataclass(frozen=True)
+class CaseRun:
+    observation: Observation
+    reach: Exercised | None = None
+    """None if the case's rows did not load, so that it never ran."""
+    traffic: Traffic | None = None
+    """None unless it ran on servers whose log can be read."""
+    on_case_rows: OnCaseRows | None = None
+    migrated_rows: bool = False
+    """Whether its rows were there before the patch's migrations ran."""
+    was_stopped: bool = False
+
+
+@dataclass(frozen=True)
+class CheckedCase:
+    """A case on both sides, which the checks on the database need not run again."""
+
+    name: str
+    tried: TriedCase
+    after: CaseRun
+
+    @property
+    def report(self) -> CaseReport:
+        return CaseReport(case=self.tried.case, before=self.tried.before, after=self.after.observation)
+
+
+def prepared_of(case: Case, suites: Sequence[Suite]) -> PreparedProject:
+    return next((s.prepared for s in suites if s.prepared.project.holds(case.code_path)), suites[0].prepared)
+
+
+@contextmanager
+def running_case(
+    case: Case,
+    prepared: PreparedProject,
+    tree: Tree,
+    seconds: float,
+    orders: RunOptions,
+    sql: Sequence[ChangedSql] = (),
+) -> Iterator[tuple[CaseRun, TestEnvironment]]:
+    """The finished run, and its test environment, whose databases are as the case left them."""
+    orders = orders.but(report=False, timeline=has_log(prepared))
+    seconds, base = min(seconds, _MOST_SECONDS), prepared.checkout.base
+    if case.rows.strip() and can_upgrade(prepared.project, base, tree):
+        # The rows stand for those in production, which new migrations will meet.
+        with fresh_copy(tree) as root, prepared.test_env(base, root=root) as test_env:
+            if not _load_rows(case, test_env, seconds):
+                ran = _migrate(test_env, base, tree, seconds) or _run(case, test_env, seconds, orders, sql)
+                yield replace(ran, migrated_rows=True), test_env
+                return
+    with prepared.test_env(tree) as test_env:
+        yield _load_rows(case, test_env, seconds) or _run(case, test_env, seconds, orders, sql), test_env
+
+
+def _load_rows(case: Case, test_env: TestEnvironment, seconds: float) -> CaseRun | None:
+    """The failed run, if they do not load."""
+    results = test_env.run_sql(case.rows, seconds) if case.rows.strip() else ()
+    return next((_failed(f"The rows did not load: {each.error}") for each in results if each.error), None)
+
+
+def _migrate(test_env: TestEnvironment, base: Tree, tree: Tree, seconds: float) -> CaseRun | None:
+    """The failed run, if the tree's new migrations do not apply."""
+    try:
+        upgrade_schema(test_env, base, tree, seconds)
+    except QuerywrightError as error:
+        return _failed(f"The new migrations failed on the case's rows: {error}")
+    test_env.forget_statements()
+    return None
+
+
+def _failed(error: str) -> CaseRun:
+    return CaseRun(Observation(output="", error=error, passed=False))
+
+
+def run_on_base(context: CheckContext, prepared: PreparedProject, case: Case) -> TriedCase:
+    with running_case(case, prepared, context.change.base, context.seconds_left / 2, context.watching_base) as (run, _):
+        return TriedCase(case, run.observation, run.traffic, run.reach.coverage if run.reach else LineCoverage())
+
+
+def run_on_patch(context: CheckContext, prepared: PreparedProject, case: Case) -> CaseRun:
+    patched = context.change.patched
+    with running_case(case, prepared, patched, context.seconds_left, context.watching, context.sql) as (run, test_env):
+        # Only a patch that passes the case can vouch for the reference on the case's rows.
+        if run.traffic and case.reference and run.observation.passed:
+            return replace(run, on_case_rows=_on_case_rows(case, test_env, run.traffic.queries[SOURCE]))
+        return run
+
+
+def _on_case_rows(case: Case, test_env: TestEnvironment, sent: Sequence[Sent]) -> OnCaseRows:
+    reads = list({each.sql.text: each for each in sent if each.sql.is_read}.values())[-_MOST_CANDIDATES:]
+    candidates = [(each, test_env.run_sql(each.sql.text, _PROBE_SECONDS, each.received.engine)[-1]) for each in reads]
+    return OnCaseRows(case, test_env.run_sql(case.reference, _PROBE_SECONDS)[-1], candidates)
+
+
+def _run(
+    case: Case, test_env: TestEnvironment, seconds: float, orders: RunOptions, sql: Sequence[ChangedSql]
+) -> CaseRun:
+    command = case.command
+    if case.script:
+        (test_env.exchange.source / "case.py").write_text(case.script, errors="replace")
+        command = f"python {shlex.quote(str(test_env.sandbox.inside(test_env.exchange) / 'case.py'))}"
+    started_at = time.time()
+    done = start_observed(test_env, command, orders, split_errors=True).finish(seconds)
+    observation = Observation(
+        output=clip(done.output.strip(), _SHOWN_CHARACTERS),
+        error="" if done.ok else f"{_ending(done.errors.strip())}\n({done.ending})".strip(),
+        passed=done.ok and _lines(done.output) == _lines(case.expected),
+    )
+    observed = gather(test_env, done, orders, sql)
+    if traffic := observed.traffic:
+        whole = Span("test", SOURCE, started_at, float("inf"))
+        traffic = replace(
+            traffic,
+            spans=[whole, *(span for span in traffic.spans if span.kind == "call")],
+            passed=frozenset([SOURCE] if done.ok else []),
+        )
+    return CaseRun(observation, observed.reach, traffic, was_stopped=bool(done.killed))
+
+
+def _ending(errors: str) -> str:
+    """An exception's text starts with what went wrong, and an ORM may add pages of SQL after that."""
+    if not (frames := list(_FRAME.finditer(errors))):
+        return tail(errors, _SHOWN_CHARACTERS)
+    exception = clip(errors[frames[-1].end() :], _SHOWN_CHARACTERS * 3 // 4)
+    return tail(errors[: frames[-1].end()], _SHOWN_CHARACTERS - len(exception)) + exception
+
+
+def run_cases(context: CheckContext, scouted: TriedCase | None) -> Iterator[CheckedCase]:
+    """This round's case, and then those of other rounds."""
+    if scouted:
+        prepared = prepared_of(scouted.case, context.all_suites)
+        if context.watching_base.watch and (has_log(prepared) or any(piece.must_run_on_base for piece in context.code)):
+            # The scout ran it before there was a change to watch.
+            scouted = replace(run_on_base(context, prepared, scouted.case), before=scouted.before)
+        yield CheckedCase(NAME, scouted, run_on_patch(context, prepared, scouted.case))
+    for case in context.further_cases:
+        prepared = prepared_of(case, context.all_suites)
+        tried = run_on_base(context, prepared, case)
+        yield CheckedCase(f'{NAME} "{case.title}"', tried, run_on_patch(context, prepared, case))
+
+
+def _lines(text: str) -> list[str]:
+    return [squeeze(line) for line in text.splitlines() if line.strip()]
