@@ -6,20 +6,19 @@ import pytest
 from harness.checks.context import CheckContext
 from harness.checks.runs import Runs
 from harness.checks.verification import verify
-from harness.core.ledger import Ledger, TaskPart
-from harness.core.ledger import LedgerEntry as Demand
+from harness.core.ledger import Ledger, LedgerEntry, TaskPart
 from harness.core.settings import Settings
 from harness.stages.prepare import open_suites, survey
 from harness.workspace.change import Change
 from harness.workspace.checkout import open_checkout
-from harness.workspace.tree import LedgerEntry
+from harness.workspace.tree import TreeEntry
 from tests.support import QUIET, TASK, write_files
 
 
 def patched(base, edits):
     """None deletes a file."""
     blobs = {path: text if text is None else base.store.add_blob(text.encode()) for path, text in edits.items()}
-    return Change(base, base.with_entries({path: blob and LedgerEntry("100644", blob) for path, blob in blobs.items()}))
+    return Change(base, base.with_entries({path: blob and TreeEntry("100644", blob) for path, blob in blobs.items()}))
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +72,7 @@ def verify_patch(checkout_of, suites_of):
     """Every check, on a repository of the given files with the given edits. `then` gives further parts' kinds."""
 
     def run(files, edits, *, task=TASK, kind="fix", then=(), demands=(), seconds=600, **options):
-        entries = [Demand(text=words, quote=words) for words in demands]
+        entries = [LedgerEntry(text=words, quote=words) for words in demands]
         ledger = Ledger(kind=kind, entries=entries, steps=[TaskPart(kind=each, text=task, quote=task) for each in then])
         suites, change = suites_of(files), patched(checkout_of(files).base, edits)
         return verify(
