@@ -22,10 +22,11 @@ from harness.core.comparison import Comparison, Witness
 from harness.core.settings import Settings
 from harness.dialects.clickhouse.compare import clickhouse_executor
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
-from harness.dialects.clickhouse.server import ClickHouse, open_clickhouse
+from harness.dialects.clickhouse.server import ClickHouse
 from harness.dialects.postgresql.compare import postgres_executor
 from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.dialects.postgresql.server import Postgres, open_postgres
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.registry import dialect_of
 from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
 from harness.evidence.compare.executor import Executor, QueryInput
 from harness.evidence.compare.queries import CompareOptions, QuerySource
@@ -202,7 +203,7 @@ def main() -> None:
     options = parser.parse_args()
     cases = list(read_cases(options.cases))
     for group in [options.only] if options.only else ["postgresql", "clickhouse", "verieql"]:
-        with (open_clickhouse if group == "clickhouse" else open_postgres)(Settings.load()) as server:
+        with dialect_of("clickhouse" if group == "clickhouse" else "postgresql").open_server(Settings.load()) as server:
             measure(server, [case for case in cases if case.group == group], options.baseline_seconds)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from harness.core.settings import Settings
 from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.dialects.postgresql.server import open_postgres
+from harness.dialects.registry import dialect_of
 from harness.evidence.compare.entry import compare_postgres
 from harness.evidence.compare.queries import QuerySource
 from harness.sql.files import SqlFile
@@ -26,7 +26,7 @@ def schema(tables: int) -> str:
 
 
 def main() -> None:
-    with open_postgres(Settings.load()) as server, ExitStack() as stack:
+    with dialect_of("postgresql").open_server(Settings.load()) as server, ExitStack() as stack:
         databases = {size: stack.enter_context(server.scratch_database()) for size in (5, 500)}
         for size, database in databases.items():
             load_postgres_schema(server, database, [SqlFile("schema", schema(size))])

@@ -18,10 +18,12 @@ from psycopg.conninfo import make_conninfo
 
 from harness.core.rehearsal import Hazard
 from harness.core.settings import Settings
-from harness.dialects.postgresql.schema import SqlFile, load_postgres_schema
-from harness.dialects.postgresql.server import Postgres, open_postgres
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.version import postgres_programs
+from harness.dialects.registry import dialect_of
 from harness.evidence.rehearse import rehearse
+from harness.sql.files import SqlFile
 
 EXACT_TARGET = 0.95
 SQUAWK_RULES = {
@@ -91,7 +93,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     scores = []
-    with open_postgres(Settings.load()) as server:
+    with dialect_of("postgresql").open_server(Settings.load()) as server:
         for line in (parser.parse_args().folder / "migrations.jsonl").read_text().splitlines():
             case = json.loads(line)
             scores.append(it := score(server, case["schema"], case["migration"], set(case["hazards"])))

@@ -9,6 +9,7 @@ import pytest
 import harness
 from app.demo.scripted_model import Script, ScriptedModel
 from harness.core.settings import Settings
+from harness.dialects.dialect import ServerSpec
 from harness.dialects.postgresql.server import private_postgres
 from harness.workspace.cache import Cache
 from harness.workspace.sandbox import Sandbox
@@ -62,7 +63,7 @@ def sandbox():
 @pytest.fixture(scope="session")
 def postgres(sandbox, cache_folder):
     """One private server for the tests that only need databases of their own on it."""
-    with private_postgres(sandbox, Cache(cache_folder)) as server:
+    with private_postgres(ServerSpec(sandbox, Cache(cache_folder))) as server:
         yield server
 
 

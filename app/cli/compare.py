@@ -1,22 +1,17 @@
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from app.cli._evidence import MAX_SECONDS, JsonOption, MaxSecondsOption, SchemaOption, finish
-
-
-class EngineName(StrEnum):
-    postgresql = "postgresql"
-    clickhouse = "clickhouse"
+from harness.core.engines import DEFAULT_ENGINE, Engine
 
 
 def compare(
     before: Annotated[Path, typer.Argument(metavar="BEFORE", help="A file with the query as it was.")],
     after: Annotated[Path, typer.Argument(metavar="AFTER", help="A file with the query as it is now.")],
     schema: SchemaOption,
-    engine: Annotated[EngineName, typer.Option(help="The engine that runs them.")] = EngineName.postgresql,
+    engine: Annotated[Engine, typer.Option(help="The engine that runs them.")] = DEFAULT_ENGINE,
     seed: Annotated[int, typer.Option(help="Another seed gives other data sets.")] = 0,
     max_seconds: MaxSecondsOption = MAX_SECONDS,
     as_json: JsonOption = False,
@@ -31,6 +26,6 @@ def compare(
 
     queries = QuerySource(read_sql_file(before)), QuerySource(read_sql_file(after))
     limits = CompareOptions(seed=seed, seconds=max_seconds)
-    found = compare_on_schema(Settings.load(), engine.value, read_schema(schema), *queries, limits)
+    found = compare_on_schema(Settings.load(), engine, read_schema(schema), *queries, limits)
     failed = found.differs or not found.complete
     finish(found=failed, as_json=as_json, fields=comparison_fields(found), text=comparison_text(found))

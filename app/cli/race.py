@@ -16,17 +16,15 @@ def race(
     as_json: JsonOption = False,
 ) -> None:
     """Interleave two PostgreSQL transactions, and show a schedule that deadlocks or that no serial order explains."""
+    from harness.core.engines import DEFAULT_ENGINE
     from harness.core.settings import Settings
-    from harness.dialects.postgresql.schema import load_postgres_schema
-    from harness.dialects.postgresql.server import open_postgres
-    from harness.evidence import race as engine
+    from harness.dialects.registry import dialect_of
     from harness.migrations import read_schema
     from harness.report.race import race_fields, race_text
     from harness.sql.files import read_sql_file
 
     files, first, second = read_schema(schema), read_sql_file(a), read_sql_file(b)
-    with open_postgres(Settings.load()) as server, server.scratch_database() as database:
-        load_postgres_schema(server, database, files)
-        result = engine.race(server, database, first, second, seconds=max_seconds)
+    with dialect_of(DEFAULT_ENGINE).open_database(Settings.load(), files) as database:
+        result = database.race(first, second, max_seconds)
     failed = result.anomaly is not None or not result.complete
     finish(found=failed, as_json=as_json, fields=race_fields(result), text=race_text(result))

@@ -10,8 +10,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.trace import open_trace
-from harness.dialects.clickhouse.version import clickhouse_version
-from harness.dialects.postgresql.version import postgres_version
+from harness.dialects.registry import dialects
 from harness.model.client import ModelClient
 from harness.model.transcript import ToolSpec, Transcript, Turn
 from harness.workspace.sandbox import Sandbox, require_program
@@ -41,8 +40,8 @@ def examine_machine(settings: Settings) -> Iterator[Item]:
         yield attempt(_MACHINE, "sandbox", lambda: "bubblewrap works" if Sandbox.required(settings) else "")
     for program in ("git", "rg", "socat"):
         yield attempt(_MACHINE, program, functools.partial(require_program, program))
-    yield attempt(_MACHINE, "PostgreSQL", postgres_version)
-    yield attempt(_MACHINE, "ClickHouse", lambda: f"{clickhouse_version()}, embedded", "note")
+    for each in dialects():
+        yield attempt(_MACHINE, each.title, each.version, "note" if each.is_optional else "missing")
     yield attempt(_MACHINE, "Redis", lambda: require_program("redis-server"), "note")
 
 

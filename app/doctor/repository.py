@@ -13,14 +13,14 @@ from harness.core.diagnosis import Item, State
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import counted, listed, one_line
+from harness.dialects.registry import dialect_of
 from harness.project import Config, PreparedProject, Project, prepare_project
 from harness.project.config import FILE_NAME
 from harness.project.discovery import discover, in_ci
 from harness.project.mismatches import mismatches
-from harness.project.plan import ENGINE_NAMES
 from harness.project.provider import setup_state
 from harness.project.pythons import nearest_python
-from harness.project.supplied import VARIABLES, open_supplied
+from harness.project.supplied import open_supplied
 from harness.project.user_environment import prepared_environment
 from harness.stages.prepare import survey
 from harness.workspace.checkout import Checkout, open_checkout
@@ -84,7 +84,9 @@ class _Examination:
         for each in supplied.values():
             use = "disposable, so tests run on it" if each.disposable else "used only for probes that read"
             yield self.item(
-                "supplied", f"{ENGINE_NAMES[each.engine]} {each.version}, {each.database}: {use}", source=each.source
+                "supplied",
+                f"{dialect_of(each.engine).title} {each.version}, {each.database}: {use}",
+                source=each.source,
             )
         yield from self._addresses_left_alone()
         for gap in (*project.gaps, *mismatches(project, python, supplied, Sandbox.if_available(self.settings))):
@@ -147,7 +149,7 @@ class _Examination:
         for engine in project.engines:
             main = project.main_database(engine)
             addresses = "\nalso ".join(each.address for each in project.databases if each.engine == engine)
-            yield self.item("database", f"{ENGINE_NAMES[engine]} as {addresses}", source=main.source)
+            yield self.item("database", f"{dialect_of(engine).title} as {addresses}", source=main.source)
         if project.redis:
             addresses = ", ".join(f"{each.host}:{each.port}" for each in project.redis)
             yield attempt(self.section, "Redis", lambda: require_program("redis-server") and addresses)
@@ -167,7 +169,7 @@ class _Examination:
         for each in [each for each in found if each.address not in provided or "variable" in each.source][
             :_MOST_ADDRESSES
         ]:
-            remedy = f"For probes that only read, put it in {VARIABLES[each.engine]}."
+            remedy = f"For probes that only read, put it in {dialect_of(each.engine).url_variable}."
             yield self.item(
                 "address", f"{each.address} is not contacted: it may be production. {remedy}", "note", each.source
             )

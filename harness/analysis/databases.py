@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 
 from harness.analysis.experiments import put_to_the_test
 from harness.analysis.risks.suspicion import Suspicion
-from harness.checks.database.schemas import Place, Schemas
+from harness.checks.database.schemas import Schemas
 from harness.core.budget import DEFAULT_SECONDS
+from harness.core.engines import DEFAULT_ENGINE
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine, Finding
 from harness.core.settings import Settings
+from harness.dialects.database import Database
+from harness.dialects.registry import dialect_of, engine_of_sql
 from harness.evidence.deadline import Deadline
 from harness.project import Config, PreparedProject, Project
 from harness.project.environment import Environment
-from harness.project.plan import ENGINE_NAMES
 from harness.project.provider import open_environment, project_cache
-from harness.project.schemas import is_clickhouse_sql, schema_paths
+from harness.project.schemas import schema_paths
 from harness.workspace.checkout import Checkout
 from harness.workspace.limits import ResourceLimits
 from harness.workspace.sandbox import Sandbox
@@ -30,7 +32,7 @@ class ScratchDatabases:
     settings: Settings
     progress: Callable[[str], None]
     stack: ExitStack
-    _places: dict[tuple[str, Engine], Place | QuerywrightError] = field(default_factory=dict)
+    _places: dict[tuple[str, Engine], Database | QuerywrightError] = field(default_factory=dict)
     _seconds_spent: float = 0.0
 
     def test(self, suspicion: Suspicion, project: Project, engine: Engine) -> Finding | None:
@@ -43,7 +45,7 @@ class ScratchDatabases:
         finally:
             self._seconds_spent += time.monotonic() - started
 
-    def _place(self, project: Project, engine: Engine) -> Place:
+    def _place(self, project: Project, engine: Engine) -> Database:
         if (key := (project.path, engine)) not in self._places:
             try:
                 self._places[key] = self._start(self._only(project, engine), engine)
@@ -53,10 +55,10 @@ class ScratchDatabases:
             raise place
         return place
 
-    def _start(self, project: Project, engine: Engine) -> Place:
+    def _start(self, project: Project, engine: Engine) -> Database:
         if not (project.engines and project.has_schema):
             raise QuerywrightError(
-                f"No {ENGINE_NAMES[engine]} schema was found. Set `schema` or `migrate` in .querywright.toml."
+                f"No {dialect_of(engine).title} schema was found. Set `schema` or `migrate` in .querywright.toml."
             )
         sandbox, cache, limits = Sandbox.required(self.settings), project_cache(self.settings), self.config.limits
         self.stack.callback(cache.prune)
@@ -64,10 +66,10 @@ class ScratchDatabases:
         if project.migrate:
             provided = open_environment(project, self.checkout, sandbox, self.settings, self.progress)
             environment = self.stack.enter_context(provided)
-        self.progress(f"Starting {ENGINE_NAMES[engine]} with the project's schema")
+        self.progress(f"Starting {dialect_of(engine).title} with the project's schema")
         room = ResourceLimits(limits.memory_mb, limits.processes, limits.disk_mb)
         prepared = PreparedProject(project, self.checkout, sandbox, cache, environment, room)
-        return Schemas(prepared, self.stack).place(self.checkout.base, engine)
+        return Schemas(prepared, self.stack).database(self.checkout.base, engine)
 
     def _only(self, project: Project, engine: Engine) -> Project:
         """The project without its other engine, and without what only its commands need."""
@@ -75,12 +77,12 @@ class ScratchDatabases:
         def engine_of(entry: str) -> Engine:
             paths = schema_paths(Project(path=project.path, schema_files=[entry]), self.checkout.base)
             texts = (text.decode(errors="replace") for text in self.checkout.base.read_many(paths).values())
-            return "clickhouse" if any(map(is_clickhouse_sql, texts)) else "postgresql"
+            return engine_of_sql(texts)
 
         files = [entry for entry in project.schema_files if len(project.engines) == 1 or engine_of(entry) == engine]
         if project.migrate and (len(project.engines) == 1 or not files):
             return project
         databases = [database for database in project.databases if database.engine == engine]
-        provision = project.provision if engine == "postgresql" or len(project.engines) == 1 else []
+        provision = project.provision if engine == DEFAULT_ENGINE or len(project.engines) == 1 else []
         kept = {"databases": databases, "schema_files": files, "provision": provision}
         return project.model_copy(update={**kept, "migrate": None, "django": None, "prepare": [], "redis": []})

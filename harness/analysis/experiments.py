@@ -7,13 +7,11 @@ from random import Random
 
 from harness.analysis.blocks import Statement
 from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
-from harness.checks.database.schemas import Place
 from harness.core.comparison import Witness
 from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
-from harness.dialects.postgresql.compare import postgres_executor
-from harness.dialects.postgresql.server import Postgres
+from harness.dialects.database import Database
 from harness.evidence.compare.executor import Executor
 from harness.evidence.compare.queries import CompareOptions, QuerySource, read_scripts
 from harness.evidence.compare.search import DifferenceSearch
@@ -25,7 +23,7 @@ from harness.sql.lexer import Edit, edited
 _NAME = "the statement"
 
 
-def put_to_the_test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | None:
+def put_to_the_test(suspicion: Suspicion, place: Database, deadline: Deadline) -> Finding | None:
     """Raises `QuerywrightError` where the run shows nothing either way."""
     try:
         return _test(suspicion, place, deadline)
@@ -33,7 +31,7 @@ def put_to_the_test(suspicion: Suspicion, place: Place, deadline: Deadline) -> F
         raise QuerywrightError(str(error)) from error
 
 
-def _test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | None:
+def _test(suspicion: Suspicion, place: Database, deadline: Deadline) -> Finding | None:
     with _executor(place, suspicion.sql, suspicion.sql, deadline) as executor:
         if not (experiment := suspicion.design(_catalog(executor))):
             return None
@@ -53,13 +51,9 @@ def _test(suspicion: Suspicion, place: Place, deadline: Deadline) -> Finding | N
     return None
 
 
-def _executor(place: Place, first: str, second: str, deadline: Deadline) -> AbstractContextManager[Executor]:
+def _executor(place: Database, first: str, second: str, deadline: Deadline) -> AbstractContextManager[Executor]:
     queries = QuerySource(SqlFile(_NAME, first)), QuerySource(SqlFile(_NAME, second))
-    if isinstance(place.server, Postgres):
-        return postgres_executor(place.server, place.database, *queries, deadline)
-    from harness.dialects.clickhouse.compare import clickhouse_executor  # slow to load
-
-    return clickhouse_executor(place.server, place.database, *queries, deadline)
+    return place.executor(*queries, deadline)
 
 
 def _catalog(executor: Executor) -> Catalog:

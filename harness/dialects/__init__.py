@@ -1,1 +1,4 @@
-"""What is particular to each database: so far, reading its catalog as a list of objects."""
+"""A folder for each database, and the interfaces that those folders implement.
+
+Other code reaches a database's folder only through `registry.dialect_of`.
+"""

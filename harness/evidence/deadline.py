@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from psycopg.errors import QueryCanceled
 
-from harness.dialects.postgresql.psql import SqlError, TimeLimitError
+from harness.dialects.errors import SqlError, TimeLimitError
 
 DEFAULT_SECONDS = 600.0
 STATEMENT_SECONDS = 60.0

@@ -2,7 +2,7 @@
 
 from harness.project.config import Config, read_config
 from harness.project.detect import detect_projects
-from harness.project.plan import Database, Project
+from harness.project.plan import Project
 from harness.project.prepared import PreparedProject, prepare_project
 from harness.project.schemas import SchemaError
 from harness.project.setup import SetupError
@@ -10,7 +10,6 @@ from harness.project.test_env import TestEnvironment
 
 __all__ = [
     "Config",
-    "Database",
     "PreparedProject",
     "Project",
     "SchemaError",

@@ -7,10 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
+from harness.core.engines import DEFAULT_ENGINE
 from harness.core.records import Engine
+from harness.dialects.address import DatabaseAddress
+from harness.dialects.registry import dialect_of, dialects
 from harness.project.effort import counted_text, spend
 from harness.project.files import Files, table
-from harness.project.plan import Database
 from harness.project.testing import belongs_to_tests
 
 _SETTINGS_FILE = (
@@ -18,24 +20,26 @@ _SETTINGS_FILE = (
     r"|alembic\.ini|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|\.env(?:\.(?:test\w*|ci|local|example|sample|template))?"
     r"|(?:config|settings|database)[\w.]*\.(?:ya?ml|toml|ini|json)"
 )
-_URL = re.compile(
-    r"""\b(?:postgres(?:ql)?|postgis|clickhouse(?:db)?)(?:\+\w+)?://[^\s'"`,;)]+|http://[^\s'"]{0,500}:8123[^\s'"]*"""
-)
+_USUAL = dialect_of(DEFAULT_ENGINE).default_address
+# The default comes last, since its signs are the least particular.
+_DIALECTS = dialects()[::-1]
+_URL = re.compile("|".join(f"(?P<{each.engine}>{each.signs.url.pattern})" for each in _DIALECTS))
 _CONNINFO = re.compile(r"""["']((?:(?:host|port|user|password|dbname)=[^\s'"{}%]++\s*+){2,})["']""")
 _KEYS = {
     "host": "host", "port": "port", "user": "user", "username": "user", "password": "password",
     "name": "name", "dbname": "name", "database": "name",
 }  # fmt: skip
 _READS_VARIABLE = re.compile(r"(?:os\.)?(?:environ(?:\.get)?|getenv)|env(?:\.(?:str|int|db|db_url))?|config")
+_WORDS = "|".join(each.signs.word.upper() for each in _DIALECTS)
 _DATABASE_VARIABLE = re.compile(
-    r"(?:\w+_)?(?:POSTGRES(?:QL)?|PG|DATABASE|DB|CLICKHOUSE|CH)_?(?:\w+_)?"
+    rf"(?:\w+_)?(?:{'|'.join(each.signs.variable.pattern for each in _DIALECTS)}|DATABASE|DB)_?(?:\w+_)?"
     r"(URL|URI|DSN|CONNINFO|HOST|PORT|USER(?:NAME)?|PASS(?:WORD)?|NAME|DATABASE|DB)"
 )
 _OTHER_SYSTEMS = re.compile(
     r"MYSQL|MARIA|MONGO|REDIS|SQLITE|MSSQL|ORACLE|INFLUX|DYNAMO|COCKROACH|NATIVE|REPLICA|SEARCH"
 )
 _FOR_ELSEWHERE = re.compile(r"(?:example|sample)\.py|prod|staging|deploy|cockroach|mysql")
-_NAMES_A_HOST = re.compile(r"PGHOST|(?:POSTGRES|PG|DB|DATABASE|CLICKHOUSE)_HOST")
+_NAMES_A_HOST = re.compile(rf"PGHOST|(?:{_WORDS}|PG|DB|DATABASE)_HOST")
 _MOST_FILES = 200
 _MOST_NESTING = 3
 _LONGEST_NAME = 200
@@ -48,24 +52,24 @@ class Variable:
     """None where the name says only "database"."""
     part: str
 
-    def value(self, database: Database) -> str:
+    def value(self, database: DatabaseAddress) -> str:
         if self.part in ("URL", "URI", "DSN", "CONNINFO"):
             return database.url
         parts = {"HOST": database.host, "PORT": str(database.port), "USER": database.user, "PASS": database.password}
         return parts.get(self.part[:4], database.name)
 
 
-def settings_addresses(files: Files, env: Mapping[str, str]) -> list[Database]:
+def settings_addresses(files: Files, env: Mapping[str, str]) -> list[DatabaseAddress]:
     """The addresses in settings files, those for tests first. `env` holds the variables that the code sees."""
     paths = [path for path in files.matching(_SETTINGS_FILE) if not _FOR_ELSEWHERE.search(path)][:_MOST_FILES]
-    found: list[Database] = []
+    found: list[DatabaseAddress] = []
     for path in sorted(paths, key=lambda path: "test" not in path):
         with files.bounded(path):
             found += _in_file(files, path, env)
     return found
 
 
-def _in_file(files: Files, path: str, env: Mapping[str, str]) -> Iterator[Database]:
+def _in_file(files: Files, path: str, env: Mapping[str, str]) -> Iterator[DatabaseAddress]:
     text = re.sub(r"(?m)^[ \t]*#.*", "", counted_text(files.text(path)))
     if path.endswith(".py"):
         yield from _in_python(files.text(path), path, env)
@@ -80,7 +84,7 @@ def _in_file(files: Files, path: str, env: Mapping[str, str]) -> Iterator[Databa
         yield _from_parts(dict(pair.split("=", 1) for pair in words.split()), path)
 
 
-def variable_addresses(env: Mapping[str, str]) -> Iterator[Database]:
+def variable_addresses(env: Mapping[str, str]) -> Iterator[DatabaseAddress]:
     """The addresses that one variable gives whole, as a URL or as JSON."""
     for name, value in env.items():
         yield from addresses_in(value, f"the variable {name}")
@@ -88,13 +92,13 @@ def variable_addresses(env: Mapping[str, str]) -> Iterator[Database]:
             yield from _in_python(value, f"the variable {name}", env)
 
 
-def addresses_in(text: str, source: str) -> Iterator[Database]:
-    for url in _URL.findall(text):
+def addresses_in(text: str, source: str) -> Iterator[DatabaseAddress]:
+    for match in _URL.finditer(text):
         with suppress(ValueError):
-            parts = urlsplit(url)
+            parts = urlsplit(url := match[0])
             if re.search(r"[{}<>$]|%[s(]", url):
                 continue
-            base = Database.default("postgresql" if parts.scheme.startswith("post") else "clickhouse")
+            base = next(each.default_address for each in _DIALECTS if match[each.engine])
             given = {
                 "scheme": parts.scheme, "host": parts.hostname, "port": parts.port, "source": source,
                 "user": unquote(parts.username or ""), "password": unquote(parts.password or ""),
@@ -103,22 +107,21 @@ def addresses_in(text: str, source: str) -> Iterator[Database]:
             yield base.model_copy(update={key: value for key, value in given.items() if value})
 
 
-def address_in_variables(env: Mapping[str, str], base: Database, source: str) -> Database:
+def address_in_variables(env: Mapping[str, str], base: DatabaseAddress, source: str) -> DatabaseAddress:
     """The base address, with the parts that variables such as PGUSER and DB_NAME set."""
     parts = {}
     for name, value in env.items():
-        if (variable := _variable(name)) and (variable.engine or "postgresql") == base.engine:
+        if (variable := _variable(name)) and (variable.engine or DEFAULT_ENGINE) == base.engine:
             parts[{"PASS": "password", "DB": "name"}.get(variable.part, variable.part.lower())] = value
     return _from_parts(parts, source, base)
 
 
-def addresses_in_parts(env: Mapping[str, str], source: str) -> Iterator[Database]:
+def addresses_in_parts(env: Mapping[str, str], source: str) -> Iterator[DatabaseAddress]:
     for name in filter(_NAMES_A_HOST.fullmatch, env):
-        engine: Engine = "clickhouse" if "CLICKHOUSE" in name else "postgresql"
         related = {key: value for key, value in env.items() if key.startswith(name.removesuffix("HOST"))}
-        base = Database.default(engine)
+        base = dialect_of(_engine_of_variable(name) or DEFAULT_ENGINE).default_address
         found = address_in_variables(related, base, source)
-        yield found.model_copy(update={"name": found.user}) if found.name == Database().name else found
+        yield found.model_copy(update={"name": found.user}) if found.name == _USUAL.name else found
 
 
 def wanted_variables(files: Files) -> list[Variable]:
@@ -136,11 +139,11 @@ def wanted_variables(files: Files) -> list[Variable]:
 def _variable(name: str) -> Variable | None:
     if len(name) > _LONGEST_NAME or not (match := _DATABASE_VARIABLE.fullmatch(name)) or _OTHER_SYSTEMS.search(name):
         return None
-    if re.search(r"CLICKHOUSE|(?:^|_)CH_", name):
-        return Variable(name, "clickhouse", match[1])
-    if re.search(r"(?:^|_)CH[A-Z]", name):
-        return None
-    return Variable(name, "postgresql" if re.search("POSTGRES|PG", name) else None, match[1])
+    return Variable(name, _engine_of_variable(name), match[1])
+
+
+def _engine_of_variable(name: str) -> Engine | None:
+    return next((each.engine for each in _DIALECTS if each.signs.variable.search(name)), None)
 
 
 def _dotenv(text: str) -> dict[str, str]:
@@ -148,26 +151,27 @@ def _dotenv(text: str) -> dict[str, str]:
     return {name: "".join(value) for name, *value in pairs if "$" not in "".join(value)}
 
 
-def _in_tables(value: object, path: str, title: str = "", depth: int = 0) -> Iterator[Database]:
+def _in_tables(value: object, path: str, title: str = "", depth: int = 0) -> Iterator[DatabaseAddress]:
     """Sections of a settings file that are named for a database and give a host and a user."""
     section = {key.lower(): item for key, item in table(value).items()}
     parts = {key: str(item) for key, item in section.items() if isinstance(item, str | int)}
     about = f"{title} {parts.get('engine', '')} {parts.get('adapter', '')} {parts.get('driver', '')}".upper()
     if "host" in parts and parts.keys() & {"user", "username"} and not _OTHER_SYSTEMS.search(about):
-        if "CLICKHOUSE" in about:
-            yield _from_parts(parts, path, Database.default("clickhouse"))
+        if named := next((each for each in _DIALECTS if each.signs.word.upper() in about), None):
+            yield _from_parts(parts, path, named.default_address)
         elif re.search(r"POSTG|DATABASE|\bDB\b", about):
             yield _from_parts(parts, path)
     for key, item in section.items() if depth < _MOST_NESTING else ():
         yield from _in_tables(item, path, f"{title} {key}", depth + 1)
 
 
-def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[Database]:
+def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[DatabaseAddress]:
     """Django's DATABASES, and any other dictionary or call that spells out an address."""
     try:
         nodes = list(ast.walk(ast.parse(text)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # The parser gives the last for deep nesting.
         return
+    named = [each for each in _DIALECTS if each.signs.word in text]
     for node in nodes:
         if isinstance(node, ast.Dict):
             pairs = {str(_constant(key, env)).lower(): value for key, value in zip(node.keys, node.values, strict=True)}
@@ -178,8 +182,10 @@ def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[Databas
         parts = {key: value for key in (*_KEYS, "engine") if (value := _constant(pairs.get(key), env)) is not None}
         called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
         spend(20 * len(called))
-        if re.search("clickhouse|get_client", called + parts.get("engine", "")) and "clickhouse" in text and parts:
-            yield _from_parts(parts, path, Database.default("clickhouse"))
+        about = called + parts.get("engine", "")
+        client = next((each for each in named if each.signs.client_call and each.signs.client_call.search(about)), None)
+        if client and parts:
+            yield _from_parts(parts, path, client.default_address)
         elif "engine" in pairs:
             if "postg" in ast.unparse(pairs["engine"]) and "name" in parts:
                 yield _from_parts(parts, path)
@@ -206,8 +212,7 @@ def _constant(node: ast.expr | None, env: Mapping[str, str]) -> str | None:
     return None
 
 
-def _from_parts(parts: Mapping[str, str], source: str, base: Database | None = None) -> Database:
-    base = base or Database()
+def _from_parts(parts: Mapping[str, str], source: str, base: DatabaseAddress = _USUAL) -> DatabaseAddress:
     given: dict[str, object] = {_KEYS[key]: value for key, value in parts.items() if key in _KEYS and value}
     port = str(given.pop("port", ""))
     if port.isdecimal() and 0 < int(port) < 2**16:

@@ -6,9 +6,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from harness.core.engines import DEFAULT_ENGINE
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import listed
+from harness.dialects.registry import dialects
 from harness.project import layout
 from harness.project.addresses import wanted_variables
 from harness.project.ci.choice import PROJECT_MARKERS, recipes_by_project
@@ -157,19 +159,19 @@ def _find_servers(
     if "{redis_url}" in " ".join(env.values()):
         redis = redis or [Redis()]
     draft.update(databases=databases, redis=redis, env=wanted | env)
-    if "clickhouse" in engines and packages & {"clickhouse-driver", "asynch"}:
-        draft.note("The project uses ClickHouse's native protocol, and the checks offer only its HTTP interface.")
+    for dialect in dialects(engines):
+        if packages & dialect.native_drivers:
+            draft.note(f"The project uses {dialect.title}'s native protocol, and the checks offer only HTTP.")
 
 
 def _engines(files: Files, table: ProjectTable, in_ci: list[Engine], packages: set[str]) -> list[Engine]:
     if table.engine:
         return list(dict.fromkeys([table.engine, *in_ci]))
-    placeholders: dict[Engine, str] = {"postgresql": "{postgres_url}", "clickhouse": "{clickhouse_url}"}
-    asked = [engine for engine, text in placeholders.items() if text in " ".join(table.env.values())]
+    asked = [each.engine for each in dialects() if f"{{{each.url_setting}}}" in " ".join(table.env.values())]
     engines = list(dict.fromkeys([*asked, *in_ci, *engines_used(files, packages)]))
     schemas = table.schema_files or layout.schema_candidates(files)
     if not engines and (schemas or table.migrate or any("DATABASE_URL" in text for text in files.python_texts())):
-        return [engine_of_schema(files, schemas[0]) if schemas else "postgresql"]
+        return [engine_of_schema(files, schemas[0]) if schemas else DEFAULT_ENGINE]
     # The engine whose schema the project keeps is the one that its SQL is likeliest written for.
     kept = {engine_of_schema(files, schema) for schema in schemas}
     own_migrations = layout.manage_script(files) or layout.migrate_of(files)

@@ -5,10 +5,12 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.dialects.address import DatabaseAddress
+from harness.dialects.registry import dialect_of
 from harness.project.addresses import addresses_in_parts, settings_addresses, variable_addresses
 from harness.project.ci.workflows import WorkflowJob, read_jobs
 from harness.project.files import Files
-from harness.project.plan import Database, Project
+from harness.project.plan import Project
 
 _LOOPBACK = ("localhost", "127.0.0.1")
 # The names that GitHub allows a service. This leaves out domain names, numeric addresses and the folders of sockets.
@@ -17,7 +19,7 @@ _SERVICE_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 @dataclass(frozen=True)
 class Discovered:
-    database: Database
+    database: DatabaseAddress
     is_ci_service: bool
     """Whether it belongs to the running job, and so ends with it."""
     url: str = field(repr=False)
@@ -40,13 +42,12 @@ def discover(project: Project, source: Path) -> list[Discovered]:
     places = {_place(service) for service in services}
     distinct: dict[str, Discovered] = {}
     for each in named:
-        scheme = "postgresql" if each.engine == "postgresql" else "https" if each.scheme == "https" else "http"
-        url = each.model_copy(update={"scheme": scheme}).url
+        url = dialect_of(each.engine).client_url(each)
         distinct.setdefault(url, Discovered(each, _place(each) in places, url))
     return list(distinct.values())
 
 
-def _running_jobs_services(files: Files) -> list[Database]:
+def _running_jobs_services(files: Files) -> list[DatabaseAddress]:
     workflow = re.search(r"\.github/workflows/[^@]+", os.environ.get("GITHUB_WORKFLOW_REF", ""))
     jobs: list[WorkflowJob] = []
     if workflow:
@@ -56,5 +57,5 @@ def _running_jobs_services(files: Files) -> list[Database]:
     return [db for each in containers if (db := each.database) and _SERVICE_NAME.fullmatch(db.host)]
 
 
-def _place(database: Database) -> tuple[str, str, int]:
+def _place(database: DatabaseAddress) -> tuple[str, str, int]:
     return database.engine, "localhost" if database.host in _LOOPBACK else database.host, database.port

@@ -3,19 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from harness.core.records import Engine
-from harness.dialects.clickhouse.version import clickhouse_version
-from harness.dialects.postgresql.version import postgres_version
-from harness.project.engines import Supplied
-from harness.project.plan import ENGINE_NAMES, Project
+from harness.dialects.registry import dialect_of
+from harness.dialects.supplied import SuppliedServer
+from harness.project.plan import Project
 from harness.workspace.sandbox import Sandbox
 
 
-def private_version(engine: Engine) -> str:
-    return postgres_version() if engine == "postgresql" else clickhouse_version()
-
-
 def mismatches(
-    project: Project, python: str | None, supplied: Mapping[Engine, Supplied], sandbox: Sandbox
+    project: Project, python: str | None, supplied: Mapping[Engine, SuppliedServer], sandbox: Sandbox
 ) -> Iterator[str]:
     if project.python and python and python != project.python:
         yield (
@@ -23,12 +18,12 @@ def mismatches(
             f"Install it (uv python install {project.python}), or activate an environment that has it."
         )
     for engine in project.engines:
-        database, name = project.main_database(engine), ENGINE_NAMES[engine]
+        database, dialect = project.main_database(engine), dialect_of(engine)
         leased = engine in supplied and supplied[engine].disposable
-        have = supplied[engine].version if leased else private_version(engine)
-        parts = 1 if engine == "postgresql" else 2
-        wanted = (database.version or have).split(".")[:parts]
+        have = supplied[engine].version if leased else dialect.version()
+        wanted = (database.version or have).split(".")[: dialect.version_parts]
         if wanted != have.split(".")[: len(wanted)]:
-            yield f"The project uses {name} {database.version} ({database.source}), and the checks run on {have}."
+            named = f"{dialect.title} {database.version} ({database.source})"
+            yield f"The project uses {named}, and the checks run on {have}."
     if not sandbox.isolated and (project.databases or project.redis):
         yield "The sandbox is off, so an address that the code hard-codes does not lead to the run's own servers."

@@ -3,34 +3,32 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from harness.core.engines import DEFAULT_ENGINE
 from harness.core.records import Engine
+from harness.dialects.address import DatabaseAddress
+from harness.dialects.registry import dialect_of, dialects
 from harness.project.addresses import address_in_variables, settings_addresses, variable_addresses
 from harness.project.files import Files
-from harness.project.plan import Database, Redis
+from harness.project.plan import Redis
 from harness.project.services import Container
 
-_DRIVERS: dict[Engine, re.Pattern[str]] = {
-    "postgresql": re.compile(r"psycopg|asyncpg|pg8000|aiopg|backends\.postg|postgres(?:ql)?(?:\+\w+)?://"),
-    "clickhouse": re.compile(r"clickhouse[_-](?:connect|driver|sqlalchemy|backend)|aiochclient|\basynch\b|:8123\b"),
-}
-# Each match above holds one of these. Looking for plain words first is far quicker, and all the code is searched.
-_TRACES = ("psycopg", "asyncpg", "pg8000", "aiopg", "postg", "clickhouse", "aiochclient", "asynch", ":8123")
-_CREATED = re.compile(r"""(?i)\bCREATE\s+DATABASE\s+(?:IF NOT EXISTS\s+)?\\?"?(\w+)""")
 _MOST_ADDRESSES = 4
+_NO_NAME = dialect_of(DEFAULT_ENGINE).default_address.name
 
 
 def engines_used(files: Files, packages: set[str]) -> list[Engine]:
     """The engines whose drivers the code or its dependencies name."""
-    texts = [" ".join(packages), *(text for text in files.python_texts() if any(word in text for word in _TRACES))]
-    return [engine for engine, driver in _DRIVERS.items() if any(map(driver.search, texts))]
+    words = [word for each in dialects() for word in each.signs.driver_words]
+    texts = [" ".join(packages), *(text for text in files.python_texts() if any(word in text for word in words))]
+    return [each.engine for each in dialects() if any(map(each.signs.drivers.search, texts))]
 
 
 def find_databases(
     files: Files, engines: Sequence[Engine], containers: Sequence[Container], env: Mapping[str, str], steps: str
-) -> list[Database]:
+) -> list[DatabaseAddress]:
     """For each engine, the address that the tests use and then any other that they may reach for."""
     in_settings = settings_addresses(files, env) if engines else []
-    found: list[Database] = []
+    found: list[DatabaseAddress] = []
     for engine in engines:
         services = [each for each in containers if each.database and each.database.engine == engine]
         named = [each for each in in_settings if each.engine == engine]
@@ -46,17 +44,17 @@ def find_databases(
 
 
 def _main_address(
-    engine: Engine, container: Container | None, named: Sequence[Database], env: Mapping[str, str], steps: str
-) -> Database:
+    engine: Engine, container: Container | None, named: Sequence[DatabaseAddress], env: Mapping[str, str], steps: str
+) -> DatabaseAddress:
     """What the tests' variables say outranks what CI provides, then settings for tests, compose, and other settings."""
-    service = container.database if container else None
+    service, dialect = container.database if container else None, dialect_of(engine)
     for_tests = [each for each in named if "test" in each.source]
     if container and service and container.in_ci:
-        names = [*(_CREATED.findall(steps) if engine == "postgresql" else ())]
-        names += [each.name for each in named if "settings" in each.source and each.name != Database().name]
+        names = dialect.databases_created(steps)
+        names += [each.name for each in named if "settings" in each.source and each.name != _NO_NAME]
         main = service.model_copy(update={"name": names[0]} if names else {})
     else:
-        main = next(iter([*for_tests, *filter(None, [service]), *named]), Database.default(engine))
+        main = next(iter([*for_tests, *filter(None, [service]), *named]), dialect.default_address)
     if named:
         main = main.model_copy(update={"scheme": named[0].scheme})
     main = address_in_variables(env, main, "the tests' variables")
@@ -64,7 +62,7 @@ def _main_address(
     return main.model_copy(update=service.model_dump(include={"version", "extensions", "source"}) if service else {})
 
 
-def _place(database: Database) -> str:
+def _place(database: DatabaseAddress) -> str:
     return database.address.replace("@127.0.0.1:", "@localhost:")
 
 
@@ -75,17 +73,17 @@ def find_redis(files: Files, containers: Sequence[Container], packages: set[str]
     return [Redis()] if used and not in_ci and any("redis" in text.lower() for text in files.python_texts()) else []
 
 
-def _can_be_served(database: Database) -> bool:
+def _can_be_served(database: DatabaseAddress) -> bool:
     """Whether the sandbox can listen there: at a host name or 127.0.0.1, on a port that needs no privilege."""
     return bool(re.fullmatch(r"127\.0\.0\.1|[A-Za-z][\w.-]*", database.host)) and database.port >= 1024
 
 
-def _without_clashes(databases: Sequence[Database]) -> list[Database]:
+def _without_clashes(databases: Sequence[DatabaseAddress]) -> list[DatabaseAddress]:
     engine_at: dict[int, Engine] = {}
     served = (
         each
         if _can_be_served(each)
-        else each.model_copy(update=Database.default(each.engine).model_dump(include={"host", "port"}))
+        else each.model_copy(update=dialect_of(each.engine).default_address.model_dump(include={"host", "port"}))
         for each in databases
     )
     return [each for each in served if engine_at.setdefault(each.port, each.engine) == each.engine]

@@ -1,46 +1,7 @@
 """What a project needs in order to run its tests."""
 
-from urllib.parse import quote
-
 from harness.core.records import Engine, Record
-
-ENGINE_NAMES: dict[Engine, str] = {"postgresql": "PostgreSQL", "clickhouse": "ClickHouse"}
-
-
-class Database(Record):
-    """A database as the project's tests expect to find it. Those of one engine share a server."""
-
-    engine: Engine = "postgresql"
-    host: str = "localhost"
-    port: int = 5432
-    user: str = "postgres"
-    password: str = "postgres"
-    name: str = "querywright"
-    scheme: str = "postgresql"
-    """How the project's URLs start, such as `postgresql+asyncpg`."""
-    version: str | None = None
-    """The version that the project is tested with, if it names one."""
-    extensions: list[str] = []
-    source: str = "the default"
-    """Where it was found."""
-    is_provided: bool = True
-    """False where no server can be provided, so that at most a supplied one answers probes."""
-
-    @classmethod
-    def default(cls, engine: Engine) -> "Database":
-        if engine == "postgresql":
-            return cls()
-        return cls(engine=engine, port=8123, user="default", password="", name="default", scheme="http")
-
-    @property
-    def url(self) -> str:
-        login = quote(self.user, safe="") + (f":{quote(self.password, safe='')}" if self.password else "")
-        return f"{self.scheme}://{login}@{self.host}:{self.port}/{quote(self.name, safe='')}"
-
-    @property
-    def address(self) -> str:
-        """The address to show in messages. It leaves out the password."""
-        return f"{self.user}@{self.host}:{self.port}/{self.name}"
+from harness.dialects.address import DatabaseAddress
 
 
 class Redis(Record):
@@ -65,7 +26,7 @@ class Project(Record):
     import_roots: list[str] = []
     """Folders besides `path` and its `src` that code is imported from, relative to `path`."""
 
-    databases: list[Database] = []
+    databases: list[DatabaseAddress] = []
     """The first is the main one."""
     redis: list[Redis] = []
     provision: list[str] = []
@@ -95,5 +56,5 @@ class Project(Record):
     def has_schema(self) -> bool:
         return bool(self.schema_files or self.migrate)
 
-    def main_database(self, engine: Engine) -> Database:
+    def main_database(self, engine: Engine) -> DatabaseAddress:
         return next(database for database in self.databases if database.engine == engine)

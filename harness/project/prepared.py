@@ -12,11 +12,14 @@ from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.core.text import listed
+from harness.dialects.database import Endpoint, PrivateServer
+from harness.dialects.dialect import ServerSpec
 from harness.dialects.probe import READ_ONLY, ProbeResult
+from harness.dialects.registry import dialect_of
+from harness.dialects.supplied import SuppliedServer
 from harness.project.config import Config
-from harness.project.engines import Attached, Start, Supplied, driver_of
 from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE, Environment
-from harness.project.mismatches import mismatches, private_version
+from harness.project.mismatches import mismatches
 from harness.project.plan import Project
 from harness.project.provider import environment_key, open_environment, project_cache
 from harness.project.redis import private_redis
@@ -60,7 +63,7 @@ class PreparedProject:
     limits: ResourceLimits
     gaps: list[str] = field(default_factory=list)
     """Where what is provided differs from what the project's CI has."""
-    supplied: Mapping[Engine, Supplied] = field(default_factory=dict)
+    supplied: Mapping[Engine, SuppliedServer] = field(default_factory=dict)
     kept: ExitStack = field(default_factory=ExitStack)
     """What lasts until the prepared project closes."""
     shelf: Path | None = None
@@ -99,7 +102,7 @@ class PreparedProject:
         project = self.project
         recipe = project.model_dump_json(include={"path", "provision", "schema_files", "migrate", "django"})
         databases = [
-            f"{private_version(db.engine)} {db.user} {db.name} {db.extensions}"
+            f"{dialect_of(db.engine).version()} {db.user} {db.name} {db.extensions}"
             for db in project.databases
             if db.is_provided
         ]
@@ -131,12 +134,13 @@ class PreparedProject:
             )
         return result
 
-    def _servers_with_schema(self, stack: ExitStack, tree: Tree) -> list[Attached]:
+    def _servers_with_schema(self, stack: ExitStack, tree: Tree) -> list[Endpoint]:
         if not self._leased:
-            return self._servers(stack, self._image(stack, tree))
-        postgres = self.supplied.get("postgresql")
-        if postgres and postgres.room == "database" and self.project.migrate and self.project.engines == ["postgresql"]:
-            return [stack.enter_context(postgres.lease(self.project, self._template(tree)))]
+            return self._endpoints(stack, self._start(stack, self._image(stack, tree)))
+        engine, *others = self.project.engines
+        can_copy = not others and dialect_of(engine).copies_databases and self.supplied[engine].may_create == "database"
+        if can_copy and self.project.migrate:
+            return [self._lease(stack, engine, self._template(tree))]
         return self._built_servers(stack, tree)
 
     def _template(self, tree: Tree) -> str:
@@ -145,15 +149,15 @@ class PreparedProject:
         with self._template_turn:
             if key not in self._templates:
                 with ExitStack() as stack:
-                    self._templates[key] = self._built_servers(stack, tree)[0].database
+                    self._templates[key] = self._built_servers(stack, tree)[0].database.name
                     self.kept.push(stack.pop_all())
             return self._templates[key]
 
-    def _built_servers(self, stack: ExitStack, tree: Tree) -> list[Attached]:
-        servers = self._servers(stack, None)
-        if self.project.has_schema or self.project.provision or self._leased != self.project.engines:
+    def _built_servers(self, stack: ExitStack, tree: Tree) -> list[Endpoint]:
+        private = self._start(stack, None)
+        servers = self._endpoints(stack, private)
+        if self.project.has_schema or self.project.provision or private:
             with self._test_env(tree, None, servers) as builder:
-                private = [engine for engine in self.project.engines if engine not in self._leased]
                 self._note(*create_databases(builder, private))
                 self._note(*build_schema(builder, tree, self.migrate_seconds))
         return servers
@@ -170,26 +174,36 @@ class PreparedProject:
         base = self.checkout.base
         with ExitStack() as stack:
             start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
-            test_env = stack.enter_context(self._test_env(tree, None, self._servers(stack, start)))
-            gaps = [] if start else create_databases(test_env, self.project.engines)
+            private = self._start(stack, start)
+            test_env = stack.enter_context(self._test_env(tree, None, self._endpoints(stack, private)))
+            gaps = [] if start else create_databases(test_env, private)
             gaps += build_schema(test_env, tree, self.migrate_seconds)
-            for attached in test_env.servers:
-                attached.save(image / attached.engine)
+            for engine, server in private.items():
+                server.save(image / engine)
             (image / _GAPS_FILE).write_text(json.dumps(gaps))
 
-    def _servers(self, stack: ExitStack, image: Path | None) -> list[Attached]:
-        servers = []
-        for engine in self.project.engines:
-            if engine in self._leased:
-                servers.append(stack.enter_context(self.supplied[engine].lease(self.project)))
-                continue
-            start = Start(self.sandbox, self.cache, image / engine if image else None, self.shelf)
-            name = self.project.main_database(engine).name
-            servers.append(stack.enter_context(driver_of(engine).private(start, name)))
+    def _start(self, stack: ExitStack, image: Path | None) -> dict[Engine, PrivateServer]:
+        """A private server for each engine that no supplied server stands in for."""
+        servers = {}
+        for engine in (engine for engine in self.project.engines if engine not in self._leased):
+            spec = ServerSpec(self.sandbox, self.cache, image and image / engine, self.shelf, log_statements=True)
+            servers[engine] = stack.enter_context(dialect_of(engine).start(spec))
         return servers
 
+    def _endpoints(self, stack: ExitStack, private: Mapping[Engine, PrivateServer]) -> list[Endpoint]:
+        return [
+            Endpoint(server.database(self.project.main_database(engine).name), server.socket, server.statement_log)
+            if (server := private.get(engine))
+            else self._lease(stack, engine)
+            for engine in self.project.engines
+        ]
+
+    def _lease(self, stack: ExitStack, engine: Engine, template: str | None = None) -> Endpoint:
+        address, has_schema = self.project.main_database(engine), self.project.has_schema
+        return stack.enter_context(self.supplied[engine].lease(address, has_schema=has_schema, template=template))
+
     @contextmanager
-    def _test_env(self, tree: Tree, root: Path | None, servers: list[Attached]) -> Iterator[TestEnvironment]:
+    def _test_env(self, tree: Tree, root: Path | None, servers: list[Endpoint]) -> Iterator[TestEnvironment]:
         with ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
             code = Mount(root or stack.enter_context(fresh_copy(tree)), WORKSPACE, writable=True)

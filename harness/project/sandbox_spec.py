@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.dialects.postgresql.version import postgres_programs
-from harness.project.engines import Attached
+from harness.dialects.database import Endpoint
+from harness.dialects.registry import dialects
 from harness.project.environment import WORKSPACE, Environment
-from harness.project.plan import Database, Project
+from harness.project.plan import Project
 from harness.workspace.checkout import Checkout
 from harness.workspace.limits import ResourceLimits
 from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
@@ -30,7 +30,7 @@ class SpecMaker:
         scratch: Path,
         code: Mount,
         exchange: Mount,
-        servers: Sequence[Attached],
+        servers: Sequence[Endpoint],
         redis: Path | None,
     ) -> SandboxSpec:
         sockets = {each.port: redis for each in project.redis if redis}
@@ -47,9 +47,9 @@ class SpecMaker:
             env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} -p no:{plugin}".strip()
         env["PYTHONPATH"] = ":".join([*self._import_roots(project, root), *filter(None, [env.get("PYTHONPATH")])])
         mounts = [code, exchange, Mount(self.checkout.base.store.folder, WORKSPACE / ".git"), *self.environment.mounts]
-        if "postgresql" in project.engines:
-            env["PATH"] = env["PATH"].replace(":", f":{postgres_programs()}:", 1)
-            mounts.append(Mount(postgres_programs().parent))
+        for programs in filter(None, (each.programs() for each in dialects(project.engines))):
+            env["PATH"] = env["PATH"].replace(":", f":{programs}:", 1)
+            mounts.append(Mount(programs.parent))
         forwards = [Forward(ports[wanted], socket) for wanted, socket in sockets.items()]
         return SandboxSpec(scratch, mounts, root / project.path, env, forwards, hostnames, limits=self.limits)
 
@@ -63,28 +63,15 @@ def _variables(project: Project) -> dict[str, str]:
     env, placeholders = {"CI": "true", "USER": "sandbox"}, {}
     if project.redis:
         placeholders["{redis_url}"] = f"redis://{project.redis[0].host}:{project.redis[0].port}/0"
-    if "clickhouse" in project.engines:
-        database = project.main_database("clickhouse")
-        placeholders["{clickhouse_url}"] = database.model_copy(update={"scheme": "http"}).url
-        env |= {"CLICKHOUSE_URL": database.url, "DATABASE_URL": database.url}
-    if "postgresql" in project.engines:
-        database = project.main_database("postgresql")
-        placeholders["{postgres_url}"] = database.model_copy(update={"scheme": "postgresql"}).url
-        env |= _libpq_variables(database)
+    # The first of the dialects comes last, since it wins DATABASE_URL.
+    for dialect in (each for each in reversed(dialects()) if each.engine in project.engines):
+        database = project.main_database(dialect.engine)
+        plain = database.model_copy(update={"scheme": dialect.default_address.scheme})
+        placeholders[f"{{{dialect.url_setting}}}"] = plain.url
+        env |= {"DATABASE_URL": database.url, **dialect.test_variables(database)}
     for name, value in project.env.items():
         env[name] = re.sub(r"\{\w+_url\}", lambda match: placeholders.get(match[0], match[0]), value)
     return env
-
-
-def _libpq_variables(database: Database) -> dict[str, str]:
-    return {
-        "DATABASE_URL": database.url,
-        "PGHOST": database.host,
-        "PGPORT": str(database.port),
-        "PGUSER": database.user,
-        "PGPASSWORD": database.password,
-        "PGDATABASE": database.name,
-    }
 
 
 def _moved(value: str, ports: Mapping[int, int], hostnames: Sequence[str], root: Path) -> str:

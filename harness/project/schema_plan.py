@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Sequence
 
 from harness.core.records import Engine
+from harness.dialects.dialect import Dialect
+from harness.dialects.registry import dialects, engine_of_sql
 from harness.project import layout
 from harness.project.ci.recipe import DJANGO, JobCommands, in_folder
 from harness.project.ci.shell import Command, unquote
@@ -13,14 +15,9 @@ from harness.project.dependencies import mentioned_packages
 from harness.project.draft import ProjectDraft
 from harness.project.environment import WORKSPACE
 from harness.project.files import Files
-from harness.project.schemas import is_clickhouse_sql
 from harness.project.services import Container
 
-EMPTY_DATABASE = '(export PGOPTIONS=-clog_statement=none; dropdb -f "$PGDATABASE" && createdb) || exit; '
-"""Goes before tests that build their own tables. It is not logged, so it cannot pass for the tests' work."""
-
 _FOUND = "the project's files"
-_EXTENSION = re.compile(r"""(?i)CREATE EXTENSION IF NOT EXISTS\s+\\?["']?([\w-]+)""")
 _BUILDS_TABLES = re.compile(r"create_all\(|command\.upgrade|alembic\W+upgrade|generate_schemas|create_tables?\(")
 
 
@@ -42,7 +39,7 @@ def plan_schema(draft: ProjectDraft, files: Files, containers: Sequence[Containe
 def engine_of_schema(files: Files, entry: str) -> Engine:
     folder = re.split(r"[*?\[]", posixpath.normpath(entry))[0]
     texts = (files.text(path) for path in [entry, *files.paths] if path.startswith(folder) and path.endswith(".sql"))
-    return "clickhouse" if any(map(is_clickhouse_sql, texts)) else "postgresql"
+    return engine_of_sql(texts)
 
 
 def _detect_schema(
@@ -54,26 +51,26 @@ def _detect_schema(
         return
     in_containers = [path for each in containers for path in each.init_files if _defines_tables(files, path)]
     candidates = [*in_containers, *layout.schema_candidates(files)]
-    django = _django(draft, files) if "postgresql" in project.engines else None
+    # Where there are several, migrations are taken to be for the most usual database.
+    main = next(each for each in dialects() if each.engine in project.engines)
+    django = _django(draft, files) if main.django_vendor else None
     is_application = layout.manage_script(files) is not None
-    has_sql = any(engine_of_schema(files, each) == "postgresql" for each in candidates)
+    has_sql = any(engine_of_schema(files, each) == main.engine for each in candidates)
     if django and (is_application or not has_sql):
         draft.offer(_FOUND, migrate=f"{django} migrate --noinput --run-syncdb")
     else:
         draft.offer(_FOUND, migrate=layout.migrate_of(files))
-    migrated = ("postgresql" if "postgresql" in project.engines else "clickhouse") if draft.has("migrate") else None
+    migrated = main.engine if draft.has("migrate") else None
     chosen: list[str] = []
     for engine in (engine for engine in project.engines if engine != migrated):
         fitting = [each for each in candidates if len(project.engines) == 1 or engine_of_schema(files, each) == engine]
         chosen += [each for each in fitting if each in in_containers] or fitting[:1]
     draft.offer(_FOUND, schema_files=list(dict.fromkeys(chosen)))
-    if _tests_start_empty(draft, files, containers):
-        draft.update(test=f"{EMPTY_DATABASE}{draft.project.test}")
-    if "postgresql" in project.engines and (draft.project.migrate or chosen):
+    if _tests_start_empty(draft, files, containers, main):
+        draft.update(test=f"{main.empty_database}{draft.project.test}")
+    if draft.project.migrate or chosen:
         # Test fixtures often create what the schema needs, and here the schema is built without them.
-        names = sorted({name for text in files.python_texts(tests=True) for name in _EXTENSION.findall(text)})
-        steps = [f"""psql -c 'CREATE EXTENSION IF NOT EXISTS "{name}"'""" for name in names]
-        draft.update(provision=[*project.provision, *steps])
+        draft.update(provision=[*project.provision, *main.extension_commands(files.python_texts(tests=True))])
 
 
 def _follow_ci(draft: ProjectDraft, recipe: JobCommands) -> None:
@@ -99,18 +96,18 @@ def _in_its_loop(step: Command) -> Command:
     return step.with_words(f"for file in {glob}; do {' '.join(words)}; done")
 
 
-def _tests_start_empty(draft: ProjectDraft, files: Files, containers: Sequence[Container]) -> bool:
+def _tests_start_empty(draft: ProjectDraft, files: Files, containers: Sequence[Container], dialect: Dialect) -> bool:
     project = draft.project
-    own_files = [each for each in project.schema_files if engine_of_schema(files, each) == "postgresql"]
+    own_files = [each for each in project.schema_files if engine_of_schema(files, each) == dialect.engine]
     has_schema = own_files or (project.migrate and not re.search(DJANGO, project.migrate))
-    if not (project.test and has_schema and "postgresql" in project.engines) or project.provision:
+    if not (project.test and has_schema and dialect.empty_database) or project.provision:
         return False
     names = [posixpath.basename(each) for each in own_files]
 
     def builds_tables(test: str) -> bool:
         loads_them = (
             ".sql" in test
-            and "clickhouse" not in test
+            and not any(other.signs.word in test for other in dialects() if other is not dialect)
             and any(re.search(rf"""{re.escape(name)}/?["']""", test) for name in names)
         )
         return loads_them or _BUILDS_TABLES.search(test) is not None

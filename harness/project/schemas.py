@@ -4,11 +4,14 @@ import fnmatch
 import posixpath
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
+from harness.dialects.database import Server
+from harness.dialects.registry import dialects, engine_of_sql
 from harness.migrations import TOOLS, MigrationFile, Migrations, as_its_tool_sends
 from harness.migrations.files import DiskFiles
 from harness.migrations.trees import migrations_of
@@ -22,13 +25,12 @@ from harness.workspace.tree import SYMLINK, Tree
 
 _PROVISION_SECONDS = 600
 _MODELS_FILE = re.compile(r"(.*?)(?:^|/)models(?:\.py|/.*\.py)")
-_CLICKHOUSE_SQL = re.compile(r"(?i)\bENGINE\s*=?\s*\w*(?:MergeTree|Memory|Log|Null|Distributed)\b")
 # Django only migrates its kept test database further, so a copy of the migrated one spares it the whole history.
 _CLONE_FOR_TESTS = """
 from django.db import connections
 for alias in connections:
     connection = connections[alias]
-    if connection.vendor == "postgresql" and alias == "default":
+    if connection.vendor in vendors and alias == "default":
         quote, name = connection.ops.quote_name, connection.settings_dict["NAME"]
         test_name = connection.creation._get_test_db_name()
         connection.close()
@@ -97,12 +99,10 @@ def can_upgrade(project: Project, base: Tree, tree: Tree) -> bool:
     return schema_inputs(project, base).items() < schema_inputs(project, tree).items()
 
 
-def create_databases(test_env: TestEnvironment, engines: list[Engine]) -> list[str]:
-    """Give those engines' servers the roles, databases and extensions that the project expects. Returns the gaps."""
-    gaps = []
-    for attached in (each for each in test_env.servers if each.engine in engines):
-        for database in (each for each in test_env.project.databases if each.engine == attached.engine):
-            gaps += attached.create(database)
+def create_databases(test_env: TestEnvironment, servers: Mapping[Engine, Server]) -> list[str]:
+    """Give those servers the roles, databases and extensions that the project expects. Returns the gaps."""
+    wanted = (each for each in test_env.project.databases if each.engine in servers)
+    gaps = [gap for each in wanted for gap in servers[each.engine].provide(each)]
     for command in test_env.project.provision:
         done = test_env.run(command, _PROVISION_SECONDS)
         if done.killed or (not done.ok and "already exists" not in done.output):
@@ -123,11 +123,12 @@ def build_schema(test_env: TestEnvironment, tree: Tree, seconds: float) -> list[
     project = test_env.project
     upgrade_schema(test_env, None, tree, seconds)
     if project.django:
-        script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {{}})")
+        names = {"vendors": [each.django_vendor for each in dialects(project.engines)]}
+        script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {names!r})")
         _run(
             test_env, f"{project.django} shell -c {script}", seconds, "Copying the migrated database for Django's tests"
         )
-    return [gap for attached in test_env.servers for gap in attached.omissions()] if project.schema_files else []
+    return [gap for each in test_env.servers for gap in each.database.omissions()] if project.schema_files else []
 
 
 def upgrade_schema(test_env: TestEnvironment, present: Tree | None, tree: Tree, seconds: float) -> None:
@@ -138,13 +139,13 @@ def upgrade_schema(test_env: TestEnvironment, present: Tree | None, tree: Tree, 
         by_engine = _schema_by_engine(project, tree, code)
     except QuerywrightError as error:
         raise SchemaError(str(error).replace(f"{code}/", "")) from error
-    for attached in test_env.servers:
+    for database in (each.database for each in test_env.servers):
         try:
-            if files := [file for file in by_engine.get(attached.engine, ()) if file.name not in loaded]:
-                attached.load(files)
+            if files := [file for file in by_engine.get(database.engine, ()) if file.name not in loaded]:
+                database.load(files)
         except QuerywrightError as error:
             # A slow or unreachable server says nothing against the schema.
-            kind = SchemaError if attached.was_refused(error) else QuerywrightError
+            kind = SchemaError if database.was_refused(error) else QuerywrightError
             raise kind(str(error).replace(f"{code}/", "")) from error
     if project.migrate:
         _run(test_env, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")
@@ -156,10 +157,6 @@ def _run(test_env: TestEnvironment, command: str, seconds: float, what: str) -> 
         raise QuerywrightError(f"{what} was {done.ending}.")
     if not done.ok:
         raise SchemaError(f"{what} failed ({done.ending}): {one_line(done.output[-500:], 500)}")
-
-
-def is_clickhouse_sql(text: str) -> bool:
-    return _CLICKHOUSE_SQL.search(text) is not None
 
 
 def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, list[SqlFile]]:
@@ -174,8 +171,7 @@ def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, 
             raise QuerywrightError(f"The schema `{pattern}` holds no .sql migrations that go forward.")
         files = [as_its_tool_sends(each) for each in migrations]
         engines = {database.engine for database in project.databases}
-        by_content: Engine = "clickhouse" if any(is_clickhouse_sql(file.text) for file in files) else "postgresql"
-        engine = engines.pop() if len(engines) == 1 else by_content
+        engine = engines.pop() if len(engines) == 1 else engine_of_sql(file.text for file in files)
         found.setdefault(engine, []).extend(files)
     return found
 

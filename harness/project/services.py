@@ -5,21 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.dialects.address import DatabaseAddress
+from harness.dialects.registry import dialects
 from harness.project.ci.expressions import UNKNOWN, as_text
 from harness.project.files import Files, items, table
-from harness.project.plan import Database, Redis
+from harness.project.plan import Redis
 
-_POSTGRES = re.compile(
-    r"(?!.*(?:exporter|postgrest|backup|meta))(?:.*(?:postgres|postgis|pgvector|timescale|paradedb))"
-)
-_CLICKHOUSE = re.compile(r"(?!.*(?:keeper|backup|exporter|client))(?:.*clickhouse)")
 _REDIS = re.compile(r"(?:.*/)?(?:redis|valkey|redis-stack(?:-server)?)$")
-_EXTENSIONS = {"postgis": "postgis", "pgvector": "vector", "timescale": "timescaledb", "paradedb": "pg_search"}
-_ACTION_OPTIONS = {
-    "POSTGRES_USER": ("username", "user", "postgresql user", "postgres_user"),
-    "POSTGRES_PASSWORD": ("password", "postgresql password", "postgres_password"),
-    "POSTGRES_DB": ("database", "postgresql db", "postgres_db"),
-}
 _COMPOSE_FILE = r"(?:docker-)?compose[\w.-]*\.ya?ml"
 
 
@@ -43,36 +35,13 @@ class Container:
         return self.source.startswith(".github/")
 
     @property
-    def database(self) -> Database | None:
+    def database(self) -> DatabaseAddress | None:
+        if not (dialect := next((each for each in dialects() if each.signs.image.match(self.repository)), None)):
+            return None
         tag = self.image.partition("@")[0][len(self.repository) + 1 :]
-        if _POSTGRES.match(self.repository):
-            user = self._setting("POSTGRES_USER", "POSTGRESQL_USERNAME") or "postgres"
-            extensions = [name for word, name in _EXTENSIONS.items() if word in self.repository]
-            version = re.search(r"pg(\d+)", tag) or re.match(r"(9\.\d|[1-9]\d)(?!\d)", tag)
-            return Database(
-                host=self.host,
-                port=self.ports.get(5432, 5432),
-                user=user,
-                password=self._setting("POSTGRES_PASSWORD", "POSTGRESQL_PASSWORD") or "postgres",
-                name=self._setting("POSTGRES_DB", "POSTGRESQL_DATABASE") or user,
-                version=version[1] if version else self._floating_version,
-                extensions=extensions,
-                source=self.source,
-            )
-        if _CLICKHOUSE.match(self.repository):
-            version = re.match(r"\d\d(?:\.\d+)*", tag)
-            return Database(
-                engine="clickhouse",
-                scheme="http",
-                host=self.host,
-                port=self.ports.get(8123, 8123),
-                user=self._setting("CLICKHOUSE_USER", "CLICKHOUSE_ADMIN_USER") or "default",
-                password=self._setting("CLICKHOUSE_PASSWORD", "CLICKHOUSE_ADMIN_PASSWORD"),
-                name=self._setting("CLICKHOUSE_DB") or "default",
-                version=version[0] if version else self._floating_version,
-                source=self.source,
-            )
-        return None
+        inside = dialect.in_container(self.repository, tag, self._setting)
+        port, version = self.ports.get(inside.port, inside.port), inside.version or self._floating_version
+        return inside.model_copy(update={"host": self.host, "port": port, "version": version, "source": self.source})
 
     @property
     def redis(self) -> Redis | None:
@@ -96,13 +65,14 @@ def published_ports(mappings: Iterable[str]) -> dict[int, int]:
 def container_of_action(action: str, options: Mapping[str, str], source: str) -> Container | None:
     """The container that stands for an action which starts a server, such as action-setup-postgres."""
     name = action.partition("@")[0].lower()
-    image = next((word for word in ("postgres", "clickhouse", "redis") if word in name.partition("/")[2]), None)
-    if not image:
+    usual_ports = {each.signs.word: each.default_address.port for each in dialects()} | {"redis": Redis().port}
+    if not (image := next((word for word in usual_ports if word in name.partition("/")[2]), None)):
         return None
     version = next((value for key, value in options.items() if "version" in key), "")
-    env = {name: options[key] for name, keys in _ACTION_OPTIONS.items() for key in keys if key in options}
+    variables = (pair for each in dialects() for pair in each.action_options.items())
+    env = {name: options[key] for name, keys in variables for key in keys if key in options}
     port = next((value for key, value in options.items() if key.endswith("port") and value.isdigit()), None)
-    ports = dict.fromkeys((5432, 8123, 6379), int(port)) if port else {}
+    ports = {usual_ports[image]: int(port)} if port else {}
     return Container(f"{image}:{version}", env, "localhost", ports, source)
 
 

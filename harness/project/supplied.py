@@ -1,32 +1,29 @@
-"""Database servers that the user supplies, or that a CI run names, and what may be done with them."""
+"""DatabaseAddress servers that the user supplies, or that a CI run names, and what may be done with them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from pydantic import SecretStr
-
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.dialects.clickhouse.version import clickhouse_version
+from harness.dialects.errors import NotConfinedError
+from harness.dialects.registry import dialect_of, dialects
+from harness.dialects.supplied import SuppliedServer
 from harness.project.discovery import discover, in_ci
 from harness.project.draft import ProjectDraft
-from harness.project.engines import NotConfinedError, Supplied, driver_of
-from harness.project.plan import ENGINE_NAMES, Database, Project
-from harness.project.schema_plan import EMPTY_DATABASE
+from harness.project.plan import Project
 from harness.project.schemas import schema_paths
 from harness.workspace.checkout import Checkout
 from harness.workspace.tree import Tree
 
-VARIABLES: dict[Engine, str] = {"postgresql": "QUERYWRIGHT_POSTGRES_URL", "clickhouse": "QUERYWRIGHT_CLICKHOUSE_URL"}
 _MOST_ATTEMPTS = 4
 
 
 @contextmanager
 def open_supplied(
     project: Project, checkout: Checkout, settings: Settings
-) -> Iterator[tuple[Project, dict[Engine, Supplied]]]:
+) -> Iterator[tuple[Project, dict[Engine, SuppliedServer]]]:
     """The plan, fitted to the supplied servers, and those servers.
 
     A supplied server lies outside the sandbox. So the project's code runs on one only through a login that cannot
@@ -34,15 +31,17 @@ def open_supplied(
     """
     found = find_supplied(project, checkout.source, settings)
     draft, usable = ProjectDraft(_with_databases(project, found)), {}
+    extensions = [name for database in project.databases for name in database.extensions]
     with ExitStack() as stack:
         for engine, server in found.items():
             runs_code = server.disposable and engine in draft.project.engines
-            must_confine = runs_code and not settings.unconfined_servers
             try:
-                usable[engine] = stack.enter_context(server.confined(draft.project)) if must_confine else server
+                if runs_code and not settings.unconfined_servers:
+                    server = stack.enter_context(server.confined(extensions, has_schema=project.has_schema))
+                usable[engine] = server
             except NotConfinedError as reason:
                 draft.note(
-                    f"The supplied {ENGINE_NAMES[engine]} ({server.source}) runs no tests, since they would have a "
+                    f"The supplied {dialect_of(engine).title} ({server.source}) runs no tests, since they would have a "
                     f"way out of the sandbox: {reason}. If that server is cut off from the network and holds nothing "
                     "of value, set QUERYWRIGHT_UNCONFINED_SERVERS=1."
                 )
@@ -50,15 +49,13 @@ def open_supplied(
         yield draft.project, usable
 
 
-def find_supplied(project: Project, source: Path, settings: Settings) -> dict[Engine, Supplied]:
+def find_supplied(project: Project, source: Path, settings: Settings) -> dict[Engine, SuppliedServer]:
     """Outside CI nothing but the settings' own URLs is contacted, since a discovered address may be production."""
-    urls: dict[Engine, SecretStr | None] = {"postgresql": settings.postgres_url, "clickhouse": settings.clickhouse_url}
-    found: dict[Engine, Supplied] = {}
-    for engine, url in urls.items():
-        if url:
-            found[engine] = driver_of(engine).supplied(
-                url.get_secret_value(), VARIABLES[engine], disposable=settings.disposable
-            )
+    found = {
+        each.engine: each.supplied(url, each.url_variable, disposable=settings.disposable)
+        for each in dialects()
+        if (url := each.supplied_url(settings))
+    }
     # Declaring one's own URL disposable says nothing about a server that was merely found.
     declared = settings.disposable and not found
     candidates = (
@@ -68,46 +65,50 @@ def find_supplied(project: Project, source: Path, settings: Settings) -> dict[En
         if (engine := each.database.engine) not in found:
             with suppress(QuerywrightError):
                 disposable = each.is_ci_service or declared
-                found[engine] = driver_of(engine).supplied(each.url, each.database.source, disposable=disposable)
+                found[engine] = dialect_of(engine).supplied(each.url, each.database.source, disposable=disposable)
     return found
 
 
-def _with_databases(project: Project, supplied: Mapping[Engine, Supplied]) -> Project:
+def _with_databases(project: Project, supplied: Mapping[Engine, SuppliedServer]) -> Project:
     """A project that names no database has those that were supplied."""
     unnamed = [
-        Database.default(engine).model_copy(update={"is_provided": each.disposable})
+        dialect_of(engine).default_address.model_copy(update={"is_provided": each.disposable})
         for engine, each in supplied.items()
     ]
     return project.model_copy(update={"databases": project.databases or unnamed})
 
 
-def _fit_to_servers(draft: ProjectDraft, tree: Tree, supplied: Mapping[Engine, Supplied]) -> None:
+def _fit_to_servers(draft: ProjectDraft, tree: Tree, supplied: Mapping[Engine, SuppliedServer]) -> None:
     """Take from the plan what the servers at hand cannot do, and note the gaps that follow."""
     leased = {engine: each for engine, each in supplied.items() if each.disposable and engine in draft.project.engines}
     for each in leased.values():
         _fit_to_lease(draft, tree, each)
-    if "clickhouse" in draft.project.engines and "clickhouse" not in leased:
+    for dialect in (each for each in dialects(draft.project.engines) if each.is_optional and each.engine not in leased):
         try:
-            clickhouse_version()
+            dialect.version()
         except QuerywrightError as error:
-            draft.note(f"Tests and cases ran without ClickHouse. {error}")
+            draft.note(f"Tests and cases ran without {dialect.title}. {error}")
             databases = draft.project.databases
-            kept = (each.model_copy(update={"is_provided": each.engine != "clickhouse"}) for each in databases)
+            kept = (
+                db.model_copy(update={"is_provided": False}) if db.engine == dialect.engine else db for db in databases
+            )
             draft.update(databases=list(kept))
 
 
-def _fit_to_lease(draft: ProjectDraft, tree: Tree, supplied: Supplied) -> None:
-    if supplied.engine == "postgresql" and (test := draft.project.test):
+def _fit_to_lease(draft: ProjectDraft, tree: Tree, supplied: SuppliedServer) -> None:
+    dialect = dialect_of(supplied.engine)
+    if test := draft.project.test:
+        draft.update(test=test.removeprefix(dialect.empty_database))
+    if dialect.django_vendor and (test := draft.project.test):
         # A database kept from one test environment would give the next the wrong schema.
-        test = test.removeprefix(EMPTY_DATABASE).replace(" --keepdb", " --noinput").replace(" --reuse-db", "")
-        draft.update(test=test, django=None)
-    if supplied.room == "database":
+        draft.update(test=test.replace(" --keepdb", " --noinput").replace(" --reuse-db", ""), django=None)
+    if supplied.may_create == "database":
         return
     names_public = any("public." in tree.text(path) for path in schema_paths(draft.project, tree))
-    if supplied.room == "nothing" or names_public:
+    if supplied.may_create == "nothing" or names_public:
         draft.update(schema_files=[], migrate=None)
     if not draft.project.has_schema:
         draft.note(
-            f"The supplied {ENGINE_NAMES[supplied.engine]} role cannot create databases, so all runs share "
+            f"The supplied {dialect_of(supplied.engine).title} role cannot create databases, so all runs share "
             f"{supplied.database} as it stands, and no change to the schema is applied to it."
         )

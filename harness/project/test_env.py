@@ -5,18 +5,14 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
+from harness.core.engines import Engine
+from harness.dialects.database import Database, Endpoint
 from harness.dialects.probe import ProbeResult
 from harness.dialects.statements import Received, log_position, read_log
-from harness.project.engines import Attached
 from harness.project.plan import Project
 from harness.workspace.process import OUTPUT_BYTES, Completed, Process
 from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec
-
-if TYPE_CHECKING:
-    from harness.dialects.clickhouse.server import ClickHouse
-    from harness.dialects.postgresql.server import Postgres
 
 
 @dataclass
@@ -28,19 +24,15 @@ class TestEnvironment:
     """A folder for files that are no part of the code, such as a case's script and test reports."""
     sandbox: Sandbox
     spec: SandboxSpec
-    servers: Sequence[Attached]
+    servers: Sequence[Endpoint]
     """The main database's comes first."""
     test_turn: "threading.Lock | None" = None
     """Held while the tests run on a server that several runs share, where their fixed database names would collide."""
     _log_positions: dict[Path, int] = field(default_factory=dict)
 
-    @property
-    def postgres(self) -> "Postgres | None":
-        return next((cast("Postgres", each.server) for each in self.servers if each.engine == "postgresql"), None)
-
-    @property
-    def clickhouse(self) -> "ClickHouse | None":
-        return next((cast("ClickHouse", each.server) for each in self.servers if each.engine == "clickhouse"), None)
+    def database(self, engine: Engine | None = None) -> Database:
+        """That engine's main database, or else the project's."""
+        return next(each.database for each in self.servers if engine in (None, each.engine))
 
     def start(
         self,
@@ -91,25 +83,27 @@ class TestEnvironment:
             yield from read_log(log, self._log_positions.get(log, 0))
 
     def _flushed_logs(self) -> list[Path]:
-        return [each.flushed_log() for each in self.servers]
+        for each in self.servers:
+            each.database.server.flush_log()
+        return [each.statement_log for each in self.servers]
 
 
 def run_sql(
-    project: Project, servers: Sequence[Attached], text: str, seconds: float, database: str | None
+    project: Project, servers: Sequence[Endpoint], text: str, seconds: float, database: str | None
 ) -> list[ProbeResult]:
     if not servers:
         return [ProbeResult(text, error="This project has no database server.")]
     if database is None and len(servers) > 1:
         words = set(re.findall(r"\w+", text))
-        database = max(servers, key=lambda each: len(words & each.tables())).engine
+        database = max(servers, key=lambda each: len(words & each.database.tables())).engine
     served = [each for each in project.databases if each.is_provided]
     wanted = next((each for each in served if database in (None, each.engine, each.name)), None)
     if not wanted:
         names = ", ".join(f"{each.name} ({each.engine})" for each in served)
         return [ProbeResult(text, error=f"There is no database {database}. There are: {names}.")]
-    server = next(each for each in servers if each.engine == wanted.engine)
+    main = next(each.database for each in servers if each.engine == wanted.engine)
     is_main = wanted.name == project.main_database(wanted.engine).name
-    return server.run_sql(text, seconds, None if is_main else wanted.name)
+    return (main if is_main else main.server.database(wanted.name)).probe(text, seconds)
 
 
 def _release_after(process: Process | None, turn: threading.Lock) -> None:

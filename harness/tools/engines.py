@@ -6,20 +6,17 @@ Each tool imports its engine when it is called, which the first request to the m
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
 
 from harness.core.budget import Budget
+from harness.core.engines import DEFAULT_ENGINE
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.text import clip
+from harness.dialects.database import Database
 from harness.project import PreparedProject
 from harness.sql.files import SqlFile
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
-
-if TYPE_CHECKING:
-    from harness.checks.database.schemas import Place
-    from harness.dialects.postgresql.server import Postgres
 
 _MOST_SECONDS = 300
 """Far more than an ordinary search needs. It keeps one call from taking the whole of a run's time."""
@@ -37,48 +34,36 @@ class Engines:
     def tools(self) -> list[Callable[..., str]]:
         """Those that the project's databases allow."""
         engines = {engine for prepared in self.prepared_projects for engine in prepared.project.engines}
-        for_postgres: list[Callable[..., str]] = [self.rehearse_migration, self.race_transactions]
-        return [self.compare_queries, *(for_postgres if "postgresql" in engines else [])] if engines else []
+        tools: list[Callable[..., str]] = [self.compare_queries] if engines else []
+        return tools + ([self.rehearse_migration, self.race_transactions] if DEFAULT_ENGINE in engines else [])
 
     def compare_queries(self, before: str, after: str, engine: Engine | None = None) -> str:
         """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
-        from harness.dialects.postgresql.server import Postgres
-        from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
+        from harness.evidence.compare.entry import compare
         from harness.evidence.compare.queries import CompareOptions, QuerySource
         from harness.report.comparison import comparison_text
 
         queries = QuerySource(SqlFile("before", before)), QuerySource(SqlFile("after", after))
-        with self._place(engine, self.current_tree()) as place:
-            if isinstance(place.server, Postgres):
-                found = compare_postgres(place.server, place.database, *queries, CompareOptions(seconds=self._seconds))
-            else:
-                found = compare_clickhouse(
-                    place.server, place.database, *queries, CompareOptions(seconds=self._seconds)
-                )
+        with self._database(engine, self.current_tree()) as database:
+            found = compare(database, *queries, CompareOptions(seconds=self._seconds))
         rows = next((f"\n\nThe rows as SQL:\n{witness.sql}" for witness in found.witnesses if witness.sql), "")
         return clip(comparison_text(found) + rows, _OUTPUT_CHARACTERS)
 
     def rehearse_migration(self, sql: str) -> str:
         """Apply a PostgreSQL migration to the original schema, with rows, and show what it locks, loses or breaks."""
-        from harness.evidence.rehearse import rehearse
         from harness.report.rehearsal import rehearsal_text
 
-        with self._place("postgresql", self.prepared_projects[0].checkout.base) as place:
-            server = cast("Postgres", place.server)
-            return clip(
-                rehearsal_text(rehearse(server, place.database, SqlFile("sql", sql), seconds=self._seconds)),
-                _OUTPUT_CHARACTERS,
-            )
+        with self._database(DEFAULT_ENGINE, self.prepared_projects[0].checkout.base) as database:
+            [seen] = database.rehearse([SqlFile("sql", sql)], self._seconds)
+        return clip(rehearsal_text(seen), _OUTPUT_CHARACTERS)
 
     def race_transactions(self, a: str, b: str) -> str:
         r"""Run two PostgreSQL transactions in every interleaving, and show one that no serial order explains.
         Without BEGIN, each statement commits by itself. Carry a value with `SELECT x \gset` and `:x`."""
-        from harness.evidence.race import race
         from harness.report.race import race_text, race_verdict
 
-        with self._place("postgresql", self.current_tree()) as place:
-            server = cast("Postgres", place.server)
-            outcome = race(server, place.database, SqlFile("a", a), SqlFile("b", b), seconds=self._seconds)
+        with self._database(DEFAULT_ENGINE, self.current_tree()) as database:
+            outcome = database.race(SqlFile("a", a), SqlFile("b", b), self._seconds)
         self.note_gap(
             f"The model raced SQL that it wrote itself, which is no evidence about the code. {race_verdict(outcome)}"
         )
@@ -89,14 +74,11 @@ class Engines:
         return max(1, min(_MOST_SECONDS, self.budget.seconds_left))
 
     @contextmanager
-    def _place(self, engine: Engine | None, tree: Tree) -> Iterator["Place"]:
-        from harness.checks.database.schemas import Place
-
+    def _database(self, engine: Engine | None, tree: Tree) -> Iterator[Database]:
         prepared = next(
             (w for w in self.prepared_projects if any(engine in (None, e) for e in w.project.engines)), None
         )
         if not prepared:
             raise ToolError(f"This project has no {engine} database.")
         with scratch_folder() as no_code, replace(prepared, supplied={}).test_env(tree, root=no_code) as test_env:
-            attached = next(each for each in test_env.servers if engine in (None, each.engine))
-            yield Place(attached.server, attached.database)
+            yield test_env.database(engine)

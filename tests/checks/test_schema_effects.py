@@ -1,9 +1,9 @@
 """Which effects of a migration count as examined by its rehearsal, judged from a real server's catalog."""
 
 import pytest
+from harness.dialects.postgresql.objects import read_catalog
 
 from harness.checks.database.schema_effects import SchemaChange
-from harness.dialects.postgresql.objects import read_catalog
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements

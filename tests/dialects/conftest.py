@@ -1,12 +1,14 @@
 import pytest
 
 from harness.dialects.clickhouse.server import private_clickhouse
+from harness.dialects.dialect import ServerSpec
+from harness.workspace.cache import Cache
 from tests.dialects.loopback import loopback_port
 
 
 @pytest.fixture(scope="session")
-def clickhouse(sandbox):
-    with private_clickhouse(sandbox, log_statements=True) as server:
+def clickhouse(sandbox, cache_folder):
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder), log_statements=True)) as server:
         yield server
 
 

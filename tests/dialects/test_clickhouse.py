@@ -11,10 +11,14 @@ from clickhouse_connect.driver.external import ExternalData
 
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
+from harness.dialects.clickhouse.dialect import _embedded_version
 from harness.dialects.clickhouse.schema import load_clickhouse_databases, load_clickhouse_schema
-from harness.dialects.clickhouse.server import ClickHouse, open_clickhouse, private_clickhouse
-from harness.dialects.clickhouse.version import clickhouse_version
-from harness.dialects.postgresql.schema import SqlError, SqlFile
+from harness.dialects.clickhouse.server import ClickHouse, private_clickhouse
+from harness.dialects.dialect import ServerSpec
+from harness.dialects.errors import SqlError
+from harness.dialects.registry import dialect_of
+from harness.sql.files import SqlFile
+from harness.workspace.cache import Cache
 
 ENDLESS = "SELECT count() FROM system.numbers SETTINGS max_execution_time = 0"
 CLUSTER_SCHEMA = """
@@ -159,12 +163,12 @@ def test_a_schema_error_names_file_line_and_cause(clickhouse, database):
         load_clickhouse_schema(clickhouse, database, [SqlFile("db/s.sql", "\n\nCREATE TABLE t (a Strng) ENGINE=Log")])
 
 
-def test_an_image_keeps_databases_and_unmerged_rows(sandbox, tmp_path):
-    with private_clickhouse(sandbox) as server:
+def test_an_image_keeps_databases_and_unmerged_rows(sandbox, cache_folder, tmp_path):
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder))) as server:
         files = [SqlFile("a.sql", CLUSTER_SCHEMA), SqlFile("b.sql", "CREATE TABLE plain (a Int8) ENGINE = Log")]
         load_clickhouse_databases(server, "default", files)
         server.save(tmp_path / "image")
-    with private_clickhouse(sandbox, image=tmp_path / "image") as server:
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder), image=tmp_path / "image")) as server:
         client = server.client()
         assert client.command("SELECT count() FROM plain") == 0
         assert client.command("SELECT count() FROM shop.events") == 3
@@ -173,14 +177,16 @@ def test_an_image_keeps_databases_and_unmerged_rows(sandbox, tmp_path):
 
 
 def test_a_url_in_the_settings_is_used(clickhouse_port, database):
-    with open_clickhouse(Settings(clickhouse_url=f"http://u:p@127.0.0.1:{clickhouse_port}/{database}")) as server:
+    with dialect_of("clickhouse").open_server(
+        Settings(clickhouse_url=f"http://u:p@127.0.0.1:{clickhouse_port}/{database}")
+    ) as server:
         assert server.client().command("SELECT currentDatabase()") == database
 
 
 def test_a_missing_extra_names_the_remedy(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(QuerywrightError, match="--extras clickhouse"):
-        clickhouse_version.__wrapped__()
+        _embedded_version.__wrapped__()
 
 
 def test_an_aggregating_table_may_have_a_plain_column_as_on_older_servers(clickhouse, database):

@@ -8,6 +8,7 @@ from psycopg.conninfo import make_conninfo
 
 from harness.dialects.clickhouse.relay import clickhouse_relay
 from harness.dialects.clickhouse.server import ClickHouse
+from harness.dialects.dialect import ServerSpec
 from harness.dialects.postgresql.probe import probe_postgres
 from harness.dialects.postgresql.relay import postgres_relay
 from harness.dialects.postgresql.server import Postgres, private_postgres
@@ -24,7 +25,7 @@ RULES = "local all scram scram-sha-256\nlocal all hashed md5\nlocal all plain pa
 @pytest.fixture(scope="module")
 def guarded(sandbox, cache_folder):
     """A server that asks for passwords."""
-    with private_postgres(sandbox, Cache(cache_folder)) as server, server.connect() as admin:
+    with private_postgres(ServerSpec(sandbox, Cache(cache_folder))) as server, server.connect() as admin:
         admin.execute("CREATE ROLE scram LOGIN PASSWORD 'sécret'; CREATE ROLE plain LOGIN PASSWORD 'sécret'")
         admin.execute("SET password_encryption = md5; CREATE ROLE hashed LOGIN PASSWORD 'sécret'")
         Path(admin.execute("SHOW hba_file").fetchone()[0]).write_text(RULES)

@@ -5,11 +5,13 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from harness.core.errors import QuerywrightError
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.copies import copy_of
-from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.version import postgres_programs
 from harness.migrations import read_schema
+from harness.sql.files import SqlFile
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.dialects.postgresql.psql import Psql, SqlError
+from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.psql import Psql
 from harness.sql.script import Statement, split_statements
 from harness.sql.tokens import tokenize
 

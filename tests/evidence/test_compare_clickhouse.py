@@ -5,11 +5,13 @@ import pytest
 from harness.dialects.clickhouse.compare_statements import outside_reference
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import private_clickhouse
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.dialect import ServerSpec
+from harness.dialects.errors import SqlError
 from harness.evidence.compare.entry import compare_clickhouse
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
+from harness.workspace.cache import Cache
 
 SCHEMA = """
 CREATE TABLE accounts (id UInt32, plan LowCardinality(String), version UInt32, gone UInt8)
@@ -53,8 +55,8 @@ SAME = {
 
 
 @pytest.fixture(scope="module")
-def compare(sandbox):
-    with private_clickhouse(sandbox) as server, server.scratch_database() as database:
+def compare(sandbox, cache_folder):
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder))) as server, server.scratch_database() as database:
         load_clickhouse_schema(server, database, [SqlFile("schema.sql", SCHEMA)])
 
         def run(before, after):

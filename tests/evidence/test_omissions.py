@@ -2,12 +2,14 @@
 
 import pytest
 
-from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.evidence.compare.entry import compare_postgres
 from harness.evidence.compare.queries import QuerySource
 from harness.evidence.race import race
 from harness.evidence.rehearse import rehearse
 from harness.migrations import read_schema
+from harness.sql.files import SqlFile
 from tests.support import write_files
 
 SCHEMA = """

@@ -5,7 +5,8 @@ import sys
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import Deadline
 from harness.evidence.race import race
@@ -13,6 +14,7 @@ from harness.evidence.race.client import TransactionScript
 from harness.evidence.race.runner import ScheduleRunner
 from harness.evidence.race.search import interleavings
 from harness.report.race import race_text
+from harness.sql.files import SqlFile
 
 TABLES = """
 CREATE TABLE wallet (id integer PRIMARY KEY, coins integer NOT NULL);

@@ -6,9 +6,11 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.rehearse import rehearse
+from harness.sql.files import SqlFile
 
 SCHEMA = """
 CREATE TABLE teams (id integer PRIMARY KEY);

@@ -3,8 +3,10 @@ import pytest
 from harness.dialects.clickhouse.rehearse import rehearse_clickhouse
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import private_clickhouse
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.dialect import ServerSpec
+from harness.dialects.errors import SqlError
 from harness.sql.files import SqlFile
+from harness.workspace.cache import Cache
 
 SCHEMA = """
 CREATE TABLE logs (at DateTime, tag String, n Int32, note String) ENGINE = MergeTree ORDER BY at
@@ -17,8 +19,8 @@ CREATE MATERIALIZED VIEW feed TO tags AS SELECT tag, sum(n) AS n FROM logs GROUP
 
 
 @pytest.fixture(scope="module")
-def rehearse(sandbox):
-    with private_clickhouse(sandbox) as server, server.scratch_database() as database:
+def rehearse(sandbox, cache_folder):
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder))) as server, server.scratch_database() as database:
         load_clickhouse_schema(server, database, [SqlFile("schema.sql", SCHEMA)])
 
         def run(*texts, seconds=600):

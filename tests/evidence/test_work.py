@@ -4,8 +4,10 @@ import pytest
 
 from harness.core.errors import QuerywrightError
 from harness.dialects.clickhouse.server import private_clickhouse
+from harness.dialects.dialect import ServerSpec
 from harness.dialects.postgresql.server import Postgres
-from harness.evidence.work import Side, measure_work
+from harness.evidence.work import MeasuredQuery, measure_work
+from harness.workspace.cache import Cache
 
 DJANGO = """
 CREATE TABLE customer (
@@ -36,8 +38,8 @@ EVENTS = (
 
 
 @pytest.fixture(scope="module")
-def clickhouse(sandbox):
-    with private_clickhouse(sandbox) as server:
+def clickhouse(sandbox, cache_folder):
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder))) as server:
         yield server
 
 
@@ -65,7 +67,11 @@ def measure(database):
     def run(server, schema, query, *, new_schema=None, new_query=None, seconds=120):
         before = database(server, schema)
         after = database(server, new_schema) if new_schema else before
-        return measure_work(Side(server, before, query), Side(server, after, new_query or query), seconds=seconds)
+        return measure_work(
+            MeasuredQuery(server.database(before), query),
+            MeasuredQuery(server.database(after), new_query or query),
+            seconds=seconds,
+        )
 
     return run
 
@@ -110,7 +116,10 @@ def test_a_quadratic_query_is_measured_at_the_sizes_that_its_work_allows(postgre
 
 def test_a_useless_index_and_a_new_column_are_no_gain_and_the_databases_keep_their_own_rows(postgres, database):
     changed = JOBS + "ALTER TABLE job ADD tries int NOT NULL; CREATE INDEX ON job (due)"
-    sides = [Side(postgres, database(postgres, sql), "SELECT id FROM job WHERE NOT done") for sql in (JOBS, changed)]
+    sides = [
+        MeasuredQuery(postgres.database(database(postgres, sql)), "SELECT id FROM job WHERE NOT done")
+        for sql in (JOBS, changed)
+    ]
     comparison = measure_work(*sides, seconds=120)
     assert comparison.same_results is True
     assert comparison.after[1].amount >= comparison.before[1].amount > 50
@@ -159,7 +168,10 @@ def test_what_cannot_be_measured_is_refused(postgres, measure, query, seconds, c
 
 def test_a_filter_that_now_uses_the_sort_key_reads_fewer_rows(clickhouse, database):
     name = database(clickhouse, EVENTS.format(""))
-    sides = [Side(clickhouse, name, f"SELECT path FROM events WHERE {site} = 7") for site in ("site % 9999999", "site")]
+    sides = [
+        MeasuredQuery(clickhouse.database(name), f"SELECT path FROM events WHERE {site} = 7")
+        for site in ("site % 9999999", "site")
+    ]
     comparison = measure_work(*sides, seconds=120)
     assert_gain(comparison)
     assert comparison.unit == "rows read"

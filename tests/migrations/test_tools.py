@@ -2,12 +2,14 @@
 
 import pytest
 
-from harness.dialects.postgresql.schema import SqlError, SqlFile, load_postgres_schema
+from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.evidence.rehearse import rehearse
 from harness.migrations import TOOLS, as_its_tool_sends, read_migration
 from harness.migrations.tool import Undo
 from harness.project.files import Files
 from harness.project.layout import migrate_of, schema_candidates
+from harness.sql.files import SqlFile
 from tests.support import write_files
 
 TABLE = "CREATE TABLE t (a int, b int);\n"

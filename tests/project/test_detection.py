@@ -5,9 +5,9 @@ import pytest
 
 from harness.core.errors import QuerywrightError
 from harness.dialects.postgresql.version import postgres_version
+from harness.dialects.registry import dialect_of
 from harness.project import detect_projects, read_config
 from harness.project.pythons import OWN_VERSION
-from harness.project.schema_plan import EMPTY_DATABASE
 
 CI = ".github/workflows/ci.yml"
 TABLE = "CREATE TABLE t (id int);"
@@ -281,7 +281,7 @@ def test_the_schema_is_found(detect, files, schema, migrate):
 
 def test_tests_that_load_the_schema_themselves_start_empty(detect):
     files = {"schema.sql": TABLE, "test_a.py": "import pytest\ndef test_a(): open('schema.sql')"}
-    assert detect(files).test == EMPTY_DATABASE + "python -m pytest"
+    assert detect(files).test == dialect_of("postgresql").empty_database + "python -m pytest"
 
 
 def test_django_keeps_its_test_database(detect):

@@ -155,7 +155,7 @@ def test_a_step_that_runs_out_of_time_is_no_gap_to_build_on(prepared_of, monkeyp
 def test_a_schema_that_runs_out_of_time_is_not_called_broken(prepared_of, monkeypatch):
     load = functools.partial(load_postgres_schema, seconds=0.05)
     with prepared_of(TABLE) as prepared:
-        monkeypatch.setattr("harness.dialects.postgresql.attached.load_postgres_schema", load)
+        monkeypatch.setattr("harness.dialects.postgresql.database.load_postgres_schema", load)
         with pytest.raises(QuerywrightError, match="stopped at the limit") as raised:
             prepared.probe(prepared.checkout.base.with_content("schema.sql", b"SELECT pg_sleep(600);"), "SELECT 1", 20)
     assert not isinstance(raised.value, SchemaError)

@@ -7,7 +7,9 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.dialects.clickhouse.server import private_clickhouse
+from harness.dialects.dialect import ServerSpec
 from harness.project.supplied import find_supplied
+from harness.workspace.cache import Cache
 from tests.dialects.loopback import loopback_port
 from tests.support import statements
 
@@ -77,7 +79,7 @@ def test_without_the_clickhouse_extra_the_rest_still_runs(prepared_of, monkeypat
     def missing():
         raise QuerywrightError("Embedded ClickHouse is not installed.")
 
-    monkeypatch.setattr("harness.project.supplied.clickhouse_version", missing)
+    monkeypatch.setattr("harness.dialects.clickhouse.dialect._embedded_version", missing)
     files = SCHEMA | {
         "ch/schema.sql": "CREATE TABLE e (a Int8) ENGINE = Log",
         "a.py": "import psycopg, clickhouse_connect",
@@ -107,13 +109,13 @@ def test_only_the_running_jobs_own_service_is_disposable(
     assert find_supplied(project, tmp_path / "repo0", Settings())["postgresql"].disposable is disposable
 
 
-def test_a_clickhouse_that_is_declared_unconfined_serves_the_tests(prepared_of, sandbox):
+def test_a_clickhouse_that_is_declared_unconfined_serves_the_tests(prepared_of, sandbox, cache_folder):
     script = (
         "import clickhouse_connect; c = clickhouse_connect.get_client(host='localhost', database='default');"
         "c.insert('e', [[7]]); print(c.query('SELECT id, currentDatabase() FROM e').first_row)"
     )
     files = {"schema.sql": "CREATE TABLE e (id UInt8) ENGINE = MergeTree ORDER BY id"}
-    with private_clickhouse(sandbox) as server, loopback_port(server.socket) as port:
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder))) as server, loopback_port(server.socket) as port:
         url = f"http://127.0.0.1:{port}"
         with (
             prepared_of(files, clickhouse_url=url, disposable=True, unconfined_servers=True) as prepared,

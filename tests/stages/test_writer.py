@@ -266,7 +266,7 @@ def test_agent_main_gives_the_patch_for_the_current_directory(scripted, stats_re
 
 def test_a_server_that_stops_starting_does_not_cost_the_patch(run_fix, stats_repo, monkeypatch):
     def break_the_server(request):
-        monkeypatch.setattr("harness.dialects.postgresql.attached.private_postgres", refuse)
+        monkeypatch.setattr("harness.dialects.postgresql.server.private_postgres", refuse)
         return call("run_sql", sql="SELECT 1")
 
     def refuse(*arguments, **options):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from harness.checks.database.schemas import Place, Schemas
+from harness.checks.database.schemas import Schemas
 from harness.checks.pairing.changes import fragments, holds_all
 from harness.checks.pairing.pair import Pair
 from harness.core.comparison import Comparison
@@ -14,9 +14,9 @@ from harness.core.errors import QuerywrightError
 from harness.core.kinds import FindingKind
 from harness.core.records import Engine, Finding
 from harness.core.text import clip
-from harness.dialects.postgresql.psql import SqlError
-from harness.dialects.postgresql.server import Postgres
-from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
+from harness.dialects.database import Database
+from harness.dialects.errors import SqlError
+from harness.evidence.compare.entry import compare
 from harness.evidence.compare.orderings import is_ordered
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
@@ -31,28 +31,26 @@ _CONTEXT_CHARACTERS = 300
 _MOST_RUNS = 20
 
 
-def compare_at(place: Place, before: SqlFile, after: SqlFile, seconds: float, sent: Sequence[str] = ()) -> Comparison:
+def compare_at(
+    database: Database, before: SqlFile, after: SqlFile, seconds: float, sent: Sequence[str] = ()
+) -> Comparison:
     """`sent` holds `after` as callers sent it, which tells what its parameters are given."""
     limits = CompareOptions(seconds=max(seconds, 0.0))
-    if isinstance(place.server, Postgres):
-        return compare_postgres(
-            place.server, place.database, QuerySource(before), QuerySource(after, sent=sent), limits
-        )
-    return compare_clickhouse(place.server, place.database, QuerySource(before), QuerySource(after, sent=sent), limits)
+    return compare(database, QuerySource(before), QuerySource(after, sent=sent), limits)
 
 
 def compare_strictly(
-    place: Place, before: SqlFile, after: SqlFile, seconds: float, sent: Sequence[str] = ()
+    database: Database, before: SqlFile, after: SqlFile, seconds: float, sent: Sequence[str] = ()
 ) -> Comparison:
     """Also counts it as a difference where `before` settles an order or a pick that `after` leaves to the server."""
     deadline = time.monotonic() + seconds
-    comparison = compare_at(place, before, after, seconds, sent)
+    comparison = compare_at(database, before, after, seconds, sent)
     if "order" in comparison.kinds:
         return comparison
     for version in comparison.open_choices or _sorted_at_will(before.text, after.text, comparison.engine):
         with suppress(SqlError):
             settled = SqlFile(after.name, version)
-            further = compare_at(place, before, settled, deadline - time.monotonic(), sent)
+            further = compare_at(database, before, settled, deadline - time.monotonic(), sent)
             shortfalls = list(dict.fromkeys([*comparison.shortfalls, *further.shortfalls]))
             comparison, found = comparison.model_copy(update={"shortfalls": shortfalls}), further.witnesses
             known = {witness.shape for witness in comparison.witnesses}
@@ -72,7 +70,7 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -
     errors, sent = [], _as_sent(pair)
     for tree, engine, sighting in places:
         try:
-            found = compare_strictly(schemas.place(tree, engine, sighting, pair.setup), *files, seconds, sent)
+            found = compare_strictly(schemas.database(tree, engine, sighting, pair.setup), *files, seconds, sent)
         except QuerywrightError as error:
             errors.append(error)
             continue
@@ -108,14 +106,14 @@ def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:
 def finding_of(
     details: RowDetails,
     kind: FindingKind,
-    place: tuple[str | None, int | None],
+    database: tuple[str | None, int | None],
     message: str,
     statements: Sequence[str],
 ) -> Finding:
     return Finding(
         kind=kind,
-        path=place[0],
-        line=place[1],
+        path=database[0],
+        line=database[1],
         message=message,
         witness=details.witness.sql,
         details=details,

@@ -9,21 +9,20 @@ from harness.checks.database.evidence import Evidence
 from harness.checks.database.migration_scripts import MigrationScript, as_sent, from_files
 from harness.checks.database.schema_effects import WITH_A_CASE, SchemaChange
 from harness.checks.database.schema_files import object_claim
-from harness.checks.database.schemas import Place
 from harness.checks.database.ways_back import check_ways_back
 from harness.checks.runs import per_database
 from harness.core.details import MigrationDetails
+from harness.core.engines import DEFAULT_ENGINE, ENGINES
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.rehearsal import Hazard, Rehearsal, StatementEffect
 from harness.core.text import counted, listed, one_line
-from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.dialects.postgresql.server import Postgres
-from harness.evidence.rehearse import rehearse
+from harness.dialects.database import Database
+from harness.dialects.dialect import Dialect
+from harness.dialects.registry import dialect_of, dialects, engine_of_sql
 from harness.languages.piece import Piece
 from harness.migrations import as_its_tool_sends, in_order
 from harness.migrations.trees import migrations_of
-from harness.project.schemas import is_clickhouse_sql
 from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
 
@@ -49,87 +48,85 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     scripts = list(from_files({piece: found[piece] for piece in forward if not found[piece].is_code}))
     programs = {piece: found[piece] for piece in forward if found[piece].is_code}
     try:
-        if not any(_is_for_clickhouse(piece, evidence.prepared.project.engines) for piece in new):
+        dialect_for = {piece: _dialect_for(piece, evidence.prepared.project.engines) for piece in new}
+        dialect = min(dialect_for.values(), key=lambda each: each.copies_databases)
+        if dialect.copies_databases:
             scripts += [as_sent(evidence, programs)] if programs else []
-            yield _rehearse_on_postgres(evidence, scripts, downs)
-        elif programs or not all(_is_for_clickhouse(piece, evidence.prepared.project.engines) for piece in forward):
+            yield _rehearse_in_turn(evidence, dialect, scripts, downs)
+        elif programs or any(dialect_for[piece] is not dialect for piece in forward):
             raise QuerywrightError(
-                "ClickHouse's migrations are rehearsed only as SQL files, with no others beside them."
+                f"{dialect.title}'s migrations are rehearsed only as SQL files, with no others beside them."
             )
         elif scripts:
-            yield _rehearse_on_clickhouse(evidence, scripts, downs)
+            yield _rehearse_together(evidence, dialect, scripts, downs)
     except QuerywrightError as error:
         yield CheckResult.skipped(name, one_line(str(error)), new, _TRY_IT)
 
 
-def _rehearse_on_postgres(
-    evidence: Evidence, scripts: list[MigrationScript], downs: list[tuple[Piece, SqlFile]]
+def _rehearse_in_turn(
+    evidence: Evidence, dialect: Dialect, scripts: list[MigrationScript], downs: list[tuple[Piece, SqlFile]]
 ) -> CheckResult:
-    place = evidence.schemas.new_postgres(evidence.context.change.base)
-    assert isinstance(place.server, Postgres)
-    load_postgres_schema(place.server, place.database, [needed for each in scripts for needed in each.file.needs])
-    base = place.catalog()
+    database = evidence.schemas.copy(evidence.context.change.base, dialect.engine)
+    database.load([needed for each in scripts for needed in each.file.needs])
+    base = database.catalog()
     rehearsed: list[tuple[MigrationScript, Rehearsal]] = []
     claims: list[Claim] = []
     for index, script in enumerate(scripts):
         try:
             if script.statements:
-                seen = rehearse(place.server, place.database, script.file, seconds=evidence.seconds())
+                [seen] = database.rehearse([script.file], evidence.seconds())
                 rehearsed.append((script, seen))
-                load_postgres_schema(place.server, place.database, [script.file])
-                rehearsed[-1] = script, _with_real_callers(evidence, seen, place)
+                database.load([script.file])
+                rehearsed[-1] = script, _with_real_callers(evidence, seen, database)
         except QuerywrightError as error:
             # What was found so far stands. The migrations after this one count on it.
             rest = [*(piece for each in scripts[index:] for piece in each.pieces), *(piece for piece, _ in downs)]
             claims += doubted(rest, f"The rehearsal ended early: {one_line(str(error))}", _TRY_IT)
             scripts, downs = scripts[:index], []
             break
-    claims += _account(evidence, scripts, rehearsed, SchemaChange(base, place.catalog(), is_rehearsed=True))
-    claims += check_ways_back(_ways_back(scripts, downs), place, base)
+    claims += _account(evidence, scripts, rehearsed, SchemaChange(base, database.catalog(), is_rehearsed=True))
+    claims += check_ways_back(_ways_back(scripts, downs), database, base)
     return _result(evidence, rehearsed, claims, _summary(rehearsed))
 
 
-def _with_real_callers(evidence: Evidence, seen: Rehearsal, place: Place) -> Rehearsal:
+def _with_real_callers(evidence: Evidence, seen: Rehearsal, database: Database) -> Rehearsal:
     """Once the migration has been applied for good. A hazard that breaks callers then says whose."""
-    assert isinstance(place.server, Postgres)
-    with place.server.connect(place.database) as migrated:
-        hazards = [
-            hazard.model_copy(update={"message": f"{hazard.message} {who_breaks(hazard, evidence.captures, migrated)}"})
-            if hazard.kind == "breaks_callers"
-            else hazard
-            for hazard in seen.hazards
-            if not is_made_up(hazard, evidence.captures, migrated)
-        ]
+    hazards = [
+        hazard.model_copy(update={"message": f"{hazard.message} {who_breaks(hazard, evidence.captures, database)}"})
+        if hazard.kind == "breaks_callers"
+        else hazard
+        for hazard in seen.hazards
+        if not is_made_up(hazard, evidence.captures, database)
+    ]
     return seen.model_copy(update={"hazards": hazards})
 
 
-def _is_for_clickhouse(piece: Piece, engines: Sequence[Engine]) -> bool:
-    return "postgresql" not in engines or is_clickhouse_sql(piece.after) or "clickhouse" in piece.path
+def _dialect_for(piece: Piece, engines: Sequence[Engine]) -> Dialect:
+    """A database that the migration's text or path names, and else the most usual one that the project has."""
+    if not engines:
+        raise QuerywrightError("The project has no database to rehearse it on.")
+    named = {engine_of_sql([piece.after]), *(each.engine for each in dialects() if each.signs.word in piece.path)}
+    return dialect_of(min(named - {DEFAULT_ENGINE} or engines, key=ENGINES.index))
 
 
-def _rehearse_on_clickhouse(
-    evidence: Evidence, scripts: list[MigrationScript], downs: list[tuple[Piece, SqlFile]]
+def _rehearse_together(
+    evidence: Evidence, dialect: Dialect, scripts: list[MigrationScript], downs: list[tuple[Piece, SqlFile]]
 ) -> CheckResult:
     """All the files at once, since a view and its backfill are often two."""
-    from harness.dialects.clickhouse.rehearse import rehearse_clickhouse  # slow to load
-
     change = evidence.context.change
-    if "clickhouse" not in evidence.prepared.project.engines:
+    if dialect.engine not in evidence.prepared.project.engines:
         raise QuerywrightError("The project has no database to rehearse it on.")
-    place = evidence.schemas.place(change.base, "clickhouse")
-    assert not isinstance(place.server, Postgres)
-    base, files = place.catalog(), [script.file for script in scripts]
-    rehearsed = list(
-        zip(scripts, rehearse_clickhouse(place.server, place.database, files, evidence.seconds()), strict=True)
-    )
-    migrated = evidence.schemas.place(change.patched, "clickhouse")
+    database = evidence.schemas.database(change.base, dialect.engine)
+    base, files = database.catalog(), [script.file for script in scripts]
+    rehearsed = list(zip(scripts, database.rehearse(files, evidence.seconds()), strict=True))
+    migrated = evidence.schemas.database(change.patched, dialect.engine)
     claims = _account(evidence, scripts, rehearsed, SchemaChange(base, migrated.catalog(), is_rehearsed=True))
     unloaded = [s.pieces[0] for s in scripts if s.path not in evidence.prepared.schema_paths(change.patched)]
     reason = "It is no part of the project's schema, so the catalog after it was not seen."
     claims += doubted(unloaded, reason, "Name its folder in `schema` in .querywright.toml.")
     claims += check_ways_back(_ways_back(scripts, downs), migrated, base)
     paths, data_sets = listed([script.path for script in scripts]), counted(rehearsed[-1][1].data_sets, "data set")
-    detail = f"{paths} ran on ClickHouse, on {data_sets}: {_what_was_found(rehearsed)}. Locks were not observed."
+    detail = f"{paths} ran on {dialect.title}, on {data_sets}: {_what_was_found(rehearsed)}. Locks were not observed."
     return _result(evidence, rehearsed, claims, detail)
 
 

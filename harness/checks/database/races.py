@@ -16,8 +16,6 @@ from harness.core.errors import QuerywrightError
 from harness.core.race import Anomaly, Race, ScheduleStep
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, one_line
-from harness.dialects.postgresql.server import Postgres
-from harness.evidence.race import race
 from harness.languages.piece import Piece
 from harness.sql.files import SqlFile
 from harness.sql.statement import Sql
@@ -97,9 +95,8 @@ def _race(evidence: Evidence, unit: Unit, tree: Tree) -> Race:
     """From the case's rows first, which make the plainer witness, and then from generated ones."""
     files = [SqlFile(side, unit.script) for side in "AB"]
     for rows in dict.fromkeys([unit.rows, ""]):
-        place = evidence.schemas.place(tree, "postgresql", unit.sighting, rows)
-        assert isinstance(place.server, Postgres)
-        outcome = race(place.server, place.database, *files, seconds=evidence.seconds())
+        place = evidence.schemas.database(tree, unit.sighting.sent.received.engine, unit.sighting, rows)
+        outcome = place.race(files[0], files[1], evidence.seconds())
         if outcome.anomaly and _is_harmful(outcome.anomaly):
             anomaly = outcome.anomaly.model_copy(update={"rows": f"{rows}\n{outcome.anomaly.rows}".strip()})
             return outcome.model_copy(update={"anomaly": anomaly})

@@ -8,7 +8,6 @@ from harness.checks.context import REFERENCE, CheckResult
 from harness.checks.database.captures import Capture
 from harness.checks.database.comparing import compare_at, compare_strictly, finding_of
 from harness.checks.database.evidence import Evidence
-from harness.checks.database.schemas import Place
 from harness.checks.pairing.pair import Sighting
 from harness.checks.pairing.traffic import Sent
 from harness.checks.runs import per_database
@@ -17,7 +16,8 @@ from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import counted, one_line
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.database import Database
+from harness.dialects.errors import SqlError
 from harness.dialects.probe import ProbeResult
 from harness.evidence.compare.orderings import is_ordered
 from harness.sql.files import SqlFile
@@ -43,7 +43,7 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
     own = sent.sql.text if _is_whole(known.reference, result) else _projected(sent, known)
     seen = Sighting(capture.after, sent, SOURCE)
     try:
-        place = evidence.schemas.place(evidence.context.change.patched, engine, seen)
+        place = evidence.schemas.database(evidence.context.change.patched, engine, seen)
         files = SqlFile("the reference", reference), SqlFile("the patch", own)
         comparison = compare_strictly(place, *files, evidence.seconds())
         binding = _keeps_contract(evidence, place, known, sent)
@@ -123,7 +123,7 @@ def _projected(sent: Sent, known: OnCaseRows) -> str:
     return f"SELECT {columns} FROM (\n{query}\n) AS sent"
 
 
-def _keeps_contract(evidence: Evidence, place: Place, known: OnCaseRows, sent: Sent) -> bool:
+def _keeps_contract(evidence: Evidence, place: Database, known: OnCaseRows, sent: Sent) -> bool:
     """The reference's names and types bind the patch only where they are those that callers get today."""
     pair = next((pair for pair in evidence.captured.pairs if pair.after.shape == sent.sql.shape), None)
     if not pair:

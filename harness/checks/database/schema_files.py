@@ -25,7 +25,7 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     # Where migrations make the same change as the file, they have answered for it.
     answered = {each for migrated in evidence.schema_changes for each in migrated.changes}
     for engine in evidence.prepared.project.engines:
-        before, after = (schemas.place(tree, engine) for tree in (change.base, change.patched))
+        before, after = (schemas.database(tree, engine) for tree in (change.base, change.patched))
         for omission in sorted({*before.omissions()} ^ {*after.omissions()}):
             claims += doubted(pieces, omission, BY_HAND)
         built = SchemaChange(before.catalog(), after.catalog(), is_rehearsed=False)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from harness.checks.account import BY_HAND, Claim, Examined, Unexamined
-from harness.checks.database.schemas import Place
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed, one_line
+from harness.dialects.database import Database
 from harness.dialects.objects import Catalog
-from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.dialects.postgresql.server import Postgres
+from harness.dialects.registry import dialect_of
 from harness.languages.piece import Piece, UnexaminedReason
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
@@ -16,7 +15,7 @@ from harness.sql.script import split_statements
 _KEEPS_ROWS = ("CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE", "BEGIN", "START", "COMMIT", "SET", "LOCK")
 
 
-def check_ways_back(ways: Sequence[tuple[Piece, SqlFile | str]], migrated: Place, base: Catalog) -> Iterator[Claim]:
+def check_ways_back(ways: Sequence[tuple[Piece, SqlFile | str]], migrated: Database, base: Catalog) -> Iterator[Claim]:
     """`ways` is in the order of the migrations. The database is used up."""
     problem = _problem([way for _, way in ways], migrated, base) if ways else None
     for piece, _ in ways:
@@ -28,18 +27,18 @@ def check_ways_back(ways: Sequence[tuple[Piece, SqlFile | str]], migrated: Place
             yield Examined(piece, "The way back gives the base's schema again.")
 
 
-def _problem(ways: Sequence[SqlFile | str], migrated: Place, base: Catalog) -> str | None:
+def _problem(ways: Sequence[SqlFile | str], migrated: Database, base: Catalog) -> str | None:
     if lack := next((way for way in ways if isinstance(way, str)), None):
         return one_line(lack)
-    if not isinstance(migrated.server, Postgres):
-        return "on ClickHouse it is not run"
+    if not (dialect := dialect_of(migrated.engine)).copies_databases:
+        return f"on {dialect.title} it is not run"
     files = [way for way in reversed(ways) if isinstance(way, SqlFile)]
     for statement in (each for file in files for each in split_statements(file.text)):
         if statement.outline(1) not in _KEEPS_ROWS:
             return f"no check looks at what `{one_line(statement.text, 80)}` does to rows"
     forward = migrated.catalog()
     try:
-        load_postgres_schema(migrated.server, migrated.database, files, deployed=False)
+        migrated.load(files, deployed=False)
     except QuerywrightError as error:
         return one_line(str(error))
     back = migrated.catalog()

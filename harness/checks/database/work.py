@@ -11,7 +11,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
 from harness.core.text import one_line
 from harness.core.work import WorkComparison
-from harness.evidence.work import Side, measure_work
+from harness.evidence.work import MeasuredQuery, measure_work
 from harness.migrations.trees import is_migration
 
 NAME = "measured work"
@@ -60,11 +60,11 @@ def _affected(evidence: Evidence) -> list[Pair]:
 
 def _measure(evidence: Evidence, pair: Pair) -> WorkComparison:
     change, engine = evidence.context.change, pair.after.engine
-    old = evidence.schemas.place(change.base, engine, pair.seen_before)
-    new = evidence.schemas.place(change.patched, engine, pair.seen_after)
+    old = evidence.schemas.database(change.base, engine, pair.seen_before)
+    new = evidence.schemas.database(change.patched, engine, pair.seen_after)
     return measure_work(
-        Side(old.server, old.database, pair.before.text),
-        Side(new.server, new.database, pair.after.text),
+        MeasuredQuery(old, pair.before.text),
+        MeasuredQuery(new, pair.after.text),
         seconds=evidence.seconds(),
     )
 

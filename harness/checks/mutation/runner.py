@@ -19,9 +19,6 @@ from harness.checks.suite.sides import SuiteRuns
 from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed
-from harness.dialects.clickhouse.probe import probe_clickhouse
-from harness.dialects.postgresql.probe import probe_postgres
-from harness.dialects.postgresql.server import Postgres
 from harness.languages.sql_texts import sql_texts
 from harness.project import SchemaError
 from harness.workspace.change import Change, FileChange
@@ -94,12 +91,8 @@ class MutantRunner:
 
     def _explains(self, seen: Sighting) -> bool:
         sql = seen.sent.sql
-        place = self._schemas.place(self._code, sql.engine, seen)
-        if not isinstance(place.server, Postgres):
-            text = f"EXPLAIN {'PLAN' if sql.is_read else 'AST'} {sql.text}"
-            return not probe_clickhouse(place.server, place.database, text, _EXPLAIN_SECONDS, read_only=False)[-1].error
-        with place.server.connect(place.database) as connection:
-            return not probe_postgres(connection, f"EXPLAIN {sql.text}", _EXPLAIN_SECONDS)[-1].error
+        place = self._schemas.database(self._code, sql.engine, seen)
+        return place.can_plan(sql.text, _EXPLAIN_SECONDS, is_read=sql.is_read)
 
     def _survivor(self, mutant: Mutant, traffic: Traffic, change: Change) -> MutantResult:
         """With rows that tell it from the original, if it changes a statement."""

@@ -24,7 +24,7 @@ from harness.dialects.clickhouse.compare_statements import (
 from harness.dialects.clickhouse.generator import ClickHouseGenerator
 from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse, error_message
 from harness.dialects.clickhouse.types import compose, literal, read_type
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.errors import SqlError
 from harness.evidence.compare.executor import SearchEffort
 from harness.evidence.compare.parameters import compared_columns, describe_parameters
 from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, QueryScript, QuerySource, read_scripts

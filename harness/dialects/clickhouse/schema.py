@@ -10,8 +10,8 @@ from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.dialects.clickhouse.ddl import Relocation, code_tokens, on_one_node, self_contained
-from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse, error_message
-from harness.dialects.postgresql.psql import SqlError, TimeLimitError
+from harness.dialects.clickhouse.server import ClickHouse, error_message
+from harness.dialects.errors import SqlError, TimeLimitError
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
 
@@ -44,7 +44,7 @@ def load_clickhouse_schema(
                 outline = _outline(statement.text)
                 if concerns_the_server(statement.text) or _ABOUT_DATABASES.match(outline):
                     continue
-                if not (_WITHIN_A_DATABASE.match(outline) or isinstance(server, PrivateClickHouse)):
+                if not (_WITHIN_A_DATABASE.match(outline) or server.is_private):
                     raise SqlError(
                         file.name,
                         statement.line,
@@ -62,8 +62,8 @@ def load_clickhouse_schema(
     return relocation
 
 
-def load_clickhouse_databases(server: PrivateClickHouse, database: str, files: Iterable[SqlFile]) -> None:
-    """Run the files with their database names kept, as an application that uses those names needs them."""
+def load_clickhouse_databases(server: ClickHouse, database: str, files: Iterable[SqlFile]) -> None:
+    """Run the files with their database names kept, as an application needs them. Only for a private server."""
     with closing(server.client()) as client:
         for file in files:
             client.command(f"USE {quote_identifier(database)}")

@@ -5,11 +5,11 @@ import secrets
 import socket
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import clickhouse_connect
@@ -19,17 +19,25 @@ from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
 from harness.core.errors import QuerywrightError
-from harness.core.settings import Settings
 from harness.core.text import one_line
-from harness.dialects.clickhouse.version import clickhouse_version
+from harness.dialects.address import DatabaseAddress
+from harness.dialects.database import PrivateServer, Server
+from harness.dialects.dialect import ServerSpec
 from harness.dialects.images import copy_contents
+from harness.dialects.statements import Received
 from harness.dialects.watchdog import repeating_after
+from harness.sql.files import SqlFile
 from harness.workspace.limits import ResourceLimits
 from harness.workspace.process import Process
-from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec, own_python_mounts
+from harness.workspace.sandbox import Mount, SandboxSpec, own_python_mounts
 from harness.workspace.scratch import SOCKET_PARENT, pin_socket, scratch_folder, server_parent
 
+if TYPE_CHECKING:
+    from harness.dialects.clickhouse.database import ClickHouseDatabase
+    from harness.dialects.clickhouse.ddl import Relocation
+
 _START_SECONDS = 60
+_REPLAY_SECONDS = 120
 _REPLY_SECONDS = 300.0
 _SERVER_MESSAGE = re.compile(r"DB::\w*Exception: (.*?)(?: \(version [^)]*\)+)?\s*(?:\(for url .*)?\Z", re.DOTALL)
 
@@ -41,7 +49,8 @@ def error_message(error: ClickHouseError) -> str:
 
 
 @dataclass(frozen=True)
-class ClickHouse:
+class ClickHouse(Server):
+    engine = "clickhouse"
     url: str = field(repr=False)
 
     def client(self, database: str | None = None, seconds: float = _REPLY_SECONDS) -> Client:
@@ -71,9 +80,28 @@ class ClickHouse:
                 with suppress(ClickHouseError):
                     admin.command(f"DROP DATABASE IF EXISTS {name} SYNC")
 
-    def create_database(self, name: str) -> None:
+    def database(self, name: str, relocation: "Relocation | None" = None) -> "ClickHouseDatabase":
+        from harness.dialects.clickhouse.database import ClickHouseDatabase
+
+        return ClickHouseDatabase(self, name, relocation)
+
+    @contextmanager
+    def with_schema(self, schema: Sequence[SqlFile]) -> Iterator["ClickHouseDatabase"]:
+        from harness.dialects.clickhouse.schema import load_clickhouse_schema
+
+        with self.scratch_database() as name:
+            yield self.database(name, load_clickhouse_schema(self, name, schema))
+
+    @contextmanager
+    def replay(self, origin: str, history: Sequence[Received]) -> Iterator["ClickHouseDatabase"]:
+        for each in history:
+            self.database(each.database or origin).probe(each.text, _REPLAY_SECONDS)
+        yield self.database(origin)
+
+    def provide(self, address: DatabaseAddress) -> list[str]:
         with closing(self.client()) as admin:
-            admin.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
+            admin.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(address.name)}")
+        return []
 
     def may_create_databases(self) -> bool:
         with suppress(QuerywrightError, ClickHouseError), self.scratch_database():
@@ -116,7 +144,7 @@ class ClickHouse:
 
 
 @dataclass(frozen=True)
-class PrivateClickHouse(ClickHouse):
+class PrivateClickHouse(ClickHouse, PrivateServer):
     """chdb in a sandbox of its own. It accepts any user and password."""
 
     socket: Path
@@ -125,7 +153,6 @@ class PrivateClickHouse(ClickHouse):
     _process: Process
 
     def save(self, image: Path) -> None:
-        """Stop the server and keep its data, for `private_clickhouse` to start from."""
         self._process.family()[-1].terminate()
         stopped = self._process.finish(_START_SECONDS)
         if not stopped.ok:
@@ -155,32 +182,18 @@ class _SocketPools(urllib3.PoolManager):
 
 
 @contextmanager
-def open_clickhouse(settings: Settings) -> Iterator[ClickHouse]:
-    """The server that the settings name, or else an embedded one."""
-    if settings.clickhouse_url:
-        yield ClickHouse(settings.clickhouse_url.get_secret_value())
-        return
-    with private_clickhouse(Sandbox.if_available(settings)) as server:
-        yield server
-
-
-@contextmanager
-def private_clickhouse(
-    sandbox: Sandbox, *, image: Path | None = None, log_statements: bool = False
-) -> Iterator[PrivateClickHouse]:
-    """Start a server on a copy of a saved image, or with no tables."""
-    clickhouse_version()
+def private_clickhouse(spec: ServerSpec) -> Iterator[PrivateClickHouse]:
     with scratch_folder(server_parent()) as folder, scratch_folder(SOCKET_PARENT) as both:
         state, sockets, pinned = folder / "state", both / "server", both / "pinned" / "http"
         data, log, address = state / "data", state / "statements.jsonl", sockets / "http"
         for each in (data, sockets, pinned.parent):
             each.mkdir(parents=True)
-        if image:
-            copy_contents(image, data)
+        if spec.image:
+            copy_contents(spec.image, data)
         argv = [sys.executable, "-I", "-m", "harness.dialects.clickhouse.front", str(address), str(data)]
         mounts = [*own_python_mounts(), Mount(state, writable=True), Mount(sockets, writable=True)]
-        cell = SandboxSpec(scratch=folder, mounts=mounts, env={"TZ": "UTC"}, limits=ResourceLimits())
-        process = sandbox.start([*argv, str(log)] if log_statements else argv, cell)
+        confinement = SandboxSpec(scratch=folder, mounts=mounts, env={"TZ": "UTC"}, limits=ResourceLimits())
+        process = spec.sandbox.start([*argv, str(log)] if spec.log_statements else argv, confinement)
         try:
             _await_ready(address, pinned, process)
             yield PrivateClickHouse("http://default@localhost:8123", pinned, log, data, process)

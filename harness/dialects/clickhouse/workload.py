@@ -32,7 +32,7 @@ _SHORTCUTS = ("use_query_condition_cache", "use_statistics_for_part_pruning")
 
 
 @contextmanager
-def clickhouse_test_env(
+def clickhouse_workload(
     server: ClickHouse, database: str, query: str, hints: Sequence[str], deadline: Deadline, now: int
 ) -> Iterator["ClickHouseWorkload"]:
     if is_write(query):

@@ -11,10 +11,10 @@ from psycopg.errors import QueryCanceled
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.cluster import way_out
 from harness.dialects.postgresql.compare_statements import RowReader, describe, parameter_types
 from harness.dialects.postgresql.generator import PostgresGenerator
-from harness.dialects.postgresql.psql import SqlError
 from harness.dialects.postgresql.server import Postgres, PrivatePostgres
 from harness.dialects.postgresql.session import server_message
 from harness.dialects.postgresql.types import compose, literal

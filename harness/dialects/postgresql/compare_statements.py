@@ -10,7 +10,7 @@ import psycopg
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.replies import text_rows
 from harness.dialects.postgresql.session import server_message
 from harness.evidence.compare.queries import QueryScript, bind

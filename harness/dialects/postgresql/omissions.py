@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import psycopg
 from psycopg import sql
 
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.server import Postgres
 from harness.sql.files import Omission
 from harness.sql.script import Statement

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from psycopg import sql
 
-from harness.core.errors import QuerywrightError
-from harness.core.text import one_line
+from harness.dialects.errors import SqlError
 from harness.sql.script import Statement, split_statements, tokens
 
 # These change only what psql shows, or which database it talks to, and the harness chooses the database.
@@ -27,21 +26,6 @@ _IGNORED = {
     "a",
 }
 _TRUE, _FALSE = {"t", "true", "y", "yes", "on", "1"}, {"f", "false", "n", "no", "off", "0"}
-
-
-class SqlError(QuerywrightError):
-    """A statement in a user's file cannot run."""
-
-    def __init__(self, file: str, line: int, cause: str, sqlstate: str | None = None, hint: str = "") -> None:
-        super().__init__(f"{file}, line {line}: {one_line(cause, 500).rstrip('.')}. {hint}".rstrip())
-        self.file, self.line, self.cause, self.sqlstate = file, line, cause, sqlstate
-
-
-class TimeLimitError(SqlError):
-    """A statement was stopped, which says nothing about whether it is right."""
-
-    def __init__(self, file: str, line: int, seconds: float) -> None:
-        super().__init__(file, line, f"the statement was stopped at the limit of {seconds:.3g} s")
 
 
 @dataclass

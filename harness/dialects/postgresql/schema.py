@@ -8,14 +8,13 @@ from dataclasses import replace
 import psycopg
 from psycopg import errors, sql
 
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.omissions import explaining_unknown_names, note, passes_over
-from harness.dialects.postgresql.psql import Psql, SqlError
+from harness.dialects.postgresql.psql import Psql
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.session import Session, open_session
 from harness.sql.files import TRANSACTION_ERRORS, SqlFile
 from harness.sql.script import Statement
-
-__all__ = ["SqlError", "SqlFile", "load_postgres_schema"]
 
 STATEMENT_SECONDS = 60.0
 

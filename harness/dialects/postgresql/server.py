@@ -4,11 +4,11 @@ import functools
 import secrets
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import psutil
 import psycopg
@@ -16,15 +16,21 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from harness.core.errors import QuerywrightError
-from harness.core.settings import Settings
 from harness.core.text import one_line
+from harness.dialects.address import DatabaseAddress
+from harness.dialects.database import PrivateServer, Server
+from harness.dialects.dialect import ServerSpec
 from harness.dialects.images import copy_contents, data_from
 from harness.dialects.postgresql.version import postgres_programs, postgres_version
-from harness.dialects.statements import log_position, without_following
-from harness.workspace.cache import Cache, fingerprint
+from harness.dialects.statements import Received, log_position, without_following
+from harness.sql.files import SqlFile
+from harness.workspace.cache import fingerprint
 from harness.workspace.process import Process
 from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec
 from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, pin_socket, scratch_folder, server_parent
+
+if TYPE_CHECKING:
+    from harness.dialects.postgresql.database import PostgresDatabase
 
 SUPERUSER = "postgres"
 _START_SECONDS = 60
@@ -57,7 +63,8 @@ _LOG_SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Postgres:
+class Postgres(Server):
+    engine = "postgresql"
     conninfo: str
     _connect_seconds: ClassVar[int] = 10
 
@@ -92,6 +99,35 @@ class Postgres:
             with self.connect() as admin:
                 admin.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
 
+    def database(self, name: str) -> "PostgresDatabase":
+        from harness.dialects.postgresql.database import PostgresDatabase
+
+        return PostgresDatabase(self, name)
+
+    @contextmanager
+    def with_schema(self, schema: Sequence[SqlFile]) -> Iterator["PostgresDatabase"]:
+        with self.scratch_database() as name:
+            (database := self.database(name)).load(schema)
+            yield database
+
+    @contextmanager
+    def replay(self, origin: str, history: Sequence[Received]) -> Iterator["PostgresDatabase"]:
+        from harness.dialects.postgresql.history import replayed
+
+        with replayed(self, origin, history) as name:
+            yield self.database(name)
+
+    def provide(self, address: DatabaseAddress) -> list[str]:
+        role, name = sql.Identifier(address.user), sql.Identifier(address.name)
+        with self.connect() as admin:
+            if not admin.execute("SELECT FROM pg_roles WHERE rolname = %s", [address.user]).rowcount:
+                # As in the official image, whose POSTGRES_USER is a superuser.
+                admin.execute(sql.SQL("CREATE ROLE {} LOGIN SUPERUSER CREATEDB CREATEROLE").format(role))
+            if not admin.execute("SELECT FROM pg_database WHERE datname = %s", [address.name]).rowcount:
+                admin.execute(sql.SQL("CREATE DATABASE {} OWNER {}").format(name, role))
+        with self.connect(address.name) as connection:
+            return list(_provide_extensions(connection, address.extensions))
+
     def terminate(self, pid: int) -> None:
         """End one of our own sessions. Unlike a cancellation, no block of code can catch this."""
         with suppress(QuerywrightError, psycopg.Error), self.connect() as admin:
@@ -102,7 +138,7 @@ class Postgres:
 
 
 @dataclass(frozen=True)
-class PrivatePostgres(Postgres):
+class PrivatePostgres(Postgres, PrivateServer):
     """A disposable server in a sandbox of its own, so that a superuser on it is harmless. It trusts every role."""
 
     socket: Path
@@ -113,7 +149,6 @@ class PrivatePostgres(Postgres):
     """It is known to be there, so a slow answer only means a busy machine."""
 
     def save(self, image: Path) -> None:
-        """Stop the server and keep its data, for `private_postgres` to start from."""
         postmaster = next(member for member in self._process.family() if member.name() == "postgres")
         postmaster.send_signal(signal.SIGINT)
         stopped = self._process.finish(_START_SECONDS)
@@ -143,38 +178,21 @@ class PrivatePostgres(Postgres):
 
 
 @contextmanager
-def open_postgres(settings: Settings) -> Iterator[Postgres]:
-    """The server that the settings name, or else a private one."""
-    if settings.postgres_url:
-        yield Postgres(settings.postgres_url.get_secret_value())
-        return
-    with private_postgres(Sandbox.if_available(settings), Cache(settings.cache_folder)) as server:
-        yield server
-
-
-@contextmanager
-def private_postgres(
-    sandbox: Sandbox,
-    cache: Cache,
-    *,
-    image: Path | None = None,
-    log_statements: bool = False,
-    shelf: Path | None = None,
-) -> Iterator[PrivatePostgres]:
-    """Start a server on a copy of a saved image, or on an empty cluster. Servers that share a `shelf` copy less."""
+def private_postgres(spec: ServerSpec) -> Iterator[PrivatePostgres]:
+    sandbox, image = spec.sandbox, spec.image
     with ExitStack() as stack:
         folder, sockets = (stack.enter_context(scratch_folder(parent)) for parent in (server_parent(), SOCKET_PARENT))
         if not image:
             key = fingerprint(str(postgres_programs()), postgres_version())
-            image = stack.enter_context(cache.entry("postgres", key, functools.partial(_initialise, sandbox)))
-        data, logs = stack.enter_context(data_from(image, shelf or folder / "shelf", folder)), folder / "logs"
+            image = stack.enter_context(spec.cache.entry("postgres", key, functools.partial(_initialise, sandbox)))
+        data, logs = stack.enter_context(data_from(image, spec.shelf or folder / "shelf", folder)), folder / "logs"
         logs.mkdir()
         options = {**_SETTINGS, "unix_socket_directories": str(sockets)}
-        if log_statements:
+        if spec.log_statements:
             options |= {**_LOG_SETTINGS, "log_directory": str(logs)}
         argv = [str(postgres_programs() / "postgres"), "-D", str(data), "-p", "5432"]
         argv += [f"--{name}={value}" for name, value in options.items()]
-        process = sandbox.start(argv, _cell(folder, data, logs, sockets))
+        process = sandbox.start(argv, _sandbox_spec(folder, data, logs, sockets))
         try:
             pinned = stack.enter_context(scratch_folder(SOCKET_PARENT)) / ".s.PGSQL.5432"
             conninfo = make_conninfo(host=str(pinned.parent), port=5432, user=SUPERUSER, dbname="postgres")
@@ -184,7 +202,23 @@ def private_postgres(
             _stop(process, sandbox)
 
 
-def _cell(scratch: Path, *writable: Path) -> SandboxSpec:
+def _provide_extensions(connection: psycopg.Connection, extensions: Sequence[str]) -> Iterator[str]:
+    """Yields the gaps."""
+    available = {row[0] for row in connection.execute("SELECT name FROM pg_available_extensions")}
+    for extension in extensions:
+        if extension not in available:
+            yield (
+                f"The project uses the extension {extension}, which this PostgreSQL lacks. Install its package, "
+                "or supply a server with QUERYWRIGHT_POSTGRES_URL and QUERYWRIGHT_DISPOSABLE=1."
+            )
+        elif extension == "postgis":  # Its image creates it, while the others only offer theirs.
+            try:
+                connection.execute("CREATE EXTENSION IF NOT EXISTS postgis")
+            except psycopg.Error as error:
+                yield f"The extension postgis could not be created: {one_line(str(error))}"
+
+
+def _sandbox_spec(scratch: Path, *writable: Path) -> SandboxSpec:
     mounts = [Mount(postgres_programs().parent), *(Mount(folder, writable=True) for folder in writable)]
     return SandboxSpec(scratch=scratch, mounts=mounts, never_root=True)
 
@@ -198,7 +232,7 @@ def _initialise(sandbox: Sandbox, image: Path) -> None:
         # Every start copies the cluster, so it sheds its spare WAL, and the maps that a server can make anew.
         for program, *arguments in (["initdb", *options], ["pg_resetwal"]):
             argv = [str(postgres_programs() / program), "-D", str(data), *arguments]
-            if not (done := sandbox.start(argv, _cell(folder, data)).finish(_START_SECONDS)).ok:
+            if not (done := sandbox.start(argv, _sandbox_spec(folder, data)).finish(_START_SECONDS)).ok:
                 raise QuerywrightError(f"PostgreSQL's {program} failed: {one_line(done.output[-400:])}")
         for spare in [*data.rglob("*_fsm"), *data.rglob("*_vm")]:
             spare.unlink()

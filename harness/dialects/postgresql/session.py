@@ -11,10 +11,10 @@ import psycopg
 from psycopg import errors, sql
 from psycopg.pq import TransactionStatus
 
+from harness.dialects.errors import SqlError, TimeLimitError
 from harness.dialects.postgresql.cluster import is_left_out, may_write_shared_catalogs, shared_writes, way_out
-from harness.dialects.postgresql.psql import SqlError, TimeLimitError
 from harness.dialects.postgresql.replies import Reply, UnreadableReply, ask
-from harness.dialects.postgresql.server import Postgres, PrivatePostgres
+from harness.dialects.postgresql.server import Postgres
 from harness.dialects.watchdog import repeating_after
 from harness.sql.script import Statement
 
@@ -39,7 +39,7 @@ class Session:
 
     def run(self, statement: Statement) -> Reply:
         """Raises psycopg's error if the server refuses the statement, and `TimeLimitError` if it had to be stopped."""
-        private = isinstance(self.server, PrivatePostgres)
+        private = self.server.is_private
         if is_left_out(statement, private=private):
             return Reply(left_out=True)
         with self._time_limit(statement):

@@ -38,14 +38,18 @@ WHERE attrelid = %s::regclass AND attnum > 0 AND attnotnull AND NOT atthasdef AN
 
 
 @contextmanager
-def postgres_test_env(
+def postgres_workload(
     server: Postgres, database: str, query: str, hints: Sequence[str], deadline: Deadline
 ) -> Iterator["PostgresWorkload"]:
-    with server.scratch_database(template=database) as clone, server.connect(clone) as connection:
-        connection.execute(_SETTINGS, [database])  # A clone does not inherit them.
-        connection.execute("SET max_parallel_workers_per_gather = 0; SET jit = off")
-        connection.execute(deadline.statement_timeout)
-        yield PostgresWorkload(connection, query, hints, deadline)
+    try:
+        with server.scratch_database(template=database) as clone, server.connect(clone) as connection:
+            connection.execute(_SETTINGS, [database])  # A clone does not inherit them.
+            connection.execute("SET max_parallel_workers_per_gather = 0; SET jit = off")
+            connection.execute(deadline.statement_timeout)
+            yield PostgresWorkload(connection, query, hints, deadline)
+    except psycopg.Error as error:
+        cause = error.diag.message_primary or str(error)
+        raise QuerywrightError(f"The work could not be measured: {one_line(cause)}") from error
 
 
 class PostgresWorkload:

@@ -1,8 +1,7 @@
 """The ways to start a comparison. ClickHouse's client is imported only for ClickHouse, as it is slow to load."""
 
 import functools
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,10 +9,11 @@ from typing import TYPE_CHECKING
 from harness.core.comparison import Comparison
 from harness.core.records import Engine
 from harness.core.settings import Settings
+from harness.dialects.database import Database
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.compare import postgres_executor
-from harness.dialects.postgresql.psql import SqlError
-from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.dialects.postgresql.server import Postgres, open_postgres
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.registry import dialect_of
 from harness.evidence.compare import clock
 from harness.evidence.compare.executor import Executor
 from harness.evidence.compare.queries import CompareOptions, QuerySource
@@ -54,24 +54,20 @@ def compare_on_schema(
     after: QuerySource,
     limits: CompareOptions = _USUAL,
 ) -> Comparison:
-    if engine == "postgresql":
-        with open_postgres(settings) as postgres, postgres.scratch_database() as database:
-            load_postgres_schema(postgres, database, schema)
-            return compare_postgres(postgres, database, before, after, limits)
-
-    from harness.dialects.clickhouse.schema import load_clickhouse_schema
-    from harness.dialects.clickhouse.server import open_clickhouse
-
-    with open_clickhouse(settings) as clickhouse, clickhouse.scratch_database() as database:
-        relocation = load_clickhouse_schema(clickhouse, database, schema)
+    with dialect_of(engine).open_database(settings, schema) as database:
         before, after = (
-            replace(query, file=SqlFile(query.file.name, relocation.apply(query.file.text)))
+            replace(query, file=SqlFile(query.file.name, database.relocated(query.file.text)))
             for query in (before, after)
         )
-        found = compare_clickhouse(clickhouse, database, before, after, limits)
-    homes = {table: home for home, table in sorted(relocation.tables)}
-    witnesses = [witness.model_copy(update={"sql": _at_home(witness.sql, homes)}) for witness in found.witnesses]
+        found = compare(database, before, after, limits)
+    witnesses = [witness.model_copy(update={"sql": database.at_home(witness.sql)}) for witness in found.witnesses]
     return found.model_copy(update={"witnesses": witnesses})
+
+
+def compare(database: Database, before: QuerySource, after: QuerySource, limits: CompareOptions = _USUAL) -> Comparison:
+    if isinstance(database.server, Postgres):
+        return compare_postgres(database.server, database.name, before, after, limits)
+    return _compare(database.engine, database.executor, before, after, limits)
 
 
 def _compare(
@@ -101,11 +97,3 @@ def _compare(
 def _with_other_day(found: Comparison, other: Comparison, moment: str) -> Comparison:
     witnesses = [clock.dated(witness, moment) for witness in other.witnesses if witness.kinds != ["contract"]]
     return found.model_copy(update={"witnesses": [*witnesses, *found.witnesses]})
-
-
-def _at_home(sql: str, homes: Mapping[str, str]) -> str:
-    """The schema was loaded into one database, but a witness has to replay on the databases that it names."""
-    statement = re.compile(r"^(INSERT INTO|SYSTEM STOP MERGES|SYSTEM RELOAD DICTIONARY) (\w+)", re.MULTILINE)
-    return statement.sub(
-        lambda match: f"{match[1]} `{homes[match[2]]}`.{match[2]}" if match[2] in homes else match[0], sql
-    )

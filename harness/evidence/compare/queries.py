@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.errors import SqlError
 from harness.evidence.deadline import DEFAULT_SECONDS
 from harness.sql.files import SqlFile
 from harness.sql.lexer import Edit, edited

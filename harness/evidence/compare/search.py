@@ -8,7 +8,7 @@ from random import Random
 
 from harness.core.comparison import Comparison, Shape, Witness
 from harness.core.text import counted, listed
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.errors import SqlError
 from harness.evidence.compare.blind_spots import changes_a_value_of_chance, unreached_counts
 from harness.evidence.compare.executor import Executor, QueryInput
 from harness.evidence.compare.oracle import SIDES, DifferenceOracle, ResultPair

@@ -8,7 +8,8 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from harness.core.race import ScheduleStep, Side
-from harness.dialects.postgresql.psql import Psql, SqlError
+from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.psql import Psql
 from harness.dialects.postgresql.session import Session, is_timeout, server_message
 from harness.evidence.deadline import timed_out
 from harness.sql.files import SqlFile

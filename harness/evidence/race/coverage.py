@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.core.race import ScheduleStep, Side
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.errors import SqlError
 from harness.evidence.race.client import LEFT_OUT, TransactionScript, writes
 from harness.evidence.race.runner import ScheduleRun
 from harness.evidence.race.snapshots import DatabaseSnapshot

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from harness.core.race import Anomaly, Race, SerialRun
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.catalog import PostgresCatalog
-from harness.dialects.postgresql.psql import SqlError
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.hints import script_hints

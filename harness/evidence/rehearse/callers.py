@@ -1,5 +1,6 @@
 """What stops working for code that was written against the old schema."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -196,3 +197,25 @@ def _refusal(connection: psycopg.Connection, insert: _Insert) -> psycopg.Error |
     except psycopg.Error as error:
         return error
     return None
+
+
+def is_refused(connection: psycopg.Connection, statement: str, hazard: Hazard) -> bool:
+    """For the hazard's reason. The rows that the statement counted on are missing, so it may fail for others."""
+    try:
+        with connection.transaction(force_rollback=True):
+            connection.execute("SET LOCAL statement_timeout = '60s'")
+            connection.execute(statement.encode())
+    except (errors.UndefinedColumn, errors.UndefinedTable) as error:
+        missing = re.match(r'\w+ "?(?:\w+\.)?(\w+)', error.diag.message_primary or "")
+        return bool(missing and missing[1] in re.findall(r"\w+", hazard.caller))
+    except psycopg.Error as error:
+        is_same = bool(error.diag.message_primary and error.diag.message_primary in hazard.message)
+        # The server's message is the same for every key that ON CONFLICT misses.
+        is_about_a_key = isinstance(error, errors.InvalidColumnReference)
+        return is_same and (not is_about_a_key or _conflict_target(statement) <= _conflict_target(hazard.caller))
+    return False
+
+
+def _conflict_target(text: str) -> set[str]:
+    target = re.search(r"(?is)\bON\s+CONFLICT\b(.*?)\b(?:WHERE|DO)\b", text)
+    return set(re.findall(r"\w+", target[1].lower())) if target else set()

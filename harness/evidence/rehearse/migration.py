@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import psycopg
 
-from harness.dialects.postgresql.psql import Psql, SqlError
+from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.psql import Psql
 from harness.dialects.postgresql.replies import Reply
 from harness.dialects.postgresql.session import Session, is_timeout
 from harness.evidence.deadline import timed_out

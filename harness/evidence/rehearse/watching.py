@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg import errors
 
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.replies import Reply
 from harness.dialects.postgresql.session import Session
 from harness.evidence.rehearse.migration import Failure, Migration, is_control

@@ -2,24 +2,17 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import psycopg
 
 from harness.core.errors import QuerywrightError
-from harness.core.text import listed, one_line
+from harness.core.text import listed
 from harness.core.work import Work, WorkComparison
-from harness.dialects.postgresql.server import Postgres
-from harness.dialects.postgresql.workload import postgres_test_env
+from harness.dialects.database import Database
 from harness.evidence.compare.results import RESULT, QueryResult, ResultSet, mismatch
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, OutOfTime, until_out_of_time
 from harness.evidence.work.recipe import Recipe, find_recipe
 from harness.evidence.work.workload import Workload
-
-if TYPE_CHECKING:
-    from harness.dialects.clickhouse.server import ClickHouse
 
 MOST_ROWS_HANDLED = 50_000_000
 """A size is left out if, by its growth so far, a query would handle more rows than this."""
@@ -28,9 +21,8 @@ _QUADRATIC_GROWTH = 100
 
 
 @dataclass(frozen=True)
-class Side:
-    server: "Postgres | ClickHouse"
-    database: str
+class MeasuredQuery:
+    database: Database
     """Disposable, with its schema loaded and no other connection."""
     query: str
     """One statement, without placeholders."""
@@ -43,17 +35,17 @@ class _Round:
     rows_handled: int
 
 
-def measure_work(before: Side, after: Side, *, seconds: float = DEFAULT_SECONDS) -> WorkComparison:
+def measure_work(before: MeasuredQuery, after: MeasuredQuery, *, seconds: float = DEFAULT_SECONDS) -> WorkComparison:
     """Raises `QuerywrightError` if two sizes cannot be measured."""
-    if isinstance(before.server, Postgres) != isinstance(after.server, Postgres):
-        raise QuerywrightError("Work cannot be compared between PostgreSQL and ClickHouse.")
+    if before.database.engine != after.database.engine:
+        raise QuerywrightError("Work cannot be compared between two kinds of database.")
     deadline, now = Deadline(seconds), int(time.time())
     try:
         with ExitStack() as stack:
             queries = [side.query.strip().removesuffix(";") for side in (before, after)]
-            shared = (before.server, before.database) == (after.server, after.database)
+            shared = before.database == after.database
             workloads = [
-                stack.enter_context(_test_env(side, query, queries, deadline, now))
+                stack.enter_context(side.database.workload(query, queries, deadline, now))
                 for side, query in zip([before] if shared else [before, after], queries, strict=False)
             ]
             recipe, rounds, late = find_recipe(workloads), list[_Round](), list[str]()
@@ -66,19 +58,6 @@ def measure_work(before: Side, after: Side, *, seconds: float = DEFAULT_SECONDS)
             return _comparison(workloads, recipe, rounds, late)
     except OutOfTime as error:
         raise QuerywrightError(f"The work could not be measured at two sizes. {error}") from error
-    except psycopg.Error as error:
-        cause = error.diag.message_primary or str(error)
-        raise QuerywrightError(f"The work could not be measured: {one_line(cause)}") from error
-
-
-def _test_env(
-    side: Side, query: str, hints: Sequence[str], deadline: Deadline, now: int
-) -> AbstractContextManager[Workload]:
-    if isinstance(side.server, Postgres):
-        return postgres_test_env(side.server, side.database, query, hints, deadline)
-    from harness.dialects.clickhouse.workload import clickhouse_test_env  # slow to load
-
-    return clickhouse_test_env(side.server, side.database, query, hints, deadline, now)
 
 
 def _would_take_too_much(rounds: list[_Round]) -> bool:

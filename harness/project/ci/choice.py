@@ -4,8 +4,9 @@ import posixpath
 import re
 from dataclasses import replace
 
+from harness.core.engines import DEFAULT_ENGINE
 from harness.core.errors import QuerywrightError
-from harness.dialects.postgresql.version import postgres_version
+from harness.dialects.registry import dialect_of
 from harness.project.ci.expressions import UNKNOWN, as_text
 from harness.project.ci.recipe import JobCommands, read_recipe
 from harness.project.ci.shell import Command
@@ -70,18 +71,18 @@ def _merit(recipe: JobCommands) -> tuple[object, ...]:
         job.combinations,
         not _UNSTABLE.search(choices) and job.matrix.get("experimental") != "true",
         python in installed_pythons(),
-        -min((_distance(each.version) for each in databases if each.engine == "postgresql"), default=0),
+        -min((_distance(each.version) for each in databases if each.engine == DEFAULT_ENGINE), default=0),
         -abs(minor(python) - minor(OWN_VERSION)),
         [int(number) for number in re.findall(r"\d{1,9}", choices)],
     )
 
 
 def _distance(version: str | None) -> int:
-    """How many major versions lie between this PostgreSQL and the one that we run."""
+    """How many major versions lie between this one and the one that we run, of the default database."""
     try:
         return abs(
             int(version.split(".")[0] if version and version[0].isdigit() else 99)
-            - int(postgres_version().split(".")[0])
+            - int(dialect_of(DEFAULT_ENGINE).version().split(".")[0])
         )
     except QuerywrightError:
         return 0

@@ -20,8 +20,8 @@ from harness.dialects.clickhouse.generator import ClickHouseGenerator
 from harness.dialects.clickhouse.rehearse.contents import dump_schema
 from harness.dialects.clickhouse.rehearse.trial import Outcome, Sign, run_trial
 from harness.dialects.clickhouse.schema import concerns_the_server, load_clickhouse_schema
-from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse, error_message
-from harness.dialects.postgresql.psql import SqlError
+from harness.dialects.clickhouse.server import ClickHouse, error_message
+from harness.dialects.errors import SqlError
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.shrinking import shrink
@@ -48,7 +48,7 @@ def rehearse_clickhouse(server: ClickHouse, database: str, files: Sequence[SqlFi
     try:
         with closing(server.client(database)) as client:
             words = {name for file in files for name in possible_names(file.text)}
-            schema = dump_schema(client, words, everywhere=isinstance(server, PrivateClickHouse))
+            schema = dump_schema(client, words, everywhere=server.is_private)
         with server.scratch_database() as scratch, closing(server.client(scratch)) as client:
             load_clickhouse_schema(server, scratch, [schema])
             return _Run(server, client, schema, files, deadline).results()

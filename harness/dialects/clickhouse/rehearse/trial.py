@@ -16,7 +16,7 @@ from harness.dialects.clickhouse.catalog import quote
 from harness.dialects.clickhouse.rehearse.contents import Contents, Relation, read_contents, read_values
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import ClickHouse, error_message
-from harness.dialects.postgresql.psql import SqlError, TimeLimitError
+from harness.dialects.errors import SqlError, TimeLimitError
 from harness.evidence.rehearse import safer
 from harness.sql.files import SqlFile
 

@@ -1,0 +1,152 @@
+"""A running server, and a database on it: the handle that checks, tools and evidence engines pass around."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from harness.core.engines import Engine
+from harness.core.errors import QuerywrightError
+
+if TYPE_CHECKING:
+    from harness.core.race import Race
+    from harness.core.rehearsal import Hazard, Rehearsal
+    from harness.dialects.address import DatabaseAddress
+    from harness.dialects.objects import Catalog
+    from harness.dialects.probe import ProbeResult
+    from harness.dialects.statements import Received
+    from harness.evidence.compare.executor import Executor
+    from harness.evidence.compare.queries import QuerySource
+    from harness.evidence.deadline import Deadline
+    from harness.evidence.work.workload import Workload
+    from harness.sql.files import SqlFile
+
+
+class Server(ABC):
+    """A running server, private or supplied."""
+
+    engine: ClassVar[Engine]
+    is_private: ClassVar[bool] = False
+    """A private server is ours alone and lies in a sandbox, so any statement may run on it."""
+
+    @abstractmethod
+    def database(self, name: str) -> Database: ...
+
+    @abstractmethod
+    def with_schema(self, schema: Sequence[SqlFile]) -> AbstractContextManager[Database]:
+        """A scratch database that holds the whole schema, and is dropped afterwards."""
+
+    @abstractmethod
+    def replay(self, origin: str, history: Sequence[Received]) -> AbstractContextManager[Database]:
+        """That database after those statements, of which any may fail.
+
+        They run on a copy if `Dialect.copies_databases`, and otherwise change this server for good.
+        """
+
+    @abstractmethod
+    def provide(self, address: DatabaseAddress) -> list[str]:
+        """Create the database, with the role and the extensions that it expects. Returns the gaps."""
+
+    def flush_log(self) -> None:  # noqa: B027 (most logs are written at once)
+        """Wait until the statement log holds all that was sent so far."""
+
+
+class PrivateServer(Server):
+    is_private = True
+    socket: Path
+    statement_log: Path
+
+    @abstractmethod
+    def save(self, image: Path) -> None:
+        """Stop the server and keep its data, for other servers to start from."""
+
+
+@dataclass(frozen=True)
+class Database(ABC):
+    """A database on a server. Holding one keeps no connection open."""
+
+    server: Server
+    name: str
+
+    @property
+    def engine(self) -> Engine:
+        return self.server.engine
+
+    @abstractmethod
+    def load(self, files: Sequence[SqlFile], *, deployed: bool = True) -> None:
+        """Run the files in order, and raise `SqlError` at the first error. `deployed` ones are known to have run."""
+
+    @abstractmethod
+    def was_refused(self, error: QuerywrightError) -> bool:
+        """Whether an error of `load` is the server's answer to a statement, and not a lack of time or of a server."""
+
+    @abstractmethod
+    def probe(self, text: str, seconds: float) -> list[ProbeResult]:
+        """Run statements up to the first error. Their effects stay."""
+
+    @abstractmethod
+    def can_plan(self, statement: str, seconds: float, *, is_read: bool) -> bool:
+        """Whether the server accepts the statement, which is not run."""
+
+    @abstractmethod
+    def tables(self) -> set[str]: ...
+
+    @abstractmethod
+    def catalog(self) -> Catalog: ...
+
+    def omissions(self) -> Sequence[str]:
+        """What the schema was loaded without, such as an extension that the server lacks."""
+        return []
+
+    def relocated(self, query: str) -> str:
+        """The query, with its tables' names as `Server.with_schema` left them."""
+        return query
+
+    def at_home(self, rows: str) -> str:
+        """The reverse, for the statements that load a witness, which must replay on the user's own schema."""
+        return rows
+
+    # The dialect's halves of the evidence engines. `Dialect.experiments` lists those that it has.
+
+    @abstractmethod
+    def executor(self, before: QuerySource, after: QuerySource, deadline: Deadline) -> AbstractContextManager[Executor]:
+        """What `compare` runs both queries through."""
+
+    @abstractmethod
+    def workload(
+        self, query: str, hints: Sequence[str], deadline: Deadline, now: int
+    ) -> AbstractContextManager[Workload]:
+        """What `measure_work` fills and measures. `hints` are the queries that the rows should suit."""
+
+    @abstractmethod
+    def rehearse(
+        self, files: Sequence[SqlFile], seconds: float, *, single_transaction: bool = False
+    ) -> list[Rehearsal]:
+        """A result for each file of one release. Raises `SqlError` for a migration that no rows let through.
+
+        The database stays as it is, and must have no open connection. When time runs out, the result says so.
+        """
+
+    def refuses(self, statement: str, hazard: Hazard) -> bool:
+        """Whether this migrated database refuses a caller's statement for the hazard's reason."""
+        raise QuerywrightError(f"Callers cannot be replayed on {self.engine}.")
+
+    def race(self, a: SqlFile, b: SqlFile, seconds: float) -> Race:
+        raise QuerywrightError(f"Transactions cannot be raced on {self.engine}.")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A test environment's database, with the socket that leads to its server and the log of what came through."""
+
+    database: Database
+    socket: Path
+    statement_log: Path
+
+    @property
+    def engine(self) -> Engine:
+        return self.database.engine

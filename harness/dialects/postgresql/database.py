@@ -1,0 +1,99 @@
+"""A PostgreSQL database behind the neutral handle. Each evidence engine is imported when it is first used."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psycopg
+
+from harness.core.errors import QuerywrightError
+from harness.dialects.database import Database
+from harness.dialects.errors import SqlError, TimeLimitError
+from harness.dialects.objects import Catalog, SchemaObject
+from harness.dialects.postgresql.omissions import noted
+from harness.dialects.postgresql.probe import probe_postgres
+from harness.dialects.postgresql.schema import load_postgres_schema
+from harness.dialects.postgresql.server import Postgres
+from harness.dialects.probe import ProbeResult
+from harness.sql.files import SqlFile
+
+if TYPE_CHECKING:
+    from harness.core.race import Race
+    from harness.core.rehearsal import Hazard, Rehearsal
+    from harness.evidence.compare.executor import Executor
+    from harness.evidence.compare.queries import QuerySource
+    from harness.evidence.deadline import Deadline
+    from harness.evidence.work.workload import Workload
+
+
+@dataclass(frozen=True)
+class PostgresDatabase(Database):
+    server: Postgres
+
+    def connect(self) -> psycopg.Connection:
+        return self.server.connect(self.name)
+
+    def load(self, files: Sequence[SqlFile], *, deployed: bool = True) -> None:
+        load_postgres_schema(self.server, self.name, files, deployed=deployed)
+
+    def was_refused(self, error: QuerywrightError) -> bool:
+        return isinstance(error, SqlError) and not isinstance(error, TimeLimitError)
+
+    def probe(self, text: str, seconds: float) -> list[ProbeResult]:
+        with self.connect() as connection:
+            return probe_postgres(connection, text, seconds)
+
+    def can_plan(self, statement: str, seconds: float, *, is_read: bool) -> bool:
+        return not self.probe(f"EXPLAIN {statement}", seconds)[-1].error
+
+    def tables(self) -> set[str]:
+        with self.connect() as connection:
+            return {row[0] for row in connection.execute("SELECT relname FROM pg_stat_user_tables")}
+
+    def catalog(self) -> Catalog:
+        with self.connect() as connection:
+            connection.execute("SET jit = off; SET search_path = public")
+            rows = connection.execute(Path(__file__).with_name("objects.sql").read_bytes()).fetchall()
+        return Catalog(
+            SchemaObject(kind, name, definition or "", owner, frozenset(columns or ()), identity)
+            for kind, name, definition, owner, columns, identity in rows
+        )
+
+    def omissions(self) -> Sequence[str]:
+        with self.connect() as connection:
+            return noted(connection)
+
+    def executor(self, before: QuerySource, after: QuerySource, deadline: Deadline) -> AbstractContextManager[Executor]:
+        from harness.dialects.postgresql.compare import postgres_executor
+
+        return postgres_executor(self.server, self.name, before, after, deadline)
+
+    def race(self, a: SqlFile, b: SqlFile, seconds: float) -> Race:
+        from harness.evidence.race import race
+
+        return race(self.server, self.name, a, b, seconds=seconds)
+
+    def workload(
+        self, query: str, hints: Sequence[str], deadline: Deadline, now: int
+    ) -> AbstractContextManager[Workload]:
+        from harness.dialects.postgresql.workload import postgres_workload
+
+        return postgres_workload(self.server, self.name, query, hints, deadline)
+
+    def rehearse(
+        self, files: Sequence[SqlFile], seconds: float, *, single_transaction: bool = False
+    ) -> list[Rehearsal]:
+        from harness.evidence.rehearse import rehearse
+
+        [file] = files  # A database that can be copied is migrated file by file.
+        return [rehearse(self.server, self.name, file, seconds=seconds, single_transaction=single_transaction)]
+
+    def refuses(self, statement: str, hazard: Hazard) -> bool:
+        from harness.evidence.rehearse.callers import is_refused
+
+        with self.connect() as connection:
+            return is_refused(connection, statement, hazard)

@@ -1,0 +1,104 @@
+"""PostgreSQL as a project names it, and the ways to a server."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import ClassVar
+
+from harness.dialects.address import DatabaseAddress
+from harness.dialects.database import PrivateServer, Server
+from harness.dialects.dialect import Dialect, ServerSpec, Signs
+from harness.dialects.postgresql.version import postgres_programs, postgres_version
+from harness.dialects.statements import Received
+from harness.dialects.supplied import SuppliedServer
+
+_IMAGE_EXTENSIONS = {"postgis": "postgis", "pgvector": "vector", "timescale": "timescaledb", "paradedb": "pg_search"}
+# These two are looked for in shell commands and in Python, where the SQL is quoted and cannot be parsed.
+_CREATED_DATABASE = re.compile(r"""(?i)\bCREATE\s+DATABASE\s+(?:IF NOT EXISTS\s+)?\\?"?(\w+)""")
+_CREATED_EXTENSION = re.compile(r"""(?i)CREATE EXTENSION IF NOT EXISTS\s+\\?["']?([\w-]+)""")
+
+
+class PostgresDialect(Dialect):
+    engine = "postgresql"
+    title = "PostgreSQL"
+    default_address = DatabaseAddress(
+        engine="postgresql", port=5432, user="postgres", password="postgres", name="querywright", scheme="postgresql"
+    )
+    signs = Signs(
+        word="postgres",
+        drivers=re.compile(r"psycopg|asyncpg|pg8000|aiopg|backends\.postg|postgres(?:ql)?(?:\+\w+)?://"),
+        driver_words=("psycopg", "asyncpg", "pg8000", "aiopg", "postg"),
+        url=re.compile(r"""\b(?:postgres(?:ql)?|postgis)(?:\+\w+)?://[^\s'"`,;)]+"""),
+        image=re.compile(r"(?!.*(?:exporter|postgrest|backup|meta)).*(?:postgres|postgis|pgvector|timescale|paradedb)"),
+        variable=re.compile("POSTGRES(?:QL)?|PG"),
+    )
+    url_setting = "postgres_url"
+    version_parts = 1
+    experiments = frozenset({"compare", "rehearse", "race", "work"})
+    copies_databases = True
+    django_vendor = "postgresql"
+    # It is not logged, so it cannot pass for the tests' work.
+    empty_database = '(export PGOPTIONS=-clog_statement=none; dropdb -f "$PGDATABASE" && createdb) || exit; '
+    action_options: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "POSTGRES_USER": ("username", "user", "postgresql user", "postgres_user"),
+        "POSTGRES_PASSWORD": ("password", "postgresql password", "postgres_password"),
+        "POSTGRES_DB": ("database", "postgresql db", "postgres_db"),
+    }
+
+    def version(self) -> str:
+        return postgres_version()
+
+    def start(self, spec: ServerSpec) -> AbstractContextManager[PrivateServer]:
+        from harness.dialects.postgresql.server import private_postgres
+
+        return private_postgres(spec)
+
+    def server_at(self, url: str) -> Server:
+        from harness.dialects.postgresql.server import Postgres
+
+        return Postgres(url)
+
+    def supplied(self, url: str, source: str, *, disposable: bool) -> SuppliedServer:
+        from harness.dialects.postgresql.supplied import supplied_postgres
+
+        return supplied_postgres(url, source, disposable=disposable)
+
+    def lineage(self, name: str, history: Sequence[Received]) -> tuple[str, Sequence[Received]]:
+        from harness.dialects.postgresql.history import lineage
+
+        return lineage(name, history)
+
+    def in_container(self, image: str, tag: str, variable: Callable[..., str]) -> DatabaseAddress:
+        user = variable("POSTGRES_USER", "POSTGRESQL_USERNAME") or "postgres"
+        version = re.search(r"pg(\d+)", tag) or re.match(r"(9\.\d|[1-9]\d)(?!\d)", tag)
+        given = {
+            "user": user,
+            "password": variable("POSTGRES_PASSWORD", "POSTGRESQL_PASSWORD") or "postgres",
+            "name": variable("POSTGRES_DB", "POSTGRESQL_DATABASE") or user,
+            "version": version and version[1],
+            "extensions": [name for word, name in _IMAGE_EXTENSIONS.items() if word in image],
+        }
+        return self.default_address.model_copy(update=given)
+
+    def databases_created(self, commands: str) -> list[str]:
+        return _CREATED_DATABASE.findall(commands)
+
+    def extension_commands(self, code: Iterable[str]) -> list[str]:
+        names = sorted({name for text in code for name in _CREATED_EXTENSION.findall(text)})
+        return [f"""psql -c 'CREATE EXTENSION IF NOT EXISTS "{name}"'""" for name in names]
+
+    def test_variables(self, address: DatabaseAddress) -> dict[str, str]:
+        return {
+            "PGHOST": address.host,
+            "PGPORT": str(address.port),
+            "PGUSER": address.user,
+            "PGPASSWORD": address.password,
+            "PGDATABASE": address.name,
+        }
+
+    def programs(self) -> Path:
+        return postgres_programs()
+
+
+DIALECT = PostgresDialect()
