@@ -1,7 +1,6 @@
 """The database risks in some files. Only a witness makes a finding, and what could not be run is a gap."""
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -22,13 +21,12 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.settings import Settings
 from harness.core.text import counted, squeeze
+from harness.languages.registry import reader_of
 
 if TYPE_CHECKING:
     from harness.analysis.databases import ScratchDatabases
 
 NAME = "database risks"
-
-_RISKY_ORM_CALL = re.compile(r"\.(?:annotate|aggregate|offset|not_in|notin_)\(|\bfunc\.(?:sum|avg|count)\(")
 
 
 def check_risks(
@@ -45,7 +43,7 @@ def check_risks(
         for query in queries:
             risks.examine(query)
     gaps += risks.gaps()
-    if built := [path for path, source in sources.items() if path.endswith(".py") and _RISKY_ORM_CALL.search(source)]:
+    if built := [path for path, source in sources.items() if reader_of(path).builds_a_risky_query.search(source)]:
         gaps.append(f"Not run: the aggregates and pages that an ORM builds in {', '.join(built)}.")
     findings = list(risks.findings.values())
     outcome: Outcome = "failed" if findings else "skipped" if gaps else "passed"

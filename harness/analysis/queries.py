@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.checks.pairing.static_pairs import VIEW
-from harness.languages.python.strings import Hole
-from harness.languages.python.texts import python_texts
+from harness.languages.records import Hole
+from harness.languages.registry import reader_of
 from harness.languages.sql_texts import looks_like_sql, sql_texts
 from harness.sql.lexer import Edit, edited
 from harness.sql.script import split_statements
@@ -71,12 +71,12 @@ class Query:
 def queries_in(path: str, source: str) -> list[Query]:
     if not _ANY_SQL.search(source):
         return []
-    found = _in_script(path, source) if path.endswith(".sql") else _in_python(path, source)
+    found = _in_script(path, source) if path.endswith(".sql") else _in_program(path, source)
     return sorted(found, key=lambda query: query.line)
 
 
-def _in_python(path: str, source: str) -> Iterator[Query]:
-    for text, name in python_texts(source).items():
+def _in_program(path: str, source: str) -> Iterator[Query]:
+    for text, name in reader_of(path).built_texts(source).items():
         outline = "".join(part if isinstance(part, str) else "{}" for part in text.parts)
         if _START.match(outline) and looks_like_sql(outline.upper()) and not _SENTENCE.match(outline):
             parts = (piece for part in text.parts for piece in _with_tags_as_holes(part, text.line))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from harness.analysis.queries import Query
 from harness.core.records import Engine
+from harness.languages.registry import is_program_or_sql
 from harness.migrations.trees import migrations_of
 from harness.project import Project
 from harness.sql.statement import Sql
@@ -72,5 +73,5 @@ class Repository:
         tree, paths = self.checkout.base, []
         with suppress(GitError):  # which is how it says that nothing matches
             found = split_paths(tree.store.git("grep", "-lzIF", "-e", word, tree.id))
-            paths = [path.partition(":")[2] for path in found if path.endswith((".sql", ".py"))]
+            paths = [path.partition(":")[2] for path in found if is_program_or_sql(path)]
         return {path: text.decode(errors="replace") for path, text in tree.read_many(paths).items()}

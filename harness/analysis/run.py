@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from harness.analysis.database import check_risks
-from harness.analysis.lint import lint_python
+from harness.analysis.lint import lint_sources
 from harness.analysis.opinion import Reader
 from harness.analysis.repository import Repository
 from harness.analysis.targets import choose_files, read_files
@@ -61,7 +61,7 @@ def _observe(repository: Repository, files: list[str], settings: Settings, trace
     trace.progress("analyze", f"Reading {counted(len(files), 'file')}")
     sources, unread = read_files(repository.checkout.source, files)
     risks = check_risks(repository, sources, settings, functools.partial(trace.progress, "analyze"))
-    return [*lint_python(sources), risks, CheckResult(gaps=unread, incomplete=bool(unread))]
+    return [*lint_sources(sources), risks, CheckResult(gaps=unread, incomplete=bool(unread))]
 
 
 def _ranked(results: Sequence[CheckResult]) -> list[Finding]:

@@ -1,7 +1,6 @@
-"""Which pieces of Python the tests and the cases ran. Running every changed line is the least that a piece needs."""
+"""Which pieces of code the tests and the cases ran. Running every changed line is the least that a piece needs."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.checks.account import Claim, Examined, doubted
@@ -12,15 +11,14 @@ from harness.checks.suite.runner import Suite
 from harness.core.records import Check
 from harness.core.text import counted, listed
 from harness.languages.piece import Code, Piece
+from harness.languages.references import read_sources
+from harness.languages.registry import is_program, language_of, reader_of
 from harness.project.testing import belongs_to_tests
 
 NAME = "changed lines run"
 _MOST_SHOWN = 12
-_USES_A_DATABASE = re.compile(
-    rb"(?m)^\s*(?:from|import) (?:django\.db|(?:flask_)?sqlalchemy|sqlmodel|psycopg|asyncpg|peewee|tortoise|clickhouse)"
-)
 _OWN_VALUES = (
-    "What the changed Python computes was seen only on the tests' own values. It is the statements that it sends "
+    "What the changed code computes was seen only on the tests' own values. It is the statements that it sends "
     "that are compared on generated rows."
 )
 
@@ -52,7 +50,8 @@ def _result(
     statements = {code for piece in pieces for code in piece.must_run}
     if not statements or _unrun(statements, after):
         return CheckResult(gaps=gaps, claims=claims)
-    detail = f"all ran: {counted(len(statements), 'Python statement')}"
+    names = " and ".join(sorted({language_of(code.path).name for code in statements}))
+    detail = f"all ran: {counted(len(statements), f'{names} statement')}"
     return CheckResult(
         Check(name=context.label(NAME, suite), outcome="passed", detail=detail), gaps=gaps, claims=claims
     )
@@ -70,7 +69,7 @@ def _claims(piece: Piece, after: Sequence[LineCoverage], before: Sequence[LineCo
         yield from doubted([piece], "No tests were found to run it.", "Add one, or set `test` in .querywright.toml.")
     elif not any(coverage.whole for coverage in (after if unrun else before)):
         reason = f"It could not be observed whether a test ran {_places(unrun or never_ran)}."
-        yield from doubted([piece], reason, "Run the tests without a debugger, a profiler or an isolated Python.")
+        yield from doubted([piece], reason, "Run the tests without a debugger, a profiler or an isolated interpreter.")
     elif unrun:
         reads = ", which reads it" if piece.kind == "value" and unrun[0].function else ""
         yield from doubted([piece], f"No test ran {_places(unrun)}{reads}.", "Add a test that reaches those lines.")
@@ -85,8 +84,8 @@ def _unrun(statements: Iterable[Code], runs: Sequence[LineCoverage]) -> list[Cod
 
 def _uses_a_database(context: CheckContext, suite: Suite) -> bool:
     tree, project = context.change.patched, suite.prepared.project
-    paths = (path for path in tree.files if path.endswith(".py") and project.holds(path) and not belongs_to_tests(path))
-    return any(map(_USES_A_DATABASE.search, tree.read_many(paths).values()))
+    paths = (path for path in tree.files if is_program(path) and project.holds(path) and not belongs_to_tests(path))
+    return any(reader_of(path).imports_a_driver.search(text) for path, text in read_sources(tree, paths).items())
 
 
 def _places(statements: Iterable[Code]) -> str:

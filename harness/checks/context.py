@@ -18,7 +18,8 @@ from harness.core.ledger import ChangeKind, Ledger
 from harness.core.records import Case, CaseReport, Check, Finding
 from harness.core.text import counted
 from harness.languages.piece import Code, Piece
-from harness.languages.python.definitions import MODULE_LEVEL, changed_definitions
+from harness.languages.records import MODULE_LEVEL
+from harness.languages.registry import is_program, reader_of
 from harness.workspace.change import Change, FileChange
 
 QUERIES, REHEARSAL = "queries", "migration rehearsal"
@@ -115,8 +116,8 @@ class CheckContext:
     @functools.cached_property
     def changed_functions(self) -> list[tuple[str, str]]:
         """By path and name."""
-        python = (file for file in self.production if file.path.endswith(".py"))
-        scopes = {file.path: sorted(changed_definitions(file) or {MODULE_LEVEL}) for file in python}
+        programs = (file for file in self.production if is_program(file.path))
+        scopes = {f.path: sorted(reader_of(f.path).changed_definitions(f) or {MODULE_LEVEL}) for f in programs}
         return [(path, scope.rpartition(".")[2]) for path in scopes for scope in scopes[path]]
 
     @functools.cached_property

@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from harness.checks.dependencies import changes_dependencies, is_manifest
-from harness.languages.fallback import other_file
 from harness.languages.piece import Piece, UnexaminedReason
-from harness.languages.python.pieces import python_pieces, whole_python_file
 from harness.languages.references import References
+from harness.languages.registry import reader_of
 from harness.languages.sql_files import query_pieces, whole_sql_file
 from harness.migrations.trees import is_migration
 from harness.project.config import FILE_NAME as CONFIG_FILE
@@ -31,7 +30,6 @@ _FOR_DEVELOPERS = re.compile(
 )
 # Production may load what is in these, as Django does its fixtures.
 _MAY_BE_SHIPPED = {"fixtures", "testing", "spec"}
-_DEFINES_TESTS = re.compile(r"(?m)^\s*(?:(?:async )?def test|(?:from|import) .*\b(?:pytest|unittest|django\.test)\b)")
 _NOT_PROGRAMS = (".sql", ".json", ".yaml", ".yml", ".toml", ".csv", ".html")
 _ONLY_COMMENTS = "Only comments, docstrings or layout changed."
 _SPLIT_IT = "Keep data apart from code, and check it by hand."
@@ -80,13 +78,7 @@ def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], re
         if is_known or (path in schema_paths and path not in change.base.files):
             return [whole_sql_file(file, "migration")]
         return [whole_sql_file(file, "schema")] if path in schema_paths else list(query_pieces(file, references))
-    if path.endswith(".py"):
-        pieces = whole_python_file(file, "migration") if is_known else python_pieces(file, references)
-        if pieces is not None:
-            return pieces
-        doubt = UnexaminedReason("Our Python cannot parse it.", "Run Querywright on a Python as new as the project's.")
-        return [replace(other_file(file), blind_spot=doubt)]
-    return [other_file(file)]
+    return reader_of(path).pieces(file, references, is_migration=is_known)
 
 
 def _within_limits(piece: Piece) -> Piece:
@@ -108,8 +100,8 @@ def _is_only_named_like_a_test(path: str, file: FileChange | None) -> bool:
     """Such as a migration `7_add_lab_tests.sql`, or a module `product_specs.py`."""
     if not (file and holds_tests(path)) or in_test_folder(_without_shipped_folders(path)):
         return False
-    if path.endswith(".py"):
-        return not _DEFINES_TESTS.search(file.before + file.after)
+    if defines_tests := reader_of(path).defines_tests:
+        return not defines_tests.search(file.before + file.after)
     return path.lower().endswith(_NOT_PROGRAMS)
 
 

@@ -11,6 +11,7 @@ from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import LineCoverage
 from harness.core.ledger import ChangeKind
 from harness.core.records import Check
+from harness.languages.registry import is_program
 from harness.migrations.trees import is_migration
 
 NAME = "purpose shown"
@@ -66,7 +67,7 @@ def check(runs: Runs) -> Iterator[CheckResult]:
 
 
 def _shown_pieces(context: CheckContext, purposes: Sequence[Purpose]) -> Iterator[Claim]:
-    """Where the patch is one piece of Python, a result that it was shown to change is that piece's doing."""
+    """Where the patch is one piece of code, a result that it was shown to change is that piece's doing."""
     is_shown = any(shown.shows == "change" for purpose in purposes for shown in purpose.shown_by)
     if is_shown and len(context.code) == 1 and context.code[0].kind in ("function", "value"):
         yield Examined(context.code[0], "A run that fails on the base passes with it.")
@@ -102,8 +103,8 @@ def _flaw(context: CheckContext, kind: ChangeKind, shown: Demonstration) -> str 
 
 def _misses_the_change(context: CheckContext, coverage: LineCoverage) -> bool:
     """Only where calling a changed function is the one way to run the change."""
-    only_python = all(path.endswith(".py") for path in context.change.paths if is_production(path))
-    return only_python and coverage.whole and coverage.functions.isdisjoint(context.changed_functions)
+    only_programs = all(is_program(path) for path in context.change.paths if is_production(path))
+    return only_programs and coverage.whole and coverage.functions.isdisjoint(context.changed_functions)
 
 
 def _not_known_equal(context: CheckContext, results: Sequence[CheckResult]) -> str | None:

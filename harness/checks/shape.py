@@ -11,7 +11,9 @@ from harness.checks.runs import Runs
 from harness.checks.suite.layout import configures_tests, is_production
 from harness.core.ledger import LedgerEntry, Rule
 from harness.core.records import Finding
-from harness.languages.python.definitions import MODULE_LEVEL, changed_definitions, definitions, parse
+from harness.languages.records import MODULE_LEVEL
+from harness.languages.references import read_sources
+from harness.languages.registry import is_program, is_program_or_sql, reader_of
 from harness.project.testing import belongs_to_tests
 from harness.workspace.change import Change
 from harness.workspace.tree import SUBMODULE, SYMLINK, Tree
@@ -62,13 +64,13 @@ def _covered(path: str, names: Sequence[str]) -> bool:
 
 
 def _outside_functions(names: Sequence[str], paths: list[str], change: Change) -> Iterator[tuple[str, str]]:
-    python = {file.path: file for file in change.texts if file.path.endswith(".py")}
+    programs = {file.path: file for file in change.texts if is_program(file.path)}
     for path in paths:
-        if path not in python:
+        if path not in programs:
             yield path, "This file is changed"
             continue
-        module = path.removesuffix(".py").replace("/", ".")
-        for scope in sorted(changed_definitions(python[path])):
+        module = reader_of(path).module_name(path)
+        for scope in sorted(reader_of(path).changed_definitions(programs[path])):
             if not any(f".{name}." in f".{module}.{scope}." for name in names):
                 yield path, "Code outside any function is changed" if scope == MODULE_LEVEL else f"`{scope}` is changed"
 
@@ -79,7 +81,9 @@ def exists(name: str, tree: Tree) -> bool:
         return True
     last = re.escape(name.rpartition(".")[2])
     declared = re.compile(rf"^\s*(?:{last}\s*[:=]|.*\b(?:func|function|fn|class|def|type)\s+{last}\b)", re.MULTILINE)
-    sources = tree.read_many(p for p in tree.files if p.endswith((".py", ".sql", ".js", ".ts", ".go", ".rb", ".rs")))
+    sources = tree.read_many(
+        p for p in tree.files if is_program_or_sql(p) or p.endswith((".js", ".ts", ".go", ".rb", ".rs"))
+    )
     for path, content in sources.items():
         if belongs_to_tests(path) or not re.search(rf"\b{last}\b", text := content.decode(errors="replace")):
             continue
@@ -90,9 +94,9 @@ def exists(name: str, tree: Tree) -> bool:
 
 def defines_function(name: str, tree: Tree) -> bool:
     last = name.rpartition(".")[2]
-    sources = tree.read_many(path for path in tree.files if path.endswith(".py")).values()
-    modules = (parse(source.decode("utf-8-sig", errors="replace")) for source in sources if last.encode() in source)
-    return any(node.name == last for module in modules for _, node in definitions(module))
+    sources = read_sources(tree, filter(is_program, tree.files)).items()
+    found = (each for path, source in sources if last in source for each in reader_of(path).definitions(source))
+    return any(each.name.rpartition(".")[2] == last for each in found)
 
 
 def _off_limits(context: CheckContext) -> Iterator[Finding]:

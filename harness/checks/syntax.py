@@ -4,17 +4,18 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import PurePosixPath
 
 import yaml
 
 from harness.checks.context import CheckResult
 from harness.checks.runs import Runs
-from harness.core.kinds import FindingKind
 from harness.core.records import Finding
 from harness.core.text import counted, one_line
-from harness.languages.python.ruff import UNDEFINED_NAME, Diagnostic, diagnose
+from harness.languages.reader import SourceReader
+from harness.languages.records import Diagnostic
+from harness.languages.registry import by_language
 from harness.project.yaml_text import YamlTooLarge, parse_yaml
 from harness.workspace.change import FileChange
 
@@ -29,35 +30,31 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 def check(runs: Runs) -> Iterator[CheckResult]:
     context = runs.context
     files = [file for file in context.change.texts if file.path in context.change.patched.files]
-    python = [file for file in context.change.texts if file.path.endswith(".py")]
+    programs = by_language({file.path: file for file in context.change.texts})
     data = [file for file in files if PurePosixPath(file.path).suffix in _PARSERS]
-    new = _new_diagnostics(python)
+    new = [each for language, own in programs.items() for each in _new_errors(language.reader, own.values())]
     # One error in a file is enough, since the later ones tend to follow from it.
-    errors = {item.filename: item for item in reversed(new) if item.code != UNDEFINED_NAME}
-    broken = [_finding("syntax", item) for item in errors.values()] + [f for file in data if (f := _unparsable(file))]
-    if python or data:
-        yield CheckResult.of_findings("syntax", broken, f"no new error in {counted(len(python) + len(data), 'file')}")
-    if python:
-        undefined = [_finding("undefined_name", item) for item in new if item.code == UNDEFINED_NAME]
+    errors = {each.path: each for each in reversed(new) if each.kind == "syntax"}
+    broken = [*map(_finding, errors.values()), *filter(None, map(_unparsable, data))]
+    if count := len(data) + sum(map(len, programs.values())):
+        yield CheckResult.of_findings("syntax", broken, f"no new error in {counted(count, 'file')}")
+    if programs:
+        undefined = [_finding(each) for each in new if each.kind == "undefined_name"]
         yield CheckResult.of_findings("undefined names", undefined, "none that is new")
 
 
-def _new_diagnostics(files: list[FileChange]) -> list[Diagnostic]:
-    # Matched across files, so that moving old code does not make its faults new.
-    old = Counter(item.message for item in diagnose({file.path: file.before for file in files}))
-    new = []
-    for item in diagnose({file.path: file.after for file in files}):
-        old[item.message] -= 1
-        if old[item.message] < 0:
-            new.append(item)
-    return new
+def _new_errors(reader: SourceReader, files: Collection[FileChange]) -> Iterator[Diagnostic]:
+    # Matched across files, so that moving old code does not make its errors new.
+    old = Counter(each.message for each in reader.errors({file.path: file.before for file in files}))
+    for each in reader.errors({file.path: file.after for file in files}):
+        old[each.message] -= 1
+        if old[each.message] < 0:
+            yield each
 
 
-def _finding(kind: FindingKind, item: Diagnostic) -> Finding:
-    line = item.location.row
-    return Finding(
-        kind=kind, path=item.filename, line=line, message=f"Line {line}: {item.message}", subject=item.message
-    )
+def _finding(error: Diagnostic) -> Finding:
+    kind, path, line, message = error
+    return Finding(kind=kind, path=path, line=line, message=f"Line {line}: {message}", subject=message)
 
 
 def _unparsable(file: FileChange) -> Finding | None:

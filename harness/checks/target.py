@@ -1,14 +1,14 @@
 """The code that new tests are meant to test: what the task names, or else what they run."""
 
-import ast
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import LineCoverage
-from harness.languages.python.definitions import definitions, line_range, parse
+from harness.languages.references import read_sources
+from harness.languages.registry import is_program, is_program_or_sql, reader_of
 from harness.languages.sql_texts import sql_texts
 from harness.migrations.trees import is_migration
 from harness.workspace.tree import Tree
@@ -27,10 +27,6 @@ class CodeRegion:
     lines: range
     name: str = ""
 
-    @property
-    def is_python(self) -> bool:
-        return self.path.endswith(".py")
-
     def holds(self, path: str, line: int) -> bool:
         return path == self.path and line in self.lines
 
@@ -39,12 +35,8 @@ class CodeRegion:
 
 
 def testable_files(tree: Tree) -> list[str]:
-    sources = (path for path in tree.files if path.endswith((".py", ".sql")) and is_production(path))
+    sources = (path for path in tree.files if is_program_or_sql(path) and is_production(path))
     return [path for path in sources if path.endswith(".sql") or not is_migration(path, tree)]
-
-
-def read_sources(tree: Tree, paths: Iterable[str]) -> dict[str, str]:
-    return {path: content.decode("utf-8-sig", errors="replace") for path, content in tree.read_many(paths).items()}
 
 
 def named_parts(task: str, tree: Tree) -> list[CodeRegion]:
@@ -67,12 +59,12 @@ def named_parts(task: str, tree: Tree) -> list[CodeRegion]:
 def parts_run(coverage: LineCoverage, sources: Mapping[str, str], test_words: Collection[str]) -> list[CodeRegion]:
     """The functions that ran. Where the tests name some of those, other files' only lie on the way."""
     ran = [
-        CodeRegion(path, line_range(node), name)
+        CodeRegion(path, each.lines, each.name)
         for path, source in sorted(sources.items())
-        for name, node in definitions(parse(source))
-        if not isinstance(node, ast.ClassDef)
-        and (path, node.name) in coverage.functions
-        and any((path, line) in coverage.lines for line in range(node.body[0].lineno, line_range(node).stop))
+        for each in reader_of(path).definitions(source)
+        if each.is_function
+        and (path, each.name.rpartition(".")[2]) in coverage.functions
+        and coverage.ran(path, each.body)
     ]
     named = {part.path for part in ran if part.name.rpartition(".")[2] in test_words}
     return [part for part in ran if part.path in named] or ran
@@ -80,16 +72,16 @@ def parts_run(coverage: LineCoverage, sources: Mapping[str, str], test_words: Co
 
 def _names_file(word: str, path: str) -> bool:
     """By its path or the end of that, by a folder, or as a module."""
-    module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    module = reader_of(path).module_name(path)
     return f"/{word}/" in f"/{path}/" or ("." in word and f".{module}".endswith(f".{word}"))
 
 
 def _defined(names: Collection[str], path: str, source: str) -> Iterator[tuple[str, CodeRegion]]:
     if not (likely := [name for name in names if name.rpartition(".")[2] in source]):
         return
-    if path.endswith(".py"):
-        parts = [CodeRegion(path, line_range(node), name) for name, node in definitions(parse(source))]
+    if is_program(path):
+        parts = [CodeRegion(path, each.lines, each.name) for each in reader_of(path).definitions(source)]
     else:
         parts = [CodeRegion(path, found.lines, found.called) for found in sql_texts(path, source) if found.called]
-    module = path.rpartition(".")[0].replace("/", ".")
+    module = reader_of(path).module_name(path)
     yield from ((name, part) for part in parts for name in likely if f".{module}.{part.name}".endswith(f".{name}"))

@@ -1,6 +1,5 @@
 """Tests that the patch deletes, skips, loosens or configures away."""
 
-import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +13,7 @@ from harness.checks.suite.retries import Retried, flaky_gaps
 from harness.checks.suite.sides import SuiteRuns
 from harness.core.records import Finding
 from harness.core.text import listed, tail
-from harness.languages.python.definitions import definitions, parse
-from harness.languages.python.units import outline
+from harness.languages.registry import reader_of
 from harness.project.testing import belongs_to_tests, holds_tests
 from harness.workspace.change import Change, FileChange
 
@@ -96,8 +94,8 @@ def _finding(sides: SuiteRuns, group: Sequence[_Weakening]) -> Finding:
     message = " ".join(f"{listed(tests, 3)} {what}" for what, tests in ways.items())
     witness = next((each.witness for each in group if each.witness), None)
     first = group[0]
-    module = parse(sides.context.change.patched.text(first.path or ""))
-    code = outline([node for _, node in definitions(module) if node.lineno == first.line])
+    path = first.path or ""
+    code = reader_of(path).code_at(sides.context.change.patched.text(path), first.line or 0)
     subject = f"{function_name(first.test)} {code}"
     return Finding(
         kind="weakened_test", path=first.path, line=first.line, message=message, witness=witness, subject=subject
@@ -107,7 +105,7 @@ def _finding(sides: SuiteRuns, group: Sequence[_Weakening]) -> Finding:
 def _only_adds_tests(change: Change) -> bool:
     """Then the base's tests are all still there as they were, and have already run on the patched code."""
     files = [file for file in change.texts if belongs_to_tests(file.path)]
-    old = {node.name for file in files for _, node in definitions(parse(file.before))}
+    old = {each.name.rpartition(".")[2] for file in files for each in reader_of(file.path).definitions(file.before)}
     names = edited_tests(change)
     return names is not None and names.isdisjoint(old) and all(map(_keeps_its_words, files))
 
@@ -173,25 +171,8 @@ def _broken_originals(sides: SuiteRuns, original: Observed, retried: Mapping[str
 
 
 def _loosened(file: FileChange) -> Iterator[_Weakening]:
-    before, after = _assertions(file.before), _assertions(file.after)
-    for name, node in definitions(parse(file.after)):
+    reader = reader_of(file.path)
+    before, after = reader.assertions(file.before), reader.assertions(file.after)
+    for name, line, *_ in reader.definitions(file.after):
         if name in after and after[name] < before.get(name, 0):
-            yield _Weakening(name, file.path, node.lineno, f"has {after[name]} of its {before[name]} assertions left.")
-
-
-def _assertions(source: str) -> dict[str, int]:
-    functions = [(name, node) for name, node in definitions(parse(source)) if not isinstance(node, ast.ClassDef)]
-    return {name: sum(map(_can_fail, ast.walk(node))) for name, node in functions if node.name.startswith("test")}
-
-
-def _can_fail(node: ast.AST) -> bool:
-    match node:
-        case ast.Assert(test=ast.BoolOp(op=ast.Or(), values=options)):
-            return not any(isinstance(option, ast.Constant) and option.value for option in options)
-        case ast.Assert(test=condition):
-            return not isinstance(condition, ast.Constant)
-        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)) if (
-            name.startswith("assert") or name == "raises"
-        ):
-            return not node.args or not all(isinstance(argument, ast.Constant) for argument in node.args)
-    return False
+            yield _Weakening(name, file.path, line, f"has {after[name]} of its {before[name]} assertions left.")

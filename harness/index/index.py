@@ -1,18 +1,18 @@
 """The questions that can be asked of one tree."""
 
-import ast
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from harness.index.facts import Access, Facts, Symbol
-from harness.index.models import Models
 from harness.index.store import load_facts
 from harness.index.terms import Scorer, terms_of
-from harness.languages.python.definitions import parse
+from harness.languages.facts import Access, Facts, MappedModel, Symbol
+from harness.languages.references import read_sources
+from harness.languages.registry import by_language, is_program, reader_of
 from harness.migrations.trees import is_migration
 from harness.project.testing import belongs_to_tests
 from harness.workspace.cache import Cache
@@ -51,7 +51,7 @@ class Hit:
 
 
 class Index:
-    """Nothing is read until the first question. Places come with production code first."""
+    """Nothing is read until the first question. Locations come with production code first."""
 
     def __init__(self, tree: Tree, cache: Cache) -> None:
         self.tree = tree
@@ -86,14 +86,14 @@ class Index:
         ]
 
     def callers(self, path: str, name: str = "") -> list[CodeLocation]:
-        """Where Python code uses the file's function, variable or named query. Without `name`, where it names the file.
+        """Where code uses the file's function, variable or named query. Without `name`, where it names the file.
 
         This goes by names and not by types. Where other files define the same name, a caller must also name this
         one's module or class.
         """
         file, name = PurePosixPath(path), name.rpartition(".")[2]
         defined = self.definitions(name) if name else []
-        owners = [file.parent.name if file.stem == "__init__" else file.stem]
+        owners = [reader_of(path).module_name(path).rpartition(".")[2]]
         owners += [place.symbol.partition(".")[0] for place in defined if place.path == path and "." in place.symbol]
         is_shared = any(place.path != path and not self._is_side_file(place.path) for place in defined)
         candidates = [
@@ -105,8 +105,8 @@ class Index:
         text = re.compile(rf"\b{re.escape(name or file.name)}\b|^{re.escape(name or file.stem)}$")
         places = [
             self._place(other, line)
-            for other, source in self._sources(candidates).items()
-            for line in _mentions(source, name, text if file.suffix == ".sql" else None)
+            for other, source in read_sources(self.tree, candidates).items()
+            for line in sorted(reader_of(other).lines_using(source, name, text if file.suffix == ".sql" else None))
         ]
         return [next(group) for _, group in itertools.groupby(places, lambda place: (place.path, place.symbol))]
 
@@ -119,17 +119,21 @@ class Index:
 
     @functools.cached_property
     def _table_uses(self) -> list[TableUse]:
-        models = Models(self.files)
-        uses = [TableUse(each.table, "defines", self._place(each.path, each.model.line)) for each in models.mapped]
+        groups = by_language(self.files).items()
+        models = [model for language, files in groups for model in language.reader.mapped_models(files)]
+        by_name = defaultdict(list)
+        for model in models:
+            by_name[model.model.name].append(model)
+        uses = [TableUse(each.table, "defines", self._place(each.path, each.model.line)) for each in models]
         for path, facts in self.files.items():
             named = [(use.name, use) for use in facts.sql_uses]
-            named += [(table, use) for use in facts.model_uses if (table := models.table_of(use.name, path))]
+            named += [(_nearest(by_name[use.name], path).table, use) for use in facts.model_uses if use.name in by_name]
             named.sort(key=lambda pair: pair[1].line)
             uses += [TableUse(table, use.access, self._place(path, use.line)) for table, use in named]
         return list(dict.fromkeys(uses))
 
     def _ranked_symbols(self, paths: list[str], scorer: Scorer) -> list[tuple[float, str, Symbol]]:
-        lines = {path: source.split("\n") for path, source in self._sources(paths).items()}
+        lines = {path: source.split("\n") for path, source in read_sources(self.tree, paths).items()}
         symbols = [(path, symbol) for path in paths for symbol in self.files[path].symbols]
         bodies = [terms_of("\n".join(lines[path][each.line - 1 : each.end_line])) for path, each in symbols]
         scored = zip(scorer.scores(bodies), scorer.scores([terms_of(each.name) for _, each in symbols]), strict=True)
@@ -137,13 +141,10 @@ class Index:
         return sorted(ranked, key=lambda item: -item[0])
 
     def _holding(self, name: str) -> list[str]:
-        return [path for path in self.files if path.endswith(".py") and self._holds(path, name)]
+        return [path for path in self.files if is_program(path) and self._holds(path, name)]
 
     def _holds(self, path: str, name: str) -> bool:
         return terms_of(name).keys() <= self.files[path].terms.keys()
-
-    def _sources(self, paths: list[str]) -> dict[str, str]:
-        return {path: text.decode("utf-8-sig", errors="replace") for path, text in self.tree.read_many(paths).items()}
 
     def _place(self, path: str, line: int) -> CodeLocation:
         symbol = self.files[path].symbol_at(line)
@@ -156,13 +157,9 @@ class Index:
         return _SIDE_FILE_WEIGHT if self._is_side_file(path) else 1.0
 
 
-def _mentions(source: str, name: str, text: re.Pattern[str] | None) -> list[int]:
-    def lines() -> Iterator[int]:
-        for node in ast.walk(parse(source)):
-            match node:
-                case ast.Name(id=used, ctx=ast.Load()) | ast.Attribute(attr=used, ctx=ast.Load()) if used == name:
-                    yield node.lineno
-                case ast.Constant(value=str(value)) if text and text.search(value):
-                    yield node.lineno
-
-    return sorted(lines()) if name in source else []
+def _nearest(models: list[MappedModel], path: str) -> MappedModel:
+    """Of several models with one name, the one that the file is taken to mean."""
+    folders = set(PurePosixPath(path).parents)
+    return max(
+        models, key=lambda each: (len(folders.intersection(PurePosixPath(each.path).parents)), each.path == path)
+    )

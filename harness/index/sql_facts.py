@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from harness.index.facts import Facts, Symbol, Use
 from harness.index.terms import terms_of
+from harness.languages.facts import Facts, Symbol, Use
 from harness.languages.sql_texts import looks_like_sql, sql_texts
 from harness.sql.statement import Sql
 

@@ -6,25 +6,26 @@ import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from pydantic import TypeAdapter
 
 from harness.core.errors import QuerywrightError
-from harness.index.facts import Facts
-from harness.index.sql_facts import script_facts
+from harness.index.sql_facts import script_facts, table_uses
 from harness.index.terms import terms_of
-from harness.languages.python.facts import python_facts
+from harness.languages.facts import Facts
+from harness.languages.registry import is_program, reader_of
 from harness.workspace.cache import MAX_IDLE_SECONDS, Cache, fingerprint
 from harness.workspace.tree import Tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 3
 """Raise it whenever a file's facts would come out otherwise."""
 MOST_BLOBS = 100_000
 MOST_FILE_BYTES = 2**20
 
 _SUFFIXES = frozenset(
-    ".py .sql .js .jsx .ts .tsx .go .rs .rb .java .kt .c .h .cpp .cs .php .ex .exs .sh .prisma .j2 .jinja".split()
+    ".sql .js .jsx .ts .tsx .go .rs .rb .java .kt .c .h .cpp .cs .php .ex .exs .sh .prisma .j2 .jinja".split()
 )
 _FACTS = TypeAdapter(Facts)
 _DAY = 24 * 3600
@@ -41,7 +42,8 @@ _AMONG = "key IN (SELECT value FROM json_each(?))"
 def load_facts(tree: Tree, cache: Cache) -> dict[str, Facts]:
     """By path, for each source file."""
     suffixes = {path: PurePosixPath(path).suffix for path in tree.files}
-    keys = {path: tree.files[path].blob + suffix for path, suffix in suffixes.items() if suffix in _SUFFIXES}
+    indexed = (path for path in suffixes if suffixes[path] in _SUFFIXES or is_program(path))
+    keys = {path: tree.files[path].blob + suffixes[path] for path in indexed}
     known: dict[str, Facts] = {}
     with _database(cache) as database:
         known |= _recall(database, keys.values())
@@ -57,9 +59,11 @@ def load_facts(tree: Tree, cache: Cache) -> dict[str, Facts]:
 
 def _facts_of(suffix: str, content: bytes) -> Facts:
     source = content.decode("utf-8-sig", errors="replace") if len(content) <= MOST_FILE_BYTES else ""
-    if suffix == ".py":
-        return python_facts(source)
-    return script_facts(source) if suffix == ".sql" else Facts(terms_of(source))
+    if suffix == ".sql":
+        return script_facts(source)
+    reader = reader_of(suffix)
+    uses = [use for found in reader.sql_literals(source) for use in table_uses(found.text, found.line)]
+    return replace(reader.facts(source), terms=terms_of(source), sql_uses=uses)
 
 
 @contextmanager

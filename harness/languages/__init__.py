@@ -1,1 +1,1 @@
-"""What we know of each language in a repository: so far, how a change to a file is cut into pieces."""
+"""What differs from one programming language to the next. Each has a folder, which `registry.py` alone imports."""

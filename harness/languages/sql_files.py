@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from harness.checks.pairing.changes import changed_line
 from harness.core.text import plain_line_ends
 from harness.languages.piece import Piece, PieceKind, UnexaminedReason
 from harness.languages.references import References
@@ -80,3 +79,8 @@ def _by_name(texts: Iterable[SqlText]) -> dict[str, list[SqlText]]:
     for text in texts:
         found[text.name].append(text)
     return found
+
+
+def changed_line(file: FileChange, among: range) -> int:
+    """The first of those lines that the patch wrote, or else the first of them."""
+    return next((line for line in among if line in file.added_lines), among.start)

@@ -1,12 +1,11 @@
-"""The SQL that stands in a file: the statements of a .sql file, and Python's string literals."""
+"""The SQL that stands in a file: the statements of a .sql file, and the strings of a program."""
 
-import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from harness.core.text import plain_line_ends
-from harness.languages.python.definitions import line_range, parse
+from harness.languages.registry import reader_of
 from harness.sql.script import split_statements
 
 _STATEMENT = re.compile(
@@ -33,8 +32,6 @@ class SqlText:
     whole: bool = True
     """False where code inserts something into it, or joins it to other text."""
     line: int = 1
-    literal: ast.expr | None = field(default=None, compare=False)
-    """In Python, the string that holds it."""
 
     @property
     def defines(self) -> str:
@@ -49,32 +46,21 @@ class SqlText:
 
     @property
     def lines(self) -> range:
-        return line_range(self.literal) if self.literal else range(self.line, self.line + self.text.count("\n") + 1)
+        return range(self.line, self.line + self.text.count("\n") + 1)
 
 
 def looks_like_sql(text: str) -> bool:
     return bool(_STATEMENT.search(text.upper() if _LOWER_CASE_START.match(text) else text))
 
 
-def literal_text(node: ast.AST) -> str | None:
-    """A string literal's text, with `{}` where an f-string inserts something."""
-    if isinstance(node, ast.JoinedStr):
-        return "".join(str(part.value) if isinstance(part, ast.Constant) else "{}" for part in node.values)
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
-
-
 def sql_texts(path: str, source: str) -> list[SqlText]:
     if path.endswith(".sql"):
         return script_texts(source)
-    return python_sql_texts(parse(source)) if path.endswith(".py") else []
+    return list(reader_of(path).sql_literals(source))
 
 
 def script_texts(source: str) -> list[SqlText]:
     return list(_in_script(plain_line_ends(source)))
-
-
-def python_sql_texts(module: ast.Module) -> list[SqlText]:
-    return list(_in_python(module, "", whole=True))
 
 
 def _in_script(source: str) -> Iterator[SqlText]:
@@ -86,21 +72,3 @@ def _in_script(source: str) -> Iterator[SqlText]:
             whole = "{{" not in statement.text and "{%" not in statement.text
             yield SqlText(name, statement.text, whole, lines_above + statement.line)
         lines_above += source.count("\n", start, end)
-
-
-def _in_python(node: ast.AST, name: str, *, whole: bool) -> Iterator[SqlText]:
-    if isinstance(node, ast.expr) and (text := literal_text(node)) is not None:
-        if looks_like_sql(text):
-            yield SqlText(name, text.strip(), whole and not re.search(r"\{\w*\}", text), node.lineno, node)
-        return
-    match node:
-        case ast.Expr(value=ast.Constant()):  # a docstring
-            return
-        case ast.FunctionDef() | ast.AsyncFunctionDef():
-            name = node.name
-        case ast.Assign(targets=[ast.Name(id=variable)]) if not name:
-            name = variable
-        case ast.BinOp() | ast.AugAssign():
-            whole = False
-    for child in ast.iter_child_nodes(node):
-        yield from _in_python(child, name, whole=whole)

@@ -3,9 +3,10 @@
 import posixpath
 import re
 
+from harness.languages.registry import languages
+
 _TEST_FOLDERS = {"test", "tests", "testing", "spec", "__tests__", "fixtures", "testdata"}
 _TEST_NAME = re.compile(r"^tests?(?:_.*)?\.\w+$|[._](?:test|spec)s?\.\w+$")
-_TEST_CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini"}
 
 
 def holds_tests(path: str) -> bool:
@@ -18,4 +19,5 @@ def in_test_folder(path: str) -> bool:
 
 def belongs_to_tests(path: str) -> bool:
     """Also true of their helpers, data and configuration."""
-    return holds_tests(path) or posixpath.basename(path) in _TEST_CONFIGURATION or in_test_folder(path)
+    configures = any(posixpath.basename(path) in language.test_configuration for language in languages())
+    return configures or holds_tests(path) or in_test_folder(path)

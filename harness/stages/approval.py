@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from harness.checks.dependencies import changed_manifests, changes_dependencies
 from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.core.text import listed, one_line
+from harness.languages.registry import is_program
 from harness.migrations.trees import is_migration
 from harness.project.config import FILE_NAME as CONFIG_FILE
 from harness.stages.attempt import Attempt
@@ -94,7 +95,7 @@ def _losses(attempt: Attempt, change: Change) -> Iterator[str]:
 
 
 def _is_among_programs(path: str | None, change: Change) -> bool:
-    """Migrations in Python are rehearsed together, so a finding on one may be about another."""
+    """Migrations in code are rehearsed together, so a finding on one may be about another."""
     return not (path or "").endswith(".sql") and any(
-        p.endswith(".py") and is_migration(p, change.patched) for p in change.paths
+        is_program(p) and is_migration(p, change.patched) for p in change.paths
     )

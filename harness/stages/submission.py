@@ -14,6 +14,7 @@ from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rounds import NoteReply
 from harness.core.text import counted, one_line
+from harness.languages.registry import is_program_or_sql
 from harness.report.details import illustration
 from harness.stages.attempt import Attempt, check
 from harness.stages.conversation import prompt
@@ -206,7 +207,7 @@ class SubmissionHandler:
 
 
 def _file_that_says(quote: str, tree: Tree, first: str | None) -> str | None:
-    code = sorted((path for path in tree.files if path.endswith((".py", ".sql"))), key=lambda path: path != first)
+    code = sorted(filter(is_program_or_sql, tree.files), key=lambda path: path != first)
     contents = tree.read_many(filter(is_production, code))
     return next((path for path, content in contents.items() if quotes(quote, content.decode(errors="replace"))), None)
 

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from harness.core.records import Question
+from harness.languages.records import Repair
+from harness.languages.registry import languages
 from harness.stages.attempt import Attempt, Candidate, check
-from harness.stages.repair import Repair, possible_repairs
 from harness.stages.run import Run
 from harness.workspace.change import Change
 from harness.workspace.working_copy import within
@@ -37,7 +38,8 @@ def triage(run: Run) -> Triage:
     task, start = run.task, run.start
     if _EMPTY_WORDS.issuperset(re.findall(r"\w+", task.text.lower())) and not task.ask(_WHERE_TO_START):
         return Triage(question=_WHERE_TO_START)
-    possible = possible_repairs(task.text, start) if run.ledger.kind == "fix" else []
+    readers = [language.reader for language in languages()] if run.ledger.kind == "fix" else []
+    possible = [repair for reader in readers for repair in reader.repairs(task.text, start)]
     repairs = [each for each in possible if all(within(path, run.scope) for path in Change(start, each.tree).paths)]
     if len(repairs) <= 1:
         return Triage(repair=next(iter(repairs), None))

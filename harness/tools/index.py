@@ -6,7 +6,7 @@ from typing import get_args
 
 from harness.core.text import listed
 from harness.index import CodeLocation, Index
-from harness.index.facts import Access
+from harness.languages.facts import Access
 from harness.workspace.cache import Cache
 from harness.workspace.tree import Tree
 

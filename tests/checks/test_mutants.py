@@ -4,9 +4,10 @@ import ast
 
 import pytest
 
-from harness.checks.mutation.mutants import python_mutants, spread, sql_mutants
+from harness.checks.mutation.mutants import spread, sql_mutants
 from harness.checks.target import named_parts
 from harness.languages.python.definitions import parse, statements
+from harness.languages.registry import reader_of
 from harness.languages.sql_texts import sql_texts
 
 
@@ -15,7 +16,7 @@ def of_sql(source, path="q.sql"):
 
 
 def of_python(source):
-    return [mutant for node, _ in statements(parse(source)) for mutant in python_mutants("a.py", source, node)]
+    return list(reader_of("a.py").mutants("a.py", source, [lines for _, lines in statements(parse(source))]))
 
 
 @pytest.mark.parametrize(

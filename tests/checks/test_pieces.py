@@ -166,3 +166,29 @@ def test_an_id_changes_with_the_code_and_with_nothing_else(checkout_of):
 def test_a_file_past_the_limits_is_refused_unread(cut_edit, rows, limit):
     (piece,) = cut_edit("data.sql", "", "".join(f"INSERT INTO t VALUES ({n}, {n});\n" for n in range(rows)))
     assert (limit in piece.blind_spot.reason, piece.sql_after) == (True, ())
+
+
+WITH_ATOMIC = "def pay(db):\n    with transaction.atomic():\n        paid = db.pay()\n"
+
+
+@pytest.mark.parametrize(
+    ("decorators", "after", "is_lost"),
+    [
+        ("@transaction.atomic", WITH_ATOMIC, False),
+        ("@transaction.atomic()", WITH_ATOMIC + "    return paid\n", False),
+        ("@route\n@transaction.atomic", "@route\n" + WITH_ATOMIC, False),
+        ("@transaction.atomic\n@audited", "@audited\n" + WITH_ATOMIC, True),
+        ("@login_required\n@transaction.atomic", WITH_ATOMIC, True),
+        ("@transaction.atomic(using='other')", WITH_ATOMIC, True),
+        ("@transaction.atomic", WITH_ATOMIC + "    db.note()\n", True),
+        ("@transaction.atomic", WITH_ATOMIC + "    return db.note()\n", True),
+        ("@transaction.atomic", WITH_ATOMIC.replace("    with", "    db.lock()\n    with"), True),
+        ("@transaction.atomic", WITH_ATOMIC + "        yield paid\n", True),
+        ("@db.atomic()", WITH_ATOMIC.replace("transaction", "db"), True),
+    ],
+)
+def test_only_a_with_block_around_the_whole_body_replaces_a_decorator(checkout_of, decorators, after, is_lost):
+    base = checkout_of({"pay.py": f"{decorators}\ndef pay(db):\n    paid = db.pay()\n"}).base
+    (piece,) = cut(patched(base, {"pay.py": after}))
+    assert bool(piece.blind_spot and "loses the decorator" in piece.blind_spot.reason) == is_lost
+    assert piece.must_run and bool(piece.blind_spot) == is_lost

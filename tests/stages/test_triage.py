@@ -2,7 +2,7 @@ import pytest
 
 from app.demo.scripted_model import call
 from harness import Agent, AgentOptions
-from harness.stages.repair import possible_repairs
+from harness.languages.python.repair import possible_repairs
 from harness.workspace.checkout import open_checkout
 from tests.support import GOOD_FIX, STATS, STATS_REPO, SUBMIT, TASK, write_files, writes
 

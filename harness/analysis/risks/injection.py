@@ -6,7 +6,7 @@ from typing import Final
 from harness.analysis.queries import Query
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
 from harness.core.records import Finding
-from harness.languages.python.strings import Hole
+from harness.languages.records import Hole
 
 KIND: Final = "sql_injection"
 

@@ -8,6 +8,7 @@ from harness.checks.runs import per_database
 from harness.core.records import Check
 from harness.core.text import listed
 from harness.index import Index
+from harness.languages.registry import is_program
 from harness.migrations.trees import is_migration
 from harness.project.testing import belongs_to_tests
 
@@ -32,8 +33,6 @@ def _changed_queries(evidence: Evidence) -> list[tuple[str, str]]:
     senders = {pair.seen_after.caller for pair in evidence.captured.pairs if pair.seen_after}
     queries = [(sql.path, sql.name) for sql in context.sql if evidence.prepared.project.holds(sql.path)]
     queries = [
-        (path, name)
-        for path, name in queries
-        if not (path.endswith(".py") and is_migration(path, context.change.patched))
+        (path, name) for path, name in queries if not (is_program(path) and is_migration(path, context.change.patched))
     ]
     return list(dict.fromkeys(queries + [each for each in context.changed_functions if each[1] in senders]))

@@ -18,7 +18,7 @@ from harness.checks.target import testable_files
 from harness.core.details import RowDetails
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, listed, tail
-from harness.languages.python.definitions import changed_definitions
+from harness.languages.registry import is_program, reader_of
 
 NEW_TESTS, COVERAGE, MUTANTS = "new tests", "coverage of the target", "mutants caught"
 MOST_MUTANTS = 20
@@ -39,7 +39,7 @@ def check(sides: SuiteRuns) -> Iterator[CheckResult]:
     if sides.suite.stand_ins or not (tests := _new_tests(sides)):
         yield CheckResult(gaps=["The patch adds no test that runs and passes."])
         return
-    watch = dict.fromkeys(path for path in testable_files(context.change.patched) if path.endswith(".py"))
+    watch = dict.fromkeys(filter(is_program, testable_files(context.change.patched)))
     orders = RunOptions(
         only_tests=tests, only_files=sides.after.files_of(tests), alone=True, timeline=True, serial=True
     )
@@ -55,10 +55,10 @@ def check(sides: SuiteRuns) -> Iterator[CheckResult]:
 def _new_tests(sides: SuiteRuns) -> list[str]:
     """Without an old test that merely stands in a changed file, which would catch mutants in the new ones' place."""
     change, before = sides.context.own_change, sides.before
-    edited, added = {file.path: changed_definitions(file) for file in change.texts}, change.added
+    edited, added = {file.path: reader_of(file.path).changed_definitions(file) for file in change.texts}, change.added
 
     def is_new(test: str, file: str) -> bool:
-        if file.endswith(".py"):
+        if is_program(file):
             return file in added or any(is_defined_as(test, name) for name in edited.get(file, ()))
         return not before or (before.complete and before.outcome(test) is None)
 
@@ -94,7 +94,7 @@ def _check_coverage(sides: SuiteRuns, subject: Subject, alone: Observed) -> Chec
     if share >= _AIM:
         return CheckResult(check)
     gaps = [f"Coverage is below the aim of {_AIM:.0%}. No test ran {places((s.path, s.lines) for s in unrun)}."]
-    if any(s.path.endswith(".py") for s in unrun) and not alone.reach.coverage.whole:
+    if any(is_program(s.path) for s in unrun) and not alone.reach.coverage.whole:
         return CheckResult(
             check, gaps=[*gaps, "Not every line could be observed, so coverage may be higher than stated."]
         )

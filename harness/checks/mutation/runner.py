@@ -9,7 +9,6 @@ from typing import Literal
 from harness.checks.database.comparing import compare_pair
 from harness.checks.database.schemas import Schemas
 from harness.checks.mutation.copies import SharedCopy
-from harness.checks.mutation.mutants import Mutant
 from harness.checks.pairing.captured_pairs import Edited, pair_captured
 from harness.checks.pairing.pair import Pair, Sighting
 from harness.checks.pairing.static_pairs import pair_static
@@ -19,6 +18,7 @@ from harness.checks.suite.sides import SuiteRuns
 from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed
+from harness.languages.records import Mutant
 from harness.languages.sql_texts import sql_texts
 from harness.project import SchemaError
 from harness.workspace.change import Change, FileChange

@@ -1,17 +1,18 @@
-"""The statements of Python and SQL that make up the target, and which of them the tests ran."""
+"""The statements of code and SQL that make up the target, and which of them the tests ran."""
 
-import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from harness.checks.mutation.mutants import Mutant, python_mutants, sql_mutants
+from harness.checks.mutation.mutants import sql_mutants
 from harness.checks.pairing.changes import Heard
 from harness.checks.suite.observe import Observed
 from harness.checks.suite.sides import SuiteRuns
-from harness.checks.target import CodeRegion, parts_run, read_sources, testable_files
-from harness.languages.python.definitions import definitions, parse, statements
+from harness.checks.target import CodeRegion, parts_run, testable_files
+from harness.languages.records import Mutant, SqlLiteral
+from harness.languages.references import read_sources
+from harness.languages.registry import reader_of
 from harness.languages.sql_texts import SqlText, sql_texts
 from harness.migrations import Migrations
 from harness.migrations.trees import migrations_of
@@ -31,13 +32,13 @@ class TargetStatement:
 class Subject:
     parts: Sequence[CodeRegion]
     statements: Sequence[TargetStatement]
-    """Those in Python's functions, and the queries, views and functions of .sql files."""
+    """Those in a program's functions, and the queries, views and functions of .sql files."""
     mutants: Sequence[Mutant]
     """Only of what the new tests ran."""
 
 
 def find_subject(sides: SuiteRuns, alone: Observed) -> Subject:
-    """`alone` is a run of the new tests, with every line of Python watched."""
+    """`alone` is a run of the new tests, with every line of code watched."""
     context, prepared, coverage = sides.context, sides.suite.prepared, alone.reach.coverage
     named = [part for part in context.named_target if prepared.project.holds(part.path)]
     paths = {path for path in testable_files(context.change.patched) if path.endswith(".sql")}
@@ -53,12 +54,17 @@ def find_subject(sides: SuiteRuns, alone: Observed) -> Subject:
     measured = [
         TargetStatement(path, found.lines, by_new.used(found) or by_all.used(found))
         for path, found in queries
-        if not found.literal and any(part.holds(path, found.line) for part in parts)
+        if not isinstance(found, SqlLiteral) and any(part.holds(path, found.line) for part in parts)
     ]
-    for path, statement, lines in _python_statements(parts, sources):
-        is_reached = coverage.ran(path, lines)
-        measured.append(TargetStatement(path, lines, is_reached or sides.after.reach.coverage.ran(path, lines)))
-        mutants += python_mutants(path, sources[path], statement) if is_reached else ()
+    for path in dict.fromkeys(part.path for part in parts):
+        reader = reader_of(path)
+        own_lines = [s for s in reader.statements(sources[path]) if any(part.holds(path, s.start) for part in parts)]
+        reached = {lines for lines in own_lines if coverage.ran(path, lines)}
+        by_others = sides.after.reach.coverage
+        measured += [
+            TargetStatement(path, lines, lines in reached or by_others.ran(path, lines)) for lines in own_lines
+        ]
+        mutants += reader.mutants(path, sources[path], reached)
     # A file in another encoding could not be written back as it was.
     return Subject(parts, measured, [mutant for mutant in mutants if "\ufffd" not in mutant.original])
 
@@ -81,9 +87,8 @@ def _parts_reached(
 ) -> list[CodeRegion]:
     tests = [file for file in sides.context.change.texts if holds_tests(file.path)]
     words = set(re.findall(r"\w+", " ".join(line for file in tests for line in file.added_lines.values())))
-    python = {path: source for path, source in sources.items() if path.endswith(".py")}
     queries = [CodeRegion(path, found.lines, found.called) for path, found in sent if path.endswith(".sql")]
-    return parts_run(alone.reach.coverage, python, words) + queries
+    return parts_run(alone.reach.coverage, sources, words) + queries
 
 
 def _belongs(path: str, found: SqlText, parts: Sequence[CodeRegion], sources: dict[str, str]) -> bool:
@@ -93,13 +98,3 @@ def _belongs(path: str, found: SqlText, parts: Sequence[CodeRegion], sources: di
     code = " ".join(line for p in parts for line in sources[p.path].split("\n")[p.lines.start - 1 : p.lines.stop - 1])
     name = found.called or (PurePosixPath(path).stem if path.endswith(".sql") else "")
     return name in re.findall(r"\w+", code)
-
-
-def _python_statements(parts: Sequence[CodeRegion], sources: dict[str, str]) -> Iterator[tuple[str, ast.stmt, range]]:
-    """Only those inside functions, since the rest runs on any import."""
-    for path in dict.fromkeys(part.path for part in parts if part.is_python):
-        own = [part for part in parts if part.path == path]
-        functions = [node for _, node in definitions(parse(sources[path])) if not isinstance(node, ast.ClassDef)]
-        for statement, lines in {node: lines for each in functions for node, lines in statements(each)}.items():
-            if any(lines.start in part.lines for part in own):
-                yield path, statement, lines

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from harness.languages.sql_files import changed_line
 from harness.languages.sql_texts import SqlText, sql_texts
 from harness.workspace.change import FileChange
 
@@ -30,11 +31,6 @@ def changed_sql(file: FileChange) -> list[ChangedSql]:
         for found in new
         if (pieces := fragments(found.text))
     ]
-
-
-def changed_line(file: FileChange, among: range) -> int:
-    """The first of those lines that the patch wrote, or else the first of them."""
-    return next((line for line in among if line in file.added_lines), among.start)
 
 
 def fragments(text: str) -> frozenset[str]:

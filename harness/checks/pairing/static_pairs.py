@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from harness.checks.pairing.changes import changed_line
 from harness.checks.pairing.pair import Pair, Pairing, Unpaired, best_matches
+from harness.languages.sql_files import changed_line
 from harness.languages.sql_texts import SqlText
 from harness.sql.statement import Sql
 from harness.workspace.change import FileChange

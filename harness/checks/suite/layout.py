@@ -3,7 +3,8 @@
 import re
 from pathlib import PurePosixPath
 
-from harness.languages.python.definitions import changed_definitions
+from harness.languages.records import MODULE_LEVEL
+from harness.languages.registry import reader_of
 from harness.project.testing import belongs_to_tests, holds_tests
 from harness.workspace.change import Change
 
@@ -11,7 +12,7 @@ LESSONS_FILE = ".querywright/lessons.md"
 
 _SHARED_CONFIGURATION = {"pyproject.toml", "setup.cfg", "Makefile", "package.json"}
 _PROSE_SUFFIXES = {".md", ".rst", ".adoc"}
-_COMMON_WORDS = {"__init__", "<module>", "main", "base", "utils", "Meta", "get", "run", "save"}
+_COMMON_WORDS = {"__init__", MODULE_LEVEL, "main", "base", "utils", "Meta", "get", "run", "save"}
 _MOST_RELATED = 8
 
 
@@ -29,23 +30,16 @@ def edited_tests(change: Change) -> set[str] | None:
     texts = {file.path: file for file in change.texts}
     names: set[str] = set()
     for path in filter(belongs_to_tests, change.paths):
-        if not (holds_tests(path) and path.endswith(".py") and path in texts):
+        if not (holds_tests(path) and path in texts and reader_of(path).changes_only_tests(texts[path])):
             return None
-        scopes = [scope.split(".") for scope in changed_definitions(texts[path])]
-        tests = [next((name for name in scope if name.startswith("test")), None) for scope in scopes]
-        # The heading of a new class is no edit to an existing test.
-        others = [scope for scope, test in zip(scopes, tests, strict=True) if not test]
-        if any(not scope[0].startswith("Test") or f"class {scope[0]}" in texts[path].before for scope in others):
-            return None
-        names |= set(filter(None, tests))
+        names |= reader_of(path).changed_tests(texts[path])
     return names
 
 
 def written_functions(change: Change) -> dict[str, set[str]]:
     """By file, the names of the test functions that the patch adds or edits, whatever else it changes."""
     files = (file for file in change.texts if holds_tests(file.path) and file.path in change.patched.files)
-    scopes = {file.path: ".".join(changed_definitions(file)).split(".") for file in files}
-    return {path: tests for path in scopes if (tests := {name for name in scopes[path] if name.startswith("test")})}
+    return {file.path: tests for file in files if (tests := reader_of(file.path).changed_tests(file))}
 
 
 def function_name(test: str) -> str:
@@ -63,7 +57,8 @@ def related_test_files(change: Change) -> list[str]:
     edited = [path for path in change.paths if holds_tests(path) and path in change.patched.files]
     sources = [PurePosixPath(path) for path in change.paths if is_production(path)]
     stems = {source.stem for source in sources} - _COMMON_WORDS
-    scopes = {scope for file in change.texts if is_production(file.path) for scope in changed_definitions(file)}
+    code = (file for file in change.texts if is_production(file.path))
+    scopes = {scope for file in code for scope in reader_of(file.path).changed_definitions(file)}
     names = {name for scope in scopes for name in scope.split(".")} - _COMMON_WORDS
 
     def relatedness(path: str, content: bytes) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from harness.checks.suite.layout import (
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.retries import Retried, retry
 from harness.checks.suite.runner import Suite
-from harness.languages.python.definitions import definitions, parse
+from harness.languages.registry import is_program, reader_of
 from harness.project import detect_projects, read_config
 from harness.project.testing import holds_tests
 from harness.workspace.copies import fresh_copy
@@ -90,8 +90,8 @@ class SuiteRuns:
         """Its file, and the line at which the patch has it."""
         runs = [run for run in (self.after, self.before) if run]
         path = next((file for run in runs for file in run.files_of([test])), None)
-        found = definitions(parse(self.context.change.patched.text(path or "")))
-        return path, next((node.lineno for name, node in found if is_defined_as(test, name)), None)
+        found = reader_of(path).definitions(self.context.change.patched.text(path)) if path else []
+        return path, next((each.line for each in found if is_defined_as(test, each.name)), None)
 
     def complete_base(self, files: Sequence[str] | None = None) -> None:
         """Run those of the files on the base that the baseline did not get to. Without `files`, all."""
@@ -108,7 +108,7 @@ class SuiteRuns:
 def run_sides(context: CheckContext, suite: Suite) -> SuiteRuns | None:
     """Run all of the patched tests, with the changed code watched. None if neither side has tests."""
     command = suite.prepared.project.test or _command_for_new_tests(suite, context.change.patched)
-    watch = {**context.watching.watch, **{part.path: None for part in context.named_target if part.is_python}}
+    watch = {**context.watching.watch, **{part.path: None for part in context.named_target if is_program(part.path)}}
     return _run(context, suite, command, context.watching.but(watch=watch, timeline=True)) if command else None
 
 

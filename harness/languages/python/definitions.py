@@ -1,15 +1,18 @@
-"""What a Python file defines, and which definitions a change touches."""
+"""Parses a Python file and walks its tree, once for all who ask: what it defines, reads and executes."""
 
 import ast
+import functools
 import warnings
 from collections.abc import Iterator
 
+from harness.languages.records import MODULE_LEVEL
 from harness.workspace.change import FileChange
 
-MODULE_LEVEL = "<module>"
-
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-Definition = Function | ast.ClassDef
+DefinitionNode = Function | ast.ClassDef
+Ancestors = tuple[ast.AST, ...]
+
+_FILES_KEPT = 8
 
 
 def parse(source: str) -> ast.Module:
@@ -17,7 +20,9 @@ def parse(source: str) -> ast.Module:
     return try_parse(source) or ast.Module([], [])
 
 
+@functools.lru_cache(_FILES_KEPT)
 def try_parse(source: str) -> ast.Module | None:
+    """The tree is shared, so it must not be changed."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
@@ -25,20 +30,46 @@ def try_parse(source: str) -> ast.Module | None:
         return None
 
 
-def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:
+@functools.lru_cache(_FILES_KEPT)
+def walk(module: ast.Module) -> list[tuple[ast.AST, Ancestors]]:
+    """Every node but the docstrings, in the order of the source. Each comes with those around it, outermost first."""
+    # A stack of our own, since generated code can nest deeper than Python recurses.
+    found, pending = [], list[tuple[ast.AST, Ancestors]]([(module, ())])
+    while pending:
+        node, around = item = pending.pop()
+        if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            found.append(item)
+            if not isinstance(node, ast.Name | ast.Constant):
+                around = (*around, node)
+                pending += [(child, around) for child in ast.iter_child_nodes(node)][::-1]
+    return found
+
+
+def definitions(module: ast.Module) -> Iterator[tuple[str, DefinitionNode]]:
     """Functions and classes with their dotted names, outer ones first."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, Definition):
-            yield prefix + child.name, child
-            yield from definitions(child, f"{prefix}{child.name}.")
-        else:
-            yield from definitions(child, prefix)
+    for node, around in walk(module):
+        if isinstance(node, DefinitionNode):
+            yield ".".join(each.name for each in (*around, node) if isinstance(each, DefinitionNode)), node
+
+
+def functions(module: ast.Module) -> Iterator[tuple[str, Function]]:
+    return ((name, node) for name, node in definitions(module) if isinstance(node, Function))
+
+
+def last_name(node: ast.AST) -> str:
+    """Of `a` or `b.a`. Empty for any other node."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def reads(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load) and last_name(node) == name
+
+
+def parameters(function: Function) -> list[ast.arg]:
+    return [node for node in ast.walk(function.args) if isinstance(node, ast.arg)]
 
 
 def changed_definitions(file: FileChange) -> set[str]:
-    """The innermost definitions around the changed lines. Blank lines, comments and imports do not count."""
-    if not file.path.endswith(".py"):
-        return set()
     return _scopes(file.before, file.removed_lines) | _scopes(file.after, file.added_lines)
 
 

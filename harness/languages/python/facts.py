@@ -1,13 +1,14 @@
-"""A Python file's symbols, its SQL, and its Django and SQLAlchemy models with their uses, in one pass."""
+"""A Python file's symbols, and its Django and SQLAlchemy models with their uses."""
 
 import ast
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import PurePosixPath
 
-from harness.index.facts import Access, Facts, Model, Symbol, Use
-from harness.index.sql_facts import table_uses
-from harness.index.terms import terms_of
-from harness.languages.python.definitions import parse
-from harness.languages.sql_texts import literal_text, looks_like_sql
+from harness.languages.facts import Access, Facts, MappedModel, Model, Symbol, Use
+from harness.languages.python.definitions import Ancestors, DefinitionNode, definitions, last_name, parse, walk
 
+_DJANGO_BASES = frozenset({"models.Model", "django.db.models.Model", "Model", "AbstractUser", "AbstractBaseUser"})
 _WRITING = frozenset(
     "insert update delete create get_or_create update_or_create bulk_create bulk_update "
     "acreate aupdate adelete aget_or_create aupdate_or_create abulk_create abulk_update".split()
@@ -18,64 +19,85 @@ _TAKING_A_MODEL = frozenset(
 _MANAGERS = frozenset("objects _default_manager _base_manager query select insert update delete".split())
 
 
-def python_facts(source: str) -> Facts:
-    facts = Facts(terms_of(source))
-    # A stack of our own, since generated code can nest deeper than Python recurses.
-    pending: list[tuple[ast.AST, str, bool]] = [(parse(source), "", False)]
-    while pending:
-        node, scope, writing = pending.pop()
-        if isinstance(node, ast.Constant | ast.JoinedStr):
-            if (text := literal_text(node)) and looks_like_sql(text):
-                facts.sql_uses.extend(table_uses(text, node.lineno))
-        elif not isinstance(node, ast.Name) and not _is_docstring(node):
-            # `writing` goes down a chain of calls such as Order.objects.filter().update(), but not into arguments.
-            chained = node.func if isinstance(node, ast.Call) else getattr(node, "value", None)
-            writing = writing or (isinstance(node, ast.Attribute) and node.attr in _WRITING)
-            scope = _note(facts, node, scope, "writes" if writing else "reads")
-            pending += [(child, scope, writing and child is chained) for child in ast.iter_child_nodes(node)]
+def facts_of(source: str) -> Facts:
+    facts, module = Facts(), parse(source)
+    for name, definition in definitions(module):
+        facts.symbols.append(Symbol(name, definition.lineno, definition.end_lineno or definition.lineno))
+        if isinstance(definition, ast.ClassDef) and "." not in name:
+            facts.models.append(_class_model(definition))
+    for node, around in walk(module):
+        match node:
+            case ast.Attribute(attr=attribute, value=owner) if attribute in _MANAGERS:
+                facts.model_uses.append(Use(last_name(owner), _access(node, around), node.lineno))
+            case ast.Call():
+                facts.model_uses.extend(_uses_in_call(node, around))
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                if not any(isinstance(each, DefinitionNode) for each in around):
+                    facts.symbols.append(Symbol(name, node.lineno, node.end_lineno or node.lineno))
+                    facts.models.extend([Model(name, node.lineno, table)] if (table := _core_table(node.value)) else [])
     facts.symbols.sort(key=lambda symbol: symbol.line)
     return facts
 
 
-def _is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+def mapped_models(files: Mapping[str, Facts]) -> list[MappedModel]:
+    """That takes the whole tree, since a Django model may inherit from any file."""
+    classes = [(path, model) for path, facts in files.items() for model in facts.models]
+    django = _django_classes([(path, model) for path, model in classes if "django" in files[path].terms], classes)
+    return [
+        MappedModel(path, model, model.table or f"{model.app_label or _app(path)}_{model.name}".lower())
+        for path, model in classes
+        if model.has_table and (model.table or (path, model) in django)
+    ]
 
 
-def _note(facts: Facts, node: ast.AST, scope: str, access: Access) -> str:
-    """Returns the scope of the node's children."""
-    match node:
-        case ast.Attribute(attr=attribute, value=owner) if attribute in _MANAGERS:
-            facts.model_uses.append(Use(_last_name(owner), access, node.lineno))
-        case ast.Call():
-            facts.model_uses.extend(_uses_in_call(node, access))
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            facts.symbols.append(Symbol(scope + node.name, node.lineno, node.end_lineno or node.lineno))
-            if isinstance(node, ast.ClassDef) and not scope:
-                facts.models.append(_class_model(node))
-            return f"{scope}{node.name}."
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)) if not scope:
-            facts.symbols.append(Symbol(name, node.lineno, node.end_lineno or node.lineno))
-            if table := _core_table(node.value):
-                facts.models.append(Model(name, node.lineno, table))
-    return scope
+def _django_classes(near_django: list[tuple[str, Model]], classes: list[tuple[str, Model]]) -> set[tuple[str, Model]]:
+    heirs = defaultdict(list)
+    # Elsewhere, a view or a form may inherit from a mixin that has the same name as a model's.
+    for path, model in (each for each in classes if "models" in each[0]):
+        for base in model.bases:
+            heirs[base.rpartition(".")[2]].append((path, model))
+    pending = [(path, model) for path, model in near_django if _DJANGO_BASES.intersection(model.bases)]
+    found = set(pending)
+    while pending:
+        new = heirs.pop(pending.pop()[1].name, [])
+        found.update(new)
+        pending += new
+    return found
 
 
-def _uses_in_call(call: ast.Call, access: Access) -> list[Use]:
-    name = _last_name(call.func)
+def _app(path: str) -> str:
+    folders = PurePosixPath(path).parent.parts
+    folders = folders[: folders.index("models")] if "models" in folders else folders
+    return folders[-1] if folders else ""
+
+
+def _access(node: ast.AST, around: Ancestors) -> Access:
+    """A later link of a chain, as in Order.objects.filter().update(), makes it a write. An outer call does not."""
+    for parent in reversed(around):
+        if isinstance(node, ast.Attribute) and node.attr in _WRITING:
+            return "writes"
+        if node is not (parent.func if isinstance(parent, ast.Call) else getattr(parent, "value", None)):
+            break
+        node = parent
+    return "reads"
+
+
+def _uses_in_call(call: ast.Call, around: Ancestors) -> list[Use]:
+    name = last_name(call.func)
     if name[:1].isupper():
         return [Use(name, "writes", call.lineno)]  # a model is mostly made in order to be saved
     if name not in _TAKING_A_MODEL:
         return []
     # `get`, `join` and `update` are also methods of dictionaries and strings, so a lower-case name needs a function.
-    owners = (_last_name(each.value if isinstance(each, ast.Attribute) else each) for each in call.args)
+    owners = (last_name(each.value if isinstance(each, ast.Attribute) else each) for each in call.args)
     models = [owner for owner in owners if owner[:1].isupper() or isinstance(call.func, ast.Name)]
-    return [Use(model, "writes" if name in _WRITING else access, call.lineno) for model in models]
+    return [Use(model, "writes" if name in _WRITING else _access(call, around), call.lineno) for model in models]
 
 
 def _class_model(node: ast.ClassDef) -> Model:
     meta = [child for child in node.body if isinstance(child, ast.ClassDef) and child.name == "Meta"]
     values = {
-        _last_name(statement.targets[0] if isinstance(statement, ast.Assign) else statement.target): statement.value
+        last_name(statement.targets[0] if isinstance(statement, ast.Assign) else statement.target): statement.value
         for owner in (node, *meta)
         for statement in owner.body
         if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value
@@ -96,10 +118,6 @@ def _class_model(node: ast.ClassDef) -> Model:
 
 def _core_table(node: ast.expr | None) -> str:
     match node:
-        case ast.Call(args=[ast.Constant(value=str(name)), _, *_]) if _last_name(node.func) == "Table":
+        case ast.Call(args=[ast.Constant(value=str(name)), _, *_]) if last_name(node.func) == "Table":
             return name.lower()
     return ""
-
-
-def _last_name(node: ast.expr) -> str:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""

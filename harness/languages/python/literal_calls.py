@@ -4,7 +4,8 @@ import ast
 import itertools
 from collections.abc import Iterator, Sequence
 
-from harness.languages.python.definitions import Function
+from harness.languages.python.definitions import Function, last_name, parameters
+from harness.languages.python.literals import literal_text
 
 
 def literal_parameters(function: Function, modules: Sequence[ast.Module]) -> set[str]:
@@ -17,7 +18,7 @@ def literal_parameters(function: Function, modules: Sequence[ast.Module]) -> set
     if not calls or is_handed_on or any(_name(each) != "staticmethod" for each in function.decorator_list):
         return set()
     positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
-    literal = {node.arg for node in ast.walk(signature) if isinstance(node, ast.arg)}
+    literal = {parameter.arg for parameter in parameters(function)}
     for module, call in calls:
         for parameter, value in _arguments(call, positional):
             if not _is_literal(value, module):
@@ -28,10 +29,7 @@ def literal_parameters(function: Function, modules: Sequence[ast.Module]) -> set
 
 def _name(node: ast.AST) -> str:
     """A string counts, since `getattr` may be given it."""
-    match node:
-        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
-            return name
-    return ""
+    return literal_text(node) or last_name(node)
 
 
 def _arguments(call: ast.Call, positional: list[str]) -> Iterator[tuple[str | None, ast.expr]]:

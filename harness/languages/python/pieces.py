@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
-from harness.languages.piece import Code, Piece, PieceKind, UnexaminedReason
-from harness.languages.python.definitions import Function, statements, try_parse
-from harness.languages.python.units import Binding, outline, units
+from harness.languages.fallback import other_file
+from harness.languages.piece import Code, Piece, UnexaminedReason
+from harness.languages.python.bindings import Binding, bindings, outline
+from harness.languages.python.definitions import Function, parameters, reads, statements, try_parse
+from harness.languages.python.literals import sql_literals
+from harness.languages.python.references import is_module, readers
+from harness.languages.records import SqlLiteral
 from harness.languages.references import References
 from harness.languages.sql_files import sql_code
-from harness.languages.sql_texts import SqlText, python_sql_texts
 from harness.sql.statement import Sql
 from harness.workspace.change import FileChange
 
@@ -24,20 +27,17 @@ _IMPORTED_FOR_EFFECT = UnexaminedReason(
 )
 
 
-def python_pieces(file: FileChange, references: References) -> list[Piece] | None:
-    """None if our Python cannot parse the file."""
-    old, new = try_parse(file.before), try_parse(file.after)
-    return list(_Cutter(file, references, old, new).pieces()) if old and new else None
-
-
-def whole_python_file(file: FileChange, kind: PieceKind) -> list[Piece] | None:
+def pieces_of(file: FileChange, references: References, *, is_migration: bool) -> list[Piece]:
     old, new = try_parse(file.before), try_parse(file.after)
     if not (old and new):
-        return None
+        reason = UnexaminedReason("Our Python cannot parse it.", "Run Querywright on a Python as new as the project's.")
+        return [replace(other_file(file), blind_spot=reason)]
+    old_sql, new_sql = sql_literals(file.before), sql_literals(file.after)
+    if not is_migration:
+        return list(_Cutter(file, references, old, new, old_sql, new_sql).pieces())
     before, after = (outline(module.body) if module.body else "" for module in (old, new))
-    return [
-        Piece(file.path, "", kind, before, after, sql_before=python_sql_texts(old), sql_after=python_sql_texts(new))
-    ]
+    whole = Piece(file.path, "", "migration", before, after)
+    return [replace(whole, sql_before=list(old_sql.values()), sql_after=list(new_sql.values()))]
 
 
 @dataclass
@@ -47,68 +47,66 @@ class _Cutter:
     """In the patched code."""
     old_module: ast.Module
     new_module: ast.Module
+    old_sql: dict[ast.expr, SqlLiteral]
+    new_sql: dict[ast.expr, SqlLiteral]
 
     def pieces(self) -> Iterator[Piece]:
-        before, after = self._old, units(self.new_module)
+        before, after = self._old, bindings(self.new_module)
         for name in {**after, **before}:
             old, new = before.get(name), after.get(name)
-            if (unit := new or old) and not (old and new and old.code == new.code):
-                yield self._examinable(self._piece(name, old, new), unit, old, new)
+            if (binding := new or old) and not (old and new and old.code == new.code):
+                yield self._examinable(self._piece(name, old, new), binding, old, new)
         orders = [" ".join(_ordered(side, before.keys() & after.keys())) for side in (before, after)]
         if orders[0] != orders[1]:
             doubt = UnexaminedReason("Definitions whose order may matter have changed places.", _SHOW_ITS_EFFECT)
             yield Piece(self.file.path, "<order>", "value", orders[0], orders[1], blind_spot=doubt)
 
     @functools.cached_property
-    def _sql(self) -> tuple[list[SqlText], list[SqlText]]:
-        return python_sql_texts(self.old_module), python_sql_texts(self.new_module)
-
-    @functools.cached_property
     def _old(self) -> dict[str, Binding]:
-        return units(self.old_module)
+        return bindings(self.old_module)
 
     def _piece(self, name: str, old: Binding | None, new: Binding | None) -> Piece:
         lines = new.lines if new else []
         added = self.file.added_lines
         first = next((line for span in lines for line in span if line in added), lines[0].start if lines else None)
-        before, after = (unit.code if unit else "" for unit in (old, new))
+        before, after = (binding.code if binding else "" for binding in (old, new))
         piece = Piece(self.file.path, name, "value", before, after, lines, old.lines if old else [], first)
         return replace(
             piece,
-            sql_before=[text for text in self._sql[0] if piece.holds(piece.path, text.line, on_base=True)],
-            sql_after=[text for text in self._sql[1] if piece.holds(piece.path, text.line)],
+            sql_before=[text for text in self.old_sql.values() if piece.holds(piece.path, text.line, on_base=True)],
+            sql_after=[text for text in self.new_sql.values() if piece.holds(piece.path, text.line)],
         )
 
-    def _examinable(self, piece: Piece, unit: Binding, old: Binding | None, new: Binding | None) -> Piece:
+    def _examinable(self, piece: Piece, binding: Binding, old: Binding | None, new: Binding | None) -> Piece:
         if old and new and outline(old.nodes) != outline(new.nodes):
             piece = replace(piece, only_sql=self._without_sql(old) == self._without_sql(new))
         texts = [[sql_code(each.text) for each in side] for side in (piece.sql_before, piece.sql_after)]
         if piece.only_sql and texts[0] == texts[1]:
             return replace(piece, unrelated="Only the comments or the layout of its SQL changed.")
-        if unit.kind == "function":
-            return self._function(replace(piece, kind="function"), unit, old, new)
-        if unit.kind == "import" and not (old and new):
+        if binding.kind == "function":
+            return self._function(replace(piece, kind="function"), binding, old, new)
+        if binding.kind == "import" and not (old and new):
             return self._import(piece)
         if piece.name in _ABOUT_THE_MODULE:
             return replace(piece, unrelated="It only describes the module.")
-        if unit.owner and any(_declares_a_column(each, unit.owner) for each in (old, new) if each):
+        if binding.owner and any(_declares_a_column(each, binding.owner) for each in (old, new) if each):
             return replace(piece, kind="column")
-        if new and not old and (not self.file.before or self._is_in_new_class(piece, unit)):
+        if new and not old and (not self.file.before or self._is_in_new_class(piece, binding)):
             # Whatever uses it has changed as well.
             return replace(piece, must_run=[Code(piece.path, lines) for lines in new.lines])
-        if not new and self._is_unused(piece, unit):
+        if not new and self._is_unused(piece, binding):
             return replace(piece, unrelated="It is removed, and no code names it.")
-        if unit.kind in ("statement", "class"):
+        if binding.kind in ("statement", "class"):
             reason = "It takes effect when the file is imported, so running it does not show what it changes."
             return replace(piece, blind_spot=UnexaminedReason(reason, _SHOW_ITS_EFFECT))
-        return self._value(piece, unit)
+        return self._value(piece, binding)
 
-    def _function(self, piece: Piece, unit: Binding, old: Binding | None, new: Binding | None) -> Piece:
+    def _function(self, piece: Piece, binding: Binding, old: Binding | None, new: Binding | None) -> Piece:
         old_body, new_body = self._body(old), self._body(new)
         if self._imports_for_effect(old) != self._imports_for_effect(new):
             piece = replace(piece, blind_spot=_IMPORTED_FOR_EFFECT)
         if not new:
-            if self._is_unused(piece, unit):
+            if self._is_unused(piece, binding):
                 return replace(piece, unrelated="It is removed, and no code names it.")
             return replace(piece, must_run_on_base=old_body[:1] or [Code(piece.path, piece.old_lines[0])])
         changed = [code for code in new_body if not old or self._is_edited(code.lines)]
@@ -118,8 +116,8 @@ class _Cutter:
         blind_spot = piece.blind_spot or (_unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None)
         return replace(piece, must_run=must_run, must_run_on_base=removed, blind_spot=blind_spot)
 
-    def _body(self, unit: Binding | None) -> list[Code]:
-        functions = [node for node in (unit.nodes if unit else ()) if isinstance(node, Function)]
+    def _body(self, binding: Binding | None) -> list[Code]:
+        functions = [node for node in (binding.nodes if binding else ()) if isinstance(node, Function)]
         found = [Code(self.file.path, lines, node.name) for node in functions for _, lines in statements(node)]
         for node in functions:
             handlers = (each for each in ast.walk(node) if isinstance(each, ast.ExceptHandler))
@@ -143,30 +141,32 @@ class _Cutter:
             return replace(piece, blind_spot=_IMPORTED_FOR_EFFECT)
         return replace(piece, unrelated="It only imports a name. The code that uses the name is accounted for apart.")
 
-    def _imports_for_effect(self, unit: Binding | None) -> set[str]:
-        functions = unit.nodes if unit else []
+    def _imports_for_effect(self, binding: Binding | None) -> set[str]:
+        functions = binding.nodes if binding else []
         aliases = ((each, node) for node in functions for each in ast.walk(node) if isinstance(each, ast.alias))
         return {each.name for each, node in aliases if self._is_for_effect(each.asname or each.name, node)}
 
     def _is_for_effect(self, name: str, scope: ast.AST) -> bool:
         """One of the repository's modules that is imported and never used, as one that connects signals is."""
-        return not _reads(scope, name.partition(".")[0]) and self.references.is_module(name.rpartition(".")[2])
+        return not _reads(scope, name.partition(".")[0]) and is_module(self.references, name.rpartition(".")[2])
 
-    def _value(self, piece: Piece, unit: Binding) -> Piece:
+    def _value(self, piece: Piece, binding: Binding) -> Piece:
         # A base class may read an attribute in ways that we cannot see, so only its own file's uses count.
-        is_local = unit.kind == "import" or bool(unit.owner and (unit.owner.bases or unit.owner.name == "Meta"))
-        readers = self.references.readers(piece.name.rpartition(".")[2], piece.path if is_local else None)
-        if not readers:
+        is_local = binding.kind == "import" or bool(
+            binding.owner and (binding.owner.bases or binding.owner.name == "Meta")
+        )
+        reading = readers(self.references, piece.name.rpartition(".")[2], piece.path if is_local else None)
+        if not reading:
             reason = "No function of the repository reads it, and what a framework makes of it was not seen."
             return replace(piece, blind_spot=UnexaminedReason(reason, _SHOW_ITS_EFFECT))
-        return replace(piece, must_run=readers)
+        return replace(piece, must_run=reading)
 
-    def _is_in_new_class(self, piece: Piece, unit: Binding) -> bool:
+    def _is_in_new_class(self, piece: Piece, binding: Binding) -> bool:
         """A class within an old one, such as a model's `Meta`, changes the old one."""
         outermost = piece.name.partition(".")[0]
-        return (unit.kind == "class" or unit.owner is not None) and outermost not in self._old
+        return (binding.kind == "class" or binding.owner is not None) and outermost not in self._old
 
-    def _is_unused(self, piece: Piece, unit: Binding) -> bool:
+    def _is_unused(self, piece: Piece, binding: Binding) -> bool:
         """A decorator, a base class or a framework may reach what no code names, unless its whole class has gone."""
         outermost = piece.name.partition(".")[0]
         root = self._old.get(outermost)
@@ -176,34 +176,37 @@ class _Cutter:
             return False
         if any(getattr(node, "decorator_list", None) for node in root.nodes):
             return False
-        is_plain_member = unit.owner and not unit.owner.bases and unit.kind == "function" and "__" not in piece.name
+        is_plain_member = (
+            binding.owner and not binding.owner.bases and binding.kind == "function" and "__" not in piece.name
+        )
         return not self.references.mentions(piece.name.rpartition(".")[2] if is_plain_member else outermost)
 
-    def _without_sql(self, unit: Binding) -> str:
-        return outline(unit.nodes, self._whole_statements)
+    def _without_sql(self, binding: Binding) -> str:
+        return outline(binding.nodes, self._whole_statements)
 
     @functools.cached_property
     def _whole_statements(self) -> set[ast.AST]:
-        texts = (text for side in self._sql for text in side)
-        return {text.literal for text in texts if text.literal and text.whole and Sql(text.text).is_query}
+        texts = (self.old_sql | self.new_sql).items()
+        return {node for node, text in texts if text.whole and Sql(text.text).is_query}
 
 
 def _reads(scope: ast.AST, name: str) -> bool:
-    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
-    return any(node.id == name and isinstance(node.ctx, ast.Load) for node in names)
+    return any(isinstance(node, ast.Name) and reads(node, name) for node in ast.walk(scope))
 
 
 def _ordered(found: dict[str, Binding], among: Set[str]) -> Iterator[str]:
     """Those whose place can matter, such as routes and a record's fields."""
-    for name, unit in found.items():
-        is_decorated = any(getattr(node, "decorator_list", None) for node in unit.nodes)
-        if name in among and (unit.kind in ("value", "statement") or (is_decorated and not unit.owner)):
+    for name, binding in found.items():
+        is_decorated = any(getattr(node, "decorator_list", None) for node in binding.nodes)
+        if name in among and (binding.kind in ("value", "statement") or (is_decorated and not binding.owner)):
             yield name
 
 
-def _declares_a_column(unit: Binding, owner: ast.ClassDef) -> bool:
+def _declares_a_column(binding: Binding, owner: ast.ClassDef) -> bool:
     is_table = any(keyword.arg == "table" for keyword in owner.keywords)  # SQLModel
-    return unit.kind == "value" and (is_table or any(_DECLARES_A_COLUMN.search(ast.unparse(n)) for n in unit.nodes))
+    return binding.kind == "value" and (
+        is_table or any(_DECLARES_A_COLUMN.search(ast.unparse(n)) for n in binding.nodes)
+    )
 
 
 def _unseen_in_heading(old: ast.stmt, new: ast.stmt) -> UnexaminedReason | None:
@@ -211,7 +214,9 @@ def _unseen_in_heading(old: ast.stmt, new: ast.stmt) -> UnexaminedReason | None:
     if not (isinstance(old, Function) and isinstance(new, Function)):
         return None
     kept = {outline(decorator) for decorator in new.decorator_list}
-    if lost := [decorator for decorator in old.decorator_list if outline(decorator) not in kept]:
+    lost = [decorator for decorator in old.decorator_list if outline(decorator) not in kept]
+    # Another decorator that stood beneath a lost one ran inside it, and would run outside a `with` block.
+    if lost and not (lost == old.decorator_list[-len(lost) :] and _is_wrapped_in(new, lost)):
         reason = f"It loses the decorator `{ast.unparse(lost[0])}`, and no check saw what that did."
         return UnexaminedReason(reason, _SHOW_ITS_EFFECT)
     before, after = _defaults(old.args), _defaults(new.args)
@@ -220,6 +225,26 @@ def _unseen_in_heading(old: ast.stmt, new: ast.stmt) -> UnexaminedReason | None:
             f"The default of `{changed[0]}` changes, and no call was seen to rely on it.", _SHOW_ITS_EFFECT
         )
     return None
+
+
+def _is_wrapped_in(function: Function, decorators: list[ast.expr]) -> bool:
+    """Whether one `with` block enters those context managers around all that the function does."""
+    # A decorator has ended before the body of a generator or a coroutine begins.
+    if isinstance(function, ast.AsyncFunctionDef) or any(
+        isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(function)
+    ):
+        return False
+    # A decorator's names are looked up outside the function.
+    own = {parameter.arg for parameter in parameters(function)}
+    own |= {node.id for node in ast.walk(function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    match function.body[ast.get_docstring(function) is not None :]:
+        case [ast.With(items=items)] | [ast.With(items=items), ast.Return(value=ast.Name() | ast.Constant() | None)]:
+            entered, wanted = (
+                [ast.unparse(node).removesuffix("()") for node in nodes]
+                for nodes in ([item.context_expr for item in items], decorators)
+            )
+            return entered[: len(wanted)] == wanted and not any(_reads(d, name) for d in decorators for name in own)
+    return False
 
 
 def _defaults(arguments: ast.arguments) -> dict[str, str]:

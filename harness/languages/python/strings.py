@@ -6,32 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from harness.languages.records import Hole, Text
+
 _UNCHANGED_BY = frozenset("SQL text dedent cleandoc str strip lstrip rstrip".split())
 _FORMAT_FIELD = re.compile(r"\{\{|\}\}|\{(\w*)(?:[!:][^{}]*)?\}")
 _PERCENT_FIELD = re.compile(r"%%|%(?:\((\w+)\))?[sdr]")
 _MOST_PARTS = 500
-
-
-@dataclass(frozen=True)
-class Hole:
-    code: str
-    line: int
-    from_outside: bool
-    """Whether text that the function was given ends up here, unchecked."""
-
-
-@dataclass(frozen=True)
-class Text:
-    parts: tuple[str | Hole, ...]
-    line: int
-
-    @property
-    def is_known_in_part(self) -> bool:
-        return any(isinstance(part, str) for part in self.parts)
-
-    @property
-    def is_from_outside(self) -> bool:
-        return any(isinstance(part, Hole) and part.from_outside for part in self.parts)
 
 
 Value = Text | tuple[Text, ...]

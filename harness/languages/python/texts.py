@@ -9,17 +9,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from harness.languages.python.definitions import parse
-from harness.languages.python.strings import Hole, Strings, Text, Value
+from harness.languages.python.definitions import Function, line_range, parameters, parse
+from harness.languages.python.strings import Strings, Value
+from harness.languages.records import Hole, Text
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 _HARMLESS_TYPE = re.compile(r"\b(?:int|float|bool|Decimal|UUID|date|datetime|timedelta|Literal)\b")
 _NUMBERS_NAME = re.compile(r"(?:\w+_)?(?:limit|offset|count|size|threshold|year|days|seconds|ts|timestamp)")
 _CHECKING_CALL = re.compile(r"(?i)match|valid|check|is_?(?:identifier|digit|decimal|alnum|alpha|safe)")
 
 
-def python_texts(source: str) -> dict[Text, str]:
-    """Each with the name of the function or variable that holds it."""
+def built_texts(source: str) -> dict[Text, str]:
     module, texts = parse(source), _Texts()
     for takes_branches in (False, True):
         _Walk(Strings({}, takes_branches, texts.pieces), texts).scope(module.body)
@@ -40,16 +39,16 @@ class _Walk:
     strings: Strings
     texts: _Texts
     function: str = ""
-    deferred: list[_Function | ast.ClassDef] = field(default_factory=list)
+    deferred: list[Function | ast.ClassDef] = field(default_factory=list)
 
     def scope(self, body: Iterable[ast.stmt]) -> None:
         """Functions come last, since they see the final values of the variables around them."""
         self.follow(body)
         for definition in self.deferred:
             inner = replace(self._fork(), deferred=[])
-            if isinstance(definition, _Function):
+            if isinstance(definition, Function):
                 inner.function = definition.name
-                inner.strings.lines = range(definition.lineno, (definition.end_lineno or 0) + 1)
+                inner.strings.lines = line_range(definition)
                 inner.strings.variables |= _parameters(definition)
             inner.scope(definition.body)
 
@@ -123,7 +122,7 @@ def _leaves(body: list[ast.stmt]) -> bool:
     return bool(body) and isinstance(body[-1], ast.Return | ast.Raise | ast.Continue)
 
 
-def _parameters(function: _Function) -> dict[str, Text]:
+def _parameters(function: Function) -> dict[str, Text]:
     checked = {"self", "cls"} | _checked_names(function)
 
     def hole(parameter: ast.arg) -> Hole:
@@ -132,11 +131,10 @@ def _parameters(function: _Function) -> dict[str, Text]:
         may_be_text = re.search(r"\bstr\b", declared) or not _HARMLESS_TYPE.search(declared)
         return Hole(parameter.arg, parameter.lineno, bool(may_be_text) and parameter.arg not in checked)
 
-    parameters = (node for node in ast.walk(function.args) if isinstance(node, ast.arg))
-    return {parameter.arg: Text((hole(parameter),), parameter.lineno) for parameter in parameters}
+    return {parameter.arg: Text((hole(parameter),), parameter.lineno) for parameter in parameters(function)}
 
 
-def _checked_names(function: _Function) -> set[str]:
+def _checked_names(function: Function) -> set[str]:
     """Those that are looked up in a list of allowed values, matched with a pattern, or handed to a validator."""
     checks: list[ast.expr] = []
     for node in ast.walk(function):

@@ -5,10 +5,10 @@ import builtins
 import difflib
 import re
 import sys
-from dataclasses import dataclass
 
-from harness.languages.python.definitions import Definition, definitions, parse
-from harness.languages.python.ruff import UNDEFINED_NAME, Diagnostic, diagnose
+from harness.languages.python.definitions import DefinitionNode, definitions, line_range, parse
+from harness.languages.python.ruff import UNDEFINED_NAME, RuffMessage, diagnose
+from harness.languages.records import Repair
 from harness.workspace.tree import Tree
 
 _ABOUT_UNDEFINED_NAME = re.compile(
@@ -28,12 +28,6 @@ _STANDARD_NAMES = {
     "typing": "Any Dict List Literal NamedTuple Optional Protocol Tuple TypeVar Union",
     "uuid": "UUID uuid4",
 }
-
-
-@dataclass(frozen=True)
-class Repair:
-    description: str
-    tree: Tree
 
 
 def possible_repairs(task: str, base: Tree) -> list[Repair]:
@@ -63,7 +57,7 @@ def _is_utf8(content: bytes) -> bool:
     return content.decode(errors="ignore").encode() == content
 
 
-def _name(item: Diagnostic) -> str:
+def _name(item: RuffMessage) -> str:
     return item.message.split("`")[1]
 
 
@@ -85,7 +79,7 @@ def _names_in_scope(module: ast.Module, line: int) -> set[str]:
                 names.add(name)
             case ast.alias():
                 names.add(node.asname or node.name.partition(".")[0])
-        if isinstance(node, Definition):
+        if isinstance(node, DefinitionNode):
             names.add(node.name)
         else:
             pending += ast.iter_child_nodes(node)
@@ -101,7 +95,7 @@ def _imports(name: str, module: ast.Module) -> list[str]:
     return lines or ([f"import {name}"] if name in sys.stdlib_module_names and used else [])
 
 
-def _renamed(source: str, uses: list[Diagnostic], new: str) -> str:
+def _renamed(source: str, uses: list[RuffMessage], new: str) -> str:
     mark = "\ufeff" if source.startswith("\ufeff") else ""
     lines = source.removeprefix(mark).split("\n")
     for use in sorted(uses, key=lambda use: -use.location.column):
@@ -116,7 +110,7 @@ def _with_import(source: str, module: ast.Module, statement: str) -> str:
     lines = source.removeprefix(mark).split("\n")
     body = module.body[1:] if ast.get_docstring(module) is not None else module.body
     first = next(node for node in body if not (isinstance(node, ast.ImportFrom) and node.module == "__future__"))
-    row = min(node.lineno for node in [first, *getattr(first, "decorator_list", [])]) - 1
-    blank_lines = 0 if isinstance(first, ast.Import | ast.ImportFrom) else 2 if isinstance(first, Definition) else 1
+    row = line_range(first).start - 1
+    blank_lines = 0 if isinstance(first, ast.Import | ast.ImportFrom) else 2 if isinstance(first, DefinitionNode) else 1
     end = "\r" if "\r\n" in source else ""
     return mark + "\n".join([*lines[:row], statement + end, *[end] * blank_lines, *lines[row:]])

@@ -2,12 +2,19 @@
 
 import ast
 import copy
+import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 
-from harness.languages.sql_texts import literal_text
+from harness.core.text import one_line
+from harness.languages.python import definitions
+from harness.languages.python.literals import literal_text, replacing
+from harness.languages.records import Mutant
 
+_Mistake = tuple[str, ast.expr, ast.expr]
+"""Its family, the expression, and the wrong version of that."""
+
+_SHOWN_CHARACTERS = 90
 _OPPOSITES = [(ast.Lt, ast.LtE), (ast.Gt, ast.GtE), (ast.Eq, ast.NotEq), (ast.In, ast.NotIn), (ast.Is, ast.IsNot)]
 _COMPARISONS: dict[type[ast.cmpop], type[ast.cmpop]] = dict([*_OPPOSITES, *((b, a) for a, b in _OPPOSITES)])
 _OPERATORS: dict[type[ast.operator], type[ast.operator]] = {
@@ -33,23 +40,32 @@ _LOOKUPS = {"gt": "gte", "gte": "gt", "lt": "lte", "lte": "lt"}
 _MESSAGES = re.compile(r"(?i)(?:^|\.)(?:print|warn|_?log\w*\.\w+)$")
 
 
-@dataclass(frozen=True)
-class _Mistake:
-    family: str
-    node: ast.expr
-    replacement: ast.expr
+def mutants(path: str, source: str, statements: Collection[range]) -> Iterator[Mutant]:
+    for statement, lines in definitions.statements(definitions.parse(source)):
+        for family, node, wrong in _mistakes(statement) if lines in statements else ():
+            description = "the result is lost" if family == "result" else _difference(node, wrong)
+            yield Mutant(path, node.lineno, family, description, source, replacing(source, node, wrong))
 
 
-def faults_in(statement: ast.stmt) -> Iterator[_Mistake]:
+def _difference(node: ast.expr, replacement: ast.expr) -> str:
+    old, new = ast.unparse(node), ast.unparse(replacement)
+    # A long chain of calls is shown from a little before the link that changed.
+    common = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+    skipped = max(0, common - _SHOWN_CHARACTERS // 3) if len(old) > _SHOWN_CHARACTERS else 0
+    old, new = ("…" * bool(skipped) + one_line(text[skipped:], _SHOWN_CHARACTERS) for text in (old, new))
+    return f"`{old}` becomes `{new}`"
+
+
+def _mistakes(statement: ast.stmt) -> Iterator[_Mistake]:
     """In the statement's own expressions, and not in the block under it."""
     match statement:
         case ast.Raise() | ast.Assert() | ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return
         case ast.If(test=ast.Name() | ast.Attribute() | ast.Call() as test):
-            yield _Mistake("condition", test, ast.UnaryOp(ast.Not(), test))
+            yield ("condition", test, ast.UnaryOp(ast.Not(), test))
         case ast.Return(value=ast.expr() as value) if not isinstance(value, ast.Constant):
             # The work is still done, and only its result is lost.
-            yield _Mistake("result", value, ast.Subscript(ast.Tuple([value, ast.Constant(None)]), ast.Constant(1)))
+            yield ("result", value, ast.Subscript(ast.Tuple([value, ast.Constant(None)]), ast.Constant(1)))
     for child in ast.iter_child_nodes(statement):
         if isinstance(child, ast.expr) and child is not getattr(statement, "annotation", None):
             yield from _within(child)
@@ -60,7 +76,7 @@ def _within(node: ast.AST) -> Iterator[_Mistake]:
         return
     if isinstance(node, ast.expr):
         versions = _wrong_calls(node) if isinstance(node, ast.Call) else _wrong_values(node)
-        yield from (_Mistake(family, node, version) for family, version in versions)
+        yield from ((family, node, version) for family, version in versions)
     for child in ast.iter_child_nodes(node):
         yield from _within(child)
 

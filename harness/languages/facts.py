@@ -19,14 +19,14 @@ class Symbol:
 @dataclass(frozen=True, slots=True)
 class Use:
     name: str
-    """A table, or a name in Python that may turn out to be a model."""
+    """A table, or a name in a program that may turn out to be a model."""
     access: Access
     line: int
 
 
 @dataclass(frozen=True, slots=True)
 class Model:
-    """A class or variable that may stand for a table. For Django, only its ancestors can tell."""
+    """A class or variable that may stand for a table. Sometimes only its ancestors can tell."""
 
     name: str
     line: int
@@ -38,10 +38,17 @@ class Model:
     """False for an abstract class and for a proxy."""
 
 
+@dataclass(frozen=True)
+class MappedModel:
+    path: str
+    model: Model
+    table: str
+
+
 @with_config(defer_build=True)
 @dataclass(frozen=True, slots=True)
 class Facts:
-    terms: dict[str, int]
+    terms: dict[str, int] = field(default_factory=dict)
     symbols: list[Symbol] = field(default_factory=list)
     sql_uses: list[Use] = field(default_factory=list)
     model_uses: list[Use] = field(default_factory=list)

@@ -1,24 +1,33 @@
 """A Python file as its named parts: functions, values, imports, and what else runs when it is imported."""
 
 import ast
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.languages.python.definitions import MODULE_LEVEL, Function, line_range
+from harness.languages.python.definitions import Function, line_range
+from harness.languages.records import MODULE_LEVEL
 
-UnitKind = Literal["function", "class", "value", "import", "statement"]
+BindingKind = Literal["function", "class", "value", "import", "statement"]
 
 
 @dataclass
 class Binding:
-    kind: UnitKind
+    """What gives a name of a module or a class its value."""
+
+    kind: BindingKind
     owner: ast.ClassDef | None
     """The class in whose body it stands."""
     nodes: list[ast.stmt] = field(default_factory=list)
     """Several if the name is bound more than once."""
-    code: str = ""
-    """Equal for two versions exactly when they differ in comments, docstrings and layout alone."""
+    parts: list[object] = field(default_factory=list)
+    """What of the nodes belongs to this name, with the conditions that they stand under."""
+
+    @functools.cached_property
+    def code(self) -> str:
+        """Equal for two versions exactly when they differ in comments, docstrings and layout alone."""
+        return "".join(part if isinstance(part, str) else outline(part) for part in self.parts)
 
     @property
     def lines(self) -> list[range]:
@@ -28,14 +37,14 @@ class Binding:
         return [line_range(node) for node in self.nodes]
 
 
-def units(module: ast.Module) -> dict[str, Binding]:
+def bindings(module: ast.Module) -> dict[str, Binding]:
     """By dotted name. A nested function is a part of the one around it."""
     found: dict[str, Binding] = {}
-    for name, kind, owner, node, code in _bindings(module.body, "", None, ""):
-        unit = found.setdefault(name, Binding(kind, owner))
-        unit.kind = kind if kind == "function" else unit.kind
-        unit.nodes.append(node)
-        unit.code += code
+    for name, kind, owner, node, parts in _bindings(module.body, "", None, ""):
+        binding = found.setdefault(name, Binding(kind, owner))
+        binding.kind = kind if kind == "function" else binding.kind
+        binding.nodes.append(node)
+        binding.parts += parts
     return found
 
 
@@ -57,20 +66,20 @@ def _is_idle(node: object) -> bool:
 
 def _bindings(
     body: list[ast.stmt], prefix: str, owner: ast.ClassDef | None, condition: str
-) -> Iterator[tuple[str, UnitKind, ast.ClassDef | None, ast.stmt, str]]:
+) -> Iterator[tuple[str, BindingKind, ast.ClassDef | None, ast.stmt, list[object]]]:
     """`condition` stands for the `if` and `try` blocks around the body, which are a part of all that it holds."""
     for node in (node for node in body if not _is_idle(node)):
         if isinstance(node, Function):
-            yield prefix + node.name, "function", owner, node, condition + outline(node)
+            yield prefix + node.name, "function", owner, node, [condition, node]
         elif isinstance(node, ast.ClassDef):
             heading = outline([node.name, *node.bases, *node.keywords, *node.decorator_list])
-            yield prefix + node.name, "class", owner, node, condition + heading
+            yield prefix + node.name, "class", owner, node, [condition, heading]
             yield from _bindings(node.body, f"{prefix}{node.name}.", node, "")
         elif isinstance(node, ast.Import | ast.ImportFrom):
             source = f"{'.' * node.level}{node.module or ''}" if isinstance(node, ast.ImportFrom) else ""
             for alias in node.names:
                 name = source + ".*" if alias.name == "*" else alias.asname or alias.name
-                yield prefix + name, "import", owner, node, f"{condition}{source}:{alias.name}"
+                yield prefix + name, "import", owner, node, [f"{condition}{source}:{alias.name}"]
         elif isinstance(node, ast.If):
             test = outline(node.test)
             yield from _bindings(node.body, prefix, owner, f"{condition}if {test}")
@@ -80,9 +89,9 @@ def _bindings(
             for handler in node.handlers:
                 yield from _bindings(handler.body, prefix, owner, f"{condition}except {outline(handler.type)}")
         elif assigned := _assigned(node):
-            yield prefix + assigned, "value", owner, node, condition + outline(node)
+            yield prefix + assigned, "value", owner, node, [condition, node]
         else:
-            yield prefix + MODULE_LEVEL, "statement", owner, node, condition + outline(node)
+            yield prefix + MODULE_LEVEL, "statement", owner, node, [condition, node]
 
 
 def _assigned(node: ast.stmt) -> str | None:

@@ -1,0 +1,35 @@
+"""What the source of a test file says about its tests."""
+
+import ast
+
+from harness.languages.python.definitions import changed_definitions, functions, parse
+from harness.workspace.change import FileChange
+
+
+def changed_tests(file: FileChange) -> set[str]:
+    return {name for scope in changed_definitions(file) for name in scope.split(".") if name.startswith("test")}
+
+
+def changes_only_tests(file: FileChange) -> bool:
+    scopes = [scope.split(".") for scope in changed_definitions(file)]
+    others = [scope[0] for scope in scopes if not any(name.startswith("test") for name in scope)]
+    # A new class of tests is no edit to an existing test.
+    return all(name.startswith("Test") and f"class {name}" not in file.before for name in others)
+
+
+def assertions(source: str) -> dict[str, int]:
+    tests = ((name, node) for name, node in functions(parse(source)) if node.name.startswith("test"))
+    return {name: sum(map(_can_fail, ast.walk(node))) for name, node in tests}
+
+
+def _can_fail(node: ast.AST) -> bool:
+    match node:
+        case ast.Assert(test=ast.BoolOp(op=ast.Or(), values=options)):
+            return not any(isinstance(option, ast.Constant) and option.value for option in options)
+        case ast.Assert(test=condition):
+            return not isinstance(condition, ast.Constant)
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)) if (
+            name.startswith("assert") or name == "raises"
+        ):
+            return not node.args or not all(isinstance(argument, ast.Constant) for argument in node.args)
+    return False

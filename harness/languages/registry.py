@@ -1,0 +1,64 @@
+"""The languages, and which one a file is written in. A language is a package in this folder that sets `LANGUAGE`."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar, cast
+
+if TYPE_CHECKING:
+    from harness.languages.reader import SourceReader
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Language:
+    """Each part is imported from the language's package when it is first used."""
+
+    name: str
+    package: str
+    suffixes: tuple[str, ...] = ()
+    test_configuration: tuple[str, ...] = ()
+    """The names of the files that only configure tests."""
+
+    @functools.cached_property
+    def reader(self) -> "SourceReader":
+        return cast("SourceReader", importlib.import_module(f"{self.package}.reader").READER)
+
+
+_FALLBACK = Language("another language", __package__)
+
+
+@functools.cache
+def languages() -> list[Language]:
+    packages = (each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)]) if each.ispkg)
+    return [importlib.import_module(f"{__package__}.{name}").LANGUAGE for name in packages]
+
+
+def language_of(path: str) -> Language:
+    """For a file in none of our languages, a fallback whose parts answer that they know nothing."""
+    return next((language for language in languages() if path.endswith(language.suffixes)), _FALLBACK)
+
+
+def reader_of(path: str) -> "SourceReader":
+    return language_of(path).reader
+
+
+def is_program(path: str) -> bool:
+    """Whether the file is source code in one of our languages."""
+    return language_of(path) is not _FALLBACK
+
+
+def is_program_or_sql(path: str) -> bool:
+    return path.endswith(".sql") or is_program(path)
+
+
+def by_language(files: Mapping[str, _T]) -> dict[Language, dict[str, _T]]:
+    """The programs among the files, which are given by path."""
+    groups: dict[Language, dict[str, _T]] = {}
+    for path in filter(is_program, files):
+        groups.setdefault(language_of(path), {})[path] = files[path]
+    return groups
