@@ -110,10 +110,10 @@ def test_the_cache_is_shared_by_blob_mended_and_pruned(tree, cache, tmp_path, mo
     file.write_bytes(b"not a database" * 100)
     assert Index(tree, cache).files == first
 
-    parsed, parse = [], store.python_facts
-    monkeypatch.setattr(store, "python_facts", lambda source: parsed.append(source) or parse(source))
+    parsed, parse = [], store._facts_of
+    monkeypatch.setattr(store, "_facts_of", lambda suffix, text: parsed.append(text) or parse(suffix, text))
     monkeypatch.setattr(store, "MOST_BLOBS", 3)
     assert len(Index(tree.with_content("new.py", b"x = 1\n"), cache).files) == len(first) + 1
-    assert parsed == ["x = 1\n"]
+    assert parsed == [b"x = 1\n"]
     with closing(sqlite3.connect(file)) as database:
         assert database.execute("SELECT count(*) FROM blobs").fetchone() == (3,)

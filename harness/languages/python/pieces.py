@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness.languages.fallback import other_file
@@ -56,7 +56,8 @@ class _Cutter:
             old, new = before.get(name), after.get(name)
             if (binding := new or old) and not (old and new and old.code == new.code):
                 yield self._examinable(self._piece(name, old, new), binding, old, new)
-        orders = [" ".join(_ordered(side, before.keys() & after.keys())) for side in (before, after)]
+        ordered = {*_ordered(before), *_ordered(after)} & before.keys() & after.keys()
+        orders = [" ".join(name for name in side if name in ordered) for side in (before, after)]
         if orders[0] != orders[1]:
             doubt = UnexaminedReason("Definitions whose order may matter have changed places.", _SHOW_ITS_EFFECT)
             yield Piece(self.file.path, "<order>", "value", orders[0], orders[1], blind_spot=doubt)
@@ -194,11 +195,11 @@ def _reads(scope: ast.AST, name: str) -> bool:
     return any(isinstance(node, ast.Name) and reads(node, name) for node in ast.walk(scope))
 
 
-def _ordered(found: dict[str, Binding], among: Set[str]) -> Iterator[str]:
+def _ordered(found: dict[str, Binding]) -> Iterator[str]:
     """Those whose place can matter, such as routes and a record's fields."""
     for name, binding in found.items():
         is_decorated = any(getattr(node, "decorator_list", None) for node in binding.nodes)
-        if name in among and (binding.kind in ("value", "statement") or (is_decorated and not binding.owner)):
+        if binding.kind in ("value", "statement") or (is_decorated and not binding.owner):
             yield name
 
 
