@@ -56,6 +56,8 @@ class Anomaly(Record):
     schedule: list[ScheduleStep]
     serial: list[SerialRun]
     """Empty for a deadlock or an error."""
+    pause: str = ""
+    """How A was held in the middle of a statement, if the schedule needs that."""
 
 
 class Race(SearchResult):

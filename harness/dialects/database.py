@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from harness.core.engines import Engine
 from harness.core.errors import QuerywrightError
 
 if TYPE_CHECKING:
-    from harness.core.race import Race
+    from harness.core.race import Anomaly, Race
     from harness.core.rehearsal import Hazard, Rehearsal
     from harness.dialects.address import DatabaseAddress
     from harness.dialects.objects import Catalog
@@ -135,7 +135,8 @@ class Database(ABC):
         """Whether this migrated database refuses a caller's statement for the hazard's reason."""
         raise QuerywrightError(f"Callers cannot be replayed on {self.engine}.")
 
-    def race(self, a: SqlFile, b: SqlFile, seconds: float) -> Race:
+    def race(self, a: SqlFile, b: SqlFile, seconds: float, is_harmful: Callable[[Anomaly], bool] = bool) -> Race:
+        """The search goes on past anomalies that are not harmful. By default all are."""
         raise QuerywrightError(f"Transactions cannot be raced on {self.engine}.")
 
 

@@ -13,7 +13,8 @@ _HEADLINES = {
 _REMEDIES = {
     "outcome": "Compute the new value inside one UPDATE, lock a row that both sides need before reading (SELECT ... "
     "FOR UPDATE), or run both at SERIALIZABLE and retry on SQLSTATE 40001. Readers need only REPEATABLE READ.",
-    "deadlock": "Take locks in the same order on both sides, and take the strongest first (FOR UPDATE, not FOR SHARE).",
+    "deadlock": "Take locks in the same order on both sides, also within a statement, and take the strongest "
+    "first (FOR UPDATE, not FOR SHARE).",
     "error": "Let one statement check and write (INSERT ... ON CONFLICT), lock before checking, or handle the error.",
 }
 _ROWS_IN_A_LINE = 3
@@ -28,6 +29,7 @@ def race_fields(race: Race) -> dict[str, object]:
         "kind": anomaly.kind if anomaly else None,
         "schedule": [_step_fields(step) for step in anomaly.schedule] if anomaly else None,
         "rows": (anomaly.rows or None) if anomaly else None,
+        "pause": (anomaly.pause or None) if anomaly else None,
         "schedules_tried": race.schedules,
         "complete": race.complete,
         "shortfalls": race.shortfalls,
@@ -60,6 +62,7 @@ def race_verdict(race: Race) -> str:
 def anomaly_lines(anomaly: Anomaly) -> list[str]:
     """The witness: the starting rows, the schedule, and how each serial order differs from it."""
     lines = ["Starting rows:", *indented([*map(printable, anomaly.rows.splitlines())]), ""] if anomaly.rows else []
+    lines += [printable(one_line(anomaly.pause, 300)), ""] if anomaly.pause else []
     for number, step in enumerate(anomaly.schedule, 1):
         indent = "    " if step.side == "B" else ""
         lines.append(f"{number:>3} {indent}{step.side}: {_statement(step)}")

@@ -3,10 +3,10 @@
 import pytest
 
 from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.race.engine import race
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.evidence.compare.entry import compare_postgres
 from harness.evidence.compare.queries import QuerySource
-from harness.evidence.race import race
 from harness.evidence.rehearse import rehearse
 from harness.migrations import read_schema
 from harness.sql.files import SqlFile

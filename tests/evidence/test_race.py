@@ -1,18 +1,19 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from psycopg.conninfo import make_conninfo
 
 from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.race.client import TransactionScript
+from harness.dialects.postgresql.race.engine import race
+from harness.dialects.postgresql.race.runner import ScheduleRunner
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import Deadline
-from harness.evidence.race import race
-from harness.evidence.race.client import TransactionScript
-from harness.evidence.race.runner import ScheduleRunner
-from harness.evidence.race.search import interleavings
+from harness.evidence.race.schedules import interleavings
 from harness.report.race import race_text
 from harness.sql.files import SqlFile
 
@@ -61,6 +62,45 @@ def test_verdicts(postgres, a, b, kind):
     assert (result.anomaly.kind if result.anomaly else None, result.complete) == (kind, True)
 
 
+LOCK_ALL = "SELECT FROM wallet ORDER BY id {} FOR UPDATE"
+UPSERT = "INSERT INTO wallet VALUES ({}, 0), ({}, 0) ON CONFLICT DO NOTHING"
+TRANSFER = f"DO $$ BEGIN {ADD}{ADD} END $$"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "pause"),
+    [
+        (LOCK_ALL.format("DESC"), LOCK_ALL.format("ASC"), "locks the row (2,80) of wallet"),
+        (LOCK_ALL.format("DESC"), "UPDATE wallet SET coins = coins + 1", "locks the row (2,80) of wallet"),
+        (TRANSFER.format(1, 2), TRANSFER.format(2, 1), "locks the row (1,50) of wallet"),
+        (UPSERT.format(7, 8), UPSERT.format(8, 7), "before row 2 of those that it inserts into wallet"),
+    ],
+)
+def test_single_statements_that_lock_in_opposite_orders_deadlock(postgres, a, b, pause):
+    result = raced(postgres, a, b)
+    assert result.anomaly.kind == "deadlock"
+    assert pause in race_text(result)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (LOCK_ALL.format("ASC"), TRANSFER.format(1, 2)),
+        (UPSERT.format(7, 8), UPSERT.format(7, 8).replace("0)", "0 + 0)")),
+    ],
+)
+def test_single_statements_that_lock_in_one_order_do_not(postgres, a, b):
+    result = raced(postgres, a, b)
+    assert (result.anomaly, result.complete) == (None, True)
+
+
+def test_the_search_goes_on_past_a_harmless_anomaly(postgres):
+    a, b = (transaction("TABLE wallet;" + ADD.format(n) + ADD.format(3 - n)) for n in (1, 2))
+    assert raced(postgres, a, b).anomaly.kind == "outcome"
+    assert raced(postgres, a, b, is_harmful=lambda anomaly: anomaly.kind == "deadlock").anomaly.kind == "deadlock"
+    assert raced(postgres, a, b, is_harmful=lambda _: False).anomaly.kind == "outcome"
+
+
 def test_a_serialization_failure_is_a_clean_abort(postgres):
     result = raced(postgres, transaction(LOST_UPDATE, "REPEATABLE READ"))
     assert result.anomaly is None
@@ -95,13 +135,15 @@ def test_skipping_commuting_schedules_loses_no_outcome(postgres):
     bodies = {"A": ADD.format(1) + "TABLE wallet;" + ADD.format(2), "B": "TABLE wallet;" + ADD.format(2)}
     scripts = [TransactionScript.read(side, SqlFile(side, transaction(body))) for side, body in bodies.items()]
 
-    def outcome(play):
-        return frozenset((step.side, step.line, frozenset(step.rows)) for step in play.steps)
+    def outcome(run):
+        return frozenset((step.side, step.line, frozenset(step.rows)) for step in run.steps)
 
     with postgres.scratch_database() as database:
         load_postgres_schema(postgres, database, [SqlFile("schema.sql", SCHEMA)])
-        with ScheduleRunner(postgres, database, "", Deadline(120)) as stage:
-            few, every = ([*map(outcome, interleavings(stage, scripts, every_order=it))] for it in (False, True))
+        with ScheduleRunner(postgres, database, "", Deadline(120)) as runner:
+            few, every = (
+                [*map(outcome, interleavings(partial(runner.run, scripts), every_order=it))] for it in (False, True)
+            )
     assert len(few) < len(every)
     assert set(few) == set(every)
 
@@ -145,7 +187,7 @@ def test_the_side_that_closes_a_deadlock_is_aborted_however_slow_it_is(postgres,
     ],
 )
 def test_a_write_that_never_touched_a_row_is_a_shortfall(postgres, script, monkeypatch):
-    monkeypatch.setattr("harness.evidence.race.starting_rows._DRAFTS", 2)
+    monkeypatch.setattr("harness.dialects.postgresql.race.starting_rows._DRAFTS", 2)
     assert "changed no row in any run" in raced(postgres, script).shortfalls[0]
 
 
@@ -154,7 +196,7 @@ def test_rows_are_generated_where_the_schema_s_own_leave_a_write_idle(postgres):
 
 
 def test_a_search_that_meets_its_cap_of_work_is_incomplete(postgres, monkeypatch):
-    monkeypatch.setattr("harness.evidence.race.engine.MOST_SCHEDULES", 3)
+    monkeypatch.setattr("harness.dialects.postgresql.race.engine.MOST_SCHEDULES", 3)
     (shortfall,) = raced(postgres, transaction(ADD.format(1) * 3), transaction(ADD.format(2) * 3)).shortfalls
     assert "interleavings left" in shortfall
 

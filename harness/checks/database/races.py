@@ -96,7 +96,7 @@ def _race(evidence: Evidence, unit: Unit, tree: Tree) -> Race:
     files = [SqlFile(side, unit.script) for side in "AB"]
     for rows in dict.fromkeys([unit.rows, ""]):
         place = evidence.schemas.database(tree, unit.sighting.sent.received.engine, unit.sighting, rows)
-        outcome = place.race(files[0], files[1], evidence.seconds())
+        outcome = place.race(files[0], files[1], evidence.seconds(), _is_harmful)
         if outcome.anomaly and _is_harmful(outcome.anomaly):
             anomaly = outcome.anomaly.model_copy(update={"rows": f"{rows}\n{outcome.anomaly.rows}".strip()})
             return outcome.model_copy(update={"anomaly": anomaly})

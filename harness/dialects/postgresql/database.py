@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ from harness.dialects.probe import ProbeResult
 from harness.sql.files import SqlFile
 
 if TYPE_CHECKING:
-    from harness.core.race import Race
+    from harness.core.race import Anomaly, Race
     from harness.core.rehearsal import Hazard, Rehearsal
     from harness.evidence.compare.executor import Executor
     from harness.evidence.compare.queries import QuerySource
@@ -72,10 +72,10 @@ class PostgresDatabase(Database):
 
         return postgres_executor(self.server, self.name, before, after, deadline)
 
-    def race(self, a: SqlFile, b: SqlFile, seconds: float) -> Race:
-        from harness.evidence.race import race
+    def race(self, a: SqlFile, b: SqlFile, seconds: float, is_harmful: Callable[[Anomaly], bool] = bool) -> Race:
+        from harness.dialects.postgresql.race.engine import race
 
-        return race(self.server, self.name, a, b, seconds=seconds)
+        return race(self.server, self.name, a, b, seconds=seconds, is_harmful=is_harmful)
 
     def workload(
         self, query: str, hints: Sequence[str], deadline: Deadline, now: int

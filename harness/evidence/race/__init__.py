@@ -1,5 +1,1 @@
-"""Runs two PostgreSQL transactions through their interleavings, looking for an outcome that no serial order gives."""
-
-from harness.evidence.race.engine import race
-
-__all__ = ["race"]
+"""The part of a search for races that needs no database: which schedules of two transactions to try."""

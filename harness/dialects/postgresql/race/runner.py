@@ -1,4 +1,4 @@
-"""Plays two scripts against each other in a chosen order, always from the same starting rows."""
+"""Runs two scripts against each other in a chosen order, always from the same starting rows."""
 
 import re
 from collections.abc import Sequence
@@ -10,38 +10,19 @@ import psycopg
 
 from harness.core.race import ScheduleStep, Side
 from harness.dialects.postgresql.copies import copy_of
+from harness.dialects.postgresql.race.client import TransactionClient, TransactionScript
+from harness.dialects.postgresql.race.pauses import Footprint, Pause, row_versions
+from harness.dialects.postgresql.race.snapshots import DatabaseSnapshot, SnapshotRestorer
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.session import Session, open_session
 from harness.evidence.deadline import Deadline
-from harness.evidence.race.client import TransactionClient, TransactionScript
-from harness.evidence.race.snapshots import DatabaseSnapshot, SnapshotRestorer
+from harness.evidence.race.schedules import SIDES, Choice, Plan, ScheduleState
 
-SIDES: tuple[Side, Side] = ("A", "B")
 _POLL_SECONDS = 0.002
 _OWN_RANGE = 1000
-_WAITS_FOR = "SELECT %(other)s = ANY(pg_blocking_pids(%(pid)s) || pg_safe_snapshot_blocking_pids(%(pid)s))"
+_WAITS_FOR = "SELECT %(others)s::int[] && (pg_blocking_pids(%(pid)s) || pg_safe_snapshot_blocking_pids(%(pid)s))"
 _CHANGES_THE_CATALOG = re.compile(r"(?:CREATE(?! TEMP)|ALTER|DROP|REFRESH|ANALYZE|VACUUM|CLUSTER)\b")
 _RELEASES = re.compile(r"advisory_unlock|^(?:COMMIT|END|ROLLBACK|ABORT|CALL|DO)\b", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class ScheduleState:
-    """All that decides how a schedule goes on.
-
-    Until it commits, waits or lets a lock go, a transaction's statements commute with the other side's. So two
-    schedules have the same future once each side has made the same moves, with those events in the same places.
-    """
-
-    moves: tuple[int, int]
-    events: tuple[tuple[Side, int, int], ...]
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A point at which either side could have moved."""
-
-    state: ScheduleState
-    side: Side
 
 
 @dataclass(frozen=True)
@@ -55,9 +36,10 @@ class ScheduleRun:
     snapshot: DatabaseSnapshot
     touched: frozenset[tuple[Side, int]]
     """The statements that met a row, by their position in the script."""
+    pause: Pause | None
 
     @property
-    def plan(self) -> tuple[Side, ...]:
+    def plan(self) -> Plan:
         return tuple(choice.side for choice in self.choices)
 
 
@@ -85,14 +67,15 @@ class ScheduleRunner:
     def start(self) -> DatabaseSnapshot:
         return self._restorer.start
 
-    def run(self, scripts: Sequence[TransactionScript], plan: Sequence[Side] = ()) -> ScheduleRun:
-        """Follow the plan at each choice. Past its end, whoever moved last goes on for as long as it can."""
+    def run(self, scripts: Sequence[TransactionScript], plan: Plan = (), pause: Pause | None = None) -> ScheduleRun:
         self._deadline.check()
         self._reset()
         self._reusable = not any(_CHANGES_THE_CATALOG.match(s.outline(2)) for it in scripts for s in it.statements)
         timeline: list[tuple[Side, int]] = []
         clients = {script.side: TransactionClient(script, self._session(script), timeline) for script in scripts}
-        scheduler = _Scheduler(clients, self._observer, self._threads)
+        if pause:
+            pause.hold(self._observer, clients["A"].pid)
+        scheduler = _Scheduler(clients, self._observer, self._threads, is_paused=bool(pause))
         self._is_running = True
         scheduler.run(plan)
         self._is_running = False
@@ -105,7 +88,15 @@ class ScheduleRunner:
             {side: client.script.first(client.committed_statements) for side, client in clients.items()},
             self._left_behind,
             frozenset((side, position) for side, client in clients.items() for position in client.touched),
+            pause,
         )
+
+    def footprint(self, script: TransactionScript) -> Footprint:
+        self._reset()
+        before = row_versions(self._observer)
+        growth = self.run([script]).snapshot.growth_since(self.start)
+        after = row_versions(self._observer)
+        return Footprint(frozenset(row for row, mark in before.items() if after.get(row) != mark), growth)
 
     def _open(self) -> None:
         with ExitStack() as stack:
@@ -148,22 +139,30 @@ class ScheduleRunner:
 
 @dataclass
 class _Scheduler:
+    """Moves the two clients in turn, and watches which of them waits for a lock."""
+
     clients: dict[Side, TransactionClient]
     observer: psycopg.Connection
     threads: ThreadPoolExecutor
+    is_paused: bool
+    """The observer holds the lock of a `Pause`."""
     choices: list[Choice] = field(default_factory=list)
     _moves: list[Side] = field(default_factory=list)
     _events: list[tuple[Side, int, int]] = field(default_factory=list)
     _waited: set[tuple[Side, int]] = field(default_factory=set)
     _running: dict[Side, Future[None]] = field(default_factory=dict)
 
-    def run(self, plan: Sequence[Side]) -> None:
+    def run(self, plan: Plan) -> None:
         while ready := [s for s, client in self.clients.items() if s not in self._running and not client.finished]:
             side = self._moves[-1] if self._moves and self._moves[-1] in ready else ready[0]
             if len(ready) > 1:
                 side = plan[len(self.choices)] if len(self.choices) < len(plan) else side
                 self.choices.append(Choice(ScheduleState(self._made(), tuple(self._events)), side))
             self._move(side)
+            if self.is_paused and all(s in self._running or client.finished for s, client in self.clients.items()):
+                self.observer.execute("ROLLBACK")
+                self.is_paused = False
+                self._settle()
 
     def step(self, side: Side, index: int) -> ScheduleStep:
         return self.clients[side].steps[index].model_copy(update={"waited": (side, index) in self._waited})
@@ -176,24 +175,28 @@ class _Scheduler:
         first = len(client.steps)
         self._moves.append(side)
         contended = bool(self._running)
-        self._running[side] = self.threads.submit(client.move, other_waits=contended)
+        # The server aborts whichever side looks for the deadlock first. Let that be the side that closes it.
+        patience = "5ms" if contended else "10s"
+        if self.is_paused:
+            patience = "100ms" if side == "A" else "10s"
+        self._running[side] = self.threads.submit(client.move, deadlock_timeout=patience)
         self._settle()
         released = any(step.error or _RELEASES.search(step.sql) for step in client.steps[first:])
         if contended or self._running or released or not client.session.in_transaction:
             self._events.append((side, *self._made()))
 
     def _settle(self) -> None:
-        """Return once nobody is working, and at most one side waits for the other. The server breaks a deadlock."""
+        """Return once nobody is working. If the sides wait for each other, the server breaks the deadlock first."""
         while self._running:
             wait(self._running.values(), _POLL_SECONDS)
             for side in [side for side, move in self._running.items() if move.done()]:
                 self._running.pop(side).result()
             waiting = [side for side in self._running if self._is_waiting(side)]
-            self._waited.update((side, len(self.clients[side].steps)) for side in waiting if len(self._running) == 1)
-            if len(waiting) == len(self._running) == 1:
+            if len(waiting) == len(self._running) and (len(waiting) == 1 or self.is_paused):
+                self._waited.update((side, len(self.clients[side].steps)) for side in waiting)
                 return
 
     def _is_waiting(self, side: Side) -> bool:
-        pids = {other: client.pid for other, client in self.clients.items()}
-        pid = pids.pop(side)
-        return any(next(self.observer.execute(_WAITS_FOR, {"pid": pid, "other": other}))[0] for other in pids.values())
+        others = [client.pid for other, client in self.clients.items() if other != side]
+        pids = {"pid": self.clients[side].pid, "others": [*others, self.observer.info.backend_pid]}
+        return bool(next(self.observer.execute(_WAITS_FOR, pids))[0])

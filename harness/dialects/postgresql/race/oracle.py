@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from harness.core.race import AnomalyKind, AnswerDifference, ScheduleStep, SerialRun, TableDifference
-from harness.evidence.race.client import TransactionScript
-from harness.evidence.race.masks import Masks
-from harness.evidence.race.runner import ScheduleRun, ScheduleRunner
+from harness.dialects.postgresql.race.client import TransactionScript
+from harness.dialects.postgresql.race.masks import Masks
+from harness.dialects.postgresql.race.runner import ScheduleRun, ScheduleRunner
 
 SERIALIZATION_FAILURE = "40001"
 _DEADLOCK = "40P01"
@@ -24,29 +24,29 @@ class SerializabilityOracle:
     def serial_runs(self) -> list[ScheduleRun]:
         return [self._serially(order) for order in itertools.permutations(self._scripts)]
 
-    def suspects(self, run: ScheduleRun) -> bool:
-        return self._fault(run) is not None
-
     def verdict(self, run: ScheduleRun) -> AnomalyKind | None:
         """An anomaly counts only if a second run repeats it, and the differences between runs are masked."""
-        if not self._fault(run):
+        if not self.suspicion(run):
             return None
-        again = self.runner.run(run.scripts, run.plan)
+        again = self.runner.run(run.scripts, run.plan, run.pause)
         self._masks.learn(run, again)
         # The serial runs come before and after the schedule, so that even a clock of whole seconds shows its ticks.
         for order in _orders(run):
             later = self.runner.run(order)
             self._masks.learn(self._serially(order), later)
             self._serial[order].append(later)
-        return self._fault(run) if self._fault(again) else None
+        return self.suspicion(run) if self.suspicion(again) else None
 
     def comparisons(self, run: ScheduleRun) -> list[SerialRun]:
         return [self._compared(run, self._serially(order)) for order in _orders(run)]
 
-    def _fault(self, run: ScheduleRun) -> AnomalyKind | None:
+    def suspicion(self, run: ScheduleRun) -> AnomalyKind | None:
+        """What this one run seems to show, before it is repeated."""
         errors = {(step.side, step.sqlstate) for step in run.steps if step.error}
         usual = {(step.side, step.sqlstate) for serial in self.serial_runs() for step in serial.steps if step.error}
         unusual = {sqlstate for _, sqlstate in errors - usual} - {SERIALIZATION_FAILURE}
+        if run.pause:  # A side may see the third session's lock, so nothing else in such a run is its own doing.
+            return "deadlock" if _DEADLOCK in unusual else None
         if unusual:
             return "deadlock" if _DEADLOCK in unusual else "error"
         serial_runs = (serial for order in _orders(run) for serial in self._all_runs(order))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from harness.core.race import Row, ScheduleStep
-from harness.evidence.race.runner import ScheduleRun
-from harness.evidence.race.snapshots import DatabaseSnapshot, TableRows
+from harness.dialects.postgresql.race.runner import ScheduleRun
+from harness.dialects.postgresql.race.snapshots import DatabaseSnapshot, TableRows
 
 _MASK = "<varies>"
 _TIME_OR_UUID = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")

@@ -68,11 +68,10 @@ class TransactionClient:
         self._pending: list[ScheduleStep] = []
         self._moves = self._work()
 
-    def move(self, *, other_waits: bool) -> None:
+    def move(self, *, deadlock_timeout: str) -> None:
         """Run up to the next point at which the other side could get in."""
         if self.session.connection.info.parameter_status("is_superuser") == "on" and not self._failed:
-            # The server aborts whichever side looks for the deadlock first. Let that be the side that closes it.
-            self.session.connection.execute(f"SET deadlock_timeout = '{'5ms' if other_waits else '10s'}'".encode())
+            self.session.connection.execute(f"SET deadlock_timeout = '{deadlock_timeout}'".encode())
         self.finished = not next(self._moves, False)
 
     def _work(self) -> Iterator[bool]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from harness.core.race import ScheduleStep, Side
 from harness.dialects.errors import SqlError
-from harness.evidence.race.client import LEFT_OUT, TransactionScript, writes
-from harness.evidence.race.runner import ScheduleRun
-from harness.evidence.race.snapshots import DatabaseSnapshot
+from harness.dialects.postgresql.race.client import LEFT_OUT, TransactionScript, writes
+from harness.dialects.postgresql.race.runner import ScheduleRun
+from harness.dialects.postgresql.race.snapshots import DatabaseSnapshot
 
 
 @dataclass

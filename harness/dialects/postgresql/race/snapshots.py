@@ -54,9 +54,13 @@ class DatabaseSnapshot:
     shape: int
     """Changes when a relation is made, dropped or altered."""
 
+    def growth_since(self, earlier: "DatabaseSnapshot") -> dict[str, int]:
+        before = {name: len(table.rows) for name, table in earlier.tables.items()}
+        return {name: len(table.rows) - before.get(name, 0) for name, table in self.tables.items()}
+
 
 class SnapshotRestorer:
-    """Remembers what a database held at first."""
+    """Remembers what a database held at first, and puts it back."""
 
     def __init__(self, connection: psycopg.Connection) -> None:
         self._connection = connection
