@@ -18,13 +18,15 @@ from harness.core.settings import Settings
 from harness.core.text import clip, counted
 from harness.core.trace import open_trace
 from harness.core.verdict import NOT_ALL_EXAMINED, standing
+from harness.model.client import LazyClient
 from harness.options import AgentOptions, new_budget
 from harness.project import SetupError
 from harness.stages.attempt import reporter
+from harness.stages.checkpoint import Checkpoint, Requirements
+from harness.stages.context import RunContext
 from harness.stages.lessons import lesson_entries
 from harness.stages.prepare import policy_at, survey
 from harness.stages.review import ReviewRequest, review
-from harness.stages.run import Run
 from harness.stages.task import Task
 from harness.workspace.checkout import open_checkout
 from harness.workspace.history import rewound
@@ -58,66 +60,75 @@ def review_change(
         if checkout.base.id != now.base.id:
             rules = policy_at(now, policy) if policy else now.base
             found, task = survey(checkout, configured_by=rules), Task(clip(description, _DESCRIPTION_CHARACTERS))
-            run = Run(task, found, settings, new_budget(limits, found.config), trace, now.base, now.base, rules)
+            budget, model, head = new_budget(limits, found.config), LazyClient(settings, trace), now.base
+            run = RunContext(task, found, settings, budget, trace, model, Checkpoint(head), head, head, rules)
             if opinion and len(description) > _DESCRIPTION_CHARACTERS:
-                run.gaps.append(f"The model read only {_DESCRIPTION_CHARACTERS:,} characters of the description.")
+                run.checkpoint.add_gaps(
+                    f"The model read only {_DESCRIPTION_CHARACTERS:,} characters of the description."
+                )
             result = _reviewed(run, opinion=opinion)
         trace.closing = result.model_dump(mode="json")
         return ReviewResult.model_validate(trace.redact.within(trace.closing))
 
 
-def _reviewed(run: Run, *, opinion: bool) -> ReviewResult:
+def _reviewed(run: RunContext, *, opinion: bool) -> ReviewResult:
     change, report = run.so_far, reporter(run.trace)
 
-    def context() -> CheckContext:
+    def context(run: RunContext) -> CheckContext:
         return CheckContext("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
 
-    reading = Review()
+    by_model = Review()
     if not opinion and all(piece.unrelated and piece.kind != "test" for piece in cut(change)):
-        checked = read(context(), report)  # There is nothing to run.
+        checked = read(context(run), report)  # There is nothing to run.
     else:
         try:
-            with run.prepared():
+            with run.prepared() as ready:
                 run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')}")
-                checked = verify(context(), None, report)
-                reading = _reading(run, checked) if opinion else reading
+                checked = verify(context(ready), None, report)
+                by_model = _model_review(ready, checked) if opinion else by_model
         except SetupError as error:
-            checked = read(unprepared := context(), report)
+            checked = read(unprepared := context(run), report)
             claims = doubted(unprepared.code, "The project could not be set up.", "Mend the setup first.")
             checked.add([replace(CheckResult.skipped(_SETUP, str(error)), claims=claims)], report)
-    changes, findings = checked.account(), [*checked.findings, *reading.findings]
-    gaps = [*checked.gaps, *filter(None, [reading.gap]), *run.stage_gaps, *run.prepared_gaps]
+    changes, findings = checked.account(), [*checked.findings, *by_model.findings]
+    gaps = [
+        *checked.gaps,
+        *filter(None, [by_model.gap]),
+        *run.checkpoint.gaps,
+        *run.model.gaps,
+        *run.checkpoint.setup_gaps,
+    ]
     status = standing(changes, findings, checked.checks).status
     return ReviewResult(
         status=status,
-        verdict=_verdict(status, checked, reading),
+        verdict=_verdict(status, checked, by_model),
         gaps=list(dict.fromkeys(gaps)),
         checks=checked.checks,
         findings=findings,
         changes=changes,
         files=change.paths,
-        model=run.model_name,
+        model=run.model.name,
         usage=run.budget.usage(),
         cost_usd=round(run.budget.cost, 6),
     )
 
 
-def _reading(run: Run, checked: Verification) -> Review:
+def _model_review(run: RunContext, checked: Verification) -> Review:
     """However the model fails, what was executed is still reported."""
-    run.ledger = Ledger(entries=lesson_entries(run.policy, run.gaps))
+    required = Requirements(Ledger(entries=lesson_entries(run.policy, run.checkpoint.add_gaps)))
     try:
-        return review(run, run.budget, run.so_far, checked, ReviewRequest(reported=checked.findings)).review
+        return review(run, required, run.budget, ReviewRequest(run.so_far, checked, reported=checked.findings)).review
     except QuerywrightError as error:
         return Review(gap=f"No model reviewed the diff. {error}")
     except KeyboardInterrupt:
         return Review(gap="No model reviewed the diff. The run was cancelled.")
 
 
-def _verdict(status: ReviewStatus, checked: Verification, reading: Review) -> str:
+def _verdict(status: ReviewStatus, checked: Verification, by_model: Review) -> str:
     if failed := next((check for check in checked.checks if check.name == _SETUP), None):
         return failed.detail
-    if reading.findings:
-        executed, opinions = counted(len(checked.findings), "finding"), len(reading.findings)
+    if by_model.findings:
+        executed, opinions = counted(len(checked.findings), "finding"), len(by_model.findings)
         return f"{executed} by the checks, and {opinions} in a model's opinion."
     if status == "findings":
         return f"{counted(len(checked.findings), 'finding')}. If you meant one, it is yours to accept."

@@ -16,10 +16,10 @@ from harness.core.trace import Trace
 from harness.model.client import ModelClient
 from harness.model.transcript import Transcript
 from harness.stages.conversation import Conversation, Unanswered, prompt
-from harness.stages.overview import SANDBOX_ROOT
+from harness.stages.inspection import SANDBOX_ROOT
 from harness.tools.index import IndexTool
 from harness.tools.reading import ReadTools
-from harness.tools.toolbox import Toolbox
+from harness.tools.toolbox import Answer, Toolbox
 from harness.workspace.cache import Cache
 from harness.workspace.copies import fresh_copy
 from harness.workspace.files import Folder
@@ -37,9 +37,11 @@ class Bug(BaseModel):
     message: Annotated[str, Field(description="What goes wrong, and for which input")]
 
 
-def report_bugs(bugs: list[Bug]) -> list[Bug]:
+class SuspectedBugs(Answer):
     """Hand in the bugs that you suspect, or an empty list."""
-    return bugs
+
+    tool = "report_bugs"
+    bugs: list[Bug]
 
 
 @dataclass
@@ -69,10 +71,10 @@ class Reader:
         with fresh_copy(tree) as root:
             reading = ReadTools(Folder(root, SANDBOX_ROOT), Sandbox.required(self.settings))
             finder = IndexTool(lambda: tree, Cache(self.settings.cache_folder))
-            toolbox = Toolbox[list[Bug]]([reading.read_file, reading.search, finder.find_code, report_bugs])
-            budget = self.budget.portion(1, steps=_MOST_STEPS)
+            toolbox = Toolbox([reading.read_file, reading.search, finder.find_code], SuspectedBugs)
+            budget = self.budget.portion(1, most_steps=_MOST_STEPS)
             conversation = Conversation("analyze", model, self.trace, budget, transcript, toolbox)
-            return conversation.until_sound(lambda bugs: _flaws(bugs, tree), "report_bugs")
+            return conversation.until_sound(lambda answer: _flaws(answer.bugs, tree)).bugs
 
 
 def _flaws(bugs: Sequence[Bug], tree: Tree) -> list[str]:

@@ -60,9 +60,9 @@ class Budget:
         """Whether it is time to finish: about three calls like the last are left, or a fifth of the time."""
         return self.steps_left <= 3 or self.cost_left < 4 * self.last_cost or self.seconds_left < self.max_seconds / 5
 
-    def portion(self, share: float, *, steps: int | None = None) -> "Budget":
+    def portion(self, share: float, *, most_steps: int | None = None) -> "Budget":
         """A share of what is left."""
-        steps = int(self.steps_left * share) if steps is None else min(steps, self.steps_left)
+        steps = min(int(self.steps_left * share), most_steps or self.max_steps)
         return Budget(self.cost_left * share, self.seconds_left * share, steps, whole=self)
 
     @contextmanager

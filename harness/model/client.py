@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from time import sleep
 from urllib.parse import urlsplit
 
@@ -205,6 +205,27 @@ class ModelClient:
     def _note(self, gap: str) -> None:
         if gap not in self.gaps:
             self.gaps.append(gap)
+
+
+@dataclass
+class LazyClient:
+    """Connects on first use, so that a run which asks no model needs no key."""
+
+    settings: Settings
+    trace: Trace
+    _client: ModelClient | None = None
+
+    def connect(self) -> ModelClient:
+        self._client = self._client or ModelClient(self.settings, self.trace)
+        return self._client
+
+    @property
+    def name(self) -> str:
+        return self._client.name if self._client else ""
+
+    @property
+    def gaps(self) -> list[str]:
+        return self._client.gaps if self._client else []
 
 
 def _checked_url(url: str | None) -> str:

@@ -14,10 +14,10 @@ from harness.core.rounds import DeliveredPatch, NoteReply, Review
 from harness.core.trace import Trace
 from harness.core.verdict import standing
 from harness.report.details import illustration
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
 from harness.stages.parts import parts_of
-from harness.stages.run import Run
 from harness.workspace.change import Change
-from harness.workspace.working_copy import Snapshot
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Attempt:
 
     @property
     def standing_disputes(self) -> list[Dispute]:
-        """Those upheld whose finding is still there, as it is now. The reviewer is told not to repeat its own."""
+        """The upheld disputes whose finding is still there. One about a reviewer's finding always counts, since the
+        reviewer is told not to raise that again."""
         standing = [dispute for dispute in self.upheld if dispute.finding.policy.is_opinion]
         for finding in self.verification.findings:
             if dispute := next((each for each in self.upheld if same_finding(each.finding, finding)), None):
@@ -97,7 +98,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Candidate:
-    """How one writer ended."""
+    """A patch that could be delivered, and how the work on it ended."""
 
     attempt: Attempt
     stopped: Stopped
@@ -108,11 +109,9 @@ class Candidate:
     """What an earlier round delivered, if this is the same patch checked again."""
 
 
-def unchecked(
-    run: Run, stopped: Stopped, *gaps: str, state: Snapshot | None = None, question: Question | None = None
-) -> Candidate:
-    """The ending of a run that did not get to the checks. Without `state`, nothing was edited."""
-    state = state or Snapshot(run.start)
+def unchecked(run: RunContext, stopped: Stopped, *gaps: str, question: Question | None = None) -> Candidate:
+    """The checkpoint's patch, for a run that did not get to the checks."""
+    state = run.checkpoint.patch
     change = Change(run.base, state.tree)
     attempt = Attempt(change, left_out=state.left_out, verification=Verification(pieces=cut(change)))
     not_checked = ["The run ended before the patch was checked."] if attempt.change.paths else []
@@ -120,7 +119,7 @@ def unchecked(
 
 
 def same_finding(stored: Finding, found: Finding) -> bool:
-    """What an earlier release stored has no id, so there it is the very same words and rows in the same file."""
+    """Findings are matched by id. One that an earlier release stored has none, and is matched by its content."""
     if stored.id:
         return stored.id == found.id
     shown = [(each.kind, each.path, illustration(each) or each.message) for each in (stored, found)]
@@ -131,22 +130,22 @@ def reporter(trace: Trace) -> Callable[[Check], None]:
     return lambda check: trace.progress("check", f"{check.name} {check.outcome}: {check.detail}")
 
 
-def check(run: Run, change: Change, *, thorough: bool = True) -> Verification:
+def check(run: RunContext, required: Requirements, change: Change, *, thorough: bool = True) -> Verification:
     """Unless `thorough`, a slow suite is not run for a patch that other findings already hold."""
     context = CheckContext(
         run.task.text,
-        run.ledger,
+        required.ledger,
         change,
         run.suites,
         time.monotonic() + run.budget.seconds_left,
-        further_cases=run.further_cases,
+        further_cases=required.further_cases,
         thorough=thorough,
-        by_people=run.situation.by_people,
-        off_limits=run.situation.off_limits,
+        by_people=run.round.by_people,
+        off_limits=run.round.off_limits,
         installed=[path for path in run.installed if change.patched.files.get(path) == run.start.files.get(path)],
     )
-    verification = verify(context, run.case, reporter(run.trace))
+    verification = verify(context, required.case, reporter(run.trace))
     run.trace.write("verification", tree=change.patched.id, findings=[f.model_dump() for f in verification.findings])
-    if parts := parts_of(run.ledger, verification):
+    if parts := parts_of(required.ledger, verification):
         run.trace.progress("check", f"Parts shown to work: {sum(part.done for part in parts)} of {len(parts)}", parts)
     return verification

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,13 +17,14 @@ from harness.core.trace import Trace
 from harness.model.client import ModelClient
 from harness.model.transcript import ToolCall, Transcript, Turn
 from harness.report.details import illustration
-from harness.tools.toolbox import Toolbox
+from harness.tools.toolbox import AnswerT, Toolbox
 
-Request = TypeVar("Request")
-Answer = TypeVar("Answer")
+Accepted = TypeVar("Accepted")
 
 _MOST_CALLS_A_TURN = 16
 _TRACED_CHARACTERS = 4000
+_TOOL_OF_COMMAND = {"compare": "compare_queries", "rehearse": "rehearse_migration", "race": "race_transactions"}
+_COMMAND = re.compile(rf"`(?:querywright )?({'|'.join(_TOOL_OF_COMMAND)})`")
 
 
 def prompt(name: str, **values: object) -> str:
@@ -32,35 +34,33 @@ def prompt(name: str, **values: object) -> str:
 @functools.cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("harness.stages", "prompts")
-    templates = jinja2.Environment(
-        loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.filters["illustration"] = illustration
-    return templates
+    found = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    found.filters["illustration"] = illustration
+    # A remedy names the command that a person would run. The model has a tool in its place.
+    found.filters["with_tool_names"] = functools.partial(_COMMAND.sub, lambda command: _TOOL_OF_COMMAND[command[1]])
+    return found
 
 
 @dataclass
-class Conversation(Generic[Request]):
+class Conversation(Generic[AnswerT]):
     stage: str
     model: ModelClient
     trace: Trace
     budget: Budget
     transcript: Transcript
-    toolbox: Toolbox[Request]
+    toolbox: Toolbox[AnswerT]
 
     @property
     def last_turn(self) -> Turn:
         return self.transcript.turns[-1]
 
-    def step(self) -> Request | None:
-        """Take one turn. A request that comes back waits for `answer`, unless the conversation ends there."""
+    def step(self) -> AnswerT | None:
+        """Take one turn, and give the model's answer, if any. To go on after an answer, `respond` to it first."""
         reply = self.model.ask(self.transcript, self.toolbox.specs, self.budget)
-        self.transcript.turns.append(turn := Turn(reply))
+        self.transcript.turns.append(Turn(reply))
         self.trace.write("reply", stage=self.stage, text=clip(reply.text, _TRACED_CHARACTERS))
         if reply.cut_off:
-            turn.results = ["Not run: your reply was cut off at the output limit. Do it in smaller pieces."] * len(
-                reply.calls
-            )
+            self._skip_rest("your reply was cut off at the output limit. Do it in smaller pieces")
             return None
         for call in reply.calls[:_MOST_CALLS_A_TURN]:
             self.trace.progress(self.stage, f"{call.name} {_subject(call)}")
@@ -70,26 +70,26 @@ class Conversation(Generic[Request]):
         self._skip_rest(f"at most {_MOST_CALLS_A_TURN} calls are run in one turn")
         return None
 
-    def answer(self, text: str) -> None:
+    def respond(self, text: str) -> None:
         self._record(call := self.last_turn.reply.calls[len(self.last_turn.results)], text)
         self._skip_rest(f"it came after {call.name}")
 
     def tell(self, note: str) -> None:
         self.last_turn.notes.append(note)
 
-    def until_accepted(self, accept: Callable[[Request], Answer], closing_tool: str, tries: int = 3) -> Answer:
-        """Go on until `accept` takes a request. It refuses one by raising `ToolError`.
+    def until_accepted(self, accept: Callable[[AnswerT], Accepted], tries: int = 3) -> Accepted:
+        """Go on until `accept` takes an answer. It refuses one by raising `ToolError`.
 
         Raises `Unanswered` if the model answers in prose, keeps being refused, or uses up the stage's budget.
         """
-        refusal = ""
+        refusal, closing_tool = "", self.toolbox.answer_tool
         try:
             while tries:
-                if (request := self.step()) is not None:
+                if (answer := self.step()) is not None:
                     try:
-                        return accept(request)
+                        return accept(answer)
                     except ToolError as error:
-                        self.answer(f"Not accepted. {error}")
+                        self.respond(f"Not accepted. {error}")
                         refusal, tries = one_line(str(error), 200), tries - 1
                 elif not self.last_turn.reply.calls:
                     if len(self.transcript.turns) == 1 or not self.transcript.turns[-2].reply.calls or refusal:
@@ -103,18 +103,18 @@ class Conversation(Generic[Request]):
             raise Unanswered(refusal or f"Its share of the {stop.reason} budget ran out.") from stop
         raise Unanswered(refusal)
 
-    def until_sound(self, flaws_of: Callable[[Request], Sequence[str]], closing_tool: str) -> Request:
-        """Like `until_accepted`, for an answer whose sound parts count even if it has flaws. It is sent back once."""
-        heard: list[Request] = []
+    def until_sound(self, flaws_of: Callable[[AnswerT], Sequence[str]]) -> AnswerT:
+        """Like `until_accepted`, but an answer with flaws is sent back only once. The caller uses its sound parts."""
+        heard: list[AnswerT] = []
 
-        def accept(request: Request) -> Request:
-            heard.append(request)
-            if len(heard) == 1 and (flaws := flaws_of(request)):
-                raise ToolError(" ".join([*flaws, f"Call {closing_tool} again, with all of your answer."]))
-            return request
+        def accept(answer: AnswerT) -> AnswerT:
+            heard.append(answer)
+            if len(heard) == 1 and (flaws := flaws_of(answer)):
+                raise ToolError(" ".join([*flaws, f"Call {answer.tool} again, with all of your answer."]))
+            return answer
 
         try:
-            return self.until_accepted(accept, closing_tool)
+            return self.until_accepted(accept)
         except (Unanswered, Stop):
             if heard:
                 return heard[0]

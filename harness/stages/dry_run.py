@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from harness.stages.run import Run
+from harness.core.ledger import Ledger
+from harness.stages.context import RunContext
 from harness.stages.triage import triage
 
 
-def describe(run: Run) -> Iterator[str]:
-    triaged, budget = triage(run), run.budget
+def describe(run: RunContext, ledger: Ledger) -> Iterator[str]:
+    triaged, budget = triage(run, ledger), run.budget
     if triaged.question:
         yield f"Ask: {triaged.question.text}"
         return
@@ -20,9 +21,9 @@ def describe(run: Run) -> Iterator[str]:
         yield f"Scout, write and review with {model}, within {limits}."
     if run.scope:
         yield f"Change only {', '.join(run.scope)}."
-    for entry in run.ledger.entries:
+    for entry in ledger.entries:
         yield f"Keep the lesson: {entry.text}" if entry.is_lesson else f"Enforce: {entry.text}."
-    for project in run.found.projects:
+    for project in run.survey.projects:
         where = "" if project.path == "." else f" in {project.path}"
         if project.setup:
             yield f"Set up{where}, unless an environment is prepared or cached: {project.setup}"

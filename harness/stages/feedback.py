@@ -1,22 +1,23 @@
 """Reads the new notes beside the diff, and brings the ledger and the cases up to date with them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, Field
 
+from harness.core.ledger import Ledger
 from harness.core.records import Retired
-from harness.core.rounds import Note, NoteReply
+from harness.core.rounds import Note
 from harness.core.text import clip, counted, one_line
 from harness.model.transcript import Transcript
-from harness.stages.conversation import Conversation, Unanswered, prompt
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
+from harness.stages.conversation import Unanswered, prompt
+from harness.stages.inspection import reading_tools
 from harness.stages.ledger import Quoting, StatedConstraint, grounded_entries, misquoted
-from harness.stages.lessons import learn
-from harness.stages.overview import reading
 from harness.stages.rules import rules_in
-from harness.stages.run import Run
-from harness.tools.toolbox import Toolbox
+from harness.tools.toolbox import Answer
 
 # From the least work to the most.
 Asks = Literal["nothing", "answer", "edit", "results"]
@@ -44,69 +45,63 @@ class Retirement(BaseModel):
     quote: Annotated[str, Field(description="A new note's exact words that contradict it")]
 
 
-@dataclass(frozen=True)
-class FeedbackAnswer:
-    notes: Sequence[ReadNote]
-    constraints: Sequence[StatedConstraint]
-    retired_constraints: Sequence[Retirement]
-    retired_cases: Sequence[Retirement]
-    retired_parts: Sequence[Retirement]
-
-
-def record_feedback(
-    notes: list[ReadNote],
-    constraints: list[StatedConstraint] | None = None,
-    retired_constraints: list[Retirement] | None = None,
-    retired_cases: list[Retirement] | None = None,
-    retired_parts: list[Retirement] | None = None,
-) -> FeedbackAnswer:
+class FeedbackAnswer(Answer):
     """Record what each new note asks for, the constraints that the notes add, and what they contradict."""
-    return FeedbackAnswer(notes, constraints or (), retired_constraints or (), retired_cases or (), retired_parts or ())
+
+    tool = "record_feedback"
+    notes: list[ReadNote]
+    constraints: list[StatedConstraint] = []
+    retired_constraints: list[Retirement] = []
+    retired_cases: list[Retirement] = []
+    retired_parts: list[Retirement] = []
 
 
-def read_feedback(run: Run) -> Asks:
+@dataclass(frozen=True)
+class Feedback:
+    required: Requirements
+    asks: Asks = "nothing"
     """The most that any note asks for."""
+    replies: Mapping[str, str | None] = field(default_factory=dict)
+    """By the note's id. None for a note that asks for a change, which the writer answers."""
+    lessons: Sequence[str] = ()
+
+
+def read_feedback(run: RunContext, required: Requirements) -> Feedback:
     if not (notes := run.task.notes):
-        return "nothing"
+        return Feedback(required)
     run.trace.progress("feedback", f"Reading {counted(len(notes), 'note')}")
     try:
-        stated = _ask(run)
+        stated = _ask(run, required)
     except Unanswered as reason:
-        run.lasting_gaps.append(f"The notes went to the writer without being added to the constraints. {reason}")
-        _hand_to_writer(run, notes)
-        return "edit"
+        run.checkpoint.add_lasting_gap(f"The notes went to the writer without being added to the constraints. {reason}")
+        stated = FeedbackAnswer(notes=[])
     read = {each.number: each for each in stated.notes if not each.is_unanswered}
-    # A note that the model passed over is not lost.
+    # A note that the model passed over goes to the writer.
     pairs = [(note, read.get(number, ReadNote(number=number, asks="edit"))) for number, note in enumerate(notes, 1)]
-    _retire(run, stated)
-    _hand_to_writer(run, [note for note, each in pairs if each.asks in ASKS_FOR_CHANGE])
-    added = grounded_entries(run, stated.constraints, run.ledger.entries, run.task.notes_say)
-    run.ledger = run.ledger.with_entries([*run.ledger.entries, *added])
-    answered = [(note, each.answer) for note, each in pairs if each.asks not in ASKS_FOR_CHANGE]
-    run.replies = [NoteReply(note=note.id, text=answer.strip()) for note, answer in answered if answer]
-    learn(run, [each.lesson for _, each in pairs if each.lesson])
+    for_writer = [note for note, each in pairs if each.asks in ASKS_FOR_CHANGE]
+    required = _without_retired(run, required, stated)
+    required = replace(required, ledger=_with_added(run, required.ledger, for_writer, stated))
     asks = max((each.asks for _, each in pairs), key=get_args(Asks).index)
     if asks == "results":
-        # A reference query describes all of a result, so it describes the old one.
-        run.further_cases = [case.model_copy(update={"reference": ""}) for case in run.further_cases]
-    return asks
+        # A reference query describes the whole of the old result, which is no longer wanted.
+        cases = [case.model_copy(update={"reference": ""}) for case in required.further_cases]
+        required = replace(required, further_cases=cases)
+    replies: dict[str, str | None] = {note.id: each.answer.strip() for note, each in pairs if each.answer}
+    replies |= {note.id: None for note in for_writer}
+    return Feedback(required, asks, replies, [each.lesson for _, each in pairs if each.lesson])
 
 
-def _ask(run: Run) -> FeedbackAnswer:
-    budget = run.budget.portion(_SHARE_OF_BUDGET)
-    budget.max_steps = min(budget.max_steps, _MOST_STEPS)
-    diff = clip(run.so_far.readable, _DIFF_CHARACTERS)
-    brief = prompt(
-        "feedback_brief", task=run.task, ledger=run.ledger, cases=run.cases, summary=run.memory.summary, diff=diff
-    )
+def _ask(run: RunContext, required: Requirements) -> FeedbackAnswer:
+    budget = run.budget.portion(_SHARE_OF_BUDGET, most_steps=_MOST_STEPS)
+    diff, ledger, cases = clip(run.so_far.readable, _DIFF_CHARACTERS), required.ledger, required.cases
+    brief = prompt("feedback_brief", task=run.task, ledger=ledger, cases=cases, summary=run.memory.summary, diff=diff)
     transcript = Transcript(prompt("feedback"), run.trace.redact(brief))
-    with reading(run, run.start) as reader:
-        toolbox = Toolbox[FeedbackAnswer]([reader.read_file, reader.search, record_feedback])
-        conversation = Conversation("feedback", run.connect(), run.trace, budget, transcript, toolbox)
-        return conversation.until_sound(lambda stated: _flaws(run, stated), "record_feedback")
+    with reading_tools(run, run.start) as tools:
+        conversation = run.conversation("feedback", budget, transcript, tools, FeedbackAnswer)
+        return conversation.until_sound(lambda stated: _flaws(run, stated))
 
 
-def _flaws(run: Run, stated: FeedbackAnswer) -> list[str]:
+def _flaws(run: RunContext, stated: FeedbackAnswer) -> list[str]:
     quoting: list[Quoting] = [
         *stated.constraints, *stated.retired_constraints, *stated.retired_cases, *stated.retired_parts
     ]  # fmt: skip
@@ -114,24 +109,28 @@ def _flaws(run: Run, stated: FeedbackAnswer) -> list[str]:
     return [*unanswered, *misquoted(quoting, run.task.notes_say)]
 
 
-def _hand_to_writer(run: Run, notes: Sequence[Note]) -> None:
-    run.for_writer = notes
-    known = {entry.rule for entry in run.ledger.entries}
-    rules = rules_in("\n".join(note.text for note in notes), run.start)
-    run.ledger = run.ledger.with_entries([*run.ledger.entries, *(entry for entry in rules if entry.rule not in known)])
+def _with_added(run: RunContext, ledger: Ledger, for_writer: Sequence[Note], stated: FeedbackAnswer) -> Ledger:
+    known = {entry.rule for entry in ledger.entries}
+    rules = rules_in("\n".join(note.text for note in for_writer), run.start)
+    entries = [*ledger.entries, *(entry for entry in rules if entry.rule not in known)]
+    return ledger.with_entries([*entries, *grounded_entries(run, stated.constraints, entries, run.task.notes_say)])
 
 
-def _retire(run: Run, stated: FeedbackAnswer) -> None:
+def _without_retired(run: RunContext, required: Requirements, stated: FeedbackAnswer) -> Requirements:
     """Only a person's words retire anything, and the report names what went."""
+    retired = list(required.retired)
 
     def kept(items: Sequence[Item], retirements: Sequence[Retirement], name: Callable[[Item], str]) -> list[Item]:
         numbered = dict(enumerate(items, 1))
         for retirement in retirements:
             if run.task.notes_say(retirement.quote) and (item := numbered.pop(retirement.number, None)):
-                run.retired.append(Retired(text=name(item), quote=one_line(retirement.quote)))
+                retired.append(Retired(text=name(item), quote=one_line(retirement.quote)))
         return list(numbered.values())
 
-    ledger = run.ledger.with_entries(kept(run.ledger.entries, stated.retired_constraints, lambda entry: entry.text))
+    ledger = required.ledger.with_entries(
+        kept(required.ledger.entries, stated.retired_constraints, lambda entry: entry.text)
+    )
     steps = kept(ledger.steps, stated.retired_parts, lambda step: f'The part "{step.text}"')
-    run.ledger = ledger if steps == list(ledger.steps) else ledger.with_steps(steps)
-    run.further_cases = kept(run.further_cases, stated.retired_cases, lambda case: f'The case "{case.title}"')
+    ledger = ledger if steps == list(ledger.steps) else ledger.with_steps(steps)
+    cases = kept(required.further_cases, stated.retired_cases, lambda case: f'The case "{case.title}"')
+    return Requirements(ledger, required.case, cases, retired)

@@ -1,43 +1,44 @@
-"""Turns the chosen draft into the result. The tree that was checked is the one delivered."""
+"""Turns the chosen candidate into the result. The tree that was checked is the one delivered."""
 
 from collections.abc import Sequence
 
 from harness.checks.context import REFERENCE
 from harness.checks.shape import breaches
-from harness.core.ledger import LedgerEntry
+from harness.core.ledger import Ledger, LedgerEntry
 from harness.core.records import AgentResult, CaseReport, Constraint, ConstraintStatus, Status, Stopped
 from harness.core.text import counted, listed, one_line
 from harness.core.trace import Trace
 from harness.core.verdict import NOT_ALL_EXAMINED
 from harness.stages.approval import reasons_for_approval
 from harness.stages.attempt import Attempt, Candidate
+from harness.stages.context import RunContext
 from harness.stages.parts import parts_of, showing_cases
-from harness.stages.run import Run
 
 
-def finalize(run: Run, draft: Candidate) -> AgentResult:
-    attempt, parts = draft.attempt, parts_of(run.ledger, draft.attempt.verification)
+def finalize(run: RunContext, candidate: Candidate) -> AgentResult:
+    attempt, required = candidate.attempt, run.checkpoint.requirements
+    parts = parts_of(required.ledger, attempt.verification)
     undone = [f"No check showed that this part is done: {part.text}" for part in parts if not part.done]
-    constraints = _constraints(run, attempt)
+    constraints = _constraints(run, required.ledger, attempt)
     if attempt.review and not attempt.review.cut_short and not attempt.findings:
         unjudged = (each for each in constraints if each.status == "unchecked" and not each.is_lesson)
         undone += [f"Neither a check nor the reviewing model spoke for this: {each.text}" for each in unjudged]
-    status = _status(draft, undone)
-    model, usage = run.model_name, run.budget.usage()
-    if draft.repeats and not usage.steps:
-        model, usage = draft.repeats.model, draft.repeats.usage
+    status = _status(candidate, undone)
+    model, usage = run.model.name, run.budget.usage()
+    if candidate.repeats and not usage.steps:
+        model, usage = candidate.repeats.model, candidate.repeats.usage
     result = AgentResult(
         run_id=run.trace.run_id,
         status=status,
-        stopped=draft.stopped,
-        verdict=_verdict(status, draft, undone),
+        stopped=candidate.stopped,
+        verdict=_verdict(status, candidate, undone),
         summary=attempt.summary or run.memory.summary,
         cost_usd=round(run.budget.cost, 6),
-        gaps=list(dict.fromkeys([*_gaps(run, draft), *(undone if attempt.checks else ())])),
+        gaps=list(dict.fromkeys([*_gaps(run, candidate), *(undone if attempt.checks else ())])),
         constraints=constraints,
-        retired=run.retired,
+        retired=list(required.retired),
         parts=parts,
-        needs_approval=reasons_for_approval(attempt, run.published, run.config.protected),
+        needs_approval=reasons_for_approval(attempt, run.published, run.survey.config.protected),
         checks=attempt.checks,
         findings=attempt.findings,
         changes=attempt.changes,
@@ -46,8 +47,8 @@ def finalize(run: Run, draft: Candidate) -> AgentResult:
         case=attempt.verification.case,
         disputes=attempt.standing_disputes,
         caught=list(attempt.caught),
-        question=draft.question,
-        alternatives=list(draft.alternatives),
+        question=candidate.question,
+        alternatives=list(candidate.alternatives),
         model=model,
         usage=usage,
     )
@@ -61,38 +62,42 @@ def unstarted(trace: Trace, stopped: Stopped, verdict: str, *, plan: Sequence[st
     return AgentResult(run_id=trace.run_id, status="no_patch", stopped=stopped, verdict=verdict, plan=list(plan))
 
 
-def _status(draft: Candidate, undone: Sequence[str]) -> Status:
-    if draft.stopped == "question":
+def _status(candidate: Candidate, undone: Sequence[str]) -> Status:
+    if candidate.stopped == "question":
         return "needs_answer"
-    if not draft.attempt.change.paths:
+    if not candidate.attempt.change.paths:
         return "no_patch"
-    return "verified" if draft.stopped == "submitted" and draft.attempt.is_verified and not undone else "unverified"
+    return (
+        "verified"
+        if candidate.stopped == "submitted" and candidate.attempt.is_verified and not undone
+        else "unverified"
+    )
 
 
-def _verdict(status: Status, draft: Candidate, undone: Sequence[str]) -> str:
-    attempt = draft.attempt
+def _verdict(status: Status, candidate: Candidate, undone: Sequence[str]) -> str:
+    attempt = candidate.attempt
     if status == "needs_answer":
         return "The task needs an answer before the work can go on."
-    if draft.stopped == "cancelled":
+    if candidate.stopped == "cancelled":
         return "The run was cancelled."
     if status == "no_patch":
-        return draft.gaps[0] if draft.gaps else "The writer made no change."
+        return candidate.gaps[0] if candidate.gaps else "The writer made no change."
     if status == "verified" and attempt.purpose:
         return f"No new failure. {attempt.purpose.detail}"
     if attempt.findings:
         more = f" There are {counted(len(attempt.findings), 'finding')} in all." if len(attempt.findings) > 1 else ""
         message = one_line(attempt.findings[0].message)
         return message + ("" if message.rstrip('"').endswith((".", "…")) else ".") + more
-    if draft.stopped != "submitted":
-        return draft.gaps[0]
+    if candidate.stopped != "submitted":
+        return candidate.gaps[0]
     if not (short := next((check for check in attempt.checks if check.outcome != "passed"), None)):
         return NOT_ALL_EXAMINED if attempt.unexamined else undone[0]
     return short.detail if short is attempt.purpose else f"Not checked in full ({short.name}): {short.detail}"
 
 
-def _gaps(run: Run, draft: Candidate) -> list[str]:
-    attempt = draft.attempt
-    gaps = [*draft.gaps, *attempt.verification.gaps]
+def _gaps(run: RunContext, candidate: Candidate) -> list[str]:
+    attempt = candidate.attempt
+    gaps = [*candidate.gaps, *attempt.verification.gaps]
     if attempt.review and attempt.review.gap:
         gaps.append(attempt.review.gap)
     elif attempt.change.paths and not attempt.review:
@@ -105,32 +110,32 @@ def _gaps(run: Run, draft: Candidate) -> list[str]:
         )
     if attempt.left_out:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
-    if run.suites and not run.sandbox.isolated:
+    if run.checkpoint.projects and not run.sandbox.isolated:
         gaps.append("The sandbox was switched off, so the repository's code could have interfered with the checks.")
-    return [*gaps, *run.lasting_gaps, *run.stage_gaps, *run.prepared_gaps]
+    return [*gaps, *run.checkpoint.lasting_gaps, *run.checkpoint.gaps, *run.model.gaps, *run.checkpoint.setup_gaps]
 
 
-def _constraints(run: Run, attempt: Attempt) -> list[Constraint]:
+def _constraints(run: RunContext, ledger: Ledger, attempt: Attempt) -> list[Constraint]:
     reports = list(filter(None, [attempt.verification.case, *attempt.verification.further_cases]))
     constraints = []
-    for entry in run.ledger.entries:
+    for entry in ledger.entries:
         # One case speaks for one constraint, however much of the task the scout quoted.
-        cases = [each for each in reports if run.ledger.closest_to(each.case.task_quote) is entry]
-        status, evidence = _standing(run, entry, attempt, cases)
+        cases = [each for each in reports if ledger.closest_to(each.case.task_quote) is entry]
+        status, evidence = _status_of(run, entry, attempt, cases)
         constraints.append(
             Constraint(text=entry.text, quote=entry.quote, status=status, evidence=evidence, is_lesson=entry.is_lesson)
         )
     return constraints
 
 
-def _standing(
-    run: Run, entry: LedgerEntry, attempt: Attempt, cases: Sequence[CaseReport]
+def _status_of(
+    run: RunContext, entry: LedgerEntry, attempt: Attempt, cases: Sequence[CaseReport]
 ) -> tuple[ConstraintStatus, str]:
     checked = attempt.verification
     if not checked.results:
         return "unchecked", ""
     if entry.rule:
-        broken = breaches(entry, attempt.change, run.situation.by_people)
+        broken = breaches(entry, attempt.change, run.round.by_people)
         if not broken:
             return "shown", "patch shape"
         return ("reviewed", "an upheld dispute") if all(map(attempt.is_lifted, broken)) else ("violated", "patch shape")

@@ -1,22 +1,23 @@
 """Lists the task's constraints and parts, each with its quote."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Annotated, Protocol
 
 from pydantic import BaseModel, Field
 
 from harness.checks.verification import Verification
 from harness.core.ledger import CHANGING_RESULTS, ChangeKind, Ledger, LedgerEntry, Rule, RuleKind, TaskPart, quotes
-from harness.core.rounds import TaskKind
+from harness.core.rounds import Memory, TaskKind
 from harness.core.text import counted, listed, one_line, squeeze
 from harness.model.transcript import Transcript
-from harness.stages.conversation import Conversation, Unanswered, prompt
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
+from harness.stages.conversation import Unanswered, prompt
 from harness.stages.lessons import lesson_entries
 from harness.stages.parts import parts_of
 from harness.stages.rules import rules_in
-from harness.stages.run import Run
-from harness.tools.toolbox import Toolbox
+from harness.tools.toolbox import Answer
 
 _SHARE_OF_BUDGET = 0.2
 _MOST_STEPS = 2
@@ -41,48 +42,42 @@ class StatedPart(BaseModel):
     quote: Annotated[str, Field(description="The task's exact words")]
 
 
-@dataclass(frozen=True)
-class LedgerAnswer:
-    kind: ChangeKind
-    constraints: Sequence[StatedConstraint]
-    parts: Sequence[StatedPart]
-
-
-def record_constraints(
-    change: ChangeKind, constraints: list[StatedConstraint], parts: list[StatedPart] | None = None
-) -> LedgerAnswer:
+class LedgerAnswer(Answer):
     """Record the kind of change and the task's constraints, and its parts if it has several."""
-    return LedgerAnswer(change, constraints, parts or ())
+
+    tool = "record_constraints"
+    change: ChangeKind
+    constraints: list[StatedConstraint]
+    parts: list[StatedPart] = []
 
 
-def open_ledger(run: Run, kind: TaskKind) -> None:
-    """What is known without a model: memory, or else the rules in the task's words, and the lessons."""
-    known = run.memory.ledger if run.situation.memory else Ledger(kind=kind, entries=rules_in(run.task.text, run.base))
-    waived = {retired.text for retired in run.retired}
-    lessons = [entry for entry in lesson_entries(run.policy, run.gaps) if entry.text not in waived]
-    run.ledger = known.with_entries([*known.entries, *lessons])
+def known_requirements(run: RunContext, kind: TaskKind) -> Requirements:
+    """What is known without a model: the memory, or else the rules in the task's words, and the lessons."""
+    memory = run.round.memory or Memory(ledger=Ledger(kind=kind, entries=rules_in(run.task.text, run.base)))
+    waived = {retired.text for retired in memory.retired}
+    lessons = [entry for entry in lesson_entries(run.policy, run.checkpoint.add_gaps) if entry.text not in waived]
+    return Requirements(
+        memory.ledger.with_entries([*memory.ledger.entries, *lessons]), None, memory.cases, memory.retired
+    )
 
 
-def draw_up_ledger(run: Run) -> None:
-    """Add the model's reading of the task to what the run has already found."""
-    budget = run.budget.portion(_SHARE_OF_BUDGET)
-    budget.max_steps = min(budget.max_steps, _MOST_STEPS)
+def draw_up_ledger(run: RunContext, required: Requirements) -> Requirements:
+    """Add the model's reading of the task to what is known without it."""
+    budget = run.budget.portion(_SHARE_OF_BUDGET, most_steps=_MOST_STEPS)
     transcript = Transcript(prompt("ledger"), prompt("task", task=run.task))
-    toolbox = Toolbox[LedgerAnswer]([record_constraints])
-    conversation = Conversation("ledger", run.connect(), run.trace, budget, transcript, toolbox)
+    conversation = run.conversation("ledger", budget, transcript, [], LedgerAnswer)
     try:
-        stated = conversation.until_sound(
-            lambda stated: misquoted([*stated.constraints, *stated.parts], run.task.says), "record_constraints"
-        )
+        stated = conversation.until_sound(lambda stated: misquoted([*stated.constraints, *stated.parts], run.task.says))
     except Unanswered as reason:
-        run.lasting_gaps.append(f"The task's constraints were not listed. {reason}")
-        return
-    known = run.ledger.entries
+        run.checkpoint.add_lasting_gap(f"The task's constraints were not listed. {reason}")
+        return required
+    known, asked_for = required.ledger.entries, required.ledger.kind
     entries = [*grounded_entries(run, stated.constraints, known, run.task.says), *known]
-    steps, ordered = _steps(run, stated.parts), run.ledger.kind
-    ledger = Ledger(kind=stated.kind if ordered == "fix" else ordered, entries=entries)
-    run.ledger = ledger.with_steps(steps) if steps else ledger
-    run.trace.progress("ledger", counted(len(entries), "constraint"), parts_of(run.ledger, Verification()))
+    ledger = Ledger(kind=stated.change if asked_for == "fix" else asked_for, entries=entries)
+    if steps := _steps(run, stated.parts, asked_for):
+        ledger = ledger.with_steps(steps)
+    run.trace.progress("ledger", counted(len(entries), "constraint"), parts_of(ledger, Verification()))
+    return replace(required, ledger=ledger)
 
 
 def misquoted(stated: Sequence[Quoting], is_said: Callable[[str], bool]) -> list[str]:
@@ -94,12 +89,12 @@ def misquoted(stated: Sequence[Quoting], is_said: Callable[[str], bool]) -> list
 
 
 def grounded_entries(
-    run: Run, stated: Sequence[StatedConstraint], known: Sequence[LedgerEntry], is_said: Callable[[str], bool]
+    run: RunContext, stated: Sequence[StatedConstraint], known: Sequence[LedgerEntry], is_said: Callable[[str], bool]
 ) -> list[LedgerEntry]:
-    """Those constraints whose quote is true, and that are not known already."""
+    """Those constraints whose quote someone really wrote, and that are not known already."""
     quoted = [constraint for constraint in stated if is_said(constraint.quote)]
     if dropped := len(stated) - len(quoted):
-        run.lasting_gaps.append(f"Dropped {counted(dropped, 'constraint')} whose quote is not in the task.")
+        run.checkpoint.add_lasting_gap(f"Dropped {counted(dropped, 'constraint')} whose quote is not in the task.")
     entries = [_entry(constraint, run.task.text) for constraint in quoted[:_MOST_CONSTRAINTS]]
     return [entry for entry in entries if not any(_repeats(entry, other) for other in known)]
 
@@ -117,16 +112,15 @@ def _repeats(entry: LedgerEntry, known: LedgerEntry) -> bool:
     return bool(same_rule) or entry == known
 
 
-def _steps(run: Run, parts: Sequence[StatedPart]) -> list[TaskPart]:
-    """The parts whose quote is true, and that the kind of task ordered leaves room for."""
-    ordered = run.ledger.kind
+def _steps(run: RunContext, parts: Sequence[StatedPart], asked_for: ChangeKind) -> list[TaskPart]:
+    """The parts whose quote is really in the task, and which fit the kind of change that the caller asked for."""
     steps: dict[str, TaskPart] = {}
     left_out = []
     for part in parts:
         text = one_line(run.trace.redact(part.text), 200)
         # One check shows all tests, or all of a refactoring, so it could not tell two such parts apart.
         key = text if part.change in CHANGING_RESULTS else part.change
-        if not run.task.says(part.quote) or (ordered != "fix" and part.change not in (ordered, "test")):
+        if not run.task.says(part.quote) or (asked_for != "fix" and part.change not in (asked_for, "test")):
             left_out.append(text)
         elif key in steps:
             steps[key] = steps[key].model_copy(update={"text": f"{steps[key].text}; {text}"})
@@ -135,5 +129,5 @@ def _steps(run: Run, parts: Sequence[StatedPart]) -> list[TaskPart]:
         else:
             left_out.append(text)
     if left_out:
-        run.lasting_gaps.append(f"Not taken up as parts of this {ordered}: {listed(left_out)}.")
+        run.checkpoint.add_lasting_gap(f"Not taken up as parts of this {asked_for}: {listed(left_out)}.")
     return list(steps.values()) if len(steps) > 1 else []

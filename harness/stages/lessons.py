@@ -1,13 +1,13 @@
-"""The lessons file: lasting rules, one an item, which people review and edit by hand."""
+"""The lessons file: lasting rules, one in each list item, which people review and edit by hand."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from harness.checks.suite.layout import LESSONS_FILE
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import LedgerEntry
 from harness.core.text import counted, decode_text, one_line, squeeze
-from harness.stages.run import Run
+from harness.stages.context import RunContext
 from harness.workspace.tree import Tree
 
 FORMAT_VERSION = 1
@@ -34,8 +34,8 @@ def parse_lessons(content: bytes) -> list[str]:
         raise QuerywrightError(f"{LESSONS_FILE} has the format version {version[1]}. Upgrade Querywright.")
     lessons: dict[str, str] = {}
     for item in _items(_COMMENT.sub("", text)) if text else ():
-        lessons.setdefault(_essence(item), _TYPED_BULLET.sub("", squeeze(item)))
-    return [lesson for essence, lesson in lessons.items() if essence]
+        lessons.setdefault(_normalized(item), _TYPED_BULLET.sub("", squeeze(item)))
+    return [lesson for key, lesson in lessons.items() if key]
 
 
 def _items(markdown: str) -> Iterator[str]:
@@ -49,34 +49,36 @@ def _items(markdown: str) -> Iterator[str]:
             yield from [token.content] if in_list else token.content.split("\n")
 
 
-def lesson_entries(policy: Tree, gaps: list[str]) -> list[LedgerEntry]:
+def lesson_entries(policy: Tree, add_gap: Callable[[str], None]) -> list[LedgerEntry]:
     try:
         lessons = parse_lessons(policy.read(LESSONS_FILE))
     except QuerywrightError as error:
-        gaps.append(f"No lesson was applied. {error}")
+        add_gap(f"No lesson was applied. {error}")
         return []
     kept = [lesson for lesson in lessons if len(lesson) <= LESSON_CHARACTERS][:MOST_LESSONS]
     if dropped := len(lessons) - len(kept):
         limits = f"at most {MOST_LESSONS} lessons of {LESSON_CHARACTERS} characters"
-        gaps.append(f"Not applied: {counted(dropped, 'lesson')} in {LESSONS_FILE}, which may hold {limits}.")
+        add_gap(f"Not applied: {counted(dropped, 'lesson')} in {LESSONS_FILE}, which may hold {limits}.")
     return [LedgerEntry(text=lesson, quote=lesson, is_lesson=True) for lesson in kept]
 
 
-def learn(run: Run, lessons: Iterable[str]) -> None:
-    """Add each to the file where editing starts, unless it is there or in force already."""
+def learn(run: RunContext, lessons: Iterable[str]) -> tuple[list[str], Tree]:
+    """The lessons that are neither in the file nor in force already, and the run's start with those added."""
+    added, tree = [], run.start
     for lesson in (squeeze(text).replace("<!--", "<! --") for text in lessons):
         try:
-            if content := _with_lesson(lesson, run.start.read(LESSONS_FILE), run.policy.read(LESSONS_FILE)):
-                run.start = run.start.with_content(LESSONS_FILE, content)
-                run.lessons.append(lesson)
+            if content := _with_lesson(lesson, tree.read(LESSONS_FILE), run.policy.read(LESSONS_FILE)):
+                tree = tree.with_content(LESSONS_FILE, content)
+                added.append(lesson)
                 run.trace.progress("ledger", f"A lesson for {LESSONS_FILE}: {lesson}")
         except QuerywrightError as error:
-            run.gaps.append(f'The lesson "{one_line(lesson, 80)}" was not added. {error}')
+            run.checkpoint.add_gaps(f'The lesson "{one_line(lesson, 80)}" was not added. {error}')
+    return added, tree
 
 
 def _with_lesson(lesson: str, content: bytes, in_force: bytes) -> bytes | None:
-    known = {_essence(each) for each in (*parse_lessons(content), *parse_lessons(in_force))}
-    if _essence(lesson) in {"", *known}:
+    known = {_normalized(each) for each in (*parse_lessons(content), *parse_lessons(in_force))}
+    if _normalized(lesson) in {"", *known}:
         return None
     if len(lesson) > LESSON_CHARACTERS:
         raise QuerywrightError(f"It is longer than {LESSON_CHARACTERS} characters. Shorten it.")
@@ -85,11 +87,11 @@ def _with_lesson(lesson: str, content: bytes, in_force: bytes) -> bytes | None:
     content = content or _HEADING.encode()
     end = b"\r\n" if b"\r\n" in content else b"\n"
     content += (b"" if content.endswith(b"\n") else end) + f"- {lesson}".encode() + end
-    if _essence(lesson) not in map(_essence, parse_lessons(content)):
+    if _normalized(lesson) not in map(_normalized, parse_lessons(content)):
         raise QuerywrightError(f"At the end of {LESSONS_FILE} it would be read as markup. Write it in by hand.")
     return content
 
 
-def _essence(lesson: str) -> str:
-    """Without the case, quotation marks and full stop that differ when a rule is said twice."""
+def _normalized(lesson: str) -> str:
+    """Drops the letter case and the punctuation, so that a rule which is stated twice is recognised."""
     return " ".join(re.findall(r"\w+|[<>=!+/%]", lesson.casefold()))

@@ -1,7 +1,7 @@
 """A model's reading of the diff against the ledger. It is opinion, and is reported as that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -9,18 +9,17 @@ from pydantic import BaseModel, Field
 from harness.checks.account import identified
 from harness.checks.verification import Verification
 from harness.core.budget import Budget, Stop
-from harness.core.ledger import quotes
+from harness.core.ledger import Ledger, quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rounds import Opinion, Review
 from harness.core.text import clip, one_line, squeeze
 from harness.model.transcript import Transcript
-from harness.stages.background import background
-from harness.stages.conversation import Conversation, Unanswered, prompt
-from harness.stages.overview import reading
-from harness.stages.run import Run
-from harness.tools.engines import Engines
-from harness.tools.sql import SqlTool
-from harness.tools.toolbox import Toolbox
+from harness.stages.background import Excerpts, background
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
+from harness.stages.conversation import Unanswered, prompt
+from harness.stages.inspection import database_tools, reading_tools
+from harness.tools.toolbox import Answer
 from harness.workspace.change import Change, FileChange
 
 _MOST_STEPS = 8
@@ -43,6 +42,7 @@ class Problem(BaseModel):
 class Ruling(BaseModel):
     number: int
     upheld: Annotated[bool, Field(description="Whether the writer is right, and the finding is lifted")]
+    reason: Annotated[str | None, Field(description="If not: why the finding stands, for the writer")] = None
 
 
 class ChangeRuling(BaseModel):
@@ -52,32 +52,38 @@ class ChangeRuling(BaseModel):
     reason: Annotated[str, Field(description="What the task wants for these rows")]
 
 
-@dataclass(frozen=True)
-class ReviewAnswer:
-    constraints: Sequence[Verdict]
-    problems: Sequence[Problem]
-    changes: Sequence[ChangeRuling]
-    disputes: Sequence[Ruling]
+class ReviewAnswer(Answer):
+    """Give your verdict on each numbered constraint, changed result and dispute, and any other defect that you can
+    point to."""
+
+    tool = "report_review"
+    constraints: list[Verdict]
+    problems: list[Problem] = []
+    changes: list[ChangeRuling] = []
+    disputes: list[Ruling] = []
 
 
 @dataclass(frozen=True)
 class Difference:
     finding: Finding
     declared: Dispute | None = None
-    """The writer's word that it is intended."""
+    """The writer's claim that it is intended, if it made one."""
 
 
 @dataclass(frozen=True)
 class ReviewRequest:
     """What the reviewer has to rule on, and what is settled already."""
 
+    change: Change
+    checked: Verification
+    read: Excerpts = field(default_factory=Excerpts)
     differences: Sequence[Difference] = ()
     disputes: Sequence[Dispute] = ()
     settled: Sequence[Dispute] = ()
     reported: Sequence[Finding] = ()
     """What the checks found, and is not for the reviewer to accept."""
     raised: Sequence[Finding] = ()
-    """What a reviewer held the last submission for."""
+    """The reviewer's own findings on the last submission."""
 
 
 @dataclass(frozen=True)
@@ -86,84 +92,69 @@ class ReviewOutcome:
     upheld: Sequence[Dispute] = ()
     refusals: Sequence[str] = ()
     """Why changed results are not the intended ones."""
+    overruled: Sequence[tuple[Finding, str]] = ()
+    """Each disputed finding that stands, with the reviewer's reason."""
 
 
-def report_review(
-    constraints: list[Verdict],
-    problems: list[Problem] | None = None,
-    changes: list[ChangeRuling] | None = None,
-    disputes: list[Ruling] | None = None,
-) -> ReviewAnswer:
-    """Give your verdict on each numbered constraint, changed result and dispute, and any other defect that you can
-    point to."""
-    return ReviewAnswer(constraints, problems or (), changes or (), disputes or ())
-
-
-def review(run: Run, budget: Budget, change: Change, checked: Verification, agenda: ReviewRequest) -> ReviewOutcome:
+def review(run: RunContext, required: Requirements, budget: Budget, request: ReviewRequest) -> ReviewOutcome:
     run.trace.progress("review", "Reading the diff against the constraints")
+    change, checked, ledger = request.change, request.checked, required.ledger
     diff = clip(change.readable, _DIFF_CHARACTERS)
+    unexamined = [entry for entry in checked.account() if entry.state == "unexamined"]
     brief = prompt(
-        "review_brief",
-        task=run.task,
-        ledger=run.ledger,
-        checked=checked,
-        unexamined=[entry for entry in checked.account() if entry.state == "unexamined"],
-        agenda=agenda,
-        diff=diff,
-        cases=run.cases,
-        retired=run.retired,
-        by_people=run.situation.by_people,
+        "review_brief", run=run, task=run.task, required=required, request=request, unexamined=unexamined, diff=diff
     )
-    with reading(run, change.patched) as reader:
-        probing = SqlTool(run.prepared_projects, lambda: change.patched, budget)
-        engines = Engines(run.prepared_projects, lambda: change.patched, budget, run.gaps.append)
-        toolbox = Toolbox[ReviewAnswer](
-            [reader.read_file, reader.search, probing.run_sql, *engines.tools, report_review]
-        )
-        transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, change))
-        conversation = Conversation(
-            "review", run.connect(), run.trace, budget.portion(1, steps=_MOST_STEPS), transcript, toolbox
+    with reading_tools(run, change.patched) as tools:
+        tools += database_tools(run, lambda: change.patched, budget)
+        transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, request.read, change))
+        conversation = run.conversation(
+            "review", budget.portion(1, most_steps=_MOST_STEPS), transcript, tools, ReviewAnswer
         )
         try:
-            stated = conversation.until_sound(lambda stated: _flaws(run, change, agenda, stated), "report_review")
+            stated = conversation.until_sound(lambda stated: _flaws(run, ledger, request, stated))
         except (Unanswered, Stop) as reason:
             return ReviewOutcome(Review(gap=f"No model reviewed the diff. {reason}", cut_short=True))
-    opinions, broken = _on_constraints(run, stated.constraints)
+    opinions, broken = _on_constraints(ledger, stated.constraints)
     gap = "The diff was too long for the reviewing model to see whole." if diff != change.readable else None
     upheld = {ruling.number for ruling in stated.disputes if ruling.upheld}
+    reasons = {ruling.number: one_line(ruling.reason or "", _REASON_CHARACTERS) for ruling in stated.disputes}
     problems = filter(None, (_placed(problem, change) for problem in stated.problems))
     return ReviewOutcome(
         Review(opinions=opinions, findings=identified([*broken, *problems], checked.pieces), gap=gap),
-        [*_intended(run, agenda, stated.changes), *(d for n, d in enumerate(agenda.disputes, 1) if n in upheld)],
+        [*_intended(run, request, stated.changes), *(d for n, d in enumerate(request.disputes, 1) if n in upheld)],
         [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
+        [(d.finding, reasons[n]) for n, d in enumerate(request.disputes, 1) if n not in upheld and reasons.get(n)],
     )
 
 
-def _flaws(run: Run, change: Change, agenda: ReviewRequest, stated: ReviewAnswer) -> list[str]:
-    """Whatever would be dropped, or count as a refusal, against the reviewer's will."""
+def _flaws(run: RunContext, ledger: Ledger, request: ReviewRequest, stated: ReviewAnswer) -> list[str]:
+    """What the reviewer should mend in its answer, since it would be dropped or count as a refusal."""
     changes, disputes = {each.number: each for each in stated.changes}, {each.number for each in stated.disputes}
-    flaws = [f"Dispute {n} has no ruling." for n in range(1, len(agenda.disputes) + 1) if n not in disputes]
+    flaws = [f"Dispute {n} has no ruling." for n in range(1, len(request.disputes) + 1) if n not in disputes]
+    flaws += [
+        f"Give a `reason` for refusing dispute {r.number}." for r in stated.disputes if not (r.upheld or r.reason)
+    ]
     is_held_anyway = not all(ruling.intended for ruling in stated.changes)
     judged = {verdict.number for verdict in stated.constraints}
-    for number, entry in enumerate(() if is_held_anyway or stated.problems else run.ledger.entries, 1):
+    for number, entry in enumerate(() if is_held_anyway or stated.problems else ledger.entries, 1):
         if not (entry.rule or entry.is_lesson or number in judged):
             flaws.append(f"Constraint {number} has no verdict.")
-    for number, difference in enumerate(() if is_held_anyway else agenda.differences, 1):
+    for number, difference in enumerate(() if is_held_anyway else request.differences, 1):
         if not (ruling := changes.get(number)):
             flaws.append(f"Changed result {number} has no ruling.")
         elif ruling.intended and not _acceptance(run, difference, ruling):
             flaws.append(f"Changed result {number} is intended only with a `quote` of the task's exact words.")
     for problem in stated.problems:
-        if not _placed(problem, change):
+        if not _placed(problem, request.change):
             flaws.append(f"A problem must quote a line of a changed file, and the one in {problem.path} does not.")
     return flaws
 
 
-def _on_constraints(run: Run, verdicts: Sequence[Verdict]) -> tuple[list[Opinion], list[Finding]]:
+def _on_constraints(ledger: Ledger, verdicts: Sequence[Verdict]) -> tuple[list[Opinion], list[Finding]]:
     """A rule on the patch's shape is decided by code, whatever the model thinks."""
     by_number = {verdict.number: verdict for verdict in verdicts}
     opinions, broken = [], []
-    for number, entry in enumerate(run.ledger.entries, 1):
+    for number, entry in enumerate(ledger.entries, 1):
         if (verdict := by_number.get(number)) and not entry.rule:
             reason = one_line(verdict.reason, _REASON_CHARACTERS)
             opinions.append(Opinion(constraint=entry.text, kept=verdict.kept, reason=one_line(reason)))
@@ -173,17 +164,17 @@ def _on_constraints(run: Run, verdicts: Sequence[Verdict]) -> tuple[list[Opinion
     return opinions, broken
 
 
-def _intended(run: Run, agenda: ReviewRequest, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
+def _intended(run: RunContext, request: ReviewRequest, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
     intended = {ruling.number: ruling for ruling in rulings if ruling.intended}
     return [
         accepted
-        for number, difference in enumerate(agenda.differences, 1)
+        for number, difference in enumerate(request.differences, 1)
         if number in intended and (accepted := _acceptance(run, difference, intended[number]))
     ]
 
 
-def _acceptance(run: Run, difference: Difference, ruling: ChangeRuling) -> Dispute | None:
-    """A changed result is accepted only for words that the task really has, be they the writer's find or not."""
+def _acceptance(run: RunContext, difference: Difference, ruling: ChangeRuling) -> Dispute | None:
+    """A changed result is accepted only with a true quote of the task, from the writer or else the reviewer."""
     if difference.declared or not (ruling.quote and run.task.says(ruling.quote)):
         return difference.declared
     reason = one_line(ruling.reason, _REASON_CHARACTERS)

@@ -1,10 +1,10 @@
 """A read-only pass that turns the task into one concrete case, before any patch exists."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from harness.checks.suite.cases import TriedCase, prepared_of, running_case
 from harness.checks.suite.layout import is_production
@@ -16,15 +16,14 @@ from harness.core.records import Case
 from harness.core.text import squeeze
 from harness.model.transcript import Transcript
 from harness.project import SchemaError
-from harness.stages.background import background, keep_what_was_read, read_ahead
-from harness.stages.conversation import Conversation, Unanswered, prompt
-from harness.stages.overview import reading
+from harness.stages.background import Excerpts, background
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
+from harness.stages.conversation import Unanswered, prompt
+from harness.stages.inspection import database_tools, reading_tools
 from harness.stages.parts import needs_own_case
-from harness.stages.run import Run
-from harness.tools.engines import Engines
 from harness.tools.index import IndexTool
-from harness.tools.sql import SqlTool
-from harness.tools.toolbox import Toolbox
+from harness.tools.toolbox import Answer
 
 _SHARE_OF_BUDGET = 0.3
 _SHARE_OF_ALL_PARTS = 0.5
@@ -35,19 +34,36 @@ _REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
 
 
-@dataclass(frozen=True)
-class Proposal:
-    case: Case
-    base_error: str
+class ProposedCase(Answer):
+    """Hand in the case, with a script or a command. It is run on today's code at once, and you hear
+    if it is not usable."""
+
+    tool = "report_case"
+    title: Annotated[str, Field(description="The situation, in a few words")]
+    task_quote: Annotated[str, Field(description="The task's exact words for the demand or fault shown")]
+    code_path: Annotated[str, Field(description="The production file that the case exercises")]
+    code_quote: Annotated[str, Field(description="An exact line from that file")]
+    expected: Annotated[str, Field(description="The whole standard output once the task is done")]
+    rows: Annotated[str, Field(description="SQL that inserts the fewest rows needed")] = ""
+    script: Annotated[str, Field(description="Python that calls production code and prints")] = ""
+    command: Annotated[str, Field(description="A shell command, in place of a script")] = ""
+    base_error: Annotated[str, Field(description="Part of the error, if today's code is meant to raise")] = ""
+    reference: Annotated[str, Field(description="A slow but obvious SELECT for what the task asks")] = ""
+
+    @model_validator(mode="after")
+    def _runs_one_thing(self) -> Self:
+        if bool(self.script) == bool(self.command):
+            raise ToolError("Give either `script` or `command`.")
+        return self
 
 
 @dataclass(frozen=True)
 class _WantedCase:
     must_fail: bool
-    """Where editing starts. Otherwise the case must pass there."""
+    """Whether the case must fail on the code as it is before editing. Otherwise it must pass there."""
     part: TaskPart | None = None
     is_last: bool = True
-    """Of the parts. Its case is the one that can show how they work together."""
+    """Whether `part` is the task's last, whose case also shows how the parts work together."""
     about_notes: bool = False
 
     @property
@@ -55,116 +71,90 @@ class _WantedCase:
         return f' for "{self.part.text}"' if self.part else " for the feedback" if self.about_notes else ""
 
 
-def scout_task(run: Run) -> None:
-    """One case for the task, or one for each of its fixes. Tests are shown by mutants, and need none."""
-    if run.ledger.kinds == ["test"]:
-        return
-    parts: Sequence[TaskPart | None] = [step for step in run.ledger.steps if needs_own_case(step, run.ledger)] or [None]
+def scout_task(run: RunContext, required: Requirements) -> tuple[Requirements, Excerpts]:
+    """Adds one case for the task, or one for each of its fixes. New tests are checked by mutants, and need none."""
+    ledger, read = required.ledger, Excerpts()
+    if ledger.kinds == ["test"]:
+        return required, read
+    parts: Sequence[TaskPart | None] = [step for step in ledger.steps if needs_own_case(step, ledger)] or [None]
     for part in parts:
-        _scout(
-            run,
-            _WantedCase(must_fail=run.ledger.changes_results, part=part, is_last=part is parts[-1]),
-            min(_SHARE_OF_BUDGET, _SHARE_OF_ALL_PARTS / len(parts)),
-        )
+        wanted = _WantedCase(must_fail=ledger.changes_results, part=part, is_last=part is parts[-1])
+        required, read = _scout(run, required, read, wanted, min(_SHARE_OF_BUDGET, _SHARE_OF_ALL_PARTS / len(parts)))
+    return required, read
 
 
-def scout_feedback(run: Run) -> None:
-    """A case for the other results that the notes ask for."""
-    # The new case stands in for a part's own, if the notes retired that.
-    bereft = [step for step in run.ledger.steps if step.case and all(step.case != case.title for case in run.cases)]
-    part = bereft[0] if len(bereft) == 1 else None
-    _scout(run, _WantedCase(must_fail=True, part=part, about_notes=True), _SHARE_OF_BUDGET)
-    # Notes that only want the base's results back leave a refactoring what it is.
-    restores = run.case and run.case.before.passed
-    if not (run.ledger.changes_results or restores):
-        run.ledger = run.ledger.model_copy(update={"kind": "fix"})
+def scout_feedback(run: RunContext, required: Requirements) -> tuple[Requirements, Excerpts]:
+    """Adds a case for the new results that the notes ask for."""
+    # If the notes retired the case of one part, the new case becomes that part's.
+    titles = {case.title for case in required.cases}
+    without_case = [step for step in required.ledger.steps if step.case and step.case not in titles]
+    wanted = _WantedCase(must_fail=True, part=without_case[0] if len(without_case) == 1 else None, about_notes=True)
+    required, read = _scout(run, required, Excerpts(), wanted, _SHARE_OF_BUDGET)
+    # New results make a refactoring a fix, unless the notes only want the base's results back.
+    restores = required.case and required.case.before.passed
+    if not (required.ledger.changes_results or restores):
+        required = replace(required, ledger=required.ledger.model_copy(update={"kind": "fix"}))
+    return required, read
 
 
-def resume_cases(run: Run) -> None:
-    """Run the newest of memory's cases on the base. The checks run both sides of the others."""
-    if run.further_cases and not run.case:
-        run.case = _tried_on_base(run, run.further_cases[-1])
-        run.further_cases.pop()
+def resume_cases(run: RunContext, required: Requirements) -> Requirements:
+    """Run the newest remembered case on the base. The checks run both sides of the others."""
+    if required.case or not required.further_cases:
+        return required
+    *older, newest = required.further_cases
+    return replace(required, case=_tried_on_base(run, newest), further_cases=older)
 
 
-def _scout(run: Run, search: _WantedCase, share: float) -> None:
-    model, budget = run.connect(), run.budget.portion(share)
-    budget.max_steps = min(budget.max_steps, _MOST_STEPS)
+def _scout(
+    run: RunContext, required: Requirements, read: Excerpts, wanted: _WantedCase, share: float
+) -> tuple[Requirements, Excerpts]:
+    model, budget = run.model.connect(), run.budget.portion(share, most_steps=_MOST_STEPS)
     if (
         budget.max_steps < _LEAST_STEPS
         or budget.max_seconds < _LEAST_SECONDS
         or budget.max_cost < model.cost_of(_LEAST_TOKENS)
     ):
-        gap = f"The scout was skipped because the budget is too small, so no independent case was run{search.subject}."
-        run.lasting_gaps.append(gap)
-        return
-    run.trace.progress("scout", f"Looking for a concrete case{search.subject}")
-    brief = prompt("scout_brief", task=run.task, search=search, cases=run.cases, changed=run.so_far.paths)
-    transcript = Transcript(prompt("scout", must_fail=search.must_fail), brief, background(run))
-    with reading(run, run.start) as reader:
-        probing = SqlTool(run.prepared_projects, lambda: run.start, budget)
-        engines = Engines(run.prepared_projects, lambda: run.start, budget, run.gaps.append)
-        finding = IndexTool(lambda: run.start, run.cache).find_code
-        toolbox = Toolbox[Proposal](
-            [reader.read_file, reader.search, finding, probing.run_sql, *engines.tools, report_case]
-        )
-        conversation = Conversation("scout", model, run.trace, budget, transcript, toolbox)
+        gap = f"The scout was skipped because the budget is too small, so no independent case was run{wanted.subject}."
+        run.checkpoint.add_lasting_gap(gap)
+        return required, read
+    run.trace.progress("scout", f"Looking for a concrete case{wanted.subject}")
+    brief = prompt("scout_brief", task=run.task, wanted=wanted, cases=required.cases, changed=run.so_far.paths)
+    transcript = Transcript(prompt("scout", must_fail=wanted.must_fail), brief, background(run, read))
+    with reading_tools(run, run.start) as tools:
+        tools += [IndexTool(lambda: run.start, run.cache).find_code, *database_tools(run, lambda: run.start, budget)]
+        conversation = run.conversation("scout", budget, transcript, tools, ProposedCase)
         try:
-            tried = conversation.until_accepted(lambda proposal: _try(run, search, proposal), "report_case")
+            tried = conversation.until_accepted(lambda proposed: _try(run, required, wanted, proposed))
         except Unanswered as reason:
-            run.lasting_gaps.append(f"The scout gave no usable case{search.subject}. {reason}")
+            run.checkpoint.add_lasting_gap(f"The scout gave no usable case{wanted.subject}. {reason}")
             run.trace.progress("scout", "No usable case")
         else:
-            _adopt(run, tried, search.part)
-            read_ahead(run, [tried.case.code_path])
+            required, read = _with_case(required, tried, wanted.part), read.with_files(run, [tried.case.code_path])
             run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
-    keep_what_was_read(run, transcript)
+    return required, read.with_results_of(transcript)
 
 
-def _adopt(run: Run, tried: TriedCase, part: TaskPart | None) -> None:
-    run.further_cases, run.case = run.cases, tried
-    steps = [step.model_copy(update={"case": tried.case.title}) if step == part else step for step in run.ledger.steps]
-    run.ledger = run.ledger.model_copy(update={"steps": steps})
+def _with_case(required: Requirements, tried: TriedCase, part: TaskPart | None) -> Requirements:
+    ledger = required.ledger
+    steps = [step.model_copy(update={"case": tried.case.title}) if step == part else step for step in ledger.steps]
+    return Requirements(ledger.model_copy(update={"steps": steps}), tried, required.cases, required.retired)
 
 
-def report_case(
-    title: Annotated[str, Field(description="The situation, in a few words")],
-    task_quote: Annotated[str, Field(description="The task's exact words for the demand or fault shown")],
-    code_path: Annotated[str, Field(description="The production file that the case exercises")],
-    code_quote: Annotated[str, Field(description="An exact line from that file")],
-    expected: Annotated[str, Field(description="The whole standard output once the task is done")],
-    rows: Annotated[str | None, Field(description="SQL that inserts the fewest rows needed")] = None,
-    script: Annotated[str | None, Field(description="Python that calls production code and prints")] = None,
-    command: Annotated[str | None, Field(description="A shell command, in place of a script")] = None,
-    base_error: Annotated[str | None, Field(description="Part of the error, if today's code is meant to raise")] = None,
-    reference: Annotated[str | None, Field(description="A slow but obvious SELECT for what the task asks")] = None,
-) -> Proposal:
-    """Hand in the case, with a script or a command. It is run on today's code at once, and you hear
-    if it is not usable."""
-    if bool(script) == bool(command):
-        raise ToolError("Give either `script` or `command`.")
-    case = Case(
-        title=squeeze(title),
-        task_quote=task_quote,
-        code_path=code_path.removeprefix("./"),
-        code_quote=code_quote,
-        rows=rows or "",
-        script=script or "",
-        command=(command or "").replace("\0", ""),
-        expected=expected,
-        reference=(reference or "").strip().removesuffix(";"),
-    )
-    return Proposal(case, squeeze(base_error or ""))
-
-
-def _try(run: Run, search: _WantedCase, proposal: Proposal) -> TriedCase:
-    # Checks and findings know a case by its title.
-    title, taken = proposal.case.title, {case.title for case in (*run.memory.cases, *run.cases)}
-    title = next(each for each in (title, *(f"{title} ({n + 2})" for n in range(len(taken)))) if each not in taken)
-    case = proposal.case.model_copy(update={"title": title})
+def _try(run: RunContext, required: Requirements, wanted: _WantedCase, proposed: ProposedCase) -> TriedCase:
+    # Checks and findings know a case by its title, so each needs its own.
+    title, taken = squeeze(proposed.title), {case.title for case in (*run.memory.cases, *required.cases)}
+    tidied = {
+        "title": next(
+            each for each in (title, *(f"{title} ({n + 2})" for n in range(len(taken)))) if each not in taken
+        ),
+        "code_path": proposed.code_path.removeprefix("./"),
+        "command": proposed.command.replace("\0", ""),
+        "reference": proposed.reference.strip().removesuffix(";"),
+    }
+    case, base_error = Case.model_validate(dict(proposed) | tidied), squeeze(proposed.base_error)
     if not run.task.says(case.task_quote):
         raise ToolError("`task_quote` is not in the task.")
-    if search.about_notes and not run.task.notes_say(case.task_quote):
+    if wanted.about_notes and not run.task.notes_say(case.task_quote):
         raise ToolError("`task_quote` must come from one of the new notes.")
     if case.code_path not in run.start.files or not is_production(case.code_path):
         raise ToolError(f"`code_path` must be a production file of the repository, and {case.code_path} is not.")
@@ -172,11 +162,11 @@ def _try(run: Run, search: _WantedCase, proposal: Proposal) -> TriedCase:
         raise ToolError(f"`code_quote` is not in {case.code_path}.")
     tried = _tried_at_start(run, case)
     today = tried.before
-    if not search.must_fail and not today.passed:
+    if not wanted.must_fail and not today.passed:
         raise ToolError(f"Results must not change, yet today's code prints:\n{today.output}\n{today.error}")
-    if search.must_fail and today.passed:
+    if wanted.must_fail and today.passed:
         raise ToolError("Today's code already prints the expected output, so the case does not show the task.")
-    if today.error and not (proposal.base_error and proposal.base_error in squeeze(today.error)):
+    if today.error and not (base_error and base_error in squeeze(today.error)):
         raise ToolError(
             "The case ends in an error on today's code. Mend the case, or, if this is the fault in question, "
             f"put part of the message below in `base_error`.\n{today.output}\n{today.error}"
@@ -184,7 +174,7 @@ def _try(run: Run, search: _WantedCase, proposal: Proposal) -> TriedCase:
     return _tried_on_base(run, case) if run.so_far.paths else tried
 
 
-def _tried_at_start(run: Run, case: Case) -> TriedCase:
+def _tried_at_start(run: RunContext, case: Case) -> TriedCase:
     prepared, seconds = prepared_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
     try:
         with running_case(case, prepared, run.start, seconds, RunOptions()) as (ran, test_env):
@@ -196,7 +186,7 @@ def _tried_at_start(run: Run, case: Case) -> TriedCase:
     return TriedCase(case, ran.observation, ran.traffic)
 
 
-def _tried_on_base(run: Run, case: Case) -> TriedCase:
+def _tried_on_base(run: RunContext, case: Case) -> TriedCase:
     prepared, seconds = prepared_of(case, run.suites), run.budget.seconds_left * _SHARE_OF_BUDGET
     with running_case(case, prepared, run.base, seconds, RunOptions()) as (ran, _):
         return TriedCase(case, ran.observation, ran.traffic)

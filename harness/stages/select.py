@@ -1,4 +1,4 @@
-"""Chooses among independent drafts: by checks, then by agreement on their pooled tests, then by the medoid diff."""
+"""Chooses what to deliver: among the states of one draft, and among several drafts."""
 
 import difflib
 from collections.abc import Callable, Sequence
@@ -6,14 +6,59 @@ from dataclasses import replace
 
 from harness.checks.suite.layout import is_production
 from harness.checks.suite.observe import RunOptions
-from harness.core.records import Alternative
+from harness.core.records import Alternative, Stopped
 from harness.project.testing import belongs_to_tests, holds_tests
-from harness.stages.attempt import Candidate
-from harness.stages.run import Run
+from harness.stages.attempt import Attempt, Candidate, check
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
 from harness.workspace.change import Change
+from harness.workspace.working_copy import Snapshot
+
+_EARLIER_STATES_TO_TRY = 3
 
 
-def select(run: Run, drafts: Sequence[Candidate]) -> Candidate:
+def best_state(
+    run: RunContext, required: Requirements, submitted: Sequence[Attempt], states: Sequence[Snapshot], stopped: Stopped
+) -> Candidate:
+    """The writer's last state, unless an earlier one is better.
+
+    `states` is the working copy's history if the writer was stopped, and empty if it ended on a submission.
+    """
+    upheld = submitted[-1].upheld if submitted else run.memory.accepted
+    known = {attempt.change.patched.id: attempt for attempt in submitted}
+
+    def examined(state: Snapshot) -> Attempt:
+        if state.tree.id not in known:
+            change = Change(run.base, state.tree)
+            run.trace.progress("check", "Checking the work so far on a fresh copy")
+            known[state.tree.id] = Attempt(
+                change, left_out=state.left_out, verification=check(run, required, change), upheld=upheld
+            )
+        return known[state.tree.id]
+
+    if states and states[-1].tree.id in (run.base.id, run.published.id):  # nothing new to check
+        change = Change(run.base, states[-1].tree)
+        last = known.get(change.patched.id) or Attempt(change, left_out=states[-1].left_out)
+    else:
+        last = examined(states[-1]) if states else submitted[-1]
+    if stopped == "submitted" and not last.change.paths:
+        return Candidate(last, stopped)  # the writer took its change back on purpose
+    if last.breaks_things:
+        others = {state.tree.id: state for state in states if state.tree.id not in (run.base.id, *known)}
+        for state in list(reversed(others.values()))[:_EARLIER_STATES_TO_TRY]:
+            if run.budget.seconds_left <= 0 or not examined(state).breaks_things:
+                break
+    best = max([last, *reversed(known.values())], key=lambda attempt: attempt.rank)
+    if best is last:
+        return Candidate(last, stopped)
+    trouble = last.findings[0].message if last.findings else "It showed less."
+    return Candidate(
+        best, stopped, [f"An earlier state of the patch is delivered, because the last was worse. {trouble}"]
+    )
+
+
+def best_draft(run: RunContext, drafts: Sequence[Candidate]) -> Candidate:
+    """By the checks, then by how many of all the drafts' tests it passes, then by its likeness to the others."""
     criteria: list[tuple[Callable[[Candidate], tuple[float, ...]], str]] = [
         (_checks_passed, "It passed fewer checks."),
         (lambda draft: (_agreement(run, draft, drafts),), "It passed fewer of the tests that the drafts wrote."),
@@ -45,7 +90,7 @@ def _checks_passed(draft: Candidate) -> tuple[float, ...]:
     return (*draft.attempt.rank, draft.stopped == "submitted", -shortfalls)
 
 
-def _agreement(run: Run, draft: Candidate, drafts: Sequence[Candidate]) -> int:
+def _agreement(run: RunContext, draft: Candidate, drafts: Sequence[Candidate]) -> int:
     """How many of all the drafts' tests pass on this draft's code. The scout's case is among the checks already."""
     passed = 0
     for author in (other.attempt.change for other in drafts):

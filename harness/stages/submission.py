@@ -1,4 +1,4 @@
-"""Decides what becomes of each submission: accepted, or held and sent back. Holds end."""
+"""Checks each submission, and accepts it or holds it: sends it back to the writer, a limited number of times."""
 
 import re
 from collections.abc import Sequence
@@ -17,9 +17,12 @@ from harness.core.text import counted, one_line
 from harness.languages.registry import is_program_or_sql
 from harness.report.details import illustration
 from harness.stages.attempt import Attempt, check
+from harness.stages.background import Excerpts
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
 from harness.stages.conversation import prompt
-from harness.stages.review import Difference, ReviewRequest, review
-from harness.stages.run import Run
+from harness.stages.review import Difference, ReviewOutcome, ReviewRequest, review
+from harness.tools.toolbox import Answer
 from harness.workspace.change import Change
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import Snapshot
@@ -39,66 +42,59 @@ class SubmittedReply(BaseModel):
     text: Annotated[str, Field(description="To its author: what you did about it, or why you did not")]
 
 
-@dataclass(frozen=True)
-class Submission:
-    summary: str
-    intended: Sequence[Objection]
-    disputes: Sequence[Objection]
-    replies: Sequence[SubmittedReply]
-
-
-def submit(
-    summary: str,
-    intended: list[Objection] | None = None,
-    disputes: list[Objection] | None = None,
-    replies: list[SubmittedReply] | None = None,
-) -> Submission:
+class Submission(Answer):
     """Hand in your change to be checked on a fresh copy. `summary` tells the pull request's reader, in two or three
     sentences, what was wrong and what you changed. After a hold, `intended` lists the changed results that the
     task calls for, and `disputes` any other finding that you think is mistaken. `replies` answers the
     task's new notes, if it has any."""
-    return Submission(summary.strip(), intended or (), disputes or (), replies or ())
+
+    tool = "submit"
+    summary: str
+    intended: list[Objection] = []
+    disputes: list[Objection] = []
+    replies: list[SubmittedReply] = []
 
 
 @dataclass
 class SubmissionHandler:
-    run: Run
+    run: RunContext
+    required: Requirements
+    read: Excerpts
     budget: Budget
     attempts: list[Attempt] = field(default_factory=list)
     _has_disputed: bool = False
-    """Whether the reviewer has refused a dispute. One that it upheld may be made again, if its code changes."""
+    """Whether the writer has used up its one dispute. A dispute that the reviewer upholds does not count."""
     _heard: list[tuple[str, str]] = field(default_factory=list)
     """The id of each finding that the writer has answered, with the tree that it was about."""
-    _refusals: Sequence[str] = ()
     _advised: list[int] = field(default_factory=list)
     """How much advice each hold for advice gave."""
 
     @property
-    def was_satisfied(self) -> bool:
-        """Whether a submission was sent back with advice only."""
+    def passed_with_advice(self) -> bool:
+        """Whether a submission passed, and was sent back only so that its tests could be improved."""
         return bool(self._advised)
 
-    def judge(self, submission: Submission, snapshot: Snapshot) -> str | None:
+    def handle(self, submission: Submission, snapshot: Snapshot) -> str | None:
         """The text of the hold, or None if the draft ends here. Raises `ToolError` for a malformed dispute."""
         disputes = [self._dispute(each, snapshot.tree) for each in (*submission.intended, *submission.disputes)]
-        # Asking again about the same patch would only give a refused claim another throw of the dice.
+        # A refused claim is not put to the reviewer again for the same patch, since it might then pass by chance.
         disputes = [each for each in disputes if (snapshot.tree.id, each.finding.id) not in self._heard]
         self._heard += [(snapshot.tree.id, dispute.finding.id) for dispute in disputes]
-        attempt = self._examine(Change(self.run.base, snapshot.tree), disputes)
+        attempt, reviewed = self._examine(Change(self.run.base, snapshot.tree), disputes)
         attempt = replace(
             attempt,
-            summary=submission.summary,
+            summary=submission.summary.strip(),
             left_out=snapshot.left_out,
             caught=self._caught(attempt),
             replies=self._replies(submission),
         )
-        repeats = sum(_complaint(attempt) == _complaint(earlier) for earlier in self.attempts)
+        repeats = sum(_hold_key(attempt) == _hold_key(earlier) for earlier in self.attempts)
         self.attempts.append(attempt)
         unshown = attempt.purpose if attempt.purpose and attempt.purpose.outcome == "failed" else None
         refused = [dispute for dispute in disputes if dispute not in attempt.upheld]
         self._has_disputed |= any(not dispute.finding.is_difference for dispute in refused)
-        hopeless = attempt.verification.beyond_the_writer
-        unexamined = [entry for entry in attempt.unexamined if entry.id not in hopeless]
+        out_of_reach = attempt.verification.beyond_the_writer
+        unexamined = [entry for entry in attempt.unexamined if entry.id not in out_of_reach]
         if attempt.change.paths and not (attempt.findings or unshown or (unexamined and not self.budget.nearly_spent)):
             return self._advice(attempt)
         if repeats > bool(disputes) or len(self.attempts) > MOST_HOLDS:
@@ -113,8 +109,9 @@ class SubmissionHandler:
             unexamined=unexamined,
             may_dispute=not self._has_disputed,
             refused=refused,
-            refusals=self._refusals,
-            ledger=self.run.ledger,
+            refusals=reviewed.refusals if reviewed else (),
+            overruled=reviewed.overruled if reviewed else (),
+            ledger=self.required.ledger,
         )
 
     def _advice(self, attempt: Attempt) -> str | None:
@@ -128,7 +125,7 @@ class SubmissionHandler:
         return prompt("advice", advice=advice)
 
     def _replies(self, submission: Submission) -> list[NoteReply]:
-        """A later submission need not repeat them."""
+        """The writer's replies to notes, with those of earlier submissions."""
         notes = dict(enumerate(self.run.task.notes, 1))
         given = [NoteReply(note=notes[r.note].id, text=r.text.strip()) for r in submission.replies if r.note in notes]
         return [*(self.attempts[-1].replies if self.attempts else ()), *given]
@@ -137,7 +134,7 @@ class SubmissionHandler:
         held = self.attempts[-1].findings if self.attempts else []
         finding = held[objection.finding - 1] if 1 <= objection.finding <= len(held) else None
         if not finding or not (
-            finding.policy.disputable or (finding.is_difference and self.run.ledger.allows_differences)
+            finding.policy.disputable or (finding.is_difference and self.required.ledger.allows_differences)
         ):
             raise ToolError(
                 f"The last hold has no finding {objection.finding} that can be disputed or called intended."
@@ -159,33 +156,32 @@ class SubmissionHandler:
         shown = set(map(illustration, attempt.verification.findings))
         return [old for rows, old in {illustration(each): each for each in earlier}.items() if rows not in shown]
 
-    def _examine(self, change: Change, disputes: Sequence[Dispute]) -> Attempt:
-        upheld = self.attempts[-1].upheld if self.attempts else self.run.accepted
-        self._refusals = ()
+    def _examine(self, change: Change, disputes: Sequence[Dispute]) -> tuple[Attempt, ReviewOutcome | None]:
+        """Check the change, and have it reviewed if that can decide anything."""
+        upheld = self.attempts[-1].upheld if self.attempts else self.run.memory.accepted
         if not change.paths:
-            return Attempt(change, upheld=upheld)
+            return Attempt(change, upheld=upheld), None
         same_tree = next((a for a in reversed(self.attempts) if a.change.patched.id == change.patched.id), None)
         if same_tree and not disputes:
-            return replace(same_tree, upheld=upheld)
+            return replace(same_tree, upheld=upheld), None
         if same_tree and not same_tree.verification.stopped_early:
             verification = same_tree.verification
         else:
             self.run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')} on a fresh copy")
-            verification = check(self.run, change, thorough=bool(disputes or upheld))
+            verification = check(self.run, self.required, change, thorough=bool(disputes or upheld))
         attempt = Attempt(change, upheld=upheld, verification=verification)
-        agenda = self._docket(attempt, disputes)
+        request = self._review_request(attempt, disputes)
         # While an executed check fails, an opinion would add cost and decide nothing.
-        if attempt.findings and not (disputes or agenda.differences):
-            return attempt
-        reviewed = review(self.run, self.budget, change, attempt.verification, agenda)
-        self._refusals = reviewed.refusals
-        return replace(attempt, review=reviewed.review, upheld=[*upheld, *reviewed.upheld])
+        if attempt.findings and not (disputes or request.differences):
+            return attempt, None
+        reviewed = review(self.run, self.required, self.budget, request)
+        return replace(attempt, review=reviewed.review, upheld=[*upheld, *reviewed.upheld]), reviewed
 
-    def _docket(self, attempt: Attempt, disputes: Sequence[Dispute]) -> ReviewRequest:
+    def _review_request(self, attempt: Attempt, disputes: Sequence[Dispute]) -> ReviewRequest:
         """A right fix changes results, so where nothing else is amiss they go to the reviewer without a hold."""
         only_differences = all(finding.is_difference for finding in attempt.findings)
         is_shown = attempt.purpose is not None and attempt.purpose.outcome == "passed"
-        at_once = only_differences and is_shown and self.run.ledger.changes_results
+        at_once = only_differences and is_shown and self.required.ledger.changes_results
         differences = [
             Difference(finding, next((d for d in disputes if d.finding.id == finding.id), None))
             for finding in attempt.findings
@@ -198,6 +194,9 @@ class SubmissionHandler:
             return not any(dispute.finding.id == finding.id for dispute in contested)
 
         return ReviewRequest(
+            attempt.change,
+            attempt.verification,
+            self.read,
             [each for each in differences if each.declared or at_once],
             contested,
             attempt.standing_disputes,
@@ -212,10 +211,10 @@ def _file_that_says(quote: str, tree: Tree, first: str | None) -> str | None:
     return next((path for path, content in contents.items() if quotes(quote, content.decode(errors="replace"))), None)
 
 
-def _complaint(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:
-    """What a hold says, without what changes between two runs of the same thing."""
+def _hold_key(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:
+    """A key that is equal for two holds with the same cause, whatever their timings and addresses."""
 
-    def essence(finding: Finding) -> tuple[str, ...]:
+    def key(finding: Finding) -> tuple[str, ...]:
         return (
             finding.kind,
             finding.message,
@@ -225,4 +224,4 @@ def _complaint(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:
     unexamined = [(entry.path, entry.name, entry.reason) for entry in attempt.unexamined if not attempt.findings]
     # A changed result that outlasts an edit may be the intended one, which the writer has yet to say.
     about_tree = not attempt.change.paths or (attempt.findings and all(f.is_difference for f in attempt.findings))
-    return attempt.change.patched.id if about_tree else "", frozenset([*map(essence, attempt.findings), *unexamined])
+    return attempt.change.patched.id if about_tree else "", frozenset([*map(key, attempt.findings), *unexamined])

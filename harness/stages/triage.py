@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from harness.core.ledger import Ledger
 from harness.core.records import Question
 from harness.languages.records import Repair
 from harness.languages.registry import languages
 from harness.stages.attempt import Attempt, Candidate, check
-from harness.stages.run import Run
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
 from harness.workspace.change import Change
 from harness.workspace.working_copy import within
 
@@ -34,11 +36,11 @@ class Triage:
     """A question that nobody could answer now."""
 
 
-def triage(run: Run) -> Triage:
+def triage(run: RunContext, ledger: Ledger) -> Triage:
     task, start = run.task, run.start
     if _EMPTY_WORDS.issuperset(re.findall(r"\w+", task.text.lower())) and not task.ask(_WHERE_TO_START):
         return Triage(question=_WHERE_TO_START)
-    readers = [language.reader for language in languages()] if run.ledger.kind == "fix" else []
+    readers = [language.reader for language in languages()] if ledger.kind == "fix" else []
     possible = [repair for reader in readers for repair in reader.repairs(task.text, start)]
     repairs = [each for each in possible if all(within(path, run.scope) for path in Change(start, each.tree).paths)]
     if len(repairs) <= 1:
@@ -52,12 +54,9 @@ def triage(run: Run) -> Triage:
     return Triage(repair=next((repair for repair in repairs if repair.description == answer), None))
 
 
-def repaired(run: Run, repair: Repair) -> Candidate | None:
+def repaired(run: RunContext, required: Requirements, repair: Repair) -> Candidate | None:
     """None if the checks find fault with the repair, which leaves the task to the model."""
     run.trace.progress("write", repair.description)
     change = Change(run.base, repair.tree)
-    attempt = Attempt(change, f"{repair.description}.", verification=check(run, change))
-    if attempt.findings:
-        return None
-    run.has_ledger = True
-    return Candidate(attempt, "submitted")
+    attempt = Attempt(change, f"{repair.description}.", verification=check(run, required, change))
+    return None if attempt.findings else Candidate(attempt, "submitted")

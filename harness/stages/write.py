@@ -6,27 +6,24 @@ from dataclasses import replace
 
 from harness.core.budget import Budget, Stop
 from harness.core.errors import QuerywrightError, ToolError
-from harness.core.records import Question
+from harness.core.records import Question, Stopped
 from harness.core.text import one_line
 from harness.model.transcript import Transcript
 from harness.stages.attempt import Candidate, unchecked
-from harness.stages.background import background, read_ahead
-from harness.stages.conversation import Conversation, prompt
-from harness.stages.overview import SANDBOX_ROOT
+from harness.stages.background import Excerpts, background
+from harness.stages.checkpoint import Requirements
+from harness.stages.context import RunContext
+from harness.stages.conversation import prompt
+from harness.stages.inspection import SANDBOX_ROOT, database_tools
 from harness.stages.recall import code_of_task, conventions, past_work
 from harness.stages.repetition import Repetition
-from harness.stages.run import Run
-from harness.stages.salvage import salvage
-from harness.stages.select import select
-from harness.stages.submission import Submission, SubmissionHandler, submit
+from harness.stages.select import best_draft, best_state
+from harness.stages.submission import Submission, SubmissionHandler
 from harness.stages.task import MOST_QUESTIONS
 from harness.tools.editing import EditTools
-from harness.tools.engines import Engines
 from harness.tools.index import IndexTool
 from harness.tools.reading import ReadTools
 from harness.tools.shell import Shell
-from harness.tools.sql import SqlTool
-from harness.tools.toolbox import Toolbox
 from harness.workspace.files import Folder
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import Snapshot, WorkingCopy, open_working_copy
@@ -37,54 +34,46 @@ _STEPS_THAT_ALLOW_A_RESERVE = 8
 _SUITE_RUNS_TO_RESERVE = 4
 _MOST_RESERVED_TIME = 0.4
 _TURNS_BETWEEN_REMINDERS = 5
-_READING_TOOLS = {
-    "read_file",
-    "search",
-    "find_code",
-    "run_sql",
-    "compare_queries",
-    "rehearse_migration",
-    "race_transactions",
-}
+_READING_TOOLS = "read_file search find_code run_sql compare_queries rehearse_migration race_transactions".split()
 
 
-def write(run: Run, count: int = 1) -> Candidate:
+def write(run: RunContext, required: Requirements, read: Excerpts, count: int = 1) -> Candidate:
     """The best of that many independent drafts, which share the budget."""
     drafts: list[Candidate] = []
     for left in range(count, 0, -1):
         run.trace.progress("write", "Writing the change")
         with open_working_copy(run.start, run.scope) as copy:
-            drafts.append(_Writer(run, run.budget.portion(1 / left), copy).write())
+            drafts.append(_Writer(run, required, read, run.budget.portion(1 / left), copy).write())
+            best = max((draft.attempt for draft in drafts), key=lambda attempt: attempt.rank)
+            run.checkpoint.keep_patch(Snapshot(best.change.patched, tuple(best.left_out)))
         if drafts[-1].stopped in ("question", "cancelled", "model_error"):
             break
-    return select(run, drafts)
+    return best_draft(run, drafts)
 
 
-def _opening(run: Run) -> Transcript:
-    code = code_of_task(run)
-    brief = prompt(
-        "write_brief",
-        run=run,
-        task=run.task,
-        conventions=conventions(run.policy, code, run.gaps),
-        past=past_work(run, code),
-    )
-    if run.so_far.paths or run.ledger.kinds == ["test"]:  # No scout need have opened these.
-        read_ahead(run, code)
-    instructions = prompt("write_tests" if run.ledger.kinds == ["test"] else "write", ledger=run.ledger)
-    return Transcript(instructions, run.trace.redact(brief), background(run))
+def _opening(run: RunContext, required: Requirements, read: Excerpts) -> tuple[Transcript, Excerpts]:
+    code, adds_tests = code_of_task(run, required.cases, read.files), required.ledger.kinds == ["test"]
+    rules, past = conventions(run.policy, code, run.checkpoint.add_gaps), past_work(run, required.cases, code)
+    brief = prompt("write_brief", run=run, task=run.task, required=required, conventions=rules, past=past)
+    if run.so_far.paths or adds_tests:  # Then a scout may not have run, or not have read these files.
+        read = read.with_files(run, code)
+    instructions = prompt("write_tests" if adds_tests else "write", ledger=required.ledger)
+    return Transcript(instructions, run.trace.redact(brief), background(run, read)), read
 
 
 class _Writer:
-    def __init__(self, run: Run, budget: Budget, copy: WorkingCopy) -> None:
+    def __init__(
+        self, run: RunContext, required: Requirements, read: Excerpts, budget: Budget, copy: WorkingCopy
+    ) -> None:
         self._run = run
+        self._required = required
         self._copy = copy
-        self._judge = SubmissionHandler(run, budget)
-        steps = budget.steps_left - (budget.steps_left >= _STEPS_THAT_ALLOW_A_RESERVE)
-        self._budget = budget.portion(_WRITERS_SHARE, steps=steps)
-        self._shell = Shell(run.prepared_projects, copy, self._tree, self._budget, run.config.limits.command_seconds)
-        toolbox = Toolbox(self._tools())
-        self._conversation = Conversation("write", run.connect(), run.trace, self._budget, _opening(run), toolbox)
+        self._budget = budget.portion(_WRITERS_SHARE)
+        self._budget.max_steps = budget.steps_left - (budget.steps_left >= _STEPS_THAT_ALLOW_A_RESERVE)
+        self._shell = Shell(run.projects, copy, self._tree, self._budget, run.survey.config.limits.command_seconds)
+        opening, read = _opening(run, required, read)
+        self._conversation = run.conversation("write", self._budget, opening, self._tools(), Submission)
+        self._submissions = SubmissionHandler(run, required, read, budget)
         self._repetition = Repetition()
         self._states = [Snapshot(run.start)]
         self._question: Question | None = None
@@ -96,18 +85,23 @@ class _Writer:
             with closing(self._shell):
                 while not self._take_turn():
                     self._comment_on_turn()
-            return salvage(self._run, self._judge.attempts, [], "submitted")
+            return self._best([], "submitted")
         except Stop as stop:
+            self._run.checkpoint.keep_patch(self._states[-1])  # The checks that follow may be cancelled.
             self._run.trace.progress("write", f"Stopped: {stop}")
             if stop.reason == "question":
-                return unchecked(self._run, "question", state=self._snapshot(), question=self._question)
-            if self._judge.was_satisfied:  # Advice must not cost a patch its verdict.
-                return salvage(self._run, self._judge.attempts, [], "submitted")
-            states = [*self._states, self._final_snapshot()]
-            draft = salvage(self._run, self._judge.attempts, states, stop.reason)
+                self._run.checkpoint.keep_patch(self._snapshot())
+                return unchecked(self._run, "question", question=self._question)
+            if self._submissions.passed_with_advice:  # Running out while following advice must not cost the verdict.
+                return self._best([], "submitted")
+            draft = self._best([*self._states, self._final_snapshot()], stop.reason)
             return replace(draft, gaps=[f"The writer did not finish. {stop}", *draft.gaps])
         except KeyboardInterrupt:
-            return unchecked(self._run, "cancelled", state=self._snapshot())
+            self._run.checkpoint.keep_patch(self._snapshot())
+            return unchecked(self._run, "cancelled")
+
+    def _best(self, states: list[Snapshot], stopped: Stopped) -> Candidate:
+        return best_state(self._run, self._required, self._submissions.attempts, states, stopped)
 
     def ask(self, question: str, options: list[str] | None = None) -> str:
         """Ask the task's author one question, with options, when the code cannot tell you which of several
@@ -122,16 +116,13 @@ class _Writer:
             return f"Answer: {answer}"
         raise Stop("question", "The model has a question.")
 
-    def _tools(self) -> list[Callable[..., str | Submission]]:
+    def _tools(self) -> list[Callable[..., str]]:
         folder = Folder(self._copy.root, SANDBOX_ROOT)
         reading, editing = ReadTools(folder, self._run.sandbox), EditTools(self._copy, folder)
-        engines = Engines(self._run.prepared_projects, self._tree, self._budget, self._run.gaps.append)
         return [
             reading.read_file, reading.search, IndexTool(self._tree, self._run.cache).find_code, editing.edit_file,
             editing.create_file, editing.move_file, editing.delete_file, self._shell.run_command,
-            self._shell.poll_command, SqlTool(self._run.prepared_projects, self._tree, self._budget).run_sql,
-            *engines.tools,
-            self.ask, submit,
+            self._shell.poll_command, *database_tools(self._run, self._tree, self._budget), self.ask,
         ]  # fmt: skip
 
     def _take_turn(self) -> bool:
@@ -141,15 +132,15 @@ class _Writer:
             return False
         self._shell.stop_background("you submitted")
         try:
-            hold = self._judge.judge(submission, self._final_snapshot())
+            hold = self._submissions.handle(submission, self._final_snapshot())
         except ToolError as error:
             hold = f"Error: {error}"
-        self._conversation.answer(hold or "The draft is final.")
+        self._conversation.respond(hold or "The draft is final.")
         return hold is None
 
     def _seconds_for_last_checks(self) -> float:
         """None are needed for a state that has been checked, so the writer can still answer its hold."""
-        if any(attempt.change.patched.id == self._states[-1].tree.id for attempt in self._judge.attempts):
+        if any(attempt.change.patched.id == self._states[-1].tree.id for attempt in self._submissions.attempts):
             return 0.0
         suites = sum(suite.expected_seconds for suite in self._run.suites)
         return min(suites * _SUITE_RUNS_TO_RESERVE, self._budget.max_seconds * _MOST_RESERVED_TIME)
@@ -160,9 +151,9 @@ class _Writer:
         if may_have_edited and (snapshot := self._snapshot()).tree.id != self._states[-1].tree.id:
             self._states.append(snapshot)
             is_checked = any(call.name == "submit" for call in turn.reply.calls)
-            if self._run.ledger.entries and len(self._budget.calls) >= self._next_reminder and not is_checked:
+            if self._required.ledger.entries and len(self._budget.calls) >= self._next_reminder and not is_checked:
                 self._next_reminder = len(self._budget.calls) + _TURNS_BETWEEN_REMINDERS
-                conversation.tell(f"Check your edits against the constraints:\n{self._run.ledger.numbered()}")
+                conversation.tell(f"Check your edits against the constraints:\n{self._required.ledger.numbered()}")
         if warning := self._repetition.observe(turn, self._states[-1].tree.id):
             conversation.tell(warning)
         if not self._warned and self._budget.nearly_spent:

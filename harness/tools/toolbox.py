@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model, model_validator
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
@@ -12,25 +12,43 @@ from harness.core.errors import QuerywrightError, ToolError
 from harness.core.text import squeeze
 from harness.model.transcript import ToolCall, ToolSpec
 
-Request = TypeVar("Request")
+
+class Answer(BaseModel):
+    """The tool with which the model ends a stage. It runs nothing: its arguments go to the stage.
+
+    A subclass's docstring is what the model is told about the tool.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    tool: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        """Models often send null for an argument that they mean to leave out."""
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-class Toolbox(Generic[Request]):
-    """A tool answers the model with text, or returns a request that the stage has to handle."""
+AnswerT = TypeVar("AnswerT", bound=Answer)
 
-    def __init__(self, functions: Sequence[Callable[..., str | Request]]) -> None:
+
+class Toolbox(Generic[AnswerT]):
+    def __init__(self, functions: Sequence[Callable[..., str]], answer: type[AnswerT] | None = None) -> None:
+        self.answer_tool = answer.tool if answer else None
         self._functions = {function.__name__: function for function in functions}
         self._parameters = {name: _parameters(function) for name, function in self._functions.items()}
+        self._parameters |= {answer.tool: answer} if answer else {}
         self.specs = [
-            ToolSpec(name, squeeze(function.__doc__ or ""), _schema(self._parameters[name]))
-            for name, function in self._functions.items()
+            ToolSpec(name, squeeze(each.__doc__ or ""), _schema(each)) for name, each in self._parameters.items()
         ]
 
-    def call(self, call: ToolCall) -> str | Request:
+    def call(self, call: ToolCall) -> str | AnswerT:
+        """The text for the model, or its answer for the stage."""
         try:
-            if call.name not in self._functions:
-                raise ToolError(f"There is no tool named {call.name!r}. Use one of: {', '.join(self._functions)}.")
-            return self._functions[call.name](**dict(self._arguments(call)))
+            if call.name not in self._parameters:
+                raise ToolError(f"There is no tool named {call.name!r}. Use one of: {', '.join(self._parameters)}.")
+            arguments, function = self._arguments(call), self._functions.get(call.name)
+            return function(**dict(arguments)) if function else cast(AnswerT, arguments)
         except (ToolError, QuerywrightError) as error:
             return f"Error: {error}"
 
@@ -60,7 +78,7 @@ def _parameters(function: Callable[..., object]) -> type[BaseModel]:
         name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
         for name, parameter in inspect.signature(function).parameters.items()
     }
-    return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+    return create_model(function.__name__, __doc__=function.__doc__, __config__=ConfigDict(extra="forbid"), **fields)
 
 
 class _PlainSchema(GenerateJsonSchema):
@@ -79,6 +97,7 @@ class _PlainSchema(GenerateJsonSchema):
 def _schema(parameters: type[BaseModel]) -> JsonValue:
     schema = parameters.model_json_schema(schema_generator=_PlainSchema)
     definitions = schema.pop("$defs", {})
+    schema.pop("description", None)  # The tool's own description says it.
 
     def inlined(node: Any) -> Any:
         if isinstance(node, dict) and "$ref" in node:

@@ -290,7 +290,7 @@ def test_lessons_and_conventions_come_from_the_tree_alone(repository, host):
     links = dict.fromkeys(["AGENTS.md", LESSONS_FILE], host / "config/secret.txt")
     with open_checkout(link(repository({"a.py": ""}), links)) as checkout:
         assert set(links) < set(checkout.base.files)
-        assert (conventions(checkout.base, ["a.py"], []), lesson_entries(checkout.base, [])) == ({}, [])
+        assert (conventions(checkout.base, ["a.py"], print), lesson_entries(checkout.base, print)) == ({}, [])
 
 
 def test_submodules_and_attributes_call_and_run_nothing(repository, host):

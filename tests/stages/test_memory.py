@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.core.rounds import Memory
+from harness.stages.checkpoint import Checkpoint
 from harness.stages.lessons import MOST_LESSONS, learn, lesson_entries, parse_lessons
 from harness.stages.recall import conventions
 from tests.support import QUIET
@@ -16,9 +17,9 @@ RULES = ["Never use SELECT * in reports.", "Amounts are numeric, never float."]
 
 
 def taught(tree, *lessons):
-    run = SimpleNamespace(start=tree, policy=tree, lessons=[], gaps=[], trace=QUIET)
-    learn(run, lessons)
-    return run
+    run = SimpleNamespace(start=tree, policy=tree, checkpoint=Checkpoint(tree), trace=QUIET)
+    added, start = learn(run, lessons)
+    return SimpleNamespace(start=start, lessons=added, gaps=run.checkpoint.gaps)
 
 
 def test_stored_memory_keeps_its_form():
@@ -50,7 +51,7 @@ def test_lessons_are_read_however_people_save_them(text):
 def test_a_lessons_file_that_cannot_be_read_is_a_gap_and_is_left_alone(tree_of, content, cause):
     tree, gaps = tree_of({LESSONS: content}), []
     run = taught(tree, RULES[0])
-    assert (lesson_entries(tree, gaps), run.start, run.lessons) == ([], tree, [])
+    assert (lesson_entries(tree, gaps.append), run.start, run.lessons) == ([], tree, [])
     assert cause in gaps[0] and cause in run.gaps[0]
 
 
@@ -64,7 +65,7 @@ def test_a_lesson_is_one_line_that_keeps_the_files_bytes(tree_of):
 
 def test_lessons_past_the_limit_are_a_gap(tree_of):
     tree, gaps = tree_of({LESSONS: "".join(f"- Rule {n}\n" for n in range(MOST_LESSONS + 2)).encode()}), []
-    assert (len(lesson_entries(tree, gaps)), "2 lessons" in gaps[0]) == (MOST_LESSONS, True)
+    assert (len(lesson_entries(tree, gaps.append)), "2 lessons" in gaps[0]) == (MOST_LESSONS, True)
     assert "Remove some" in taught(tree, "One more").gaps[0]
 
 
@@ -77,7 +78,7 @@ def test_conventions_come_from_the_root_and_from_above_the_code(tree_of):
         "other/AGENTS.md": b"Not these.",
     }
     gaps = []
-    found = conventions(tree_of(files, links=["AGENTS.md"]), ["a/b/code.py"], gaps)
+    found = conventions(tree_of(files, links=["AGENTS.md"]), ["a/b/code.py"], gaps.append)
     assert (list(found), found["AGENTS.md"]) == (["AGENTS.md", "a/AGENTS.md"], "Root.\nRules.")
     assert sum(map(len, found.values())) == 16_000
     assert "a/b/AGENTS.md, line 1: not UTF-8" in gaps[0] and "only the first" in gaps[1]

@@ -117,7 +117,7 @@ def test_a_wrong_sql_fix_is_held_and_the_right_one_is_reported_again_without_a_m
     branch.publish(first)
     monkeypatch.delenv("OPENAI_API_KEY")
     again = branch.work(memory=Memory.model_validate_json(first.memory.model_dump_json()), only_check=True)
-    without_logs = {"checks": {"__all__": {"log"}}, "caught": {"__all__": {"witness", "statements"}}}
+    without_logs = {"checks": {"__all__": {"log"}}, "caught": {"__all__": {"witness", "statements", "details"}}}
     assert again.result.model_dump(exclude=without_logs) == first.result.model_dump(exclude=without_logs)
     assert again.memory == first.memory
     ends = [json.loads(path.read_text().splitlines()[-1]) for path in sorted((tmp_path / "state" / "runs").iterdir())]

@@ -59,3 +59,10 @@ def test_an_unexamined_piece_that_stays_rules_out_verified(run_fix):
     result, _ = run_fix([*writes({**GOOD_FIX, "stats.py": UNTESTED}), SUBMIT, SUBMIT])
     assert (result.status, result.stopped, result.confidence) == ("unverified", "submitted", "low")
     assert states(result.changes) == {"mean": "same", "largest": "unexamined", "test_stats.py": "unrelated"}
+
+
+def test_a_remedy_names_the_writers_tool_and_the_readers_command(run_fix):
+    result, model = run_fix([*writes({**GOOD_FIX, "report.lua": "return 1"}), SUBMIT, SUBMIT])
+    hold = next(text for text in model.requests_of("writer")[-1].results if text.startswith("Held"))
+    assert "compare_queries or rehearse_migration" in hold and "querywright compare" not in hold
+    assert any("`querywright compare`" in entry.remedy for entry in result.changes)

@@ -143,13 +143,26 @@ def test_a_reviewer_that_answers_nothing_rules_out_verified(run_fix, reply, gap)
 @pytest.mark.parametrize("upheld", [True, False])
 def test_a_wrong_case_can_be_disputed_once(run_fix, upheld):
     writer = [*writes(GOOD_FIX), SUBMIT, dispute("return max(values)"), dispute(), dispute(), SUBMIT]
-    ruling = verdict(disputes=[{"number": 1, "upheld": upheld}])
+    ruling = verdict(disputes=[{"number": 1, "upheld": upheld, "reason": "The task wants None."}])
     result, model = run_fix(writer, scout=[case(expected="None")], review=[ruling])
     answers = model.requests_of("writer")[-1].results
     assert "must be the task's exact words" in answers[3]
     assert (result.status, len(result.disputes)) == (("verified", 1) if upheld else ("unverified", 0))
     assert ("case" in by_name(result.checks)) != upheld
     assert upheld or ("did not accept" in answers[4] and "used your one dispute" in answers[5])
+    assert upheld or "it says: The task wants None." in answers[4]
+
+
+def test_the_reviewer_is_told_each_gap_once(run_fix, monkeypatch):
+    def verify_with_gaps(*arguments):
+        checked = verify(*arguments)
+        checked.results.append(CheckResult(gaps=[*["A table got no rows."] * 20, "A trigger did not fire."]))
+        return checked
+
+    monkeypatch.setattr("harness.stages.attempt.verify", verify_with_gaps)
+    _, model = run_fix([*writes(GOOD_FIX), SUBMIT])
+    brief = model.requests_of("review")[0].text
+    assert (brief.count("A table got no rows."), brief.count("A trigger did not fire.")) == (1, 1)
 
 
 @pytest.fixture

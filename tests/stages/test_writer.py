@@ -87,6 +87,16 @@ def test_at_the_step_limit_the_work_so_far_is_checked_and_delivered_unverified(r
     assert "scout was skipped" in " ".join(result.gaps)
 
 
+def test_cancelling_the_last_checks_of_a_stopped_writer_keeps_the_patch(run_fix):
+    def cancel(progress):
+        if progress.message.startswith("Checking the work so far"):
+            raise KeyboardInterrupt
+
+    result, _ = run_fix([*writes(GOOD_FIX), *busywork(20)], max_steps=4, on_progress=cancel)
+    assert (result.status, result.stopped, result.files) == ("unverified", "cancelled", ["stats.py", "test_stats.py"])
+    assert "scout was skipped" in " ".join(result.gaps)
+
+
 def test_the_cost_limit_holds(scripted, stats_repo, monkeypatch):
     model = scripted(writer=[*writes(GOOD_FIX), *busywork(100)])
     monkeypatch.setenv("QUERYWRIGHT_PRICE", "10,10")
