@@ -20,14 +20,12 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 
 from harness.core.comparison import Comparison, Witness
 from harness.core.settings import Settings
-from harness.dialects.clickhouse.compare import clickhouse_executor
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import ClickHouse
-from harness.dialects.postgresql.compare import postgres_executor
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.registry import dialect_of
-from harness.evidence.compare.entry import compare_clickhouse, compare_postgres
+from harness.evidence.compare.entry import compare
 from harness.evidence.compare.executor import Executor, QueryInput
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.evidence.compare.search import DifferenceSearch
@@ -58,7 +56,7 @@ class Case:
 
 
 class UniformSearch(DifferenceSearch):
-    """Independent, uniform values and no look at the queries. Keys, repairs and the judge are the product's own."""
+    """Independent, uniform values and no look at the queries. Keys, repairs and the oracle are the product's own."""
 
     def __init__(self, executor: Executor, limits: CompareOptions) -> None:
         super().__init__(executor, limits)
@@ -158,16 +156,14 @@ def processor_seconds() -> float:
 
 
 def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
-    is_postgres = isinstance(server, Postgres)
-    compare, executor_for = (
-        (compare_postgres, postgres_executor) if is_postgres else (compare_clickhouse, clickhouse_executor)
-    )
     tally, times, work = Counter[str](), [], []
     with ExitStack() as stack:
-        databases = {schema: database_for(server, schema, stack) for schema in {case.schema for case in cases}}
+        databases = {
+            schema: server.database(database_for(server, schema, stack)) for schema in {case.schema for case in cases}
+        }
         for case in cases:
             worked, started = processor_seconds(), time.perf_counter()
-            found = compare(server, databases[case.schema], *case.queries)
+            found = compare(databases[case.schema], *case.queries)
             witnesses = case.witnesses(found)
             times.append(time.perf_counter() - started)
             work.append(processor_seconds() - worked)
@@ -182,11 +178,9 @@ def measure(server: Server, cases: list[Case], baseline_seconds: float) -> None:
                 print(f"  {case.id}: {[(w.summary, w.before.error or w.after.error) for w in witnesses] or 'missed'}")
             if case.differs and baseline_seconds:
                 limits = replace(CompareOptions(), seconds=baseline_seconds)
-                within = compare(server, databases[case.schema], *case.queries, limits)
+                within = compare(databases[case.schema], *case.queries, limits)
                 tally["found in the baseline's time"] += bool(case.witnesses(within))
-                with executor_for(
-                    server, databases[case.schema], *case.queries, Deadline(baseline_seconds)
-                ) as executor:
+                with databases[case.schema].executor(*case.queries, Deadline(baseline_seconds)) as executor:
                     tally["found by uniform"] += bool(case.witnesses(UniformSearch(executor, limits).run()))
     print(f"{cases[0].group}: {dict(tally)}")
     print(

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from harness.core.settings import Settings
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.registry import dialect_of
-from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.entry import compare
 from harness.evidence.compare.queries import QuerySource
 from harness.sql.files import SqlFile
 
@@ -35,8 +35,10 @@ def main() -> None:
             for _ in range(ROUNDS):
                 for size, database in databases.items():
                     started = time.perf_counter()
-                    compare_postgres(
-                        server, database, QuerySource(SqlFile("before", BEFORE)), QuerySource(SqlFile("after", after))
+                    compare(
+                        server.database(database),
+                        QuerySource(SqlFile("before", BEFORE)),
+                        QuerySource(SqlFile("after", after)),
                     )
                     times[size].append(time.perf_counter() - started)
             small, large = (statistics.median(times[size]) for size in databases)

@@ -18,14 +18,15 @@ def compare(
 ) -> None:
     """Search for rows on which two queries disagree, and show them."""
     from harness.core.settings import Settings
-    from harness.evidence.compare.entry import compare_on_schema
+    from harness.dialects.registry import dialect_of
+    from harness.evidence.compare import entry
     from harness.evidence.compare.queries import CompareOptions, QuerySource
     from harness.migrations import read_schema
     from harness.report.comparison import comparison_fields, comparison_text
     from harness.sql.files import read_sql_file
 
     queries = QuerySource(read_sql_file(before)), QuerySource(read_sql_file(after))
-    limits = CompareOptions(seed=seed, seconds=max_seconds)
-    found = compare_on_schema(Settings.load(), engine, read_schema(schema), *queries, limits)
+    with dialect_of(engine).open_database(Settings.load(), read_schema(schema)) as database:
+        found = entry.compare(database, *queries, CompareOptions(seed=seed, seconds=max_seconds))
     failed = found.differs or not found.complete
     finish(found=failed, as_json=as_json, fields=comparison_fields(found), text=comparison_text(found))

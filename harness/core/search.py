@@ -1,5 +1,7 @@
 """What every search says about how far it got."""
 
+from typing import TypeVar
+
 from pydantic import computed_field
 
 from harness.core.base import Record
@@ -20,3 +22,6 @@ class SearchResult(Record):
     @property
     def gaps(self) -> list[str]:
         return [*self.shortfalls, *self.caveats]
+
+
+AnyResult = TypeVar("AnyResult", bound=SearchResult)

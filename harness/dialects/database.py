@@ -15,6 +15,7 @@ from harness.core.errors import QuerywrightError
 if TYPE_CHECKING:
     from harness.core.race import Anomaly, Race
     from harness.core.rehearsal import Hazard, Rehearsal
+    from harness.core.search import AnyResult
     from harness.dialects.address import DatabaseAddress
     from harness.dialects.objects import Catalog
     from harness.dialects.probe import ProbeResult
@@ -101,6 +102,10 @@ class Database(ABC):
     def omissions(self) -> Sequence[str]:
         """What the schema was loaded without, such as an extension that the server lacks."""
         return []
+
+    def with_omissions(self, search: Callable[[], AnyResult]) -> AnyResult:
+        """Run a search, and let its result or its error say what the schema lacks."""
+        return search()
 
     def relocated(self, query: str) -> str:
         """The query, with its tables' names as `Server.with_schema` left them."""

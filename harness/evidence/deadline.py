@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from psycopg.errors import QueryCanceled
-
 from harness.dialects.errors import SqlError, TimeLimitError
 
 DEFAULT_SECONDS = 600.0
 STATEMENT_SECONDS = 60.0
 _LEAST_STATEMENT_SECONDS = 5.0
 _GRACE_SECONDS = 60.0
+_CANCELLED = "57014"
+"""The SQLSTATE of a statement that the server stopped at its time limit."""
 
 
 class OutOfTime(Exception):
@@ -32,11 +32,6 @@ class Deadline:
     def statement_seconds(self) -> float:
         """The limit for one statement, so that an endless one cannot take all the time that there is."""
         return min(STATEMENT_SECONDS, max(self.seconds, _LEAST_STATEMENT_SECONDS))
-
-    @property
-    def statement_timeout(self) -> bytes:
-        """The SQL that sets that limit on PostgreSQL, for our own statements, which can set off a user's triggers."""
-        return f"SET statement_timeout = {int(self.statement_seconds * 1000)}".encode()
 
     def check(self) -> None:
         if self.seconds_left <= 0:
@@ -64,5 +59,7 @@ def until_out_of_time(shortfalls: list[str], statement_seconds: float) -> Iterat
         yield
     except (OutOfTime, TimeLimitError) as error:
         shortfalls.append(str(error))
-    except QueryCanceled:
+    except Exception as error:
+        if getattr(error, "sqlstate", None) != _CANCELLED:
+            raise
         shortfalls.append(slow_statement(statement_seconds))

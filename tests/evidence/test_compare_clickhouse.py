@@ -7,7 +7,7 @@ from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import private_clickhouse
 from harness.dialects.dialect import ServerSpec
 from harness.dialects.errors import SqlError
-from harness.evidence.compare.entry import compare_clickhouse
+from harness.evidence.compare.entry import compare as run_compare
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
@@ -61,7 +61,7 @@ def compare(sandbox, cache_folder):
 
         def run(before, after):
             queries = QuerySource(SqlFile("a.sql", before)), QuerySource(SqlFile("b.sql", after))
-            return compare_clickhouse(server, database, *queries, CompareOptions(one_witness=True))
+            return run_compare(server.database(database), *queries, CompareOptions(one_witness=True))
 
         with closing(server.client(database)) as run.client:
             yield run

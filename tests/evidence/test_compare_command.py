@@ -7,7 +7,7 @@ import pytest
 
 from harness.core.errors import QuerywrightError
 from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.entry import compare as run_compare
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.migrations import read_schema
 from harness.report.comparison import comparison_text
@@ -38,7 +38,7 @@ def compare(postgres, shop):
         queries = (
             QuerySource(SqlFile(name, text), v) for name, text, v in zip("ab", (before, after), values, strict=True)
         )
-        return compare_postgres(postgres, shop, *queries, CompareOptions(**limits))
+        return run_compare(postgres.database(shop), *queries, CompareOptions(**limits))
 
     return run
 
@@ -108,5 +108,5 @@ def test_an_unintended_difference_is_found_beside_the_intended_one(postgres, see
     queries = [QuerySource(SqlFile("query", text)) for text in (before, before.replace("SUM(o", "SUM(DISTINCT o"))]
     with postgres.scratch_database() as database:
         load_postgres_schema(postgres, database, read_schema([SAMPLE / "db"]))
-        witnesses = compare_postgres(postgres, database, *queries, CompareOptions(seed=seed)).witnesses
+        witnesses = run_compare(postgres.database(database), *queries, CompareOptions(seed=seed)).witnesses
     assert {witness.shape for witness in witnesses} == {"fan-out", "equal values"}

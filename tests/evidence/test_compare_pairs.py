@@ -5,7 +5,7 @@ import re
 import psycopg
 import pytest
 
-from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.entry import compare
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
 
@@ -196,7 +196,7 @@ def query(text, values=None):
 
 @pytest.mark.parametrize(("before", "after", "kind"), DIFFERING.values(), ids=DIFFERING)
 def test_a_difference_is_found_and_its_witness_loads(postgres, shop, before, after, kind):
-    found = compare_postgres(postgres, shop, query(before), query(after))
+    found = compare(postgres.database(shop), query(before), query(after))
     assert kind in found.kinds
     with postgres.connect(shop) as connection:
         for witness in found.witnesses:
@@ -208,8 +208,8 @@ def test_a_difference_is_found_and_its_witness_loads(postgres, shop, before, aft
 
 @pytest.mark.parametrize(("before", "after", "label"), LABELLED.values(), ids=LABELLED)
 def test_a_label_names_only_a_cause_that_was_shown(postgres, shop, before, after, label):
-    (witness,) = compare_postgres(
-        postgres, shop, query(before), query(after), CompareOptions(one_witness=True)
+    (witness,) = compare(
+        postgres.database(shop), query(before), query(after), CompareOptions(one_witness=True)
     ).witnesses
     assert (witness.kinds[0], witness.shape) == label
     assert bool(witness.cause) == (witness.shape not in ("particular values", "any data"))
@@ -218,8 +218,8 @@ def test_a_label_names_only_a_cause_that_was_shown(postgres, shop, before, after
 def test_a_parameter_gets_dates_where_its_type_or_its_callers_say_so(postgres, shop):
     text = "SELECT id FROM orders WHERE placed_at::date >= %(first)s AND placed_at {} %(last)s"
     sent = "SELECT id FROM orders WHERE placed_at::date >= '2026-03-06' AND placed_at <= '2026-03-09'::date"
-    found = compare_postgres(
-        postgres, shop, query(text.format("<")), QuerySource(SqlFile("b", text.format("<=")), sent=[sent])
+    found = compare(
+        postgres.database(shop), query(text.format("<")), QuerySource(SqlFile("b", text.format("<=")), sent=[sent])
     )
     values = [value for witness in found.witnesses for value in witness.parameters.values()]
     assert values and all(re.fullmatch(r"'[\d-]{10}'", value) for value in values)
@@ -228,7 +228,7 @@ def test_a_parameter_gets_dates_where_its_type_or_its_callers_say_so(postgres, s
 
 def test_rows_show_what_a_constraint_ties_together_and_name_what_is_left_out(postgres, shop):
     texts = (f'SELECT {column} AS n FROM "Odd one"."Invoice"' for column in ("net", "net + 1"))
-    (witness,) = compare_postgres(postgres, shop, *map(query, texts), CompareOptions(one_witness=True)).witnesses
+    (witness,) = compare(postgres.database(shop), *map(query, texts), CompareOptions(one_witness=True)).witnesses
     grid = witness.tables[-1]
     assert {"net", "vat", "gross"} <= set(grid.columns)
     assert grid.left_out and len(grid.columns) + len(grid.left_out) == 23
@@ -236,7 +236,7 @@ def test_rows_show_what_a_constraint_ties_together_and_name_what_is_left_out(pos
 
 @pytest.mark.parametrize(("before", "after"), SAME.values(), ids=SAME)
 def test_no_false_alarm(postgres, shop, before, after):
-    found = compare_postgres(postgres, shop, query(before), query(after))
+    found = compare(postgres.database(shop), query(before), query(after))
     assert found.witnesses == []
     assert found.after_returned_rows > 10
 
@@ -244,7 +244,7 @@ def test_no_false_alarm(postgres, shop, before, after):
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(DIFFERING))[::10])
 def test_a_query_never_differs_from_itself(postgres, shop, seed, name):
     same = query(DIFFERING[name][1])
-    assert not compare_postgres(postgres, shop, same, same, CompareOptions(seed=seed)).differs
+    assert not compare(postgres.database(shop), same, same, CompareOptions(seed=seed)).differs
 
 
 def outcome(connection, text):

@@ -5,7 +5,7 @@ import pytest
 from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.race.engine import race
 from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.entry import compare
 from harness.evidence.compare.queries import QuerySource
 from harness.evidence.rehearse import rehearse
 from harness.migrations import read_schema
@@ -30,7 +30,7 @@ def database(postgres):
 
 
 def compared(postgres, database, text):
-    return compare_postgres(postgres, database, QuerySource(SqlFile("a", text)), QuerySource(SqlFile("b", text)))
+    return compare(postgres.database(database), QuerySource(SqlFile("a", text)), QuerySource(SqlFile("b", text)))
 
 
 def test_what_does_not_need_a_missing_extension_runs_and_says_that_it_is_missing(postgres, database):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.evidence.compare.entry import compare_postgres
+from harness.evidence.compare.entry import compare as run_compare
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
 
@@ -58,7 +58,7 @@ def compare(postgres):
 
         def run(before, after, **limits):
             queries = QuerySource(SqlFile("a.sql", before)), QuerySource(SqlFile("b.sql", after))
-            return compare_postgres(postgres, database, *queries, CompareOptions(**limits))
+            return run_compare(postgres.database(database), *queries, CompareOptions(**limits))
 
         yield run
 

@@ -16,7 +16,7 @@ from harness.dialects.postgresql.cluster import way_out
 from harness.dialects.postgresql.compare_statements import RowReader, describe, parameter_types
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.server import Postgres, PrivatePostgres
-from harness.dialects.postgresql.session import server_message
+from harness.dialects.postgresql.session import limit_statements, server_message
 from harness.dialects.postgresql.types import compose, literal
 from harness.dialects.watchdog import repeating_after
 from harness.evidence.compare.executor import SearchEffort
@@ -74,7 +74,7 @@ class PostgresExecutor:
         deadline: Deadline,
     ) -> None:
         self._server, self._connection, self.scripts, self.deadline = server, connection, scripts, deadline
-        connection.execute(deadline.statement_timeout)
+        limit_statements(connection, deadline.statement_seconds)
         self._execute(
             "SET cursor_tuple_fraction = 1; "
             "SET jit = off; SET max_parallel_workers_per_gather = 0; SET client_encoding = 'UTF8'; "

@@ -14,7 +14,7 @@ from harness.core.errors import QuerywrightError
 from harness.dialects.database import Database
 from harness.dialects.errors import SqlError, TimeLimitError
 from harness.dialects.objects import Catalog, SchemaObject
-from harness.dialects.postgresql.omissions import noted
+from harness.dialects.postgresql.omissions import noted, with_omissions
 from harness.dialects.postgresql.probe import probe_postgres
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
@@ -24,6 +24,7 @@ from harness.sql.files import SqlFile
 if TYPE_CHECKING:
     from harness.core.race import Anomaly, Race
     from harness.core.rehearsal import Hazard, Rehearsal
+    from harness.core.search import AnyResult
     from harness.evidence.compare.executor import Executor
     from harness.evidence.compare.queries import QuerySource
     from harness.evidence.deadline import Deadline
@@ -66,6 +67,9 @@ class PostgresDatabase(Database):
     def omissions(self) -> Sequence[str]:
         with self.connect() as connection:
             return noted(connection)
+
+    def with_omissions(self, search: Callable[[], AnyResult]) -> AnyResult:
+        return with_omissions(self.server, self.name, search)
 
     def executor(self, before: QuerySource, after: QuerySource, deadline: Deadline) -> AbstractContextManager[Executor]:
         from harness.dialects.postgresql.compare import postgres_executor

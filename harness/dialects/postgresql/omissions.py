@@ -5,12 +5,13 @@ Each omission is kept in the database, as the comment on an empty schema, so tha
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import psycopg
 from psycopg import sql
 
+from harness.core.search import AnyResult
 from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.server import Postgres
 from harness.sql.files import Omission
@@ -25,6 +26,8 @@ _ABOUT_AN_EXTENSION = re.compile(
 )
 # An unknown schema, table, column, function, type, operator class or setting.
 _UNKNOWN_NAME = ("3F000", "42P01", "42703", "42883", "42704")
+# A search's result keeps the server's messages, and not their codes.
+_SAYS_UNKNOWN = re.compile(r"\b(?:schema|relation|function|procedure|type|operator)\b[^\n]{0,200}? does not exist")
 
 
 def passes_over(connection: psycopg.Connection, statement: Statement) -> bool:
@@ -64,3 +67,14 @@ def explaining_unknown_names(server: Postgres, database: str) -> Iterator[None]:
             if not (omissions := noted(connection)):
                 raise
         raise SqlError(error.file, error.line, error.cause, error.sqlstate, " ".join(omissions)) from error
+
+
+def with_omissions(server: Postgres, database: str, search: Callable[[], AnyResult]) -> AnyResult:
+    """They are a shortfall if the search met an unknown name, as in a trigger's body. Otherwise they are a caveat."""
+    with explaining_unknown_names(server, database):
+        found = search()
+    with server.connect(database) as connection:
+        omissions = noted(connection)
+    if omissions and _SAYS_UNKNOWN.search(found.model_dump_json()):
+        return found.model_copy(update={"shortfalls": [*found.shortfalls, *omissions]})
+    return found.model_copy(update={"caveats": [*found.caveats, *omissions]})

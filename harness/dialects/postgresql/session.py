@@ -156,6 +156,11 @@ def open_session(server: Postgres, database: str, file: str, seconds: float) -> 
         connection.close()
 
 
+def limit_statements(connection: psycopg.Connection, seconds: float) -> None:
+    """For our own statements, which can set off a user's triggers."""
+    connection.execute(f"SET statement_timeout = {int(seconds * 1000)}".encode())
+
+
 def is_timeout(error: psycopg.Error) -> bool:
     """Whether one of the server's own timeouts expired. NOWAIT's refusal has the same code as lock_timeout's."""
     is_lock_timeout = isinstance(error, errors.LockNotAvailable) and error.diag.source_function == "ProcessInterrupts"

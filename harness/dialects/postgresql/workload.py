@@ -14,6 +14,7 @@ from harness.dialects.postgresql.catalog import PostgresCatalog
 from harness.dialects.postgresql.compare_statements import RowReader
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.session import limit_statements
 from harness.dialects.postgresql.types import literal
 from harness.evidence.compare.results import ResultSet
 from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
@@ -45,7 +46,7 @@ def postgres_workload(
         with server.scratch_database(template=database) as clone, server.connect(clone) as connection:
             connection.execute(_SETTINGS, [database])  # A clone does not inherit them.
             connection.execute("SET max_parallel_workers_per_gather = 0; SET jit = off")
-            connection.execute(deadline.statement_timeout)
+            limit_statements(connection, deadline.statement_seconds)
             yield PostgresWorkload(connection, query, hints, deadline)
     except psycopg.Error as error:
         cause = error.diag.message_primary or str(error)

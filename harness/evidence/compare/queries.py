@@ -34,6 +34,9 @@ class QuerySource:
     sent: Sequence[str] = ()
     """The statement as callers were seen to send it, with their values in place."""
 
+    def with_text(self, text: str) -> "QuerySource":
+        return replace(self, file=SqlFile(self.file.name, text))
+
 
 @dataclass(frozen=True)
 class CompareOptions:

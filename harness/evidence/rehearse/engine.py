@@ -9,12 +9,12 @@ import psycopg
 from harness.core.rehearsal import Hazard, Rehearsal
 from harness.dialects.postgresql.catalog import PostgresCatalog
 from harness.dialects.postgresql.copies import copy_of
+from harness.dialects.postgresql.omissions import with_omissions
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.session import Session
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.tables import DataSet
-from harness.evidence.omissions import with_omissions
 from harness.evidence.rehearse.callers import broken_inserts, lost_names, sequences_behind
 from harness.evidence.rehearse.hunt import FailureSign, Hunt, failure_hazard
 from harness.evidence.rehearse.locking import effects_and_hazards

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import psycopg
 
 from harness.dialects.postgresql.catalog import PostgresCatalog
+from harness.dialects.postgresql.script_hints import script_hints
 from harness.evidence.generator.tables import Table
-from harness.evidence.hints import script_hints
 from harness.evidence.rehearse.migration import Migration
 from harness.evidence.rehearse.watching import Watched
 from harness.sql.tokens import identifiers

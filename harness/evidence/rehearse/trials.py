@@ -10,7 +10,7 @@ import psycopg
 from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.replies import Reply
 from harness.dialects.postgresql.server import Postgres
-from harness.dialects.postgresql.session import Session, open_session
+from harness.dialects.postgresql.session import Session, limit_statements, open_session
 from harness.evidence.deadline import Deadline
 from harness.evidence.rehearse.migration import Failure, Migration, is_control
 from harness.sql.script import Statement, tokens
@@ -146,7 +146,7 @@ def session_on_copy(server: Postgres, database: str, migration: Migration, deadl
         copy_of(server, database) as copy,
         open_session(server, copy, migration.name, deadline.statement_seconds) as session,
     ):
-        session.connection.execute(deadline.statement_timeout)
+        limit_statements(session.connection, deadline.statement_seconds)
         yield session
 
 

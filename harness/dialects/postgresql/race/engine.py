@@ -8,16 +8,16 @@ from contextlib import ExitStack
 from harness.core.race import Anomaly, Race, SerialRun
 from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.catalog import PostgresCatalog
+from harness.dialects.postgresql.omissions import with_omissions
 from harness.dialects.postgresql.race.client import TransactionScript
 from harness.dialects.postgresql.race.coverage import WriteCoverage, constant_error
 from harness.dialects.postgresql.race.oracle import SERIALIZATION_FAILURE, SerializabilityOracle
 from harness.dialects.postgresql.race.pauses import pauses
 from harness.dialects.postgresql.race.runner import ScheduleRun, ScheduleRunner
 from harness.dialects.postgresql.race.starting_rows import generated_starts
+from harness.dialects.postgresql.script_hints import script_hints
 from harness.dialects.postgresql.server import Postgres
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
-from harness.evidence.hints import script_hints
-from harness.evidence.omissions import with_omissions
 from harness.evidence.race.schedules import interleavings
 from harness.sql.files import SqlFile
 

@@ -14,7 +14,7 @@ from harness.dialects.postgresql.race.client import TransactionClient, Transacti
 from harness.dialects.postgresql.race.pauses import Footprint, Pause, row_versions
 from harness.dialects.postgresql.race.snapshots import DatabaseSnapshot, SnapshotRestorer
 from harness.dialects.postgresql.server import Postgres
-from harness.dialects.postgresql.session import Session, open_session
+from harness.dialects.postgresql.session import Session, limit_statements, open_session
 from harness.evidence.deadline import Deadline
 from harness.evidence.race.schedules import SIDES, Choice, Plan, ScheduleState
 
@@ -104,7 +104,7 @@ class ScheduleRunner:
             copy = stack.enter_context(copy_of(self._server, self._database))
             self._observer = stack.enter_context(self._server.connect(copy))
             self._observer.execute("SET client_encoding = 'UTF8'; SET synchronous_commit = off; SET jit = off")
-            self._observer.execute(self._deadline.statement_timeout)
+            limit_statements(self._observer, self._deadline.statement_seconds)
             if self._rows:
                 self._observer.execute(self._rows.encode())
             for sequence in self._own_ranges:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.session import limit_statements
 from harness.evidence.deadline import Deadline
 
 _DRAFTS = 40
@@ -24,7 +25,7 @@ class StartingRows:
 
 def generated_starts(server: Postgres, database: str, hints: list[str], deadline: Deadline) -> StartingRows:
     with copy_of(server, database) as copy, server.connect(copy) as connection:
-        connection.execute(deadline.statement_timeout)
+        limit_statements(connection, deadline.statement_seconds)
         generator, drafts = PostgresGenerator(connection, hints=hints), []
         for data in itertools.islice(generator.data_sets(), _DRAFTS):
             deadline.check()
