@@ -1,5 +1,6 @@
 """Runs the checks on a person's change. A model is involved only if its opinion is asked for."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,6 +22,7 @@ from harness.core.verdict import NOT_ALL_EXAMINED, standing
 from harness.model.client import LazyClient
 from harness.options import AgentOptions, new_budget
 from harness.project import SetupError
+from harness.project.schemas import schema_paths
 from harness.stages.attempt import reporter
 from harness.stages.checkpoint import Checkpoint, Requirements
 from harness.stages.context import RunContext
@@ -74,11 +76,17 @@ def review_change(
 def _reviewed(run: RunContext, *, opinion: bool) -> ReviewResult:
     change, report = run.so_far, reporter(run.trace)
 
+    cut_once = functools.cache(lambda schema: cut(change, schema))
+
     def context(run: RunContext) -> CheckContext:
-        return CheckContext("", Ledger(), change, run.suites, time.monotonic() + run.budget.seconds_left)
+        # Preparing a project changes the pieces only if it drops a detected schema that does not load.
+        projects = [prepared.project for prepared in run.projects] or run.survey.projects
+        trees, deadline = (change.base, change.patched), time.monotonic() + run.budget.seconds_left
+        schema = frozenset(path for project in projects for tree in trees for path in schema_paths(project, tree))
+        return CheckContext("", Ledger(), change, run.suites, deadline, known_pieces=cut_once(schema))
 
     by_model = Review()
-    if not opinion and all(piece.unrelated and piece.kind != "test" for piece in cut(change)):
+    if not opinion and all(piece.unrelated and piece.kind != "test" for piece in context(run).pieces):
         checked = read(context(run), report)  # There is nothing to run.
     else:
         try:
@@ -91,13 +99,7 @@ def _reviewed(run: RunContext, *, opinion: bool) -> ReviewResult:
             claims = doubted(unprepared.code, "The project could not be set up.", "Mend the setup first.")
             checked.add([replace(CheckResult.skipped(_SETUP, str(error)), claims=claims)], report)
     changes, findings = checked.account(), [*checked.findings, *by_model.findings]
-    gaps = [
-        *checked.gaps,
-        *filter(None, [by_model.gap]),
-        *run.checkpoint.gaps,
-        *run.model.gaps,
-        *run.checkpoint.setup_gaps,
-    ]
+    gaps = [*checked.gaps, *filter(None, [by_model.gap]), *run.gaps]
     status = standing(changes, findings, checked.checks).status
     return ReviewResult(
         status=status,

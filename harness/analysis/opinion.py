@@ -19,7 +19,7 @@ from harness.stages.conversation import Conversation, Unanswered, prompt
 from harness.stages.inspection import SANDBOX_ROOT
 from harness.tools.index import IndexTool
 from harness.tools.reading import ReadTools
-from harness.tools.toolbox import Answer, Toolbox
+from harness.tools.toolbox import StageAnswer, Toolbox
 from harness.workspace.cache import Cache
 from harness.workspace.copies import fresh_copy
 from harness.workspace.files import Folder
@@ -37,7 +37,7 @@ class Bug(BaseModel):
     message: Annotated[str, Field(description="What goes wrong, and for which input")]
 
 
-class SuspectedBugs(Answer):
+class SuspectedBugs(StageAnswer):
     """Hand in the bugs that you suspect, or an empty list."""
 
     tool = "report_bugs"

@@ -31,7 +31,7 @@ class Tokens:
 
 @dataclass
 class Budget:
-    """A step is one answered model call. Spending from a portion also spends from the whole."""
+    """Limits, and what was spent. A step is one answered model call. What a portion spends, its whole spends too."""
 
     max_cost: float
     max_seconds: float

@@ -1,4 +1,4 @@
-"""The task's constraints, each with the task's own words for it."""
+"""The ledger: the list of a task's constraints and parts, each with a quote from the task."""
 
 import re
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ class Ledger(Record):
 
     @property
     def kinds(self) -> list[ChangeKind]:
-        """Every kind of change whose purpose has to be shown."""
+        """Each kind of change in the task. The checks have to show that each one works."""
         return list(dict.fromkeys([self.kind, *(step.kind for step in self.steps)]))
 
     @property
@@ -68,7 +68,7 @@ class Ledger(Record):
         return self.model_copy(update={"entries": entries})
 
     def with_steps(self, steps: Sequence[TaskPart]) -> "Ledger":
-        """The part that a case is about leads. A lone part is the whole request."""
+        """The ledger takes the kind of its main part: a fix or feature first, tests last. One part is not listed."""
         leading = min(steps, key=lambda step: (step.kind not in CHANGING_RESULTS, step.kind == "test"), default=self)
         return self.model_copy(update={"kind": leading.kind, "steps": steps if len(steps) > 1 else []})
 

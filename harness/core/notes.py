@@ -12,7 +12,7 @@ _LEAST_CHARACTERS = 600
 def shortened(notes: Sequence[Note]) -> dict[str, int]:
     """The ids of the notes that are not read whole, each with the number of characters that are.
 
-    `notes` are oldest first. Where they are too long together, the oldest give way, since the later note holds.
+    `notes` are oldest first. Where they are too long together, the oldest are cut, since later ones overrule.
     """
     kept, left = {}, ALL_NOTES_CHARACTERS
     for note in reversed(notes):

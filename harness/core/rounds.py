@@ -20,7 +20,7 @@ class Note(Record):
     hunk: str = ""
     """The part of the diff that an inline note stands under."""
     question: Question | None = None
-    """Ours, if the note answers one."""
+    """The question of ours that the note answers, if any."""
     is_lesson: bool = False
     """The text is a rule to be remembered, and asks for nothing else."""
 
@@ -51,7 +51,7 @@ class Opinion(Record):
 
 
 class Review(Record):
-    """What the reviewing model made of one tree."""
+    """The reviewing model's opinion of one patch."""
 
     opinions: list[Opinion] = []
     findings: list[Finding] = []
@@ -61,10 +61,10 @@ class Review(Record):
 
 
 class DeliveredPatch(Record):
-    """What a report says of one tree beyond what checking it again would show."""
+    """What the last report said of its patch that running the checks again would not give, such as the review."""
 
     tree: str
-    """Without the lessons file."""
+    """The id of the patched tree without the lessons file."""
     stopped: Stopped
     review: Review | None = None
     caught: list[Finding] = []
@@ -86,10 +86,10 @@ class Memory(Record):
     accepted: list[Dispute] = []
     summary: str = ""
     tables: list[str] = []
-    """Those that the patch's SQL names."""
+    """The tables that the patch's SQL names."""
     retired: list[Retired] = []
     gaps: list[str] = []
-    """Those in the ledger and the cases, which hold for any tree."""
+    """Gaps in the ledger and the cases, which hold whatever the patch is."""
     delivery: DeliveredPatch | None = None
 
 
@@ -131,7 +131,7 @@ class ChangeInput(RoundInfo):
 
 class ChangeOutput(Record):
     result: AgentResult
-    """Its patch leads from the order's `base`, so it includes what earlier rounds did."""
+    """Its patch leads from the input's `base`, so it includes what earlier rounds did."""
     memory: Memory | None = None
     """None if the run ended before it had a ledger."""
     replies: list[NoteReply] = []

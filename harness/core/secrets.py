@@ -43,7 +43,7 @@ def spellings(secret: str) -> set[str]:
 
 
 def _in_base64(secret: bytes) -> Iterator[str]:
-    """Alone, and at each of the three places in a longer text, without the letters that its neighbours share."""
+    """The secret alone, and at each of base64's three alignments, less the letters that depend on the text around."""
     yield base64.b64encode(secret).decode()
     for lead in range(3):
         encoded = base64.b64encode(bytes(lead) + secret).decode()
@@ -73,7 +73,7 @@ class Redactor:
         return {*self._forms_in(text), *CREDENTIAL.findall(text)}
 
     def _forms_in(self, text: str) -> list[str]:
-        """Also across the end of a line, since `base64` and installers wrap what they print."""
+        """The spellings of secrets that the text holds, even across lines, since some programs wrap their output."""
         unwrapped = text.replace("\n", "")
         return [form for form in self._forms if form in unwrapped]
 

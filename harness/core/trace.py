@@ -1,4 +1,4 @@
-"""The record of a run: one JSON object a line, each with the run's id. A run never fails for want of it."""
+"""The record of a run: one JSON object a line, each with the run's id. A run goes on if it cannot be written."""
 
 import itertools
 import json

@@ -1,9 +1,9 @@
-"""What the two wire protocols have in common."""
+"""What the two APIs, Responses and Chat Completions, have in common."""
 
 from collections.abc import Sequence, Set
 from typing import Protocol
 
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 
 from harness.core.budget import Tokens
 from harness.core.records import Record
@@ -14,15 +14,24 @@ Json = dict[str, JsonValue]
 CACHE_MARK: Json = {"cache_control": {"type": "ephemeral"}}
 
 
-class TokenDetails(Record):
+class _TokenDetails(Record):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
+
+
+class _TokenCounts(Record):
+    sent: int
+    received: int
+    total: int | None
+    details: _TokenDetails | None
 
 
 class ModelApi(Protocol):
     path: str
     output_caps: Sequence[str]
     """Names for the limit on output tokens, in the order to try them."""
+    usage_names: tuple[str, str]
+    """What its usage calls the tokens that were sent, and those that were received."""
 
     def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec], without: Set[str]) -> Json:
         """The parameters that a call cannot do without. Its messages lack the optional fields named in `without`."""
@@ -33,9 +42,6 @@ class ModelApi(Protocol):
     def optional_fields(self, model: str, transcript: Transcript) -> set[str]:
         """Fields of the messages that an endpoint may reject."""
 
-    def tokens(self, body: JsonValue) -> Tokens | None:
-        """Raises `ValidationError` if the usage is malformed."""
-
     def reply(self, model: str, body: JsonValue) -> ModelReply:
         """Raises `ValidationError` if the body holds no reply."""
 
@@ -44,10 +50,20 @@ def caches_only_when_asked(model: str) -> bool:
     return "claude" in model.lower()
 
 
-def counted_tokens(sent: int, received: int, details: TokenDetails | None) -> Tokens | None:
-    """No real call takes zero tokens, so zeros mean that the endpoint does not count."""
-    if sent <= 0 or received < 0:
+def reported_tokens(api: ModelApi, body: JsonValue) -> Tokens | None:
+    """None if the usage is missing or malformed. No real call takes zero tokens, so zero counts as missing."""
+    if not (isinstance(body, dict) and isinstance(usage := body.get("usage"), dict)):
         return None
-    details = details or TokenDetails()
-    cached = min(max(details.cached_tokens or 0, 0), sent)
-    return Tokens(sent, received, cached, min(max(details.cache_write_tokens or 0, 0), sent - cached))
+    sent, received = api.usage_names
+    names = {"sent": sent, "received": received, "total": "total_tokens", "details": f"{sent}_details"}
+    try:
+        counts = _TokenCounts.model_validate({field: usage.get(name) for field, name in names.items()})
+    except ValidationError:
+        return None
+    # Some providers bill for thinking that only their total counts.
+    output = max(counts.received, (counts.total or 0) - counts.sent)
+    if counts.sent <= 0 or output < 0:
+        return None
+    details = counts.details or _TokenDetails()
+    cached = min(max(details.cached_tokens or 0, 0), counts.sent)
+    return Tokens(counts.sent, output, cached, min(max(details.cache_write_tokens or 0, 0), counts.sent - cached))

@@ -6,24 +6,12 @@ from collections.abc import Iterator, Sequence, Set
 
 from pydantic import ConfigDict, Field, JsonValue
 
-from harness.core.budget import Tokens
 from harness.core.records import Record
-from harness.model.api import CACHE_MARK, Json, TokenDetails, caches_only_when_asked, counted_tokens
+from harness.model.api import CACHE_MARK, Json, caches_only_when_asked
 from harness.model.transcript import ModelReply, ToolCall, ToolSpec, Transcript, Turn
 
 # Gemini refuses a call that lacks its signature. This is Google's placeholder for one that another model made.
 _UNSIGNED: Json = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
-
-
-class _Usage(Record):
-    prompt_tokens: int
-    completion_tokens: int
-    total_tokens: int | None = None
-    prompt_tokens_details: TokenDetails | None = None
-
-
-class _Metered(Record):
-    usage: _Usage
 
 
 class _Function(Record):
@@ -40,20 +28,20 @@ class _Extensible(Record):
         return {name: value for name, value in (self.model_extra or {}).items() if value is not None}
 
 
-class _Call(_Extensible):
+class _ChatCall(_Extensible):
     id: str | None = None
     type: str | None = None
     function: _Function
 
 
-class _Message(_Extensible):
+class _ChatMessage(_Extensible):
     role: str | None = None
     content: str | list[Json] | None = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[_ChatCall] | None = None
 
 
 class _Choice(Record):
-    message: _Message
+    message: _ChatMessage
     finish_reason: str | None = None
 
 
@@ -63,6 +51,7 @@ class _Completion(Record):
 
 class Chat:
     path = "/chat/completions"
+    usage_names = ("prompt_tokens", "completion_tokens")
 
     def __init__(self, *, by_openai: bool) -> None:
         self._by_openai = by_openai
@@ -93,12 +82,6 @@ class Chat:
         added = {name for turn in transcript.turns for item in _added(model, turn.reply) for name in item}
         return added | set(CACHE_MARK if caches_only_when_asked(model) else ())
 
-    def tokens(self, body: JsonValue) -> Tokens | None:
-        usage = _Metered.model_validate(body).usage
-        # Some providers bill for thinking that only their total counts.
-        received = max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens)
-        return counted_tokens(usage.prompt_tokens, received, usage.prompt_tokens_details)
-
     def reply(self, model: str, body: JsonValue) -> ModelReply:
         choice = _Completion.model_validate(body).choices[0]
         message, calls = choice.message, choice.message.tool_calls or ()
@@ -118,7 +101,7 @@ def _text(content: str | list[Json] | None) -> str:
     return content or ""
 
 
-def _tool_call(call: _Call) -> ToolCall:
+def _tool_call(call: _ChatCall) -> ToolCall:
     given = call.function.arguments
     arguments = given if isinstance(given, str) else json.dumps(given or {})
     return ToolCall(call.id or f"call_{secrets.token_hex(6)}", call.function.name, arguments)

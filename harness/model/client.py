@@ -8,15 +8,15 @@ from dataclasses import asdict, dataclass
 from time import sleep
 from urllib.parse import urlsplit
 
-from pydantic import JsonValue, ValidationError
+from pydantic import ValidationError
 
 from harness.core.budget import Budget, Stop, Tokens
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.trace import Trace
-from harness.model.api import Json, ModelApi
+from harness.model.api import Json, ModelApi, reported_tokens
 from harness.model.chat import Chat
-from harness.model.endpoint import OPENAI_URL, Endpoint, EndpointError, FailureKind, failure_in
+from harness.model.endpoint import OPENAI_URL, EndpointError, FailureKind, ModelEndpoint, failure_in
 from harness.model.prices import CAUTIOUS_PRICE, Prices
 from harness.model.responses import Responses
 from harness.model.transcript import ModelReply, ToolSpec, Transcript
@@ -59,7 +59,9 @@ class ModelClient:
             raise QuerywrightError("OPENAI_API_KEY is not set. Set it to your key, or to any text for a local server.")
         if not settings.model:
             raise QuerywrightError("QUERYWRIGHT_MODEL is not set. Set it to a model that can call tools.")
-        self._endpoint = Endpoint(_checked_url(settings.base_url), _checked_key(settings.api_key.get_secret_value()))
+        self._endpoint = ModelEndpoint(
+            _checked_url(settings.base_url), _checked_key(settings.api_key.get_secret_value())
+        )
         by_openai = self._endpoint.by_openai
         api = settings.api or ("responses" if by_openai else "chat")
         self._api: ModelApi = Responses() if api == "responses" else Chat(by_openai=by_openai)
@@ -91,14 +93,14 @@ class ModelClient:
             try:
                 return self._ask_with_retries(transcript, tools, budget)
             except EndpointError as failure:
-                self._rejected = rejected  # Leaving more out did not help.
+                self._rejected = rejected  # Dropping the optional fields did not help, so send them again.
                 if self._may_turn_to_chat and not self._has_answered and failure.kind in ("rejected", "model"):
                     self._api, self._may_turn_to_chat = Chat(by_openai=False), False
                     continue
                 message = _REMEDIES[failure.kind].format(url=self._endpoint.name, model=self.name, detail=failure)
                 message = self._trace.redact(message)
                 if len(self._models) > 1 and failure.kind not in ("billing", "key", "unreachable"):
-                    self._note(f"{self._models.pop(0)} failed ({failure}), so {self.name} took over.")
+                    self._add_gap(f"{self._models.pop(0)} failed ({failure}), so {self.name} took over.")
                     self._rejected.clear()
                 elif failure.kind in _MISCONFIGURATIONS and not self._has_answered:
                     raise QuerywrightError(message) from failure
@@ -150,7 +152,7 @@ class ModelClient:
                 self._call_seconds *= 2
             raise
         # Counted before parsing, because a reply that we cannot use is billed all the same.
-        if tokens := self._reported_tokens(body):
+        if tokens := reported_tokens(self._api, body):
             self._tokens_a_character = max(_TOKENS_A_CHARACTER, tokens.input / characters)
             self._charge(tokens, budget)
         try:
@@ -158,7 +160,7 @@ class ModelClient:
         except ValidationError:
             raise failure_in(body) from None
         if not tokens:
-            self._note("The endpoint reported no token usage, so the cost is an estimate.")
+            self._add_gap("The endpoint reported no token usage, so the cost is an estimate.")
             self._charge(Tokens(expected, int(len(json.dumps(body)) * _TOKENS_A_CHARACTER)), budget)
         self._has_answered = True
         return reply
@@ -181,20 +183,15 @@ class ModelClient:
         return {name: value for name, value in parameters.items() if name not in self._rejected}
 
     def _leave_out_named(self, failure: EndpointError, transcript: Transcript) -> bool:
-        """Whether the refusal names anything that later requests can do without."""
+        """Stop sending the optional fields that the refusal names, and say whether there were any."""
         optional = {*self._optional(0), *self._api.optional_fields(self.name, transcript)} - self._rejected
         named = {name for name in optional if re.search(rf"\b{re.escape(name)}\b", failure.detail)}
         self._rejected |= named
         return bool(named)
 
-    def _reported_tokens(self, body: JsonValue) -> Tokens | None:
-        with suppress(ValidationError):
-            return self._api.tokens(body)
-        return None
-
     def _charge(self, tokens: Tokens, budget: Budget) -> None:
         if self.name in self._unpriced:
-            self._note(
+            self._add_gap(
                 f"No price is known for {self.name}, so it was charged at ${CAUTIOUS_PRICE[0]:g} and "
                 f"${CAUTIOUS_PRICE[1]:g} a million input and output tokens. Set QUERYWRIGHT_PRICE to correct that."
             )
@@ -202,7 +199,7 @@ class ModelClient:
         budget.charge(cost, tokens)
         self._trace.write("usage", model=self.name, cost_usd=cost, **asdict(tokens))
 
-    def _note(self, gap: str) -> None:
+    def _add_gap(self, gap: str) -> None:
         if gap not in self.gaps:
             self.gaps.append(gap)
 

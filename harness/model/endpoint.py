@@ -51,7 +51,7 @@ class EndpointError(Exception):
         self.retry_after = retry_after
 
 
-class Endpoint:
+class ModelEndpoint:
     def __init__(self, url: str, api_key: str) -> None:
         import openai  # a second of work, which a run that needs no model is spared
 
@@ -89,7 +89,9 @@ class Endpoint:
         try:
             text = self._client.post(path, cast_to=str, content=content, options={"timeout": timeout})
         except openai.APIStatusError as error:
-            raise _sorted(error.status_code, error.response.text, error.response.headers.get("retry-after")) from error
+            raise _classified(
+                error.status_code, error.response.text, error.response.headers.get("retry-after")
+            ) from error
         except openai.APIConnectionError as error:
             raise EndpointError("unreachable", str(error.__cause__ or error)) from error
         try:
@@ -111,13 +113,13 @@ def _keep_alive(request: "httpx2.Request") -> None:
 
 
 def failure_in(body: JsonValue) -> EndpointError:
-    """For a 200 that holds no reply. Gateways put their upstream's error there."""
+    """The error for a response with status 200 that holds no reply. Gateways put their upstream's error there."""
     error = body.get("error") if isinstance(body, dict) else None
     code = error.get("code") if isinstance(error, dict) else None
-    return _sorted(code if isinstance(code, int) else 502, json.dumps(error or body), None)
+    return _classified(code if isinstance(code, int) else 502, json.dumps(error or body), None)
 
 
-def _sorted(status: int, text: str, retry_after: str | None) -> EndpointError:
+def _classified(status: int, text: str, retry_after: str | None) -> EndpointError:
     detail = f"HTTP {status}: {text[:2000]}"
     if status == 402 or _BILLING.search(text):
         return EndpointError("billing", detail)

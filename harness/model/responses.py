@@ -5,23 +5,12 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from harness.core.budget import Tokens
 from harness.core.records import Record
-from harness.model.api import CACHE_MARK, Json, TokenDetails, caches_only_when_asked, counted_tokens
+from harness.model.api import CACHE_MARK, Json, caches_only_when_asked
 from harness.model.transcript import ModelReply, ToolCall, ToolSpec, Transcript, Turn
 
 
-class _Usage(Record):
-    input_tokens: int
-    output_tokens: int
-    input_tokens_details: TokenDetails | None = None
-
-
-class _Metered(Record):
-    usage: _Usage
-
-
-class _Call(Record):
+class _FunctionCall(Record):
     call_id: str
     name: str
     arguments: str = ""
@@ -32,7 +21,7 @@ class _Part(Record):
     refusal: str = ""
 
 
-class _Message(Record):
+class _OutputMessage(Record):
     content: list[_Part]
 
 
@@ -43,6 +32,7 @@ class _Response(Record):
 
 class Responses:
     path = "/responses"
+    usage_names = ("input_tokens", "output_tokens")
     output_caps: Sequence[str] = ("max_output_tokens",)
 
     def request(self, model: str, transcript: Transcript, tools: Sequence[ToolSpec], without: Set[str]) -> Json:
@@ -59,21 +49,17 @@ class Responses:
         }
 
     def optional(self, model: str, cache_key: str) -> Json:
-        # Items cannot carry a mark here. On the request itself, it stands for one at the end.
+        # This API takes no cache mark on an item. A mark on the request caches everything up to its end.
         mark = CACHE_MARK if caches_only_when_asked(model) else {}
         return {"store": False, "include": ["reasoning.encrypted_content"], "prompt_cache_key": cache_key, **mark}
 
     def optional_fields(self, model: str, transcript: Transcript) -> set[str]:
         return set()
 
-    def tokens(self, body: JsonValue) -> Tokens | None:
-        usage = _Metered.model_validate(body).usage
-        return counted_tokens(usage.input_tokens, usage.output_tokens, usage.input_tokens_details)
-
     def reply(self, model: str, body: JsonValue) -> ModelReply:
         response = _Response.model_validate(body)
-        calls = [_Call.model_validate(item) for item in response.output if item.get("type") == "function_call"]
-        messages = [_Message.model_validate(item) for item in response.output if item.get("type") == "message"]
+        calls = [_FunctionCall.model_validate(item) for item in response.output if item.get("type") == "function_call"]
+        messages = [_OutputMessage.model_validate(item) for item in response.output if item.get("type") == "message"]
         cut_off = response.status == "incomplete"
         return ModelReply(
             text="\n".join(part.text or part.refusal for message in messages for part in message.content),

@@ -1,4 +1,4 @@
-"""A conversation with the model. It only grows, which suits prompt caching, until the window demands otherwise."""
+"""A conversation with the model. It only grows, which suits prompt caching, until it outgrows the context window."""
 
 from dataclasses import dataclass, field
 

@@ -26,22 +26,13 @@ def apply(
     if not saved:
         return result.model_copy(update={"gaps": [f"The patch was applied. {kept}", *result.gaps]})
     # Hiding any repository around the folder makes git take paths from there and leave line ends as they are.
-    undo = [
-        "env",
-        "GIT_DIR=/dev/null",
-        "git",
-        "-C",
-        checkout.source,
-        "apply",
-        "--reverse",
-        "--whitespace=nowarn",
-        saved,
-    ]
-    return result.model_copy(update={"undo": shlex.join(map(str, undo))})
+    folder, patch = shlex.quote(str(checkout.source)), shlex.quote(str(saved))
+    undo = f"env GIT_DIR=/dev/null git -C {folder} apply --reverse --whitespace=nowarn {patch}"
+    return result.model_copy(update={"undo": undo})
 
 
 def _saved(result: AgentResult, state_folder: Path) -> Path | None:
-    """A full disk costs only the copy."""
+    """None if the copy cannot be written, as on a full disk. The patch is applied all the same."""
     path = state_folder.expanduser().absolute() / "patches" / f"{result.run_id}.patch"
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

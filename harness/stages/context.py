@@ -62,6 +62,11 @@ class RunContext:
         return [suite.prepared for suite in self.suites]
 
     @property
+    def gaps(self) -> list[str]:
+        """All but those of the checks and the review, which belong to one patch."""
+        return [*self.checkpoint.lasting_gaps, *self.checkpoint.gaps, *self.model.gaps, *self.checkpoint.setup_gaps]
+
+    @property
     def cache(self) -> Cache:
         return Cache(self.settings.cache_folder)
 

@@ -17,7 +17,7 @@ from harness.stages.conversation import Unanswered, prompt
 from harness.stages.inspection import reading_tools
 from harness.stages.ledger import Quoting, StatedConstraint, grounded_entries, misquoted
 from harness.stages.rules import rules_in
-from harness.tools.toolbox import Answer
+from harness.tools.toolbox import StageAnswer
 
 # From the least work to the most.
 Asks = Literal["nothing", "answer", "edit", "results"]
@@ -45,7 +45,7 @@ class Retirement(BaseModel):
     quote: Annotated[str, Field(description="A new note's exact words that contradict it")]
 
 
-class FeedbackAnswer(Answer):
+class FeedbackAnswer(StageAnswer):
     """Record what each new note asks for, the constraints that the notes add, and what they contradict."""
 
     tool = "record_feedback"

@@ -1,4 +1,4 @@
-"""Turns the chosen candidate into the result. The tree that was checked is the one delivered."""
+"""Turns the chosen candidate into the result, whose patch gives exactly the tree that was checked."""
 
 from collections.abc import Sequence
 
@@ -112,7 +112,7 @@ def _gaps(run: RunContext, candidate: Candidate) -> list[str]:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
     if run.checkpoint.projects and not run.sandbox.isolated:
         gaps.append("The sandbox was switched off, so the repository's code could have interfered with the checks.")
-    return [*gaps, *run.checkpoint.lasting_gaps, *run.checkpoint.gaps, *run.model.gaps, *run.checkpoint.setup_gaps]
+    return [*gaps, *run.gaps]
 
 
 def _constraints(run: RunContext, ledger: Ledger, attempt: Attempt) -> list[Constraint]:

@@ -17,7 +17,7 @@ from harness.stages.conversation import Unanswered, prompt
 from harness.stages.lessons import lesson_entries
 from harness.stages.parts import parts_of
 from harness.stages.rules import rules_in
-from harness.tools.toolbox import Answer
+from harness.tools.toolbox import StageAnswer
 
 _SHARE_OF_BUDGET = 0.2
 _MOST_STEPS = 2
@@ -42,7 +42,7 @@ class StatedPart(BaseModel):
     quote: Annotated[str, Field(description="The task's exact words")]
 
 
-class LedgerAnswer(Answer):
+class LedgerAnswer(StageAnswer):
     """Record the kind of change and the task's constraints, and its parts if it has several."""
 
     tool = "record_constraints"

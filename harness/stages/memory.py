@@ -61,7 +61,7 @@ def remember(run: RunContext, candidate: Candidate | None, result: AgentResult) 
 
 def _accepted(run: RunContext, result: AgentResult) -> list[Dispute]:
     accepted = [each.model_copy(update={"finding": _for_storage(each.finding)}) for each in result.disputes]
-    if any(check.outcome == "skipped" for check in result.checks):  # What was not looked for may still be there.
+    if any(check.outcome == "skipped" for check in result.checks):  # A skipped check's finding may still be there.
         accepted += [
             old for old in run.memory.accepted if not any(same_finding(old.finding, a.finding) for a in accepted)
         ]

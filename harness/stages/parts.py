@@ -7,7 +7,7 @@ from harness.core.records import CaseReport, Part
 
 
 def needs_own_case(step: TaskPart, ledger: Ledger) -> bool:
-    """That one fix works says nothing about another."""
+    """Where a task has several fixes or features, a case that shows one says nothing about the others."""
     return step.kind in CHANGING_RESULTS and sum(other.kind in CHANGING_RESULTS for other in ledger.steps) > 1
 
 

@@ -1,4 +1,4 @@
-"""Everything that has to stand before the round's clock starts."""
+"""Detects the projects and provides their environments and databases, before the budget's clock starts."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,9 +69,9 @@ def scope_paths(source: Path, scope: Sequence[str | Path]) -> list[str]:
 def with_environments(
     found: Survey, approved: Tree | None, settings: Settings, sandbox: Sandbox, trace: Trace
 ) -> Iterator[tuple[Survey, list[str]]]:
-    """The survey with each project's environment, and those of the approved tree's dependency files that it has.
+    """The survey with each project's environment, and the approved tree's dependency files that were installed.
 
-    Raises `SetupError` if a project gets none. The setup has the network, so of a patch it sees only these files.
+    Raises `SetupError` if a project gets none. The setup can reach the network, so it sees no other patched file.
     """
     base = found.checkout.base
     files = list(filter(is_dependency_file, Change(base, approved).paths)) if approved else []

@@ -1,4 +1,4 @@
-"""Notices a writer that goes round in circles."""
+"""Notices a writer that repeats itself."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _MOST_TURNS_OF_PROSE = 3
 
 
 @dataclass
-class Repetition:
+class LoopDetector:
     """A call is a repeat if it was made before and the code has not been in a new state since."""
 
     _calls: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -21,7 +21,7 @@ class Repetition:
     _turns_of_prose: int = 0
 
     def observe(self, turn: Turn, tree_id: str) -> str | None:
-        """What to tell the writer, if anything. Raises `Stop` once telling has not helped."""
+        """What to tell the writer, if anything. Raises `Stop` if it goes on after a warning."""
         if tree_id not in self._states:
             self._states.add(tree_id)
             self._calls.clear()

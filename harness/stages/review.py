@@ -19,7 +19,7 @@ from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
 from harness.stages.conversation import Unanswered, prompt
 from harness.stages.inspection import database_tools, reading_tools
-from harness.tools.toolbox import Answer
+from harness.tools.toolbox import StageAnswer
 from harness.workspace.change import Change, FileChange
 
 _MOST_STEPS = 8
@@ -52,7 +52,7 @@ class ChangeRuling(BaseModel):
     reason: Annotated[str, Field(description="What the task wants for these rows")]
 
 
-class ReviewAnswer(Answer):
+class ReviewAnswer(StageAnswer):
     """Give your verdict on each numbered constraint, changed result and dispute, and any other defect that you can
     point to."""
 

@@ -23,7 +23,7 @@ class _Wordings:
         self._patterns = patterns
 
     def finditer(self, line: str) -> Iterator[re.Match[str]]:
-        # The names are slow to compile, and few lines have the words around them.
+        # The full patterns are slow to compile, so first look for the words around the names.
         if any(all(re.search(words, line, re.IGNORECASE) for words in each.split(_NAMES)) for each in self._patterns):
             numbered = (each.replace("<names>", f"<names{number}>") for number, each in enumerate(self._patterns))
             yield from re.finditer("|".join(numbered), line, re.IGNORECASE)

@@ -23,7 +23,7 @@ from harness.stages.conversation import Unanswered, prompt
 from harness.stages.inspection import database_tools, reading_tools
 from harness.stages.parts import needs_own_case
 from harness.tools.index import IndexTool
-from harness.tools.toolbox import Answer
+from harness.tools.toolbox import StageAnswer
 
 _SHARE_OF_BUDGET = 0.3
 _SHARE_OF_ALL_PARTS = 0.5
@@ -34,7 +34,7 @@ _REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
 
 
-class ProposedCase(Answer):
+class ProposedCase(StageAnswer):
     """Hand in the case, with a script or a command. It is run on today's code at once, and you hear
     if it is not usable."""
 

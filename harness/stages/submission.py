@@ -22,7 +22,7 @@ from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
 from harness.stages.conversation import prompt
 from harness.stages.review import Difference, ReviewOutcome, ReviewRequest, review
-from harness.tools.toolbox import Answer
+from harness.tools.toolbox import StageAnswer
 from harness.workspace.change import Change
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import Snapshot
@@ -42,7 +42,7 @@ class SubmittedReply(BaseModel):
     text: Annotated[str, Field(description="To its author: what you did about it, or why you did not")]
 
 
-class Submission(Answer):
+class Submission(StageAnswer):
     """Hand in your change to be checked on a fresh copy. `summary` tells the pull request's reader, in two or three
     sentences, what was wrong and what you changed. After a hold, `intended` lists the changed results that the
     task calls for, and `disputes` any other finding that you think is mistaken. `replies` answers the
@@ -115,7 +115,7 @@ class SubmissionHandler:
         )
 
     def _advice(self, attempt: Attempt) -> str | None:
-        """A hold for code that the new tests miss. It blocks nothing, and comes again only while it shrinks."""
+        """A hold for code that the new tests miss. It does not affect the status, and repeats only while it shrinks."""
         advice = attempt.verification.advice
         shrinks = not self._advised or len(advice) < self._advised[-1]
         if not (advice and shrinks) or len(self._advised) >= _MOST_HOLDS_FOR_ADVICE or self.budget.nearly_spent:
@@ -178,7 +178,7 @@ class SubmissionHandler:
         return replace(attempt, review=reviewed.review, upheld=[*upheld, *reviewed.upheld]), reviewed
 
     def _review_request(self, attempt: Attempt, disputes: Sequence[Dispute]) -> ReviewRequest:
-        """A right fix changes results, so where nothing else is amiss they go to the reviewer without a hold."""
+        """A right fix changes results, so if those are the only findings, the reviewer rules on them at once."""
         only_differences = all(finding.is_difference for finding in attempt.findings)
         is_shown = attempt.purpose is not None and attempt.purpose.outcome == "passed"
         at_once = only_differences and is_shown and self.required.ledger.changes_results

@@ -33,18 +33,18 @@ class Task:
         earlier, notes = (
             [note for note in each if not note.is_lesson] for each in (situation.earlier, situation.notes)
         )
-        rooms = shortened(said := [*earlier, *notes])
+        limits = shortened(said := [*earlier, *notes])
         gaps = [
-            f"A comment by {note.author} ({note.id}) was too long. {how_much_was_read(note, rooms[note.id])}"
+            f"A comment by {note.author} ({note.id}) was too long. {how_much_was_read(note, limits[note.id])}"
             for note in said
-            if note.id in rooms
+            if note.id in limits
         ]
-        earlier, notes = ([_fitted(n, rooms.get(n.id, NOTE_CHARACTERS)) for n in each] for each in (earlier, notes))
+        earlier, notes = ([_shortened(n, limits.get(n.id, NOTE_CHARACTERS)) for n in each] for each in (earlier, notes))
         return cls(checked_task(task), None, earlier, notes, gaps=gaps)
 
     @property
     def text(self) -> str:
-        """People's words only. A hunk is the model's own code, and a question its own words."""
+        """What may be quoted: people's words, without the diff hunks and questions that a model wrote."""
         return "\n\n".join([self.request, *(note.text for note in (*self.earlier, *self.notes))])
 
     def says(self, quote: str) -> bool:
@@ -77,7 +77,7 @@ def _plain(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\0", "").strip().lstrip("\ufeff")
 
 
-def _fitted(note: Note, room: int) -> Note:
+def _shortened(note: Note, room: int) -> Note:
     text = clip(_plain(note.text), room)
     # A hunk ends at the line that the note is about.
     hunk = "\n".join(_plain(note.hunk).split("\n")[-_HUNK_LINES:])[-_HUNK_CHARACTERS:]

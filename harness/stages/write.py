@@ -16,7 +16,7 @@ from harness.stages.context import RunContext
 from harness.stages.conversation import prompt
 from harness.stages.inspection import SANDBOX_ROOT, database_tools
 from harness.stages.recall import code_of_task, conventions, past_work
-from harness.stages.repetition import Repetition
+from harness.stages.repetition import LoopDetector
 from harness.stages.select import best_draft, best_state
 from harness.stages.submission import Submission, SubmissionHandler
 from harness.stages.task import MOST_QUESTIONS
@@ -28,7 +28,7 @@ from harness.workspace.files import Folder
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import Snapshot, WorkingCopy, open_working_copy
 
-# The rest is the reserve for the last checks and the review.
+# The rest of the budget is kept for the last checks and the review.
 _WRITERS_SHARE = 0.88
 _STEPS_THAT_ALLOW_A_RESERVE = 8
 _SUITE_RUNS_TO_RESERVE = 4
@@ -45,7 +45,7 @@ def write(run: RunContext, required: Requirements, read: Excerpts, count: int = 
         with open_working_copy(run.start, run.scope) as copy:
             drafts.append(_Writer(run, required, read, run.budget.portion(1 / left), copy).write())
             best = max((draft.attempt for draft in drafts), key=lambda attempt: attempt.rank)
-            run.checkpoint.keep_patch(Snapshot(best.change.patched, tuple(best.left_out)))
+            run.checkpoint.keep_patch(Snapshot(best.change.patched, best.left_out))
         if drafts[-1].stopped in ("question", "cancelled", "model_error"):
             break
     return best_draft(run, drafts)
@@ -74,7 +74,7 @@ class _Writer:
         opening, read = _opening(run, required, read)
         self._conversation = run.conversation("write", self._budget, opening, self._tools(), Submission)
         self._submissions = SubmissionHandler(run, required, read, budget)
-        self._repetition = Repetition()
+        self._loops = LoopDetector()
         self._states = [Snapshot(run.start)]
         self._question: Question | None = None
         self._next_reminder = 0
@@ -139,7 +139,7 @@ class _Writer:
         return hold is None
 
     def _seconds_for_last_checks(self) -> float:
-        """None are needed for a state that has been checked, so the writer can still answer its hold."""
+        """The time to keep for checking the last edits. A state that is checked already needs none."""
         if any(attempt.change.patched.id == self._states[-1].tree.id for attempt in self._submissions.attempts):
             return 0.0
         suites = sum(suite.expected_seconds for suite in self._run.suites)
@@ -154,7 +154,7 @@ class _Writer:
             if self._required.ledger.entries and len(self._budget.calls) >= self._next_reminder and not is_checked:
                 self._next_reminder = len(self._budget.calls) + _TURNS_BETWEEN_REMINDERS
                 conversation.tell(f"Check your edits against the constraints:\n{self._required.ledger.numbered()}")
-        if warning := self._repetition.observe(turn, self._states[-1].tree.id):
+        if warning := self._loops.observe(turn, self._states[-1].tree.id):
             conversation.tell(warning)
         if not self._warned and self._budget.nearly_spent:
             self._warned = True
@@ -164,7 +164,7 @@ class _Writer:
         return self._copy.snapshot({path for suite in self._run.suites for path in suite.litter})
 
     def _final_snapshot(self) -> Snapshot:
-        """Waits for the baseline, which tells what running the tests leaves behind."""
+        """Waits for the base's test run, which shows which files the tests themselves leave behind."""
         if self._snapshot().tree.id != self._run.start.id:
             for suite in self._run.suites:
                 with suppress(QuerywrightError):  # The checks will report it.

@@ -29,13 +29,13 @@ class _OpenTestEnvironment:
 class Shell:
     def __init__(
         self,
-        prepared_projects: Sequence[PreparedProject],
+        projects: Sequence[PreparedProject],
         copy: WorkingCopy,
         current_tree: Callable[[], Tree],
         budget: Budget,
         command_seconds: float,
     ) -> None:
-        self._prepared_projects = prepared_projects
+        self._projects = projects
         self._copy = copy
         self._current_tree = current_tree
         self._budget = budget
@@ -50,7 +50,7 @@ class Shell:
             raise ToolError(f"`command` must be text of 1 to {_COMMAND_BYTES:,} bytes, without NUL.")
         if background and self.running >= _MOST_IN_BACKGROUND:
             raise ToolError(f"{self.running} commands are running already. Stop one with poll_command.")
-        prepared = next((w for w in self._prepared_projects if w.project.path in command), self._prepared_projects[0])
+        prepared = next((each for each in self._projects if each.project.path in command), self._projects[0])
         test_env, notice = self._test_env(prepared)
         if prepared.project.path != ".":
             command = f"cd {shlex.quote(os.path.relpath('.', prepared.project.path))}\n{command}"

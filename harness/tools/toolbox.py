@@ -13,7 +13,7 @@ from harness.core.text import squeeze
 from harness.model.transcript import ToolCall, ToolSpec
 
 
-class Answer(BaseModel):
+class StageAnswer(BaseModel):
     """The tool with which the model ends a stage. It runs nothing: its arguments go to the stage.
 
     A subclass's docstring is what the model is told about the tool.
@@ -29,7 +29,7 @@ class Answer(BaseModel):
         return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-AnswerT = TypeVar("AnswerT", bound=Answer)
+AnswerT = TypeVar("AnswerT", bound=StageAnswer)
 
 
 class Toolbox(Generic[AnswerT]):

@@ -32,7 +32,7 @@ class Cache:
     def entry(self, kind: str, key: str, build: Callable[[Path], None]) -> Iterator[Path]:
         """The entry's folder, which `build` fills in place the first time. It is safe from `prune` while in use."""
         folder = self._place(kind, key)
-        with self._builders_turn(folder):
+        with self._build_lock(folder):
             if not _marker(folder).exists():
                 remove_tree(folder)
             folder.mkdir(exist_ok=True)
@@ -62,7 +62,7 @@ class Cache:
         for used_at, size, folder in sorted(entries, reverse=True):
             total += size
             if total > max_bytes or time.time() - used_at > max_idle_seconds:
-                with self._builders_turn(folder), suppress(FileNotFoundError):
+                with self._build_lock(folder), suppress(FileNotFoundError):
                     if remove_unless_locked(folder):
                         _marker(folder).unlink()
 
@@ -70,7 +70,7 @@ class Cache:
         return self._folder / f"{kind}-{fingerprint(self._scope, key) if self._scope else key}"
 
     @contextmanager
-    def _builders_turn(self, folder: Path) -> Iterator[None]:
+    def _build_lock(self, folder: Path) -> Iterator[None]:
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             lock = folder.with_name(folder.name + ".lock").open("w")

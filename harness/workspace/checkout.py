@@ -88,17 +88,17 @@ def _list_files(store: TreeStore, folder: Path) -> _Listing:
 
 
 def users_git(folder: Path, *arguments: str) -> bytes:
-    # Their own configuration counts here, since it may be what ignores a file of secrets.
+    # The user's own git configuration counts here, since it may be what ignores a file of secrets.
     env = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
     env["GIT_CONFIG_GLOBAL"] = os.environ.get("GIT_CONFIG_GLOBAL") or str(Path.home() / ".gitconfig")
     env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
     # Committed files can make a subfolder look like a git folder, whose configuration could name programs.
-    if _may_pass_for_git_folder(folder):
+    if _looks_like_git_folder(folder):
         raise GitError(f"{folder} is laid out like a git folder, so git is not run there")
     return git(*arguments, cwd=folder, env=env)
 
 
-def _may_pass_for_git_folder(folder: Path) -> bool:
+def _looks_like_git_folder(folder: Path) -> bool:
     for each in (folder, *folder.parents):
         if os.path.lexists(each / ".git"):
             break

@@ -16,7 +16,7 @@ _MOST_BYTES_TO_COMPARE = 2**20
 
 @contextmanager
 def fresh_copy(tree: Tree) -> Iterator[Path]:
-    """Of a copy that was used before, a file stays only if its bytes and its mode are the tree's."""
+    """A folder with the tree's files. An earlier copy is reused, keeping each file whose bytes and mode still match."""
     home = tree.store.folder.parent
     # What git gives a new folder and a new file under this umask.
     allowed = tree.store.folder.stat().st_mode

@@ -26,7 +26,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def why_closed(address: Address, own: Collection[Address]) -> str | None:
-    """What the address is, if it is closed to a host that the operator has not named."""
+    """Why the address is refused, or None. Hosts that the operator has named are exempt from this check."""
     if isinstance(address, IPv6Address):
         address = IPv6Address(int(address))  # Without its zone.
         translated = IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else None

@@ -21,7 +21,7 @@ class ResourceLimits:
 
 
 class ResourceMeter:
-    """Measures one process tree from outside. Resource limits would not do: they are per process, or skip root."""
+    """Measures one process tree from outside. The kernel's rlimits would not do: they are per process, or skip root."""
 
     def __init__(self, limits: ResourceLimits, folders: Sequence[Path]) -> None:
         self._limits = limits

@@ -22,7 +22,7 @@ OUTPUT_BYTES = 24_000
 _METER_SECONDS = 0.5
 _LARGEST_PIPE_BYTES = 2**20
 
-# The kernel's parent-death signal follows the thread that forked, so every child comes from one that stays.
+# The kernel's parent-death signal follows the thread that forked, so one lasting thread starts all.
 _SPAWNER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spawner")
 
 
@@ -122,7 +122,7 @@ class Process:
         return self._ended.wait(max(0.0, seconds))
 
     def finish(self, seconds: float) -> Completed:
-        """Wait for the end, and bring it about if the time runs out."""
+        """Wait for the process to end, and kill it if the time runs out."""
         try:
             if not self.wait(seconds):
                 self.kill(f"it ran longer than {max(seconds, 0):.0f} s")

@@ -65,9 +65,9 @@ class Proxy:
     socket: Path
     routes: Routes
     refused: dict[str, str] = field(default_factory=dict)
-    """Why, by host and port."""
+    """The reason for each refusal, by host and port."""
     unreached: dict[str, str] = field(default_factory=dict)
-    """Likewise, for those that were allowed and gave no answer."""
+    """The same for hosts that were allowed and gave no answer."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class _Route:
     port: int
     upstream: Upstream | None
     addresses: Sequence[str]
-    """Those that were checked. Looking the name up again could give others."""
+    """The addresses that were checked. Looking the name up again could give others."""
 
     def connect(self) -> socket.socket:
         if self.upstream:
@@ -88,7 +88,7 @@ class _Route:
 
 
 def host_and_port(url: str) -> tuple[str, int] | None:
-    """None unless it is a sound URL of the web."""
+    """None unless it is a valid http or https URL."""
     with suppress(ValueError, KeyError):
         parts = urlsplit(url)
         usual_port = {"http": 80, "https": 443}[parts.scheme.rpartition("+")[2]]
@@ -201,7 +201,7 @@ def _route(routes: Routes, scheme: str, host: str, port: int) -> _Route:
     try:
         addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
     except socket.gaierror:
-        # Behind a proxy, public names may be known only to it. Its own machine's names are not for it to look up.
+        # Behind a proxy, public names may be known only to it. A local name is never passed on to it.
         if not upstream or not _PUBLIC_NAME.fullmatch(host):
             raise
         addresses = []
@@ -235,7 +235,7 @@ def _relay(client: socket.socket, remote: socket.socket) -> None:
                 side.setblocking(False)
                 try:
                     chunk = side.recv(_CHUNK_BYTES)
-                except ssl.SSLWantReadError:  # What came was TLS's own business, or a part of a record.
+                except ssl.SSLWantReadError:  # Only a TLS control message came, or a part of a record.
                     continue
                 finally:
                     side.settimeout(_IDLE_SECONDS)

@@ -71,7 +71,7 @@ class SandboxSpec:
     hostnames: Sequence[str] = ()
     """Names that resolve to 127.0.0.1, as a CI service's name would."""
     network: bool = False
-    """Shares the host's, with all its services, so it is never for a repository's code."""
+    """Shares the host's network, with all its services. Never set this for a repository's code."""
     limits: ResourceLimits | None = None
     never_root: bool = False
     """For servers that refuse to run as root. Inside the sandbox nothing is root anyway."""
@@ -182,10 +182,10 @@ def free_port() -> int:
 def sandbox_problem() -> str | None:
     """Why bubblewrap cannot isolate commands on this machine, or None if it can."""
     try:
-        trial = subprocess.run([*_isolation(), "--", "/bin/true"], capture_output=True, text=True, env={}, check=False)
+        probe = subprocess.run([*_isolation(), "--", "/bin/true"], capture_output=True, text=True, env={}, check=False)
     except QuerywrightError:
         return "bubblewrap is not installed"
-    return None if trial.returncode == 0 else " ".join(trial.stderr.split()) or "bubblewrap failed"
+    return None if probe.returncode == 0 else " ".join(probe.stderr.split()) or "bubblewrap failed"
 
 
 def _refuse_nul(argv: Sequence[str], spec: SandboxSpec) -> None:

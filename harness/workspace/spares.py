@@ -1,4 +1,4 @@
-"""Used copies of a folder, kept because putting one right is far less work than making a new one."""
+"""A pool of used copies of a folder. Restoring the changed files of one is far faster than making a new one."""
 
 import os
 import shutil
@@ -33,14 +33,14 @@ class Leftover:
 @dataclass(frozen=True)
 class Spare:
     folder: Path
-    """Holds the root, and is out of a command's sight."""
+    """The parent of `root`, which sandboxed commands cannot see."""
 
     @property
     def root(self) -> Path:
         return self.folder / "files"
 
     def keep_only(self, is_intact: Callable[[Leftover], bool]) -> set[str]:
-        """Remove all else, and give the paths that stay. The root is then an ordinary folder, if only an empty one."""
+        """Remove whatever is not intact, and give the paths that stay. Afterwards `root` exists, and may be empty."""
         with suppress(OSError):
             kept = set(_sweep(str(self.root), None, "", is_intact))
             shutil.copymode(self.folder, self.root)
@@ -52,17 +52,17 @@ class Spare:
 
 
 @contextmanager
-def borrowed(shelf: Path, scratch: Path) -> Iterator[Spare]:
-    """Moves a copy from the shelf, if one is there, into the caller's scratch folder. It goes back if all ends well."""
+def borrowed(pool: Path, scratch: Path) -> Iterator[Spare]:
+    """Moves a copy from the pool, if it has one, into the scratch folder. It goes back unless an error is raised."""
     spare = Spare(scratch / "spare")
-    shelf.mkdir(exist_ok=True)
-    for idle in shelf.iterdir():
+    pool.mkdir(exist_ok=True)
+    for idle in pool.iterdir():
         with suppress(OSError):  # Another thread took it first.
             idle.rename(spare.folder)
             break
     yield spare
     with suppress(OSError):
-        spare.folder.rename(shelf / uuid.uuid4().hex)
+        spare.folder.rename(pool / uuid.uuid4().hex)
 
 
 def _sweep(name: str, parent: int | None, prefix: str, is_intact: Callable[[Leftover], bool]) -> Iterator[str]:

@@ -47,7 +47,7 @@ class TreeStore:
 
     @contextmanager
     def index(self, tree: "Tree | None" = None) -> Iterator[Path]:
-        """An index of one's own, empty or holding a tree."""
+        """A temporary git index, empty or holding a tree."""
         path = self.folder.parent.with_name(f"index-{uuid.uuid4().hex}")
         try:
             if tree:

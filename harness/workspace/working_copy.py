@@ -1,4 +1,4 @@
-"""The writer's copy of the code, and how a patch is told from the litter around it."""
+"""The writer's copy of the code, and which of its changed files belong to the patch."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,7 +23,8 @@ _SOURCE_SUFFIXES = frozenset(
 @dataclass(frozen=True)
 class Snapshot:
     tree: Tree
-    left_out: tuple[str, ...] = ()
+    left_out: Sequence[str] = ()
+    """Changed files that are not part of the patch."""
 
 
 def within(path: str, scope: Sequence[str]) -> bool:
@@ -44,7 +45,7 @@ class WorkingCopy:
     scope: Sequence[str]
     _index: Path
     written: set[str] = field(default_factory=set)
-    """What the file tools changed, and so is meant."""
+    """The paths that the file tools changed, which always belong to the patch."""
 
     def snapshot(self, test_litter: Collection[str] = ()) -> Snapshot:
         """The copy as a tree. `test_litter` is what running the tests changes on the base."""
@@ -54,7 +55,7 @@ class WorkingCopy:
         kept = {
             path
             for path in changed
-            if within(path, self.scope) and (path in self.written or self._is_meant(path, test_litter))
+            if within(path, self.scope) and (path in self.written or self._belongs_to_patch(path, test_litter))
         }
         with store.index(self.base) as index, scratch_folder() as staging:
             copied = set(self._copy_out(kept & present, staging))
@@ -63,7 +64,7 @@ class WorkingCopy:
             return Snapshot(store.write_tree(index), tuple(sorted(changed - kept)))
 
     def _copy_out(self, paths: set[str], staging: Path) -> Iterator[str]:
-        """Git reads by name, and a command in the background could swap a folder for a link to the host's meanwhile."""
+        """Copy the files for git to read. In place, a background command could swap a folder for a link to the host."""
         own = Folder(self.root)
         for path in sorted(paths, reverse=True):  # So no link is made before a path that leads through it.
             try:
@@ -77,7 +78,7 @@ class WorkingCopy:
                 if self._is_stageable(path):  # It is still there, so leaving it out would lose work.
                     raise QuerywrightError(f"Cannot add a file to the patch. {error}") from error
 
-    def _is_meant(self, path: str, test_litter: Collection[str]) -> bool:
+    def _belongs_to_patch(self, path: str, test_litter: Collection[str]) -> bool:
         if path in test_litter:
             return False
         if path in self.base.files:

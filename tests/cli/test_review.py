@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
 from app.demo.scripted_model import Raw, call
+from harness.checks.pieces import cut
 from harness.review import review_change
 from tests.support import commit_all, contents, git, write_files
 
@@ -120,3 +122,14 @@ def test_docs_and_comments_are_clean_without_a_setup_and_code_is_not(repo):
     )
     result = review_change(write_files(repo, {"revenue.sql": "SELECT id FROM orders"}), "HEAD")
     assert (result.status, "setup failed" in result.verdict, "no index" in result.verdict) == ("incomplete", True, True)
+
+
+@pytest.mark.parametrize(
+    "files", [{"NOTES.md": "Hello.\n"}, {"schema.sql": SCHEMA.replace("total int", "total bigint")}]
+)
+def test_the_change_is_cut_into_pieces_once(repo, monkeypatch, files):
+    counted_cut = Mock(wraps=cut)
+    for module in ("harness.review", "harness.checks.context"):
+        monkeypatch.setattr(f"{module}.cut", counted_cut)
+    result = review_change(write_files(repo, files), "main")
+    assert (counted_cut.call_count, {entry.path for entry in result.changes}) == (1, set(files))

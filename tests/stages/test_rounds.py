@@ -9,6 +9,7 @@ from app.demo.show import sample_files
 from harness.core.ledger import Ledger, LedgerEntry, Rule, TaskPart
 from harness.core.records import Case
 from harness.core.rounds import ChangeInput, Memory, Note, PastWork
+from harness.report.details import illustration
 from harness.report.markdown import render_markdown
 from harness.rounds import work
 from tests.support import (
@@ -117,8 +118,12 @@ def test_a_wrong_sql_fix_is_held_and_the_right_one_is_reported_again_without_a_m
     branch.publish(first)
     monkeypatch.delenv("OPENAI_API_KEY")
     again = branch.work(memory=Memory.model_validate_json(first.memory.model_dump_json()), only_check=True)
-    without_logs = {"checks": {"__all__": {"log"}}, "caught": {"__all__": {"witness", "statements", "details"}}}
+    without_logs = {
+        "checks": {"__all__": {"log"}},
+        "caught": {"__all__": {"witness", "statements", "details", "illustration"}},
+    }
     assert again.result.model_dump(exclude=without_logs) == first.result.model_dump(exclude=without_logs)
+    assert list(map(illustration, again.result.caught)) == list(map(illustration, first.result.caught))
     assert again.memory == first.memory
     ends = [json.loads(path.read_text().splitlines()[-1]) for path in sorted((tmp_path / "state" / "runs").iterdir())]
     assert sorted(end["usage"]["steps"] for end in ends) == [0, len(model.requests)]
