@@ -1,4 +1,4 @@
-"""The child process: an `HarnessInput` on standard input, and `HarnessMessage`s on standard output."""
+"""The child process: a `HarnessInput` on standard input, and `HarnessMessage`s on standard output."""
 
 import sys
 import threading
@@ -16,12 +16,12 @@ def main() -> None:
     spare_the_collector()
     clean_up_on_signals()
     try:
-        _send(run_order(HarnessInput.model_validate_json(sys.stdin.buffer.read()), _pass_on))
+        _send(run_input(HarnessInput.model_validate_json(sys.stdin.buffer.read()), _pass_on))
     except KeyboardInterrupt:
         _send(HarnessMessage(error="The harness was stopped before it had a result."))
 
 
-def run_order(harness_input: HarnessInput, on_progress: Callable[[Progress], None]) -> HarnessMessage:
+def run_input(harness_input: HarnessInput, on_progress: Callable[[Progress], None]) -> HarnessMessage:
     try:
         return _result_of(harness_input, on_progress)
     except QuerywrightError as error:
@@ -29,11 +29,11 @@ def run_order(harness_input: HarnessInput, on_progress: Callable[[Progress], Non
 
 
 def _result_of(harness_input: HarnessInput, on_progress: Callable[[Progress], None]) -> HarnessMessage:
-    """Imports are late, so that each kind of order loads only the part of the harness that it needs."""
-    if order := harness_input.change:
+    """Imports are late, so that each kind of input loads only the part of the harness that it needs."""
+    if change := harness_input.change:
         from harness.rounds import work
 
-        return HarnessMessage(work=work(order, on_progress))
+        return HarnessMessage(work=work(change, on_progress))
     if review := harness_input.review:
         from harness.review import review_change
 

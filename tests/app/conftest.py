@@ -11,7 +11,7 @@ from app.github import api, credentials
 from app.github.credentials import AppCredentials, GitHubApp
 from app.round import supervision, withdrawal
 from app.round.events import Ignored, request_of
-from app.round.harness_process import run_order
+from app.round.harness_process import run_input
 from app.round.request import LABEL
 from app.round.run import run_round
 from app.round.settings import RoundSettings
@@ -130,7 +130,7 @@ def in_process(monkeypatch):
     async def run_harness(harness_input, _settings, on_progress, _stop):
         loop = asyncio.get_running_loop()
         return await asyncio.to_thread(
-            run_order, harness_input, lambda step: loop.call_soon_threadsafe(on_progress, step)
+            run_input, harness_input, lambda step: loop.call_soon_threadsafe(on_progress, step)
         )
 
     monkeypatch.setattr(supervision, "run_harness", run_harness)
