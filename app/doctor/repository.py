@@ -19,9 +19,7 @@ from harness.project.config import FILE_NAME
 from harness.project.discovery import discover, in_ci
 from harness.project.mismatches import mismatches
 from harness.project.provider import setup_state
-from harness.project.pythons import nearest_python
 from harness.project.supplied import open_supplied
-from harness.project.user_environment import prepared_environment
 from harness.stages.prepare import survey
 from harness.workspace.checkout import Checkout, open_checkout
 from harness.workspace.sandbox import Sandbox, require_program
@@ -65,17 +63,17 @@ class _Examination:
 
     def describe(self, *, before_run: bool) -> Iterator[Item]:
         project = self.project
-        prepared = prepared_environment(project, self.checkout, self.settings.environments)
-        python = prepared.python if prepared else nearest_python(project.python)
+        prepared = project.toolchain.user_environment(project, self.checkout, self.settings.environments)
+        version = prepared.version if prepared else project.toolchain.interpreter(project)[0]
         if prepared:
-            yield self.item("environment", f"{prepared.prefix}, Python {python}: {prepared.origin}")
+            yield self.item("environment", f"{prepared.prefix}, {project.language} {version}: {prepared.origin}")
         elif project.setup:
             state = setup_state(project, self.checkout.base, self.settings)
             if state == "failed" and not before_run:
                 yield self.item("environment", _FAILED_BEFORE, "missing")
             else:
                 when = "cached" if state == "cached" else "built on the first run"
-                yield self.item("environment", f"Python {python}, {when}")
+                yield self.item("environment", f"{project.language} {version}, {when}")
             yield self._field("setup", "setup", project.setup)
         yield from self._commands()
         yield from self._databases()
@@ -89,7 +87,7 @@ class _Examination:
                 source=each.source,
             )
         yield from self._addresses_left_alone()
-        for gap in (*project.gaps, *mismatches(project, python, supplied, Sandbox.if_available(self.settings))):
+        for gap in (*project.gaps, *mismatches(project, version, supplied, Sandbox.if_available(self.settings))):
             yield self.item("gap", gap, "note")
 
     def run(self, progress: Callable[[str], None], said: list[str]) -> Iterator[Item]:

@@ -17,7 +17,6 @@ from harness.dialects.database import Database
 from harness.dialects.registry import dialect_of, engine_of_sql
 from harness.evidence.deadline import Deadline
 from harness.project import Config, PreparedProject, Project
-from harness.project.environment import Environment
 from harness.project.provider import open_environment, project_cache
 from harness.project.schemas import schema_paths
 from harness.workspace.checkout import Checkout
@@ -62,7 +61,7 @@ class ScratchDatabases:
             )
         sandbox, cache, limits = Sandbox.required(self.settings), project_cache(self.settings), self.config.limits
         self.stack.callback(cache.prune)
-        environment = Environment.own("only schema files are loaded")
+        environment = project.toolchain.own_environment("only schema files are loaded")
         if project.migrate:
             provided = open_environment(project, self.checkout, sandbox, self.settings, self.progress)
             environment = self.stack.enter_context(provided)

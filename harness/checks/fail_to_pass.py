@@ -1,5 +1,6 @@
 """Tests that show a patch's purpose: failing on the base and passing on the patch, or passing on both."""
 
+import posixpath
 from collections.abc import Iterator
 
 from harness.checks.context import CheckResult, Demonstration
@@ -53,8 +54,8 @@ def _error(run: Observed, test: str, sides: SuiteRuns) -> str | None:
     if run.tests is None:
         return run.done.output if not run.done.ok and not run.done.killed else None
     file = next(iter(sides.after.files_of([test])), "")
-    module = file.rpartition("/")[2].removesuffix(".py")
-    unimportable = [failed for failed in run.having("failed") if failed.removesuffix(".py").endswith(module)]
+    module, suffix = posixpath.splitext(posixpath.basename(file))
+    unimportable = [failed for failed in run.having("failed") if failed.removesuffix(suffix).endswith(module)]
     return run.message(unimportable[0]) if module and unimportable else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from harness.languages.facts import Facts, MappedModel
 from harness.languages.fallback import other_file
 from harness.languages.piece import Piece
-from harness.languages.records import Definition, Diagnostic, Injection, Mutant, Repair, SqlLiteral, Text
+from harness.languages.records import Definition, Diagnostic, Injection, KeyedValues, Mutant, Repair, SqlLiteral, Text
 from harness.languages.references import References
 from harness.workspace.change import FileChange
 from harness.workspace.tree import Tree
@@ -62,6 +62,14 @@ class SourceReader:
 
     def mapped_models(self, files: Mapping[str, Facts]) -> Iterable[MappedModel]:
         """The models that have a table, given all of the language's files."""
+        return []
+
+    def keyed_values(self, source: str, keys: Collection[str], env: Mapping[str, str]) -> Iterable[KeyedValues]:
+        """What each dictionary and call gives those keys, when the environment's variables are `env`."""
+        return []
+
+    def variables_without_default(self, source: str) -> Iterable[tuple[str, bool]]:
+        """The environment's variables that it reads, each with whether the code fails without it."""
         return []
 
     def errors(self, sources: Mapping[str, str]) -> Iterable[Diagnostic]:

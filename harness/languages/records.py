@@ -40,6 +40,15 @@ class Injection(NamedTuple):
     is_in_ddl: bool
 
 
+class KeyedValues(NamedTuple):
+    """A dictionary, or a call's named arguments. The keys are in lower case."""
+
+    called: str
+    code: dict[str, str]
+    values: dict[str, str]
+    """Those that are known without running the code."""
+
+
 class Repair(NamedTuple):
     description: str
     tree: Tree

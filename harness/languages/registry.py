@@ -1,4 +1,4 @@
-"""The languages, and which one a file is written in. A language is a package in this folder that sets `LANGUAGE`."""
+"""The languages, and which one a file or a project has. A language is a package in this folder that sets `LANGUAGE`."""
 
 import functools
 import importlib
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 if TYPE_CHECKING:
     from harness.languages.reader import SourceReader
+    from harness.languages.runner import TestRunner
+    from harness.languages.toolchain import Toolchain
 
 _T = TypeVar("_T")
 
@@ -28,7 +30,17 @@ class Language:
     def reader(self) -> "SourceReader":
         return cast("SourceReader", importlib.import_module(f"{self.package}.reader").READER)
 
+    @functools.cached_property
+    def toolchain(self) -> "Toolchain":
+        return cast("Toolchain", importlib.import_module(f"{self.package}.toolchain").TOOLCHAIN)
 
+    @functools.cached_property
+    def runner(self) -> "TestRunner":
+        return cast("TestRunner", importlib.import_module(f"{self.package}.runner").RUNNER)
+
+
+DEFAULT_LANGUAGE = "Python"
+"""For a project in none of our languages. Its commands and the scout's scripts run on Querywright's own."""
 _FALLBACK = Language("another language", __package__)
 
 
@@ -38,8 +50,12 @@ def languages() -> list[Language]:
     return [importlib.import_module(f"{__package__}.{name}").LANGUAGE for name in packages]
 
 
+def language_named(name: str) -> Language:
+    return next(language for language in languages() if language.name == name)
+
+
 def language_of(path: str) -> Language:
-    """For a file in none of our languages, a fallback whose parts answer that they know nothing."""
+    """For a file in none of our languages, a fallback, which has only a reader that finds nothing."""
     return next((language for language in languages() if path.endswith(language.suffixes)), _FALLBACK)
 
 
@@ -54,6 +70,10 @@ def is_program(path: str) -> bool:
 
 def is_program_or_sql(path: str) -> bool:
     return path.endswith(".sql") or is_program(path)
+
+
+def is_dependency_file(path: str) -> bool:
+    return any(language.toolchain.dependency_file.search(path) for language in languages())
 
 
 def by_language(files: Mapping[str, _T]) -> dict[Language, dict[str, _T]]:

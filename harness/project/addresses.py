@@ -1,6 +1,5 @@
 """The database addresses and variables in a project's settings, conftest and other files, read without running them."""
 
-import ast
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,12 +10,15 @@ from harness.core.engines import DEFAULT_ENGINE
 from harness.core.records import Engine
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.registry import dialect_of, dialects
+from harness.languages.reader import SourceReader
+from harness.languages.registry import DEFAULT_LANGUAGE, is_program, language_named, languages, reader_of
 from harness.project.effort import counted_text, spend
 from harness.project.files import Files, table
 from harness.project.testing import belongs_to_tests
 
+_SUFFIX = f"(?:{'|'.join(re.escape(suffix) for each in languages() for suffix in each.suffixes)})"
 _SETTINGS_FILE = (
-    r"(?:conftest|\w*settings\w*|\w*conf(?:ig\w*)?|db|database|session|connection)\.py|(?:settings|config)/\w+\.py"
+    rf"(?:conftest|\w*settings\w*|\w*conf(?:ig\w*)?|db|database|session|connection|(?:settings|config)/\w+){_SUFFIX}"
     r"|alembic\.ini|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|\.env(?:\.(?:test\w*|ci|local|example|sample|template))?"
     r"|(?:config|settings|database)[\w.]*\.(?:ya?ml|toml|ini|json)"
 )
@@ -29,7 +31,7 @@ _KEYS = {
     "host": "host", "port": "port", "user": "user", "username": "user", "password": "password",
     "name": "name", "dbname": "name", "database": "name",
 }  # fmt: skip
-_READS_VARIABLE = re.compile(r"(?:os\.)?(?:environ(?:\.get)?|getenv)|env(?:\.(?:str|int|db|db_url))?|config")
+
 _WORDS = "|".join(each.signs.word.upper() for each in _DIALECTS)
 _DATABASE_VARIABLE = re.compile(
     rf"(?:\w+_)?(?:{'|'.join(each.signs.variable.pattern for each in _DIALECTS)}|DATABASE|DB)_?(?:\w+_)?"
@@ -38,7 +40,7 @@ _DATABASE_VARIABLE = re.compile(
 _OTHER_SYSTEMS = re.compile(
     r"MYSQL|MARIA|MONGO|REDIS|SQLITE|MSSQL|ORACLE|INFLUX|DYNAMO|COCKROACH|NATIVE|REPLICA|SEARCH"
 )
-_FOR_ELSEWHERE = re.compile(r"(?:example|sample)\.py|prod|staging|deploy|cockroach|mysql")
+_FOR_ELSEWHERE = re.compile(rf"(?:example|sample){_SUFFIX}|prod|staging|deploy|cockroach|mysql")
 _NAMES_A_HOST = re.compile(rf"PGHOST|(?:{_WORDS}|PG|DB|DATABASE)_HOST")
 _MOST_FILES = 200
 _MOST_NESTING = 3
@@ -71,8 +73,8 @@ def settings_addresses(files: Files, env: Mapping[str, str]) -> list[DatabaseAdd
 
 def _in_file(files: Files, path: str, env: Mapping[str, str]) -> Iterator[DatabaseAddress]:
     text = re.sub(r"(?m)^[ \t]*#.*", "", counted_text(files.text(path)))
-    if path.endswith(".py"):
-        yield from _in_python(files.text(path), path, env)
+    if is_program(path):
+        yield from _in_program(reader_of(path), files.text(path), path, env)
     elif ".env" in path:
         yield from addresses_in_parts(_dotenv(text), path)
     elif path.endswith(".ini"):
@@ -89,7 +91,8 @@ def variable_addresses(env: Mapping[str, str]) -> Iterator[DatabaseAddress]:
     for name, value in env.items():
         yield from addresses_in(value, f"the variable {name}")
         if value.startswith("{"):
-            yield from _in_python(value, f"the variable {name}", env)
+            # Python's syntax covers both JSON and the dictionaries that its settings libraries accept.
+            yield from _in_program(language_named(DEFAULT_LANGUAGE).reader, value, f"the variable {name}", env)
 
 
 def addresses_in(text: str, source: str) -> Iterator[DatabaseAddress]:
@@ -127,12 +130,10 @@ def addresses_in_parts(env: Mapping[str, str], source: str) -> Iterator[Database
 def wanted_variables(files: Files) -> list[Variable]:
     """Database variables that the code needs and has no default for, or that the tests look for."""
     names = []
-    for path in files.matching(r"[^/]*\.py"):
-        text = files.text(path)
-        if "environ" in text or "getenv" in text:
-            names += re.findall(r"""environ\[["'](\w+)["']\](?!\s*=[^=])""", text)
-            optional = re.findall(r"""(?:environ\.get|getenv)\(\s*["'](\w+)["']\s*\)(?!\s*or\b)""", text)
-            names += [name for name in optional if belongs_to_tests(path) or re.search(_SETTINGS_FILE, path)]
+    for path in files.programs:
+        is_for_tests = belongs_to_tests(path) or re.search(_SETTINGS_FILE, path)
+        read = reader_of(path).variables_without_default(files.text(path))
+        names += [name for name, is_required in read if is_required or is_for_tests]
     return [variable for name in dict.fromkeys(names) if (variable := _variable(name))]
 
 
@@ -165,51 +166,22 @@ def _in_tables(value: object, path: str, title: str = "", depth: int = 0) -> Ite
         yield from _in_tables(item, path, f"{title} {key}", depth + 1)
 
 
-def _in_python(text: str, path: str, env: Mapping[str, str]) -> Iterator[DatabaseAddress]:
-    """Django's DATABASES, and any other dictionary or call that spells out an address."""
-    try:
-        nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The parser gives the last for deep nesting.
-        return
+def _in_program(reader: SourceReader, text: str, path: str, env: Mapping[str, str]) -> Iterator[DatabaseAddress]:
+    """A framework's settings, and any other dictionary or call that spells out an address."""
     named = [each for each in _DIALECTS if each.signs.word in text]
-    for node in nodes:
-        if isinstance(node, ast.Dict):
-            pairs = {str(_constant(key, env)).lower(): value for key, value in zip(node.keys, node.values, strict=True)}
-        elif isinstance(node, ast.Call):
-            pairs = {(keyword.arg or "").lower(): keyword.value for keyword in node.keywords}
-        else:
-            continue
-        parts = {key: value for key in (*_KEYS, "engine") if (value := _constant(pairs.get(key), env)) is not None}
-        called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
-        spend(20 * len(called))
+    for called, code, parts in reader.keyed_values(text, (*_KEYS, "engine"), env):
+        spend(20 * len(called) + sum(map(len, code.values())))
         about = called + parts.get("engine", "")
         client = next((each for each in named if each.signs.client_call and each.signs.client_call.search(about)), None)
         if client and parts:
             yield _from_parts(parts, path, client.default_address)
-        elif "engine" in pairs:
-            if "postg" in ast.unparse(pairs["engine"]) and "name" in parts:
+        elif "engine" in code:
+            if "postg" in code["engine"] and "name" in parts:
                 yield _from_parts(parts, path)
         elif _OTHER_SYSTEMS.search(called.upper()) or parts.get("port") == "3306":
             continue
-        elif {"user", "host"} <= pairs.keys() and parts.keys() & {"name", "dbname", "database"}:
+        elif {"user", "host"} <= code.keys() and parts.keys() & {"name", "dbname", "database"}:
             yield _from_parts(parts, path)
-
-
-def _constant(node: ast.expr | None, env: Mapping[str, str]) -> str | None:
-    """A literal, or what reading a variable with a default would give."""
-    if isinstance(node, ast.Constant) and isinstance(node.value, str | int):
-        return str(node.value)
-    if isinstance(node, ast.BoolOp):
-        return next(filter(None, (_constant(value, env) for value in node.values)), None)
-    if isinstance(node, ast.Subscript) and _READS_VARIABLE.fullmatch(ast.unparse(node.value)):
-        return env.get(_constant(node.slice, env) or "")
-    if isinstance(node, ast.Call) and node.args:
-        if ast.unparse(node.func) in ("int", "str"):
-            return _constant(node.args[0], env)
-        if _READS_VARIABLE.fullmatch(ast.unparse(node.func)):
-            defaults = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg == "default"), None]
-            return env.get(_constant(node.args[0], env) or "") or _constant(defaults[0], env)
-    return None
 
 
 def _from_parts(parts: Mapping[str, str], source: str, base: DatabaseAddress = _USUAL) -> DatabaseAddress:

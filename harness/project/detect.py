@@ -11,30 +11,25 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import listed
 from harness.dialects.registry import dialects
-from harness.project import layout
+from harness.languages.registry import DEFAULT_LANGUAGE, language_named, languages
+from harness.languages.toolchain import Toolchain
 from harness.project.addresses import wanted_variables
-from harness.project.ci.choice import PROJECT_MARKERS, recipes_by_project
+from harness.project.ci.choice import recipes_by_project
 from harness.project.ci.expressions import UNKNOWN
-from harness.project.ci.recipe import JobCommands, all_of, in_folder, read_recipe, setup_script
+from harness.project.ci.recipe import JobCommands, all_of, in_folder
 from harness.project.ci.shell import Command, ShellReader
-from harness.project.ci.workflows import WorkflowJob, WorkflowStep
 from harness.project.config import FILE_NAME, Config, ProjectTable
-from harness.project.dependencies import mentioned_packages
 from harness.project.draft import ProjectDraft
 from harness.project.files import Files
 from harness.project.needs import engines_used, find_databases, find_redis
 from harness.project.plan import Project, Redis
-from harness.project.schema_plan import engine_of_schema, plan_schema
+from harness.project.schema_plan import engine_of_schema, migrate_of, plan_schema, schema_candidates
 from harness.project.services import Container, compose_containers
 from harness.project.testing import in_test_folder
 
-_LAYOUT = "the project's files"
 # These steer CI's own tools, or would undo what the test environment sets.
-_NOT_FOR_TESTS = re.compile(
-    r"PATH|HOME|VIRTUAL_ENV|(?:UV|PIP|POETRY|TOX|COVERAGE|GITHUB|CODECOV)_\w+|TOXENV|\w*_COLORS?"
-)
+_NOT_FOR_TESTS = re.compile(r"PATH|HOME|(?:GITHUB|CODECOV)_\w+|\w*_COLORS?")
 _DECISIVE_FILE = re.compile(r"^\.github/|compose|(?:tox|pytest|alembic)\.ini$|pyproject\.toml$|Makefile$")
-_LINTERS = {"ruff", "flake8", "pylint"}
 _MOST_PROJECTS = 12
 
 
@@ -50,12 +45,13 @@ def detect_projects(root: Path, config: Config) -> list[Project]:
 
 
 def _project_folders(repository: Files, tested_in_ci: list[str]) -> list[str]:
-    markers = [*repository.matching("|".join(map(re.escape, PROJECT_MARKERS)))]
+    toolchains = [language.toolchain for language in languages()]
+    markers = repository.matching("|".join(re.escape(name) for each in toolchains for name in each.markers))
     marked = sorted({posixpath.dirname(path) or "." for path in markers if not in_test_folder(path)})
     if "." in tested_in_ci or ("." in marked and not tested_in_ci):
         return sorted({".", *tested_in_ci})[:_MOST_PROJECTS]
     outermost = [folder for folder in marked if not any(folder.startswith(f"{other}/") for other in marked)]
-    tests = repository.matching(r"test[^/]*\.py|[^/]*_test\.py")
+    tests = repository.matching("|".join(each.test_file for each in toolchains))
     with_tests = [folder for folder in outermost if any(path.startswith(f"{folder}/") for path in tests)]
     return sorted({*tested_in_ci, *with_tests})[:_MOST_PROJECTS] or ["."]
 
@@ -65,12 +61,13 @@ def _detect(repository: Files, table: ProjectTable, recipe: JobCommands | None) 
     if not folder.is_dir() or not folder.resolve().is_relative_to(repository.folder):
         raise QuerywrightError(f"{FILE_NAME}: the project `{table.path}` is not a folder of the repository.")
     files = repository if table.path == "." else Files(folder)
-    draft = ProjectDraft(Project(path=table.path))
+    marked = (each for each in languages() if any(map(files.has, each.toolchain.markers)))
+    language = recipe.language if recipe else next(marked, language_named(DEFAULT_LANGUAGE))
+    draft = ProjectDraft(Project(path=table.path, language=language.name))
     draft.offer(FILE_NAME, **table.model_dump(exclude={"path", "engine", "env"}, exclude_none=True))
-    recipe = recipe or _tox_recipe(repository, files, table.path)
+    recipe = recipe or language.toolchain.job_without_ci(repository, files, table.path)
     env = _take_from_ci(draft, repository, files, recipe) if recipe else {}
-    draft.offer(_LAYOUT, test=layout.test_of(files), python=layout.python_of(files))
-    draft.offer(_LAYOUT, setup=layout.setup_of(files, draft.project.test))
+    language.toolchain.follow_layout(draft, files)
     containers = _containers(repository, files, recipe)
     _find_servers(draft, files, table, containers, env | table.env)
     plan_schema(draft, files, containers, recipe)
@@ -80,48 +77,19 @@ def _detect(repository: Files, table: ProjectTable, recipe: JobCommands | None) 
     return draft.project
 
 
-def _tox_recipe(repository: Files, files: Files, path: str) -> JobCommands | None:
-    if not files.has("tox.ini"):
-        return None
-    job = WorkflowJob(posixpath.join(path, "tox.ini").removeprefix("./"), "", {}, 1, True, layout.python_of(files))
-    job.steps.append(WorkflowStep("tox", path, {}))
-    with repository.bounded(job.workflow):
-        recipe = read_recipe(repository, job)
-        return recipe if recipe.tests else None
-    return None
-
-
 def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, recipe: JobCommands) -> dict[str, str]:
     """Returns the variables that CI gives the tests."""
     path, source = draft.project.path, recipe.job.source
-    own = [each for each in recipe.installs if each.folder in (".", path) or each.folder.startswith(f"{path}/")]
-    prepare = list(recipe.prepare)
-    if recipe.collects_static and any("ManifestStaticFiles" in text for text in files.python_texts()):
-        prepare.append(recipe.collects_static)
+    env = draft.project.toolchain.follow_ci(draft, repository, files, recipe)
     tests = [in_folder(test, path) for test in recipe.tests if test.words]
-    setup = setup_script(recipe.installs if path == "." else own, repository, path) if tests else None
-    installed = mentioned_packages(files) | set(re.findall(r"\w+", setup or ""))
-    linters = [each for each in recipe.lint if each.folder == path and installed & {*each.words} & _LINTERS]
     draft.offer(
-        source,
-        python=recipe.job.python,
-        setup=setup if setup and re.search(r"install (?!(?:-U|--upgrade) pip$)|sync", setup, re.MULTILINE) else None,
-        test=all_of(tests) if tests else None,
-        lint=next((each.text for each in linters if UNKNOWN not in each.text), None),
-        prepare=[in_folder(each, path) for each in prepare],
-        provision=[in_folder(each, path) for each in recipe.provision],
+        source, test=all_of(tests) if tests else None, provision=[in_folder(each, path) for each in recipe.provision]
     )
     if others := [each.repository for each in recipe.containers if each.image and not (each.database or each.redis)]:
         draft.note(f"CI also runs {listed(others)} ({source}), which the checks do not have.")
-    env = {name: value for name, value in recipe.tests[0].env.items() if not _NOT_FOR_TESTS.fullmatch(name)}
+    env = {name: value for name, value in env.items() if not _NOT_FOR_TESTS.fullmatch(name)}
     if unknown := [name for name, value in env.items() if UNKNOWN in value]:
         draft.note(f"CI takes {listed(unknown)} from secrets or other steps. Set stand-ins under [env] in {FILE_NAME}.")
-    if "PYTHONPATH" in env:
-        entries = [
-            entry for entry in env.pop("PYTHONPATH").split(":") if entry and not re.search(f"[${UNKNOWN}]", entry)
-        ]
-        roots = (posixpath.join("/workspace", recipe.tests[0].folder, entry) for entry in entries)
-        draft.offer(source, import_roots=[posixpath.relpath(root, f"/workspace/{path}") for root in roots])
     return {name: value for name, value in env.items() if UNKNOWN not in value and name.isidentifier()}
 
 
@@ -142,9 +110,9 @@ def _containers(repository: Files, files: Files, recipe: JobCommands | None) -> 
 def _find_servers(
     draft: ProjectDraft, files: Files, table: ProjectTable, containers: list[Container], env: dict[str, str]
 ) -> None:
-    project, packages = draft.project, mentioned_packages(files)
+    project, packages = draft.project, draft.project.toolchain.mentioned_packages(files)
     in_ci = [each.database.engine for each in containers if each.database and each.in_ci]
-    engines = _engines(files, table, in_ci, packages)
+    engines = _engines(files, table, in_ci, packages, project.toolchain)
     steps = "\n".join(
         [*project.provision, *(f"CREATE DATABASE {name}" for name in _created_by_createdb(files, project))]
     )
@@ -164,17 +132,19 @@ def _find_servers(
             draft.note(f"The project uses {dialect.title}'s native protocol, and the checks offer only HTTP.")
 
 
-def _engines(files: Files, table: ProjectTable, in_ci: list[Engine], packages: set[str]) -> list[Engine]:
+def _engines(
+    files: Files, table: ProjectTable, in_ci: list[Engine], packages: set[str], toolchain: Toolchain
+) -> list[Engine]:
     if table.engine:
         return list(dict.fromkeys([table.engine, *in_ci]))
     asked = [each.engine for each in dialects() if f"{{{each.url_setting}}}" in " ".join(table.env.values())]
     engines = list(dict.fromkeys([*asked, *in_ci, *engines_used(files, packages)]))
-    schemas = table.schema_files or layout.schema_candidates(files)
-    if not engines and (schemas or table.migrate or any("DATABASE_URL" in text for text in files.python_texts())):
+    schemas = table.schema_files or schema_candidates(files)
+    if not engines and (schemas or table.migrate or any("DATABASE_URL" in text for text in files.program_texts())):
         return [engine_of_schema(files, schemas[0]) if schemas else DEFAULT_ENGINE]
     # The engine whose schema the project keeps is the one that its SQL is likeliest written for.
     kept = {engine_of_schema(files, schema) for schema in schemas}
-    own_migrations = layout.manage_script(files) or layout.migrate_of(files)
+    own_migrations = toolchain.is_framework_application(files) or migrate_of(files)
     return engines if in_ci or own_migrations else sorted(engines, key=lambda engine: engine not in kept)
 
 

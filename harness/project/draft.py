@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from harness.project.plan import Project
 
+LAYOUT = "the project's files"
+"""The origin of what neither the configuration nor CI says."""
+
 
 @dataclass
 class ProjectDraft:

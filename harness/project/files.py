@@ -16,6 +16,7 @@ import yaml
 
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line, read_text
+from harness.languages.registry import is_program
 from harness.project.ci.shell_syntax import parse
 from harness.project.effort import Allowance, TooMuchToRead, spend
 from harness.project.testing import belongs_to_tests
@@ -75,10 +76,12 @@ class Files:
                 self._texts[path] = read_text(self.folder / path, _MAX_BYTES) if self.has(path) else ""
         return self._texts[path]
 
-    def python_texts(self, *, tests: bool | None = None) -> Iterator[str]:
-        return (
-            self.text(path) for path in self.matching(r"[^/]*\.py") if tests is None or tests == belongs_to_tests(path)
-        )
+    @functools.cached_property
+    def programs(self) -> list[str]:
+        return [path for path in self.paths if is_program(path) and not _SIDE_FOLDERS.search(path)]
+
+    def program_texts(self, *, only_tests: bool = False) -> Iterator[str]:
+        return (self.text(path) for path in self.programs if not only_tests or belongs_to_tests(path))
 
     def toml(self, path: str) -> dict[str, Any]:
         spend(len(self.text(path)))

@@ -10,13 +10,9 @@ from harness.workspace.sandbox import Sandbox
 
 
 def mismatches(
-    project: Project, python: str | None, supplied: Mapping[Engine, SuppliedServer], sandbox: Sandbox
+    project: Project, version: str | None, supplied: Mapping[Engine, SuppliedServer], sandbox: Sandbox
 ) -> Iterator[str]:
-    if project.python and python and python != project.python:
-        yield (
-            f"The project is tested on Python {project.python}, and the checks run on {python}. "
-            f"Install it (uv python install {project.python}), or activate an environment that has it."
-        )
+    yield from project.toolchain.version_gaps(project, version)
     for engine in project.engines:
         database, dialect = project.main_database(engine), dialect_of(engine)
         leased = engine in supplied and supplied[engine].disposable

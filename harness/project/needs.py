@@ -19,7 +19,7 @@ _NO_NAME = dialect_of(DEFAULT_ENGINE).default_address.name
 def engines_used(files: Files, packages: set[str]) -> list[Engine]:
     """The engines whose drivers the code or its dependencies name."""
     words = [word for each in dialects() for word in each.signs.driver_words]
-    texts = [" ".join(packages), *(text for text in files.python_texts() if any(word in text for word in words))]
+    texts = [" ".join(packages), *(text for text in files.program_texts() if any(word in text for word in words))]
     return [each.engine for each in dialects() if any(map(each.signs.drivers.search, texts))]
 
 
@@ -70,7 +70,7 @@ def find_redis(files: Files, containers: Sequence[Container], packages: set[str]
     if provided := [container.redis for container in containers if container.redis]:
         return provided
     used = packages & {"redis", "django-redis", "rq", "django-rq", "arq"} and "fakeredis" not in packages
-    return [Redis()] if used and not in_ci and any("redis" in text.lower() for text in files.python_texts()) else []
+    return [Redis()] if used and not in_ci and any("redis" in text.lower() for text in files.program_texts()) else []
 
 
 def _can_be_served(database: DatabaseAddress) -> bool:

@@ -2,6 +2,9 @@
 
 from harness.core.records import Engine, Record
 from harness.dialects.address import DatabaseAddress
+from harness.languages.registry import DEFAULT_LANGUAGE, language_named
+from harness.languages.runner import TestRunner
+from harness.languages.toolchain import Toolchain
 
 
 class Redis(Record):
@@ -12,10 +15,11 @@ class Redis(Record):
 class Project(Record):
     path: str = "."
     """The project's folder in the repository. Commands run there."""
+    language: str = DEFAULT_LANGUAGE
     python: str | None = None
     """The version that its CI uses, such as 3.12."""
     environment: str | None = None
-    """A Python environment that the user prepared."""
+    """An environment that the user prepared."""
     setup: str | None = None
     """Fills a new environment. The only command that has the network."""
     prepare: list[str] = []
@@ -43,6 +47,14 @@ class Project(Record):
     """Where the value of each field was found."""
     gaps: list[str] = []
     """What the project's CI has that cannot be provided."""
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return language_named(self.language).toolchain
+
+    @property
+    def runner(self) -> TestRunner:
+        return language_named(self.language).runner
 
     def holds(self, path: str) -> bool:
         return self.path == "." or path.startswith(self.path + "/")

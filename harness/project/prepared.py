@@ -11,7 +11,6 @@ from pathlib import Path
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.core.text import listed
 from harness.dialects.database import Endpoint, PrivateServer
 from harness.dialects.dialect import ServerSpec
 from harness.dialects.probe import READ_ONLY, ProbeResult
@@ -253,9 +252,7 @@ def prepare_project(
             open_environment(project, checkout, sandbox, settings, progress)
         )
         project, supplied = kept.enter_context(open_supplied(project, checkout, settings))
-        gaps = [*project.gaps, *mismatches(project, environment.python, supplied, sandbox)]
-        if broken := environment.broken_plugins:
-            gaps.append(f"These plug-ins cannot load under the project's pytest, and are off: {listed(broken)}.")
+        gaps = [*project.gaps, *mismatches(project, environment.version, supplied, sandbox), *environment.gaps]
         shelf = kept.enter_context(scratch_folder(server_parent()))
         prepared = PreparedProject(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept, shelf)
         try:

@@ -1,6 +1,5 @@
 """What a project's commands see: their files, their variables, and servers at the addresses that they expect."""
 
-import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,21 +41,13 @@ class SpecMaker:
         env = _variables(project)
         if not self.sandbox.isolated:
             env = {name: _moved(value, ports, hostnames, root) for name, value in env.items()}
-        env |= self.environment.variables
-        for plugin in (*self.environment.broken_plugins, *self.environment.foreign_plugins):
-            env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} -p no:{plugin}".strip()
-        env["PYTHONPATH"] = ":".join([*self._import_roots(project, root), *filter(None, [env.get("PYTHONPATH")])])
+        env |= self.environment.variables(project, env, root, self.checkout.source)
         mounts = [code, exchange, Mount(self.checkout.base.store.folder, WORKSPACE / ".git"), *self.environment.mounts]
         for programs in filter(None, (each.programs() for each in dialects(project.engines))):
             env["PATH"] = env["PATH"].replace(":", f":{programs}:", 1)
             mounts.append(Mount(programs.parent))
         forwards = [Forward(ports[wanted], socket) for wanted, socket in sockets.items()]
         return SandboxSpec(scratch, mounts, root / project.path, env, forwards, hostnames, limits=self.limits)
-
-    def _import_roots(self, project: Project, root: Path) -> list[str]:
-        own = [posixpath.join(project.path, folder) for folder in (*project.import_roots, ".", "src")]
-        folders = [*own, *self.environment.editable_roots(self.checkout.source)]
-        return list(dict.fromkeys(posixpath.normpath(root / folder) for folder in folders))
 
 
 def _variables(project: Project) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import fnmatch
 import posixpath
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
 from harness.dialects.database import Server
-from harness.dialects.registry import dialects, engine_of_sql
+from harness.dialects.registry import engine_of_sql
+from harness.languages.registry import is_program_or_sql
 from harness.migrations import TOOLS, MigrationFile, Migrations, as_its_tool_sends
 from harness.migrations.files import DiskFiles
 from harness.migrations.trees import migrations_of
@@ -25,21 +25,6 @@ from harness.workspace.tree import SYMLINK, Tree
 
 _PROVISION_SECONDS = 600
 _MODELS_FILE = re.compile(r"(.*?)(?:^|/)models(?:\.py|/.*\.py)")
-# Django only migrates its kept test database further, so a copy of the migrated one spares it the whole history.
-_CLONE_FOR_TESTS = """
-from django.db import connections
-for alias in connections:
-    connection = connections[alias]
-    if connection.vendor in vendors and alias == "default":
-        quote, name = connection.ops.quote_name, connection.settings_dict["NAME"]
-        test_name = connection.creation._get_test_db_name()
-        connection.close()
-        getattr(connection, "close_pool", lambda: None)()
-        if test_name != name:
-            with connection._nodb_cursor() as cursor:
-                cursor.execute("DROP DATABASE IF EXISTS " + quote(test_name))
-                cursor.execute("CREATE DATABASE " + quote(test_name) + " TEMPLATE " + quote(name))
-"""
 
 
 class SchemaError(QuerywrightError):
@@ -62,7 +47,7 @@ def schema_inputs(project: Project, tree: Tree) -> dict[str, str]:
     own = [path for path in tree.files if project.holds(path)]
     if project.migrate and not _knows_what_ran(project):
         # A command of the project's own may build its tables from any code, and load fixtures.
-        code = (path for path in own if path.endswith((".py", ".sql", ".sh")))
+        code = (path for path in own if is_program_or_sql(path) or path.endswith(".sh"))
         paths += [path for path in code if not belongs_to_tests(path.replace("fixtures/", ""))]
     elif project.migrate:
         # Django builds an app that has no migrations from its models.
@@ -122,12 +107,8 @@ def build_schema(test_env: TestEnvironment, tree: Tree, seconds: float) -> list[
     """Returns the gaps."""
     project = test_env.project
     upgrade_schema(test_env, None, tree, seconds)
-    if project.django:
-        names = {"vendors": [each.django_vendor for each in dialects(project.engines)]}
-        script = shlex.quote(f"exec({_CLONE_FOR_TESTS!r}, {names!r})")
-        _run(
-            test_env, f"{project.django} shell -c {script}", seconds, "Copying the migrated database for Django's tests"
-        )
+    if command := project.toolchain.test_database_command(project):
+        _run(test_env, command, seconds, "Copying the migrated database for the tests")
     return [gap for each in test_env.servers for gap in each.database.omissions()] if project.schema_files else []
 
 

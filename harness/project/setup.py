@@ -2,86 +2,82 @@
 
 import fnmatch
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError, ToolError
-from harness.core.package_settings import PROXY_VARIABLE, PackageSecret, package_secrets, package_settings
+from harness.core.package_settings import (
+    PROXY_VARIABLE,
+    PackageSecret,
+    index_urls,
+    package_secrets,
+    package_settings,
+    proxy_urls,
+)
 from harness.core.secrets import Redactor
 from harness.core.text import listed, squeeze, tail
 from harness.project.config import FILE_NAME
-from harness.project.environment import BROKEN_PLUGINS_FILE, PRODUCTS_FOLDER, WORKSPACE, Environment
+from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE
 from harness.project.files import Files
-from harness.project.installers import installer_mounts, installer_routes, installer_variables, write_installers
 from harness.project.plan import Project
 from harness.project.scrubbing import scrub
 from harness.workspace.files import Folder
 from harness.workspace.process import Completed
-from harness.workspace.proxy import Proxy, open_proxy
+from harness.workspace.proxy import Proxy, Routes, host_and_port, open_proxy
 from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.tree import Tree
+from harness.workspace.upstream import Upstream
 
 _SECONDS = 1800
 _SHOWN_CHARACTERS = 700
 _PROXY_PORT = 3128
-_PRODUCTS = ("*_version.py", "*/version.py", "*/__version__.py", "*.so", "*.egg-info/*")
-# A pinned pytest stops at start-up once an unpinned package, such as anyio, ships a plug-in for a newer one.
-_LIST_BROKEN_PLUGINS = """
-from importlib.metadata import distributions
-for point in (p for d in distributions() for p in d.entry_points if p.group == "pytest11"):
-    try:
-        point.load()
-    except Exception as error:
-        if isinstance(error, (ImportError, AttributeError)) and "pytest" in str(error):
-            print("broken", point.name)
-"""
-# uv unpacks Python's bundled pip far quicker than ensurepip. Debian's Python keeps it elsewhere, or lacks it.
-_MAKE_VENV = """
-bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &&
-  "$0" -m venv --without-pip "$VIRTUAL_ENV" &&
-  UV_COMPILE_BYTECODE=0 uv pip install --quiet --no-config --no-index "$bundled"/_bundled/*.whl 2>/dev/null ||
-  "$0" -m venv --clear "$VIRTUAL_ENV" || uv venv --seed --clear -p "$0" "$VIRTUAL_ENV"
-"""
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
 
 class SetupError(QuerywrightError):
     """The setup command did not give an environment. The message holds none of the secrets that it was given."""
 
 
-def run_setup(
-    environment: Environment, python: Path, project: Project, tree: Tree, sandbox: Sandbox, further_hosts: Sequence[str]
-) -> None:
+def run_setup(prefix: Path, project: Project, tree: Tree, sandbox: Sandbox, further_hosts: Sequence[str]) -> None:
     settings = package_settings()
     secrets = list(package_secrets(settings))
-    with scratch_folder() as folder, open_proxy(installer_routes(settings, further_hosts)) as proxy:
+    with scratch_folder() as folder, open_proxy(_routes(settings, further_hosts)) as proxy:
         code, programs = Mount(folder / "code", WORKSPACE, writable=True), folder / "programs"
         _write_code(tree, code.source)
-        write_installers(programs)
+        programs.mkdir()
+        plan = project.toolchain.setup_plan(project, prefix, programs, settings)
         forward = Forward(sandbox.port(_PROXY_PORT), proxy.socket)
-        env = {name: value for name, value in project.env.items() if not _is_ours_to_set(name)}
-        env |= installer_variables(settings, environment.prefix, forward.port) | environment.variables
+        env = {name: value for name, value in plan.variables.items() if not PROXY_VARIABLE.fullmatch(name)}
+        env |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{forward.port}")
         env["PATH"] = f"{programs}:{env['PATH']}"
-        mounts = [code, Mount(programs), Mount(tree.store.folder), Mount(environment.prefix, writable=True)]
-        mounts += [*environment.mounts[1:], *installer_mounts(settings)]
+        mounts = [code, Mount(programs), Mount(tree.store.folder), Mount(prefix, writable=True), *plan.mounts]
         spec = SandboxSpec(folder, mounts, sandbox.inside(code) / project.path, env, [forward])
-        done = sandbox.start(["bash", "-ec", f"{_MAKE_VENV}\n{project.setup}", str(python)], spec).finish(_SECONDS)
-        if not done.ok:
+        if not (done := sandbox.start(plan.command, spec).finish(_SECONDS)).ok:
             raise SetupError(_failure(project, done, proxy, secrets))
-        listing = ["bash", "-c", f'python -c "$0" > "$VIRTUAL_ENV/{BROKEN_PLUGINS_FILE}"', _LIST_BROKEN_PLUGINS]
-        if (done := sandbox.start(listing, replace(spec, forwards=())).finish(_SECONDS)).killed:
+        if (done := sandbox.start(plan.afterwards, replace(spec, forwards=())).finish(_SECONDS)).killed:
             raise SetupError(_failure(project, done, proxy, secrets))
-        _keep_products(code.source, tree, environment.prefix)
+        _keep_products(code.source, tree, prefix, plan.products)
     try:
-        scrub(environment.prefix, secrets)
+        scrub(prefix, secrets)
     except OSError as error:
         raise SetupError(f"What the setup built cannot be searched for secrets: {error.strerror}.") from error
 
 
-def _is_ours_to_set(name: str) -> bool:
-    return name.startswith("UV_") or PROXY_VARIABLE.fullmatch(name) is not None
+def _routes(settings: Mapping[str, str], further_hosts: Sequence[str]) -> Routes:
+    named = {*filter(None, map(host_and_port, index_urls(settings))), *_addresses(further_hosts)}
+    upstreams = {scheme: Upstream.at(url) for scheme, url in proxy_urls(settings).items()}
+    return Routes(named, upstreams, settings.get("no_proxy") or settings.get("NO_PROXY", ""))
+
+
+def _addresses(hosts: Sequence[str]) -> Iterator[tuple[str, int]]:
+    for host in hosts:
+        for scheme in ("http", "https"):
+            if "/" in host or not (place := host_and_port(f"{scheme}://{host}")):
+                raise QuerywrightError("QUERYWRIGHT_SETUP_HOSTS is not usable. Give each as `host` or `host:port`.")
+            yield place
 
 
 def _write_code(tree: Tree, folder: Path) -> None:
@@ -92,9 +88,9 @@ def _write_code(tree: Tree, folder: Path) -> None:
     (folder / ".git/objects/info/alternates").write_text(str(tree.store.folder / "objects"))
 
 
-def _keep_products(code: Path, tree: Tree, prefix: Path) -> None:
+def _keep_products(code: Path, tree: Tree, prefix: Path, patterns: Sequence[str]) -> None:
     for path in Files(code).paths:
-        wanted = any(fnmatch.fnmatch(path, pattern) for pattern in _PRODUCTS) and "build/" not in path
+        wanted = any(fnmatch.fnmatch(path, pattern) for pattern in patterns) and "build/" not in path
         if wanted and path not in tree.files:
             with suppress(ToolError):  # A link, on either side.
                 Folder(prefix).copy_from(Folder(code), f"{PRODUCTS_FOLDER}/{path}", path)

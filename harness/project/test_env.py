@@ -39,15 +39,11 @@ class TestEnvironment:
         command: str,
         *,
         env: Mapping[str, str] | None = None,
-        python_path: Path | None = None,
         split_errors: bool = False,
         output_bytes: int = OUTPUT_BYTES,
     ) -> Process:
-        """Start a shell command in the project's folder. `python_path` goes before the project's own."""
-        variables = {**self.spec.env, **(env or {})}
-        if python_path:
-            variables["PYTHONPATH"] = f"{python_path}:{variables['PYTHONPATH']}"
-        spec = replace(self.spec, env=variables)
+        """Start a shell command in the project's folder."""
+        spec = replace(self.spec, env={**self.spec.env, **(env or {})})
         turn = self.test_turn if command == self.project.test else None
         if turn:
             turn.acquire()

@@ -16,7 +16,6 @@ from harness.tools.reading import excerpt
 from harness.workspace.change import Change
 from harness.workspace.tree import Tree
 
-_DATABASE_PACKAGES = ("django", "sqlalchemy", "alembic", "psycopg", "psycopg2", "asyncpg", "clickhouse-connect")
 _MOST_ENTRIES = 120
 _ALL_CHARACTERS = 24_000
 _SMALL_FILE_CHARACTERS = 8000
@@ -82,8 +81,7 @@ def _overview(run: RunContext) -> str:
 
 def _database_packages(prepared: PreparedProject) -> list[str]:
     """A fault may show under only one version of an ORM or a driver."""
-    installed = prepared.environment.packages()
-    return [f"{name} {installed[name]}" for name in _DATABASE_PACKAGES if name in installed]
+    return [f"{name} {version}" for name, version in prepared.environment.database_packages().items()]
 
 
 def _listing(tree: Tree) -> list[str]:

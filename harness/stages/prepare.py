@@ -10,12 +10,11 @@ from harness.checks.suite.runner import Suite
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.trace import Trace
+from harness.languages.registry import is_dependency_file
 from harness.project import Config, Project, SetupError, detect_projects, prepare_project, read_config
 from harness.project.config import FILE_NAME as CONFIG_FILE
-from harness.project.dependencies import is_dependency_file
 from harness.project.environment import Environment
 from harness.project.provider import open_environment
-from harness.project.user_environment import prepared_environment
 from harness.workspace.cache import Cache
 from harness.workspace.change import Change
 from harness.workspace.checkout import Checkout
@@ -86,7 +85,7 @@ def with_environments(
 
         for project in found.projects:
             own, changed = list(filter(project.holds, files)), wanted.get(project.path)
-            is_prepared = own and prepared_environment(project, found.checkout, settings.environments)
+            is_prepared = own and project.toolchain.user_environment(project, found.checkout, settings.environments)
             if patched and own and changed and changed.setup and not is_prepared:
                 try:
                     environments[project.path] = provide(changed, patched)

@@ -112,7 +112,7 @@ def test_tests_that_never_touch_the_server_are_no_database_evidence(verify_patch
 
 def test_a_failure_that_does_not_repeat_is_flaky_and_no_finding(verify_patch):
     # Only the first run of the patch is watched.
-    flaky = new_test("import json, os; assert not json.load(open(os.environ['QUERYWRIGHT_ORDERS']))['watch']")
+    flaky = new_test("import json, os; assert not json.load(open(os.environ['QUERYWRIGHT_RUN_OPTIONS']))['watch']")
     checked = verify_patch(STATS_REPO, {"stats.py": FIXED_STATS, **flaky})
     assert checked.findings == []
     assert "Flaky, and so no evidence for the patch: test_new.New.test_new" in " ".join(checked.gaps)

@@ -4,7 +4,7 @@ from harness.checks.database.migration_scripts import from_files
 from harness.languages.piece import Piece
 from harness.migrations import read_migration
 from harness.project.files import Files
-from harness.project.layout import schema_candidates
+from harness.project.schema_plan import schema_candidates
 
 JOURNAL = "drizzle/meta/_journal.json"
 FILES = {

@@ -8,7 +8,7 @@ from harness.evidence.rehearse import rehearse
 from harness.migrations import TOOLS, as_its_tool_sends, read_migration
 from harness.migrations.tool import Undo
 from harness.project.files import Files
-from harness.project.layout import migrate_of, schema_candidates
+from harness.project.schema_plan import migrate_of, schema_candidates
 from harness.sql.files import SqlFile
 from tests.support import write_files
 

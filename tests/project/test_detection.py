@@ -6,8 +6,8 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.dialects.postgresql.version import postgres_version
 from harness.dialects.registry import dialect_of
+from harness.languages.python.interpreters import OWN_VERSION
 from harness.project import detect_projects, read_config
-from harness.project.pythons import OWN_VERSION
 
 CI = ".github/workflows/ci.yml"
 TABLE = "CREATE TABLE t (id int);"

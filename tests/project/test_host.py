@@ -14,11 +14,11 @@ import pytest
 from harness.checks.suite.layout import LESSONS_FILE
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
+from harness.languages.python.interpreters import installations
+from harness.languages.python.user_environment import prepared_environment
 from harness.project import Project, SchemaError, detect_projects, prepare_project, read_config
 from harness.project.discovery import discover
-from harness.project.pythons import installations
 from harness.project.supplied import find_supplied
-from harness.project.user_environment import prepared_environment
 from harness.stages.lessons import lesson_entries
 from harness.stages.prepare import survey, with_environments
 from harness.stages.recall import conventions
@@ -133,7 +133,7 @@ def test_links_that_a_setup_leaves_lead_nowhere(repository, host, sandbox):
             opening = prepare_project(found.projects[0], checkout, found.config, settings, sandbox, print, environment)
             with opening as prepared, prepared.test_env(checkout.base) as test_env:
                 seen = test_env.run(f"env; cat * shop/* {host}/config/secret.txt", 20).output
-            assert (installed, environment.packages(), environment.python) == (["requirements.txt"], {}, None)
+            assert (installed, environment.packages(), environment.version) == (["requirements.txt"], {}, None)
     assert "VIRTUAL_ENV" in seen
     assert SECRET not in seen
 

@@ -1,15 +1,13 @@
 """Test environments whose code has one file replaced."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.project import PreparedProject, TestEnvironment
 from harness.workspace.scratch import is_plain_file, scratch_folder
 from harness.workspace.tree import Tree
-
-_CACHES = {"__pycache__", ".pytest_cache"}
 
 
 class SharedCopy:
@@ -31,12 +29,13 @@ class SharedCopy:
         # CI's steps have run in a used copy, and may have put a link to the host's files in this one's place.
         if not (root and (root / path).resolve() == root / path and is_plain_file(root / path)):
             root = self._fresh()
+        caches = self._prepared.project.runner.caches
         original = (root / path).read_bytes()
         self._write(root / path, content)
         with self._prepared.test_env(schema, root=root) as test_env:
-            times = _change_times(root)
+            times = _change_times(root, caches)
             yield test_env
-        if _change_times(root) == times and (root / path).resolve() == root / path:
+        if _change_times(root, caches) == times and (root / path).resolve() == root / path:
             self._write(root / path, original)
             self._untouched = root
 
@@ -47,16 +46,16 @@ class SharedCopy:
         return root
 
     def _write(self, file: Path, content: bytes) -> None:
-        """Python takes a compiled module for current if the size and the second are the same."""
+        """An interpreter may take a compiled module for current if the size and the second are the same."""
         self._writes += 1
         file.write_bytes(content)
         os.utime(file, (self._writes, self._writes))
 
 
-def _change_times(root: Path) -> dict[str, int]:
+def _change_times(root: Path, caches: Collection[str]) -> dict[str, int]:
     times: dict[str, int] = {}
     for parent, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if name not in _CACHES]
+        folders[:] = [name for name in folders if name not in caches]
         times |= {f"{parent}/{name}": os.lstat(f"{parent}/{name}").st_ctime_ns for name in files}
         times |= {f"{parent}/{name}": 0 for name in folders}
     return times

@@ -1,6 +1,5 @@
 """Runs the new tests on one mutant after another, and says what each run proves."""
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -19,13 +18,13 @@ from harness.core.comparison import Witness
 from harness.core.errors import QuerywrightError
 from harness.core.text import listed
 from harness.languages.records import Mutant
+from harness.languages.registry import is_program, language_of
 from harness.languages.sql_texts import sql_texts
 from harness.project import SchemaError
 from harness.workspace.change import Change, FileChange
 
 Verdict = Literal["caught", "survived", "equivalent", "void"]
 
-_ASSERTION = re.compile(r"(?m)^(?:E\s+)?[\w.]*AssertionError\b|^E\s+(?:assert |Failed: DID NOT)|: AssertionError$")
 _SLOWDOWN_ALLOWED = 3
 _GRACE_SECONDS = 10
 _COMPARE_SECONDS = 120.0
@@ -78,7 +77,7 @@ class MutantRunner:
             test
             for test, result in (run.tests or {}).items()
             if test in self._tests and result.outcome == "failed"
-            if _ASSERTION.search(result.message) or not result.file.endswith(".py")
+            if not is_program(result.file) or language_of(result.file).runner.failed_assertion.search(result.message)
         ]
 
     def _prepares(self, mutant: Mutant, traffic: Traffic) -> bool:

@@ -27,7 +27,6 @@ _MOST_SECONDS = 180
 _SHOWN_CHARACTERS = 2000
 _MOST_CANDIDATES = 20
 _PROBE_SECONDS = 60
-_FRAME = re.compile(r'(?m)^  File ".*\n(?:    .*\n)*')
 
 
 @dataclass(frozen=True)
@@ -145,15 +144,15 @@ def _on_case_rows(case: Case, test_env: TestEnvironment, sent: Sequence[Sent]) -
 def _run(
     case: Case, test_env: TestEnvironment, seconds: float, orders: RunOptions, sql: Sequence[ChangedSql]
 ) -> CaseRun:
-    command = case.command
+    command, runner = case.command, test_env.project.runner
     if case.script:
-        (test_env.exchange.source / "case.py").write_text(case.script, errors="replace")
-        command = f"python {shlex.quote(str(test_env.sandbox.inside(test_env.exchange) / 'case.py'))}"
+        (test_env.exchange.source / runner.script_file).write_text(case.script, errors="replace")
+        command = shlex.join([runner.interpreter, str(test_env.sandbox.inside(test_env.exchange) / runner.script_file)])
     started_at = time.time()
     done = start_observed(test_env, command, orders, split_errors=True).finish(seconds)
     observation = Observation(
         output=clip(done.output.strip(), _SHOWN_CHARACTERS),
-        error="" if done.ok else f"{_ending(done.errors.strip())}\n({done.ending})".strip(),
+        error="" if done.ok else f"{_ending(done.errors.strip(), runner.stack_frame)}\n({done.ending})".strip(),
         passed=done.ok and _lines(done.output) == _lines(case.expected),
     )
     observed = gather(test_env, done, orders, sql)
@@ -167,9 +166,9 @@ def _run(
     return CaseRun(observation, observed.reach, traffic, was_stopped=bool(done.killed))
 
 
-def _ending(errors: str) -> str:
+def _ending(errors: str, frame: re.Pattern[str]) -> str:
     """An exception's text starts with what went wrong, and an ORM may add pages of SQL after that."""
-    if not (frames := list(_FRAME.finditer(errors))):
+    if not (frames := list(frame.finditer(errors))):
         return tail(errors, _SHOWN_CHARACTERS)
     exception = clip(errors[frames[-1].end() :], _SHOWN_CHARACTERS * 3 // 4)
     return tail(errors[: frames[-1].end()], _SHOWN_CHARACTERS - len(exception)) + exception

@@ -1,8 +1,6 @@
-"""Runs a command in a test environment with our hooks inside its Python, and gathers what they and the servers saw."""
+"""Runs a command in a test environment with our hooks inside it, and gathers what they and the servers saw."""
 
 import collections
-import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,7 +21,6 @@ from harness.workspace.process import Completed, Process
 
 TestOutcome = Literal["passed", "failed", "skipped", "unrun"]
 
-_HOOKS = Path(__file__).parents[2] / "languages/python/hooks"
 _MAX_REPORT_BYTES = 100 * 2**20
 
 
@@ -37,10 +34,10 @@ class RunOptions(Record):
     """Tests by their bare names, for when their ids are not known yet."""
     only_files: Sequence[str] = ()
     alone: bool = False
-    """Spare pytest the import of any test file but `only_files`."""
+    """Spare the runner the import of any test file but `only_files`."""
     stand_ins: Sequence[str] = ()
     watch: Mapping[str, Sequence[int] | None] = {}
-    """Python files whose functions are noted when they run, each with the lines to note too, or None for all."""
+    """Files whose functions are noted when they run, each with the lines to note too, or None for all."""
     functions: Sequence[tuple[str, str, int]] = ()
     """The functions in those files whose calls the timeline notes, by path, name and first line, or 0 for any line."""
     timeline: bool = False
@@ -123,20 +120,15 @@ def start_observed(
     test_env: TestEnvironment, command: str, orders: RunOptions, *, split_errors: bool = False
 ) -> Process:
     outside, inside = test_env.exchange.source, test_env.sandbox.inside(test_env.exchange)
-    shutil.copytree(_HOOKS, outside / "hooks" / "querywright_hooks")
-    (outside / "hooks" / "sitecustomize.py").write_text("import querywright_hooks\nquerywright_hooks.install()\n")
     (outside / "reports").mkdir()
     orders = orders.but(root=str(test_env.sandbox.inside(test_env.code)))
-    (outside / "orders.json").write_text(orders.model_dump_json())
-    env = {"QUERYWRIGHT_ORDERS": str(inside / "orders.json"), "QUERYWRIGHT_REPORTS": str(inside / "reports")}
-    # Otherwise the order of a set, and of the statements that are built from one, would differ between the sides.
-    env["PYTHONHASHSEED"] = test_env.project.env.get("PYTHONHASHSEED", "0")
-    if orders.serial:
-        env["DJANGO_TEST_PROCESSES"] = "1"
-    # A command that sets its own path would drop the hooks, and the patched code with them.
-    command = re.sub(r"(?<![\w$])PYTHONPATH=", "PYTHONPATH=$PYTHONPATH:", command)
+    (outside / "options.json").write_text(orders.model_dump_json())
+    env = {"QUERYWRIGHT_RUN_OPTIONS": str(inside / "options.json"), "QUERYWRIGHT_REPORTS": str(inside / "reports")}
+    command, hooked = test_env.project.runner.with_hooks(
+        command, test_env.spec.env, outside / "hooks", inside / "hooks", serial=orders.serial
+    )
     test_env.forget_statements()
-    return test_env.start(command, env=env, python_path=inside / "hooks", split_errors=split_errors)
+    return test_env.start(command, env=env | hooked, split_errors=split_errors)
 
 
 def gather(test_env: TestEnvironment, done: Completed, orders: RunOptions, sql: Sequence[ChangedSql] = ()) -> Observed:

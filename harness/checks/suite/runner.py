@@ -1,7 +1,6 @@
 """One project's test suite: its baseline on the base, and runs of it on any tree."""
 
 import functools
-import re
 import threading
 import time
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from harness.workspace.process import Process
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import changed_paths
 
-_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _STAND_IN_ROUNDS = 5
 _MOST_REMEMBERED = 2
 # Below this, one run of everything is quicker than starting the runner for each part.
@@ -114,8 +112,8 @@ class Suite:
     def missing_modules(self, run: Observed) -> list[str]:
         """Packages that the run could not import and that are no part of the repository."""
         text = "\n".join([run.done.output, *(result.message for result in (run.tests or {}).values())])
-        own = {part.removesuffix(".py") for path in self.prepared.checkout.base.files for part in path.split("/")}
-        return sorted(set(_MISSING_MODULE.findall(text)) - own) if not run.done.ok else []
+        missing = self.prepared.project.runner.missing_modules(text, self.prepared.checkout.base.files)
+        return [] if run.done.ok else sorted(missing)
 
     def close(self) -> None:
         if self._started_at is not None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from harness.languages.python import facts as index_facts
-from harness.languages.python import injection, ruff, test_source, texts
+from harness.languages.python import injection, ruff, settings, test_source, texts
 from harness.languages.python.bindings import outline
 from harness.languages.python.definitions import (
     Function,
@@ -42,6 +42,8 @@ class PythonReader(SourceReader):
     built_texts = staticmethod(texts.built_texts)
     facts = staticmethod(index_facts.facts_of)
     mapped_models = staticmethod(index_facts.mapped_models)
+    keyed_values = staticmethod(settings.keyed_values)
+    variables_without_default = staticmethod(settings.variables_without_default)
     errors = staticmethod(ruff.errors)
     lint = staticmethod(ruff.lint)
     new_injections = staticmethod(injection.new_injections)

@@ -7,14 +7,12 @@ from dataclasses import replace
 from harness.core.engines import DEFAULT_ENGINE
 from harness.core.errors import QuerywrightError
 from harness.dialects.registry import dialect_of
+from harness.languages.registry import languages
 from harness.project.ci.expressions import UNKNOWN, as_text
 from harness.project.ci.recipe import JobCommands, read_recipe
 from harness.project.ci.shell import Command
 from harness.project.ci.workflows import read_jobs, workflow_paths
 from harness.project.files import Files
-from harness.project.pythons import OWN_VERSION, installed_pythons, minor
-
-PROJECT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
 
 _OURS = re.compile(r"(?i)postg|psql|psycopg|asyncpg|clickhouse|(?<![a-z])pg")
 _OTHERS = re.compile(r"(?i)sqlite|mysql|maria|mssql|oracle|cockroach|mongo")
@@ -31,22 +29,25 @@ def recipes_by_project(files: Files) -> dict[str, JobCommands]:
     every: list[JobCommands] = []
     for path in workflow_paths(files):
         with files.bounded(path):
-            every += [read_recipe(files, job) for job in read_jobs(files, path)]
+            jobs = ((job, language) for job in read_jobs(files, path) for language in languages())
+            every += [read_recipe(files, job, each, each.toolchain.version_in(files, job)) for job, each in jobs]
     # The linter usually has a job of its own.
     lint = [command for recipe in every if recipe.job.on_changes for command in recipe.lint]
     for recipe in every:
         groups: dict[tuple[str, str], list[Command]] = {}
         for test in (test for test in recipe.tests if not re.search(rf"^\.\.|^/|{UNKNOWN}", test.folder)):
             settings = repr(sorted(test.env.items()))
-            groups.setdefault((project_folder(files, test.folder), settings), []).append(test)
+            groups.setdefault(
+                (_project_folder(files, test.folder, recipe.language.toolchain.markers), settings), []
+            ).append(test)
         for (folder, _), tests in groups.items():
             found.setdefault(folder, []).append(replace(recipe, tests=tests[:_MOST_TEST_COMMANDS]))
     best = {folder: max(recipes, key=_merit) for folder, recipes in found.items()}
     return {folder: replace(recipe, lint=[*recipe.lint, *lint]) for folder, recipe in best.items()}
 
 
-def project_folder(files: Files, folder: str) -> str:
-    while folder != "." and not any(files.has(f"{folder}/{marker}") for marker in PROJECT_MARKERS):
+def _project_folder(files: Files, folder: str, markers: tuple[str, ...]) -> str:
+    while folder != "." and not any(files.has(f"{folder}/{marker}") for marker in markers):
         folder = posixpath.dirname(folder) or "."
     return folder
 
@@ -58,7 +59,7 @@ def _merit(recipe: JobCommands) -> tuple[object, ...]:
     values = " ".join([test.text, choices, job.name, *test.env.values()])
     mentions_ours = bool(_OURS.search(values) or _OURS.search(" ".join(test.env)))
     other_engine = _OTHERS.search(values) and not _OURS.search(values)
-    python = job.python or OWN_VERSION
+    is_at_hand, nearness = recipe.language.toolchain.version_merit(recipe.version)
     return (
         not other_engine,
         not _OTHERS.search(choices),
@@ -70,9 +71,9 @@ def _merit(recipe: JobCommands) -> tuple[object, ...]:
         mentions_ours,
         job.combinations,
         not _UNSTABLE.search(choices) and job.matrix.get("experimental") != "true",
-        python in installed_pythons(),
+        is_at_hand,
         -min((_distance(each.version) for each in databases if each.engine == DEFAULT_ENGINE), default=0),
-        -abs(minor(python) - minor(OWN_VERSION)),
+        nearness,
         [int(number) for number in re.findall(r"\d{1,9}", choices)],
     )
 

@@ -35,7 +35,10 @@ class WorkflowJob:
     combinations: int
     on_changes: bool
     """Whether pull requests or pushes start it, as opposed to a schedule or a release."""
-    python: str | None = None
+    image: str = ""
+    """Of the container that it runs in."""
+    action_inputs: list[Mapping[str, str]] = field(default_factory=list)
+    """What it gives to each action that we do not follow, such as one that sets up a language."""
     containers: list[Container] = field(default_factory=list)
     steps: list[WorkflowStep] = field(default_factory=list)
 
@@ -91,8 +94,7 @@ def _read_job(
         job.containers.append(Container(image, _variables(service, context), host, published, job.source))
         services[name] = {"ports": {str(inner): str(outer) for inner, outer in ports.items()}}
     context["job"] = {"services": services, "*": UNKNOWN}
-    image = fill(table(spec, "container").get("image", spec.get("container")), context)
-    job.python = python_version(image) if "python:" in image else None
+    job.image = fill(table(spec, "container").get("image", spec.get("container")), context)
     defaults = {**table(workflow, "defaults", "run"), **table(spec, "defaults", "run")}
     _read_steps(files, job, spec.get("steps"), context, fill(defaults.get("working-directory"), context), 0)
 
@@ -115,17 +117,7 @@ def _read_steps(files: Files, job: WorkflowJob, steps: object, context: Context,
         elif container := container_of_action(action, options, job.source):
             job.containers.append(container)
         else:
-            named = options.get("python-version") or _version_in(files, options.get("python-version-file", ""))
-            job.python = python_version(named) or job.python
-
-
-def python_version(text: str) -> str | None:
-    match = re.search(r"(?<![\d.])(?<!pypy)(?<!pypy-)3\.\d+", text)
-    return match[0] if match else None
-
-
-def _version_in(files: Files, path: str) -> str:
-    return "" if path.endswith(".toml") else files.text(path)
+            job.action_inputs.append(options)
 
 
 def _inputs(declared: Mapping[str, object], given: Mapping[str, str]) -> dict[str, object]:

@@ -8,21 +8,21 @@ import sys
 
 
 def install() -> None:
-    if "QUERYWRIGHT_ORDERS" not in os.environ:
+    if "QUERYWRIGHT_RUN_OPTIONS" not in os.environ:
         return
-    from .report import ORDERS
+    from .report import OPTIONS
 
-    if ORDERS["report"]:
+    if OPTIONS["report"]:
         from . import unittest_runner
 
         unittest_runner.install()
         plugins = [os.environ.get("PYTEST_PLUGINS"), f"{__name__}.pytest_plugin"]
         os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, plugins))
-    if ORDERS["stand_ins"]:
+    if OPTIONS["stand_ins"]:
         from .stand_ins import StandIns
 
-        sys.meta_path.append(StandIns(ORDERS["stand_ins"]))
-    if ORDERS["watch"]:
+        sys.meta_path.append(StandIns(OPTIONS["stand_ins"]))
+    if OPTIONS["watch"]:
         from .tracer import Tracer
 
         Tracer().install()

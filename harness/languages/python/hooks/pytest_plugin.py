@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from _pytest.reports import CollectReport
 
-from .report import ORDERS, JUnitReport, claim_process, is_selected, repository_path
+from .report import OPTIONS, JUnitReport, claim_process, is_selected, repository_path
 from .timeline import begin_test, end_test, give_up
 
 _NO_TESTS_COLLECTED = 5
@@ -27,7 +27,7 @@ def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_cmdline_main(config: Any) -> Iterator[None]:
     if getattr(config.option, "numprocesses", None):
-        if ORDERS["serial"]:
+        if OPTIONS["serial"]:
             config.option.numprocesses = 0
         else:
             give_up()
@@ -55,9 +55,9 @@ class Selector:
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:
         is_other = (
-            type(collector) is pytest.Module and _file(self._config, collector.nodeid) not in ORDERS["only_files"]
+            type(collector) is pytest.Module and _file(self._config, collector.nodeid) not in OPTIONS["only_files"]
         )
-        return CollectReport(collector.nodeid, "passed", None, []) if ORDERS["alone"] and is_other else None
+        return CollectReport(collector.nodeid, "passed", None, []) if OPTIONS["alone"] and is_other else None
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-ORDERS: dict[str, Any] = json.loads(Path(os.environ["QUERYWRIGHT_ORDERS"]).read_text())
+OPTIONS: dict[str, Any] = json.loads(Path(os.environ["QUERYWRIGHT_RUN_OPTIONS"]).read_text())
 
-_ONLY_TESTS = set(ORDERS["only_tests"])
+_ONLY_TESTS = set(OPTIONS["only_tests"])
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _WRITE_EVERY_SECONDS = 1.0
 _MESSAGE_CHARACTERS = 4000
@@ -26,11 +26,11 @@ def _now(clock: Callable[[int], float] = time.clock_gettime) -> float:
 
 
 def repository_path(path: object) -> str:
-    return os.path.relpath(os.path.realpath(str(path)), ORDERS["root"])
+    return os.path.relpath(os.path.realpath(str(path)), OPTIONS["root"])
 
 
 def is_selected(test: str, file: str) -> bool:
-    tests, files, functions = _ONLY_TESTS, ORDERS["only_files"], ORDERS["only_functions"]
+    tests, files, functions = _ONLY_TESTS, OPTIONS["only_files"], OPTIONS["only_functions"]
     if functions and re.split(r"::|\.", test.partition("[")[0])[-1] not in functions:
         return False
     return (not tests or test in tests) and (not files or file in files)

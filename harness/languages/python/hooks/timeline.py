@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .report import ORDERS
+from .report import OPTIONS
 
 # Bound now, because tests may freeze the clock or fake the file system later.
 _clock, _sleep, _write = time.clock_gettime, time.sleep, os.write
@@ -25,29 +25,29 @@ _calls: dict[tuple[str, int], int] = {}
 
 def begin_test(name: str) -> None:
     global _test_started_at
-    if ORDERS["timeline"]:
+    if OPTIONS["timeline"]:
         _test_started_at = _start()
         _calls.clear()
         # Both sides draw the same numbers, so that chance makes no difference between their statements.
-        random.seed(f"{ORDERS['seed']} {name}")
+        random.seed(f"{OPTIONS['seed']} {name}")
 
 
 def end_test(name: str) -> None:
-    if ORDERS["timeline"]:
+    if OPTIONS["timeline"]:
         _note("test", name, _test_started_at)
 
 
 def time_call(name: str, path: str, line: int) -> Callable[[], None] | None:
     """What notes the call's end. A coroutine ends each time that it waits, and its span grows."""
     calls = _calls[path, line] = _calls.get((path, line), 0) + 1
-    if not ORDERS["timeline"] or calls > ORDERS["most_calls"]:
+    if not OPTIONS["timeline"] or calls > OPTIONS["most_calls"]:
         return None
     return functools.partial(_note, "call", name, _start(), path, line)
 
 
 def give_up() -> None:
     """Tests that overlap cannot be told apart by time."""
-    ORDERS["timeline"] = False
+    OPTIONS["timeline"] = False
     Path(os.environ["QUERYWRIGHT_REPORTS"], "parallel").touch()
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from .report import ORDERS, repository_path
+from .report import OPTIONS, repository_path
 from .timeline import time_call
 
 # Following a hot loop line by line is slow, so after about two seconds of that the rest stays unknown.
@@ -22,10 +22,10 @@ _LOST = b"lost\n"
 
 class Tracer:
     def __init__(self) -> None:
-        self._wanted: dict[str, list[int] | None] = ORDERS["watch"]
-        self._functions = {tuple(function) for function in ORDERS["functions"]}
+        self._wanted: dict[str, list[int] | None] = OPTIONS["watch"]
+        self._functions = {tuple(function) for function in OPTIONS["functions"]}
         self._unseen = {(path, line) for path, lines in self._wanted.items() for line in lines or ()}
-        self._may_stop = not ORDERS["timeline"] and None not in self._wanted.values()
+        self._may_stop = not OPTIONS["timeline"] and None not in self._wanted.values()
         self._was_called = self._took_over = False
         self._file_names = tuple({Path(path).name for path in self._wanted})
         self._paths: dict[str, str] = {}

@@ -6,17 +6,30 @@ import shlex
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from harness.migrations import TOOLS, Migrations
-from harness.project.ci.workflows import python_version
-from harness.project.dependencies import mentioned_packages
+from harness.languages.python.dependencies import mentioned_packages
+from harness.languages.python.interpreters import OWN_VERSION, installed_pythons, minor, python_version
+from harness.project.draft import LAYOUT, ProjectDraft
 from harness.project.files import Files, items, table
-from harness.project.pythons import OWN_VERSION, installed_pythons, minor
-from harness.project.testing import belongs_to_tests
+
+TEST_FILE = r"test[^/]*\.py|[^/]*_test\.py"
 
 _FOR_TESTS = re.compile(r"tests?|testing|dev|develop(?:ment)?|ci|postgres(?:ql)?|psycopg|asyncpg|clickhouse")
-_SCHEMA_FILE = r"(?:\d+[_-])?(?:\w+[_-])?(?:schema|structure|init|tables|ddl)\.sql|(?:schema|ddl)/[^/]+\.sql"
-_OTHER_ENGINES = re.compile(r"(?i)sqlite|mysql|maria|mssql|oracle|duckdb|cockroach|fixtures?/")
 _PYTEST_SECTIONS = {"pytest.ini": "pytest", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
+
+
+def follow_layout(draft: ProjectDraft, files: Files) -> None:
+    draft.offer(LAYOUT, test=_test_of(files), python=python_of(files))
+    draft.offer(LAYOUT, setup=_setup_of(files, draft.project.test))
+    settings, manage = pytest_settings(files), manage_script(files)
+    roots = [*draft.project.import_roots, *settings.get("PYTHONPATH", "").split(), posixpath.dirname(manage or "")]
+    draft.update(import_roots=[root for root in dict.fromkeys(roots) if root not in ("", ".")])
+    if "--cov" in settings.get("ADDOPTS", ""):
+        add_option(draft, "pytest", "--no-cov")
+
+
+def add_option(draft: ProjectDraft, runner: str, option: str) -> None:
+    if (test := draft.project.test) and option not in test:
+        draft.update(test=re.sub(rf"(?<![\w/.=-])({runner})(?=$|[\s);])", rf"\1 {option}", test))
 
 
 def python_of(files: Files) -> str | None:
@@ -33,7 +46,7 @@ def python_of(files: Files) -> str | None:
     return min(fitting, key=lambda version: (version not in installed_pythons(), minor(version)), default=None)
 
 
-def setup_of(files: Files, test: str | None) -> str | None:
+def _setup_of(files: Files, test: str | None) -> str | None:
     pyproject = files.toml("pyproject.toml")
     extras = [name for name in table(pyproject, "project", "optional-dependencies") if _FOR_TESTS.fullmatch(name)]
     extras += re.findall(r"""["'](tests?|testing|dev)["']\s*:""", files.text("setup.py"))
@@ -57,8 +70,8 @@ def setup_of(files: Files, test: str | None) -> str | None:
     return "\n".join(lines) or None
 
 
-def test_of(files: Files) -> str | None:
-    tests = files.matching(r"test[^/]*\.py|[^/]*_test\.py")
+def _test_of(files: Files) -> str | None:
+    tests = files.matching(TEST_FILE)
     if not tests:
         return None
     if (manage := manage_script(files)) and "DJANGO_SETTINGS_MODULE" not in pytest_settings(files):
@@ -84,23 +97,6 @@ def pytest_settings(files: Files) -> dict[str, str]:
         if (parser := files.ini(path)).has_section(section):
             settings = {**parser[section], **settings}
     return {key.upper(): " ".join(map(str, items(value))) for key, value in settings.items()}
-
-
-def migrate_of(files: Files) -> str | None:
-    return next(filter(None, (tool.command_in(files) for tool in TOOLS)), None)
-
-
-def schema_candidates(files: Files) -> list[str]:
-    """Files and folders of SQL that may build the schema, the likeliest first."""
-    paths = [path for path in files.matching(r"[^/]*\.sql") if not _OTHER_ENGINES.search(path)]
-    defining = {path for path in paths if re.search(r"(?i)\bCREATE\s+(?:\w+\s+){0,2}TABLE\b", files.text(path))}
-    migrations = Migrations(files)
-    known = [migrations.at(path) for path in paths if path in defining and path in migrations]
-    folders = [str(each.tool.folder(each.file)) for each in known]
-    single = [path for path in files.matching(_SCHEMA_FILE) if path in defining and path not in migrations]
-    single = [posixpath.dirname(path) if re.search(r"(?:^|/)(?:schema|ddl)/[^/]+$", path) else path for path in single]
-    single.sort(key=lambda path: not re.search("schema|structure", path))
-    return sorted(dict.fromkeys([*single, *folders]), key=belongs_to_tests)
 
 
 def _requirement_files(files: Files) -> list[str]:

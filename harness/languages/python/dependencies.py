@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -10,14 +11,26 @@ from packaging.utils import canonicalize_name
 
 from harness.project.files import Files, items, table
 
-_DEPENDENCY_FILE = re.compile(
+DEPENDENCY_FILE = re.compile(
     r"(?:^|/)(?:pyproject\.toml|setup\.(?:py|cfg)|Pipfile(?:\.lock)?|(?:uv|poetry|pdm)\.lock|uv\.toml"
     r"|[^/]*(?:requirements|constraints)[^/]*\.(?:txt|in|pip)|requirements/.*\.(?:txt|in|pip))$"
 )
+# pyproject.toml also holds the settings of linters and test runners, which install nothing.
+_DEPENDENCY_KEYS = (
+    "build-system dependency-groups project.dependencies project.optional-dependencies project.dynamic "
+    "tool.poetry tool.uv tool.pdm tool.hatch tool.pixi tool.setuptools"
+).split()
 
 
-def is_dependency_file(path: str) -> bool:
-    return _DEPENDENCY_FILE.search(path) is not None
+def dependencies_in(path: str, text: str) -> list[object] | None:
+    if posixpath.basename(path) != "pyproject.toml":
+        return None
+    try:
+        pyproject = tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return [text]
+    keys = (key.split(".") for key in _DEPENDENCY_KEYS)
+    return [table(pyproject, *key[:-1]).get(key[-1]) for key in keys]
 
 
 def runtime_dependencies(files: Files) -> set[str]:
@@ -31,7 +44,7 @@ def runtime_dependencies(files: Files) -> set[str]:
 
 def mentioned_packages(files: Files) -> set[str]:
     """Every word of the hand-written dependency files, which covers extras, groups and setup.py alike."""
-    paths = (path for path in files.matching("[^/]+") if is_dependency_file(path) and path.count("/") <= 2)
+    paths = (path for path in files.matching("[^/]+") if DEPENDENCY_FILE.search(path) and path.count("/") <= 2)
     texts = (files.text(path) for path in paths if posixpath.splitext(path)[1] != ".lock")
     return {canonicalize_name(word) for text in texts for word in re.findall(r"\w[\w.-]*", text)}
 

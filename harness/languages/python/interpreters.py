@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from harness.project.plan import Project
+
 OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -24,12 +26,29 @@ def installations() -> set[Path]:
     return {python.parents[1] for _, python in _interpreters()}
 
 
-def nearest_python(wanted: str | None) -> str:
-    """The wanted version if it is installed, or else the next newer one, or else the newest."""
-    versions = sorted(installed_pythons(), key=minor)
-    if wanted is None:
-        return OWN_VERSION
-    return next((version for version in versions if minor(version) >= minor(wanted)), versions[-1])
+def interpreter(project: Project) -> tuple[str, Path]:
+    """The project's version if it is installed, or else the next newer one, or else the newest."""
+    versions, wanted = sorted(installed_pythons(), key=minor), project.python or OWN_VERSION
+    nearest = next((version for version in versions if minor(version) >= minor(wanted)), versions[-1])
+    return nearest, installed_pythons()[nearest]
+
+
+def version_gaps(project: Project, version: str | None) -> Iterator[str]:
+    if project.python and version and version != project.python:
+        yield (
+            f"The project is tested on Python {project.python}, and the checks run on {version}. "
+            f"Install it (uv python install {project.python}), or activate an environment that has it."
+        )
+
+
+def version_merit(version: str | None) -> tuple[bool, int]:
+    version = version or OWN_VERSION
+    return version in installed_pythons(), -abs(minor(version) - minor(OWN_VERSION))
+
+
+def python_version(text: str) -> str | None:
+    match = re.search(r"(?<![\d.])(?<!pypy)(?<!pypy-)3\.\d+", text)
+    return match[0] if match else None
 
 
 def minor(version: str) -> int:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
+from harness.languages.python.dependencies import runtime_dependencies
+from harness.languages.python.environment import PythonEnvironment
+from harness.languages.python.interpreters import installations
 from harness.project.config import FILE_NAME
-from harness.project.dependencies import runtime_dependencies
-from harness.project.environment import Environment
 from harness.project.files import Files
 from harness.project.plan import Project
-from harness.project.pythons import installations
 from harness.workspace.checkout import Checkout
 
 _ACTIVATING = ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation")
@@ -20,8 +20,7 @@ _CONFIGURED = f"named in {FILE_NAME}"
 _HOW_TO_ALLOW = "Activate it, or add its folder to QUERYWRIGHT_ENVIRONMENTS."
 
 
-def prepared_environment(project: Project, checkout: Checkout, allowed: Sequence[str]) -> Environment | None:
-    """`allowed` are the environments that the operator offers to any repository."""
+def prepared_environment(project: Project, checkout: Checkout, allowed: Sequence[str]) -> PythonEnvironment | None:
     active, *others = map(_named_by, _ACTIVATING)
     offered = {each.prefix for each in (active, *others) if each}
     offered |= {Path(path).expanduser().resolve() for path in (*allowed, sys.prefix)}
@@ -31,7 +30,7 @@ def prepared_environment(project: Project, checkout: Checkout, allowed: Sequence
         return active
     for name in (".venv", "venv"):
         if prefix := _made_by_the_user(posixpath.join(project.path, name), checkout):
-            return _with_known_python(Environment.at(prefix, f"the project's {name}"), offered)
+            return _with_known_python(PythonEnvironment.at(prefix, f"the project's {name}"), offered)
     # These may be active for other reasons, such as running Querywright itself.
     needed = runtime_dependencies(Files(checkout.source).within(project.path))
     if active and needed <= active.packages().keys() and (needed or not project.setup):
@@ -39,12 +38,12 @@ def prepared_environment(project: Project, checkout: Checkout, allowed: Sequence
     return next((other for other in others if other and needed and needed <= other.packages().keys()), None)
 
 
-def _configured(named: str, checkout: Checkout, offered: set[Path]) -> Environment:
+def _configured(named: str, checkout: Checkout, offered: set[Path]) -> PythonEnvironment:
     path = checkout.source / (Path(named).expanduser() if named.startswith("~/") else named)
     if (prefix := Path(os.path.realpath(path))) in offered and _has_python(prefix):
-        return Environment.at(prefix, _CONFIGURED)
+        return PythonEnvironment.at(prefix, _CONFIGURED)
     if made := _made_by_the_user(os.path.relpath(path, checkout.source), checkout):
-        return _with_known_python(Environment.at(made, _CONFIGURED), offered)
+        return _with_known_python(PythonEnvironment.at(made, _CONFIGURED), offered)
     # The same words whatever is there, so that they tell nothing about the host.
     raise QuerywrightError(
         f"{FILE_NAME}: `environment` names {named}, which is neither an uncommitted Python environment in the "
@@ -64,10 +63,10 @@ def _made_by_the_user(path: str, checkout: Checkout) -> Path | None:
     return folder.resolve() if _has_python(folder) else None
 
 
-def _with_known_python(environment: Environment, offered: set[Path]) -> Environment:
+def _with_known_python(environment: PythonEnvironment, offered: set[Path]) -> PythonEnvironment:
     """Its Python's installation is mounted too, so a link may lead only to one that the machine offers anyway."""
     known = {environment.prefix, *installations(), *offered}
-    known |= {Environment.at(prefix, "").interpreter for prefix in offered if _has_python(prefix)}
+    known |= {PythonEnvironment.at(prefix, "").interpreter for prefix in offered if _has_python(prefix)}
     if environment.interpreter in known:
         return environment
     raise QuerywrightError(
@@ -76,9 +75,9 @@ def _with_known_python(environment: Environment, offered: set[Path]) -> Environm
     )
 
 
-def _named_by(variable: str) -> Environment | None:
+def _named_by(variable: str) -> PythonEnvironment | None:
     prefix = Path(os.environ.get(variable) or "/nonexistent").resolve()
-    return Environment.at(prefix, f"active ({variable})") if _has_python(prefix) else None
+    return PythonEnvironment.at(prefix, f"active ({variable})") if _has_python(prefix) else None
 
 
 def _has_python(prefix: Path) -> bool:

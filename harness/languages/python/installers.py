@@ -1,0 +1,88 @@
+"""What pip, uv and their kin need inside the sandbox in order to install as they would outside."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from harness.languages.python.environment import BROKEN_PLUGINS_FILE, PythonEnvironment
+from harness.languages.python.interpreters import interpreter
+from harness.languages.toolchain import SetupPlan
+from harness.project.plan import Project
+from harness.workspace.sandbox import Mount
+
+_UV_TOOLS = {"uvx": "", "poetry": "--with poetry-plugin-export poetry", "pipenv": "pipenv", "pdm": "pdm"}
+_PRODUCTS = ("*_version.py", "*/version.py", "*/__version__.py", "*.so", "*.egg-info/*")
+# A pinned pytest stops at start-up once an unpinned package, such as anyio, ships a plug-in for a newer one.
+_LIST_BROKEN_PLUGINS = """
+from importlib.metadata import distributions
+for point in (p for d in distributions() for p in d.entry_points if p.group == "pytest11"):
+    try:
+        point.load()
+    except Exception as error:
+        if isinstance(error, (ImportError, AttributeError)) and "pytest" in str(error):
+            print("broken", point.name)
+"""
+# uv unpacks Python's bundled pip far quicker than ensurepip. Debian's Python keeps it elsewhere, or lacks it.
+_MAKE_VENV = """
+bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &&
+  "$0" -m venv --without-pip "$VIRTUAL_ENV" &&
+  UV_COMPILE_BYTECODE=0 uv pip install --quiet --no-config --no-index "$bundled"/_bundled/*.whl 2>/dev/null ||
+  "$0" -m venv --clear "$VIRTUAL_ENV" || uv venv --seed --clear -p "$0" "$VIRTUAL_ENV"
+"""
+
+
+def built_environment(prefix: Path, project: Project) -> PythonEnvironment:
+    return PythonEnvironment(prefix, "built by the setup command, and cached", interpreter(project)[1].parents[1])
+
+
+def setup_plan(project: Project, prefix: Path, programs: Path, settings: Mapping[str, str]) -> SetupPlan:
+    _write_installers(programs)
+    environment = built_environment(prefix, project)
+    variables = {name: value for name, value in project.env.items() if not name.startswith("UV_")}
+    return SetupPlan(
+        command=["bash", "-ec", f"{_MAKE_VENV}\n{project.setup}", str(interpreter(project)[1])],
+        variables=variables | _variables(settings, prefix) | environment.activation,
+        mounts=[*environment.mounts[1:], *_mounts(settings)],
+        afterwards=["bash", "-c", f'python -c "$0" > "$VIRTUAL_ENV/{BROKEN_PLUGINS_FILE}"', _LIST_BROKEN_PLUGINS],
+        products=_PRODUCTS,
+    )
+
+
+def _variables(settings: Mapping[str, str], prefix: Path) -> dict[str, str]:
+    """The operator's indexes and certificates, and what aims every installer at the environment."""
+    variables = dict(settings)
+    if index := variables.get("PIP_INDEX_URL"):
+        variables.setdefault("UV_INDEX_URL", index)
+    return variables | {
+        "UV_PROJECT_ENVIRONMENT": str(prefix),
+        "UV_PYTHON": str(prefix / "bin" / "python"),
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_LINK_MODE": "copy",
+        # Tests get the environment read-only, so they could not leave bytecode in it themselves.
+        "UV_COMPILE_BYTECODE": "1",
+        "POETRY_VIRTUALENVS_CREATE": "false",
+        "PDM_IGNORE_SAVED_PYTHON": "1",
+        "PIP_NO_INPUT": "1",
+        "PIP_NO_CACHE_DIR": "1",
+    }
+
+
+def _mounts(settings: Mapping[str, str]) -> list[Mount]:
+    """uv, and the local wheels, constraints and certificates that the operator's settings name."""
+    paths = {Path(find_uv_bin())}
+    for name, value in settings.items():
+        for word in value.split():
+            if word.startswith("file:///") and "INDEX" in name:
+                paths.add(Path(word.removeprefix("file://")).parent)  # An index's pages link to files beside it.
+            elif word.startswith(("/", "file:///")):
+                paths.add(Path(word.removeprefix("file://")))
+    return [Mount(path) for path in sorted(paths) if path.exists() and len(path.parts) > 2]
+
+
+def _write_installers(folder: Path) -> None:
+    """Programs for the PATH. Poetry and the like run from environments of their own, so the project's stays clean."""
+    (folder / "uv").symlink_to(find_uv_bin())
+    for name, arguments in _UV_TOOLS.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec uv tool run {arguments} "$@"\n')
+        (folder / name).chmod(0o755)
