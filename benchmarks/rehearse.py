@@ -18,11 +18,11 @@ from psycopg.conninfo import make_conninfo
 
 from harness.core.rehearsal import Hazard
 from harness.core.settings import Settings
+from harness.dialects.postgresql.rehearse.engine import rehearse
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.version import postgres_programs
 from harness.dialects.registry import dialect_of
-from harness.evidence.rehearse import rehearse
 from harness.sql.files import SqlFile
 
 EXACT_TARGET = 0.95
@@ -60,7 +60,7 @@ def score(server: Postgres, schema: str, migration: str, label: set[str]) -> Sco
     with server.scratch_database() as database:
         load_postgres_schema(server, database, [SqlFile("schema", schema)])
         started = time.perf_counter()
-        result = rehearse(server, database, SqlFile("migration", migration))
+        result = rehearse(server.database(database), SqlFile("migration", migration))
         seconds = time.perf_counter() - started
         replays = all(replay(server, database, migration, hazard) for hazard in result.hazards)
     squawks = {kind for advice in result.advice for kind in SQUAWK_RULES.get(advice.rule, ())}

@@ -146,7 +146,7 @@ class Database(ABC):
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ServedDatabase:
     """A test environment's database, with the socket that leads to its server and the log of what came through."""
 
     database: Database

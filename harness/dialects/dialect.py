@@ -33,7 +33,7 @@ class ServerSpec:
 
 
 @dataclass(frozen=True)
-class Signs:
+class UsageSigns:
     """How a repository shows that it uses the database."""
 
     word: str
@@ -60,7 +60,7 @@ class Dialect(ABC):
     title: ClassVar[str]
     """The name in messages."""
     default_address: ClassVar[DatabaseAddress]
-    signs: ClassVar[Signs]
+    signs: ClassVar[UsageSigns]
     url_setting: ClassVar[str]
     """The field of `Settings` that names a supplied server, and the placeholder for its URL in .querywright.toml."""
     version_parts: ClassVar[int]

@@ -8,7 +8,7 @@ from typing import Literal
 
 from harness.core.engines import Engine
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import Endpoint, Server
+from harness.dialects.database import ServedDatabase, Server
 from harness.dialects.probe import ProbeResult
 
 
@@ -38,7 +38,7 @@ class SuppliedServer(ABC):
     @abstractmethod
     def lease(
         self, address: DatabaseAddress, *, has_schema: bool, template: str | None = None
-    ) -> AbstractContextManager[Endpoint]:
+    ) -> AbstractContextManager[ServedDatabase]:
         """A database or schema for one test environment, as far as the role allows, which answers to that address.
 
         With `has_schema` it starts empty, since the caller builds the schema. Otherwise it has the supplied tables.

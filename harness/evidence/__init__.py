@@ -1,1 +1,1 @@
-"""Engines that show with rows what a query, migration or transaction change does."""
+"""EvidenceTools that show with rows what a query, migration or transaction change does."""

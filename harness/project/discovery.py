@@ -18,7 +18,7 @@ _SERVICE_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
 @dataclass(frozen=True)
-class Discovered:
+class DiscoveredServer:
     database: DatabaseAddress
     is_ci_service: bool
     """Whether it belongs to the running job, and so ends with it."""
@@ -29,7 +29,7 @@ def in_ci() -> bool:
     return any(os.environ.get(name, "").lower() in ("true", "1") for name in ("CI", "GITHUB_ACTIONS"))
 
 
-def discover(project: Project, source: Path) -> list[Discovered]:
+def discover(project: Project, source: Path) -> list[DiscoveredServer]:
     """The likeliest first. Nothing is contacted here.
 
     In CI the caller contacts them. So there, the addresses in the repository's settings files are left out.
@@ -40,10 +40,10 @@ def discover(project: Project, source: Path) -> list[Discovered]:
     # Not with our own variables, which a settings file could read into an address.
     named += [] if in_ci() else settings_addresses(Files(source).within(project.path), project.env)
     places = {_place(service) for service in services}
-    distinct: dict[str, Discovered] = {}
+    distinct: dict[str, DiscoveredServer] = {}
     for each in named:
         url = dialect_of(each.engine).client_url(each)
-        distinct.setdefault(url, Discovered(each, _place(each) in places, url))
+        distinct.setdefault(url, DiscoveredServer(each, _place(each) in places, url))
     return list(distinct.values())
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.dialects.database import Endpoint, PrivateServer
+from harness.core.text import listed
+from harness.dialects.database import PrivateServer, ServedDatabase
 from harness.dialects.dialect import ServerSpec
 from harness.dialects.probe import READ_ONLY, ProbeResult
 from harness.dialects.registry import dialect_of
@@ -133,9 +134,9 @@ class PreparedProject:
             )
         return result
 
-    def _servers_with_schema(self, stack: ExitStack, tree: Tree) -> list[Endpoint]:
+    def _servers_with_schema(self, stack: ExitStack, tree: Tree) -> list[ServedDatabase]:
         if not self._leased:
-            return self._endpoints(stack, self._start(stack, self._image(stack, tree)))
+            return self._served(stack, self._start(stack, self._image(stack, tree)))
         engine, *others = self.project.engines
         can_copy = not others and dialect_of(engine).copies_databases and self.supplied[engine].may_create == "database"
         if can_copy and self.project.migrate:
@@ -152,9 +153,9 @@ class PreparedProject:
                     self.kept.push(stack.pop_all())
             return self._templates[key]
 
-    def _built_servers(self, stack: ExitStack, tree: Tree) -> list[Endpoint]:
+    def _built_servers(self, stack: ExitStack, tree: Tree) -> list[ServedDatabase]:
         private = self._start(stack, None)
-        servers = self._endpoints(stack, private)
+        servers = self._served(stack, private)
         if self.project.has_schema or self.project.provision or private:
             with self._test_env(tree, None, servers) as builder:
                 self._note(*create_databases(builder, private))
@@ -174,7 +175,7 @@ class PreparedProject:
         with ExitStack() as stack:
             start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
             private = self._start(stack, start)
-            test_env = stack.enter_context(self._test_env(tree, None, self._endpoints(stack, private)))
+            test_env = stack.enter_context(self._test_env(tree, None, self._served(stack, private)))
             gaps = [] if start else create_databases(test_env, private)
             gaps += build_schema(test_env, tree, self.migrate_seconds)
             for engine, server in private.items():
@@ -189,20 +190,22 @@ class PreparedProject:
             servers[engine] = stack.enter_context(dialect_of(engine).start(spec))
         return servers
 
-    def _endpoints(self, stack: ExitStack, private: Mapping[Engine, PrivateServer]) -> list[Endpoint]:
+    def _served(self, stack: ExitStack, private: Mapping[Engine, PrivateServer]) -> list[ServedDatabase]:
         return [
-            Endpoint(server.database(self.project.main_database(engine).name), server.socket, server.statement_log)
+            ServedDatabase(
+                server.database(self.project.main_database(engine).name), server.socket, server.statement_log
+            )
             if (server := private.get(engine))
             else self._lease(stack, engine)
             for engine in self.project.engines
         ]
 
-    def _lease(self, stack: ExitStack, engine: Engine, template: str | None = None) -> Endpoint:
+    def _lease(self, stack: ExitStack, engine: Engine, template: str | None = None) -> ServedDatabase:
         address, has_schema = self.project.main_database(engine), self.project.has_schema
         return stack.enter_context(self.supplied[engine].lease(address, has_schema=has_schema, template=template))
 
     @contextmanager
-    def _test_env(self, tree: Tree, root: Path | None, servers: list[Endpoint]) -> Iterator[TestEnvironment]:
+    def _test_env(self, tree: Tree, root: Path | None, servers: list[ServedDatabase]) -> Iterator[TestEnvironment]:
         with ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
             code = Mount(root or stack.enter_context(fresh_copy(tree)), WORKSPACE, writable=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.dialects.database import Endpoint
+from harness.dialects.database import ServedDatabase
 from harness.dialects.registry import dialects
 from harness.project.environment import WORKSPACE, Environment
 from harness.project.plan import Project
@@ -29,7 +29,7 @@ class SpecMaker:
         scratch: Path,
         code: Mount,
         exchange: Mount,
-        servers: Sequence[Endpoint],
+        servers: Sequence[ServedDatabase],
         redis: Path | None,
     ) -> SandboxSpec:
         sockets = {each.port: redis for each in project.redis if redis}

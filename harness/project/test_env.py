@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.core.engines import Engine
-from harness.dialects.database import Database, Endpoint
+from harness.dialects.database import Database, ServedDatabase
 from harness.dialects.probe import ProbeResult
 from harness.dialects.statements import Received, log_position, read_log
 from harness.project.plan import Project
@@ -24,7 +24,7 @@ class TestEnvironment:
     """A folder for files that are no part of the code, such as a case's script and test reports."""
     sandbox: Sandbox
     spec: SandboxSpec
-    servers: Sequence[Endpoint]
+    servers: Sequence[ServedDatabase]
     """The main database's comes first."""
     test_turn: "threading.Lock | None" = None
     """Held while the tests run on a server that several runs share, where their fixed database names would collide."""
@@ -85,7 +85,7 @@ class TestEnvironment:
 
 
 def run_sql(
-    project: Project, servers: Sequence[Endpoint], text: str, seconds: float, database: str | None
+    project: Project, servers: Sequence[ServedDatabase], text: str, seconds: float, database: str | None
 ) -> list[ProbeResult]:
     if not servers:
         return [ProbeResult(text, error="This project has no database server.")]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.core.budget import Budget
 from harness.stages.context import RunContext
-from harness.tools.engines import Engines
+from harness.tools.engines import EvidenceTools
 from harness.tools.reading import ReadTools
 from harness.tools.sql import SqlTool
 from harness.workspace.copies import fresh_copy
@@ -24,5 +24,5 @@ def reading_tools(run: RunContext, tree: Tree) -> Iterator[list[Callable[..., st
 
 
 def database_tools(run: RunContext, tree: Callable[[], Tree], budget: Budget) -> list[Callable[..., str]]:
-    engines = Engines(run.projects, tree, budget, run.checkpoint.add_gaps)
+    engines = EvidenceTools(run.projects, tree, budget, run.checkpoint.add_gaps)
     return [SqlTool(run.projects, tree, budget).run_sql, *engines.tools]

@@ -24,7 +24,7 @@ _OUTPUT_CHARACTERS = 8000
 
 
 @dataclass(frozen=True)
-class Engines:
+class EvidenceTools:
     prepared_projects: Sequence[PreparedProject]
     current_tree: Callable[[], Tree]
     budget: Budget

@@ -18,3 +18,19 @@ def test_a_view_without_a_backfill_is_held_at_its_line(verify_patch, monkeypatch
     (finding,) = (finding for finding in result.findings if finding.kind == "missing_backfill")
     assert (finding.path, finding.line) == ("migrations/003_feed.sql", 2)
     assert finding.witness.startswith("INSERT INTO hits")
+
+
+FED = {
+    **FILES,
+    "migrations/002_feed.sql": "CREATE TABLE sites (site UInt8, n UInt64) ENGINE = SummingMergeTree ORDER BY site;\n"
+    "CREATE MATERIALIZED VIEW feed TO sites AS SELECT site, count() AS n FROM hits WHERE site > 1 GROUP BY site;\n",
+}
+
+
+def test_a_modified_query_is_rehearsed_and_is_a_changed_view(verify_patch):
+    modify = "ALTER TABLE feed MODIFY QUERY SELECT site, count() AS n FROM hits GROUP BY site;\n"
+    result = verify_patch(FED, {"migrations/003_all.sql": modify})
+    assert "ran on ClickHouse" in by_name(result.checks)["migration rehearsal"].detail
+    (unfilled,) = (finding for finding in result.findings if finding.kind == "missing_backfill")
+    assert (unfilled.path, unfilled.line) == ("migrations/003_all.sql", 1)
+    assert {entry.state for entry in result.account()} <= {"differs", "unexamined"}

@@ -4,10 +4,10 @@ import pytest
 
 from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.race.engine import race
+from harness.dialects.postgresql.rehearse.engine import rehearse
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.evidence.compare.entry import compare
 from harness.evidence.compare.queries import QuerySource
-from harness.evidence.rehearse import rehearse
 from harness.migrations import read_schema
 from harness.sql.files import SqlFile
 from tests.support import write_files
@@ -37,7 +37,7 @@ def test_what_does_not_need_a_missing_extension_runs_and_says_that_it_is_missing
     insert = SqlFile("a", "INSERT INTO things VALUES (1) ON CONFLICT DO NOTHING")
     for result in (
         compared(postgres, database, "SELECT id FROM things"),
-        rehearse(postgres, database, SqlFile("m", "CREATE TABLE more ()")),
+        rehearse(postgres.database(database), SqlFile("m", "CREATE TABLE more ()")),
         race(postgres, database, insert, insert),
     ):
         assert result.complete and LACK in result.caveats[-1]
@@ -49,11 +49,11 @@ def test_what_needs_it_is_an_error_that_names_it(postgres, database):
     with pytest.raises(SqlError, match=f"line 1: type .* does not exist.*{LACK}"):
         load_postgres_schema(postgres, database, [SqlFile("more.sql", "CREATE TABLE t (a far.vector)")])
     with pytest.raises(SqlError, match="not-here"):
-        rehearse(postgres, database, SqlFile("m", 'CREATE EXTENSION "not-here"'))
+        rehearse(postgres.database(database), SqlFile("m", 'CREATE EXTENSION "not-here"'))
 
 
 def test_what_needs_it_only_on_some_rows_is_a_shortfall(postgres, database):
-    result = rehearse(postgres, database, SqlFile("m", "DELETE FROM things WHERE weight(id) > 1"))
+    result = rehearse(postgres.database(database), SqlFile("m", "DELETE FROM things WHERE weight(id) > 1"))
     assert LACK in result.shortfalls[-1]
     assert not compared(postgres, database, "SELECT weight(id) FROM things").complete
 

@@ -7,9 +7,9 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.rehearse.engine import rehearse
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.dialects.postgresql.server import Postgres
-from harness.evidence.rehearse import rehearse
 from harness.sql.files import SqlFile
 
 SCHEMA = """
@@ -22,7 +22,7 @@ BACKFILL = "ALTER TABLE people ADD seen boolean;\nUPDATE people SET seen = true;
 def rehearsed(server, migration, schema=SCHEMA, **options):
     with server.scratch_database() as database:
         load_postgres_schema(server, database, [SqlFile("schema.sql", schema)])
-        return rehearse(server, database, SqlFile("m.sql", migration), **options)
+        return rehearse(server.database(database), SqlFile("m.sql", migration), **options)
 
 
 def found(result):
@@ -132,7 +132,7 @@ def test_a_cascade_is_followed_into_every_child(postgres):
 
 
 def test_a_batch_larger_than_the_tables_and_a_cap_of_work_are_shortfalls(postgres, monkeypatch):
-    monkeypatch.setattr("harness.evidence.rehearse.engine.MOST_STATEMENTS_RUN", 3)
+    monkeypatch.setattr("harness.dialects.postgresql.rehearse.engine.MOST_STATEMENTS_RUN", 3)
     batch = "UPDATE people SET team = 1 WHERE id IN (SELECT id FROM people WHERE team IS NULL LIMIT 5000)"
     capped, partial = rehearsed(postgres, batch).shortfalls
     assert "limit of 3 data sets" in capped and "at most 5,000 rows" in partial
@@ -208,3 +208,23 @@ def test_a_table_whose_partitions_are_made_at_run_time_is_not_vouched_for(postgr
     schema = "CREATE TABLE runs (at date NOT NULL, weight int) PARTITION BY RANGE (at)"
     (shortfall,) = rehearsed(postgres, "ALTER TABLE runs ALTER weight SET NOT NULL", schema).shortfalls
     assert "No row could be generated for runs" in shortfall
+
+
+TYPED = """CREATE TYPE mood AS ENUM ('calm', 'cross');
+CREATE DOMAIN score AS integer DEFAULT 0 NOT NULL;
+CREATE TABLE days (id integer PRIMARY KEY, score score);
+CREATE TABLE nights (id integer PRIMARY KEY, mood mood);"""
+
+
+@pytest.mark.parametrize(
+    ("migration", "expected"),
+    [
+        ("ALTER TYPE mood ADD VALUE 'glad' BEFORE 'cross'", set()),
+        ("UPDATE pg_enum SET enumlabel = 'sore' WHERE enumlabel = 'cross'", {("data_loss", "nights")}),
+        ("DO $$ BEGIN EXECUTE 'ALTER ' || 'DOMAIN sc' || 'ore DROP DEFAULT'; END $$", {("breaks_callers", "days")}),
+    ],
+    ids=["a new label", "a label renamed in the catalog", "a statement built at run time"],
+)
+def test_the_server_says_which_columns_a_changed_type_reaches(postgres, migration, expected):
+    hazards = {(hazard.kind, hazard.table) for hazard in rehearsed(postgres, migration, TYPED).hazards}
+    assert hazards == expected

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.dialects.clickhouse.rehearse import rehearse_clickhouse
+from harness.dialects.clickhouse.rehearse.engine import rehearse_clickhouse
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import private_clickhouse
 from harness.dialects.dialect import ServerSpec

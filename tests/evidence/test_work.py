@@ -125,7 +125,7 @@ def test_a_useless_index_and_a_new_column_are_no_gain_and_the_databases_keep_the
     assert comparison.after[1].amount >= comparison.before[1].amount > 50
     assert comparison.gaps == ["Only a few rows were put in country, whose keys could not be multiplied."]
     for side in sides:
-        with postgres.connect(side.database) as connection:
+        with side.database.connect() as connection:
             assert connection.execute("SELECT code, (SELECT count(*) FROM job) FROM country").fetchall() == [("DE", 0)]
 
 

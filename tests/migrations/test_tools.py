@@ -3,8 +3,8 @@
 import pytest
 
 from harness.dialects.errors import SqlError
+from harness.dialects.postgresql.rehearse.engine import rehearse
 from harness.dialects.postgresql.schema import load_postgres_schema
-from harness.evidence.rehearse import rehearse
 from harness.migrations import TOOLS, as_its_tool_sends, read_migration
 from harness.migrations.tool import Undo
 from harness.project.files import Files
@@ -122,7 +122,9 @@ def rehearsed(postgres, tmp_path):
     def run(files):
         with postgres.scratch_database() as database:
             load_postgres_schema(postgres, database, [SqlFile("schema.sql", TABLE)])
-            return rehearse(postgres, database, read_migration(write_files(tmp_path, files) / next(iter(files))))
+            return rehearse(
+                postgres.database(database), read_migration(write_files(tmp_path, files) / next(iter(files)))
+            )
 
     return run
 

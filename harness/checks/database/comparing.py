@@ -106,14 +106,14 @@ def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:
 def finding_of(
     details: RowDetails,
     kind: FindingKind,
-    database: tuple[str | None, int | None],
+    place: tuple[str | None, int | None],
     message: str,
     statements: Sequence[str],
 ) -> Finding:
     return Finding(
         kind=kind,
-        path=database[0],
-        line=database[1],
+        path=place[0],
+        line=place[1],
         message=message,
         witness=details.witness.sql,
         details=details,

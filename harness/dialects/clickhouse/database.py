@@ -107,6 +107,6 @@ class ClickHouseDatabase(Database):
     def rehearse(
         self, files: Sequence[SqlFile], seconds: float, *, single_transaction: bool = False
     ) -> list[Rehearsal]:
-        from harness.dialects.clickhouse.rehearse import rehearse_clickhouse
+        from harness.dialects.clickhouse.rehearse.engine import rehearse_clickhouse
 
         return rehearse_clickhouse(self.server, self.name, files, seconds)

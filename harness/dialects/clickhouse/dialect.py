@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from harness.core.errors import QuerywrightError
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import PrivateServer, Server
-from harness.dialects.dialect import Dialect, ServerSpec, Signs
+from harness.dialects.dialect import Dialect, ServerSpec, UsageSigns
 from harness.dialects.supplied import SuppliedServer
 
 
@@ -20,7 +20,7 @@ class ClickHouseDialect(Dialect):
     default_address = DatabaseAddress(
         engine="clickhouse", port=8123, user="default", password="", name="default", scheme="http"
     )
-    signs = Signs(
+    signs = UsageSigns(
         word="clickhouse",
         drivers=re.compile(r"clickhouse[_-](?:connect|driver|sqlalchemy|backend)|aiochclient|\basynch\b|:8123\b"),
         driver_words=("clickhouse", "aiochclient", "asynch", ":8123"),

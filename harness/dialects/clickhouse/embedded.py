@@ -52,7 +52,7 @@ class ExternalTable:
 
 
 @dataclass(frozen=True)
-class Query:
+class HttpQuery:
     text: bytes
     """One statement, followed by its rows if it is `INSERT ... FORMAT`."""
     id: str
@@ -65,7 +65,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     body: bytes
     format: str
     summary: Mapping[str, int]
@@ -83,7 +83,7 @@ class _Session:
         self._database: str | None = None
         self._replay()
 
-    def prepare(self, query: Query) -> None:
+    def prepare(self, query: HttpQuery) -> None:
         if stale := [name for name in self._settings if name not in query.settings]:
             self.connection.query("SET " + ", ".join(f"{_name(name)} = DEFAULT" for name in stale))
             self._settings = {}
@@ -100,13 +100,13 @@ class _Session:
             self.connection.query(f"CREATE TEMPORARY TABLE {name} ({table.structure})")
             self.insert(f"INSERT INTO {name}", table.format, table.content)
 
-    def insert(self, statement: str, format: str, rows: bytes) -> Reply:
+    def insert(self, statement: str, format: str, rows: bytes) -> HttpReply:
         with self.connection.send_insert(statement, format) as inserter:
             inserter.append(rows)
             done = inserter.finish()
-        return Reply(b"", "", {"written_rows": done.rows_written, "written_bytes": done.bytes_written})
+        return HttpReply(b"", "", {"written_rows": done.rows_written, "written_bytes": done.bytes_written})
 
-    def execute(self, statement: str, query: Query) -> Reply:
+    def execute(self, statement: str, query: HttpQuery) -> HttpReply:
         raw = statement.encode(errors="surrogateescape")  # Rows in a binary format are not text.
         result = self.connection.query(raw, query.format, dict(query.parameters))  # type: ignore[arg-type]
         verb = next(tokens(statement, "clickhouse")).text.upper()
@@ -123,7 +123,7 @@ class _Session:
         }
         body, named = result.bytes(), _FORMAT_CLAUSE.search(statement)
         has_result = body or verb in ("SELECT", "WITH", "SHOW", "(")
-        return Reply(body, (named[1] if named else query.format) if has_result else "", summary)
+        return HttpReply(body, (named[1] if named else query.format) if has_result else "", summary)
 
     def close(self) -> None:
         self.connection.close()
@@ -134,7 +134,7 @@ class _Session:
             self.connection.query(statement)
 
 
-class Embedded:
+class EmbeddedServer:
     """Safe to use from several threads at once."""
 
     def __init__(self, data: Path, log: Path | None) -> None:
@@ -147,11 +147,11 @@ class Embedded:
         self._sessions: dict[str, _Session] = {}
         self._running: dict[str, _Session] = {}
 
-    def run(self, query: Query) -> Reply:
+    def run(self, query: HttpQuery) -> HttpReply:
         statement, format, rows = _split_insert(query.text)
         if kill := _KILL_BY_ID.match(statement):
             self.kill(kill[1])
-            return Reply(b"", "", {})
+            return HttpReply(b"", "", {})
         statement = _only_statement(statement)
         if self._log:
             values = {name: "NULL" if text == r"\N" else _string(text) for name, text in query.parameters.items()}
@@ -175,7 +175,7 @@ class Embedded:
             session.close()
 
     @contextmanager
-    def _session(self, query: Query) -> Iterator[_Session]:
+    def _session(self, query: HttpQuery) -> Iterator[_Session]:
         kept = self._kept_session(query.session) if query.session else None
         try:
             # Neither `readonly` nor an external table can be taken off a connection again.

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from harness.dialects.clickhouse.embedded import Embedded, ExternalTable, Query, QueryError
+from harness.dialects.clickhouse.embedded import EmbeddedServer, ExternalTable, HttpQuery, QueryError
 
 _NOT_SETTINGS = {
     "query", "query_id", "database", "default_format", "user", "password", "quota_key", "role", "session_id",
@@ -28,7 +28,7 @@ _MAX_HEADER_BYTES = 2**20
 
 
 async def answer(request: Request) -> Response:
-    embedded: Embedded = request.app.state.embedded
+    embedded: EmbeddedServer = request.app.state.embedded
     if request.method != "POST" and "query" not in request.query_params:
         return PlainTextResponse("Ok.\n")
     try:
@@ -53,14 +53,14 @@ async def answer(request: Request) -> Response:
     return Response(reply.body, headers=headers, media_type=kind)
 
 
-async def _kill_on_hang_up(request: Request, embedded: Embedded, query: Query) -> None:
+async def _kill_on_hang_up(request: Request, embedded: EmbeddedServer, query: HttpQuery) -> None:
     await request.receive()
     while True:
         await asyncio.to_thread(embedded.kill, query.id)
         await asyncio.sleep(0.2)
 
 
-async def _read_query(request: Request) -> Query:
+async def _read_query(request: Request) -> HttpQuery:
     fields = dict(request.query_params)
     body = _decompress(await request.body(), request.headers.get("content-encoding", "identity"))
     if "1" in (fields.get("compress"), fields.get("decompress")):
@@ -72,7 +72,7 @@ async def _read_query(request: Request) -> Query:
     parameters = {name: settings.pop(name) for name in fields if name.startswith("param_")}
     if request.method != "POST":
         settings.setdefault("readonly", "2")
-    return Query(
+    return HttpQuery(
         text=b"\n".join(part for part in (fields.get("query", "").encode(), body) if part),
         id=fields.get("query_id") or str(uuid.uuid4()),
         database=fields.get("database") or request.headers.get("x-clickhouse-database"),
@@ -117,7 +117,7 @@ def _read_form(content_type: str, body: bytes, fields: dict[str, str]) -> list[E
 
 def main(socket: str, data: str, log: str | None = None) -> None:
     app = Starlette(routes=[Route("/{path:path}", answer, methods=["GET", "POST"])])
-    app.state.embedded = embedded = Embedded(Path(data), Path(log) if log else None)
+    app.state.embedded = embedded = EmbeddedServer(Path(data), Path(log) if log else None)
     # uvicorn raises the signal again once it has stopped, and the tables must still be closed after that.
     signal.signal(signal.SIGTERM, lambda *_: None)
     uvicorn.run(

@@ -8,7 +8,7 @@ from harness.dialects.address import DatabaseAddress
 from harness.dialects.clickhouse.probe import probe_clickhouse
 from harness.dialects.clickhouse.relay import clickhouse_relay
 from harness.dialects.clickhouse.server import ClickHouse
-from harness.dialects.database import Endpoint
+from harness.dialects.database import ServedDatabase
 from harness.dialects.errors import NotConfinedError
 from harness.dialects.probe import ProbeResult
 from harness.dialects.supplied import SuppliedServer
@@ -35,10 +35,12 @@ class _Supplied(SuppliedServer):
         raise NotConfinedError("whoever may create tables or dictionaries on it can make it call other hosts")
 
     @contextmanager
-    def lease(self, address: DatabaseAddress, *, has_schema: bool, template: str | None = None) -> Iterator[Endpoint]:
+    def lease(
+        self, address: DatabaseAddress, *, has_schema: bool, template: str | None = None
+    ) -> Iterator[ServedDatabase]:
         with ExitStack() as stack:
             name = self.database
             if self.may_create == "database" and has_schema:
                 name = stack.enter_context(self.server.scratch_database())
             relay = stack.enter_context(clickhouse_relay(self.server, {"": name, address.name: name}))
-            yield Endpoint(self.server.database(name), relay.socket, relay.statement_log)
+            yield ServedDatabase(self.server.database(name), relay.socket, relay.statement_log)

@@ -23,7 +23,7 @@ from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.tables import DataSet
 from harness.evidence.work.copies import Copies, TableCopies
-from harness.evidence.work.shifts import Dialect
+from harness.evidence.work.shifts import ShiftSyntax
 
 _LAYERS = 3
 _KEY_COLUMNS = "SELECT name FROM system.columns WHERE database = currentDatabase() AND {}"
@@ -51,7 +51,7 @@ def clickhouse_workload(
 class ClickHouseWorkload:
     unit: WorkUnit = "rows read"
     sizes: tuple[int, ...] = (4_000, 40_000, 400_000)
-    dialect = Dialect(literal, later="addSeconds({moment}, {seconds})", uuid="reinterpretAsUUID(sipHash128({text}))")
+    syntax = ShiftSyntax(literal, later="addSeconds({moment}, {seconds})", uuid="reinterpretAsUUID(sipHash128({text}))")
     unsettled: Set[str] = frozenset(
         {"limit", "offset", "row_number", "rand", "any", "anylast", "argmin", "argmax", "grouparray", "groupuniqarray",
          "topk", "quantile", "quantiles", "median"}
@@ -82,7 +82,7 @@ class ClickHouseWorkload:
         self._generator.forget()
         return self._generator.populate(data, random) if any(table.rules for table in data.by_table()) else data
 
-    def trial(self, copies: Copies) -> ResultSet | None:
+    def try_query(self, copies: Copies) -> ResultSet | None:
         try:
             self.fill(copies)
             return self._answer(self._query)[0]
@@ -91,7 +91,7 @@ class ClickHouseWorkload:
 
     def fill(self, copies: Copies) -> None:
         self.empty()
-        for part in copies.by_table(self.dialect):
+        for part in copies.by_table(self.syntax):
             if part.table.name in self.space.tables:
                 self._send(self._statement(part))
         for name in self._generator.reach.dictionaries:

@@ -91,13 +91,13 @@ class PostgresDatabase(Database):
     def rehearse(
         self, files: Sequence[SqlFile], seconds: float, *, single_transaction: bool = False
     ) -> list[Rehearsal]:
-        from harness.evidence.rehearse import rehearse
+        from harness.dialects.postgresql.rehearse.engine import rehearse
 
         [file] = files  # A database that can be copied is migrated file by file.
-        return [rehearse(self.server, self.name, file, seconds=seconds, single_transaction=single_transaction)]
+        return [rehearse(self, file, seconds=seconds, single_transaction=single_transaction)]
 
     def refuses(self, statement: str, hazard: Hazard) -> bool:
-        from harness.evidence.rehearse.callers import is_refused
+        from harness.dialects.postgresql.rehearse.callers import is_refused
 
         with self.connect() as connection:
             return is_refused(connection, statement, hazard)

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import PrivateServer, Server
-from harness.dialects.dialect import Dialect, ServerSpec, Signs
+from harness.dialects.dialect import Dialect, ServerSpec, UsageSigns
 from harness.dialects.postgresql.version import postgres_programs, postgres_version
 from harness.dialects.statements import Received
 from harness.dialects.supplied import SuppliedServer
@@ -25,7 +25,7 @@ class PostgresDialect(Dialect):
     default_address = DatabaseAddress(
         engine="postgresql", port=5432, user="postgres", password="postgres", name="querywright", scheme="postgresql"
     )
-    signs = Signs(
+    signs = UsageSigns(
         word="postgres",
         drivers=re.compile(r"psycopg|asyncpg|pg8000|aiopg|backends\.postg|postgres(?:ql)?(?:\+\w+)?://"),
         driver_words=("psycopg", "asyncpg", "pg8000", "aiopg", "postg"),

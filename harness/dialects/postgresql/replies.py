@@ -19,7 +19,7 @@ class UnreadableReply(Exception):
 
 
 @dataclass(frozen=True)
-class Reply:
+class StatementReply:
     """What the server answered, with values as it prints them."""
 
     status: str = ""
@@ -29,7 +29,7 @@ class Reply:
     """The statement concerns roles or the server, and had no effect."""
 
 
-def ask(connection: psycopg.Connection, text: str) -> Reply:
+def ask(connection: psycopg.Connection, text: str) -> StatementReply:
     """Through libpq, because psycopg either buffers a whole result or streams it without its status.
 
     The extended protocol also makes the server refuse a second statement, should one slip past the splitter.
@@ -41,7 +41,7 @@ def ask(connection: psycopg.Connection, text: str) -> Reply:
         raise
 
 
-def _ask(connection: psycopg.Connection, text: str) -> Reply:
+def _ask(connection: psycopg.Connection, text: str) -> StatementReply:
     connection.pgconn.send_query_params(text.encode(), None)
     connection.pgconn.set_single_row_mode()
     rows: list[Row] = []
@@ -59,7 +59,7 @@ def _ask(connection: psycopg.Connection, text: str) -> Reply:
     if ending.status == ExecStatus.FATAL_ERROR:
         raise errors.error_from_result(ending)
     columns = tuple(_text(ending.fname(column)) or "" for column in range(ending.nfields))
-    return Reply(_text(ending.command_status) or "", columns, tuple(rows))
+    return StatementReply(_text(ending.command_status) or "", columns, tuple(rows))
 
 
 def text_rows(cursor: psycopg.Cursor) -> tuple[Row, ...]:

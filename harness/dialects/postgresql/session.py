@@ -13,7 +13,7 @@ from psycopg.pq import TransactionStatus
 
 from harness.dialects.errors import SqlError, TimeLimitError
 from harness.dialects.postgresql.cluster import is_left_out, may_write_shared_catalogs, shared_writes, way_out
-from harness.dialects.postgresql.replies import Reply, UnreadableReply, ask
+from harness.dialects.postgresql.replies import StatementReply, UnreadableReply, ask
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.watchdog import repeating_after
 from harness.sql.script import Statement
@@ -37,11 +37,11 @@ class Session:
     def in_transaction(self) -> bool:
         return self.connection.info.transaction_status != TransactionStatus.IDLE
 
-    def run(self, statement: Statement) -> Reply:
+    def run(self, statement: Statement) -> StatementReply:
         """Raises psycopg's error if the server refuses the statement, and `TimeLimitError` if it had to be stopped."""
         private = self.server.is_private
         if is_left_out(statement, private=private):
-            return Reply(left_out=True)
+            return StatementReply(left_out=True)
         with self._time_limit(statement):
             reply = self._run_on_private(statement) if private else self._run_on_supplied(statement)
             if timeout := _OWN_TIMEOUT.match(statement.outline(3)):
@@ -60,7 +60,7 @@ class Session:
         line = statement.line + statement.text.count("\n", 0, offset)
         return SqlError(self.file, line, server_message(error), error.sqlstate)
 
-    def _run_on_private(self, statement: Statement) -> Reply:
+    def _run_on_private(self, statement: Statement) -> StatementReply:
         """Dumps name roles that they do not create, and a role outlives the database for which it was made."""
         if not re.search(r"\b(?:ROLE|USER|GRANT|REVOKE|POLICY|AUTHORIZATION|OWNER)\b", statement.text, re.IGNORECASE):
             return self._send(statement)
@@ -74,13 +74,13 @@ class Session:
             except (errors.UndefinedObject, errors.DuplicateObject) as error:
                 message = error.diag.message_primary or ""
                 if re.fullmatch(r'role ".+" already exists', message):
-                    return Reply(left_out=True)
+                    return StatementReply(left_out=True)
                 if not (missing := _MISSING_ROLE.fullmatch(message)) or missing[1] in made:
                     raise
                 made.add(missing[1])
                 self.connection.execute(sql.SQL("CREATE ROLE {}").format(sql.Identifier(missing[1])))
 
-    def _run_on_supplied(self, statement: Statement) -> Reply:
+    def _run_on_supplied(self, statement: Statement) -> StatementReply:
         if call := way_out(statement):
             remedy = "Unset QUERYWRIGHT_POSTGRES_URL to use a private server"
             raise SqlError(self.file, statement.line, f"{call} could act outside the scratch database. {remedy}")
@@ -92,15 +92,15 @@ class Session:
             return self._send_watched(statement)
         except (errors.InsufficientPrivilege, errors.UndefinedObject):
             if _ABOUT_ROLES.search(statement.text):
-                return Reply(left_out=True)
+                return StatementReply(left_out=True)
             raise
         except errors.InvalidTransactionTermination:
             # A block that commits cannot be watched from inside a transaction, so its text has to do.
             if self.in_transaction:
                 raise
-            return Reply(left_out=True) if _ABOUT_ROLES.search(statement.text) else self._send(statement)
+            return StatementReply(left_out=True) if _ABOUT_ROLES.search(statement.text) else self._send(statement)
 
-    def _send_watched(self, statement: Statement) -> Reply:
+    def _send_watched(self, statement: Statement) -> StatementReply:
         """Code can build any statement, so this goes by what it wrote."""
         with self.connection.transaction():
             before = shared_writes(self.connection)
@@ -108,7 +108,7 @@ class Session:
             if shared_writes(self.connection) == before:
                 return reply
             raise psycopg.Rollback
-        return Reply(left_out=True)
+        return StatementReply(left_out=True)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -119,11 +119,11 @@ class Session:
         with self.connection.transaction():
             yield
 
-    def _send(self, statement: Statement) -> Reply:
+    def _send(self, statement: Statement) -> StatementReply:
         if statement.copy_data is not None:
             with self.connection.cursor() as cursor, cursor.copy(statement.text.encode()) as copy:
                 copy.write(statement.copy_data)
-            return Reply("COPY")
+            return StatementReply("COPY")
         try:
             return ask(self.connection, statement.text)
         except UnreadableReply as error:

@@ -12,7 +12,7 @@ from psycopg.conninfo import make_conninfo
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import Endpoint
+from harness.dialects.database import ServedDatabase
 from harness.dialects.errors import NotConfinedError
 from harness.dialects.postgresql.confinement import is_superuser, ordinary_role, way_out
 from harness.dialects.postgresql.copies import copy_of
@@ -63,7 +63,9 @@ class _Supplied(SuppliedServer):
             yield confined
 
     @contextmanager
-    def lease(self, address: DatabaseAddress, *, has_schema: bool, template: str | None = None) -> Iterator[Endpoint]:
+    def lease(
+        self, address: DatabaseAddress, *, has_schema: bool, template: str | None = None
+    ) -> Iterator[ServedDatabase]:
         with ExitStack() as stack:
             server, name = self.server, self.database
             if template := template or self.template:
@@ -76,7 +78,7 @@ class _Supplied(SuppliedServer):
             elif self.may_create == "schema" and has_schema:
                 server = stack.enter_context(_scratch_schema(server))
             relay = stack.enter_context(postgres_relay(server, {"": name, address.name: name}))
-            yield Endpoint(server.database(name), relay.socket, relay.statement_log)
+            yield ServedDatabase(server.database(name), relay.socket, relay.statement_log)
 
 
 @contextmanager

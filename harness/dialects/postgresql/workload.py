@@ -21,7 +21,7 @@ from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.tables import DataSet, Expression, Row, Table
 from harness.evidence.work.copies import Copies, TableCopies
-from harness.evidence.work.shifts import Dialect
+from harness.evidence.work.shifts import ShiftSyntax
 
 _SETTINGS = """
 SELECT set_config(split_part(setting, '=', 1), substr(setting, strpos(setting, '=') + 1), false)
@@ -56,7 +56,7 @@ def postgres_workload(
 class PostgresWorkload:
     unit: WorkUnit = "buffers"
     sizes: tuple[int, ...] = (200, 2_000, 20_000)
-    dialect = Dialect(
+    syntax = ShiftSyntax(
         lambda value, _: literal(value), later="{moment} + {seconds} * interval '1 second'", uuid="md5({text})"
     )
     unsettled: Set[str] = frozenset(
@@ -87,7 +87,7 @@ class PostgresWorkload:
             data = self._generator.populate(draft(self.space, random, number), random)
         return DataSet(tuple(map(self._with_fixed_times, data.rows)))
 
-    def trial(self, copies: Copies) -> ResultSet | None:
+    def try_query(self, copies: Copies) -> ResultSet | None:
         try:
             with self._generator.rolled_back():
                 self._insert(copies)
@@ -119,7 +119,7 @@ class PostgresWorkload:
         return self._reader.read(cursor) if cursor.description else ResultSet(cells=[(str(cursor.rowcount),)])
 
     def _insert(self, copies: Copies) -> None:
-        given = {part.table.name: part for part in copies.by_table(self.dialect)}
+        given = {part.table.name: part for part in copies.by_table(self.syntax)}
         inserts = [self._statement(table, given[table.name]) for table in self._tables if table.name in given]
         if len(inserts) > 1 and _has_cycle(self._tables):
             # Foreign keys are checked at the end of a statement.
@@ -132,7 +132,7 @@ class PostgresWorkload:
     def _statement(self, table: Table, part: TableCopies) -> str:
         """A column that only this side has gets its default, or else a plain value."""
         plain = {
-            name: self.dialect.typed(next(iter(self.space.pools[table][name].plain), None), column.type)
+            name: self.syntax.typed(next(iter(self.space.pools[table][name].plain), None), column.type)
             for name, column in table.columns.items()
             if name in self._required[table.name]
         }
@@ -149,7 +149,7 @@ class PostgresWorkload:
         """`now() - interval '7 days'` would be another moment on each side."""
         relative = {name: value for name, value in row.values.items() if isinstance(value, Expression)}
         casts = [
-            f"({self.dialect.typed(value, row.table.columns[name].type)})::text" for name, value in relative.items()
+            f"({self.syntax.typed(value, row.table.columns[name].type)})::text" for name, value in relative.items()
         ]
         fixed = next(self._send(f"SELECT {', '.join(casts)}")) if casts else ()
         return row.having(dict(zip(relative, fixed, strict=True)))

@@ -1,5 +1,1 @@
-"""Applies a PostgreSQL migration to populated tables, and observes what it locks, loses, fails on and breaks."""
-
-from harness.evidence.rehearse.engine import rehearse
-
-__all__ = ["rehearse"]
+"""What rehearsing a migration is on any database: a search for rows on which it does harm."""

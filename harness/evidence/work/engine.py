@@ -11,7 +11,7 @@ from harness.core.work import Work, WorkComparison
 from harness.dialects.database import Database
 from harness.evidence.compare.results import RESULT, QueryResult, ResultSet, mismatch
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, OutOfTime, until_out_of_time
-from harness.evidence.work.recipe import Recipe, find_recipe
+from harness.evidence.work.plan import GrowthPlan, plan_growth
 from harness.evidence.work.workload import Workload
 
 MOST_ROWS_HANDLED = 50_000_000
@@ -29,7 +29,7 @@ class MeasuredQuery:
 
 
 @dataclass(frozen=True)
-class _Round:
+class _Measured:
     works: list[Work]
     answers: list[ResultSet]
     rows_handled: int
@@ -48,27 +48,27 @@ def measure_work(before: MeasuredQuery, after: MeasuredQuery, *, seconds: float 
                 stack.enter_context(side.database.workload(query, queries, deadline, now))
                 for side, query in zip([before] if shared else [before, after], queries, strict=False)
             ]
-            recipe, rounds, late = find_recipe(workloads), list[_Round](), list[str]()
+            plan, sizes, late = plan_growth(workloads), list[_Measured](), list[str]()
             with until_out_of_time(late, deadline.statement_seconds):
                 for size in workloads[0].sizes:
-                    if not _would_take_too_much(rounds):
-                        rounds.append(_round(workloads, queries, recipe, size))
-            if len(rounds) < 2:
+                    if not _would_take_too_much(sizes):
+                        sizes.append(_measure(workloads, queries, plan, size))
+            if len(sizes) < 2:
                 raise OutOfTime(*late)
-            return _comparison(workloads, recipe, rounds, late)
+            return _comparison(workloads, plan, sizes, late)
     except OutOfTime as error:
         raise QuerywrightError(f"The work could not be measured at two sizes. {error}") from error
 
 
-def _would_take_too_much(rounds: list[_Round]) -> bool:
-    if len(rounds) < 2:
+def _would_take_too_much(sizes: list[_Measured]) -> bool:
+    if len(sizes) < 2:
         return False
-    earlier, last = (max(done.rows_handled, 1) for done in rounds[-2:])
+    earlier, last = (max(done.rows_handled, 1) for done in sizes[-2:])
     return last * min(last / earlier, _QUADRATIC_GROWTH) > MOST_ROWS_HANDLED
 
 
-def _round(workloads: Sequence[Workload], queries: Sequence[str], recipe: Recipe, size: int) -> _Round:
-    copies = recipe.sized(size)
+def _measure(workloads: Sequence[Workload], queries: Sequence[str], plan: GrowthPlan, size: int) -> _Measured:
+    copies = plan.sized(size)
     works, answers, handled = [], [], 0
     for index, (workload, query) in enumerate(zip((workloads[0], workloads[-1]), queries, strict=True)):
         # Even a write that is rolled back leaves dead rows, which the next query would pay for.
@@ -78,18 +78,20 @@ def _round(workloads: Sequence[Workload], queries: Sequence[str], recipe: Recipe
         handled = max(handled, rows_handled)
         works.append(work)
         answers.append(answer)
-    return _Round(works, answers, handled)
+    return _Measured(works, answers, handled)
 
 
-def _comparison(workloads: Sequence[Workload], recipe: Recipe, rounds: list[_Round], late: list[str]) -> WorkComparison:
-    small, large = rounds[-2:]
+def _comparison(
+    workloads: Sequence[Workload], plan: GrowthPlan, sizes: list[_Measured], late: list[str]
+) -> WorkComparison:
+    small, large = sizes[-2:]
     first, second = (QueryResult({RESULT: answer}) for answer in large.answers)
     same = mismatch(first, second, set(), ordered=False) is None
-    doubts = list(_doubts(workloads, recipe, same=same))
+    doubts = list(_doubts(workloads, plan, same=same))
     caveats = []
-    if len(rounds) < len(workloads[0].sizes) and not late:
+    if len(sizes) < len(workloads[0].sizes) and not late:
         caveats.append(f"The work grows too fast for {workloads[0].sizes[-1]:,} rows, so smaller sizes were measured.")
-    if single := sorted(recipe.copies.single):
+    if single := sorted(plan.copies.single):
         caveats.append(f"Only a few rows were put in {listed(single)}, whose keys could not be multiplied.")
     return WorkComparison(
         unit=workloads[0].unit,
@@ -101,12 +103,12 @@ def _comparison(workloads: Sequence[Workload], recipe: Recipe, rounds: list[_Rou
     )
 
 
-def _doubts(workloads: Sequence[Workload], recipe: Recipe, *, same: bool) -> Iterator[str]:
+def _doubts(workloads: Sequence[Workload], plan: GrowthPlan, *, same: bool) -> Iterator[str]:
     """The reasons for which equal or unequal answers say nothing about the change."""
     before, after = workloads[0].space, workloads[-1].space
     if any(workload.writes for workload in workloads) and same:
         yield "The statement writes, and the rows that it leaves were not compared."
-    if same and not recipe.answered:
+    if same and not plan.answered:
         yield "The query found nothing in the generated rows."
     if not same and (unsettled := sorted(before.hints.names & workloads[0].unsettled)):
         yield f"The results differ, but with {listed(unsettled)} the same rows can give different results."

@@ -19,7 +19,7 @@ _WIDEST = 2**53
 
 
 @dataclass(frozen=True)
-class Dialect:
+class ShiftSyntax:
     literal: Callable[[Value, DataType], str]
     later: str
     """A template for a `moment` plus `seconds`."""
@@ -39,7 +39,7 @@ class Shift:
 
 
 def shifts(
-    dialect: Dialect, types: Sequence[DataType], values: Sequence[str], copies: int, *, unique: bool
+    syntax: ShiftSyntax, types: Sequence[DataType], values: Sequence[str], copies: int, *, unique: bool
 ) -> Iterator[Shift]:
     """For columns of one family that hold these values, and must all change alike."""
     family = types[0].family
@@ -47,18 +47,18 @@ def shifts(
         yield from _numbers(types, values, copies)
     elif family == "text":
         room = min(type_.length or _WIDEST for type_ in types)
-        yield from _texts(dialect, values, copies, room)
+        yield from _texts(syntax, values, copies, room)
     elif family == "uuid":
-        yield Shift(lambda value, _, step, __: dialect.uuid.format(text=f"concat('{value}', {step})"), distinct=True)
+        yield Shift(lambda value, _, step, __: syntax.uuid.format(text=f"concat('{value}', {step})"), distinct=True)
     elif family == "date" and unique:
-        yield from (_moment(dialect, sign * _UNIQUE_DATE_STEP * copies, distinct=True) for sign in (1, -1))
+        yield from (_moment(syntax, sign * _UNIQUE_DATE_STEP * copies, distinct=True) for sign in (1, -1))
     elif family in ("date", "timestamp"):
         for span in _TIME_SPANS:
-            yield from (_moment(dialect, sign * span, distinct=family == "timestamp") for sign in (1, -1))
+            yield from (_moment(syntax, sign * span, distinct=family == "timestamp") for sign in (1, -1))
 
 
-def constant(dialect: Dialect, filler: Value) -> Shift:
-    return Shift(lambda _, type_, __, ___: dialect.literal(filler, type_))
+def constant(syntax: ShiftSyntax, filler: Value) -> Shift:
+    return Shift(lambda _, type_, __, ___: syntax.literal(filler, type_))
 
 
 def _numbers(types: Sequence[DataType], values: Sequence[str], most_copies: int) -> Iterator[Shift]:
@@ -81,20 +81,20 @@ def _numbers(types: Sequence[DataType], values: Sequence[str], most_copies: int)
         yield beyond(bottom, -1, room)
 
 
-def _texts(dialect: Dialect, values: Sequence[str], copies: int, room: int) -> Iterator[Shift]:
+def _texts(syntax: ShiftSyntax, values: Sequence[str], copies: int, room: int) -> Iterator[Shift]:
     """A prefix or a suffix keeps a shape that a CHECK may demand. A mere number fits in less room."""
     digits = len(str(copies * len(values)))
     if max(map(len, values)) + digits < room:
-        yield Shift(lambda value, type_, step, _: f"concat({step}, 'x', {dialect.literal(value, type_)})", True)
-        yield Shift(lambda value, type_, step, _: f"concat({dialect.literal(value, type_)}, 'x', {step})", True)
+        yield Shift(lambda value, type_, step, _: f"concat({step}, 'x', {syntax.literal(value, type_)})", True)
+        yield Shift(lambda value, type_, step, _: f"concat({syntax.literal(value, type_)}, 'x', {step})", True)
     if digits < room:
         yield Shift(lambda value, _, step, __: f"concat('z', {step} * {len(values)} + {values.index(value)})", True)
 
 
-def _moment(dialect: Dialect, span: int, *, distinct: bool) -> Shift:
+def _moment(syntax: ShiftSyntax, span: int, *, distinct: bool) -> Shift:
     def spell(value: Value, type_: DataType, step: str, copies: int) -> str:
         # An odd number of seconds, so that a copy does not land on another row's round time.
         seconds = f"{step} * {span // copies | (type_.family == 'timestamp')}"
-        return dialect.later.format(moment=dialect.typed(value, type_), seconds=seconds)
+        return syntax.later.format(moment=syntax.typed(value, type_), seconds=seconds)
 
     return Shift(spell, distinct)

@@ -1,4 +1,4 @@
-"""What measuring needs of an engine: one side's query, and a database to fill."""
+"""What measuring needs of a database: one side's query, and a database to fill."""
 
 from collections.abc import Mapping, Sequence, Set
 from random import Random
@@ -9,7 +9,7 @@ from harness.evidence.compare.results import ResultSet
 from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import DataSet
 from harness.evidence.work.copies import Copies
-from harness.evidence.work.shifts import Dialect
+from harness.evidence.work.shifts import ShiftSyntax
 
 
 class Workload(Protocol):
@@ -17,7 +17,7 @@ class Workload(Protocol):
 
     unit: WorkUnit
     sizes: tuple[int, ...]
-    dialect: Dialect
+    syntax: ShiftSyntax
     space: DataSpace
     unsettled: Set[str]
     """Words of SQL with which the same rows can give different answers."""
@@ -32,7 +32,7 @@ class Workload(Protocol):
     def propose(self, random: Random, number: int) -> DataSet:
         """A small legal data set."""
 
-    def trial(self, copies: Copies) -> ResultSet | None:
+    def try_query(self, copies: Copies) -> ResultSet | None:
         """The query's answer on a few rows, or None if the server refuses them or the query fails on them."""
 
     def fill(self, copies: Copies) -> None:

@@ -38,7 +38,7 @@ _LONG_FRACTION = re.compile(r"-?\d+\.\d{10,}")
 
 
 @dataclass(frozen=True)
-class Field:
+class ColumnDefinition:
     type: str
     is_written: bool
     """As opposed to computed from the others."""
@@ -46,10 +46,10 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Relation:
+class TableDefinition:
     name: str
     engine: str
-    fields: Mapping[str, Field]
+    fields: Mapping[str, ColumnDefinition]
     storage: str | None
     """The table that holds its own rows: itself, or a materialized view's inner one."""
     select: str
@@ -63,8 +63,8 @@ class Relation:
 
 
 @dataclass(frozen=True)
-class Contents:
-    relations: Mapping[str, Relation]
+class DatabaseContents:
+    relations: Mapping[str, TableDefinition]
     values: Mapping[str, Mapping[str, Cells]]
     """By table and column, for the tables that have rows."""
 
@@ -90,23 +90,23 @@ def _named(definition: str) -> set[_Name]:
     return relocation.tables | {(home, word) for word in words for home, _ in relocation.tables}
 
 
-def read_contents(client: Client) -> Contents:
-    fields: dict[str, dict[str, Field]] = {}
+def read_contents(client: Client) -> DatabaseContents:
+    fields: dict[str, dict[str, ColumnDefinition]] = {}
     for table, name, type_, is_written, in_key in client.query(_COLUMNS).result_rows:
-        fields.setdefault(table, {})[name] = Field(type_, bool(is_written), bool(in_key))
+        fields.setdefault(table, {})[name] = ColumnDefinition(type_, bool(is_written), bool(in_key))
     relations, values = {}, {}
     for name, engine, definition, select, uuid, has_rows in client.query(_RELATIONS).result_rows:
         target = (view_target(definition) or name) if engine == "MaterializedView" else None
         storage = f".inner_id.{uuid}" if target == name else name if _STORING.fullmatch(engine) else None
         merges = bool(_MERGING.search(definition))
-        relation = Relation(name, engine, fields.get(storage or name, {}), storage, select, target, merges)
+        relation = TableDefinition(name, engine, fields.get(storage or name, {}), storage, select, target, merges)
         relations[name] = relation
         if storage and has_rows and (held := read_values(client, storage, relation, relation.written)):
             values[name] = held
-    return Contents(relations, values)
+    return DatabaseContents(relations, values)
 
 
-def read_values(client: Client, table: str, like: Relation, columns: Sequence[str]) -> dict[str, Cells]:
+def read_values(client: Client, table: str, like: TableDefinition, columns: Sequence[str]) -> dict[str, Cells]:
     """Merges the table first, so that neither a merge nor a TTL that was due can pass for a migration's work."""
     if like.merges:
         client.command(f"OPTIMIZE TABLE {quote(table)} FINAL")

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import psycopg
 
 from harness.dialects.postgresql.copies import copy_of
-from harness.dialects.postgresql.replies import Reply
-from harness.dialects.postgresql.server import Postgres
+from harness.dialects.postgresql.database import PostgresDatabase
+from harness.dialects.postgresql.rehearse.migration import Migration, MigrationFailure, is_control
+from harness.dialects.postgresql.replies import StatementReply
 from harness.dialects.postgresql.session import Session, limit_statements, open_session
 from harness.evidence.deadline import Deadline
-from harness.evidence.rehearse.migration import Failure, Migration, is_control
 from harness.sql.script import Statement, tokens
 
 _DEFERRED = """
@@ -31,8 +31,8 @@ class IllegalRows(Exception):
 
 
 @dataclass
-class Trial:
-    """A database that holds the rows, before the migration."""
+class MigrationRun:
+    """One run of the migration, on a database that already holds the rows."""
 
     migration: Migration
     session: Session
@@ -41,8 +41,8 @@ class Trial:
     def connection(self) -> psycopg.Connection:
         return self.session.connection
 
-    def migrate(self, after_each: AfterEach | None = None) -> Failure | None:
-        def send(_: int, statement: Statement) -> Reply:
+    def migrate(self, after_each: AfterEach | None = None) -> MigrationFailure | None:
+        def send(_: int, statement: Statement) -> StatementReply:
             reply = self._send(statement)
             if after_each and not is_control(statement):
                 after_each(statement)
@@ -58,12 +58,12 @@ class Trial:
         except psycopg.Error as error:
             raise IllegalRows from error
 
-    def _send(self, statement: Statement) -> Reply:
+    def _send(self, statement: Statement) -> StatementReply:
         return self.session.run(statement)
 
 
 @dataclass
-class _QuickTrial(Trial):
+class _QuickRun(MigrationRun):
     """Savepoints stand for the migration's transactions. Whatever this finds is confirmed on a copy."""
 
     defers: bool
@@ -73,8 +73,8 @@ class _QuickTrial(Trial):
         super().load(rows)
         self._as_at_commit()
 
-    def _send(self, statement: Statement) -> Reply:
-        outline, reply = statement.outline(3), Reply()
+    def _send(self, statement: Statement) -> StatementReply:
+        outline, reply = statement.outline(3), StatementReply()
         if outline.startswith(("BEGIN", "START")):
             self.connection.execute("SAVEPOINT querywright")
             self._in_block = True
@@ -95,56 +95,54 @@ class _QuickTrial(Trial):
                 self.connection.execute(f"SET CONSTRAINTS {deferred} DEFERRED".encode())
 
 
-class Trials:
-    def __init__(
-        self, server: Postgres, database: str, migration: Migration, scratch: Session, deadline: Deadline
-    ) -> None:
+class MigrationRunner:
+    def __init__(self, database: PostgresDatabase, migration: Migration, scratch: Session, deadline: Deadline) -> None:
         """`scratch` is a session on a copy of the database."""
-        self._server, self._database, self._migration, self._scratch = server, database, migration, scratch
+        self._database, self.migration, self._scratch = database, migration, scratch
+        self.deadline, self.connection = deadline, scratch.connection
         mentioned = any(re.search(r"(?i)\bDEFERRED\b", statement.text) for statement in migration.statements)
         self._defers = mentioned or bool(next(scratch.connection.execute(_DEFERRED))[0])
-        self._deadline = deadline
         self._rolled_back = 0
-        self.can_roll_back = True
+        self._can_roll_back = True
 
     def calibrate(self, rows: str) -> None:
         """Given rows on which the migration succeeds, learn whether it can do so inside a transaction."""
-        with self.quick(rows) as trial:
-            self.can_roll_back = trial.migrate() is None
+        with self.quick(rows) as run:
+            self._can_roll_back = run.migrate() is None
 
     @contextmanager
-    def exact(self, rows: str) -> Iterator[Trial]:
-        with session_on_copy(self._server, self._database, self._migration, self._deadline) as session:
-            trial = Trial(self._migration, session)
-            trial.load(rows)
-            yield trial
+    def exact(self, rows: str) -> Iterator[MigrationRun]:
+        with session_on_copy(self._database, self.migration, self.deadline) as session:
+            run = MigrationRun(self.migration, session)
+            run.load(rows)
+            yield run
 
     @contextmanager
-    def quick(self, rows: str) -> Iterator[Trial]:
-        if not self.can_roll_back:
-            with self.exact(rows) as trial:
-                yield trial
+    def quick(self, rows: str) -> Iterator[MigrationRun]:
+        if not self._can_roll_back:
+            with self.exact(rows) as run:
+                yield run
             return
-        connection = self._scratch.connection
+        connection = self.connection
         self._rolled_back += 1
         if self._rolled_back % _VACUUM_EVERY == 0:
-            # Definitions that were rolled back stay in the catalog, and would make each trial slower than the last.
+            # Definitions that were rolled back stay in the catalog, and would make each run slower than the last.
             connection.execute(_VACUUM)
         connection.execute("BEGIN")
         try:
-            trial = _QuickTrial(self._migration, self._scratch, self._defers)
-            trial.load(rows)
-            yield trial
+            run = _QuickRun(self.migration, self._scratch, self._defers)
+            run.load(rows)
+            yield run
         finally:
             with suppress(psycopg.OperationalError):
                 connection.execute("ROLLBACK; DEALLOCATE ALL")
 
 
 @contextmanager
-def session_on_copy(server: Postgres, database: str, migration: Migration, deadline: Deadline) -> Iterator[Session]:
+def session_on_copy(database: PostgresDatabase, migration: Migration, deadline: Deadline) -> Iterator[Session]:
     with (
-        copy_of(server, database) as copy,
-        open_session(server, copy, migration.name, deadline.statement_seconds) as session,
+        copy_of(database.server, database.name) as copy,
+        open_session(database.server, copy, migration.name, deadline.statement_seconds) as session,
     ):
         limit_statements(session.connection, deadline.statement_seconds)
         yield session

@@ -8,7 +8,7 @@ import psycopg
 
 from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.psql import Psql
-from harness.dialects.postgresql.replies import Reply
+from harness.dialects.postgresql.replies import StatementReply
 from harness.dialects.postgresql.session import Session, is_timeout
 from harness.evidence.deadline import timed_out
 from harness.migrations import as_its_tool_sends
@@ -22,7 +22,7 @@ _CONTROL = re.compile(r"(?:BEGIN|START|COMMIT|END|ROLLBACK|ABORT|SAVEPOINT|RELEA
 
 
 @dataclass(frozen=True)
-class Failure:
+class MigrationFailure:
     position: int
     statement: Statement
     error: SqlError
@@ -52,7 +52,7 @@ class Migration:
             raise SqlError(file.name, refusal.line, refusal.reason)
         return cls(file.name, file.sending.statements, file.sending.how)
 
-    def run(self, session: Session, send: Callable[[int, Statement], Reply]) -> Failure | None:
+    def run(self, session: Session, send: Callable[[int, Statement], StatementReply]) -> MigrationFailure | None:
         """Give `send` each statement and its position, up to the first error."""
         psql = Psql(self.name)
         for statement in psql.statements(self.statements):
@@ -66,9 +66,11 @@ class Migration:
                     raise timed_out(explained) from error
                 if self.how and error.sqlstate in TRANSACTION_ERRORS:
                     explained = SqlError(self.name, explained.line, f"{explained.cause}. {self.how}", error.sqlstate)
-                return Failure(psql.position, statement, explained, error.diag.table_name, error.diag.column_name)
+                return MigrationFailure(
+                    psql.position, statement, explained, error.diag.table_name, error.diag.column_name
+                )
             if complaint := psql.store(statement, reply.columns, reply.rows):
-                return Failure(psql.position, statement, SqlError(self.name, statement.line, complaint))
+                return MigrationFailure(psql.position, statement, SqlError(self.name, statement.line, complaint))
         return None
 
 

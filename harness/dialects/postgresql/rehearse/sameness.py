@@ -7,7 +7,7 @@ from typing import Literal
 
 import psycopg
 
-from harness.evidence.rehearse.snapshot import StoredColumn
+from harness.dialects.postgresql.rehearse.snapshot import StoredColumn
 
 Fate = Literal["kept", "changed", "recoded"]
 """`recoded` is for types that share no values, such as an integer and an enum: only a collision shows a loss."""
@@ -16,7 +16,7 @@ _LEADING_ZERO = re.compile(r"\s*[-+]?0\d")
 _JSON = ("json", "jsonb")
 
 
-class Sameness:
+class ValueComparer:
     def __init__(self, connection: psycopg.Connection) -> None:
         self._connection = connection
         self._answers: dict[tuple[str, str, str], bool | None] = {}

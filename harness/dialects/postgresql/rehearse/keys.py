@@ -7,8 +7,8 @@ from typing import ClassVar
 import psycopg
 from psycopg import errors
 
+from harness.dialects.postgresql.rehearse import remedies
 from harness.evidence.generator.tables import TableColumn
-from harness.evidence.rehearse import safer
 
 _CONFLICT_TARGETS = """
 SELECT DISTINCT concat('(', (SELECT string_agg(pg_get_indexdef(indexrelid, n, false), ', ' ORDER BY n)
@@ -33,7 +33,7 @@ WHERE attrelid = to_regclass(%s) AND attname = %s AND atttypid IN ('int2'::regty
 class Upsert:
     table: str
     target: str
-    remedy: ClassVar[str] = safer.KEY_LOST
+    remedy: ClassVar[str] = remedies.KEY_LOST
 
     @property
     def sql(self) -> str:
@@ -60,7 +60,7 @@ class NumberedInsert:
     sql: str
     table: str
     column: TableColumn
-    remedy: ClassVar[str] = safer.SEQUENCE_BEHIND
+    remedy: ClassVar[str] = remedies.SEQUENCE_BEHIND
 
     def complaint(self, connection: psycopg.Connection) -> str | None:
         """Read from the sequence, since trying the INSERT would move it on, and no rollback undoes that."""

@@ -1,13 +1,14 @@
 """The rows of some tables at one moment, keyed so that a rename changes nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import psycopg
 
 from harness.dialects.postgresql.replies import Row, text_rows
+from harness.evidence.generator.tables import Table
 
-# Subqueries rather than joins: this runs twice in every trial, and is quick to plan only in this form.
+# Subqueries rather than joins: this runs twice in every run, and is quick to plan only in this form.
 _COLUMNS = """
 SELECT attrelid::int8, attrelid::regclass::text, attnum, quote_ident(attname),
        (SELECT format_type(coalesce(nullif(typbasetype, 0), oid), -1) FROM pg_type WHERE oid = atttypid),
@@ -17,6 +18,11 @@ FROM pg_attribute
 WHERE attnum > 0 AND NOT attisdropped AND attrelid = ANY(ARRAY(
     SELECT oid FROM pg_class WHERE (oid = ANY(%s::oid[]) OR oid > %s::oid) AND relkind = 'r' AND relpersistence <> 't'))
 ORDER BY 1, attnum
+"""
+_STORED = """
+WITH RECURSIVE family AS (
+    SELECT unnest(%s::regclass[])::oid AS oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
+SELECT oid::int8 FROM family
 """
 
 
@@ -40,6 +46,11 @@ class StoredTable:
 
 
 Snapshot = dict[int, StoredTable]
+
+
+def stored_tables(connection: psycopg.Connection, tables: Iterable[Table]) -> list[int]:
+    """The OIDs of these tables and of their partitions."""
+    return [oid for (oid,) in connection.execute(_STORED, [[table.name for table in tables]])]
 
 
 def take_snapshot(connection: psycopg.Connection, oids: Collection[int], newer_than: int) -> Snapshot:

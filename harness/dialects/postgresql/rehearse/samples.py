@@ -5,7 +5,6 @@ So each column that it touches gets each of its hostile values in turn, in rows 
 """
 
 import itertools
-import re
 from collections.abc import Collection, Iterator
 from random import Random
 
@@ -13,7 +12,7 @@ from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.evidence.generator.builder import DataProfile, DataSetBuilder
 from harness.evidence.generator.pools import Pool, distinct
 from harness.evidence.generator.tables import DataSet, Row, Table, TableColumn, Value
-from harness.sql.script import Statement
+from harness.sql.parse import Parsed, parse
 from harness.sql.tokens import identifiers
 
 FULL_TABLE = 16
@@ -24,7 +23,6 @@ _PROBES_A_COLUMN = 20
 _COMBINATIONS = 40
 _MOST_NEAR_VALUES = 16
 _LONGEST_TEXT = 100_000
-_ON_NAMED_TABLES = re.compile(r"ALTER TABLE\b|CREATE (?:UNIQUE )?INDEX\b|INSERT INTO (?!.*\bSELECT\b)")
 _PLAIN = DataProfile(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
 
 # Values that a query takes in its stride but a conversion to another type does not.
@@ -73,14 +71,14 @@ class Samples:
 
     def _plain_rows(self, count: int) -> DataSet:
         random = Random(0)
-        sketch = DataSetBuilder(self._space, random, _PLAIN)
+        builder = DataSetBuilder(self._space, random, _PLAIN)
         for table in self._space.targets:
-            for number in range(sum(row.table is table for row in sketch.rows), count):
+            for number in range(sum(row.table is table for row in builder.rows), count):
                 pools = self._space.pools[table].items()
                 own = {name: pool.plain for name, pool in pools if pool.plain and name not in table.linking_columns}
-                sketch.add(table, {name: plain[number % len(plain)] for name, plain in own.items()})
+                builder.add(table, {name: plain[number % len(plain)] for name, plain in own.items()})
         with self._generator.rolled_back():
-            return self._generator.populate(DataSet(tuple(sketch.rows)), random)
+            return self._generator.populate(DataSet(tuple(builder.rows)), random)
 
     def _matters(self, table: Table, column: TableColumn) -> bool:
         return column.quoted in self._altered or self._is_named(table, column.name) or self._is_implied(column)
@@ -92,18 +90,20 @@ class Samples:
 
     def _tables_of(self, text: str) -> list[Table]:
         """Empty where names cannot tell, as in a trigger's body or after a rename."""
-        is_plain = _ON_NAMED_TABLES.match(Statement(text, 1).outline()) and "rename" not in self._space.hints.names
-        words = identifiers(text) if is_plain else set()
+        statement = parse(text)
+        if statement.definition:
+            is_plain = statement.definition.kind in ("table", "index") and not statement.definition.query_span
+        else:
+            is_plain = isinstance(statement, Parsed) and statement.kind == "insert" and not statement.reads
+        words = identifiers(text) if is_plain and "rename" not in self._space.hints.names else set()
         return [table for table in self._space.targets if table.name.rpartition(".")[2].strip('"').lower() in words]
 
     def _is_implied(self, column: TableColumn) -> bool:
-        """A migration need not name the key that it inserts into or partitions by, nor the columns of a type."""
+        """A migration need not name the key that it inserts into or partitions by."""
         names = self._space.hints.names
         keys = (key for table in self._space.targets if column in table.columns.values() for key in table.keys)
         collides = "insert" in names and any(column.name in key for key in keys)
-        # The name of a built-in type stands in nearly every migration, for some other column.
-        is_own_type = column.type.family == "enum" or not names.isdisjoint(("domain", "attribute"))
-        return collides or "partition" in names or (is_own_type and column.type.name.strip('"').lower() in names)
+        return collides or "partition" in names
 
     def _values(self, table: Table, column: TableColumn) -> list[Value]:
         nulls: list[Value] = [None] if column.nullable else []
@@ -147,6 +147,6 @@ class Samples:
 
     def _with_twin(self, data: DataSet, row: Row, changes: dict[str, Value]) -> DataSet:
         """With a second row that differs from this one only in `changes`, and where a key forces it to."""
-        sketch = DataSetBuilder(self._space, Random(0), _PLAIN, data.rows)
-        sketch.add(row.table, row.having(changes).values)
-        return DataSet(tuple(sketch.rows))
+        builder = DataSetBuilder(self._space, Random(0), _PLAIN, data.rows)
+        builder.add(row.table, row.having(changes).values)
+        return DataSet(tuple(builder.rows))

@@ -10,10 +10,10 @@ import psycopg
 from psycopg import errors
 
 from harness.dialects.errors import SqlError
-from harness.dialects.postgresql.replies import Reply
+from harness.dialects.postgresql.rehearse.migration import Migration, MigrationFailure, is_control
+from harness.dialects.postgresql.rehearse.names import Names, altered_columns, read_names
+from harness.dialects.postgresql.replies import StatementReply
 from harness.dialects.postgresql.session import Session
-from harness.evidence.rehearse.migration import Failure, Migration, is_control
-from harness.evidence.rehearse.names import Names, read_names
 from harness.sql.script import Statement
 
 MODES = (
@@ -67,8 +67,8 @@ class _Sample:
 
 
 @dataclass
-class Observation:
-    """One statement's doings. Tables go by OID, and lock modes by their place in `MODES`."""
+class ObservedStatement:
+    """What one statement did. Tables go by OID, and lock modes by their place in `MODES`."""
 
     position: int
     statement: Statement
@@ -86,17 +86,21 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class Watched:
+class ObservedRun:
     names: Names
-    observations: list[Observation]
-    failure: Failure | None
+    observations: list[ObservedStatement]
+    failure: MigrationFailure | None
+
+    @property
+    def altered_columns(self) -> set[tuple[int, str]]:
+        return altered_columns(self.names, self.final_names)
 
     @property
     def final_names(self) -> Names:
         return next((seen.names for seen in reversed(self.observations) if seen.names is not None), self.names)
 
 
-def watch(migration: Migration, session: Session, row_counts: Mapping[int, int]) -> Watched:
+def watch(migration: Migration, session: Session, row_counts: Mapping[int, int]) -> ObservedRun:
     """Run the migration for good, on a disposable copy."""
     names = read_names(session.connection)
     watcher = _Watcher(session, row_counts)
@@ -105,12 +109,12 @@ def watch(migration: Migration, session: Session, row_counts: Mapping[int, int])
         raise SqlError(
             migration.name, migration.statements[-1].line, "the transaction is still open. End it with COMMIT"
         )
-    return Watched(names, watcher.observations, failure)
+    return ObservedRun(names, watcher.observations, failure)
 
 
 class _Watcher:
     def __init__(self, session: Session, row_counts: Mapping[int, int]) -> None:
-        self.observations: list[Observation] = []
+        self.observations: list[ObservedStatement] = []
         self._session, self._connection, self._row_counts = session, session.connection, row_counts
         self._inner: list[_Sample] = []
         # The planner would scan tables this small even for one key. Now it scans only where it must at any size.
@@ -120,8 +124,8 @@ class _Watcher:
             self._connection.execute(_EVENT_TRIGGERS)
             self._connection.add_notice_handler(self._hear)
 
-    def send(self, position: int, statement: Statement) -> Reply:
-        seen = Observation(position, statement, self._session.in_transaction)
+    def send(self, position: int, statement: Statement) -> StatementReply:
+        seen = ObservedStatement(position, statement, self._session.in_transaction)
         if is_control(statement) or (statement.outline(1) == "LOCK" and not self._session.in_transaction):
             reply = self._session.run(statement)
         elif self._session.in_transaction:
@@ -138,7 +142,7 @@ class _Watcher:
         self.observations.append(seen)
         return reply
 
-    def _run_sampled(self, seen: Observation) -> Reply:
+    def _run_sampled(self, seen: ObservedStatement) -> StatementReply:
         first, self._inner = self._sample(), []
         reply = self._session.run(seen.statement)
         last = self._sample(after_ddl=not self._inner and seen.statement.outline(1) in ("ALTER", "CREATE", "REINDEX"))
@@ -146,7 +150,7 @@ class _Watcher:
             self._compare(before, after, seen)
         return reply
 
-    def _run_bare(self, seen: Observation) -> Reply:
+    def _run_bare(self, seen: ObservedStatement) -> StatementReply:
         """Its locks are gone by the time it answers, but a replaced file shows which lock it must have had."""
         first, self._inner = self._sample(), []
         reply = self._session.run(seen.statement)
@@ -160,7 +164,7 @@ class _Watcher:
         seen.unseen = not self._sees_inside and seen.statement.outline(1) in ("DO", "CALL")
         return reply
 
-    def _compare(self, before: _Sample, after: _Sample, seen: Observation) -> None:
+    def _compare(self, before: _Sample, after: _Sample, seen: ObservedStatement) -> None:
         for oid, mode in after.locks.items():
             seen.locks[oid] = max(mode, seen.locks.get(oid, 0))
         replaced = {oid for oid, was in before.relations.items() if after.relations.get(oid, was).file != was.file}

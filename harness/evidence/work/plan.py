@@ -1,6 +1,6 @@
 """Finds rows on which the query has an answer, and how to multiply them so that its constants stay selective.
 
-The server decides both: what is legal by taking a trial copy, and what is selective by answering the query on it.
+The server decides both: what is legal by taking one sample copy, and what is selective by answering the query on it.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from harness.core.errors import QuerywrightError
 from harness.evidence.compare.results import ResultSet
 from harness.evidence.generator.pools import distinct
 from harness.evidence.generator.tables import DataSet, Table, TableColumn, Value
-from harness.evidence.work.copies import Change, Copies, Pace
+from harness.evidence.work.copies import ColumnShift, Copies, Pace
 from harness.evidence.work.shifts import constant, shifts
 from harness.evidence.work.workload import Workload
 
@@ -23,7 +23,7 @@ _MOST_FILLERS = 5
 
 
 @dataclass(frozen=True)
-class Recipe:
+class GrowthPlan:
     copies: Copies
     answered: bool
     """Whether the query finds anything in these rows."""
@@ -41,15 +41,15 @@ class _Group:
     members: list[tuple[Table, TableColumn]]
     values: list[str]
 
-    def changed(self, copies: Copies, change: Change) -> Copies:
+    def changed(self, copies: Copies, change: ColumnShift) -> Copies:
         places = [(table.name, column.name) for table, column in self.members]
         return replace(copies, changes={**copies.changes, **dict.fromkeys(places, change)})
 
 
-def find_recipe(workloads: Sequence[Workload]) -> Recipe:
+def plan_growth(workloads: Sequence[Workload]) -> GrowthPlan:
     """The rows come from the first side's schema, and suit every side."""
     workload = workloads[0]
-    empty = workload.trial(Copies(DataSet()))
+    empty = workload.try_query(Copies(DataSet()))
     seed, answered = _find_seed(workloads, empty)
     count = workload.sizes[-1] // max(map(len, seed.by_table().values()))
     copies = unchanged = Copies(seed, count=count, only_last=True)
@@ -57,14 +57,14 @@ def find_recipe(workloads: Sequence[Workload]) -> Recipe:
         options = _options(workloads, group, count)
         if answered and _is_filtered(workload, group):
             every = list(options)
-            selective = (change for change in every if workload.trial(group.changed(unchanged, change)) == empty)
+            selective = (change for change in every if workload.try_query(group.changed(unchanged, change)) == empty)
             options = itertools.chain(selective, (change for change in every if change.keeps_null))
-        trials = (group.changed(copies, change) for change in options)
-        copies = next((trial for trial in trials if _is_legal(workloads, group, trial)), copies)
+        candidates = (group.changed(copies, change) for change in options)
+        copies = next((each for each in candidates if _is_legal(workloads, group, each)), copies)
     copies = _without_crowded_tables(workloads, replace(copies, only_last=False))
     if copies.single >= {table.name for table in seed.by_table()}:
         raise QuerywrightError(f"The keys of {', '.join(sorted(copies.single))} leave no room for many generated rows.")
-    return Recipe(copies, answered)
+    return GrowthPlan(copies, answered)
 
 
 def _find_seed(workloads: Sequence[Workload], empty: ResultSet | None) -> tuple[DataSet, bool]:
@@ -73,9 +73,9 @@ def _find_seed(workloads: Sequence[Workload], empty: ResultSet | None) -> tuple[
     for number in range(_MOST_DRAFTS):
         seed = first.propose(Random(number), number % _ORDINARY_DRAFTS)
         filled = len(seed.by_table().keys() & first.space.targets)
-        answer = first.trial(Copies(seed))
+        answer = first.try_query(Copies(seed))
         score = (answer != empty, filled)
-        if answer and score > best_score and all(other.trial(Copies(seed)) for other in others):
+        if answer and score > best_score and all(other.try_query(Copies(seed)) for other in others):
             best, best_score = seed, score
         if best_score == (True, len(first.space.targets)):
             break
@@ -92,14 +92,14 @@ def _groups(workload: Workload, seed: DataSet) -> Iterator[_Group]:
     for table in rows:
         for name, column in table.columns.items():
             shared = (table.name, name) in joined or space.matters(name)
-            kin = space.related[name.lower()] if shared else (table.name, name)
-            groups.setdefault((kin, column.type.family, column.type.labels), []).append((table, column))
+            related = space.related[name.lower()] if shared else (table.name, name)
+            groups.setdefault((related, column.type.family, column.type.labels), []).append((table, column))
     for members in groups.values():
         values = (row.values[column.name] for table, column in members for row in rows[table])
         yield _Group(members, distinct(value for value in values if value is not None))
 
 
-def _options(workloads: Sequence[Workload], group: _Group, count: int) -> Iterator[Change]:
+def _options(workloads: Sequence[Workload], group: _Group, count: int) -> Iterator[ColumnShift]:
     workload, names = workloads[0], {column.name for _, column in group.members}
     linked = any(column.name in table.linking_columns for table, column in group.members)
     unique = any(column.name in key for table, column in group.members for key in _keys(workloads, table))
@@ -113,14 +113,14 @@ def _options(workloads: Sequence[Workload], group: _Group, count: int) -> Iterat
         pace = "few"
     elif pace == "every" and not any(pool.exact for pool in pools):
         pace = "serial"
-    moving = list(shifts(workload.dialect, types, group.values, count, unique=unique)) if group.values else []
-    yield from (Change(shift, pace) for shift in moving)
+    moving = list(shifts(workload.syntax, types, group.values, count, unique=unique)) if group.values else []
+    yield from (ColumnShift(shift, pace) for shift in moving)
     if _is_filtered(workload, group) and not linked and not (unique and moving):
         pool = pools[0]
         nulls: list[Value] = [None] if all(column.nullable for _, column in group.members) else []
         fillers = distinct([*pool.plain[:2], *pool.exact, *pool.near, *pool.plain])[:_MOST_FILLERS]
         yield from (
-            Change(constant(workload.dialect, filler), "most", keeps_null=False) for filler in [*fillers, *nulls]
+            ColumnShift(constant(workload.syntax, filler), "most", keeps_null=False) for filler in [*fillers, *nulls]
         )
 
 
@@ -136,11 +136,11 @@ def _is_filtered(workload: Workload, group: _Group) -> bool:
 
 
 def _is_legal(workloads: Sequence[Workload], group: _Group, copies: Copies) -> bool:
-    """A side is asked if it has a rule about these columns. The query may have its own, such as a cast."""
+    """Only a side with a constraint on these columns is asked. So is a query that reads them, since a cast can fail."""
     asked = [workload for workload in workloads if any(_is_ruled(workload, *member) for member in group.members)]
     if not asked and any(workloads[0].space.matters(column.name) for _, column in group.members):
         asked = [workloads[0]]
-    return all(workload.trial(copies) for workload in asked)
+    return all(workload.try_query(copies) for workload in asked)
 
 
 def _is_ruled(workload: Workload, table: Table, column: TableColumn) -> bool:

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from harness.core.rehearsal import Hazard, Lock, StatementEffect
-from harness.evidence.rehearse import safer
-from harness.evidence.rehearse.migration import is_control
-from harness.evidence.rehearse.names import Names
-from harness.evidence.rehearse.watching import ACCESS_EXCLUSIVE, MODES, Observation
+from harness.dialects.postgresql.rehearse import remedies
+from harness.dialects.postgresql.rehearse.migration import is_control
+from harness.dialects.postgresql.rehearse.names import Names
+from harness.dialects.postgresql.rehearse.watching import ACCESS_EXCLUSIVE, MODES, ObservedStatement
 
 
 def effects_and_hazards(
-    names: Names, observations: Sequence[Observation]
+    names: Names, observations: Sequence[ObservedStatement]
 ) -> tuple[list[StatementEffect], list[Hazard]]:
     tables = {relation.oid: relation.name for relation in names.values() if relation.is_table}
     effects, hazards = [], []
-    taken_by: dict[tuple[int, int], Observation] = {}
+    taken_by: dict[tuple[int, int], ObservedStatement] = {}
     for seen in observations:
         if not seen.continues_transaction:
             taken_by = {}
@@ -39,7 +39,7 @@ def effects_and_hazards(
     return effects, hazards
 
 
-def _hazard(seen: Observation, oid: int, table: str, taker: Observation) -> Hazard:
+def _hazard(seen: ObservedStatement, oid: int, table: str, taker: ObservedStatement) -> Hazard:
     mode = seen.blocked[oid]
     work = "rewritten" if oid in seen.rewritten else "scanned"
     origin = "" if taker is seen else f" that line {taker.statement.line} took"
@@ -53,5 +53,5 @@ def _hazard(seen: Observation, oid: int, table: str, taker: Observation) -> Haza
         line=seen.statement.line,
         table=table,
         message=f"{table} is {work} under the {MODES[mode]} lock{origin}. {waiting} wait until that ends.",
-        safer=safer.EARLIER_LOCK if harmless_alone else safer.for_blocking(seen.statement),
+        safer=remedies.EARLIER_LOCK if harmless_alone else remedies.for_blocking(seen.statement),
     )

@@ -5,34 +5,50 @@ from dataclasses import dataclass
 
 import psycopg
 
-_NAMES = """
+# A column counts as redefined when a fact about it stops being true. Each label of an enum is a fact by itself, so that
+# a new label redefines nothing.
+_FACTS_OF_ITS_TYPE = """
+SELECT concat_ws(' ', (SELECT string_agg(md5(enumlabel || oid), ' ') FROM pg_catalog.pg_enum WHERE enumtypid = t.oid),
+    md5(concat(typname, typnotnull, typdefault,
+        ARRAY(SELECT (oid, convalidated) FROM pg_catalog.pg_constraint WHERE contypid = t.oid ORDER BY oid),
+        ARRAY(SELECT (attname, atttypid) FROM pg_catalog.pg_attribute WHERE attrelid = typrelid ORDER BY attnum))))
+FROM pg_catalog.pg_type t
+WHERE t.oid = (SELECT coalesce(nullif(typelem, 0), oid) FROM pg_catalog.pg_type WHERE oid = own.atttypid)
+"""
+_NAMES = f"""
 SELECT CASE nspname WHEN 'public' THEN '' ELSE pg_catalog.quote_ident(nspname) || '.' END
        || pg_catalog.quote_ident(relname),
-       c.oid::int8, relkind::text, coalesce(numbers, '{}'), coalesce(names, '{}'), coalesce(types, '{}')
+       c.oid::int8, relkind::text, coalesce(numbers, '{{}}'), coalesce(names, '{{}}'), coalesce(facts, '{{}}')
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace,
 LATERAL (SELECT array_agg(attnum ORDER BY attnum) AS numbers,
                 array_agg(pg_catalog.quote_ident(attname) ORDER BY attnum) AS names,
-                array_agg(concat(atttypid, '/', atttypmod, '/', attnotnull) ORDER BY attnum) AS types
-         FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a
+                array_agg(concat(atttypid, '/', atttypmod, '/', attnotnull, ' ',
+                                 CASE WHEN atttypid >= 16384 THEN ({_FACTS_OF_ITS_TYPE}) END) ORDER BY attnum) AS facts
+         FROM pg_catalog.pg_attribute own WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a
 WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't' ORDER BY c.oid
 """
 
 
 @dataclass(frozen=True)
-class Relation:
+class NamedRelation:
     name: str
     oid: int
     kind: str
     columns: dict[int, str]
     definitions: dict[int, str]
-    """Each column's type and nullability, to notice a change by."""
+    """Facts about each column's type and nullability, a space apart."""
+
+    @property
+    def word(self) -> str:
+        """Its name as `parse` gives it."""
+        return self.name.rpartition(".")[2].strip('"').lower()
 
     @property
     def is_table(self) -> bool:
         return self.kind in ("r", "p")
 
 
-Names = dict[str, Relation]
+Names = dict[str, NamedRelation]
 
 
 @dataclass(frozen=True)
@@ -49,8 +65,10 @@ class Name:
 
 def read_names(connection: psycopg.Connection) -> Names:
     return {
-        name: Relation(name, oid, kind, dict(zip(numbers, names, strict=True)), dict(zip(numbers, types, strict=True)))
-        for name, oid, kind, numbers, names, types in connection.execute(_NAMES)
+        name: NamedRelation(
+            name, oid, kind, dict(zip(numbers, names, strict=True)), dict(zip(numbers, types, strict=True))
+        )
+        for name, oid, kind, numbers, names, types in connection.execute(_NAMES.encode())
     }
 
 
@@ -70,12 +88,12 @@ def new_name(name: Name, before: Names, after: Names) -> str | None:
     return new.columns.get(number)
 
 
-def altered_columns(before: Names, after: Names) -> set[str]:
-    """The names of the columns that were dropped or redefined in tables that remain."""
+def altered_columns(before: Names, after: Names) -> set[tuple[int, str]]:
+    """The columns that were dropped or redefined in tables that remain, each with its table's OID."""
     now = {relation.oid: relation.definitions for relation in after.values()}
     return {
-        column
-        for relation in before.values()
-        for number, column in relation.columns.items()
-        if now.get(relation.oid, relation.definitions).get(number) != relation.definitions[number]
+        (old.oid, column)
+        for old in before.values()
+        for number, column in old.columns.items()
+        if set(old.definitions[number].split()) - set(now.get(old.oid, old.definitions).get(number, "").split())
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness.core.rehearsal import Advice
-from harness.evidence.rehearse.migration import Migration
+from harness.dialects.postgresql.rehearse.migration import Migration
 
 _SECONDS = 60
 

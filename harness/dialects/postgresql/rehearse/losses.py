@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from harness.dialects.postgresql.rehearse.sameness import ValueComparer
+from harness.dialects.postgresql.rehearse.snapshot import Snapshot, StoredColumn, StoredTable
 from harness.dialects.postgresql.replies import Row
-from harness.evidence.rehearse.sameness import Sameness
-from harness.evidence.rehearse.snapshot import Snapshot, StoredColumn, StoredTable
 
 _MOST_PAIRS_TO_WEIGH = 250_000
 
@@ -43,13 +43,13 @@ class _Matching:
     added: list[Row]
 
 
-def find_losses(before: Snapshot, after: Snapshot, sameness: Sameness) -> list[Loss]:
-    return list(dict.fromkeys(_Comparison(before, after, sameness).losses()))
+def find_losses(before: Snapshot, after: Snapshot, comparer: ValueComparer) -> list[Loss]:
+    return list(dict.fromkeys(_Comparison(before, after, comparer).losses()))
 
 
 class _Comparison:
-    def __init__(self, before: Snapshot, after: Snapshot, sameness: Sameness) -> None:
-        self._before, self._after, self._sameness = before, after, sameness
+    def __init__(self, before: Snapshot, after: Snapshot, comparer: ValueComparer) -> None:
+        self._before, self._after, self._comparer = before, after, comparer
         self._matchings = {oid: _match(before.get(oid), after.get(oid)) for oid in before.keys() | after.keys()}
         self._written = [cells for oid in after for cells in self._written_rows(oid)]
 
@@ -78,7 +78,7 @@ class _Comparison:
                     yield Loss("column dropped", old.name, column.name, (was,))
                 continue
             now = now_row[place]
-            fate = self._sameness.fate(column, was, new.columns[place], now)
+            fate = self._comparer.fate(column, was, new.columns[place], now)
             if fate == "changed":
                 yield Loss("changed", old.name, column.name, (was,), now)
             elif fate == "recoded" and sources.setdefault(now, was) != was:
@@ -105,7 +105,7 @@ class _Comparison:
         if any(cell.value == wanted.value or wanted.value in _leaves(cell) for cell in cells):
             return True
         fates = (
-            self._sameness.fate(wanted.column, wanted.value, cell.column, cell.value)
+            self._comparer.fate(wanted.column, wanted.value, cell.column, cell.value)
             for cell in cells
             if cell.column.category == wanted.column.category and cell.column.category in ("N", "D", "U")
         )

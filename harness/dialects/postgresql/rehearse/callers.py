@@ -7,17 +7,19 @@ from typing import ClassVar
 
 import psycopg
 from psycopg import errors
+from sqlglot import exp
 
 from harness.core.rehearsal import Hazard
 from harness.dialects.postgresql.generator import PostgresGenerator
+from harness.dialects.postgresql.rehearse.keys import NumberedInsert, Upsert, upserts
+from harness.dialects.postgresql.rehearse.names import Name, Names, missing_names, new_name
+from harness.dialects.postgresql.rehearse.runs import MigrationRunner
+from harness.dialects.postgresql.rehearse.watching import ObservedRun
 from harness.dialects.postgresql.types import literal
 from harness.evidence.deadline import STATEMENT_SECONDS
 from harness.evidence.generator.tables import DataSet, Row
 from harness.evidence.rehearse import safer
-from harness.evidence.rehearse.keys import NumberedInsert, Upsert, upserts
-from harness.evidence.rehearse.names import Name, Names, missing_names, new_name
-from harness.evidence.rehearse.trials import Trials
-from harness.evidence.rehearse.watching import Watched
+from harness.sql.parse import Parsed, parse
 from harness.sql.script import Statement
 
 _CHECKED_COLUMN = """
@@ -41,7 +43,7 @@ class _Insert:
 _Caller = _Insert | NumberedInsert | Upsert
 
 
-def lost_names(watched: Watched) -> Iterator[Hazard]:
+def lost_names(watched: ObservedRun) -> Iterator[Hazard]:
     """A name that a view or a new column has taken over by the end still works."""
     history = [(seen.statement, seen.names) for seen in watched.observations if seen.names is not None]
     after = watched.final_names
@@ -50,19 +52,21 @@ def lost_names(watched: Watched) -> Iterator[Hazard]:
         yield _lost_name(name, watched.names, after, history[last_known + 1][0])
 
 
-def broken_inserts(trials: Trials, generator: PostgresGenerator, data: DataSet, row: Row) -> Iterator[Hazard]:
+def broken_inserts(runner: MigrationRunner, generator: PostgresGenerator, data: DataSet, row: Row) -> Iterator[Hazard]:
     """Send INSERTs of this row, with and without each column, before the migration and after it."""
-    return _broken(trials, generator, data, row, _inserts_and_upserts)
+    return _broken(runner, generator, data, row, _inserts_and_upserts)
 
 
-def sequences_behind(trials: Trials, generator: PostgresGenerator, data: DataSet, row: Row) -> Iterator[Hazard]:
+def sequences_behind(
+    runner: MigrationRunner, generator: PostgresGenerator, data: DataSet, row: Row
+) -> Iterator[Hazard]:
     """`data` must hold other rows of the table, for a new key to collide with."""
     if any(column.sequence for column in row.table.columns.values()):
-        yield from _broken(trials, generator, data, row, _numbered_inserts)
+        yield from _broken(runner, generator, data, row, _numbered_inserts)
 
 
 def _broken(
-    trials: Trials,
+    runner: MigrationRunner,
     generator: PostgresGenerator,
     data: DataSet,
     row: Row,
@@ -70,17 +74,17 @@ def _broken(
 ) -> Iterator[Hazard]:
     others = data.without([row])
     parents, row = generator.sql(others), _outside_its_cycles(row, data, others)
-    with trials.quick(parents) as trial:
-        valid = valid_callers(trial.connection, row)
-        failed = trial.migrate() is not None
-        complaints = {} if failed else _complaints(trial.connection, valid)
+    with runner.quick(parents) as run:
+        valid = valid_callers(run.connection, row)
+        failed = run.migrate() is not None
+        complaints = {} if failed else _complaints(run.connection, valid)
     if failed:
         # NOT NULL is checked before foreign keys, so a row without parents still shows what it lacks.
         parents = ""
-        with trials.quick(parents) as trial:
-            complaints = {} if trial.migrate() else _complaints(trial.connection, valid)
+        with runner.quick(parents) as run:
+            complaints = {} if run.migrate() else _complaints(run.connection, valid)
     if complaints:
-        yield from _confirmed(trials, parents, row.table.name, list(complaints.values()))
+        yield from _confirmed(runner, parents, row.table.name, list(complaints.values()))
 
 
 def _lost_name(name: Name, before: Names, after: Names, statement: Statement) -> Hazard:
@@ -96,17 +100,17 @@ def _lost_name(name: Name, before: Names, after: Names, statement: Statement) ->
     )
 
 
-def _confirmed(trials: Trials, rows: str, table: str, inserts: list[_Caller]) -> Iterator[Hazard]:
+def _confirmed(runner: MigrationRunner, rows: str, table: str, inserts: list[_Caller]) -> Iterator[Hazard]:
     since: dict[str, int] = {}
-    with trials.exact(rows) as trial:
+    with runner.exact(rows) as run:
 
         def look(statement: Statement) -> None:
-            now = _complaints(trial.connection, inserts)
+            now = _complaints(run.connection, inserts)
             lasting = {complaint: since.get(complaint, statement.line) for complaint in now}
             since.clear()
             since.update(lasting)
 
-        complaints = {} if trial.migrate(look) else _complaints(trial.connection, inserts)
+        complaints = {} if run.migrate(look) else _complaints(run.connection, inserts)
     for complaint, insert in complaints.items():
         yield Hazard(
             kind="breaks_callers",
@@ -200,10 +204,10 @@ def _refusal(connection: psycopg.Connection, insert: _Insert) -> psycopg.Error |
 
 
 def is_refused(connection: psycopg.Connection, statement: str, hazard: Hazard) -> bool:
-    """For the hazard's reason. The rows that the statement counted on are missing, so it may fail for others."""
+    """Whether it fails for the hazard's reason. It may fail for others, as the rows that it needs are missing."""
     try:
         with connection.transaction(force_rollback=True):
-            connection.execute("SET LOCAL statement_timeout = '60s'")
+            connection.execute(f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'".encode())
             connection.execute(statement.encode())
     except (errors.UndefinedColumn, errors.UndefinedTable) as error:
         missing = re.match(r'\w+ "?(?:\w+\.)?(\w+)', error.diag.message_primary or "")
@@ -217,5 +221,7 @@ def is_refused(connection: psycopg.Connection, statement: str, hazard: Hazard) -
 
 
 def _conflict_target(text: str) -> set[str]:
-    target = re.search(r"(?is)\bON\s+CONFLICT\b(.*?)\b(?:WHERE|DO)\b", text)
-    return set(re.findall(r"\w+", target[1].lower())) if target else set()
+    """The columns of the key that its ON CONFLICT names."""
+    upsert = statement.upsert if isinstance(statement := parse(text), Parsed) else None
+    keys = upsert.args.get("conflict_keys") or () if upsert else ()
+    return {name.name.lower() for key in keys for name in key.find_all(exp.Identifier)}

@@ -1,0 +1,60 @@
+"""Which tables need rows."""
+
+import re
+
+import psycopg
+
+from harness.dialects.postgresql.catalog import PostgresCatalog
+from harness.dialects.postgresql.rehearse.migration import Migration
+from harness.dialects.postgresql.rehearse.watching import ObservedRun
+from harness.dialects.postgresql.script_hints import script_hints
+from harness.sql.parse import parse
+from harness.sql.tokens import identifiers
+
+_TABLES = """
+SELECT oid::regclass::text FROM pg_class
+WHERE oid >= 16384 AND relkind IN ('r', 'p') AND oid = ANY(%s::oid[]) ORDER BY oid
+"""
+_REFERENCE = re.compile(r'\bREFERENCES\s+(?:"[^"]+"|[\w.])+', re.IGNORECASE)
+
+
+def at_stake(connection: psycopg.Connection, migration: Migration, watched: ObservedRun) -> tuple[list[str], list[str]]:
+    """The tables that the migration locked, those that it names, and those with a column of a type that it alters.
+
+    On empty tables no row sets off a trigger or a cascade, so the tables that these would reach are added. They come
+    with the SQL that can concern their rows, as hints for the generator.
+    """
+    catalog = PostgresCatalog(connection)
+    idle = _on_empty_new_tables(catalog, migration, watched)
+    hints = script_hints(each for position, each in enumerate(migration.statements, 1) if position not in idle)
+    reach, locked, held = catalog.reach(hints), {oid for oid, _ in watched.altered_columns}, dict[int, int]()
+    for seen in watched.observations:
+        held = held if seen.continues_transaction else {}
+        if seen.position not in idle:
+            locked |= {oid for oid, mode in seen.locks.items() if held.get(oid) != mode} | seen.scanned
+        held |= seen.locks
+    names = [name for (name,) in connection.execute(_TABLES, [sorted(locked)])] + reach.tables
+    return list(dict.fromkeys(names + (catalog.children(names) if "delete" in reach.verbs else []))), hints
+
+
+def _on_empty_new_tables(catalog: PostgresCatalog, migration: Migration, watched: ObservedRun) -> set[int]:
+    """The positions of the statements that only define tables which the migration makes and leaves empty.
+
+    No old row can matter to those. Even a foreign key locks the table that it refers to without reading it.
+    """
+    if watched.failure:
+        return set()
+    old = {relation.oid for relation in watched.names.values()}
+    relations = (relation for seen in watched.observations for relation in (seen.names or {}).values())
+    new = {it.word for it in relations if it.oid not in old}
+    subjects = {}
+    for seen in watched.observations:
+        text, defined = _REFERENCE.sub("", seen.statement.text), parse(seen.statement.text).definition
+        is_ddl = seen.statement.outline(1) in ("CREATE", "ALTER", "COMMENT")
+        holds_code = defined and defined.kind not in ("table", "index")
+        is_idle = is_ddl and not holds_code and old.isdisjoint(seen.scanned | seen.rewritten)
+        if is_idle and (named := identifiers(text) & new) and not catalog.reach([text]).tables:
+            subjects[seen.position] = named
+    others = (each for position, each in enumerate(migration.statements, 1) if position not in subjects)
+    used = {word for hint in script_hints(others) for word in identifiers(hint)}
+    return {position for position, named in subjects.items() if named.isdisjoint(used)}
