@@ -11,7 +11,6 @@ from pathlib import Path
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.core.text import listed
 from harness.dialects.database import PrivateServer, ServedDatabase
 from harness.dialects.dialect import ServerSpec
 from harness.dialects.probe import READ_ONLY, ProbeResult

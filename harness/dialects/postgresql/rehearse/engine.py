@@ -11,6 +11,7 @@ from harness.core.rehearsal import Hazard, Rehearsal
 from harness.dialects.postgresql.catalog import PostgresCatalog
 from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.database import PostgresDatabase
+from harness.dialects.postgresql.omissions import with_omissions
 from harness.dialects.postgresql.rehearse.callers import broken_inserts, lost_names, sequences_behind
 from harness.dialects.postgresql.rehearse.locking import effects_and_hazards
 from harness.dialects.postgresql.rehearse.migration import Migration, MigrationFailure
@@ -23,7 +24,6 @@ from harness.dialects.postgresql.rehearse.symptoms import PostgresHazardSearch, 
 from harness.dialects.postgresql.rehearse.watching import ObservedRun, ObservedStatement, watch
 from harness.evidence.deadline import DEFAULT_SECONDS, Deadline, until_out_of_time
 from harness.evidence.generator.tables import DataSet
-from harness.dialects.postgresql.omissions import with_omissions
 from harness.sql.files import SqlFile
 from harness.sql.parse import Parsed, parse
 from harness.sql.script import Statement
