@@ -2,12 +2,11 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from harness.analysis.blocks import Statement
 from harness.analysis.queries import Query, queries_in
 from harness.analysis.repository import Repository
 from harness.analysis.risks import injection
@@ -22,6 +21,8 @@ from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.settings import Settings
 from harness.core.text import counted, squeeze
 from harness.languages.registry import reader_of
+from harness.sql.embedded import parse_around_holes
+from harness.sql.parse import Parsed, Unparsed
 
 if TYPE_CHECKING:
     from harness.analysis.databases import ScratchDatabases
@@ -32,10 +33,11 @@ NAME = "database risks"
 def check_risks(
     repository: Repository, sources: Mapping[str, str], settings: Settings, progress: Callable[[str], None]
 ) -> CheckResult:
-    queries, gaps = [], []
+    queries: list[Query] = []
+    gaps = []
     for path, source in sources.items():
         try:
-            queries += [query for query in queries_in(path, source) if repository.is_in_use(query)]
+            queries += filter(repository.is_in_use, queries_in(path, source, lambda: repository.models))
         except RecursionError:
             gaps.append(f"Not read: the SQL in {path}, whose code nests too deeply.")
     with ExitStack() as stack:
@@ -58,7 +60,8 @@ class _Spot:
 
     path: str
     line: int
-    kind: str
+    kind: str = ""
+    """Empty where the statement could not be read at all."""
 
 
 @dataclass
@@ -73,13 +76,11 @@ class _Risks:
 
     def examine(self, query: Query) -> None:
         engine = self.repository.engine_of(query)
-        statement = Statement(query.sql(), engine)
-        for suspicion in (
-            *suspect_not_in(statement),
-            *suspect_fan_out(statement),
-            *suspect_unmerged(statement, self.repository.replacing_tables),
-            *suspect_paging(statement, query.name),
-        ):
+        statement = parse_around_holes(query.sql(), engine)
+        if isinstance(statement, Unparsed) or (query.is_template and query.obstacle):
+            reason = statement.reason if isinstance(statement, Unparsed) else ""
+            self._failures[_Spot(query.path, query.line)] = query.obstacle or f"It cannot be parsed, because {reason}."
+        for suspicion in self._suspicions(statement, query.name) if isinstance(statement, Parsed) else ():
             self._try(_Spot(query.path, query.line, suspicion.kind), query, suspicion, engine)
         for hole in injection.open_holes(query):
             spot = _Spot(query.path, hole.line, injection.KIND)
@@ -91,7 +92,7 @@ class _Risks:
         places: dict[str, list[str]] = defaultdict(list)
         for spot, cause in self._failures.items():
             if not self._is_shown(spot):
-                places[cause].append(f"{spot.path}:{spot.line} ({spot.kind})")
+                places[cause].append(f"{spot.path}:{spot.line}" + f" ({spot.kind})" * bool(spot.kind))
         return [f"Not examined: {', '.join(spots)}. {cause}" for cause, spots in places.items()]
 
     @functools.cached_property
@@ -100,6 +101,12 @@ class _Risks:
 
         found = self.repository.survey
         return ScratchDatabases(found.checkout, found.config, self.settings, self.progress, self.stack)
+
+    def _suspicions(self, statement: Parsed, name: str) -> Iterator[Suspicion]:
+        yield from suspect_not_in(statement)
+        yield from suspect_fan_out(statement)
+        yield from suspect_unmerged(statement, self.repository.replacing_tables(statement.dialect))
+        yield from suspect_paging(statement, name)
 
     def _is_shown(self, spot: _Spot) -> bool:
         return spot in self.findings and self.findings[spot].witness is not None

@@ -1,11 +1,11 @@
 """Puts a suspicion to the test: `compare` looks for rows on which its two versions disagree."""
 
-import re
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from random import Random
 
-from harness.analysis.blocks import Statement
+from sqlglot import exp
+
 from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
 from harness.core.comparison import Witness
 from harness.core.details import RowDetails
@@ -17,10 +17,13 @@ from harness.evidence.compare.queries import CompareOptions, QuerySource, read_s
 from harness.evidence.compare.search import DifferenceSearch
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.generator.tables import DataSet
+from harness.sql.edits import Edit, edited
 from harness.sql.files import SqlFile
-from harness.sql.lexer import Edit, edited
+from harness.sql.parse import Parsed, parse
+from harness.sql.scopes import span
 
 _NAME = "the statement"
+_FEW_DATA_SETS = 50
 
 
 def put_to_the_test(suspicion: Suspicion, place: Database, deadline: Deadline) -> Finding | None:
@@ -71,21 +74,19 @@ def _catalog(executor: Executor) -> Catalog:
 def _eased(sql: str, executor: Executor) -> str:
     """The statement with one large first page, and with such parameters fixed as chance would seldom get right.
 
-    ClickHouse is too slow for many draws, whereas a constant makes the generator put it into rows.
+    On a server that is too slow for many data sets, a constant makes the generator put the value into rows.
     """
-    values = {
-        each.label: each.spell(each.pool.plain[0]) for each in executor.parameters if executor.engine == "clickhouse"
-    }
-    statement, edits = Statement(sql, executor.engine), []
-    for index, token in enumerate(statement.tokens):
-        before, after, text = statement.word(index - 1), statement.word(index + 1), None
-        if token.kind in ("number", "parameter") and (before == "offset" or (before, after) == ("limit", ",")):
-            text = "0"
-        elif token.kind == "parameter" and before == "limit":
-            text = str(LARGE_PAGE)
-        elif token.kind == "parameter" and before == "=":
-            text = values.get(re.findall(r"\$?\w+", token.text)[0])
-        edits += [Edit(token.start, token.end, text)] if text else []
+    fixed = executor.parameters if executor.effort.data_sets < _FEW_DATA_SETS else ()
+    values = {each.label.removeprefix("$"): each.spell(each.pool.plain[0]) for each in fixed}
+    statement, edits = parse(sql, executor.engine), []
+    for node in statement.tree.find_all(exp.Literal, exp.Placeholder) if isinstance(statement, Parsed) else ():
+        is_parameter = isinstance(node, exp.Placeholder) and node.arg_key == "expression"
+        if isinstance(node.parent, exp.Offset) and node.arg_key == "expression":
+            edits.append(Edit(*span(node), "0"))
+        elif is_parameter and isinstance(node.parent, exp.Limit):
+            edits.append(Edit(*span(node), str(LARGE_PAGE)))
+        elif is_parameter and isinstance(node.parent, exp.EQ) and node.name in values:
+            edits.append(Edit(*span(node), values[node.name]))
     return edited(sql, edits)
 
 

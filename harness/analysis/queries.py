@@ -2,24 +2,25 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.checks.pairing.static_pairs import VIEW
 from harness.languages.records import Hole
 from harness.languages.registry import reader_of
-from harness.languages.sql_texts import looks_like_sql, sql_texts
-from harness.sql.lexer import Edit, edited
-from harness.sql.script import split_statements
-from harness.sql.tokens import Token, tokenize
+from harness.languages.sql_texts import looks_like_sql, script_texts
+from harness.sql import dbt
+from harness.sql.edits import Edit, edited
+from harness.sql.embedded import queries_within
+from harness.sql.parse import QUERY_KINDS, TEMPLATE_TAG, parse_any
+from harness.sql.tokens import Token, placeholders, tokenize
 
 Position = Literal["quoted", "value", "order", "other"]
 
 _START = re.compile(r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+(?:select|with|insert|update|delete)\s")
 _SENTENCE = re.compile(r"\s*[A-Z][a-z]")
 _ANY_SQL = re.compile(r"(?i)\b(?:select|insert|update|delete)\b")
-_TEMPLATE_TAG = re.compile(r"(\{\{.*?\}\}|\{%.*?%\}|(?<!')\{\w*\})", re.DOTALL)
+_FILLED_IN = re.compile(r"(\{\{.*?\}\}|\{[%#].*?[%#]\}|(?<!')\{\w*\})", re.DOTALL)
 _BEFORE_A_VALUE = frozenset("= <> != < > <= >= like ilike between limit offset".split())
 _CLAUSES = frozenset("select from where group order limit values set having".split())
 _MARK = "querywright_hole_"
@@ -35,6 +36,8 @@ class Query:
     view: str = ""
     """The view that it defines."""
     is_function_body: bool = False
+    is_template: bool = False
+    """Whether it stands in a file of SQL that some program renders."""
 
     @functools.cached_property
     def holes(self) -> dict[Hole, Position]:
@@ -68,10 +71,11 @@ class Query:
         )
 
 
-def queries_in(path: str, source: str) -> list[Query]:
-    if not _ANY_SQL.search(source):
+def queries_in(path: str, source: str, models: Callable[[], Mapping[str, str]] = dict) -> list[Query]:
+    """`models` gives the files in which a dbt reference is looked up."""
+    if not (_ANY_SQL.search(source) or (path.endswith(".sql") and TEMPLATE_TAG.search(source))):
         return []
-    found = _in_script(path, source) if path.endswith(".sql") else _in_program(path, source)
+    found = _in_script(path, source, models) if path.endswith(".sql") else _in_program(path, source)
     return sorted(found, key=lambda query: query.line)
 
 
@@ -83,25 +87,29 @@ def _in_program(path: str, source: str) -> Iterator[Query]:
             yield Query(path, text.line + outline[: -len(outline.lstrip())].count("\n"), name, tuple(parts))
 
 
-def _in_script(path: str, source: str) -> Iterator[Query]:
-    for found in sql_texts(path, source):
-        view = VIEW.match(found.text)
-        if view and not re.search(r"(?i)\s(?:TO|ENGINE)\b", found.text[: view.start("query")]):
+def _in_script(path: str, source: str, models: Callable[[], Mapping[str, str]]) -> Iterator[Query]:
+    for found in script_texts(source):
+        text = found.text if found.whole else dbt.rendered(found.text, models())
+        sql, is_template = parse_any(text), bool(TEMPLATE_TAG.search(text))
+        if not (defined := sql.definition):
+            if sql.kind in QUERY_KINDS or sql.is_unread_query or (is_template and not sql.kind):
+                yield Query(
+                    path, found.line, found.name, _with_tags_as_holes(text, found.line), is_template=is_template
+                )
+        elif defined.kind == "view" and defined.query_span and not (defined.after("to") or defined.after("engine")):
             # ClickHouse's materialized views are left out, since they read only the rows being inserted.
-            yield Query(path, found.line, view["name"], _with_tags_as_holes(view["query"], found.line), view["name"])
-        elif _START.match(found.text):
-            yield Query(path, found.line, found.name, _with_tags_as_holes(found.text, found.line))
-        elif re.match(r"(?i)CREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|PROCEDURE)\b", found.text):
-            bodies = (token.text for token in tokenize(found.text) if token.kind == "string")
-            for statement in (each for body in bodies for each in split_statements(body)):
-                yield Query(path, found.line, found.name, (statement.text,), is_function_body=True)
+            parts = _with_tags_as_holes(text[slice(*defined.query_span)], found.line)
+            yield Query(path, found.line, defined.name, parts, defined.name, is_template=is_template)
+        elif defined.kind in ("function", "procedure"):
+            for _, query in queries_within(text):
+                yield Query(path, found.line, found.name, (query.text,), is_function_body=True)
 
 
 def _with_tags_as_holes(part: str | Hole, line: int) -> tuple[str | Hole, ...]:
     """For a template that is filled in elsewhere."""
     if isinstance(part, Hole):
         return (part,)
-    pieces = _TEMPLATE_TAG.split(part)
+    pieces = _FILLED_IN.split(part)
     return tuple(Hole(piece, line, from_outside=False) if index % 2 else piece for index, piece in enumerate(pieces))
 
 
@@ -124,6 +132,6 @@ def _as_parameter(match: re.Match[str]) -> str:
 
 def _numbered(sql: str) -> str:
     """Each `%s` gets its number, so that a version of the statement can repeat or drop one."""
-    places = [token for token in tokenize(sql) if token.kind == "parameter" and token.text == "%s"]
-    numbered = edited(sql, [Edit(token.start, token.end, f"${number}") for number, token in enumerate(places, 1)])
+    places = [place for place in placeholders(tokenize(sql)) if place.text == "%s"]
+    numbered = edited(sql, [Edit(place.start, place.end, f"${place.name}") for place in places])
     return numbered.replace("%%", "%") if places else sql

@@ -49,6 +49,8 @@ class UsageSigns:
     """Matches the name of a variable that is about this database and no other."""
     sql: re.Pattern[str] | None = None
     """Matches a schema that no other database would accept."""
+    query: re.Pattern[str] | None = None
+    """Matches a query that is most likely meant for it, where a project has several databases."""
     client_call: re.Pattern[str] | None = None
     """Matches the name of a Python call, or a Django engine, whose arguments are its address."""
 
@@ -69,6 +71,13 @@ class Dialect(ABC):
     """The evidence engines that it has."""
     copies_databases: ClassVar[bool]
     """Whether a server can copy a database with its rows. If not, a disposable database needs a server of its own."""
+    enforces_keys: ClassVar[bool]
+    in_skips_nulls: ClassVar[bool]
+    """Whether IN leaves NULL out of a subquery's rows, so that one NULL cannot spoil a NOT IN."""
+    row_identity: ClassVar[str | None]
+    """SQL that tells the rows of the table `{table}` apart, if it has hidden columns for that."""
+    aggregate_once: ClassVar[str]
+    """SQL for `{function}` of `{value}` that takes each `{row}` once, and is `{written}` if none repeats."""
     is_optional: ClassVar[bool] = False
     """Whether Querywright can be installed without its private server."""
     django_vendor: ClassVar[str | None] = None

@@ -6,28 +6,25 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from harness.core.text import plain_line_ends
+from harness.core.text import one_line, plain_line_ends
 from harness.languages.piece import Piece, PieceKind, UnexaminedReason
 from harness.languages.references import References
 from harness.languages.sql_texts import SqlText, script_texts
 from harness.migrations import is_directive
-from harness.sql.lexer import scan
+from harness.sql import dbt
+from harness.sql.parse import TEMPLATE_TAG
+from harness.sql.script import tokens
 from harness.workspace.change import FileChange
 
 # Comments that a code generator or the planner obeys.
 _DIRECTIVE = re.compile(r"(?i)/\*[+!]|--\s*(?:name:|:\w)")
-# The server would take sqlc's `@name` for an absolute value.
-_UNKNOWN_PARAMETER = re.compile(r"(?<![\w'\"@<%.])@[a-z_]\w*(?![\w.'])|\bsqlc\.\w+\(")
-_TEMPLATE = UnexaminedReason(
-    "It is a template, or has a code generator's parameters, which we cannot turn into the SQL that runs.",
-    "Compare the rendered queries with `querywright compare`.",
-)
+_RENDER_IT = "Compare the rendered queries with `querywright compare`."
 
 
 def sql_code(text: str) -> str:
     """Without comments and layout."""
-    tokens = scan(plain_line_ends(text), "postgresql", r"(?P<symbol> \d+ | \S )")
-    return " ".join(token.text for token in tokens if token.kind != "comment" or _is_obeyed(token.text))
+    code = (token for token in tokens(plain_line_ends(text)) if token.kind != "comment" or _is_obeyed(token.text))
+    return " ".join(token.text for token in code)
 
 
 def _is_obeyed(comment: str) -> bool:
@@ -63,15 +60,26 @@ def query_pieces(file: FileChange, references: References) -> Iterator[Piece]:
             lines=[each.lines for each in new],
             old_lines=[each.lines for each in old],
             line=changed_line(file, range(new[0].lines.start, new[-1].lines.stop)) if new else None,
-            sql_before=old,
-            sql_after=new,
+            sql_before=[_rendered(each, references) for each in old],
+            sql_after=[_rendered(each, references) for each in new],
             only_sql=True,
         )
-        if not all(each.whole and not _UNKNOWN_PARAMETER.search(each.text) for each in (*old, *new)):
-            piece = replace(piece, blind_spot=_TEMPLATE, only_sql=False)
+        texts = (each.text for each in (*piece.sql_after, *piece.sql_before))
+        sources = dbt.sources_in(f"{file.before}\n{file.after}")
+        if tag := next(filter(None, map(TEMPLATE_TAG.search, texts)), None):
+            reason = f"It holds the template tag `{one_line(tag[0], 60)}`, so the SQL that runs is not known."
+            piece = replace(piece, blind_spot=UnexaminedReason(reason, _RENDER_IT), only_sql=False)
+        elif len({table for _, table in sources}) < len(sources):
+            reason = "It takes tables of one name from two dbt sources, and those cannot be told apart."
+            piece = replace(piece, blind_spot=UnexaminedReason(reason, _RENDER_IT), only_sql=False)
         elif not new and not references.mentions(name or PurePosixPath(file.path).stem):
             piece = replace(piece, unrelated="It is removed, and no code names it.")
         yield piece
+
+
+def _rendered(found: SqlText, references: References) -> SqlText:
+    text = found.text if found.whole else dbt.rendered(found.text, references.texts)
+    return replace(found, text=text, whole=not TEMPLATE_TAG.search(text))
 
 
 def _by_name(texts: Iterable[SqlText]) -> dict[str, list[SqlText]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.core.text import plain_line_ends
 from harness.languages.registry import reader_of
+from harness.sql.parse import TEMPLATE_TAG, parse_any
 from harness.sql.script import split_statements
 
 _STATEMENT = re.compile(
@@ -18,10 +19,6 @@ _STATEMENT = re.compile(
 _LOWER_CASE_START = re.compile(r"\s*(?:select|insert|update|delete|with|create|alter|drop)\b")
 # sqlc and aiosql, and procrastinate's own style.
 _QUERY_NAME = re.compile(r"^--\s*(?:name:\s*(\w+)|(\w+) --\s*$).*", re.MULTILINE)
-_DEFINITION = re.compile(
-    r"(?i)CREATE\s+(?:OR\s+REPLACE\s+)?(?:(?:MATERIALIZED\s+)?VIEW|FUNCTION|PROCEDURE)\s+(?:IF\s+NOT\s+EXISTS\s+)?"
-    r'(?:[\w"]+\.)?"?(\w+)'
-)
 
 
 @dataclass(frozen=True)
@@ -36,8 +33,8 @@ class SqlText:
     @property
     def defines(self) -> str:
         """The name of the view or function that it creates, if any."""
-        match = _DEFINITION.match(self.text)
-        return match[1].lower() if match else ""
+        defined = parse_any(self.text).definition if self.text[:6].lower() == "create" else None
+        return defined.name if defined and defined.kind in ("view", "function", "procedure") else ""
 
     @property
     def called(self) -> str:
@@ -69,6 +66,6 @@ def _in_script(source: str) -> Iterator[SqlText]:
     lines_above = 0
     for name, start, end in zip(["", *(h[1] or h[2] for h in headings)], starts, starts[1:], strict=False):
         for statement in split_statements(source[start:end]):
-            whole = "{{" not in statement.text and "{%" not in statement.text
+            whole = not TEMPLATE_TAG.search(statement.text)
             yield SqlText(name, statement.text, whole, lines_above + statement.line)
         lines_above += source.count("\n", start, end)

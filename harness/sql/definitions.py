@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.core.engines import Engine
 from harness.sql.tokens import Token
 
 _KINDS = frozenset(
@@ -17,6 +18,7 @@ _MODIFIERS = frozenset(
     "or replace global local temp temporary unlogged foreign materialized recursive unique constraint event".split()
 )
 _BEFORE_THE_NAME = (["concurrently"], ["if", "not", "exists"], ["if", "exists"], ["only"])
+_MODES = ("in", "inout")
 _QUERY_STARTS = ("select", "with", "values", "table", "(")
 
 
@@ -29,6 +31,8 @@ class DefinedObject:
     name_span: tuple[int, int]
     """With its schema."""
     is_materialized: bool
+    arguments: Sequence[Sequence[Token]]
+    """What the parentheses after the name list: a routine's arguments, or a table's columns."""
     clauses: Sequence[Token]
     """What follows the name, without the query and without what parentheses hold."""
     query_span: tuple[int, int] | None
@@ -38,6 +42,18 @@ class DefinedObject:
         """The value of a clause, such as ENGINE, RETURNS or LANGUAGE."""
         tokens = (token for token in self.clauses if token.syntax != "=")
         return next((value for word, value in itertools.pairwise(tokens) if word.syntax == keyword), None)
+
+    def input_types(self, text: str, dialect: Engine) -> list[str]:
+        """Of a routine's arguments, as they stand in the statement's text."""
+        from harness.sql.grammar import is_type
+
+        types = []
+        for argument in (each for each in self.arguments if "out" not in (t.syntax for t in each[:2])):
+            declared = itertools.takewhile(lambda token: token.syntax not in ("default", "="), argument)
+            words = [text[token.start : token.end] for token in declared if token.syntax not in _MODES]
+            # The name is optional, and a type may have several words.
+            types.append(" ".join(words if is_type(" ".join(words), dialect) else words[1:]))
+        return types
 
 
 def defined_object(tokens: Sequence[Token]) -> DefinedObject | None:
@@ -54,14 +70,35 @@ def defined_object(tokens: Sequence[Token]) -> DefinedObject | None:
         last += 2
     if words[at] not in _KINDS or last >= len(tokens) or not tokens[last].identifier or words[last] == "on":
         return None
-    clauses = outside_parentheses(tokens[last + 1 :])
+    clauses = _outside_parentheses(tokens[last + 1 :])
     query = _query_span(clauses) if words[at] in ("view", "table") else None
     clauses = [token for token in clauses if not query or token.start < query[0]]
-    name_span = tokens[first].start, tokens[last].end
-    return DefinedObject(words[at], tokens[last].identifier, name_span, "materialized" in words[:at], clauses, query)
+    return DefinedObject(
+        kind=words[at],
+        name=tokens[last].identifier,
+        name_span=(tokens[first].start, tokens[last].end),
+        is_materialized="materialized" in words[:at],
+        arguments=_listed(tokens[last + 2 :]) if words[last + 1] == "(" else [],
+        clauses=clauses,
+        query_span=query,
+    )
 
 
-def outside_parentheses(tokens: Sequence[Token]) -> list[Token]:
+def _listed(tokens: Sequence[Token]) -> list[list[Token]]:
+    """The items up to the closing parenthesis."""
+    items: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        if (depth := depth + (token.syntax in ("(", "[")) - (token.syntax in (")", "]"))) < 0:
+            break
+        if token.syntax == "," and not depth:
+            items.append([])
+        else:
+            items[-1].append(token)
+    return [item for item in items if item]
+
+
+def _outside_parentheses(tokens: Sequence[Token]) -> list[Token]:
     """The outermost parentheses themselves are kept."""
     depths = itertools.accumulate((token.syntax == "(") - (token.syntax == ")") for token in tokens)
     return [token for token, depth in zip(tokens, depths, strict=True) if depth == (token.syntax == "(")]

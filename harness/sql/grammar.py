@@ -14,6 +14,7 @@ from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from harness.core.engines import Engine
+from harness.core.errors import QuerywrightError
 from harness.sql.tokens import placeholders, tokenize
 
 logging.getLogger("sqlglot").disabled = True
@@ -22,22 +23,26 @@ _DIALECTS: dict[Engine, str] = {"postgresql": "postgres", "clickhouse": "clickho
 _STEPS_A_TOKEN = 200
 """The parser backtracks, and some nestings would take it exponential time."""
 _OWN_SYNTAX = "CAST EXTRACT NORMALIZE OVERLAY POSITION SUBSTRING TRIM JSON_OBJECT JSON_TABLE XMLELEMENT XMLTABLE VIEW"
+_NOT_RESERVED = frozenset(
+    "alter describe drop function glob lock partitioned_by qualify regexp revoke rlike rollback uncache xor".split()
+)
+"""PostgreSQL allows these as names, and sqlglot does not."""
 _POSITIONED_RULES = """statement select_query table table_alias join from where prewhere group having order ordered
     limit offset expression disjunction equality range bitwise unary function paren"""
 
 
-class GrammarError(Exception):
-    pass
+class GrammarError(QuerywrightError):
+    """Its message follows "because"."""
 
 
-def syntax_tree(text: str, engine: Engine, into: type[exp.Expr] | None = None) -> exp.Expr:
-    """Each node that a rule of the grammar returned has `meta["span"]`. `into` asks for a part, such as a type."""
+def syntax_tree(text: str, engine: Engine) -> exp.Expr:
+    """Each node that a rule of the grammar returned has `meta["span"]`."""
     dialect = Dialect.get_or_raise(_DIALECTS[engine])
     try:
         tokens = _tokens(text, engine, dialect)
         parser = _parser_class(engine)(dialect=dialect)
         parser.starts, parser.steps_left = [], _STEPS_A_TOKEN * len(tokens)
-        trees: list[exp.Expr | None] = parser.parse_into(into, tokens, text) if into else parser.parse(tokens, text)
+        trees: list[exp.Expr | None] = parser.parse(tokens, text)
     except ParseError as error:
         near = error.errors[0].get("highlight") if error.errors else None
         raise GrammarError(f"its syntax is not understood{f' near `{near}`' if near else ''}") from error
@@ -49,6 +54,13 @@ def syntax_tree(text: str, engine: Engine, into: type[exp.Expr] | None = None) -
     if len(found) != 1 or found[0].find(exp.Command):
         raise GrammarError("it holds several statements" if len(found) > 1 else "its syntax is not understood")
     return found[0]
+
+
+def is_type(text: str, engine: Engine) -> bool:
+    try:
+        return bool(syntax_tree(f"SELECT CAST(NULL AS {text})", engine))
+    except GrammarError:
+        return False
 
 
 def _tokens(text: str, engine: Engine, dialect: Dialect) -> list[Token]:
@@ -65,6 +77,8 @@ def _tokens(text: str, engine: Engine, dialect: Dialect) -> list[Token]:
         if value := values.get(token.start):
             token.text, token.end = names.get(token.start, value.text), value.end - 1
             token.token_type = TokenType.PARAMETER if token.start in names else TokenType.STRING
+        elif engine == "postgresql" and text[token.start : token.end + 1].lower() in _NOT_RESERVED:
+            token.token_type = TokenType.VAR
     kinds = [token.token_type for token in tokens]
     if engine != "clickhouse" or kinds[:1] != [TokenType.INSERT]:
         return tokens
@@ -94,14 +108,19 @@ def _parser_class(engine: Engine) -> Any:
 
     members = {
         "QUERY_MODIFIER_PARSERS": {**base.QUERY_MODIFIER_PARSERS, TokenType.LIMIT: limit},
-        "FUNCTIONS": {"ARRAY": base.FUNCTIONS["ARRAY"]},
-        "FUNCTION_PARSERS": {name: rule for name, rule in base.FUNCTION_PARSERS.items() if name in _OWN_SYNTAX.split()},
+        "FUNCTIONS": _only(base.FUNCTIONS, "ARRAY"),
+        "FUNCTION_PARSERS": _only(base.FUNCTION_PARSERS, _OWN_SYNTAX),
+        "NO_PAREN_FUNCTION_PARSERS": _only(base.NO_PAREN_FUNCTION_PARSERS, "ANY CASE VARIADIC"),
         "PLACEHOLDER_PARSERS": {TokenType.PARAMETER: placeholder},
         "_advance": advance,
         **{f"_parse_{name}": _positioned(getattr(base, f"_parse_{name}")) for name in _POSITIONED_RULES.split()},
         **{f"_parse_{name}": _continuing(getattr(base, f"_parse_{name}")) for name in ("window", "set_operations")},
     }
     return type("PositionedParser", (base,), members)
+
+
+def _only(rules: dict[str, Any], names: str) -> dict[str, Any]:
+    return {name: rules[name] for name in names.split() if name in rules}
 
 
 def _positioned(rule: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,7 +6,7 @@ rest stays as typed. What a statement means is the business of `parse`.
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from harness.core.engines import Engine
@@ -38,12 +38,6 @@ class Piece(NamedTuple):
         return self.start + len(self.text)
 
 
-class Edit(NamedTuple):
-    start: int
-    end: int
-    text: str = ""
-
-
 def scan(text: str, engine: Engine, own_kinds: str, start: int = 0, first: str = "(?!)") -> Iterator[Piece]:
     """`own_kinds` is a verbose regular expression for the rest of the text, with a named group for each kind.
 
@@ -56,12 +50,6 @@ def scan(text: str, engine: Engine, own_kinds: str, start: int = 0, first: str =
             closed_at = _comment_end(text, start)
             kind, start = ("comment", closed_at) if closed_at else ("symbol", len(text))
         yield Piece(kind, text[match.start() : start], match.start())
-
-
-def edited(text: str, edits: Iterable[Edit]) -> str:
-    for edit in sorted(edits, key=lambda edit: edit.start, reverse=True):
-        text = text[: edit.start] + edit.text + text[edit.end :]
-    return text
 
 
 @functools.cache

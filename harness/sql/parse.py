@@ -7,13 +7,14 @@ left is parsed once. A statement's own syntax tree is built only when somebody a
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, get_args
 
 from harness.core.engines import Engine
 from harness.core.text import one_line
 from harness.sql.definitions import DefinedObject, defined_object
+from harness.sql.edits import Edit, edited
 from harness.sql.tokens import Placeholder, Token, placeholders, tokenize
 
 if TYPE_CHECKING:
@@ -35,18 +36,56 @@ _OTHER_VERBS = frozenset(
     listen load lock move notify optimize prepare reassign refresh reindex release rename reset revoke rollback
     savepoint security set show start system undrop unlisten use vacuum""".split()
 )
-_TEMPLATE_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+_CATALOG_SCHEMAS = frozenset({"pg_catalog", "information_schema", "system"})
+_STAND_INS = {"string": "'1'", "parameter": "$1"}
+TEMPLATE_TAG = re.compile(r"\{[{%#](?:.{0,300}?[}%#]\})?", re.DOTALL)
+_NUMBERED = re.compile(r"[0-9a-f-]{8,}|\d{4,}\w*")
 _LIST_OF_VALUES = re.compile(r"(\?(?: :: \w+)?)(?: , \1)+")
 _LIST_OF_ROWS = re.compile(r"(\( [^()]* \))(?: , \1)+")
 _LONG_LIST = re.compile(r"(?<![\w$.'])((?:0|'1'|\$1)(?:::\w+)?|\([^()]*\))(?:, ?\1(?![\w.:])){3,}")
 
 
 @dataclass(frozen=True)
-class _Text:
-    """What is known of any statement, whether or not it can be parsed."""
+class Sql:
+    """One statement. It is `Parsed` or `Unparsed`, and an unparsed one has no kind and no tables."""
 
     text: str
     dialect: Engine
+    kind: str = ""
+    """One of `QUERY_KINDS`. For any other statement its first word, such as `create`, `truncate` or `begin`."""
+    reads: frozenset[str] = frozenset()
+    """The tables in its FROM, JOIN and USING clauses, in lower case and without their schemas."""
+    writes: frozenset[str] = frozenset()
+    """The tables whose rows it writes, also inside WITH."""
+    row_functions: frozenset[str] = frozenset()
+    """The functions that stand in a table's place."""
+    schemas: frozenset[str] = frozenset()
+    """Those that it names for its tables."""
+    locks: frozenset[str] = frozenset()
+    """How it locks the rows that it reads: `for update`, `for key share`, `skip locked`, `nowait` and so on."""
+
+    @property
+    def tables(self) -> frozenset[str]:
+        return self.reads | self.writes
+
+    @property
+    def relations(self) -> frozenset[str]:
+        return self.tables | self.row_functions
+
+    @property
+    def is_read(self) -> bool:
+        return self.kind == "select" and not self.writes
+
+    @functools.cached_property
+    def is_query(self) -> bool:
+        """Whether it reads or writes rows other than those of the server's catalog."""
+        in_catalog = self.schemas & _CATALOG_SCHEMAS or any(name.startswith("pg_") for name in self.relations)
+        return self.kind in QUERY_KINDS and bool(self.relations) and not in_catalog
+
+    @property
+    def is_unread_query(self) -> bool:
+        """Whether it starts like a query, and could not be parsed."""
+        return not self.kind and bool(self.tokens) and self.tokens[0].syntax in _PARSED_VERBS
 
     @functools.cached_property
     def tokens(self) -> list[Token]:
@@ -64,6 +103,19 @@ class _Text:
         return _LIST_OF_ROWS.sub(r"\1", _LIST_OF_VALUES.sub(r"\1", " ".join(self.words).removesuffix(" ;")))
 
     @functools.cached_property
+    def pattern(self) -> str:
+        """Its shape, without the numbers that tests and drivers put into names. It is the same on every run."""
+        return _NUMBERED.sub("#", self.shape)
+
+    @property
+    def without_values(self) -> str:
+        return edited(self.text, [Edit(t.start, t.end, VALUE) for t in self.values])
+
+    @property
+    def values(self) -> list[Token]:
+        return [token for token, word in zip(self.tokens, self.words, strict=True) if word == VALUE]
+
+    @functools.cached_property
     def parameters(self) -> list[Placeholder]:
         return placeholders(self.tokens)
 
@@ -72,30 +124,23 @@ class _Text:
         """What it creates, alters or drops."""
         return defined_object(self.tokens)
 
+    @functools.cached_property
+    def generic(self) -> "Sql":
+        """The same tokens with stand-ins for the values. Statements that differ only in those share its tree."""
+        return parse(_without_values(self.text, self.tokens), self.dialect)
+
+    def edited(self, *edits: Edit) -> "Sql":
+        return parse(edited(self.text, edits), self.dialect)
+
 
 @dataclass(frozen=True)
-class Unparsed(_Text):
-    reason: str
+class Unparsed(Sql):
+    reason: str = ""
     """Follows "because", as in "it is nested too deeply"."""
 
 
 @dataclass(frozen=True)
-class Parsed(_Text):
-    kind: str
-    """One of `QUERY_KINDS`. For any other statement its first word, such as `create`, `truncate` or `begin`."""
-    reads: frozenset[str] = frozenset()
-    """The tables in its FROM, JOIN and USING clauses, in lower case and without their schemas."""
-    writes: frozenset[str] = frozenset()
-    """The tables whose rows it writes, also inside WITH."""
-    schemas: frozenset[str] = frozenset()
-    """Those that it names for its tables."""
-    locks: frozenset[str] = frozenset()
-    """How it locks the rows that it reads: `for update`, `for key share`, `skip locked`, `nowait` and so on."""
-
-    @property
-    def tables(self) -> frozenset[str]:
-        return self.reads | self.writes
-
+class Parsed(Sql):
     @property
     def query(self) -> "Parsed | None":
         """The one that defines a view or fills a new table."""
@@ -134,45 +179,58 @@ class Parsed(_Text):
 def parse(text: str, dialect: Engine = "postgresql") -> Parsed | Unparsed:
     """`text` is one statement."""
     if len(text) > MOST_CHARACTERS:
-        return Unparsed(text, dialect, f"it is longer than the limit of {MOST_CHARACTERS:,} characters")
+        return Unparsed(text, dialect, reason=f"it is longer than the limit of {MOST_CHARACTERS:,} characters")
     tokens = tokenize(text, dialect)
-    found = _read(text, dialect, tokens)
-    statement = Unparsed(text, dialect, found) if isinstance(found, str) else Parsed(text, dialect, *found)
+    statement = replace(_read(text, dialect, tokens), text=text)
     vars(statement)["tokens"] = tokens
     return statement
 
 
-_Facts = tuple[str, frozenset[str], frozenset[str], frozenset[str], frozenset[str]]
-"""The fields of `Parsed`, from `kind` on."""
+def parse_any(text: str) -> Parsed | Unparsed:
+    """For a statement in a file, whose database is not known: in the first dialect that reads it."""
+    readings = (parse(text, dialect) for dialect in get_args(Engine))
+    return next((each for each in readings if isinstance(each, Parsed)), parse(text))
 
 
-def _read(text: str, dialect: Engine, tokens: list[Token]) -> _Facts | str:
-    """A text is the reason why it cannot be read."""
-    braces = (_TEMPLATE_TAG.match(text, token.start) for token in tokens if token.syntax == "{")
-    if tag := next(filter(None, itertools.islice(braces, 100)), None):
-        return f"it holds the template tag `{one_line(tag[0], 60)}`"
-    verb, nothing = tokens[0].syntax if tokens else "", frozenset[str]()
+def with_values(text: str, dialect: Engine, values: Mapping[str, str]) -> Parsed | Unparsed:
+    """With each placeholder replaced by the SQL that `values` has for its name."""
+    edits = [
+        Edit(place.start, place.end, f"CAST({value} AS {place.declared_type})" if place.declared_type else value)
+        for place in placeholders(tokenize(text, dialect) if values else ())
+        if (value := values.get(place.name)) and place.text[0] in "${"
+    ]
+    return parse(edited(text, edits), dialect)
+
+
+def _read(text: str, dialect: Engine, tokens: list[Token]) -> Parsed | Unparsed:
+    tags = (TEMPLATE_TAG.match(text, token.start) for token in tokens if token.syntax == "{")
+    if tag := next(filter(None, tags), None):
+        return Unparsed(text, dialect, reason=f"it holds the template tag `{one_line(tag[0], 60)}`")
+    verb = tokens[0].syntax if tokens else ""
+    if "`" in text and any(token.syntax == "`" for token in tokens):
+        return Unparsed(text, dialect, reason="it quotes a name with backticks")
     if verb in _PARSED_VERBS:
-        return _facts(_LONG_LIST.sub(r"\1, \1, \1", "".join(_without_values(text, tokens))), dialect)
+        return _read_query(_LONG_LIST.sub(r"\1, \1, \1", _without_values(text, tokens)), dialect)
     if verb not in _OTHER_VERBS:
-        return "it does not start like a statement"
+        return Unparsed(text, dialect, reason="it does not start like a statement")
     if (definition := defined_object(tokens)) and definition.query_span:
         query = parse(text[slice(*definition.query_span)], dialect)
-        return query.reason if isinstance(query, Unparsed) else (verb, query.reads, query.writes, nothing, nothing)
-    return verb, nothing, nothing, nothing, nothing
+        return query if isinstance(query, Unparsed) else replace(query, kind=verb)
+    return Parsed(text, dialect, verb)
 
 
-def _without_values(text: str, tokens: Sequence[Token]) -> Iterator[str]:
+def _without_values(text: str, tokens: Sequence[Token]) -> str:
     """Still SQL, with one value standing for all of its kind."""
-    end = 0
+    parts, end = [], 0
     for token in tokens:
-        typed = {"string": "'1'", "parameter": "$1"}.get(token.kind) or text[token.start : token.end]
-        yield " " * (token.start > end) + ("0" if token.kind == "number" and typed[0] != "." else typed)
+        typed = _STAND_INS.get(token.kind) or text[token.start : token.end]
+        parts.append(" " * (token.start > end) + ("0" if token.kind == "number" and typed[0] != "." else typed))
         end = token.end
+    return "".join(parts)
 
 
 @functools.lru_cache(maxsize=4096)
-def _facts(text: str, dialect: Engine) -> _Facts | str:
+def _read_query(text: str, dialect: Engine) -> Parsed | Unparsed:
     from sqlglot import exp
 
     from harness.sql.grammar import GrammarError, syntax_tree
@@ -180,24 +238,29 @@ def _facts(text: str, dialect: Engine) -> _Facts | str:
 
     words = [token.syntax for token in tokenize(text, dialect)]
     if len(words) > MOST_TOKENS:
-        return f"it is longer than the limit of {MOST_TOKENS:,} tokens"
+        return Unparsed(text, dialect, reason=f"it is longer than the limit of {MOST_TOKENS:,} tokens")
     if max(itertools.accumulate((w in ("(", "[")) - (w in (")", "]")) for w in words)) > DEEPEST:
-        return f"it is nested more deeply than the limit of {DEEPEST} levels"
+        return Unparsed(text, dialect, reason=f"it is nested more deeply than the limit of {DEEPEST} levels")
     try:
         tree = syntax_tree(text, dialect)
     except GrammarError as error:
-        return str(error)
+        return Unparsed(text, dialect, reason=str(error))
     kind = "select" if isinstance(tree, (exp.Query, exp.Values)) else tree.key.removesuffix("table")
-    if kind not in (*QUERY_KINDS, "truncate"):
-        return "its syntax is not understood"
-    named = (table for table in tree.find_all(exp.Table) if table_name(table))
-    tables = [t for t in named if not isinstance(t.parent, exp.Lock) and getattr(t.parent, "kind", "") != "ARRAY"]
-    return (
+    lacks_a_part = (kind in ("update", "delete") and not tree.this) or (kind == "update" and not tree.expressions)
+    if lacks_a_part or kind not in (*QUERY_KINDS, "truncate"):
+        return Unparsed(text, dialect, reason="its syntax is not understood")
+    # sqlglot also has tables in FOR UPDATE OF, where they are aliases, and in ARRAY JOIN, where they are columns.
+    found = (table for table in tree.find_all(exp.Table) if not isinstance(table.parent, exp.Lock))
+    tables = [table for table in found if getattr(table.parent, "kind", "") != "ARRAY"]
+    return Parsed(
+        text,
+        dialect,
         kind,
-        frozenset(table_name(table) for table in tables if not is_written(table)),
-        frozenset(table_name(table) for table in tables if is_written(table)),
-        frozenset(table.db.lower() for table in tables if table.db),
-        frozenset(words for lock in tree.find_all(exp.Lock) for words in _lock_words(lock)),
+        reads=frozenset(table_name(table) for table in tables if not is_written(table)) - {""},
+        writes=frozenset(table_name(table) for table in tables if is_written(table)) - {""},
+        row_functions=frozenset(table.this.name.lower() for table in tables if isinstance(table.this, exp.Func)),
+        schemas=frozenset(table.db.lower() for table in tables if table.db),
+        locks=frozenset(words for lock in tree.find_all(exp.Lock) for words in _lock_words(lock)),
     )
 
 

@@ -72,10 +72,16 @@ class RowSource:
         return name if isinstance(name, exp.Identifier) else None
 
     @property
+    def span(self) -> tuple[int, int]:
+        """Where it stands, with its alias and without FINAL."""
+        alias = self.node.args.get("alias")
+        return self.reference[0], span(alias)[1] if alias else self.reference[1]
+
+    @property
     def reference(self) -> tuple[int, int]:
         """Where it stands, without its alias."""
         if isinstance(self.node, exp.Table):
-            return span(*self.node.parts)
+            return span(*filter(None, map(self.node.args.get, ("catalog", "db", "this"))))
         start, end = span(self.node)
         return start, span(alias)[0] if (alias := self.node.args.get("alias")) else end
 

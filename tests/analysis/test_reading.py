@@ -2,13 +2,13 @@ import textwrap
 
 import pytest
 
-from harness.analysis.blocks import Statement
 from harness.analysis.queries import queries_in
 from harness.analysis.risks.fan_out import suspect_fan_out
 from harness.analysis.risks.injection import open_holes
 from harness.analysis.risks.not_in import suspect_not_in
 from harness.analysis.risks.paging import suspect_paging
 from harness.analysis.risks.unmerged import suspect_unmerged
+from harness.sql.parse import Parsed, parse
 from tests.analysis.samples import METRICS_QUERIES
 
 
@@ -51,9 +51,8 @@ def test_only_unchecked_text_from_outside_is_an_injection(expression, codes):
 def test_a_statement_cut_off_anywhere_is_read_without_an_error():
     whole = "WITH w AS (SELECT a FROM ONLY s.t x WHERE a NOT IN (SELECT 1) ORDER BY a OFFSET 1) " + METRICS_QUERIES
     kinds = set()
-    for end in range(0, len(whole), 3):
-        for engine in ("postgresql", "clickhouse"):
-            statement = Statement(whole[max(0, end - 130) : end], engine)
+    for text in (part[:end] for part in whole.split(";") for end in range(len(part), 0, -3)):
+        for statement in (each for each in (parse(text), parse(text, "clickhouse")) if isinstance(each, Parsed)):
             suspicions = [*suspect_not_in(statement), *suspect_fan_out(statement), *suspect_paging(statement, "")]
             kinds |= {each.kind for each in [*suspicions, *suspect_unmerged(statement, {"runs"})]}
     assert kinds == {"not_in_null", "fan_out", "unstable_paging", "unmerged_rows"}

@@ -11,7 +11,7 @@ from harness.checks.pairing.traffic import MOST_CALLS_A_TEST, Span, Traffic
 from harness.core.race import Race
 from harness.dialects.statements import Received
 from harness.languages.sql_texts import sql_texts
-from harness.sql.statement import Sql
+from harness.sql.parse import with_values
 from harness.workspace.change import FileChange
 from tests.support import CONFIG, by_name, unexamined
 
@@ -76,7 +76,7 @@ def test_bind_values_go_where_the_placeholders_are():
         "t"
     ]
     assert sent.sql.text == "SELECT '$1', a FROM t WHERE a = 'it''s' AND b = NULL"
-    assert Sql("SELECT {n: UInt8}", "clickhouse").bound({"n": "'3'"}).text == "SELECT CAST('3' AS UInt8)"
+    assert with_values("SELECT {n: UInt8}", "clickhouse", {"n": "'3'"}).text == "SELECT CAST('3' AS UInt8)"
 
 
 def test_ids_and_clocks_that_differ_by_chance_are_no_change():

@@ -3,27 +3,29 @@
 from collections.abc import Iterator
 from typing import Final
 
-from harness.analysis.blocks import Statement
+from sqlglot import exp
+
 from harness.analysis.risks.suspicion import Experiment, Suspicion
 from harness.core.text import one_line
-from harness.sql.lexer import Edit, edited
+from harness.dialects.registry import dialect_of
+from harness.sql.edits import Edit, edited
+from harness.sql.parse import Parsed
+from harness.sql.scopes import span
 
 KIND: Final = "not_in_null"
 
 
-def suspect_not_in(statement: Statement) -> Iterator[Suspicion]:
-    if statement.engine == "clickhouse":  # It leaves NULL out of the set.
-        return
-    for index in range(len(statement.tokens)):
-        *operator, opening, verb = statement.words(range(index, index + 4))
-        if operator in (["not", "in"], ["<>", "all"], ["!=", "all"]) and opening == "(" and verb in ("select", "with"):
-            yield _suspicion(statement, statement.enclosed(index + 2))
+def suspect_not_in(statement: Parsed) -> Iterator[Suspicion]:
+    for test in statement.tree.find_all(exp.In, exp.All) if not dialect_of(statement.dialect).in_skips_nulls else ():
+        query = test.args.get("query") if isinstance(test, exp.In) else test.this
+        around = test.parent.parent if isinstance(test.parent, exp.Paren) else test.parent
+        if isinstance(query, exp.Query) and isinstance(around, exp.Not if isinstance(test, exp.In) else exp.NEQ):
+            yield _suspicion(statement, query.unnest())
 
 
-def _suspicion(statement: Statement, span: range) -> Suspicion:
-    subquery = statement.source(span)
-    without_nulls = f"SELECT * FROM ({subquery}) AS listed WHERE listed IS NOT NULL"
-    edit = Edit(statement.tokens[span[0]].start, statement.tokens[span[-1]].end, without_nulls)
+def _suspicion(statement: Parsed, query: exp.Expr) -> Suspicion:
+    subquery = statement.source(query)
+    edit = Edit(*span(query), f"SELECT * FROM ({subquery}) AS listed WHERE listed IS NOT NULL")
     message = (
         f"`{one_line(subquery, 100)}` can return NULL, and then NOT IN is true for no row at all. "
         "Use NOT EXISTS, or leave the NULLs out."

@@ -5,71 +5,70 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
-from harness.analysis.blocks import Block, Statement
+from sqlglot import exp
+
 from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
 from harness.core.text import one_line
+from harness.dialects.registry import dialect_of
+from harness.sql.parse import Parsed
+from harness.sql.scopes import Scope, span
 
 KIND: Final = "unstable_paging"
 
-_CUTS = ("limit", "offset", "fetch")
 _CURSOR = re.compile(r"(?i)cursor|page|paginat|(?<![a-z])last|\b(?:after|before)\b")
 
 
-def suspect_paging(statement: Statement, name: str) -> Iterator[Suspicion]:
-    for block in statement.blocks:
-        if block.sources and (_skips_rows(block) or _follows_a_cursor(block, name)) and not _ends_in_an_id(block):
-            head, tail = _on_the_first_page(block)
-            yield Suspicion(KIND, head + tail, functools.partial(_design, block, head, tail))
+def suspect_paging(statement: Parsed, name: str) -> Iterator[Suspicion]:
+    has_keys = dialect_of(statement.dialect).enforces_keys
+    for scope in (scope for scope in statement.scopes if scope.sources or isinstance(scope.node, exp.SetOperation)):
+        if (_skips_rows(scope) or _follows_a_cursor(scope, name)) and (has_keys or not _ends_in_an_id(scope)):
+            head, tail = _on_the_first_page(statement, scope)
+            yield Suspicion(KIND, head + tail, functools.partial(_design, statement, scope, head, tail))
 
 
-def _skips_rows(block: Block) -> bool:
-    limit = block.statement.words(block.clause("limit"))
-    offset = block.statement.source(block.clause("offset"))
-    return offset not in ("", "0") or (limit[1:2] == [","] and "by" not in limit)
+def _skips_rows(scope: Scope) -> bool:
+    offset = scope.clause("offset")
+    return bool(offset and offset.expression != exp.Literal.number(0))
 
 
-def _follows_a_cursor(block: Block, name: str) -> bool:
+def _follows_a_cursor(scope: Scope, name: str) -> bool:
     """WHERE key > :cursor ORDER BY key LIMIT n. Only names tell it from "the first few since"."""
-    statement, order = block.statement, block.statement.words(block.clause("order"))
-    keys = [word for word in order if word not in ("asc", "desc")]
-    if not block.clause("limit") or not keys or "," in keys:
+    if not (scope.clause("limit") and len(scope.order) == 1 and (where := scope.clause("where"))):
         return False
-    beyond = [keys[-1], "<" if "desc" in order else ">"]
-    bounds = (statement.tokens[i] for i in block.clause("where") if statement.words(range(i - 2, i)) == beyond)
-    return any(bound.kind == "parameter" and _CURSOR.search(f"{bound.text} {name}") for bound in bounds)
+    key = scope.order[0]
+    bounds = where.find_all(exp.LT if key.args.get("desc") else exp.GT)
+    places = (test.expression.find(exp.Placeholder) for test in bounds if test.this.name == key.this.name)
+    return any(place and _CURSOR.search(f"{place.name} {name}") for place in places)
 
 
-def _ends_in_an_id(block: Block) -> bool:
-    """ClickHouse enforces no key, so an id that was added to break ties has to be taken on trust."""
-    order = block.statement.words(block.clause("order"))
-    tie_breaking = order[order.index(",") :] if "," in order else []
-    own_ids = {"id", "uuid", f"{block.sources[0].table.removesuffix('s')}_id"}
-    has_id = not own_ids.isdisjoint(order) or any(word.endswith(("_id", "uuid")) for word in tie_breaking)
-    return block.statement.engine == "clickhouse" and has_id
+def _ends_in_an_id(scope: Scope) -> bool:
+    """Where no key is enforced, an id that was added to break ties has to be taken on trust."""
+    keys = [[column.name.lower() for column in key.find_all(exp.Column)] for key in scope.order]
+    own_ids = {"id", "uuid", *(f"{source.table.removesuffix('s')}_id" for source in scope.sources[:1])}
+    tie_breaking = (name for names in keys[1:] for name in names)
+    return any(own_ids.intersection(names) for names in keys) or any(n.endswith(("_id", "uuid")) for n in tie_breaking)
 
 
-def _on_the_first_page(block: Block) -> tuple[str, str]:
+def _on_the_first_page(statement: Parsed, scope: Scope) -> tuple[str, str]:
     """The text up to where ORDER BY ends, and the rest, with a page on which two rows are enough to show a tie.
 
     The whole result shows its order. An inner SELECT shows only which row it keeps.
     """
-    statement = block.statement
-    outermost = [other for other in statement.blocks if statement.depths[other.start] == 0]
-    size = LARGE_PAGE if outermost == [block] and statement.word(0) in ("select", "with") else 1
-    cuts = [span for keyword, span in block.clauses if keyword in _CUTS]
-    per_group = "".join(f" LIMIT {statement.source(span)}" for span in cuts if "by" in statement.words(span))
-    head = statement.text[: statement.tokens[cuts[0].start - 2].end]
-    return head, f"{per_group} LIMIT {size}{statement.text[statement.tokens[cuts[-1].stop - 1].end :]}"
+    size = LARGE_PAGE if scope.is_outermost else 1
+    per_group = f" {statement.source(clause)}" if (clause := scope.clause("limit_by")) else ""
+    start, end = span(*scope.cuts)
+    head = statement.text[: max(token.end for token in statement.tokens if token.end <= start)]
+    return head, f"{per_group} LIMIT {size}{statement.text[end:]}"
 
 
-def _design(block: Block, head: str, tail: str, catalog: Catalog) -> Experiment | None:
+def _design(statement: Parsed, scope: Scope, head: str, tail: str, catalog: Catalog) -> Experiment | None:
     from harness.evidence.compare.orderings import tie_breakers  # slow to load, and few files get this far
 
-    def is_for_this_block(text: str) -> bool:
+    def is_for_this_scope(text: str) -> bool:
         return text.startswith(head) and text.endswith(tail) and catalog.accepts(text)
 
-    versions = tie_breakers(head + tail, block.statement.engine, is_for_this_block)
-    order = one_line(block.statement.source(block.clause("order")), 100)
+    versions = tie_breakers(head + tail, statement.dialect, is_for_this_scope)
+    order = one_line(statement.source(*scope.order), 100)
     fault = f"`ORDER BY {order}` leaves ties" if order else "There is no ORDER BY"
     message = f"{fault}, so paging can repeat some rows and skip others. End the ORDER BY with a unique key."
     labels = ("one valid answer", "another")

@@ -5,10 +5,13 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Final
 
-from harness.analysis.blocks import Block, Source, Statement
+from sqlglot import exp
+
 from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
 from harness.core.text import listed
-from harness.sql.lexer import Edit, edited
+from harness.sql.edits import Edit, edited
+from harness.sql.parse import Parsed
+from harness.sql.scopes import RowSource, Scope, span
 
 KIND: Final = "unmerged_rows"
 
@@ -19,57 +22,59 @@ _COUNTS_EACH_ROW = re.compile(
 _IGNORES_REPEATS = re.compile(r"(?:uniq|countdistinct|groupuniq)\w*|(?:min|max)(?:if|ornull)?|count")
 
 
-def suspect_unmerged(statement: Statement, replacing: Collection[str]) -> Iterator[Suspicion]:
+def suspect_unmerged(statement: Parsed, replacing: Collection[str]) -> Iterator[Suspicion]:
     """`replacing` holds the tables that some file creates with that engine."""
     sources = [
         source
-        for block in statement.blocks
-        for source in block.sources
-        if source.table in replacing and statement.word(source.rest.start) != "final" and not _is_provided_for(block)
+        for scope in statement.scopes
+        for source in scope.sources
+        if source.table in replacing and not source.is_final and isinstance(scope.node, exp.Select)
+        if not _is_provided_for(statement, scope)
     ]
-    if sources and statement.engine == "clickhouse":
+    if sources:
         yield Suspicion(KIND, statement.text, functools.partial(_design, statement, sources))
 
 
-def _is_provided_for(block: Block) -> bool:
-    if _picks_a_version(block):
+def _is_provided_for(statement: Parsed, scope: Scope) -> bool:
+    if _picks_a_version(scope):
         return True
-    if _counts_each_row(block):
+    if _counts_each_row(scope):
         # HAVING count() > 1 looks for the repeats.
-        return re.fullmatch(r"(?i)count\(\*?\) *> *1", block.statement.source(block.clause("having"))) is not None
-    statement = block.statement
-    is_a_set = statement.word(block.start - 2) in ("in", "exists") and statement.word(block.start - 1) == "("
-    is_derived = statement.word(block.start - 2) in ("from", "join", "as")
-    readers = [other for other in statement.blocks if is_derived and other.span.stop > block.span.stop]
-    return is_a_set or _ignores_repeats(block) or any(_picks_a_version(b) or _ignores_repeats(b) for b in readers)
+        having = scope.clause("having")
+        return bool(having and re.fullmatch(r"(?i)count\(\*?\) *> *1", statement.source(having.this)))
+    user = scope.node.parent
+    while isinstance(user, (exp.Subquery, exp.SetOperation)):
+        user = user.parent
+    is_derived = isinstance(user, (exp.From, exp.Join, exp.CTE))
+    readers = [other for other in statement.scopes if is_derived and span(other.node)[1] > span(scope.node)[1]]
+    is_a_set = isinstance(user, (exp.In, exp.Exists))
+    return is_a_set or _ignores_repeats(scope) or any(_picks_a_version(r) or _ignores_repeats(r) for r in readers)
 
 
-def _picks_a_version(block: Block) -> bool:
-    limits = [span for keyword, span in block.clauses if keyword == "limit"]
-    one_row = (
-        block.clause("order") and not block.clause("group") and block.statement.source(block.clause("limit")) == "1"
-    )
-    per_key = any("by" in block.statement.words(span) for span in limits)
-    return bool(one_row) or per_key or any(_PICKS_A_VERSION.fullmatch(name) for name, _ in block.calls())
+def _picks_a_version(scope: Scope) -> bool:
+    is_one_row = (limit := scope.clause("limit")) and limit.expression == exp.Literal.number(1)
+    is_last_row = is_one_row and scope.order and not scope.clause("group")
+    return bool(is_last_row or scope.clause("limit_by") or _calls(scope, _PICKS_A_VERSION))
 
 
-def _counts_each_row(block: Block) -> bool:
-    word = block.statement.word
-    return any(_COUNTS_EACH_ROW.fullmatch(name) and word(inside.start) != "distinct" for name, inside in block.calls())
+def _counts_each_row(scope: Scope) -> bool:
+    return any(not call.find(exp.Distinct) for call in _calls(scope, _COUNTS_EACH_ROW))
 
 
-def _ignores_repeats(block: Block) -> bool:
-    statement = block.statement
-    is_grouped = block.clause("group") or any(_IGNORES_REPEATS.fullmatch(name) for name, _ in block.calls())
-    only_asks_whether = statement.source(block.clause("select")) == "1"
-    folds = is_grouped or only_asks_whether or statement.word(block.start + 1) == "distinct"
-    return bool(folds) and not _counts_each_row(block)
+def _ignores_repeats(scope: Scope) -> bool:
+    only_asks_whether = scope.node.expressions == [exp.Literal.number(1)]
+    folds = scope.clause("group") or scope.clause("distinct") or _calls(scope, _IGNORES_REPEATS) or only_asks_whether
+    return bool(folds) and not _counts_each_row(scope)
 
 
-def _design(statement: Statement, suspects: Sequence[Source], catalog: Catalog) -> Experiment | None:
+def _calls(scope: Scope, names: re.Pattern[str]) -> list[exp.Func]:
+    return [call for call in scope.calls if names.fullmatch(call.name.lower())]
+
+
+def _design(statement: Parsed, suspects: Sequence[RowSource], catalog: Catalog) -> Experiment | None:
     # A later migration may have changed the engine.
     sources = [s for s in suspects if s.table not in catalog.tables or catalog.tables[s.table].merge_key is not None]
-    ends = [statement.tokens[source.span[-1]].end for source in sources]
+    ends = [source.span[1] for source in sources]
     message = (
         f"Until parts merge, this reads old versions of the rows of {listed(sorted({s.table for s in sources}))} "
         "(ReplacingMergeTree) beside the current ones. Add FINAL, or pick each key's last version with argMax."

@@ -20,7 +20,7 @@ from harness.evidence.compare.entry import compare
 from harness.evidence.compare.orderings import is_ordered
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.sql.files import SqlFile
-from harness.sql.statement import Sql
+from harness.sql.parse import parse
 from harness.workspace.change import Change
 
 _ORDER_LOST = "the order is now left to the server, which may answer as shown."
@@ -95,7 +95,7 @@ def _as_sent(pair: Pair) -> list[str]:
 
 
 def _sorted_at_will(before: str, after: str, engine: Engine) -> list[str]:
-    if is_ordered(before, engine) and not is_ordered(after, engine) and Sql(after, engine).is_read:
+    if is_ordered(before, engine) and not is_ordered(after, engine) and parse(after, engine).is_read:
         return [
             f"SELECT * FROM (\n{after.rstrip().removesuffix(';')}\n) AS unsorted ORDER BY 1 {way}"
             for way in ("DESC", "ASC")

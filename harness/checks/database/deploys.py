@@ -7,7 +7,7 @@ from harness.checks.pairing.traffic import Traffic
 from harness.core.rehearsal import Hazard
 from harness.core.text import counted, one_line
 from harness.dialects.database import Database
-from harness.sql.statement import Sql
+from harness.sql.parse import Sql
 
 _WHEN = "Code that still does this fails once the migration has run, as the old code may during a deploy."
 
@@ -46,5 +46,5 @@ def _table_of(hazard: Hazard) -> str:
 def _sent_to(database: Database, table: str, runs: Iterable[Traffic]) -> dict[Sql, str]:
     """Each with the test that sent it. Writes come first, since a value may be all that is wrong with one."""
     queries = ((test, each.sql) for run in runs for test, sent in run.queries.items() for each in sent)
-    found = {sql: test for test, sql in queries if sql.engine == database.engine and table in sql.tables}
+    found = {sql: test for test, sql in queries if sql.dialect == database.engine and table in sql.tables}
     return dict(sorted(found.items(), key=lambda item: item[0].is_read))

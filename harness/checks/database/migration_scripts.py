@@ -119,7 +119,7 @@ def _sent_by(command: str, test_env: TestEnvironment, evidence: Evidence) -> Seq
 def _script(sent: Sequence[Sent]) -> SqlFile:
     changing = set(filter(_changes_something, sent))
     framed = {each.transaction for each in changing}
-    kept = [s for s in sent if s in changing or (s.sql.verb in _FRAMING and s.transaction and s.transaction in framed)]
+    kept = [s for s in sent if s in changing or (s.sql.kind in _FRAMING and s.transaction and s.transaction in framed)]
     return SqlFile("what it sent", "".join(f"{one.sql.text};\n" for one in kept))
 
 
@@ -131,4 +131,4 @@ def _changes_something(sent: Sent) -> bool:
     if sql.is_read:
         # A function that is called for its effect, such as `setval`, has no table to be read from.
         return not sql.tables and not _ASKS_THE_SERVER.search(sql.shape)
-    return sql.verb not in (*_FRAMING, "rollback", "show", "declare", "fetch", "close", "deallocate") or sent.defines
+    return sql.kind not in (*_FRAMING, "rollback", "show", "declare", "fetch", "close", "deallocate") or sent.defines

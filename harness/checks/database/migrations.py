@@ -24,7 +24,7 @@ from harness.languages.piece import Piece
 from harness.migrations import as_its_tool_sends, in_order
 from harness.migrations.trees import migrations_of
 from harness.sql.files import SqlFile
-from harness.sql.statement import Sql
+from harness.sql.parse import parse
 
 _TRY_IT = "Try it with `querywright rehearse`."
 
@@ -217,6 +217,6 @@ def _finding(script: MigrationScript, hazard: Hazard, statement: str) -> Finding
         message=hazard.message,
         witness="\n".join(filter(None, [hazard.rows.rstrip(), statement and f"{statement};", hazard.caller])),
         details=MigrationDetails(statement=statement, hazard=hazard),
-        subject=f"{hazard.table} {Sql(statement).pattern} {Sql(hazard.caller).pattern}",
+        subject=f"{hazard.table} {parse(statement).pattern} {parse(hazard.caller).pattern}",
         pieces=tuple(piece.id for piece in script.pieces),
     )

@@ -8,9 +8,9 @@ from harness.checks.context import QUERIES, CheckResult
 from harness.checks.database.comparisons import COMPARE_BY_HAND, Comparisons
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.changes import Heard, fragments, holds_all
+from harness.checks.pairing.columns import differ_only_in
 from harness.checks.pairing.eager_joins import without_eager_columns
 from harness.checks.pairing.pair import Pair, Sighting, Unpaired
-from harness.checks.pairing.select_list import differ_only_in
 from harness.checks.pairing.static_pairs import pair_static
 from harness.checks.runs import per_database
 from harness.core.text import one_line
@@ -104,6 +104,6 @@ def located(pair: Pair, evidence: Evidence) -> Pair:
     for traffic in (capture.after for capture in evidence.captures):
         queries = [each for sent in traffic.queries.values() for each in sent]
         own = next((each for each in queries if holds_all(each.text, pieces)), None)
-        if sent := own or next((each for each in queries if each.sql.tables & pair.after.tables), None):
+        if sent := own or next((each for each in queries if each.sql.relations & pair.after.relations), None):
             return replace(pair, seen_after=Sighting(traffic, sent))
     return pair

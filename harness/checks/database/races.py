@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sqlglot import exp
+
 from harness.checks.account import Claim, doubted, found_in
 from harness.checks.context import CheckResult
 from harness.checks.database.captures import Capture
@@ -18,7 +20,7 @@ from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, one_line
 from harness.languages.piece import Piece
 from harness.sql.files import SqlFile
-from harness.sql.statement import Sql
+from harness.sql.parse import Parsed, parse, parse_any
 from harness.workspace.tree import Tree
 
 NAME = "races"
@@ -112,27 +114,39 @@ def _is_harmful(anomaly: Anomaly) -> bool:
     """Replayed statements cannot branch, so a stale read counts only if both sides went on to write on its strength."""
     if anomaly.kind != "outcome":
         return True
-    steps = [(step, Sql(step.sql)) for step in anomaly.schedule if not step.implied]
-    reads = [step for step, sql in steps if sql.is_query and sql.is_read]
-    read_tables = {table for step in reads for table in Sql(step.sql).tables}
-    writes = [(step, sql) for step, sql in steps if sql.written_tables & read_tables]
+    steps = [
+        (step, sql) for step in anomaly.schedule if not step.implied and isinstance(sql := parse(step.sql), Parsed)
+    ]
+    reads = [(step, sql) for step, sql in steps if sql.is_query and sql.is_read]
+    read_tables = {table for _, sql in reads for table in sql.tables}
+    writes = [(step, sql) for step, sql in steps if sql.writes & read_tables]
     if any(step.error or step.status.endswith(" 0") for step, _ in writes):
         return False
     return any(not _is_self_contained(sql, reads) for _, sql in writes)
 
 
-def _is_self_contained(write: Sql, reads: list[ScheduleStep]) -> bool:
-    """An upsert, or an update from the row's own values that no read of just those values came before."""
-    if "on conflict" in write.shape:
-        return True
-    assignments = re.search(r"^update .*? set (.*?)(?: where | returning |$)", write.shape)
-    if not assignments:
+def _is_self_contained(write: Parsed, reads: list[tuple[ScheduleStep, Parsed]]) -> bool:
+    """Whether the write is right however stale the reads before it were.
+
+    An upsert is, unless it overwrites a column that was read. An update is if it starts from the row's own values,
+    unless a read of just those values came before and its WHERE does not check them again.
+    """
+    if not (change := write.tree.find(exp.Update, exp.OnConflict)):
         return False
-    relative = {
-        name for name, value in re.findall(r"(\w+) = ([^=]*?)(?= , \w+ =|$)", assignments[1]) if name in value.split()
-    }
-    guarded = any(name in write.shape.partition(" where ")[2].split() for name in relative)
-    return bool(relative) and (guarded or not any(read.columns and set(read.columns) <= relative for read in reads))
+    assigned = [(column.name.lower(), each) for each in change.expressions for column in each.this.find_all(exp.Column)]
+    relative = {name for name, assignment in assigned if name in _own_columns(assignment.expression)}
+    if isinstance(change, exp.OnConflict):
+        selected = {name for _, sql in reads for scope in sql.scopes for name in _own_columns(*scope.node.expressions)}
+        overwritten = {name for name, _ in assigned} - relative
+        return overwritten.isdisjoint(selected.union(*(step.columns for step, _ in reads)))
+    guarded = (where := change.args.get("where")) and relative & _own_columns(where)
+    return bool(relative and (guarded or not any(step.columns and set(step.columns) <= relative for step, _ in reads)))
+
+
+def _own_columns(*nodes: exp.Expr) -> set[str]:
+    """Without those of EXCLUDED, which holds the values that the caller sent."""
+    columns = (column for node in nodes for column in node.find_all(exp.Column))
+    return {column.name.lower() for column in columns if column.table.lower() != "excluded"}
 
 
 def _finding(what: str, unit: Unit, anomaly: Anomaly, pieces: Sequence[Piece]) -> Finding:
@@ -154,5 +168,5 @@ def _observed(evidence: Evidence) -> set[Piece]:
 
 def _reads_then_writes(piece: Piece) -> bool:
     """By the SQL that stands in a function."""
-    texts = [Sql(each.text) for each in piece.sql_after] if piece.kind == "function" else []
-    return any(a.is_read and a.tables & b.written_tables for a, b in itertools.combinations(texts, 2))
+    texts = [parse_any(each.text) for each in piece.sql_after] if piece.kind == "function" else []
+    return any(a.is_read and a.tables & b.writes for a, b in itertools.combinations(texts, 2))

@@ -12,8 +12,8 @@ from harness.checks.account import BY_HAND
 from harness.core.text import one_line
 from harness.dialects.objects import Catalog, ObjectChange, ObjectKind, SchemaObject
 from harness.languages.piece import UnexaminedReason
+from harness.sql.parse import Sql, parse_any
 from harness.sql.script import Statement
-from harness.sql.statement import Sql
 from harness.sql.tokens import identifiers
 
 WITH_A_CASE = "Check it by hand. In a round, a case whose rows meet the migration examines it."
@@ -116,7 +116,7 @@ class SchemaChange:
             )
             if outline.startswith("DO ") and _CODE_THAT_WRITES.search(statement.text):
                 is_seen = False
-            if not (is_seen or self._only_fills_new_tables(Sql(statement.text))):
+            if not (is_seen or self._only_fills_new_tables(parse_any(statement.text))):
                 yield (
                     statement,
                     UnexaminedReason(f"No check looks at what `{one_line(statement.text, 80)}` writes.", WITH_A_CASE),
@@ -124,7 +124,7 @@ class SchemaChange:
 
     def _only_fills_new_tables(self, sql: Sql) -> bool:
         """With values of its own."""
-        is_plain = sql.verb == "insert" and "select" not in sql.words
+        is_plain = sql.kind == "insert" and "select" not in sql.words
         return is_plain and not any(
             _bare(each) in sql.tables for each in self.before.objects.values() if each.kind == "table"
         )

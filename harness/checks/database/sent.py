@@ -8,14 +8,15 @@ from harness.checks.database.captures import Capture
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.changed_values import changed_values
 from harness.checks.pairing.changes import holds_all
+from harness.checks.pairing.columns import differ_only_in
 from harness.checks.pairing.pair import Sighting, Unpaired
-from harness.checks.pairing.select_list import differ_only_in
 from harness.checks.pairing.sessions import lost_protection, other_statements
 from harness.checks.pairing.traffic import MOST_STATEMENTS
 from harness.checks.runs import per_database
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
 from harness.languages.piece import Piece
+from harness.sql.parse import Unparsed
 
 NAME = "statements sent"
 _KEEP_THE_TRANSACTION = "Keep the transaction, or make sure by hand that nothing counts on it."
@@ -55,8 +56,8 @@ def _other_values(evidence: Evidence) -> Iterator[Finding]:
             old, new = each.before.sent.sql, each.after.sent.sql
             # What a test sends after a call only follows from what the call returned, unless it is a delayed write.
             is_known = new.shape in compared or _was_compared_as_written(evidence, each.after)
-            if not is_known and (each.after.calls or new.verb in ("update", "delete")):
-                behind, tables = evidence.suspects(each.after), listed(sorted(new.tables))
+            if not is_known and (each.after.calls or new.kind in ("update", "delete")):
+                behind, tables = evidence.suspects(each.after), listed(sorted(new.relations))
                 what = f"another value for `{each.column}`" if each.column else "another value"
                 message = f"In {each.after.test}, the code sends {what} to {tables}."
                 witness = f"-- before\n{one_line(old.text, 2000)};\n-- after\n{one_line(new.text, 2000)};"
@@ -116,9 +117,9 @@ def _is_accounted_for(evidence: Evidence, each: Unpaired) -> bool:
         return True  # The test fails on that side, so the reads on its way there are not missed.
     # One more read changes no row. One fewer is harmless where its tables are still read, as when a join replaces it.
     still_read = {
-        table for sent in other_side.queries.get(seen.test, ()) if sent.sql.is_read for table in sent.sql.tables
+        table for sent in other_side.queries.get(seen.test, ()) if sent.sql.is_read for table in sent.sql.relations
     }
-    return not on_base or each.sql.tables <= still_read
+    return not on_base or each.sql.relations <= still_read
 
 
 def _counterparts(evidence: Evidence, each: Unpaired) -> list[Unpaired]:
@@ -128,13 +129,13 @@ def _counterparts(evidence: Evidence, each: Unpaired) -> list[Unpaired]:
         other
         for other in evidence.unpaired_by_test[each.seen.test]
         if other.only_in not in (None, each.only_in) and other.sql.is_read == each.sql.is_read
-        if other.sql.tables & each.sql.tables and other.sql.pattern not in evidence.added_reads
+        if other.sql.relations & each.sql.relations and other.sql.pattern not in evidence.added_reads
     ]
 
 
 def _finding(each: Unpaired, behind: list[Piece]) -> Finding:
     assert each.seen
-    tables, how = listed(sorted(each.sql.written_tables)), "now makes" if each.only_in == "patch" else "no longer makes"
+    tables, how = listed(sorted(each.sql.writes)), "now makes" if each.only_in == "patch" else "no longer makes"
     message = f"In {each.seen.test}, the code {how} this write to {tables}."
     return found_in(
         behind, "values", message, f"{one_line(each.sql.text, 2000)};", f"{each.only_in} {each.sql.pattern}"
@@ -150,8 +151,9 @@ def _around_the_queries(evidence: Evidence, capture: Capture) -> Iterator[Claim]
     for on_base, side, other in ((True, before, after), (False, after, before)):
         for seen in other_statements(side, other, is_gain=not on_base):
             if seen.test in other.passed or not all(piece.is_new for piece in evidence.sent_by(seen, on_base=on_base)):
-                how = "no longer sends" if on_base else "now sends"
-                reason = (
-                    f"It {how} `{one_line(seen.sent.sql.without_values, 80)}`, and no check looks at what that does."
-                )
+                sql, how = seen.sent.sql, "no longer sends" if on_base else "now sends"
+                shown = one_line(sql.without_values, 80)
+                reason = f"It {how} `{shown}`, and no check looks at what that does."
+                if isinstance(sql, Unparsed):
+                    reason = f"It sends `{shown}`, which cannot be parsed, because {sql.reason}."
                 yield from doubted(evidence.suspects(seen, on_base=on_base), reason, BY_HAND)

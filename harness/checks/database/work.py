@@ -59,7 +59,7 @@ def _affected(evidence: Evidence) -> list[Pair]:
 
 
 def _measure(evidence: Evidence, pair: Pair) -> WorkComparison:
-    change, engine = evidence.context.change, pair.after.engine
+    change, engine = evidence.context.change, pair.after.dialect
     old = evidence.schemas.database(change.base, engine, pair.seen_before)
     new = evidence.schemas.database(change.patched, engine, pair.seen_after)
     return measure_work(

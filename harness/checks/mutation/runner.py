@@ -90,7 +90,7 @@ class MutantRunner:
 
     def _explains(self, seen: Sighting) -> bool:
         sql = seen.sent.sql
-        place = self._schemas.database(self._code, sql.engine, seen)
+        place = self._schemas.database(self._code, sql.dialect, seen)
         return place.can_plan(sql.text, _EXPLAIN_SECONDS, is_read=sql.is_read)
 
     def _survivor(self, mutant: Mutant, traffic: Traffic, change: Change) -> MutantResult:

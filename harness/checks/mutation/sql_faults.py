@@ -1,19 +1,26 @@
 """The usual mistakes in a query, each as one edit to its text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.sql.lexer import Edit
-from harness.sql.tokens import Token, tokenize
+from sqlglot import exp
 
-_BOUNDARIES = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
+from harness.sql.edits import Edit
+from harness.sql.embedded import queries_within
+from harness.sql.parse import Parsed
+from harness.sql.scopes import conjuncts, span
+
 _AGGREGATES = {"sum": "max", "avg": "max", "min": "max", "max": "min", "argmax": "argMin", "argmin": "argMax"}
-_JOIN_KINDS = {"left", "right", "full", "outer", "cross", "natural", "array", "semi", "anti", "any", "asof"}
-_CLAUSES = {
-    *("from", "where", "group", "having", "window", "order", "limit", "offset", "fetch", "for", "union", "except"),
-    *("intersect", "returning", "on", "do", "settings", "format", "join", "inner", "then", "loop", "into", ";", ","),
-    *_JOIN_KINDS - {"any", "array"},
+_OPERATORS: dict[type[exp.Expr], tuple[str, str]] = {
+    exp.LT: ("boundary", "<="),
+    exp.LTE: ("boundary", "<"),
+    exp.GT: ("boundary", ">="),
+    exp.GTE: ("boundary", ">"),
+    exp.Add: ("arithmetic", " - "),
+    exp.Sub: ("arithmetic", "+"),
+    exp.NullSafeNEQ: ("null", "<>"),
 }
+_JOINS = {"left join": "JOIN", "left outer join": "JOIN", "join": "LEFT JOIN", "inner join": "LEFT JOIN"}
 
 
 @dataclass(frozen=True)
@@ -23,97 +30,70 @@ class Fault:
     edit: Edit
 
 
-def faults_in(text: str) -> Iterator[Fault]:
-    """Also in a function's body. Every placeholder stays, so that the caller's values still fit."""
-    query = _Query(text, tokenize(text))
-    for index, token in enumerate(query.tokens):
-        if token.kind == "string" and text[token.start] == "$":
-            shift = text.index("$", token.start + 1) + 1
-            for inner in faults_in(token.text):
-                edit = Edit(inner.edit.start + shift, inner.edit.end + shift, inner.edit.text)
-                yield Fault(inner.family, inner.description, edit)
-        elif fault := query.keyword_fault(index) or query.call_fault(index) or query.clause_fault(index):
-            yield fault
+def faults_in(text: str) -> list[Fault]:
+    """Also in a view or a function's body. Every placeholder stays, so that the caller's values still fit."""
+    faults = [
+        Fault(family, description, Edit(edit.start + shift, edit.end + shift, edit.text))
+        for shift, query in queries_within(text)
+        for node in query.tree.walk()
+        for family, edit in _edits(query, node)
+        if edit.start + shift >= 0 and edit.end > edit.start
+        for description in [_described(family, text[edit.start + shift : edit.end + shift], edit.text)]
+    ]
+    return sorted(faults, key=lambda fault: (fault.edit.start, -fault.edit.end))
 
 
-@dataclass(frozen=True)
-class _Query:
-    text: str
-    tokens: Sequence[Token]
+def _described(family: str, old: str, new: str) -> str:
+    old = " ".join(old.split())
+    if family == "predicate":
+        return f"the condition `{old}` is dropped"
+    return f"`{old}` becomes `{new}`" if new else f"`{old}` is dropped"
 
-    def word(self, index: int) -> str:
-        return self.tokens[index].syntax if 0 <= index < len(self.tokens) else ""
 
-    def source(self, first: int, last: int) -> str:
-        return self.text[self.tokens[first].start : self.tokens[last].end]
+def _edits(query: Parsed, node: exp.Expr) -> Iterator[tuple[str, Edit]]:
+    def words(start: int, end: int) -> tuple[str, int, int]:
+        """Those between two places, and where they start and end."""
+        found = [token for token in query.tokens if start <= token.start < end]
+        return (" ".join(token.text for token in found), found[0].start, found[-1].end) if found else ("", end, end)
 
-    def swap(self, family: str, first: int, last: int, new: str, description: str = "") -> Fault:
-        old = " ".join(self.source(first, last).split())
-        description = description or (f"`{old}` becomes `{new}`" if new else f"`{old}` is dropped")
-        return Fault(family, description, Edit(self.tokens[first].start, self.tokens[last].end, new))
+    def last_word(end: int) -> tuple[str, int, int]:
+        return words(max((token.start for token in query.tokens if token.start < end), default=0), end)
 
-    def keyword_fault(self, at: int) -> Fault | None:
-        before, word, after = self.word(at - 1), self.word(at), self.word(at + 1)
-        fault = None
-        if word == "left" and after in ("join", "outer"):
-            fault = self.swap("join", at, at + 1 + (after == "outer"), "JOIN")
-        elif word == "join" and before not in _JOIN_KINDS:
-            fault = self.swap("join", at - (before == "inner"), at, "LEFT JOIN")
-        elif (before, word, after) == ("is", "distinct", "from"):
-            fault = self.swap("null", at - 1, at + 1, "<>")
-        elif word == "distinct" and after not in ("on", "from"):
-            fault = self.swap("distinct", at, at, "")
-        elif word == "union" and after != "distinct":
-            fault = self.swap("distinct", at, at + (after == "all"), "UNION" if after == "all" else "UNION ALL")
-        elif word == "final" and before not in ("as", ".", ",", "select", "from", "join", "with") and after != ".":
-            fault = self.swap("final", at, at, "")
-        elif word in _BOUNDARIES and not {before, after} & {"=", "<", ">", "-"}:
-            fault = self.swap("boundary", at, at, _BOUNDARIES[word])
-        elif word in ("+", "-") and before not in ("", "(", ",", "=", *_BOUNDARIES):
-            fault = self.swap("arithmetic", at, at, "+" if word == "-" else " - ")
-        return fault
+    if type(node) in _OPERATORS:
+        family, operator = _OPERATORS[type(node)]
+        yield family, Edit(*words(span(node.this)[1], span(node.expression)[0])[1:], operator)
+    elif isinstance(node, exp.Union):
+        old, start, end = words(span(node.this)[1], span(node.expression)[0])
+        yield from [("distinct", Edit(start, end, "UNION" if "all" in old else "UNION ALL"))] * ("distinct" not in old)
+    elif isinstance(node, exp.Join):
+        old, start, end = words(span(node)[0], span(node.this)[0])
+        yield from [("join", Edit(start, end, _JOINS[old]))] if old in _JOINS else ()
+    elif isinstance(node, exp.Distinct) and node.parent and not node.args.get("on"):
+        old, start, end = last_word(span(*(node.expressions or node.parent.expressions))[0])
+        yield from [("distinct", Edit(start, end))] * (old == "distinct")
+    elif isinstance(node, (exp.Final, exp.TableAlias)):  # Read as PostgreSQL, FINAL is an alias.
+        old, start, end = last_word(span(node)[1])
+        yield from [("final", Edit(start, end))] * (old == "final" and last_word(start)[0] != "as")
+    elif isinstance(node, exp.Ordered) and node.index == 0:
+        _, end = span(node.this)
+        old, start, _ = words(end, span(node)[1])
+        if old.startswith(("asc", "desc")):
+            yield "order", Edit(start, start + len(old.split()[0]), "ASC" if node.args.get("desc") else "DESC")
+        else:
+            yield "order", Edit(*span(node.this), f"{query.source(node.this)} DESC")
+    elif isinstance(node, exp.Func) and isinstance(node.this, str):
+        yield from _in_a_call(query, node)
+    if isinstance(node, (exp.Where, exp.PreWhere, exp.Having, exp.Join)):
+        # A join's first condition is mostly its key, and any test notices the loss of that.
+        for condition in conjuncts(node.args.get("on"))[1:] if isinstance(node, exp.Join) else conjuncts(node):
+            yield "predicate", Edit(*span(condition), f"({query.source(condition)} OR true)")
 
-    def call_fault(self, at: int) -> Fault | None:
-        if self.word(at + 1) != "(":
-            return None
-        word, comma, close = self.word(at), self.end_of(at + 2, {","}), self.end_of(at + 2, set())
-        if word in _AGGREGATES:
-            return self.swap("aggregate", at, at, _AGGREGATES[word])
-        if not at + 2 < close < len(self.tokens) or any(t.kind == "parameter" for t in self.tokens[comma:close]):
-            return None
-        if word in ("coalesce", "ifnull"):
-            return self.swap("null", at, close, f"({self.source(at + 2, comma - 1)})")
-        if word == "count" and self.tokens[at + 2].identifier not in ("", "distinct"):
-            return self.swap("null", at, close, "count(*)")
-        return None
 
-    def clause_fault(self, at: int) -> Fault | None:
-        word = self.word(at)
-        if (self.word(at - 1), word) == ("order", "by"):
-            last = self.end_of(at + 1, {*_CLAUSES, "nulls", "rows", "range", "groups"}) - 1
-            if self.word(last) in ("asc", "desc"):
-                return self.swap("order", last, last, "ASC" if self.word(last) == "desc" else "DESC")
-            return self.swap("order", at + 1, last, f"{self.source(at + 1, last)} DESC") if last > at else None
-        if word in ("where", "prewhere", "having", "and") and not self.ends_a_range(at):
-            last = self.end_of(at + 1, {*_CLAUSES, "and", "or"}) - 1
-            if last > at:
-                condition = self.source(at + 1, last)
-                description = f"the condition `{' '.join(condition.split())}` is dropped"
-                return self.swap("predicate", at + 1, last, f"({condition} OR true)", description)
-        return None
-
-    def end_of(self, start: int, stops: set[str]) -> int:
-        """The first stop that is outside any bracket or CASE, or else what closes the bracket around `start`."""
-        depth = 0
-        for at in range(start, len(self.tokens)):
-            word = self.word(at)
-            depth += (word in ("(", "[", "case")) - (word in (")", "]", "end"))
-            is_name = self.word(at - 1) in (".", "distinct") or (word in _JOIN_KINDS and self.word(at + 1) == "(")
-            if depth < 0 or (depth == 0 and word in stops and not is_name and not self.ends_a_range(at)):
-                return at
-        return len(self.tokens)
-
-    def ends_a_range(self, at: int) -> bool:
-        """Whether this is the AND of a BETWEEN."""
-        earlier = (self.word(index) for index in reversed(range(at)))
-        return self.word(at) == "and" and next((w for w in earlier if w in ("and", "between")), "") == "between"
+def _in_a_call(query: Parsed, call: exp.Func) -> Iterator[tuple[str, Edit]]:
+    name, arguments, (start, end) = call.name.lower(), call.expressions, span(call)
+    if name in _AGGREGATES:
+        yield "aggregate", Edit(start, start + len(name), _AGGREGATES[name])
+    elif name in ("coalesce", "ifnull") and arguments and not any(a.find(exp.Placeholder) for a in arguments[1:]):
+        yield "null", Edit(start, end, f"({query.source(arguments[0])})")
+    elif name == "count" and arguments and not call.find(exp.Star, exp.Distinct, exp.Placeholder):
+        yield from [("null", Edit(start, end, "count(*)"))] * bool(call.find(exp.Column))

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from harness.checks.pairing.batches import find_batch
-from harness.checks.pairing.pair import Pair, Pairing, Sighting, Unpaired, best_matches
+from harness.checks.pairing.columns import column_beside, inserted_columns, listed_rows
+from harness.checks.pairing.pair import Pair, Pairing, Sighting, Unpaired, best_matches, likeness_between
 from harness.checks.pairing.traffic import Sent, Traffic
-from harness.sql.statement import VALUE, Sql
-from harness.sql.tokens import Token
+from harness.sql.edits import Edit
+from harness.sql.parse import VALUE, Sql
 from harness.workspace.change import FileChange
 
 # Ids, and whatever else comes out differently each time that a test runs.
@@ -39,20 +40,20 @@ class Edited:
         own = {(True, value) for value in old - new} | {(False, value) for value in new - old}
         return replace(self, tests_own=frozenset(own))
 
-    def is_tests_own(self, old: Token, new: Token) -> bool:
-        return {(True, old.text.strip("%")), (False, new.text.strip("%"))} <= self.tests_own
+    def is_tests_own(self, old: str, new: str) -> bool:
+        return {(True, old.strip("%")), (False, new.strip("%"))} <= self.tests_own
 
-    def explains(self, old: Token, new: Token) -> bool:
+    def explains(self, old: str, new: str) -> bool:
         """Whether the patch, and not chance, made the one value into the other."""
         if self.is_tests_own(old, new):
             return False
         with suppress(ValueError, TypeError):
-            if ":" in old.text or re.fullmatch(r"\d{4}-\d\d-\d\d", old.text):
-                drift = datetime.fromisoformat(new.text) - datetime.fromisoformat(old.text)
+            if ":" in old or re.fullmatch(r"\d{4}-\d\d-\d\d", old):
+                drift = datetime.fromisoformat(new) - datetime.fromisoformat(old)
                 return abs(drift.total_seconds()) > _CLOCK_DRIFT_SECONDS
         gained = _count(new, self.added) > _count(new, self.removed)
         lost = _count(old, self.removed) > _count(old, self.added)
-        return gained and lost if _GENERATED.fullmatch(new.text) else gained or lost
+        return gained and lost if _GENERATED.fullmatch(new) else gained or lost
 
 
 def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
@@ -64,7 +65,7 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
     def likeness(old: Sql, new: Sql) -> float:
         """Many tests send the same shapes."""
         if (key := (old.shape, new.shape)) not in scores:
-            scores[key] = old.likeness(new)
+            scores[key] = likeness_between(old, new)
         return scores[key]
 
     for test in (test for test in after.queries if test in before.queries):
@@ -72,7 +73,7 @@ def pair_captured(before: Traffic, after: Traffic, edited: Edited) -> Pairing:
         for old, new in _versions(before, after, test, in_test, likeness):
             if (key := (old.sql.shape, new.sql.shape)) in known:
                 continue
-            if len({_listed_rows(old.sql), _listed_rows(new.sql)} - {0}) > 1:
+            if len({listed_rows(old.sql), listed_rows(new.sql)} - {0}) > 1:
                 uneven[key] = Sighting(after, new, test)  # Another test may send as many on both sides.
                 continue
             known.add(key)
@@ -116,14 +117,8 @@ def _add(pairing: Pairing, before: Sighting, after: Sighting, edited: Edited) ->
 
 def _stored_by(test: str, traffic: Traffic) -> set[str]:
     """The values that a test inserted outside any call of the changed code."""
-    inserts = (each for each in traffic.queries[test] if each.sql.verb == "insert")
+    inserts = (each for each in traffic.queries[test] if each.sql.kind == "insert")
     return {token.text for each in inserts if not Sighting(traffic, each, test).calls for token in each.sql.tokens}
-
-
-def _listed_rows(sql: Sql) -> int:
-    """In its VALUES, if it has any."""
-    _, keyword, rest = " ".join(sql.words).partition(" values ( ")
-    return 1 + rest.count(") , (") if keyword else 0
 
 
 def _versions(
@@ -138,7 +133,7 @@ def _versions(
             same_shape = ((x, y) for x, y in zip(old[a:b], new[c:d], strict=True) if y.sql.text not in sent_before)
             # An insert mostly carries a test's own rows, which may be random.
             yield from (
-                (x, y) for x, y in same_shape if x.sql.verb != "insert" and _constant_changed(x.sql, y.sql, edited)
+                (x, y) for x, y in same_shape if x.sql.kind != "insert" and _constant_changed(x.sql, y.sql, edited)
             )
     gone, come = (_distinct(side, set(other)) for side, other in ((old, shapes[1]), (new, shapes[0])))
     same_way = test in before.passed and test in after.passed
@@ -154,8 +149,7 @@ def _versions(
 
 def _inserts_other_columns(old: Sql, new: Sql) -> bool:
     """That follows from a migration, which is rehearsed, and no one schema would take both statements."""
-    heads = [sql.shape.partition(" values ") for sql in (old, new)]
-    return old.verb == "insert" and all(found for _, found, _ in heads) and heads[0][0] != heads[1][0]
+    return bool(listed_rows(old) and listed_rows(new)) and inserted_columns(old) != inserted_columns(new)
 
 
 def _distinct(sent: Sequence[Sent], without: set[str]) -> list[Sent]:
@@ -175,38 +169,39 @@ def _constant_changed(old: Sql, new: Sql, edited: Edited) -> bool:
     if old.text == new.text:
         return False
     if len(old.words) != len(new.words):
-        values = [{t.text: t for t, word in zip(s.tokens, s.words, strict=True) if word == VALUE} for s in (old, new)]
-        odd = [side[text] for side, other in (values, values[::-1]) for text in side.keys() - other.keys()]
-        return any(_count(token, edited.added) != _count(token, edited.removed) for token in odd)
-    return any(edited.explains(old.tokens[i], new.tokens[j]) for i, j in _differing_values(old, new))
+        odd = {token.text for token in old.values} ^ {token.text for token in new.values}
+        return any(_count(value, edited.added) != _count(value, edited.removed) for value in odd)
+    return any(edited.explains(old.tokens[i].text, new.tokens[j].text) for i, j in _differing_values(old, new))
 
 
 def _other_meaning(old: Sql, new: Sql, edited: Edited) -> str | None:
     """Where one side looks a row up by its path and the other by its id, only the code knows that they go together."""
     for i, j in _differing_values(old, new):
-        if old.column_beside(i) != new.column_beside(j) and not edited.explains(old.tokens[i], new.tokens[j]):
-            return f"{old.column_beside(i)} on the base and for {new.column_beside(j)} on the patch"
+        was, now = column_beside(old, i), column_beside(new, j)
+        if was != now and not edited.explains(old.tokens[i].text, new.tokens[j].text):
+            return f"{was or 'no column'} on the base and for {now or 'no column'} on the patch"
     return None
 
 
 def _aligned(old: Sql, new: Sql, edited: Edited) -> tuple[Sql, bool]:
     """The base's statement with the patch's ids and clock, and whether any other value differed."""
-    chance = [(i, j) for i, j in _differing_values(old, new) if not edited.explains(old.tokens[i], new.tokens[j])]
-    by_text = {old.tokens[i].text: new.source_of(j) for i, j in chance if len(old.tokens[i].text) > 8}
-    replacements = {
-        i: by_text[token.text] for i, token in enumerate(old.tokens) if old.words[i] == VALUE and token.text in by_text
-    }
+    chance = [
+        (i, j) for i, j in _differing_values(old, new) if not edited.explains(old.tokens[i].text, new.tokens[j].text)
+    ]
+    by_place = {old.tokens[i]: new.text[new.tokens[j].start : new.tokens[j].end] for i, j in chance}
+    by_text = {token.text: typed for token, typed in by_place.items() if len(token.text) > 8}
+    replacements = {token: by_text[token.text] for token in old.values if token.text in by_text} | by_place
     unexplained = [
         j
         for i, j in chance
-        if not edited.is_tests_own(old.tokens[i], new.tokens[j])
+        if not edited.is_tests_own(old.tokens[i].text, new.tokens[j].text)
         if not (_GENERATED.fullmatch(new.tokens[j].text) or re.match(r"\d{4}-\d\d-\d\d.\d\d:", new.tokens[j].text))
     ]
-    return old.with_tokens(replacements | {i: new.source_of(j) for i, j in chance}), bool(unexplained)
+    return old.edited(*(Edit(token.start, token.end, text) for token, text in replacements.items())), bool(unexplained)
 
 
-def _count(value: Token, text: str) -> int:
-    return len(re.findall(rf"(?<![\w.]){re.escape(value.text)}(?!\w)", text, re.IGNORECASE)) if value.text else 0
+def _count(value: str, text: str) -> int:
+    return len(re.findall(rf"(?<![\w.]){re.escape(value)}(?!\w)", text, re.IGNORECASE)) if value else 0
 
 
 def _alone(side: Traffic, other: Traffic, paired: set[str]) -> Iterator[Sighting]:
@@ -226,6 +221,4 @@ def _alone(side: Traffic, other: Traffic, paired: set[str]) -> Iterator[Sighting
 
 def _writes(sent: Sequence[Sent]) -> Counter[str]:
     """An INSERT of several rows counts for each."""
-    return Counter(
-        each.sql.pattern for each in sent if not each.sql.is_read for _ in range(_listed_rows(each.sql) or 1)
-    )
+    return Counter(each.sql.pattern for each in sent if not each.sql.is_read for _ in range(listed_rows(each.sql) or 1))

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from harness.checks.pairing.columns import column_beside
 from harness.checks.pairing.pair import Sighting
 from harness.checks.pairing.traffic import Sent, Traffic
-from harness.sql.statement import VALUE, Sql
+from harness.sql.parse import VALUE, Sql
 
 # Moments, tokens and UUIDs come out differently each time that a test runs.
 _BY_CHANCE = re.compile(r".*(?:\d\d:\d\d:\d\d|[0-9a-f]{8}-|[0-9a-f]{16})", re.IGNORECASE | re.DOTALL)
@@ -32,7 +33,7 @@ def changed_values(before: Traffic, after: Traffic, base_again: Callable[[], Tra
                 break  # The test's own rows are random.
             again = [each.sql for each in base_again().queries.get(test, ()) if each.sql.words == old.sql.words]
             if steady := [i for i in differing if any(sql.tokens[i].text == old.sql.tokens[i].text for sql in again)]:
-                column = _column_of(new.sql, steady[0])
+                column = column_beside(new.sql, steady[0])
                 yield ChangedValue(column, Sighting(before, old, test), Sighting(after, new, test))
 
 
@@ -52,14 +53,5 @@ def _differing(old: Sql, new: Sql) -> list[int]:
         for index, word in enumerate(new.words if old.words == new.words else ())
         if word == VALUE and old.tokens[index].text != new.tokens[index].text
         if not all(_BY_CHANCE.match(sql.tokens[index].text) for sql in (old, new))
-        if not (new.tokens[index].text.isdecimal() and re.search(r"(?:^|_)(?:id|pk)$", _column_of(new, index)))
+        if not (new.tokens[index].text.isdecimal() and re.search(r"(?:^|_)(?:id|pk)$", column_beside(new, index)))
     ]
-
-
-def _column_of(sql: Sql, index: int) -> str:
-    words = sql.words
-    if sql.verb != "insert" or "values" not in words[:index] or "conflict" in words[:index]:
-        return sql.column_beside(index)
-    head = words[: words.index("values")]
-    columns = [word for word in head[head.index("(") :] if word not in "(,)"] if "(" in head else []
-    return columns[words[len(head) : index].count(",") % len(columns)] if columns else ""

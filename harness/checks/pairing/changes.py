@@ -8,7 +8,7 @@ from harness.languages.sql_files import changed_line
 from harness.languages.sql_texts import SqlText, sql_texts
 from harness.workspace.change import FileChange
 
-_PLACEHOLDER = re.compile(r"%\(\w+\)\w|%[sdbt]|\$\d+|(?<!:):\w+|\w*\{+[^{}]*\}+\w*|\?")
+_PLACEHOLDER = re.compile(r"@\w+|sqlc\.\w+\([^()]*\)|%\(\w+\)\w|%[sdbt]|\$\d+|(?<!:):\w+|\w*\{+[^{}]*\}+\w*|\?")
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 _DEFINING = (" create ", " drop ")
 

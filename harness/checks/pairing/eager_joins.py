@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 
 from harness.checks.pairing.captured_pairs import Edited
+from harness.checks.pairing.columns import columns_of, with_columns
 from harness.checks.pairing.pair import Pair
-from harness.checks.pairing.select_list import columns_of, with_columns
-from harness.sql.statement import Sql
+from harness.sql.parse import Sql
 
 EAGER_COLUMNS = "columns that an ORM's eager join selects"
 
@@ -24,6 +24,8 @@ def without_eager_columns(pair: Pair, patch: Edited) -> Pair:
 
 def _narrowed(sql: Sql, other: Sql) -> Sql:
     """Without the columns of the tables from which the other selects nothing."""
-    columns, known = columns_of(sql), {token.identifier for column in columns_of(other) for token in column.tokens}
-    kept = [column for column in columns if not column.table or column.table in known]
-    return with_columns(sql, kept) if known and "join" in sql.words and 0 < len(kept) < len(columns) else sql
+    columns, known = columns_of(sql), {table for column in columns_of(other) for table in column.tables}
+    kept = [column for column in columns if not column.is_plain or column.tables <= known]
+    return (
+        with_columns(sql, kept) if columns_of(other) and "join" in sql.words and 0 < len(kept) < len(columns) else sql
+    )

@@ -1,11 +1,12 @@
 """A statement of the base, with what the patch makes of it."""
 
+import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from harness.checks.pairing.traffic import Sent, Span, Traffic
-from harness.sql.statement import Sql
+from harness.sql.parse import Sql
 
 Item = TypeVar("Item")
 
@@ -61,6 +62,13 @@ class Unpaired:
 class Pairing:
     pairs: list[Pair] = field(default_factory=list)
     unpaired: list[Unpaired] = field(default_factory=list)
+
+
+def likeness_between(old: Sql, new: Sql) -> float:
+    """From 0 to 1, where 0 means that one cannot be a new version of the other."""
+    if old.is_read != new.is_read or not old.relations & new.relations or old.writes != new.writes:
+        return 0.0
+    return difflib.SequenceMatcher(None, old.shape.split(), new.shape.split(), autojunk=False).ratio()
 
 
 def best_matches(

@@ -8,16 +8,12 @@ from dataclasses import dataclass, field
 from harness.checks.pairing.pair import Sighting
 from harness.checks.pairing.traffic import Sent, Traffic
 from harness.core.text import listed
-from harness.migrations import BOOKKEEPING_TABLES
-from harness.sql.statement import VALUE
+from harness.sql.parse import Unparsed
 
 _CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release")
 # What drivers, pools and frameworks send for their own sake.
-_HOUSEKEEPING = re.compile(
-    r"(?:show|deallocate|discard|close|fetch|move|explain|describe|exists)\b"
-    r"|select \?$|select (?:\w+ \. )?(?:version|current_\w+) "
-    rf"|.*\b(?:from|join) (?:pg_\w+|information_schema|system|{'|'.join(BOOKKEEPING_TABLES)})\b"
-)
+_HOUSEKEEPING = ("show", "deallocate", "discard", "close", "fetch", "move", "explain", "describe", "exists")
+_PING = re.compile(r"select \?$|select (?:\w+ \. )?(?:version|current_\w+) ")
 _TAKES_A_LOCK = re.compile(r"lock\b|select (?:pg_catalog \. )?pg_(?:try_)?advisory")
 # Ids, times and whatever else comes out differently each time that a test runs.
 _GENERATED = re.compile(r".*\d", re.DOTALL)
@@ -40,8 +36,8 @@ class _Framed:
     def key(self) -> tuple[str, frozenset[str]]:
         """The same for two versions of one statement."""
         return (
-            "read" if self.sent.sql.is_read else self.sent.sql.verb,
-            self.sent.sql.written_tables or self.sent.sql.tables,
+            "read" if self.sent.sql.is_read else self.sent.sql.kind,
+            self.sent.sql.writes or self.sent.sql.relations,
         )
 
     @property
@@ -54,7 +50,7 @@ def lost_protection(before: Sequence[Sent], after: Sequence[Sent], *, is_whole: 
     old, new = _framed(before), _framed(after)
     old_writes, new_writes = ([each for each in side if not each.sent.sql.is_read] for side in (old, new))
     for was, now in _matched(old_writes, new_writes):
-        tables = listed(sorted(now.sent.sql.written_tables))
+        tables = listed(sorted(now.sent.sql.writes))
         kept = [sum(scope.is_kept for scope in each.scopes) for each in (was, now)]
         if is_whole and (kept[1] < kept[0] or (was.is_committed and not now.is_committed)):
             yield now.sent, f"A write to {tables} loses its transaction or its commit"
@@ -65,7 +61,7 @@ def lost_protection(before: Sequence[Sent], after: Sequence[Sent], *, is_whole: 
         weakest[_patterns(a, b)] = min(_shared(a, b), weakest.get(_patterns(a, b), len(b.scopes)))
     for a, b in itertools.pairwise(new):
         if not b.sent.sql.is_read and _shared(a, b) < weakest.get(_patterns(a, b), 0):
-            tables = listed(sorted(b.sent.sql.written_tables))
+            tables = listed(sorted(b.sent.sql.writes))
             yield b.sent, f"A write to {tables} no longer shares a transaction with the statement before it"
 
 
@@ -97,13 +93,13 @@ def _framed(sent: Sequence[Sent]) -> list[_Framed]:
     queries = []
     for each in sent:
         words, opened = each.sql.words, savepoints.get(each.transaction, [])
-        if each.sql.verb == "savepoint":
+        if each.sql.kind == "savepoint":
             opened.append(_Scope(words[-1]))
-        elif each.sql.verb in ("release", "rollback") and (names := [scope.opening for scope in opened]):
+        elif each.sql.kind in ("release", "rollback") and (names := [scope.opening for scope in opened]):
             if words[-1] in names:
                 start = len(names) - 1 - names[::-1].index(words[-1])
                 for scope in opened[start:]:
-                    scope.is_kept = each.sql.verb == "release"
+                    scope.is_kept = each.sql.kind == "release"
                 del opened[start:]
         elif each.is_query:
             queries.append(_Framed(each, [outer[each.transaction], *opened] if each.transaction else []))
@@ -111,7 +107,7 @@ def _framed(sent: Sequence[Sent]) -> list[_Framed]:
 
 
 def other_statements(side: Traffic, other: Traffic, *, is_gain: bool) -> Iterator[Sighting]:
-    """Statements that are no queries, such as settings, calls and DDL, which one side sends and the other does not."""
+    """Settings, calls and DDL that only this side sends, and what changed code sends that cannot be parsed."""
     for test, sent in side.by_test.items():
         if test in other.by_test:
             own = {_gist(each): each for each in reversed(sent) if _counts(each)}
@@ -119,14 +115,20 @@ def other_statements(side: Traffic, other: Traffic, *, is_gain: bool) -> Iterato
             for gist, each in own.items():
                 if gist not in known and not (is_gain and _TAKES_A_LOCK.match(each.sql.shape)):
                     yield Sighting(side, each, test)
+            unparsed = (Sighting(side, each, test) for each in sent if isinstance(each.sql, Unparsed))
+            yield from (seen for seen in unparsed if seen.calls)
 
 
 def _counts(sent: Sent) -> bool:
-    return not (sent.is_query or sent.sql.verb in _CONTROL or _HOUSEKEEPING.match(sent.sql.shape))
+    sql = sent.sql
+    is_about_the_server = sql.is_read and sql.relations and (sent.is_bookkeeping or not sql.is_query)
+    return not (sent.is_query or is_about_the_server or sql.kind in _CONTROL + _HOUSEKEEPING or _PING.match(sql.shape))
 
 
 def _gist(sent: Sent) -> tuple[str, ...]:
     """With its values, as far as they are words: a setting's name and a role's are values too."""
-    values = (token.text for token, word in zip(sent.sql.tokens, sent.sql.words, strict=True) if word == VALUE)
-    is_setting = sent.sql.verb == "set" or "set_config" in sent.sql.words
+    if isinstance(sent.sql, Unparsed):
+        return (sent.sql.text,)
+    values = (token.text for token in sent.sql.values)
+    is_setting = sent.sql.kind == "set" or "set_config" in sent.sql.words
     return sent.sql.pattern, *(value for value in values if is_setting and not _GENERATED.match(value))

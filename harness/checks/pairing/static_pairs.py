@@ -1,21 +1,17 @@
 """Pairs the SQL that stands in a piece of the base with the patch's: queries, views and functions."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from harness.checks.pairing.pair import Pair, Pairing, Unpaired, best_matches
+from harness.checks.pairing.columns import column_beside
+from harness.checks.pairing.pair import Pair, Pairing, Unpaired, best_matches, likeness_between
 from harness.languages.sql_files import changed_line
 from harness.languages.sql_texts import SqlText
-from harness.sql.statement import Sql
+from harness.sql.edits import Edit
+from harness.sql.parse import Sql, Unparsed, parse, parse_any
 from harness.workspace.change import FileChange
 
-VIEW = re.compile(
-    r"(?is)CREATE\s+(?:OR\s+REPLACE\s+)?(?:MATERIALIZED\s+)?VIEW\s+(?:IF\s+NOT\s+EXISTS\s+)?(?P<name>[^\s(]+).*?"
-    r"\sAS\s+(?P<query>(?:SELECT|WITH|\().*?)(?:\s+WITH\s+(?:(?:NO\s+)?DATA|(?:\w+\s+)?CHECK\s+OPTION))?\s*;?\s*\Z"
-)
-_FUNCTION = re.compile(r"(?is)CREATE\s+(?:OR\s+REPLACE\s+)?FUNCTION\s+(?P<name>[^\s(]+)\s*\(")
 _OLD_FUNCTION = "querywright_before"
 _MOST_MATCHINGS = 10_000
 
@@ -81,16 +77,24 @@ def pair_definitions(file: FileChange, earlier: Mapping[str, SqlText], after: Se
 
 
 def _add(pairing: Pairing, before: _Found, after: _Found, defines: str = "") -> None:
-    if after.kind != "function":
+    old, new = before.sql.definition, after.sql.definition
+    if old and new:
+        # The base's version of a function is created under another name beside the patch's, and both are called.
+        types = new.input_types(after.sql.text, after.sql.dialect)
+        values = ", ".join(f"CAST(${number} AS {type_})" for number, type_ in enumerate(types, 1))
+        first, second = (parse(f"SELECT * FROM {name}({values}) AS result") for name in (_OLD_FUNCTION, after.name))
+        setup = before.sql.edited(Edit(0, old.name_span[1], f"CREATE FUNCTION {_OLD_FUNCTION}")).text
+        pair = Pair(after.label, after.path, first, second, setup=setup, line=after.line)
+        is_trigger = (result := new.after("returns")) and result.syntax in ("trigger", "event_trigger")
+        is_comparable = not is_trigger and old.input_types(before.sql.text, before.sql.dialect) == types
+        lack = f"{after.label} is a trigger's, or its signature changed"
+    else:
         pair = Pair(after.label, after.path, before.sql, after.sql, line=after.line)
         is_comparable = _parameter_meanings(before.sql) == _parameter_meanings(after.sql)
         lack = f"the parameters of {after.label} changed"
-    else:
-        pair = _function_pair(before, after)
-        is_trigger = re.search(r"(?i)\bRETURNS\s+(?:event_)?trigger\b", after.sql.text)
-        is_comparable = not is_trigger and _argument_types(before.sql) == _argument_types(after.sql)
-        lack = f"{after.label} is a trigger's, or its signature changed"
-    if is_comparable:
+    if unparsed := next((sql for sql in (after.sql, before.sql) if isinstance(sql, Unparsed)), None):
+        pairing.unpaired.append(Unpaired(after.sql, f"it cannot be parsed, because {unparsed.reason}"))
+    elif is_comparable:
         pairing.pairs.append(replace(pair, defines=defines))
     else:
         pairing.unpaired.append(Unpaired(after.sql, lack))
@@ -98,13 +102,15 @@ def _add(pairing: Pairing, before: _Found, after: _Found, defines: str = "") -> 
 
 def _found(file: FileChange, texts: Iterable[SqlText]) -> Iterator[_Found]:
     for text in (text for text in texts if text.whole):
-        line = changed_line(file, text.lines)
-        if view := VIEW.match(text.text):
-            yield _Found(file.path, "view", view["name"].lower(), Sql(view["query"]), line)
-        elif function := _FUNCTION.match(text.text):
-            yield _Found(file.path, "function", function["name"].lower(), Sql(text.text), line)
-        elif (sql := Sql(text.text)).is_query:
+        sql, line = parse_any(text.text), changed_line(file, text.lines)
+        if sql.is_query or sql.is_unread_query:
             yield _Found(file.path, "query", text.name, sql, line)
+        elif text.defines and (defined := sql.definition):
+            name = sql.text[slice(*defined.name_span)].lower()
+            if defined.query_span:
+                yield _Found(file.path, "view", name, parse_any(sql.text[slice(*defined.query_span)]), line)
+            elif defined.kind == "function":
+                yield _Found(file.path, "function", name, sql, line)
 
 
 def _takes_its_place(old: _Found, new: _Found) -> bool:
@@ -112,45 +118,14 @@ def _takes_its_place(old: _Found, new: _Found) -> bool:
 
 
 def _likeness(old: _Found, new: _Found) -> float:
-    return old.sql.likeness(new.sql) + 1 if _takes_its_place(old, new) else 0.0
+    return likeness_between(old.sql, new.sql) + 1 if _takes_its_place(old, new) else 0.0
 
 
 def _parameter_meanings(sql: Sql) -> list[str]:
     """A named parameter means its name. A positional one means the column that it stands beside, in its position."""
-    meanings: dict[str, str] = {}
-    for index, token in enumerate(sql.tokens):
-        if token.kind != "parameter":
-            continue
-        if token.text == "%s" or token.text[0] == "$":
-            position = f"{len(meanings):04}" if token.text == "%s" else token.text[1:].zfill(4)
-            meanings.setdefault(position, sql.column_beside(index))
-        else:
-            name = re.findall(r"\w+", token.text)[0]
-            meanings[name] = name
+    positions = {token.start: index for index, token in enumerate(sql.tokens)}
+    meanings = {
+        each.name.zfill(4): column_beside(sql, positions[each.start]) if each.is_positional else each.name
+        for each in reversed(sql.parameters)
+    }
     return [meanings[key] for key in sorted(meanings)]
-
-
-def _function_pair(old: _Found, new: _Found) -> Pair:
-    """The base's version is created under another name beside the patch's, and both are called."""
-    arguments = _argument_types(new.sql)
-    values = ", ".join(f"CAST(${number} AS {type_})" for number, type_ in enumerate(arguments, 1))
-    before, after = (Sql(f"SELECT * FROM {name}({values}) AS result") for name in (_OLD_FUNCTION, new.name))
-    setup = _FUNCTION.sub(f"CREATE FUNCTION {_OLD_FUNCTION}(", old.sql.text, count=1)
-    return Pair(new.label, new.path, before, after, setup=setup, line=new.line)
-
-
-def _argument_types(function: Sql) -> list[str]:
-    """Of the input arguments. One that has more than a word is taken to start with its name."""
-    arguments: list[list[str]] = [[]]
-    depth = 0
-    for index, token in enumerate(function.tokens):
-        depth -= token.syntax == ")"
-        if token.syntax == ")" and depth == 0:
-            break
-        if token.syntax == "," and depth == 1:
-            arguments.append([])
-        elif depth:
-            arguments[-1].append(function.source_of(index))
-        depth += token.syntax == "("
-    texts = [re.sub(r"(?is)^IN(?:OUT)? | (?:DEFAULT|=) .*", "", " ".join(words)) for words in arguments if words]
-    return [re.sub(r"^\w+ (?=[\w\"])", "", text) for text in texts if not text.upper().startswith("OUT ")]

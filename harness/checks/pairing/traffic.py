@@ -11,8 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from harness.dialects.statements import Received
+from harness.migrations import BOOKKEEPING_TABLES
+from harness.sql.parse import Sql, with_values
 from harness.sql.script import split_statements
-from harness.sql.statement import Sql
 
 WHOLE_RUN = "the whole run"
 SET_UP = "the tests' set-up"
@@ -59,15 +60,20 @@ class Sent:
     @functools.cached_property
     def sql(self) -> Sql:
         """With its bind values in place."""
-        return Sql(_CURSOR.sub("", self.text), self.received.engine).bound(self.received.values)
+        return with_values(_CURSOR.sub("", self.text), self.received.engine, self.received.values)
 
     @property
     def defines(self) -> bool:
         return bool(_DEFINES.match(self.text))
 
     @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it is about a migration tool's own records."""
+        return any(table.endswith(tuple(BOOKKEEPING_TABLES)) for table in self.sql.tables)
+
+    @functools.cached_property
     def is_query(self) -> bool:
-        return not self.defines and len(self.text) <= _LONGEST_QUERY and self.sql.is_query
+        return not self.defines and len(self.text) <= _LONGEST_QUERY and self.sql.is_query and not self.is_bookkeeping
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _by_session(sent: Sequence[Sent]) -> Iterator[list[Sent]]:
     for each in sent:
         sessions[each.received.session].append(each)
     for statements in sessions.values():
-        if not any(each.sql.verb == "rollback" for each in statements):
+        if not any(each.sql.kind == "rollback" for each in statements):
             yield _raced(statements)
 
 
@@ -97,13 +97,13 @@ def _committed_transactions(traffic: Traffic) -> Iterator[list[Sent]]:
 
 
 def _raced(sent: Sequence[Sent]) -> list[Sent]:
-    return [each for each in sent if each.received.engine == "postgresql" and each.sql.verb in _RACED_VERBS]
+    return [each for each in sent if each.received.engine == "postgresql" and each.sql.kind in _RACED_VERBS]
 
 
 def _reads_then_writes(sent: Sequence[Sent]) -> bool:
     read: set[str] = set()
     for sql in (each.sql for each in sent if each.is_query):
-        if read & sql.written_tables:
+        if read & sql.writes:
             return True
-        read |= sql.tables if sql.is_read else set()
+        read |= sql.relations if sql.is_read else set()
     return False

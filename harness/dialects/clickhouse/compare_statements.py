@@ -8,7 +8,7 @@ from collections.abc import Set
 from decimal import Decimal
 
 from harness.evidence.compare.results import Item, ResultSet, number
-from harness.sql.lexer import Edit, edited
+from harness.sql.edits import Edit, edited
 from harness.sql.tokens import tokenize
 
 _CLOCK = re.compile(r"(?i)now|today|yesterday|current_(?:date|timestamp)")

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness.sql.lexer import Edit, Piece, edited
+from harness.sql.edits import Edit, edited
+from harness.sql.lexer import Piece
 from harness.sql.script import tokens
 
 _BUILT_IN_DATABASES = {"system", "information_schema", "INFORMATION_SCHEMA"}

@@ -28,12 +28,20 @@ class ClickHouseDialect(Dialect):
         image=re.compile(r"(?!.*(?:keeper|backup|exporter|client)).*clickhouse"),
         variable=re.compile(r"CLICKHOUSE|(?<![^_])CH(?=_)"),
         sql=re.compile(r"(?i)\bENGINE\s*=?\s*\w*(?:MergeTree|Memory|Log|Null|Distributed)\b"),
+        query=re.compile(r"\{\w+: *[A-Z]|\b(?:FINAL|PREWHERE|count\(\)|to[A-Z]\w+\(|uniq\w*\(|(?:count|sum)If\()"),
         client_call=re.compile("clickhouse|get_client"),
     )
     url_setting = "clickhouse_url"
     version_parts = 2
     experiments = frozenset({"compare", "rehearse", "work"})
     copies_databases = False
+    enforces_keys = False
+    in_skips_nulls = True
+    row_identity = None
+    aggregate_once = (
+        "if(count({row}) = uniqExact({row}), {written}, "
+        "arrayReduce('{function}', arrayMap(pair -> pair.2, groupUniqArray(({row}, {value})))))"
+    )
     is_optional = True
     native_drivers = frozenset({"clickhouse-driver", "asynch"})
 

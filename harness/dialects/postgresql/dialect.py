@@ -37,6 +37,14 @@ class PostgresDialect(Dialect):
     version_parts = 1
     experiments = frozenset({"compare", "rehearse", "race", "work"})
     copies_databases = True
+    enforces_keys = True
+    in_skips_nulls = False
+    row_identity = "({table}.tableoid::text || {table}.ctid::text)"
+    aggregate_once = (
+        "CASE WHEN count({row}){only} = count(DISTINCT {row}){only} THEN {written} ELSE "
+        "(SELECT {function}(v) FROM (SELECT DISTINCT * FROM "
+        "unnest(array_agg({row}){only}, array_agg({value}){only}) AS u(id, v)) AS once) END"
+    )
     django_vendor = "postgresql"
     # It is not logged, so it cannot pass for the tests' work.
     empty_database = '(export PGOPTIONS=-clog_statement=none; dropdb -f "$PGDATABASE" && createdb) || exit; '

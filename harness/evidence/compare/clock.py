@@ -9,8 +9,8 @@ from harness.core.comparison import Witness
 from harness.core.records import Engine
 from harness.evidence.compare.queries import QuerySource
 from harness.evidence.compare.query_diff import QueryDiff
+from harness.sql.edits import Edit, edited
 from harness.sql.files import SqlFile
-from harness.sql.lexer import Edit, edited
 from harness.sql.tokens import tokenize
 
 MOMENTS = ("2024-03-31 23:30:00", "2025-01-01 00:30:00")

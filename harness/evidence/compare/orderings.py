@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.core.records import Engine
-from harness.sql.lexer import Edit, edited
+from harness.sql.edits import Edit, edited
 from harness.sql.tokens import Token, tokenize
 
 _CUTS = {"limit", "offset", "fetch"}

@@ -8,8 +8,8 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.dialects.errors import SqlError
 from harness.evidence.deadline import DEFAULT_SECONDS
+from harness.sql.edits import Edit, edited
 from harness.sql.files import SqlFile
-from harness.sql.lexer import Edit, edited
 from harness.sql.script import Statement, split_statements
 from harness.sql.tokens import Token, identifiers, tokenize
 

@@ -15,7 +15,7 @@ from harness.languages.python.references import is_module, readers
 from harness.languages.records import SqlLiteral
 from harness.languages.references import References
 from harness.languages.sql_files import sql_code
-from harness.sql.statement import Sql
+from harness.sql.parse import parse_any
 from harness.workspace.change import FileChange
 
 _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
@@ -188,7 +188,7 @@ class _Cutter:
     @functools.cached_property
     def _whole_statements(self) -> set[ast.AST]:
         texts = (self.old_sql | self.new_sql).items()
-        return {node for node, text in texts if text.whole and Sql(text.text).is_query}
+        return {node for node, text in texts if text.whole and parse_any(text.text).is_query}
 
 
 def _reads(scope: ast.AST, name: str) -> bool:

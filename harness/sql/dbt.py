@@ -1,0 +1,48 @@
+"""A dbt model as the query that it stands for. Only `ref` and `source` are filled in, and any other tag stays."""
+
+import re
+from collections.abc import Mapping
+
+from harness.sql.edits import Edit, edited
+from harness.sql.parse import Parsed, parse_any
+
+_REFERENCE = re.compile(r"""\{\{-?\s*(ref|source)\s*\(\s*(?:['"](\w+)['"]\s*,\s*)?['"](\w+)['"]\s*\)\s*-?\}\}""")
+_MODELS = "querywright_models"
+_LONGEST_MODEL = 100_000
+
+
+def with_table_names(text: str) -> str:
+    """Each reference becomes the name that it ends in. Lines stay where they are."""
+    return _REFERENCE.sub(lambda found: found[3] + "\n" * found[0].count("\n"), text)
+
+
+def sources_in(text: str) -> set[tuple[str, str]]:
+    """Each source with its table."""
+    return {(source, table) for kind, source, table in _REFERENCE.findall(text) if kind == "source"}
+
+
+def rendered(text: str, files: Mapping[str, str]) -> str:
+    """No schema holds the models, so one that is among the files becomes a subquery. Any other stays a table."""
+    known: dict[str, str | None] = {}
+
+    def query_of(name: str) -> str | None:
+        if name not in known:
+            known[name] = None  # A model that leads back to itself finds no query.
+            models = [model for path, model in files.items() if f"/{path}".endswith(f"/{name}.sql")]
+            query = render(models[0]).strip().removesuffix(";") if len(models) == 1 else None
+            known[name] = query if query and len(query) <= _LONGEST_MODEL else None
+        return known[name]
+
+    def render(model: str) -> str:
+        marked = _REFERENCE.sub(lambda m: f"{_MODELS}.{m[3]}" if m[1] == "ref" and query_of(m[3]) else m[3], model)
+        if _MODELS not in marked or not isinstance(sql := parse_any(marked), Parsed):
+            return with_table_names(model)
+        edits = [
+            Edit(*source.reference, f"(\n{known[table.name]}\n)" + f" AS {table.name}" * (not table.alias))
+            for scope in sql.scopes
+            for source in scope.sources
+            if (table := source.node).text("db") == _MODELS
+        ]
+        return edited(marked, edits)
+
+    return render(text)
