@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from harness.core.engines import Engine
 from harness.core.errors import QuerywrightError
+from harness.dialects.statements import Received, log_position, logged_statements, read_log
 
 if TYPE_CHECKING:
     from harness.core.race import Anomaly, Race
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from harness.dialects.address import DatabaseAddress
     from harness.dialects.objects import Catalog
     from harness.dialects.probe import ProbeResult
-    from harness.dialects.statements import Received
     from harness.evidence.compare.executor import Executor
     from harness.evidence.compare.queries import QuerySource
     from harness.evidence.deadline import Deadline
@@ -55,15 +56,13 @@ class Server(ABC):
     def flush_log(self) -> None:  # noqa: B027 (most logs are written at once)
         """Wait until the statement log holds all that was sent so far."""
 
+    def parse_log(self, lines: Iterable[str]) -> Iterator[Received]:
+        return logged_statements(lines)
 
-class PrivateServer(Server):
-    is_private = True
-    socket: Path
-    statement_log: Path
 
-    @abstractmethod
-    def save(self, image: Path) -> None:
-        """Stop the server and keep its data, for other servers to start from."""
+def scratch_name() -> str:
+    """For a database, schema or role of ours. Confinement knows them by this form."""
+    return f"querywright_{secrets.token_hex(6)}"
 
 
 @dataclass(frozen=True)
@@ -79,11 +78,7 @@ class Database(ABC):
 
     @abstractmethod
     def load(self, files: Sequence[SqlFile], *, deployed: bool = True) -> None:
-        """Run the files in order, and raise `SqlError` at the first error. `deployed` ones are known to have run."""
-
-    @abstractmethod
-    def was_refused(self, error: QuerywrightError) -> bool:
-        """Whether an error of `load` is the server's answer to a statement, and not a lack of time or of a server."""
+        """Run the files in order, raising `SqlError` if the server refuses. `deployed` ones are known to have run."""
 
     @abstractmethod
     def probe(self, text: str, seconds: float) -> list[ProbeResult]:
@@ -92,9 +87,6 @@ class Database(ABC):
     @abstractmethod
     def can_plan(self, statement: str, seconds: float, *, is_read: bool) -> bool:
         """Whether the server accepts the statement, which is not run."""
-
-    @abstractmethod
-    def tables(self) -> set[str]: ...
 
     @abstractmethod
     def catalog(self) -> Catalog: ...
@@ -156,3 +148,11 @@ class ServedDatabase:
     @property
     def engine(self) -> Engine:
         return self.database.engine
+
+    def log_position(self) -> int:
+        self.database.server.flush_log()
+        return log_position(self.statement_log)
+
+    def received(self, since: int = 0) -> Iterator[Received]:
+        self.database.server.flush_log()
+        return read_log(self.statement_log, since, self.database.server.parse_log)

@@ -11,7 +11,8 @@ from typing import ClassVar, Literal
 from harness.core.engines import Engine
 from harness.core.settings import Settings
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import Database, PrivateServer, Server
+from harness.dialects.database import Database, Server
+from harness.dialects.private import PrivateServer
 from harness.dialects.statements import Received
 from harness.dialects.supplied import SuppliedServer
 from harness.sql.files import SqlFile

@@ -49,6 +49,11 @@ class Catalog:
     def __init__(self, objects: Iterable[SchemaObject]) -> None:
         self.objects = {(each.kind, each.name): each for each in objects}
 
+    @property
+    def table_names(self) -> set[str]:
+        """Also of views, and without their schemas."""
+        return {name.rpartition(".")[2].strip('"') for kind, name in self.objects if kind in ("table", "view")}
+
     def has(self, kind: ObjectKind, name: str) -> bool:
         return (kind, name) in self.objects
 

@@ -1,25 +1,17 @@
 """The statements that a server received, with their bind values, time and session, read from its log."""
 
-import csv
 import json
 import os
-import re
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
 from pathlib import Path
 
 from harness.core.engines import Engine
 from harness.workspace.scratch import is_plain_file
 
-_TIME, _DATABASE, _SESSION, _MESSAGE, _DETAIL = 0, 2, 5, 13, 14
-_STATEMENT = re.compile(r"(?:statement|execute (?!fetch )[^:]*): (.*)", re.DOTALL)
-_BIND_VALUE = re.compile(r"\$(\d+) = (NULL|'(?:[^']|'')*')")
-# What clickhouse-connect sends on connecting says nothing about the code that connected.
-_HANDSHAKE = ("SELECT version(), timezone()", "SELECT name, value, readonly FROM system.settings", "SELECT 1 AS check")
 _WRITING = threading.Lock()
 
 
@@ -45,32 +37,23 @@ def without_following(path: str, flags: int) -> int:
 
 def log_statement(log: Path, received: Received) -> None:
     """Add to a log of our own, which holds one JSON object a line."""
-    if not received.text.startswith(_HANDSHAKE):
-        row = asdict(received) | {"text": received.text.removesuffix("\n FORMAT Native")}
-        with _WRITING, log.open("a") as file:
-            file.write(json.dumps(row) + "\n")
+    with _WRITING, log.open("a") as file:
+        file.write(json.dumps(asdict(received)) + "\n")
 
 
-def read_log(log: Path, position: int = 0) -> Iterator[Received]:
-    """Reads PostgreSQL's own CSV log, and ours."""
-    if not is_plain_file(log):
-        return
-    with open(log, errors="replace", newline="", opener=without_following) as file:
-        file.seek(position)
-        if log.suffix == ".csv":
-            csv.field_size_limit(2**31 - 1)
-            yield from filter(None, map(_from_csv, csv.reader(file)))
-        else:
-            from pydantic import TypeAdapter  # The process that only writes a log starts sooner without it.
+def logged_statements(lines: Iterable[str]) -> Iterator[Received]:
+    from pydantic import TypeAdapter  # The process that only writes a log starts sooner without it.
 
-            row = TypeAdapter(Received)
-            for line in file:
-                with suppress(ValueError):  # The last line may still be on its way.
-                    yield row.validate_json(line)
+    row = TypeAdapter(Received)
+    for line in lines:
+        with suppress(ValueError):  # The last line may still be on its way.
+            yield row.validate_json(line)
 
 
-def _from_csv(row: list[str]) -> Received | None:
-    if len(row) <= _DETAIL or not (match := _STATEMENT.match(row[_MESSAGE])):
-        return None
-    at = datetime.fromisoformat(row[_TIME].replace(" UTC", "Z")).timestamp()
-    return Received("postgresql", match[1], at, row[_DATABASE], row[_SESSION], dict(_BIND_VALUE.findall(row[_DETAIL])))
+def read_log(
+    log: Path, position: int = 0, parse: Callable[[Iterable[str]], Iterator[Received]] = logged_statements
+) -> Iterator[Received]:
+    if is_plain_file(log):
+        with open(log, errors="replace", newline="", opener=without_following) as file:
+            file.seek(position)
+            yield from parse(file)

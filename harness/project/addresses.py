@@ -176,7 +176,7 @@ def _in_program(reader: SourceReader, text: str, path: str, env: Mapping[str, st
         if client and parts:
             yield _from_parts(parts, path, client.default_address)
         elif "engine" in code:
-            if "postg" in code["engine"] and "name" in parts:
+            if "name" in parts and any(word in code["engine"] for word in dialect_of(_USUAL.engine).signs.driver_words):
                 yield _from_parts(parts, path)
         elif _OTHER_SYSTEMS.search(called.upper()) or parts.get("port") == "3306":
             continue

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine, Record
 from harness.core.text import read_text
+from harness.dialects.registry import dialects
 from harness.project.files import Files, items
 
 FILE_NAME = ".querywright.toml"
@@ -17,7 +18,9 @@ _MAX_BYTES = 100_000
 
 
 def _engine_name(value: object) -> object:
-    return {"postgres": "postgresql"}.get(value.lower(), value.lower()) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return next((each.engine for each in dialects() if each.signs.word == value.lower()), value.lower())
 
 
 def _as_variable(value: object) -> object:

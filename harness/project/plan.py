@@ -1,7 +1,9 @@
 """What a project needs in order to run its tests."""
 
+from harness.core.engines import ENGINES
 from harness.core.records import Engine, Record
 from harness.dialects.address import DatabaseAddress
+from harness.dialects.registry import dialect_of
 from harness.languages.registry import DEFAULT_LANGUAGE, language_named
 from harness.languages.runner import TestRunner
 from harness.languages.toolchain import Toolchain
@@ -70,3 +72,9 @@ class Project(Record):
 
     def main_database(self, engine: Engine) -> DatabaseAddress:
         return next(database for database in self.databases if database.engine == engine)
+
+    def variables_for(self, engine: Engine) -> dict[str, str]:
+        """Those that lead its commands to that engine's main database. The most usual engine has DATABASE_URL."""
+        database = self.main_database(engine)
+        url = {"DATABASE_URL": database.url} if engine == min(self.engines, key=ENGINES.index) else {}
+        return url | dialect_of(engine).test_variables(database)

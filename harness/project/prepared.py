@@ -11,8 +11,9 @@ from pathlib import Path
 from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.settings import Settings
-from harness.dialects.database import PrivateServer, ServedDatabase
+from harness.dialects.database import ServedDatabase
 from harness.dialects.dialect import ServerSpec
+from harness.dialects.private import PrivateServer
 from harness.dialects.probe import READ_ONLY, ProbeResult
 from harness.dialects.registry import dialect_of
 from harness.dialects.supplied import SuppliedServer

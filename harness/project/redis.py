@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.core.errors import QuerywrightError
-from harness.core.text import one_line
+from harness.dialects.private import await_ready
 from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec, require_program
 from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
-
-_START_SECONDS = 20
 
 
 @contextmanager
@@ -22,11 +19,7 @@ def private_redis(sandbox: Sandbox) -> Iterator[Path]:
         mounts = [Mount(program.resolve().parents[1]), Mount(sockets, writable=True)]
         process = sandbox.start(argv, SandboxSpec(folder, mounts))
         try:
-            for _ in range(_START_SECONDS * 200):
-                if socket.exists() or process.wait(0.005):
-                    break
-            if not socket.exists():
-                raise QuerywrightError(f"The private Redis did not start: {one_line(process.output.take()[-400:])}")
+            await_ready("private Redis", process, socket.exists)
             yield socket
         finally:
             process.kill()

@@ -54,12 +54,11 @@ def _variables(project: Project) -> dict[str, str]:
     env, placeholders = {"CI": "true", "USER": "sandbox"}, {}
     if project.redis:
         placeholders["{redis_url}"] = f"redis://{project.redis[0].host}:{project.redis[0].port}/0"
-    # The first of the dialects comes last, since it wins DATABASE_URL.
-    for dialect in (each for each in reversed(dialects()) if each.engine in project.engines):
+    for dialect in dialects(project.engines):
         database = project.main_database(dialect.engine)
         plain = database.model_copy(update={"scheme": dialect.default_address.scheme})
         placeholders[f"{{{dialect.url_setting}}}"] = plain.url
-        env |= {"DATABASE_URL": database.url, **dialect.test_variables(database)}
+        env |= project.variables_for(dialect.engine)
     for name, value in project.env.items():
         env[name] = re.sub(r"\{\w+_url\}", lambda match: placeholders.get(match[0], match[0]), value)
     return env

@@ -10,6 +10,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
 from harness.dialects.database import Server
+from harness.dialects.errors import SqlError, TimeLimitError
 from harness.dialects.registry import engine_of_sql
 from harness.languages.registry import is_program_or_sql
 from harness.migrations import TOOLS, MigrationFile, Migrations, as_its_tool_sends
@@ -126,7 +127,8 @@ def upgrade_schema(test_env: TestEnvironment, present: Tree | None, tree: Tree, 
                 database.load(files)
         except QuerywrightError as error:
             # A slow or unreachable server says nothing against the schema.
-            kind = SchemaError if database.was_refused(error) else QuerywrightError
+            is_refused = isinstance(error, SqlError) and not isinstance(error, TimeLimitError)
+            kind = SchemaError if is_refused else QuerywrightError
             raise kind(str(error).replace(f"{code}/", "")) from error
     if project.migrate:
         _run(test_env, project.migrate, seconds, f"`{one_line(project.migrate, 120)}`")

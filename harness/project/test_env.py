@@ -4,12 +4,11 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from harness.core.engines import Engine
 from harness.dialects.database import Database, ServedDatabase
 from harness.dialects.probe import ProbeResult
-from harness.dialects.statements import Received, log_position, read_log
+from harness.dialects.statements import Received
 from harness.project.plan import Project
 from harness.workspace.process import OUTPUT_BYTES, Completed, Process
 from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec
@@ -28,7 +27,7 @@ class TestEnvironment:
     """The main database's comes first."""
     test_turn: "threading.Lock | None" = None
     """Held while the tests run on a server that several runs share, where their fixed database names would collide."""
-    _log_positions: dict[Path, int] = field(default_factory=dict)
+    _log_positions: dict[ServedDatabase, int] = field(default_factory=dict)
 
     def database(self, engine: Engine | None = None) -> Database:
         """That engine's main database, or else the project's."""
@@ -71,17 +70,12 @@ class TestEnvironment:
         return run_sql(self.project, self.servers, text, seconds, database)
 
     def forget_statements(self) -> None:
-        self._log_positions = {log: log_position(log) for log in self._flushed_logs()}
+        self._log_positions = {each: each.log_position() for each in self.servers}
 
     def received(self) -> Iterator[Received]:
         """What the test environment's database servers received since it opened, or since `forget_statements`."""
-        for log in self._flushed_logs():
-            yield from read_log(log, self._log_positions.get(log, 0))
-
-    def _flushed_logs(self) -> list[Path]:
         for each in self.servers:
-            each.database.server.flush_log()
-        return [each.statement_log for each in self.servers]
+            yield from each.received(self._log_positions.get(each, 0))
 
 
 def run_sql(
@@ -91,7 +85,7 @@ def run_sql(
         return [ProbeResult(text, error="This project has no database server.")]
     if database is None and len(servers) > 1:
         words = set(re.findall(r"\w+", text))
-        database = max(servers, key=lambda each: len(words & each.database.tables())).engine
+        database = max(servers, key=lambda each: len(words & each.database.catalog().table_names)).engine
     served = [each for each in project.databases if each.is_provided]
     wanted = next((each for each in served if database in (None, each.engine, each.name)), None)
     if not wanted:

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from harness.dialects.images import data_from
+from harness.dialects.private import data_from
 from harness.workspace.checkout import open_checkout
 from harness.workspace.copies import fresh_copy
 from tests.support import write_files

@@ -8,15 +8,11 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from clickhouse_connect.driver.exceptions import Error as ClickHouseError
-
-from harness.core.errors import QuerywrightError
 from harness.dialects.clickhouse.ddl import Relocation
 from harness.dialects.clickhouse.probe import probe_clickhouse
 from harness.dialects.clickhouse.schema import load_clickhouse_databases, load_clickhouse_schema
 from harness.dialects.clickhouse.server import ClickHouse
 from harness.dialects.database import Database
-from harness.dialects.errors import SqlError
 from harness.dialects.objects import Catalog, SchemaObject
 from harness.dialects.probe import ProbeResult
 from harness.sql.files import SqlFile
@@ -28,12 +24,9 @@ if TYPE_CHECKING:
     from harness.evidence.deadline import Deadline
     from harness.evidence.work.workload import Workload
 
-# No reply at all, TIMEOUT_EXCEEDED and QUERY_WAS_CANCELLED.
-_NO_ANSWER = (None, 159, 394)
 # The statements that the generator writes to load a data set.
 _LOADS_A_TABLE = re.compile(r"^(INSERT INTO|SYSTEM STOP MERGES|SYSTEM RELOAD DICTIONARY) (\w+)", re.MULTILINE)
-# Both read every database of the server, since ClickHouse's queries name their databases.
-_TABLES = "SELECT name FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema')"
+# Of every database on the server, since ClickHouse's queries name their databases.
 _OBJECTS = r"""
 WITH if(database = currentDatabase(), '', database || '.') AS prefix,
      lower(database) NOT IN ('system', 'information_schema') AS is_own
@@ -63,19 +56,11 @@ class ClickHouseDatabase(Database):
     def load(self, files: Sequence[SqlFile], *, deployed: bool = True) -> None:
         (load_clickhouse_databases if self.server.is_private else load_clickhouse_schema)(self.server, self.name, files)
 
-    def was_refused(self, error: QuerywrightError) -> bool:
-        is_unanswered = isinstance(error.__cause__, ClickHouseError) and error.__cause__.code in _NO_ANSWER
-        return isinstance(error, SqlError) and not is_unanswered
-
     def probe(self, text: str, seconds: float) -> list[ProbeResult]:
         return probe_clickhouse(self.server, self.name, text, seconds, read_only=False)
 
     def can_plan(self, statement: str, seconds: float, *, is_read: bool) -> bool:
         return not self.probe(f"EXPLAIN {'PLAN' if is_read else 'AST'} {statement}", seconds)[-1].error
-
-    def tables(self) -> set[str]:
-        with closing(self.server.client()) as client:
-            return {row[0] for row in client.query(_TABLES).result_rows}
 
     def catalog(self) -> Catalog:
         with closing(self.server.client(self.name)) as client:

@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager
 
 from harness.core.errors import QuerywrightError
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import PrivateServer, Server
+from harness.dialects.database import Server
 from harness.dialects.dialect import Dialect, ServerSpec, UsageSigns
+from harness.dialects.private import PrivateServer
 from harness.dialects.supplied import SuppliedServer
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.dialects.clickhouse.chdb_import import connect
 from harness.dialects.clickhouse.ddl import on_one_node
-from harness.dialects.statements import Received, log_statement
+from harness.dialects.clickhouse.log import record
 from harness.sql.script import split_statements, tokens
 
 # Background merges would remove a ReplacingMergeTree's duplicates at a moment that differs from run to run.
@@ -155,7 +155,7 @@ class EmbeddedServer:
         statement = _only_statement(statement)
         if self._log:
             values = {name: "NULL" if text == r"\N" else _string(text) for name, text in query.parameters.items()}
-            log_statement(self._log, Received("clickhouse", statement, database=query.database or "", values=values))
+            record(self._log, statement, query.database or "", values)
         try:
             with self._session(query) as session:
                 session.prepare(query)

@@ -2,17 +2,17 @@
 
 import http.server
 import re
-import socketserver
-from collections.abc import Iterator, Mapping
+import socket
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import urllib3
 
+from harness.dialects.clickhouse.log import record
 from harness.dialects.clickhouse.server import ClickHouse
 from harness.dialects.relay import Relay, serve_relay
-from harness.dialects.statements import Received, log_statement
 
 _OWN_HEADERS = re.compile(
     r"(?i)host|connection|keep-alive|transfer-encoding|content-length|authorization|x-clickhouse-(?:user|key|database)"
@@ -33,36 +33,33 @@ def clickhouse_relay(server: ClickHouse, databases: Mapping[str, str]) -> Abstra
     )
     pools = urllib3.PoolManager(maxsize=16, retries=False)
 
-    def handler(log: Path) -> type[socketserver.BaseRequestHandler]:
-        class Handler(_Forwarder):
-            def forward(self, body: bytes) -> urllib3.BaseHTTPResponse:
-                asked = urlsplit(self.path)
-                # A parameter's value may be the empty string, or bytes that are no UTF-8.
-                given = parse_qsl(asked.query, keep_blank_values=True, errors="surrogateescape")
-                fields = {name: value for name, value in given if name not in ("user", "password")}
-                database = fields.get("database") or self.headers.get("X-ClickHouse-Database", "")
-                fields["database"] = databases.get(database, database)
-                if statement := fields.get("query") or _statement_in(body, self.headers.get("Content-Encoding")):
-                    log_statement(log, Received("clickhouse", statement))
-                query = urlencode(fields, errors="surrogateescape")
-                url = f"{address}/ping" if asked.path == "/ping" else f"{address}/?{query}"
-                headers = {name: value for name, value in self.headers.items() if not _OWN_HEADERS.fullmatch(name)}
-                return pools.request(self.command, url, body, headers=headers | login, decode_content=False)
+    def forward(request: _Forwarder, body: bytes, log: Path) -> urllib3.BaseHTTPResponse:
+        asked = urlsplit(request.path)
+        # A parameter's value may be the empty string, or bytes that are no UTF-8.
+        given = parse_qsl(asked.query, keep_blank_values=True, errors="surrogateescape")
+        fields = {name: value for name, value in given if name not in ("user", "password")}
+        database = fields.get("database") or request.headers.get("X-ClickHouse-Database", "")
+        fields["database"] = databases.get(database, database)
+        if statement := fields.get("query") or _statement_in(body, request.headers.get("Content-Encoding")):
+            record(log, statement)
+        query = urlencode(fields, errors="surrogateescape")
+        url = f"{address}/ping" if asked.path == "/ping" else f"{address}/?{query}"
+        headers = {name: value for name, value in request.headers.items() if not _OWN_HEADERS.fullmatch(name)}
+        return pools.request(request.command, url, body, headers=headers | login, decode_content=False)
 
-        return Handler
-
-    return serve_relay(handler)
+    return serve_relay(lambda client, log: _Forwarder(client, lambda request, body: forward(request, body, log)))
 
 
 class _Forwarder(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
-    def forward(self, body: bytes) -> urllib3.BaseHTTPResponse:
-        raise NotImplementedError
+    def __init__(self, client: socket.socket, forward: "Callable[[_Forwarder, bytes], urllib3.BaseHTTPResponse]"):
+        self._forward = forward
+        super().__init__(client, "", None)  # type: ignore[arg-type]  # It serves the connection, and needs no server.
 
     def do_POST(self) -> None:
         try:
-            reply = self.forward(b"".join(self._body()))
+            reply = self._forward(self, b"".join(self._body()))
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             self.send_error(502, explain=f"The relay to the supplied ClickHouse failed ({type(error).__name__}).")
             return

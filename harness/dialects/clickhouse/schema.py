@@ -2,22 +2,26 @@
 
 import re
 import time
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 
+from harness.core.errors import QuerywrightError
+from harness.core.text import one_line
 from harness.dialects.clickhouse.ddl import Relocation, code_tokens, on_one_node, self_contained
 from harness.dialects.clickhouse.server import ClickHouse, error_message
 from harness.dialects.errors import SqlError, TimeLimitError
 from harness.sql.files import SqlFile
-from harness.sql.script import split_statements
+from harness.sql.script import Statement, split_statements
 
 STATEMENT_SECONDS = 60.0
 
 _TABLE_EXISTS = 57
+# No reply at all, TIMEOUT_EXCEEDED and QUERY_WAS_CANCELLED.
+_NO_ANSWER = (None, 159, 394)
 _ACCESS = re.compile(
     r"(?:CREATE|ALTER|DROP) (?:OR REPLACE )?(?:USER|ROLE|QUOTA|(?:ROW )?POLICY|(?:SETTINGS )?PROFILE)\b"
     r"|(?:\w+ NAMED COLLECTION|GRANT|REVOKE|SYSTEM|SET (?:DEFAULT )?ROLE)\b"
@@ -52,13 +56,8 @@ def load_clickhouse_schema(
                         "Unset QUERYWRIGHT_CLICKHOUSE_URL to use the embedded one",
                     )
                 relocation.learn(statement.text)
-                started = time.monotonic()
-                try:
+                with _explained(file, statement, seconds, relocation):
                     _run(server, client, relocation.apply(self_contained(on_one_node(statement.text))), seconds)
-                except ClickHouseError as error:
-                    if time.monotonic() - started >= seconds:
-                        raise TimeLimitError(file.name, statement.line, seconds) from error
-                    raise SqlError(file.name, statement.line, _explain(error, relocation)) from error
     return relocation
 
 
@@ -74,13 +73,11 @@ def load_clickhouse_databases(server: ClickHouse, database: str, files: Iterable
                 named.learn(statement.text)
                 text = on_one_node(statement.text)
                 text = re.sub(r"(?i)^CREATE\s+DATABASE\s+(?!IF\b)", "CREATE DATABASE IF NOT EXISTS ", text)
-                try:
+                with _explained(file, statement, STATEMENT_SECONDS):
                     for name, _ in named.tables:
                         client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
                     about_databases = _ABOUT_DATABASES.match(_outline(text))
                     _run(server, client, text if about_databases else self_contained(text), STATEMENT_SECONDS)
-                except ClickHouseError as error:
-                    raise SqlError(file.name, statement.line, error_message(error)) from error
 
 
 def concerns_the_server(statement: str) -> bool:
@@ -97,9 +94,21 @@ def _outline(statement: str) -> str:
     return " ".join(token.text.upper() for token in code_tokens(statement)[:6])
 
 
-def _explain(error: ClickHouseError, relocation: Relocation) -> str:
-    message = error_message(error).replace(f"{relocation.database}.", "")
-    names = [name for _, name in relocation.tables]
-    if error.code == _TABLE_EXISTS and len(set(names)) < len(names):
-        return f"{message} All databases are loaded into one, so give only the one that the queries read"
-    return message
+@contextmanager
+def _explained(
+    file: SqlFile, statement: Statement, seconds: float, relocation: Relocation | None = None
+) -> Iterator[None]:
+    """Only the server's refusal is a `SqlError`. A lack of time or of a reply says nothing against the statement."""
+    started = time.monotonic()
+    try:
+        yield
+    except ClickHouseError as error:
+        if time.monotonic() - started >= seconds:
+            raise TimeLimitError(file.name, statement.line, seconds) from error
+        if error.code in _NO_ANSWER:
+            raise QuerywrightError(f"{file.name}, line {statement.line}: {one_line(error_message(error))}") from error
+        message = error_message(error).replace(f"{relocation.database}.", "") if relocation else error_message(error)
+        names = [name for _, name in relocation.tables] if relocation else []
+        if error.code == _TABLE_EXISTS and len(set(names)) < len(names):
+            message += " All databases are loaded into one, so give only the one that the queries read"
+        raise SqlError(file.name, statement.line, message) from error

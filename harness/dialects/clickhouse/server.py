@@ -1,7 +1,6 @@
 """A ClickHouse server, embedded or supplied, reached through clickhouse-connect over HTTP either way."""
 
 import re
-import secrets
 import socket
 import sys
 import uuid
@@ -21,14 +20,13 @@ from clickhouse_connect.driver.exceptions import Error as ClickHouseError
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import PrivateServer, Server
+from harness.dialects.database import Server, scratch_name
 from harness.dialects.dialect import ServerSpec
-from harness.dialects.images import copy_contents
+from harness.dialects.private import PrivateServer, await_ready, copy_contents
 from harness.dialects.statements import Received
 from harness.dialects.watchdog import repeating_after
 from harness.sql.files import SqlFile
 from harness.workspace.limits import ResourceLimits
-from harness.workspace.process import Process
 from harness.workspace.sandbox import Mount, SandboxSpec, own_python_mounts
 from harness.workspace.scratch import SOCKET_PARENT, pin_socket, scratch_folder, server_parent
 
@@ -36,7 +34,7 @@ if TYPE_CHECKING:
     from harness.dialects.clickhouse.database import ClickHouseDatabase
     from harness.dialects.clickhouse.ddl import Relocation
 
-_START_SECONDS = 60
+_URL = "http://default@localhost:8123"
 _REPLAY_SECONDS = 120
 _REPLY_SECONDS = 300.0
 _SERVER_MESSAGE = re.compile(r"DB::\w*Exception: (.*?)(?: \(version [^)]*\)+)?\s*(?:\(for url .*)?\Z", re.DOTALL)
@@ -66,7 +64,7 @@ class ClickHouse(Server):
     @contextmanager
     def scratch_database(self) -> Iterator[str]:
         """The name of a new database, which is dropped afterwards."""
-        name = f"querywright_{secrets.token_hex(6)}"
+        name = scratch_name()
         with closing(self.client()) as admin:
             try:
                 admin.command(f"CREATE DATABASE {name}")
@@ -147,23 +145,14 @@ class ClickHouse(Server):
 class PrivateClickHouse(ClickHouse, PrivateServer):
     """chdb in a sandbox of its own. It accepts any user and password."""
 
-    socket: Path
-    statement_log: Path
-    _data: Path
-    _process: Process
-
-    def save(self, image: Path) -> None:
-        self._process.family()[-1].terminate()
-        stopped = self._process.finish(_START_SECONDS)
-        if not stopped.ok:
-            raise QuerywrightError(f"The embedded ClickHouse did not stop cleanly: {one_line(stopped.output[-400:])}")
-        copy_contents(self._data, image)
+    def ask_to_stop(self) -> None:
+        self.process.family()[-1].terminate()
 
     def _address(self) -> dict[str, Any]:
         return {"dsn": self.url, "pool_mgr": _SocketPools(self.socket), "compress": False}
 
     def _remedy(self) -> str:
-        return "The embedded server is running." if self._process.running else "The embedded server has stopped."
+        return "The embedded server is running." if self.process.running else "The embedded server has stopped."
 
 
 class _SocketPools(urllib3.PoolManager):
@@ -195,8 +184,8 @@ def private_clickhouse(spec: ServerSpec) -> Iterator[PrivateClickHouse]:
         confinement = SandboxSpec(scratch=folder, mounts=mounts, env={"TZ": "UTC"}, limits=ResourceLimits())
         process = spec.sandbox.start([*argv, str(log)] if spec.log_statements else argv, confinement)
         try:
-            _await_ready(address, pinned, process)
-            yield PrivateClickHouse("http://default@localhost:8123", pinned, log, data, process)
+            await_ready("embedded ClickHouse", process, lambda: pin_socket(address, pinned) and _answers(pinned))
+            yield PrivateClickHouse(_URL, socket=pinned, statement_log=log, data=data, process=process)
         finally:
             process.kill()
 
@@ -211,11 +200,7 @@ def _connect(path: Path) -> socket.socket:
     return connection
 
 
-def _await_ready(address: Path, pinned: Path, process: Process) -> None:
-    for _ in range(_START_SECONDS * 100):
-        if pin_socket(address, pinned):
-            with suppress(OSError), _connect(pinned):
-                return
-        if process.wait(0.01):
-            break
-    raise QuerywrightError(f"The embedded ClickHouse did not start: {one_line(process.output.take()[-400:])}")
+def _answers(path: Path) -> bool:
+    with suppress(OSError), _connect(path):
+        return True
+    return False

@@ -14,6 +14,7 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from harness.core.errors import QuerywrightError
+from harness.dialects.database import scratch_name
 from harness.dialects.postgresql.server import Postgres
 
 # Only a superuser may create these, though their functions give other roles nothing beyond the database.
@@ -134,7 +135,7 @@ def ordinary_role(superuser: Postgres, extensions: Sequence[str], source: str = 
 
     Its template is a copy of the database `source`, with those of the extensions that it could not create itself.
     """
-    name, password = f"querywright_{secrets.token_hex(6)}", secrets.token_hex(24)
+    name, password = scratch_name(), secrets.token_hex(24)
     role = sql.Identifier(name)
     with _catalog(superuser) as admin:
         admin.execute(sql.SQL("CREATE ROLE {} LOGIN CREATEDB BYPASSRLS PASSWORD {}").format(role, password))

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 
 import psycopg
 
-from harness.core.errors import QuerywrightError
 from harness.dialects.database import Database
-from harness.dialects.errors import SqlError, TimeLimitError
 from harness.dialects.objects import Catalog, SchemaObject
 from harness.dialects.postgresql.omissions import noted, with_omissions
 from harness.dialects.postgresql.probe import probe_postgres
@@ -41,19 +39,12 @@ class PostgresDatabase(Database):
     def load(self, files: Sequence[SqlFile], *, deployed: bool = True) -> None:
         load_postgres_schema(self.server, self.name, files, deployed=deployed)
 
-    def was_refused(self, error: QuerywrightError) -> bool:
-        return isinstance(error, SqlError) and not isinstance(error, TimeLimitError)
-
     def probe(self, text: str, seconds: float) -> list[ProbeResult]:
         with self.connect() as connection:
             return probe_postgres(connection, text, seconds)
 
     def can_plan(self, statement: str, seconds: float, *, is_read: bool) -> bool:
         return not self.probe(f"EXPLAIN {statement}", seconds)[-1].error
-
-    def tables(self) -> set[str]:
-        with self.connect() as connection:
-            return {row[0] for row in connection.execute("SELECT relname FROM pg_stat_user_tables")}
 
     def catalog(self) -> Catalog:
         with self.connect() as connection:

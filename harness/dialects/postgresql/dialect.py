@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import PrivateServer, Server
+from harness.dialects.database import Server
 from harness.dialects.dialect import Dialect, ServerSpec, UsageSigns
 from harness.dialects.postgresql.version import postgres_programs, postgres_version
+from harness.dialects.private import PrivateServer
 from harness.dialects.statements import Received
 from harness.dialects.supplied import SuppliedServer
 

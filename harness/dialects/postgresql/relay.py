@@ -10,7 +10,6 @@ import hmac
 import secrets
 import select
 import socket
-import socketserver
 import ssl
 import struct
 from collections.abc import Mapping
@@ -48,16 +47,7 @@ class _Login:
 def postgres_relay(server: Postgres, databases: Mapping[str, str]) -> AbstractContextManager[Relay]:
     """`databases` gives the real name for each name that a client may ask for. Any other name passes unchanged."""
     login = _login(server)
-
-    def handler(log: Path) -> type[socketserver.BaseRequestHandler]:
-        class Handler(socketserver.BaseRequestHandler):
-            def handle(self) -> None:
-                with suppress(OSError, EOFError, ValueError):
-                    _serve(self.request, login, databases, log)
-
-        return Handler
-
-    return serve_relay(handler)
+    return serve_relay(lambda client, log: _serve(client, login, databases, log))
 
 
 def _login(server: Postgres) -> _Login:

@@ -1,12 +1,15 @@
 """A PostgreSQL server, private or supplied, on which the harness may make databases of its own."""
 
+import csv
 import functools
+import re
 import secrets
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -18,10 +21,10 @@ from psycopg.conninfo import make_conninfo
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import PrivateServer, Server
+from harness.dialects.database import Server, scratch_name
 from harness.dialects.dialect import ServerSpec
-from harness.dialects.images import copy_contents, data_from
 from harness.dialects.postgresql.version import postgres_programs, postgres_version
+from harness.dialects.private import START_SECONDS, PrivateServer, await_ready, copy_contents, data_from
 from harness.dialects.statements import Received, log_position, without_following
 from harness.sql.files import SqlFile
 from harness.workspace.cache import fingerprint
@@ -33,7 +36,6 @@ if TYPE_CHECKING:
     from harness.dialects.postgresql.database import PostgresDatabase
 
 SUPERUSER = "postgres"
-_START_SECONDS = 60
 _FLUSH_SECONDS = 60
 
 _SETTINGS = {
@@ -60,6 +62,9 @@ _LOG_SETTINGS = {
     "log_rotation_size": "0",
     "log_statement": "all",
 }
+_TIME, _DATABASE, _SESSION, _MESSAGE, _DETAIL = 0, 2, 5, 13, 14
+_STATEMENT = re.compile(r"(?:statement|execute (?!fetch )[^:]*): (.*)", re.DOTALL)
+_BIND_VALUE = re.compile(r"\$(\d+) = (NULL|'(?:[^']|'')*')")
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Postgres(Server):
     @contextmanager
     def scratch_database(self, template: str = "template0") -> Iterator[str]:
         """The name of a new database, which is dropped afterwards. Nobody may be connected to the template."""
-        name = f"querywright_{secrets.token_hex(6)}"
+        name = scratch_name()
         with self.connect() as admin:
             create = sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(sql.Identifier(name), sql.Identifier(template))
             try:
@@ -141,20 +146,19 @@ class Postgres(Server):
 class PrivatePostgres(Postgres, PrivateServer):
     """A disposable server in a sandbox of its own, so that a superuser on it is harmless. It trusts every role."""
 
-    socket: Path
-    statement_log: Path
-    _data: Path
-    _process: Process
-    _connect_seconds: ClassVar[int] = _START_SECONDS
+    _connect_seconds: ClassVar[int] = START_SECONDS
     """It is known to be there, so a slow answer only means a busy machine."""
 
-    def save(self, image: Path) -> None:
-        postmaster = next(member for member in self._process.family() if member.name() == "postgres")
-        postmaster.send_signal(signal.SIGINT)
-        stopped = self._process.finish(_START_SECONDS)
-        if not stopped.ok:
-            raise QuerywrightError(f"PostgreSQL did not stop cleanly: {one_line(stopped.output)}")
-        copy_contents(self._data, image)
+    def ask_to_stop(self) -> None:
+        next(member for member in self.process.family() if member.name() == "postgres").send_signal(signal.SIGINT)
+
+    def parse_log(self, lines: Iterable[str]) -> Iterator[Received]:
+        csv.field_size_limit(2**31 - 1)
+        for row in csv.reader(lines):
+            if len(row) > _DETAIL and (match := _STATEMENT.match(row[_MESSAGE])):
+                at = datetime.fromisoformat(row[_TIME].replace(" UTC", "Z")).timestamp()
+                values = dict(_BIND_VALUE.findall(row[_DETAIL]))
+                yield Received(self.engine, match[1], at, row[_DATABASE], row[_SESSION], values)
 
     def flush_log(self) -> None:
         """Wait until the log, which a separate process writes, holds all that was sent so far."""
@@ -187,6 +191,7 @@ def private_postgres(spec: ServerSpec) -> Iterator[PrivatePostgres]:
             image = stack.enter_context(spec.cache.entry("postgres", key, functools.partial(_initialise, sandbox)))
         data, logs = stack.enter_context(data_from(image, spec.shelf or folder / "shelf", folder)), folder / "logs"
         logs.mkdir()
+        log = logs / "statements.csv"
         options = {**_SETTINGS, "unix_socket_directories": str(sockets)}
         if spec.log_statements:
             options |= {**_LOG_SETTINGS, "log_directory": str(logs)}
@@ -196,8 +201,10 @@ def private_postgres(spec: ServerSpec) -> Iterator[PrivatePostgres]:
         try:
             pinned = stack.enter_context(scratch_folder(SOCKET_PARENT)) / ".s.PGSQL.5432"
             conninfo = make_conninfo(host=str(pinned.parent), port=5432, user=SUPERUSER, dbname="postgres")
-            _await_ready(conninfo, process, sockets / pinned.name, pinned)
-            yield PrivatePostgres(conninfo, pinned, logs / "statements.csv", data, process)
+            await_ready(
+                "private PostgreSQL", process, lambda: pin_socket(sockets / pinned.name, pinned) and _answers(conninfo)
+            )
+            yield PrivatePostgres(conninfo, socket=pinned, statement_log=log, data=data, process=process)
         finally:
             _stop(process, sandbox)
 
@@ -232,20 +239,15 @@ def _initialise(sandbox: Sandbox, image: Path) -> None:
         # Every start copies the cluster, so it sheds its spare WAL, and the maps that a server can make anew.
         for program, *arguments in (["initdb", *options], ["pg_resetwal"]):
             argv = [str(postgres_programs() / program), "-D", str(data), *arguments]
-            if not (done := sandbox.start(argv, _sandbox_spec(folder, data)).finish(_START_SECONDS)).ok:
+            if not (done := sandbox.start(argv, _sandbox_spec(folder, data)).finish(START_SECONDS)).ok:
                 raise QuerywrightError(f"PostgreSQL's {program} failed: {one_line(done.output[-400:])}")
         for spare in [*data.rglob("*_fsm"), *data.rglob("*_vm")]:
             spare.unlink()
         copy_contents(data, image)
 
 
-def _await_ready(conninfo: str, process: Process, socket: Path, pinned: Path) -> None:
-    for _ in range(_START_SECONDS * 100):
-        if pin_socket(socket, pinned) and psycopg.pq.PGconn.ping(conninfo.encode()) == psycopg.pq.Ping.OK:
-            return
-        if process.wait(0.01):
-            break
-    raise QuerywrightError(f"The private PostgreSQL server did not start: {one_line(process.output.take()[-400:])}")
+def _answers(conninfo: str) -> bool:
+    return psycopg.pq.PGconn.ping(conninfo.encode()) == psycopg.pq.Ping.OK
 
 
 def _stop(process: Process, sandbox: Sandbox) -> None:

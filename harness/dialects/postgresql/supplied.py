@@ -1,6 +1,5 @@
 """A supplied PostgreSQL server in a test environment."""
 
-import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from psycopg.conninfo import make_conninfo
 from harness.core.errors import QuerywrightError
 from harness.core.text import one_line
 from harness.dialects.address import DatabaseAddress
-from harness.dialects.database import ServedDatabase
+from harness.dialects.database import ServedDatabase, scratch_name
 from harness.dialects.errors import NotConfinedError
 from harness.dialects.postgresql.confinement import is_superuser, ordinary_role, way_out
 from harness.dialects.postgresql.copies import copy_of
@@ -84,7 +83,7 @@ class _Supplied(SuppliedServer):
 @contextmanager
 def _scratch_schema(server: Postgres) -> Iterator[Postgres]:
     """The same database, with a new schema first on its search path."""
-    name = f"querywright_{secrets.token_hex(6)}"
+    name = scratch_name()
     with server.connect() as connection:
         connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(name)))
     try:

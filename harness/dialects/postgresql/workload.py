@@ -12,6 +12,7 @@ from harness.core.text import one_line
 from harness.core.work import Work, WorkUnit
 from harness.dialects.postgresql.catalog import PostgresCatalog
 from harness.dialects.postgresql.compare_statements import RowReader
+from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.session import limit_statements
@@ -23,11 +24,6 @@ from harness.evidence.generator.tables import DataSet, Expression, Row, Table
 from harness.evidence.work.copies import Copies, TableCopies
 from harness.evidence.work.shifts import ShiftSyntax
 
-_SETTINGS = """
-SELECT set_config(split_part(setting, '=', 1), substr(setting, strpos(setting, '=') + 1), false)
-FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) setting
-WHERE datname = %s AND setrole = 0
-"""
 _UNIQUE_INDEXES = """
 SELECT relname::text FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 WHERE indrelid = %s::regclass AND (indisunique OR indisexclusion)
@@ -43,8 +39,7 @@ def postgres_workload(
     server: Postgres, database: str, query: str, hints: Sequence[str], deadline: Deadline
 ) -> Iterator["PostgresWorkload"]:
     try:
-        with server.scratch_database(template=database) as clone, server.connect(clone) as connection:
-            connection.execute(_SETTINGS, [database])  # A clone does not inherit them.
+        with copy_of(server, database) as clone, server.connect(clone) as connection:
             connection.execute("SET max_parallel_workers_per_gather = 0; SET jit = off")
             limit_statements(connection, deadline.statement_seconds)
             yield PostgresWorkload(connection, query, hints, deadline)

@@ -1,13 +1,49 @@
-"""Saved copies of a server's data folder."""
+"""A server that we start in a sandbox, and the saved copies of its data folder that others start from."""
 
 import os
 import stat
 import subprocess
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+from harness.core.errors import QuerywrightError
+from harness.core.text import one_line
+from harness.dialects.database import Server
+from harness.workspace.process import Process
 from harness.workspace.spares import Leftover, borrowed
+
+START_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrivateServer(Server):
+    is_private = True
+    socket: Path
+    statement_log: Path
+    data: Path
+    process: Process
+
+    @abstractmethod
+    def ask_to_stop(self) -> None: ...
+
+    def save(self, image: Path) -> None:
+        """Stop the server and keep its data."""
+        self.ask_to_stop()
+        if not (stopped := self.process.finish(START_SECONDS)).ok:
+            raise QuerywrightError(f"The private {self.engine} did not stop cleanly: {one_line(stopped.output[-400:])}")
+        copy_contents(self.data, image)
+
+
+def await_ready(title: str, process: Process, is_ready: Callable[[], bool]) -> None:
+    for _ in range(START_SECONDS * 200):
+        if is_ready():
+            return
+        if process.wait(0.005):
+            break
+    raise QuerywrightError(f"The {title} did not start: {one_line(process.output.take()[-400:])}")
 
 
 def copy_contents(source: Path, target: Path) -> None:
