@@ -46,12 +46,12 @@ def named_parts(task: str, tree: Tree) -> list[CodeRegion]:
     files = [path for path in paths if any(_names_file(word, path) for word in words | folders)]
     names = {name for groups in _CODE_NAME.findall(task) for name in groups if name}
     sources = read_sources(tree, paths if names else files)
-    found = [(name, part) for path in sources for name, part in _defined(names, path, sources[path])]
-    placed = {name for name, part in found if part.path in files}
-    found = [(name, part) for name, part in found if part.path in files or name not in placed]
+    found = [(name, region) for path in sources for name, region in _defined(names, path, sources[path])]
+    placed = {name for name, region in found if region.path in files}
+    found = [(name, region) for name, region in found if region.path in files or name not in placed]
     namesakes = Counter(name for name, _ in found)
-    symbols = list(dict.fromkeys(part for name, part in found if namesakes[name] <= _MOST_NAMESAKES))
-    narrowed = {part.path for part in symbols}
+    symbols = list(dict.fromkeys(region for name, region in found if namesakes[name] <= _MOST_NAMESAKES))
+    narrowed = {region.path for region in symbols}
     whole = [path for path in files if path in sources and path not in narrowed]
     return symbols + [CodeRegion(path, range(1, sources[path].count("\n") + 2)) for path in whole]
 
@@ -66,8 +66,8 @@ def parts_run(coverage: LineCoverage, sources: Mapping[str, str], test_words: Co
         and (path, each.name.rpartition(".")[2]) in coverage.functions
         and coverage.ran(path, each.body)
     ]
-    named = {part.path for part in ran if part.name.rpartition(".")[2] in test_words}
-    return [part for part in ran if part.path in named] or ran
+    named = {region.path for region in ran if region.name.rpartition(".")[2] in test_words}
+    return [region for region in ran if region.path in named] or ran
 
 
 def _names_file(word: str, path: str) -> bool:
@@ -80,8 +80,10 @@ def _defined(names: Collection[str], path: str, source: str) -> Iterator[tuple[s
     if not (likely := [name for name in names if name.rpartition(".")[2] in source]):
         return
     if is_program(path):
-        parts = [CodeRegion(path, each.lines, each.name) for each in reader_of(path).definitions(source)]
+        regions = [CodeRegion(path, each.lines, each.name) for each in reader_of(path).definitions(source)]
     else:
-        parts = [CodeRegion(path, found.lines, found.called) for found in sql_texts(path, source) if found.called]
+        regions = [CodeRegion(path, found.lines, found.called) for found in sql_texts(path, source) if found.called]
     module = reader_of(path).module_name(path)
-    yield from ((name, part) for part in parts for name in likely if f".{module}.{part.name}".endswith(f".{name}"))
+    yield from (
+        (name, region) for region in regions for name in likely if f".{module}.{region.name}".endswith(f".{name}")
+    )

@@ -18,6 +18,8 @@ class Symbol:
 
 @dataclass(frozen=True, slots=True)
 class Use:
+    """A line that defines, reads or writes a table."""
+
     name: str
     """A table, or a name in a program that may turn out to be a model."""
     access: Access

@@ -29,7 +29,7 @@ class UnexaminedReason:
 
 @dataclass(frozen=True)
 class Code:
-    """One statement of a program."""
+    """Where one statement of a program stands."""
 
     path: str
     lines: range

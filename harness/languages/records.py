@@ -10,6 +10,7 @@ from harness.workspace.tree import Tree
 MODULE_LEVEL = "<module>"
 """Stands for a definition's name where code lies outside any."""
 INSERTED = "querywright_inserted_{}_"
+"""Takes the place of what code inserts into a string, as a name that no mutant touches."""
 
 
 class Definition(NamedTuple):

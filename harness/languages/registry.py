@@ -46,8 +46,10 @@ _FALLBACK = Language("another language", __package__)
 
 @functools.cache
 def languages() -> list[Language]:
+    """The default comes first, so it wins a folder that has the manifests of two."""
     packages = (each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)]) if each.ispkg)
-    return [importlib.import_module(f"{__package__}.{name}").LANGUAGE for name in packages]
+    found = (importlib.import_module(f"{__package__}.{name}").LANGUAGE for name in packages)
+    return sorted(found, key=lambda language: language.name != DEFAULT_LANGUAGE)
 
 
 def language_named(name: str) -> Language:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from harness.dialects.dialect import Dialect
-    from harness.project.ci.recipe import JobCommands
+    from harness.project.ci.commands import JobCommands
     from harness.project.ci.shell import Command
     from harness.project.ci.workflows import WorkflowJob
     from harness.project.draft import ProjectDraft

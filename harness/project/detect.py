@@ -14,9 +14,9 @@ from harness.dialects.registry import dialects
 from harness.languages.registry import DEFAULT_LANGUAGE, language_named, languages
 from harness.languages.toolchain import Toolchain
 from harness.project.addresses import wanted_variables
-from harness.project.ci.choice import recipes_by_project
+from harness.project.ci.choice import commands_by_project
+from harness.project.ci.commands import JobCommands, all_of, in_folder
 from harness.project.ci.expressions import UNKNOWN
-from harness.project.ci.recipe import JobCommands, all_of, in_folder
 from harness.project.ci.shell import Command, ShellReader
 from harness.project.config import FILE_NAME, Config, ProjectTable
 from harness.project.draft import ProjectDraft
@@ -35,13 +35,13 @@ _MOST_PROJECTS = 12
 
 def detect_projects(root: Path, config: Config) -> list[Project]:
     repository = Files(root)
-    recipes = recipes_by_project(repository)
+    in_ci = commands_by_project(repository)
     tables: list[ProjectTable] = [config.inherited_by(table) for table in config.project]
     if not tables and config.describes_a_project:
         tables = [config]
-    folders = [] if tables else _project_folders(repository, list(recipes))
+    folders = [] if tables else _project_folders(repository, list(in_ci))
     tables += [ProjectTable(path=folder, env=config.env, environment=config.environment) for folder in folders]
-    return [_detect(repository, table, recipes.get(table.path)) for table in tables]
+    return [_detect(repository, table, in_ci.get(table.path)) for table in tables]
 
 
 def _project_folders(repository: Files, tested_in_ci: list[str]) -> list[str]:
@@ -56,36 +56,36 @@ def _project_folders(repository: Files, tested_in_ci: list[str]) -> list[str]:
     return sorted({*tested_in_ci, *with_tests})[:_MOST_PROJECTS] or ["."]
 
 
-def _detect(repository: Files, table: ProjectTable, recipe: JobCommands | None) -> Project:
+def _detect(repository: Files, table: ProjectTable, ci: JobCommands | None) -> Project:
     folder = repository.folder / table.path
     if not folder.is_dir() or not folder.resolve().is_relative_to(repository.folder):
         raise QuerywrightError(f"{FILE_NAME}: the project `{table.path}` is not a folder of the repository.")
     files = repository if table.path == "." else Files(folder)
     marked = (each for each in languages() if any(map(files.has, each.toolchain.markers)))
-    language = recipe.language if recipe else next(marked, language_named(DEFAULT_LANGUAGE))
+    language = ci.language if ci else next(marked, language_named(DEFAULT_LANGUAGE))
     draft = ProjectDraft(Project(path=table.path, language=language.name))
     draft.offer(FILE_NAME, **table.model_dump(exclude={"path", "engine", "env"}, exclude_none=True))
-    recipe = recipe or language.toolchain.job_without_ci(repository, files, table.path)
-    env = _take_from_ci(draft, repository, files, recipe) if recipe else {}
+    ci = ci or language.toolchain.job_without_ci(repository, files, table.path)
+    env = _take_from_ci(draft, repository, files, ci) if ci else {}
     language.toolchain.follow_layout(draft, files)
-    containers = _containers(repository, files, recipe)
+    containers = _containers(repository, files, ci)
     _find_servers(draft, files, table, containers, env | table.env)
-    plan_schema(draft, files, containers, recipe)
+    plan_schema(draft, files, containers, ci)
     for path, cause in (repository.unreadable | files.unreadable).items():
         if _DECISIVE_FILE.search(path):
             draft.note(f"{path} could not be read, so nothing was detected from it: {cause}")
     return draft.project
 
 
-def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, recipe: JobCommands) -> dict[str, str]:
+def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, ci: JobCommands) -> dict[str, str]:
     """Returns the variables that CI gives the tests."""
-    path, source = draft.project.path, recipe.job.source
-    env = draft.project.toolchain.follow_ci(draft, repository, files, recipe)
-    tests = [in_folder(test, path) for test in recipe.tests if test.words]
+    path, source = draft.project.path, ci.job.source
+    env = draft.project.toolchain.follow_ci(draft, repository, files, ci)
+    tests = [in_folder(test, path) for test in ci.tests if test.words]
     draft.offer(
-        source, test=all_of(tests) if tests else None, provision=[in_folder(each, path) for each in recipe.provision]
+        source, test=all_of(tests) if tests else None, provision=[in_folder(each, path) for each in ci.provision]
     )
-    if others := [each.repository for each in recipe.containers if each.image and not (each.database or each.redis)]:
+    if others := [each.repository for each in ci.containers if each.image and not (each.database or each.redis)]:
         draft.note(f"CI also runs {listed(others)} ({source}), which the checks do not have.")
     env = {name: value for name, value in env.items() if not _NOT_FOR_TESTS.fullmatch(name)}
     if unknown := [name for name, value in env.items() if UNKNOWN in value]:
@@ -93,9 +93,9 @@ def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, recipe: 
     return {name: value for name, value in env.items() if UNKNOWN not in value and name.isidentifier()}
 
 
-def _containers(repository: Files, files: Files, recipe: JobCommands | None) -> list[Container]:
-    if recipe and any(each.database for each in recipe.containers):
-        return recipe.containers
+def _containers(repository: Files, files: Files, ci: JobCommands | None) -> list[Container]:
+    if ci and any(each.database for each in ci.containers):
+        return ci.containers
     composed = compose_containers(files)
     if not composed and files is not repository:
         inside = files.folder.relative_to(repository.folder).as_posix()
@@ -104,7 +104,7 @@ def _containers(repository: Files, files: Files, recipe: JobCommands | None) -> 
             for each in compose_containers(repository)
             if "/" not in each.source
         ]
-    return [*(recipe.containers if recipe else []), *composed]
+    return [*(ci.containers if ci else []), *composed]
 
 
 def _find_servers(

@@ -1,4 +1,4 @@
-"""A project's plan while it is being worked out."""
+"""A `Project` while it is being detected. The first source that offers a field wins."""
 
 from dataclasses import dataclass
 

@@ -8,7 +8,7 @@ from harness.core.records import Engine
 from harness.dialects.dialect import Dialect
 from harness.dialects.registry import dialects, engine_of_sql
 from harness.migrations import TOOLS, Migrations
-from harness.project.ci.recipe import JobCommands, in_folder
+from harness.project.ci.commands import JobCommands, in_folder
 from harness.project.ci.shell import Command, unquote
 from harness.project.draft import LAYOUT, ProjectDraft
 from harness.project.environment import WORKSPACE
@@ -20,12 +20,12 @@ _SCHEMA_FILE = r"(?:\d+[_-])?(?:\w+[_-])?(?:schema|structure|init|tables|ddl)\.s
 _OTHER_ENGINES = re.compile(r"(?i)sqlite|mysql|maria|mssql|oracle|duckdb|cockroach|fixtures?/")
 
 
-def plan_schema(draft: ProjectDraft, files: Files, containers: Sequence[Container], recipe: JobCommands | None) -> None:
+def plan_schema(draft: ProjectDraft, files: Files, containers: Sequence[Container], ci: JobCommands | None) -> None:
     if not draft.project.databases:
         return
     if not (draft.has("schema_files") or draft.has("migrate")):
         draft.update(schema_is_detected=True)
-        _detect_schema(draft, files, containers, recipe)
+        _detect_schema(draft, files, containers, ci)
     draft.project.toolchain.reuse_schema(draft, files)
 
 
@@ -52,12 +52,10 @@ def engine_of_schema(files: Files, entry: str) -> Engine:
     return engine_of_sql(texts)
 
 
-def _detect_schema(
-    draft: ProjectDraft, files: Files, containers: Sequence[Container], recipe: JobCommands | None
-) -> None:
+def _detect_schema(draft: ProjectDraft, files: Files, containers: Sequence[Container], ci: JobCommands | None) -> None:
     project = draft.project
-    if recipe and recipe.migrate:
-        _follow_ci(draft, recipe)
+    if ci and ci.migrate:
+        _follow_ci(draft, ci)
         return
     in_containers = [path for each in containers for path in each.init_files if _defines_tables(files, path)]
     candidates = [*in_containers, *schema_candidates(files)]
@@ -82,15 +80,15 @@ def _detect_schema(
         draft.update(provision=[*project.provision, *main.extension_commands(files.program_texts(only_tests=True))])
 
 
-def _follow_ci(draft: ProjectDraft, recipe: JobCommands) -> None:
+def _follow_ci(draft: ProjectDraft, ci: JobCommands) -> None:
     """Steps that only give psql a glob's files name a schema. Any others are run as CI runs them."""
-    folder, steps = draft.project.path, recipe.migrate
+    folder, steps = draft.project.path, ci.migrate
     if all("psql" in step.values for step in steps) and any(map(_sql_glob, steps)):
         names = ((step, value.removeprefix("--file=")) for step in steps for value in step.values)
         paths = (WORKSPACE / step.folder / name for step, name in names if name.endswith(".sql"))
-        draft.offer(recipe.job.source, schema_files=[posixpath.relpath(path, WORKSPACE / folder) for path in paths])
+        draft.offer(ci.job.source, schema_files=[posixpath.relpath(path, WORKSPACE / folder) for path in paths])
     else:
-        draft.offer(recipe.job.source, migrate="\n".join(in_folder(_in_its_loop(step), folder) for step in steps))
+        draft.offer(ci.job.source, migrate="\n".join(in_folder(_in_its_loop(step), folder) for step in steps))
 
 
 def _sql_glob(step: Command) -> str | None:

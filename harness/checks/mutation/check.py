@@ -40,16 +40,16 @@ def check(sides: SuiteRuns) -> Iterator[CheckResult]:
         yield CheckResult(gaps=["The patch adds no test that runs and passes."])
         return
     watch = dict.fromkeys(filter(is_program, testable_files(context.change.patched)))
-    orders = RunOptions(
+    options = RunOptions(
         only_tests=tests, only_files=sides.after.files_of(tests), alone=True, timeline=True, serial=True
     )
     seconds = context.seconds_left * _SHARE_OF_TIME
-    alone = sides.suite.private.run(sides.command, context.change.patched, orders.but(watch=watch), seconds)
+    alone = sides.suite.private.run(sides.command, context.change.patched, options.but(watch=watch), seconds)
     yield (passing := _check_alone(sides, tests, alone))
     if passing.check and passing.check.outcome == "passed":
         subject = find_subject(sides, alone)
         yield _check_coverage(sides, subject, alone)
-        yield _check_mutants(sides, orders, subject, alone)
+        yield _check_mutants(sides, options, subject, alone)
 
 
 def _new_tests(sides: SuiteRuns) -> list[str]:
@@ -106,12 +106,12 @@ def _check_coverage(sides: SuiteRuns, subject: Subject, alone: Observed) -> Chec
     return CheckResult(check, gaps=gaps, advice=advice)
 
 
-def _check_mutants(sides: SuiteRuns, orders: RunOptions, subject: Subject, alone: Observed) -> CheckResult:
+def _check_mutants(sides: SuiteRuns, options: RunOptions, subject: Subject, alone: Observed) -> CheckResult:
     if not (chosen := spread(subject.mutants, MOST_MUTANTS)):
         return CheckResult(gaps=["The new tests run nothing of the target that could be mutated."])
     deadline = time.monotonic() + sides.context.seconds_left * _SHARE_FOR_MUTANTS
     with ExitStack() as stack:
-        runner = MutantRunner(sides, orders, alone, stack)
+        runner = MutantRunner(sides, options, alone, stack)
         outcomes = [runner.try_out(mutant) for mutant in chosen if time.monotonic() < deadline]
     count = Counter(outcome.verdict for outcome in outcomes)
     score = f"{count['caught']} of {counted(count['caught'] + count['survived'], 'mutant')}"

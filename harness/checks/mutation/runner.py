@@ -46,10 +46,10 @@ class MutantResult:
 
 
 class MutantRunner:
-    def __init__(self, sides: SuiteRuns, orders: RunOptions, original: Observed, stack: ExitStack) -> None:
-        """`original` is what those orders gave on the code as it is."""
+    def __init__(self, sides: SuiteRuns, options: RunOptions, original: Observed, stack: ExitStack) -> None:
+        """`original` is what those options gave on the code as it is."""
         self._command, self._suite, self._code = sides.command, sides.suite.private, sides.context.change.patched
-        self._orders, self._tests = orders, orders.only_tests
+        self._options, self._tests = options, options.only_tests
         self._traffic = original.traffic or Traffic()
         self._seconds = original.done.seconds * _SLOWDOWN_ALLOWED + _GRACE_SECONDS
         self._schemas = Schemas(self._suite.prepared, stack)
@@ -61,7 +61,7 @@ class MutantRunner:
         schema = self._code.with_content(mutant.path, content) if is_schema else self._code
         try:
             with self._copy.test_env(schema, mutant.path, content) as test_env:
-                run = self._suite.run_on(test_env, self._command, self._orders, self._seconds)
+                run = self._suite.run_on(test_env, self._command, self._options, self._seconds)
         except SchemaError:
             return MutantResult(mutant, "void")
         traffic = run.traffic or Traffic()

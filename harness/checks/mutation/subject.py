@@ -30,6 +30,8 @@ class TargetStatement:
 
 @dataclass(frozen=True)
 class Subject:
+    """The code under test."""
+
     parts: Sequence[CodeRegion]
     statements: Sequence[TargetStatement]
     """Those in a program's functions, and the queries, views and functions of .sql files."""

@@ -59,17 +59,19 @@ def run_both_sides(sides: SuiteRuns) -> BothSides:
 
 
 def _on_base(sides: SuiteRuns, tree: Tree, only: Sequence[str]) -> BaseRun:
-    orders, baseline = sides.context.watching_base.but(only_tests=only), sides.suite.baseline()
-    again = functools.cache(lambda: _run(sides, tree, orders.but(seed=1)).traffic or Traffic())
-    is_same_run = not (orders.watch or only) and tree.id == sides.context.change.base.id
+    options, baseline = sides.context.watching_base.but(only_tests=only), sides.suite.baseline()
+    again = functools.cache(lambda: _run(sides, tree, options.but(seed=1)).traffic or Traffic())
+    is_same_run = not (options.watch or only) and tree.id == sides.context.change.base.id
     if is_same_run and baseline and baseline.complete and baseline.traffic:
         return BaseRun(baseline, again)
-    return BaseRun(_run(sides, tree, orders, remember=True), again)
+    return BaseRun(_run(sides, tree, options, remember=True), again)
 
 
-def _run(sides: SuiteRuns, tree: Tree, orders: RunOptions, *, remember: bool = False) -> Observed:
+def _run(sides: SuiteRuns, tree: Tree, options: RunOptions, *, remember: bool = False) -> Observed:
     run = sides.suite.private.run_once if remember else sides.suite.private.run
-    return run(sides.command, tree, orders.but(timeline=True, serial=True), sides.context.seconds_left * _SHARE_OF_TIME)
+    return run(
+        sides.command, tree, options.but(timeline=True, serial=True), sides.context.seconds_left * _SHARE_OF_TIME
+    )
 
 
 def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:

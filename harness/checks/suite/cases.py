@@ -84,21 +84,21 @@ def running_case(
     prepared: PreparedProject,
     tree: Tree,
     seconds: float,
-    orders: RunOptions,
+    options: RunOptions,
     sql: Sequence[ChangedSql] = (),
 ) -> Iterator[tuple[CaseRun, TestEnvironment]]:
     """The finished run, and its test environment, whose databases are as the case left them."""
-    orders = orders.but(report=False, timeline=has_log(prepared))
+    options = options.but(report=False, timeline=has_log(prepared))
     seconds, base = min(seconds, _MOST_SECONDS), prepared.checkout.base
     if case.rows.strip() and can_upgrade(prepared.project, base, tree):
         # The rows stand for those in production, which new migrations will meet.
         with fresh_copy(tree) as root, prepared.test_env(base, root=root) as test_env:
             if not _load_rows(case, test_env, seconds):
-                ran = _migrate(test_env, base, tree, seconds) or _run(case, test_env, seconds, orders, sql)
+                ran = _migrate(test_env, base, tree, seconds) or _run(case, test_env, seconds, options, sql)
                 yield replace(ran, migrated_rows=True), test_env
                 return
     with prepared.test_env(tree) as test_env:
-        yield _load_rows(case, test_env, seconds) or _run(case, test_env, seconds, orders, sql), test_env
+        yield _load_rows(case, test_env, seconds) or _run(case, test_env, seconds, options, sql), test_env
 
 
 def _load_rows(case: Case, test_env: TestEnvironment, seconds: float) -> CaseRun | None:
@@ -142,20 +142,20 @@ def _on_case_rows(case: Case, test_env: TestEnvironment, sent: Sequence[Sent]) -
 
 
 def _run(
-    case: Case, test_env: TestEnvironment, seconds: float, orders: RunOptions, sql: Sequence[ChangedSql]
+    case: Case, test_env: TestEnvironment, seconds: float, options: RunOptions, sql: Sequence[ChangedSql]
 ) -> CaseRun:
     command, runner = case.command, test_env.project.runner
     if case.script:
         (test_env.exchange.source / runner.script_file).write_text(case.script, errors="replace")
         command = shlex.join([runner.interpreter, str(test_env.sandbox.inside(test_env.exchange) / runner.script_file)])
     started_at = time.time()
-    done = start_observed(test_env, command, orders, split_errors=True).finish(seconds)
+    done = start_observed(test_env, command, options, split_errors=True).finish(seconds)
     observation = Observation(
         output=clip(done.output.strip(), _SHOWN_CHARACTERS),
         error="" if done.ok else f"{_ending(done.errors.strip(), runner.stack_frame)}\n({done.ending})".strip(),
         passed=done.ok and _lines(done.output) == _lines(case.expected),
     )
-    observed = gather(test_env, done, orders, sql)
+    observed = gather(test_env, done, options, sql)
     if traffic := observed.traffic:
         whole = Span("test", SOURCE, started_at, float("inf"))
         traffic = replace(

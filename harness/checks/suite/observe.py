@@ -25,7 +25,7 @@ _MAX_REPORT_BYTES = 100 * 2**20
 
 
 class RunOptions(Record):
-    """What the hooks are to do."""
+    """What the hooks in a test run are to select and to record. They get it as JSON."""
 
     root: str = ""
     report: bool = True
@@ -45,7 +45,7 @@ class RunOptions(Record):
     seed: int = 0
     """With a timeline, each test's random numbers come from this and its name."""
     most_calls: int = MOST_CALLS_A_TEST
-    """Of each function."""
+    """How many calls of each function the timeline notes in one test."""
     serial: bool = False
     """Run one test at a time, whatever the project's settings say."""
 
@@ -78,16 +78,19 @@ class LineCoverage:
 
 @dataclass(frozen=True)
 class Exercised:
-    """What a run really exercised."""
+    """What a run sent to the servers, and what it ran of the code."""
 
     statements: int
+    """How many the servers received."""
     sql: frozenset[ChangedSql]
-    """That part of the SQL that was asked about which a server received."""
+    """Those of the changed statements that a server received."""
     coverage: LineCoverage
 
 
 @dataclass(frozen=True)
 class Observed:
+    """One finished run of a command, with all that was recorded of it."""
+
     done: Completed
     tests: Mapping[str, TestResult] | None
     """None if the runner reported nothing, so that only its exit status speaks."""
@@ -117,21 +120,21 @@ class Observed:
 
 
 def start_observed(
-    test_env: TestEnvironment, command: str, orders: RunOptions, *, split_errors: bool = False
+    test_env: TestEnvironment, command: str, options: RunOptions, *, split_errors: bool = False
 ) -> Process:
     outside, inside = test_env.exchange.source, test_env.sandbox.inside(test_env.exchange)
     (outside / "reports").mkdir()
-    orders = orders.but(root=str(test_env.sandbox.inside(test_env.code)))
-    (outside / "options.json").write_text(orders.model_dump_json())
+    options = options.but(root=str(test_env.sandbox.inside(test_env.code)))
+    (outside / "options.json").write_text(options.model_dump_json())
     env = {"QUERYWRIGHT_RUN_OPTIONS": str(inside / "options.json"), "QUERYWRIGHT_REPORTS": str(inside / "reports")}
     command, hooked = test_env.project.runner.with_hooks(
-        command, test_env.spec.env, outside / "hooks", inside / "hooks", serial=orders.serial
+        command, test_env.spec.env, outside / "hooks", inside / "hooks", serial=options.serial
     )
     test_env.forget_statements()
     return test_env.start(command, env=env | hooked, split_errors=split_errors)
 
 
-def gather(test_env: TestEnvironment, done: Completed, orders: RunOptions, sql: Sequence[ChangedSql] = ()) -> Observed:
+def gather(test_env: TestEnvironment, done: Completed, options: RunOptions, sql: Sequence[ChangedSql] = ()) -> Observed:
     reports = test_env.exchange.source / "reports"
     tests = _read_reports(reports)
     statements, seen, heard = 0, set[ChangedSql](), set[int]()
@@ -146,7 +149,7 @@ def gather(test_env: TestEnvironment, done: Completed, orders: RunOptions, sql: 
             yield each
 
     log, traffic = tallied(), None
-    if orders.timeline and not (reports / "parallel").exists():
+    if options.timeline and not (reports / "parallel").exists():
         passed = [test for test, result in (tests or {}).items() if result.outcome == "passed"]
         traffic = Traffic.of(log, _read_spans(reports / "timeline"), passed + [WHOLE_RUN] * done.ok)
     collections.deque(log, maxlen=0)  # The traffic keeps only the start of a long log.

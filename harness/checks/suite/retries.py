@@ -1,4 +1,4 @@
-"""Whether the patch is why a test failed. It is run again on both sides, in ever more of the company it failed in."""
+"""Whether the patch is why a test failed. It is run again on both sides: alone, with its file, then with all."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -40,7 +40,7 @@ class Retried:
 
     @property
     def next_company(self) -> Company | None:
-        """None once it is settled. Company in which the base fails too, or the patch passes, tells nothing more."""
+        """None once it is settled. A selection that the base fails or the patch passes is not run again."""
         if self.is_flaky or self._is_blamed or any(run.outcome not in ("passed", "failed") for run in self.on_patch):
             return None
         spent = _among(self.on_patch, "passed") | _among(self.on_base, "failed")
@@ -67,11 +67,11 @@ def retry(tests: Sequence[Retried], on_patch: Runner, on_base: Runner) -> None:
         while unsettled := [each for each in tests if each.next_company == company]:
             # The patch has failed with the suite already.
             if company != "with the suite":
-                run = on_patch(_orders(company, unsettled))
+                run = on_patch(_options(company, unsettled))
                 for each in unsettled:
                     each.on_patch.append(Rerun(company, run.outcome(each.test)))
             if failing := [each for each in unsettled if each.passed_on_base and each.on_patch[-1].outcome == "failed"]:
-                run = on_base(_orders(company, failing))
+                run = on_base(_options(company, failing))
                 for each in failing:
                     each.on_base.append(Rerun(company, run.outcome(each.test)))
 
@@ -83,7 +83,7 @@ def flaky_gaps(tests: Sequence[Retried]) -> list[str]:
     return [f"Flaky, and so no evidence for the patch: {listed(names)}. {told}" for told, names in accounts.items()]
 
 
-def _orders(company: Company, tests: Sequence[Retried]) -> RunOptions:
+def _options(company: Company, tests: Sequence[Retried]) -> RunOptions:
     if company == "by itself":
         return RunOptions(only_tests=[each.test for each in tests])
     return RunOptions(only_files=sorted({each.file for each in tests} - {""}) if company == "with its file" else ())

@@ -81,18 +81,18 @@ class Suite:
         return Suite(replace(self.prepared, supplied={}), allow_stand_ins=False)
 
     def run(
-        self, command: str, tree: Tree, orders: RunOptions, seconds: float, sql: Sequence[ChangedSql] = ()
+        self, command: str, tree: Tree, options: RunOptions, seconds: float, sql: Sequence[ChangedSql] = ()
     ) -> Observed:
         with self.prepared.test_env(tree) as test_env:
-            observed = self.run_on(test_env, command, orders, seconds, sql)
+            observed = self.run_on(test_env, command, options, seconds, sql)
             if tree.id == self.prepared.checkout.base.id:
                 self.litter = self.litter | changed_paths(tree, test_env.code.source)
             return observed
 
-    def run_once(self, command: str, tree: Tree, orders: RunOptions, seconds: float) -> Observed:
+    def run_once(self, command: str, tree: Tree, options: RunOptions, seconds: float) -> Observed:
         """For the base's code, which stays the same from one submission to the next."""
-        key = (command, tree.id, orders.but(only_tests=sorted(set(orders.only_tests))).model_dump_json())
-        observed = self._remembered.pop(key, None) or self.run(command, tree, orders, seconds)
+        key = (command, tree.id, options.but(only_tests=sorted(set(options.only_tests))).model_dump_json())
+        observed = self._remembered.pop(key, None) or self.run(command, tree, options, seconds)
         if observed.complete:
             self._remembered = dict([*self._remembered.items(), (key, observed)][-_MOST_REMEMBERED:])
         return observed
@@ -101,13 +101,13 @@ class Suite:
         self,
         test_env: TestEnvironment,
         command: str,
-        orders: RunOptions,
+        options: RunOptions,
         seconds: float,
         sql: Sequence[ChangedSql] = (),
     ) -> Observed:
-        orders = orders.but(stand_ins=self.stand_ins, timeline=orders.timeline and has_log(self.prepared))
-        self._process = start_observed(test_env, command, orders)
-        return gather(test_env, self._process.finish(seconds), orders, sql)
+        options = options.but(stand_ins=self.stand_ins, timeline=options.timeline and has_log(self.prepared))
+        self._process = start_observed(test_env, command, options)
+        return gather(test_env, self._process.finish(seconds), options, sql)
 
     def missing_modules(self, run: Observed) -> list[str]:
         """Packages that the run could not import and that are no part of the repository."""
@@ -129,11 +129,11 @@ class Suite:
     def _run_baseline(self, seconds: float) -> Observed | None:
         if not (command := self.prepared.project.test):
             return None
-        base, orders = self.prepared.checkout.base, RunOptions(timeline=True)
-        run = self.run(command, base, orders, seconds)
+        base, options = self.prepared.checkout.base, RunOptions(timeline=True)
+        run = self.run(command, base, options, seconds)
         for _ in range(_STAND_IN_ROUNDS if self._allow_stand_ins else 0):
             if not (missing := self.missing_modules(run)):
                 break
             self.stand_ins = self.stand_ins + missing
-            run = self.run(command, base, orders, seconds)
+            run = self.run(command, base, options, seconds)
         return run

@@ -1,4 +1,4 @@
-"""One project's tests on the two sides of a patch, which several checks then read."""
+"""One project's tests on the base and on the patch, which several checks then read."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -30,6 +30,8 @@ _SLOWDOWN_GRACE_SECONDS = 60
 
 @dataclass
 class SuiteRuns:
+    """The runs of one suite before and after the patch. It starts further ones when a check needs them."""
+
     context: CheckContext
     suite: Suite
     command: str
@@ -47,11 +49,11 @@ class SuiteRuns:
         """Whether the patched tests were stopped after far longer than the base's took."""
         return bool(self.after.done.killed) and self.after.done.seconds >= _patience(self.suite.baseline())
 
-    def run(self, tree: Tree, orders: RunOptions) -> Observed:
-        return self.suite.run(self.command, tree, orders, self.context.seconds_left * _SHARE_OF_TIME, self.context.sql)
+    def run(self, tree: Tree, options: RunOptions) -> Observed:
+        return self.suite.run(self.command, tree, options, self.context.seconds_left * _SHARE_OF_TIME, self.context.sql)
 
-    def run_unfixed(self, orders: RunOptions) -> Observed:
-        return self.suite.run_once(self.command, self.unfixed, orders, self.context.seconds_left * _SHARE_OF_TIME)
+    def run_unfixed(self, options: RunOptions) -> Observed:
+        return self.suite.run_once(self.command, self.unfixed, options, self.context.seconds_left * _SHARE_OF_TIME)
 
     def retry(self, tests: Sequence[str], tree: Tree, failed_in: Observed) -> list[Retried]:
         """What more runs say of tests that failed on that tree. None is retried a second time."""
@@ -118,16 +120,16 @@ def run_first(context: CheckContext, suite: Suite) -> Iterator[SuiteRuns]:
     if not (project.test and before and before.tests is not None):
         return
     if written := {path: names for path, names in written_functions(context.change).items() if project.holds(path)}:
-        orders = RunOptions(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
-        yield _run(context, suite, project.test, orders)
+        options = RunOptions(only_files=list(written), only_functions=sorted(set[str]().union(*written.values())))
+        yield _run(context, suite, project.test, options)
     if related := _related(context, suite):
         yield _run(context, suite, project.test, RunOptions(only_files=related))
 
 
-def _run(context: CheckContext, suite: Suite, command: str, orders: RunOptions) -> SuiteRuns:
+def _run(context: CheckContext, suite: Suite, command: str, options: RunOptions) -> SuiteRuns:
     before = suite.baseline()
     seconds = min(context.seconds_left * _SHARE_FOR_THE_SUITE, _patience(before))
-    after = suite.run(command, context.change.patched, orders, seconds, context.sql)
+    after = suite.run(command, context.change.patched, options, seconds, context.sql)
     return SuiteRuns(context, suite, command, suite.completed_baseline or before, after, _related(context, suite))
 
 

@@ -10,8 +10,8 @@ from harness.languages.python.interpreters import python_version
 from harness.languages.python.layout import python_of
 from harness.languages.toolchain import CommandRole
 from harness.migrations import TOOLS
+from harness.project.ci.commands import JobCommands, in_folder, read_commands
 from harness.project.ci.expressions import UNKNOWN
-from harness.project.ci.recipe import JobCommands, in_folder, read_recipe
 from harness.project.ci.shell import Command, unquote
 from harness.project.ci.workflows import WorkflowJob, WorkflowStep
 from harness.project.draft import ProjectDraft
@@ -19,23 +19,18 @@ from harness.project.files import Files
 
 _PYTHON = r"(?:python (?:-[XW] \S+ |-(?![XW] )\w+ )*?)"
 DJANGO = rf"(?:{_PYTHON}?\S*manage\.py|django-admin|{_PYTHON}-m django)"
-_TEST = re.compile(
-    rf"(?:{_PYTHON}-m )?(?:pytest|unittest|nose2)\b(?!.* --(?:version|co|collect-only)\b)|{DJANGO} test\b"
-    rf"|{_PYTHON}?\S*run_?tests?\.py"
-)
-_TASK_RUNNER = re.compile(
-    r"(?:python -m )?nox\b(?!.*(?:lint|docs|mypy|build))|(?:hatch|inv|invoke|poe)\b.*(?:test|cov)"
-)
-_INSTALL = re.compile(
-    r"(?:python -m |uv )?pip (?:install|sync)\b|(?:uv|poetry|pipenv|pdm) (?:install|sync|add|export)\b"
-    r"|python setup\.py (?:develop|build_ext)"
-)
-_MIGRATE = re.compile(
-    rf"(?:{_PYTHON}(?:-m )?)?(?:{'|'.join(tool.command.pattern for tool in TOOLS)}|aerich upgrade|yoyo apply)"
-    rf"|{_PYTHON}(?:-m )?(?!\S*manage\.py)\S*(?:migrat|seed|initial_data"
-    r"|(?:init|create|setup)_?(?:db|database|tables|schema))"
-)
-_LINT = re.compile(rf"(?:{_PYTHON}-m )?(?:ruff check|flake8|pylint)\b")
+_ROLES: dict[CommandRole, str] = {
+    "test": rf"(?:{_PYTHON}-m )?(?:pytest|unittest|nose2)\b(?!.* --(?:version|co|collect-only)\b)|{DJANGO} test\b"
+    rf"|{_PYTHON}?\S*run_?tests?\.py",
+    "task runner": r"(?:python -m )?nox\b(?!.*(?:lint|docs|mypy|build))|(?:hatch|inv|invoke|poe)\b.*(?:test|cov)",
+    "lint": rf"(?:{_PYTHON}-m )?(?:ruff check|flake8|pylint)\b",
+    "install": r"(?:python -m |uv )?pip (?:install|sync)\b|(?:uv|poetry|pipenv|pdm) (?:install|sync|add|export)\b"
+    r"|python setup\.py (?:develop|build_ext)",
+    "migrate": rf"(?:{_PYTHON}(?:-m )?)?(?:{'|'.join(tool.command.pattern for tool in TOOLS)}"
+    rf"|aerich upgrade|yoyo apply)|{_PYTHON}(?:-m )?(?!\S*manage\.py)\S*(?:migrat|seed|initial_data"
+    r"|(?:init|create|setup)_?(?:db|database|tables|schema))",
+    "build": rf"{DJANGO} collectstatic",
+}
 # Installers and runners come from Querywright, and their plug-ins are of no use without them.
 _TOOL = re.compile(r"(?:uv|poetry|pipenv|pdm|pipx|tox|nox|hatch|coveralls|codecov|virtualenv)(?:$|[^\w.])")
 _NOT_FOR_INSTALLS = re.compile(r"--(?:system|user|break-system-packages|locked|(?:no-)?managed-python|python=.*)$")
@@ -43,16 +38,12 @@ _GATES = re.compile(
     r"--cov(?:$|[=-])|--no-cov|--junit-?xml|--maxfail|--exitfirst|-x$|--failfast|--splits|--group|--testmon"
 )
 _VALUED_GATES = re.compile(r"--cov(?:-(?:report|config|fail-under|context))?|--junit-?xml|--maxfail|--splits|--group")
-_ROLES: dict[CommandRole, re.Pattern[str]] = {
-    "test": _TEST, "task runner": _TASK_RUNNER, "lint": _LINT, "install": _INSTALL, "migrate": _MIGRATE,
-    "build": re.compile(rf"{DJANGO} collectstatic"),
-}  # fmt: skip
 _LINTERS = {"ruff", "flake8", "pylint"}
 _STEERS_A_TOOL = re.compile(r"VIRTUAL_ENV|(?:UV|PIP|POETRY|TOX|COVERAGE)_\w+|TOXENV")
 
 
 def role_of(command: Command) -> CommandRole | None:
-    return next((role for role, pattern in _ROLES.items() if pattern.match(command.text)), None)
+    return next((role for role, pattern in _ROLES.items() if re.match(pattern, command.text)), None)
 
 
 def version_in(files: Files, job: WorkflowJob) -> str | None:
@@ -73,8 +64,8 @@ def tox_job(repository: Files, files: Files, path: str) -> JobCommands | None:
     job = WorkflowJob(posixpath.join(path, "tox.ini").removeprefix("./"), "", {}, 1, True)
     job.steps.append(WorkflowStep("tox", path, {}))
     with repository.bounded(job.workflow):
-        recipe = read_recipe(repository, job, LANGUAGE, python_of(files))
-        return recipe if recipe.tests else None
+        ci = read_commands(repository, job, LANGUAGE, python_of(files))
+        return ci if ci.tests else None
     return None
 
 

@@ -13,6 +13,7 @@ DefinitionNode = Function | ast.ClassDef
 Ancestors = tuple[ast.AST, ...]
 
 _FILES_KEPT = 8
+_LEAVES = (ast.Name, ast.Constant)
 
 
 def parse(source: str) -> ast.Module:
@@ -32,16 +33,17 @@ def try_parse(source: str) -> ast.Module | None:
 
 @functools.lru_cache(_FILES_KEPT)
 def walk(module: ast.Module) -> list[tuple[ast.AST, Ancestors]]:
-    """Every node but the docstrings, in the order of the source. Each comes with those around it, outermost first."""
+    """The nodes in the order of the source, each with those around it. Docstrings and bare operators are left out."""
     # A stack of our own, since generated code can nest deeper than Python recurses.
     found, pending = [], list[tuple[ast.AST, Ancestors]]([(module, ())])
     while pending:
         node, around = item = pending.pop()
-        if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        if isinstance(node, _LEAVES):
             found.append(item)
-            if not isinstance(node, ast.Name | ast.Constant):
-                around = (*around, node)
-                pending += [(child, around) for child in ast.iter_child_nodes(node)][::-1]
+        elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            found.append(item)
+            around = (*around, node)
+            pending += [(child, around) for child in ast.iter_child_nodes(node) if child._fields][::-1]
     return found
 
 

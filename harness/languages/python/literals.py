@@ -8,6 +8,8 @@ from harness.languages.python.definitions import Ancestors, Function, line_range
 from harness.languages.records import INSERTED, Replacement, SqlLiteral
 from harness.languages.sql_texts import looks_like_sql
 
+_STRINGS = (ast.Constant, ast.JoinedStr)
+
 
 def literal_text(node: ast.AST, mark: str = "{{}}") -> str | None:
     """A string literal's text, with `{}` or else the numbered `mark` where an f-string inserts something."""
@@ -20,8 +22,9 @@ def literal_text(node: ast.AST, mark: str = "{{}}") -> str | None:
 def sql_literals(source: str) -> dict[ast.expr, SqlLiteral]:
     found: dict[ast.expr, SqlLiteral] = {}
     for node, around in walk(parse(source)):
-        is_sql = isinstance(node, ast.Constant | ast.JoinedStr) and looks_like_sql(text := literal_text(node) or "")
-        if is_sql and isinstance(node, ast.expr) and not any(isinstance(each, ast.JoinedStr) for each in around):
+        if not (isinstance(node, _STRINGS) and looks_like_sql(text := literal_text(node) or "")):
+            continue
+        if not any(isinstance(each, ast.JoinedStr) for each in around):
             is_joined = any(isinstance(each, ast.BinOp | ast.AugAssign) for each in around)
             found[node] = SqlLiteral(
                 _holder(around),

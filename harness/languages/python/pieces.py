@@ -44,7 +44,7 @@ def pieces_of(file: FileChange, references: References, *, is_migration: bool) -
 class _Cutter:
     file: FileChange
     references: References
-    """In the patched code."""
+    """The repository's code, as patched."""
     old_module: ast.Module
     new_module: ast.Module
     old_sql: dict[ast.expr, SqlLiteral]
@@ -136,7 +136,7 @@ class _Cutter:
                 yield from (code for code in old_body if code.lines.start in gone)
 
     def _import(self, piece: Piece) -> Piece:
-        """One that is only added or only removed."""
+        """For an import that is only added or only removed."""
         name, module = piece.name.rpartition(".")[2], self.new_module if piece.after else self.old_module
         if name == "*" or self._is_for_effect(piece.name, module):
             return replace(piece, blind_spot=_IMPORTED_FOR_EFFECT)
@@ -196,7 +196,7 @@ def _reads(scope: ast.AST, name: str) -> bool:
 
 
 def _ordered(found: dict[str, Binding]) -> Iterator[str]:
-    """Those whose place can matter, such as routes and a record's fields."""
+    """The names whose place can matter, such as routes and a record's fields."""
     for name, binding in found.items():
         is_decorated = any(getattr(node, "decorator_list", None) for node in binding.nodes)
         if binding.kind in ("value", "statement") or (is_decorated and not binding.owner):

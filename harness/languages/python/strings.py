@@ -19,6 +19,8 @@ Value = Text | tuple[Text, ...]
 
 @dataclass
 class Strings:
+    """Evaluates expressions with the variables known so far. `takes_branches` says which way each `if` goes."""
+
     variables: dict[str, Value]
     takes_branches: bool
     used_as_pieces: set[Text]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from harness.languages.python.tox import Tox
+from harness.project.ci.commands import JobCommands
 from harness.project.ci.expressions import UNKNOWN, as_text
-from harness.project.ci.recipe import JobCommands
 from harness.project.ci.shell import Command, unquote
 from harness.project.ci.unfold import after_options
 from harness.project.files import Files

@@ -8,8 +8,8 @@ from harness.core.engines import DEFAULT_ENGINE
 from harness.core.errors import QuerywrightError
 from harness.dialects.registry import dialect_of
 from harness.languages.registry import languages
+from harness.project.ci.commands import JobCommands, read_commands
 from harness.project.ci.expressions import UNKNOWN, as_text
-from harness.project.ci.recipe import JobCommands, read_recipe
 from harness.project.ci.shell import Command
 from harness.project.ci.workflows import read_jobs, workflow_paths
 from harness.project.files import Files
@@ -23,27 +23,27 @@ _UNSTABLE = re.compile(r"(?i)\b(?:main|master|dev|pre|nightly|head|beta|rc\d*|lo
 _MOST_TEST_COMMANDS = 4
 
 
-def recipes_by_project(files: Files) -> dict[str, JobCommands]:
+def commands_by_project(files: Files) -> dict[str, JobCommands]:
     """The best job for each folder that CI runs tests in, with only the test commands that belong to it."""
     found: dict[str, list[JobCommands]] = {}
     every: list[JobCommands] = []
     for path in workflow_paths(files):
         with files.bounded(path):
             jobs = ((job, language) for job in read_jobs(files, path) for language in languages())
-            every += [read_recipe(files, job, each, each.toolchain.version_in(files, job)) for job, each in jobs]
+            every += [read_commands(files, job, each, each.toolchain.version_in(files, job)) for job, each in jobs]
     # The linter usually has a job of its own.
-    lint = [command for recipe in every if recipe.job.on_changes for command in recipe.lint]
-    for recipe in every:
+    lint = [command for ci in every if ci.job.on_changes for command in ci.lint]
+    for ci in every:
         groups: dict[tuple[str, str], list[Command]] = {}
-        for test in (test for test in recipe.tests if not re.search(rf"^\.\.|^/|{UNKNOWN}", test.folder)):
+        for test in (test for test in ci.tests if not re.search(rf"^\.\.|^/|{UNKNOWN}", test.folder)):
             settings = repr(sorted(test.env.items()))
             groups.setdefault(
-                (_project_folder(files, test.folder, recipe.language.toolchain.markers), settings), []
+                (_project_folder(files, test.folder, ci.language.toolchain.markers), settings), []
             ).append(test)
         for (folder, _), tests in groups.items():
-            found.setdefault(folder, []).append(replace(recipe, tests=tests[:_MOST_TEST_COMMANDS]))
-    best = {folder: max(recipes, key=_merit) for folder, recipes in found.items()}
-    return {folder: replace(recipe, lint=[*recipe.lint, *lint]) for folder, recipe in best.items()}
+            found.setdefault(folder, []).append(replace(ci, tests=tests[:_MOST_TEST_COMMANDS]))
+    best = {folder: max(candidates, key=_merit) for folder, candidates in found.items()}
+    return {folder: replace(ci, lint=[*ci.lint, *lint]) for folder, ci in best.items()}
 
 
 def _project_folder(files: Files, folder: str, markers: tuple[str, ...]) -> str:
@@ -52,18 +52,18 @@ def _project_folder(files: Files, folder: str, markers: tuple[str, ...]) -> str:
     return folder
 
 
-def _merit(recipe: JobCommands) -> tuple[object, ...]:
-    job, test = recipe.job, recipe.tests[0]
-    databases = [container.database for container in recipe.containers if container.database]
+def _merit(ci: JobCommands) -> tuple[object, ...]:
+    job, test = ci.job, ci.tests[0]
+    databases = [container.database for container in ci.containers if container.database]
     choices = " ".join(map(as_text, job.matrix.values()))
     values = " ".join([test.text, choices, job.name, *test.env.values()])
     mentions_ours = bool(_OURS.search(values) or _OURS.search(" ".join(test.env)))
     other_engine = _OTHERS.search(values) and not _OURS.search(values)
-    is_at_hand, nearness = recipe.language.toolchain.version_merit(recipe.version)
+    is_at_hand, nearness = ci.language.toolchain.version_merit(ci.version)
     return (
         not other_engine,
         not _OTHERS.search(choices),
-        bool(databases) or mentions_ours or recipe.starts_compose,
+        bool(databases) or mentions_ours or ci.starts_compose,
         job.on_changes,
         bool(test.words),
         not _SPECIAL.search(f"{posixpath.basename(job.workflow)} {job.name}"),

@@ -12,7 +12,7 @@ from harness.project.effort import counted_text, spend
 from harness.project.files import Files
 
 if TYPE_CHECKING:
-    from harness.project.ci.recipe import JobCommands
+    from harness.project.ci.commands import JobCommands
 
 _MOST_NESTING = 6
 _MAKE_VARIABLE = re.compile(r"(?<!\$)\$[({](\w+)[)}]")

@@ -42,50 +42,50 @@ class JobCommands:
     starts_compose: bool = False
 
 
-def read_recipe(files: Files, job: WorkflowJob, language: Language, version: str | None) -> JobCommands:
-    recipe = JobCommands(job, language, version, list(job.containers))
-    unfolder = Unfolder(files, recipe)
+def read_commands(files: Files, job: WorkflowJob, language: Language, version: str | None) -> JobCommands:
+    ci = JobCommands(job, language, version, list(job.containers))
+    unfolder = Unfolder(files, ci)
     exported: dict[str, str] = {}
     for step in job.steps:
         shell = ShellReader(step.folder, {**exported, **step.env})
         for command in unfolder.script(shell, step.script):
-            _sort(recipe, command)
+            _sort(ci, command)
         exported |= shell.exported
-    return recipe
+    return ci
 
 
-def _sort(recipe: JobCommands, command: Command) -> None:
-    toolchain = recipe.language.toolchain
+def _sort(ci: JobCommands, command: Command) -> None:
+    toolchain = ci.language.toolchain
     text, role = command.text, toolchain.role_of(command)
     if role == "test":
-        recipe.tests.append(toolchain.without_gates(command))
+        ci.tests.append(toolchain.without_gates(command))
     elif role == "task runner" or _TASK_RUNNER.match(text):
-        recipe.tests.append(command.with_words())
+        ci.tests.append(command.with_words())
     elif command.is_condition:
         # Such as a `psql` that waits for the server. Run by itself, it could fail the setup.
         return
     elif role == "lint":
-        recipe.lint.append(command.with_words(*(word for word in command.words if word != "--fix")))
-    elif recipe.tests and recipe.tests[-1].folder == command.folder and role != "install":
+        ci.lint.append(command.with_words(*(word for word in command.words if word != "--fix")))
+    elif ci.tests and ci.tests[-1].folder == command.folder and role != "install":
         return
     elif role == "install":
-        recipe.installs.append(command)
+        ci.installs.append(command)
     elif re.match(r"docker[ -]compose\b.* (?:up|start)\b", text):
-        recipe.starts_compose = True
+        ci.starts_compose = True
     elif text.startswith("docker run "):
-        recipe.containers += filter(None, [container_of_docker_run(command.values[2:], recipe.job.source)])
+        ci.containers += filter(None, [container_of_docker_run(command.values[2:], ci.job.source)])
     elif re.match(r"(?:service|systemctl|pg_ctlcluster)\b.*(?:postgres|main)", text):
-        recipe.containers.append(Container("postgres:", {}, "localhost", {}, recipe.job.source))
+        ci.containers.append(Container("postgres:", {}, "localhost", {}, ci.job.source))
     elif UNKNOWN in text:
         return
     elif role == "migrate" or _MIGRATE.match(text) or (_PROVISION.match(text) and _LOADS_A_FILE.search(text)):
-        recipe.migrate.append(command)
+        ci.migrate.append(command)
     elif _PROVISION.match(text):
-        recipe.provision.append(command)
+        ci.provision.append(command)
     elif role == "build":
-        recipe.builds.append(command)
+        ci.builds.append(command)
     elif _writes_files(command) and not _OUTSIDE_THE_CODE.search(text):
-        recipe.prepare.append(command)
+        ci.prepare.append(command)
 
 
 def _writes_files(command: Command) -> bool:
