@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from harness.checks.pairing.pair import Sighting
 from harness.checks.pairing.traffic import Sent, Span, Traffic, Transaction
+from harness.dialects.registry import dialects
 
 LONGEST = 16
 _RACED_VERBS = ("select", "with", "insert", "update", "delete", "merge", "lock", "set")
@@ -97,7 +98,8 @@ def _committed_transactions(traffic: Traffic) -> Iterator[list[Sent]]:
 
 
 def _raced(sent: Sequence[Sent]) -> list[Sent]:
-    return [each for each in sent if each.received.engine == "postgresql" and each.sql.kind in _RACED_VERBS]
+    raced = {each.engine for each in dialects() if "race" in each.experiments}
+    return [each for each in sent if each.received.engine in raced and each.sql.kind in _RACED_VERBS]
 
 
 def _reads_then_writes(sent: Sequence[Sent]) -> bool:

@@ -10,9 +10,8 @@ from psycopg import sql
 from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.statements import Received
+from harness.sql.parse import parse
 
-_NAME = r'("(?:[^"]|"")+"|\'[^\']+\'|\w+)'
-_CREATION = re.compile(rf"(?is)CREATE\s+DATABASE\s+{_NAME}(?:.*?\bTEMPLATE\b\s*=?\s*{_NAME})?")
 _BEYOND_A_DATABASE = re.compile(r"(?i)\w+\s+(?:DATABASE|SYSTEM|TABLESPACE)\b")
 _TEMPORARY = re.compile(r"(?i)(?<=^CREATE)\s+TEMP(?:ORARY)?\b|\bON COMMIT DROP\b")
 _SEARCH_PATH = re.compile(r"(?is)SET\s+(?:\w+\s+)?(search_path\b.*)")
@@ -22,8 +21,11 @@ _STATEMENT_SECONDS = 120
 def lineage(name: str, history: Sequence[Received]) -> tuple[str, list[Received]]:
     """Follows CREATE DATABASE back to a template that was there before the history began."""
     for index in reversed(range(len(history))):
-        if (creation := _CREATION.match(history[index].text)) and _unquoted(creation[1]) == name:
-            template, inherited = lineage(_unquoted(creation[2] or "template1"), history[:index])
+        sent = parse(history[index].text) if _BEYOND_A_DATABASE.match(history[index].text) else None
+        creation = sent.definition if sent and sent.kind == "create" else None
+        if sent and creation and creation.kind == "database" and sent.tokens[2].text == name:
+            named = creation.after("template")
+            template, inherited = lineage(named.text if named else "template1", history[:index])
             return template, inherited + _within(name, history[index:])
     return name, _within(name, history)
 
@@ -43,10 +45,6 @@ def replayed(server: Postgres, template: str, history: Sequence[Received]) -> It
                     if path := _SEARCH_PATH.match(each.text):
                         connection.execute(f"ALTER DATABASE {sql.Identifier(copy).as_string()} SET {path[1]}".encode())
         yield copy
-
-
-def _unquoted(name: str) -> str:
-    return name[1:-1].replace('""', '"') if name[0] in "\"'" else name.lower()
 
 
 def _within(name: str, history: Sequence[Received]) -> list[Received]:

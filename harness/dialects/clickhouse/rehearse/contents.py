@@ -12,6 +12,7 @@ from harness.dialects.clickhouse.catalog import quote, view_target
 from harness.dialects.clickhouse.ddl import Relocation
 from harness.dialects.clickhouse.types import read_type
 from harness.sql.files import SqlFile
+from harness.sql.parse import parse
 
 _Name = tuple[str, str]
 
@@ -29,7 +30,6 @@ SELECT table, name, type, default_kind IN ('', 'DEFAULT'), is_in_sorting_key FRO
 WHERE database = currentDatabase() ORDER BY position
 """
 _IN_A_STRING = re.compile(r"(?:\b(?:dict|joinGet)\w*\(|\bTABLE |\bQUERY |\b(?:Buffer|Merge)\('[^']*', )'([^']*)'")
-_MERGING = re.compile(r" ENGINE = \w*MergeTree")
 _STORING = re.compile(r"\w*MergeTree|(?:Tiny|Stripe)?Log|Memory|Join|EmbeddedRocksDB")
 # A value is spelled alike in each type that can hold it.
 _MOMENT = "toDateTime64({}, 9, 'UTC')"
@@ -98,7 +98,8 @@ def read_contents(client: Client) -> DatabaseContents:
     for name, engine, definition, select, uuid, has_rows in client.query(_RELATIONS).result_rows:
         target = (view_target(definition) or name) if engine == "MaterializedView" else None
         storage = f".inner_id.{uuid}" if target == name else name if _STORING.fullmatch(engine) else None
-        merges = bool(_MERGING.search(definition))
+        defined = parse(definition, "clickhouse").definition  # A materialized view's names its inner table's engine.
+        merges = bool(defined and (named := defined.after("engine")) and named.text.endswith("mergetree"))
         relation = TableDefinition(name, engine, fields.get(storage or name, {}), storage, select, target, merges)
         relations[name] = relation
         if storage and has_rows and (held := read_values(client, storage, relation, relation.written)):
