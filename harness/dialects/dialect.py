@@ -79,6 +79,12 @@ class Dialect(ABC):
     """SQL that tells the rows of the table `{table}` apart, if it has hidden columns for that."""
     aggregate_once: ClassVar[str]
     """SQL for `{function}` of `{value}` that takes each `{row}` once, and is `{written}` if none repeats."""
+    own_verbs: ClassVar[tuple[str, ...]]
+    """The first words of its statements that can write rows, besides INSERT, UPDATE and DELETE."""
+    clock_readings: ClassVar[Mapping[str, str]]
+    """For each function that reads the clock, the constant that stands for it at a `{moment}` or on a `{day}`."""
+    interval_parameter: ClassVar[str] = "INTERVAL {}"
+    """How the server takes `INTERVAL %s`."""
     is_optional: ClassVar[bool] = False
     """Whether Querywright can be installed without its private server."""
     django_vendor: ClassVar[str | None] = None

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.dialects.clickhouse.compare_statements import outside_reference
+from harness.dialects.clickhouse.compare_statements import outside_reference, without_format
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import private_clickhouse
 from harness.dialects.dialect import ServerSpec
@@ -65,6 +65,12 @@ def compare(sandbox, cache_folder):
 
         with closing(server.client(database)) as run.client:
             yield run
+
+
+def test_a_column_named_format_is_no_format_clause():
+    query = "SELECT format FROM files ORDER BY format DESC"
+    assert without_format(query) == query
+    assert without_format(f"{query} FORMAT JSON").strip() == query
 
 
 def test_a_missing_final_shows_and_replays(compare):

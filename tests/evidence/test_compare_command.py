@@ -8,6 +8,7 @@ import pytest
 from harness.core.errors import QuerywrightError
 from harness.dialects.postgresql.schema import load_postgres_schema
 from harness.evidence.compare.entry import compare as run_compare
+from harness.evidence.compare.orderings import is_cut, is_ordered, tie_breakers
 from harness.evidence.compare.queries import CompareOptions, QuerySource
 from harness.migrations import read_schema
 from harness.report.comparison import comparison_text
@@ -68,6 +69,58 @@ def test_each_shape_gets_its_own_smallest_witness(compare):
 def test_finding_nothing_says_how_much_was_tried(compare):
     text = comparison_text(compare("SELECT id FROM orders", "SELECT o.id FROM orders o"))
     assert text.startswith("No difference found in 160 data sets. The queries returned or wrote rows on 15")
+
+
+@pytest.mark.parametrize("place", ["@who", "sqlc.arg(who)", "sqlc.arg('who')", "@who::int"])
+def test_sqlc_s_placeholders_are_parameters(compare, place):
+    found = compare(f"SELECT id FROM orders WHERE customer_id = {place}", "SELECT id FROM orders", one_witness=True)
+    assert list(found.witnesses[0].parameters) == ["who"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "sent"),
+    [
+        ("weight < sqlc.narg('most')", "weight < @most OR num_nulls(@most::float8) = 1", ["NULL"]),
+        ("coalesce(weight, 0) < :most", "coalesce(weight, 0) < :most OR num_nulls(:most::float8) = 1", []),
+    ],
+    ids=["narg", "a column's coalesce"],
+)
+def test_null_is_tried_only_for_a_parameter_that_may_be_null(compare, before, after, sent):
+    found = compare(*(f"SELECT id FROM orders WHERE {test}" for test in (before, after)), one_witness=True)
+    assert [witness.parameters["most"] for witness in found.witnesses] == sent
+
+
+@pytest.mark.parametrize(
+    ("query", "ordered", "cut"),
+    [
+        ("(SELECT a FROM t) ORDER BY 1", True, False),
+        ("(SELECT a FROM t ORDER BY 1)", True, False),
+        ("VALUES (1), (2) ORDER BY 1 LIMIT 1", True, True),
+        ("SELECT a FROM t UNION (SELECT b FROM u ORDER BY 1 FETCH FIRST ROW ONLY)", False, True),
+        ("INSERT INTO t SELECT a FROM u ORDER BY 1", False, False),
+        ("SELECT array_agg(a ORDER BY b) FROM t WHERE t.offset > 1 AND fetch_me", False, False),
+        ("SELECT DISTINCT ON (a) b FROM t", False, True),
+    ],
+)
+def test_where_a_query_sorts_and_cuts(query, ordered, cut):
+    assert (is_ordered(query, "postgresql"), is_cut(query, "postgresql")) == (ordered, cut)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id FROM orders FOR UPDATE LIMIT 1",
+        "SELECT DISTINCT ON (status, total) id FROM orders",
+        "SELECT id FROM orders UNION SELECT id FROM customers OFFSET 1",
+        "SELECT rank() OVER w FROM orders WINDOW w AS (ORDER BY id) LIMIT 1",
+        "SELECT 1 WHERE 1 IN (SELECT id FROM orders ORDER BY status DESC NULLS LAST LIMIT 1)",
+    ],
+)
+def test_ties_are_broken_in_sql_that_the_server_takes(postgres, shop, query):
+    upwards, downwards = tie_breakers(query, "postgresql", lambda text: " 1 ASC" in text)
+    assert "1 ASC NULLS LAST" in upwards and "1 DESC NULLS FIRST" in downwards
+    with postgres.connect(shop) as connection:
+        assert connection.execute(upwards).fetchall() == []
 
 
 def test_an_open_order_is_reported_as_that(compare):

@@ -22,6 +22,11 @@ CREATE RULE discard AS ON INSERT TO sink DO INSTEAD NOTHING;
 NESTED = "SELECT id FROM (SELECT * FROM t {} ORDER BY id LIMIT 1000) s {}"
 BUSY = "SELECT CASE WHEN count(*) > 1000 THEN {} ELSE count(*) END AS n FROM t"
 SHORT = {
+    "an order that the parser cannot read": (
+        "SELECT id FROM t ORDER BY id USING <",
+        "SELECT id FROM t ORDER BY id USING >",
+        "a.sql was run but could not be parsed",
+    ),
     "no legal row": (
         "SELECT id FROM open UNION TABLE closed",
         "SELECT id FROM open",

@@ -78,9 +78,7 @@ class ClickHouseExecutor:
             for name in self._generator.reach.stored:
                 with suppress(DatabaseError):  # Who may not start them could not stop them either.
                     client.command(f"SYSTEM START MERGES {name}")
-        labels = {**scripts[1].labels, **scripts[0].labels}
-        types = {name: self._parameter_type(name) for name in labels}
-        self.parameters = describe_parameters(scripts, types, self.space, compose, _typed)
+        self.parameters = describe_parameters(scripts, self._parameter_type, self.space, compose, _typed)
         self._held, self._backwards = DataSet(), False
         self._check_statements()
 
@@ -190,7 +188,7 @@ class ClickHouseExecutor:
 
     def _parameter_type(self, name: str) -> DataType:
         for script in self.scripts:
-            if declared := script.declared_types.get(name):
+            if declared := script.declared_type(name):
                 if declared == "Identifier":
                     cause = (
                         f"the parameter {name} is an Identifier, which cannot be generated. Write the name in its place"

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from harness.evidence.compare.results import Item, ResultSet, number
 from harness.sql.edits import Edit, edited
+from harness.sql.parse import Parsed, parse
 from harness.sql.tokens import tokenize
 
 _CLOCK = re.compile(r"(?i)now|today|yesterday|current_(?:date|timestamp)")
@@ -30,6 +31,14 @@ def without_format(statement: str) -> str:
     for index, token in enumerate(tokens[:-1]):
         rest = [later.syntax for later in tokens[index + 2 : index + 3]]
         if token.syntax == "format" and rest in ([], ["settings"]) and statement[tokens[index + 1].start].isupper():
+            parsed = parse(statement, "clickhouse")
+            if (
+                isinstance(parsed, Parsed)
+                and parsed.kind == "select"
+                and not any(s.clause("format") for s in parsed.scopes)
+                and not parsed.tree.args.get("format")
+            ):
+                break  # A column of that name, as in ORDER BY format DESC.
             return edited(statement, [Edit(token.start, tokens[index + 1].end, "")])
     return statement
 

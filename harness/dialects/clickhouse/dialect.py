@@ -4,8 +4,9 @@ import functools
 import importlib.metadata
 import importlib.util
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from typing import ClassVar
 
 from harness.core.errors import QuerywrightError
 from harness.dialects.address import DatabaseAddress
@@ -43,6 +44,13 @@ class ClickHouseDialect(Dialect):
         "if(count({row}) = uniqExact({row}), {written}, "
         "arrayReduce('{function}', arrayMap(pair -> pair.2, groupUniqArray(({row}, {value})))))"
     )
+    own_verbs = ("alter",)
+    clock_readings: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("now", "current_timestamp"), "toDateTime('{moment}')"),
+        **dict.fromkeys(("today", "current_date"), "toDate('{day}')"),
+        "now64": "toDateTime64('{moment}', 3)",
+        "yesterday": "(toDate('{day}') - 1)",
+    }
     is_optional = True
     native_drivers = frozenset({"clickhouse-driver", "asynch"})
 

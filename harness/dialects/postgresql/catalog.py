@@ -1,7 +1,6 @@
 """Reading PostgreSQL's live catalog. Only what is asked for is read, so a large schema costs no more than a small."""
 
 import itertools
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -10,6 +9,7 @@ from psycopg.rows import class_row
 
 from harness.dialects.postgresql.types import PostgresTypes
 from harness.evidence.generator.tables import ForeignKey, Table, TableColumn
+from harness.sql.parse import QUERY_KINDS, Parsed, parse
 from harness.sql.tokens import identifiers, tokenize
 
 _OWN = "<> ALL (ARRAY['pg_catalog', 'information_schema']::regnamespace[])"
@@ -101,8 +101,11 @@ class PostgresDependencies:
     texts: list[str] = field(default_factory=list)
     """The SQL itself, and the definitions that it leads to."""
     writes: bool = False
-    verbs: set[str] = field(default_factory=set)
-    """Which of insert, update, delete and truncate it does. FOR UPDATE, ON DELETE and the like do not count."""
+
+    @property
+    def verbs(self) -> set[str]:
+        """Which of insert, update, delete and truncate it does. FOR UPDATE, ON DELETE and the like do not count."""
+        return {verb for text in self.texts for verb in _verbs(text)} if self.writes else set()
 
     @property
     def changes_rows(self) -> bool:
@@ -126,8 +129,6 @@ class PostgresCatalog:
             reach.texts += unread
             tokens = [token for text in unread for token in tokenize(f"{text}\n;")]
             reach.writes |= any(token.syntax in _WRITING for token in tokens)
-            pairs = itertools.pairwise(["", *(token.syntax for token in tokens)])
-            reach.verbs |= {word for before, word in pairs if word in _VERBS and before not in _BEFORE_A_MENTION}
             names = {token.text for token in tokens if token.identifier} - asked
             asked |= names
             unread = []
@@ -215,9 +216,21 @@ class PostgresCatalog:
         return [row[0] for row in self._connection.execute(query, parameters or None)]
 
 
+def _verbs(text: str) -> set[str]:
+    """In procedural code, DDL and the actions of a MERGE, a verb is told by the word before it."""
+    statement = parse(text)
+    if isinstance(statement, Parsed) and statement.kind in QUERY_KINDS and statement.kind != "merge":
+        upserts = any(node.key == "onconflict" and node.expressions for node in statement.tree.walk())
+        return {node.key for node in statement.tree.walk()} & _VERBS | ({"update"} if upserts else set())
+    pairs = itertools.pairwise(["", *(token.syntax for token in statement.tokens)])
+    return {word for before, word in pairs if word in _VERBS and before not in _BEFORE_A_MENTION}
+
+
 def _formula(check: str, columns: Mapping[str, TableColumn]) -> tuple[str, str] | None:
-    for name, column in columns.items():
-        quoted = re.escape(column.quoted)
-        if match := re.fullmatch(rf"\({quoted} = (?!ANY )(.+)\)|\((.+) = {quoted}\)", check):
-            return name, match[1] or match[2]
+    """The column and the expression of a check that says that the two are equal."""
+    statement = parse(f"SELECT {check}") if " = " in check else None
+    if isinstance(statement, Parsed) and (test := statement.tree.expressions[0].unnest()).key == "eq":
+        for side, other in itertools.permutations(test.iter_expressions()):
+            if side.key == "column" and side.name in columns and other.key != "any":
+                return side.name, statement.source(other)
     return None

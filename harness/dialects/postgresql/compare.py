@@ -13,7 +13,7 @@ from harness.core.records import Engine
 from harness.core.text import one_line
 from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.cluster import way_out
-from harness.dialects.postgresql.compare_statements import RowReader, describe, parameter_types
+from harness.dialects.postgresql.compare_statements import TEXT_OID, RowReader, describe, parameter_types
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.server import Postgres, PrivatePostgres
 from harness.dialects.postgresql.session import limit_statements, server_message
@@ -86,9 +86,10 @@ class PostgresExecutor:
         oids = parameter_types(connection, scripts[1]) | parameter_types(connection, scripts[0])
         self._generator = PostgresGenerator(connection, hints=[text for script in scripts for text in script.texts])
         self.space = self._generator.space
-        labels = {**scripts[1].labels, **scripts[0].labels}
-        types = {name: self._generator.catalog.types.describe(oids.get(name, 25)).type for name in labels}
-        self.parameters = describe_parameters(scripts, types, self.space, compose, _generated)
+        types = self._generator.catalog.types
+        self.parameters = describe_parameters(
+            scripts, lambda name: types.describe(oids.get(name, TEXT_OID)).type, self.space, compose, _generated
+        )
         self._reader = RowReader(connection)
         self._writes = self._generator.reach.writes
         self._written: list[str] = [table.name for table in self.space.targets]

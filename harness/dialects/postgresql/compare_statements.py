@@ -17,6 +17,8 @@ from harness.evidence.compare.queries import QueryScript, bind
 from harness.evidence.compare.results import Item, ResultSet, number
 from harness.sql.script import Statement
 
+TEXT_OID = psycopg.postgres.types["text"].oid
+
 _EXACT = {"smallint", "integer", "bigint", "numeric"}
 _INDETERMINATE = re.compile(r"parameter \$(\d+)")
 
@@ -62,8 +64,7 @@ def _separate_types(connection: psycopg.Connection, script: QueryScript, stateme
             silent.add(uses[int(match[1]) - 1][0])
             continue
         found = [(name, described.param_type(index)) for index, (_, name) in enumerate(uses)]
-        text_oid = psycopg.postgres.types["text"].oid
-        return dict(sorted(found, key=lambda pair: pair[1] != text_oid))
+        return dict(sorted(found, key=lambda pair: pair[1] != TEXT_OID))
 
 
 def _numbered(text: str, silent: set[int]) -> tuple[str, list[tuple[int, str]]]:

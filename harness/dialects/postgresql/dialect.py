@@ -46,6 +46,16 @@ class PostgresDialect(Dialect):
         "(SELECT {function}(v) FROM (SELECT DISTINCT * FROM "
         "unnest(array_agg({row}){only}, array_agg({value}){only}) AS u(id, v)) AS once) END"
     )
+    own_verbs = ("merge", "truncate", "call")
+    clock_readings: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(
+            ("now", "current_timestamp", "transaction_timestamp", "statement_timestamp"),
+            "CAST('{moment}' AS timestamptz)",
+        ),
+        "localtimestamp": "CAST('{moment}' AS timestamp)",
+        "current_date": "CAST('{day}' AS date)",
+    }
+    interval_parameter = "CAST({} AS interval)"
     django_vendor = "postgresql"
     # It is not logged, so it cannot pass for the tests' work.
     empty_database = '(export PGOPTIONS=-clog_statement=none; dropdb -f "$PGDATABASE" && createdb) || exit; '

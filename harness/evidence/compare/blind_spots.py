@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sqlglot import exp
+
+from harness.evidence.compare.orderings import sortable_parts
 from harness.evidence.compare.queries import QueryScript
 from harness.evidence.compare.query_diff import QueryDiff
 from harness.evidence.generator.hints import MOST_ROWS, Phrase
 from harness.evidence.generator.space import DataSpace
-from harness.sql.tokens import Token, tokenize
+from harness.sql.scopes import span
 
 _CUTTING = frozenset({"limit", "offset", "fetch"})
-_WITHIN_A_CUT = frozenset({"", "(", ",", "first", "next"})
 _BY_CHANCE = re.compile(r"rand\w*|gen_random_uuid|uuid_generate_v[14]\w*|generateuuid\w+|clock_timestamp|timeofday")
 
 
@@ -20,7 +22,7 @@ class _Cut:
     """A LIMIT, OFFSET or FETCH with a number."""
 
     rows: int
-    word: str
+    is_offset: bool
     sorting: tuple[str, ...]
     """Its ORDER BY. At the top level only whether it has one, since there the order itself is compared."""
     inside: tuple[str, ...]
@@ -29,7 +31,7 @@ class _Cut:
 
     def is_like(self, other: "_Cut") -> bool:
         """An edit to one side of it shows on few rows. One to both sides may have moved a filter across it."""
-        is_alike = (self.rows, self.word, self.sorting) == (other.rows, other.word, other.sorting)
+        is_alike = (self.rows, self.is_offset, self.sorting) == (other.rows, other.is_offset, other.sorting)
         return is_alike and (self.inside == other.inside or self.outside == other.outside)
 
 
@@ -43,12 +45,12 @@ def unreached_counts(
     old, new = ([*_cuts(script)] for script in scripts)
     edited = [cut for ours, theirs in ((old, new), (new, old)) for cut in ours if not any(map(cut.is_like, theirs))]
     counts = {cut.rows for cut in edited if cut.rows > MOST_ROWS or _is_beyond_results(cut, most_returned)}
-    counts |= {cut.rows for cut in old if cut.word == "offset" and cut.rows > MOST_ROWS}
+    counts |= {cut.rows for cut in old if cut.is_offset and cut.rows > MOST_ROWS}
     if edit.changes_sources:
         in_views = [phrase for phrase in space.hints.phrases if phrase not in edit.all_phrases]
         counts |= {rows for phrase in in_views if _CUTTING & set(phrase.names) for rows in _large(phrase)}
     for phrase in space.hints.count_conditions(columns=space.related.keys()):
-        if phrase in edit.phrases or not _lets_small_groups_through(phrase, space):
+        if phrase in edit.phrases or not _lets_small_groups_through(phrase):
             counts.update(_large(phrase))
     return sorted(counts)
 
@@ -59,48 +61,29 @@ def changes_a_value_of_chance(edit: QueryDiff) -> bool:
 
 
 def _is_beyond_results(cut: _Cut, most_returned: int) -> bool:
-    return not cut.outside and cut.word != "offset" and 1 < most_returned < cut.rows
+    return not cut.outside and not cut.is_offset and 1 < most_returned < cut.rows
 
 
 def _large(phrase: Phrase) -> list[int]:
     return [int(text) for text in phrase.numbers if text.isdigit() and int(text) > MOST_ROWS]
 
 
-def _lets_small_groups_through(phrase: Phrase, space: DataSpace) -> bool:
+def _lets_small_groups_through(phrase: Phrase) -> bool:
     """As `HAVING count(*) < 1000` does, which therefore hides nothing else in the query."""
     is_upper_bound = phrase.comparison in ([sign, number] for sign in ("<", "<=") for number in phrase.numbers)
-    return is_upper_bound and phrase.names[0] in ("having", "where", "and") and "case" not in space.hints.names
+    return is_upper_bound and phrase.is_filter
 
 
 def _cuts(script: QueryScript) -> Iterator[_Cut]:
-    for text in script.texts:
-        tokens = tokenize(text, script.engine)
-        words = [token.text for token in tokens]
-        for index, token in enumerate(tokens):
-            if token.syntax in _CUTTING:
-                start, end = _enclosing(tokens, index)
-                order = max((place for place in range(start, index) if tokens[place].syntax == "order"), default=index)
-                is_top = start == 0 and tokens[0].syntax != "insert"
-                sorting = tuple(words[order:index][: 1 if is_top else None])
-                inside, outside = tuple(words[start:end]), (*words[:start], *words[end:])
-                for rows in _numbers(tokens[index + 1 :]):
-                    yield _Cut(rows, token.syntax, sorting, inside, outside)
-
-
-def _numbers(tokens: list[Token]) -> Iterator[int]:
-    for token in tokens:
-        if token.syntax not in _WITHIN_A_CUT:
-            return
-        if token.text.isdigit():
-            yield int(token.text)
-
-
-def _enclosing(tokens: list[Token], index: int) -> tuple[int, int]:
-    """The range between the nearest parentheses around this token, or else that of all tokens."""
-    openings = []
-    for place, token in enumerate(tokens):
-        if token.syntax == "(":
-            openings.append(place)
-        elif token.syntax == ")" and openings and (start := openings.pop()) < index < place:
-            return start + 1, place
-    return 0, len(tokens)
+    for statement in script.parsed:
+        words = [(token.start, token.text) for token in statement.tokens]
+        for part in sortable_parts(statement):
+            start, end = span(part.node)
+            is_top = statement.kind == "select" and (part.is_outermost or end == span(statement.tree)[1])
+            inside = tuple(word for at, word in words if is_top or start <= at < end)
+            outside = tuple(word for at, word in words if not (is_top or start <= at < end))
+            sorting = tuple("order" if is_top else key.sql().lower() for key in part.order[: 1 if is_top else None])
+            for clause in filter(None, map(part.clause, ("limit_by", "limit", "offset"))):
+                for number in (clause.args.get("count") or clause.expression or clause).find_all(exp.Literal):
+                    if number.name.isdecimal():
+                        yield _Cut(int(number.name), isinstance(clause, exp.Offset), sorting, inside, outside)

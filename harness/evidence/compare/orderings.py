@@ -4,96 +4,78 @@ Two versions of the query break every tie, one upwards and one downwards. If the
 undetermined on that data, however steadily this server happens to answer.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+
+from sqlglot import exp
 
 from harness.core.records import Engine
 from harness.sql.edits import Edit, edited
-from harness.sql.tokens import Token, tokenize
+from harness.sql.parse import Parsed, Unparsed, parse
+from harness.sql.scopes import Scope, span
 
-_CUTS = {"limit", "offset", "fetch"}
-_AFTER_ORDER = {*_CUTS, "for", "settings", "format"}
 _MOST_COLUMNS = 40
+_AFTER_ORDER = ("limit_by", "limit", "offset", "locks", "settings", "format")
 
 
-@dataclass(frozen=True)
-class _Block:
-    """A SELECT, or several joined by UNION and the like."""
-
-    outermost: bool
-    sorted: bool
-    cut: bool
-    end_of_order: int
-    """Where another sort key can go."""
-    keys: str = ""
-    """What an ORDER BY has to start with, after DISTINCT ON."""
-    keeps_ties: bool = False
+def sortable_parts(statement: Parsed | Unparsed) -> list[Scope]:
+    """All that can have an ORDER BY and a LIMIT: a SELECT, a UNION, VALUES, or any of these in parentheses."""
+    nodes = statement.tree.find_all(exp.Query, exp.Values) if isinstance(statement, Parsed) else ()
+    return [Scope(node) for node in nodes]
 
 
 def is_ordered(sql: str, engine: Engine) -> bool:
-    return any(block.outermost and block.sorted for block in _blocks(sql, engine))
+    return any(map(_orders_the_result, sortable_parts(parse(sql, engine))))
 
 
 def is_cut(sql: str, engine: Engine) -> bool:
-    return any(block.cut for block in _blocks(sql, engine))
+    return any(map(_keeps_some_rows, sortable_parts(parse(sql, engine))))
 
 
 def tie_breakers(sql: str, engine: Engine, accepts: Callable[[str], bool]) -> list[str]:
-    """The server is asked how many columns each block has, and which of them can be sorted."""
-    sortable: dict[_Block, list[int]] = {}
-    for block in _blocks(sql, engine):
-        if (block.cut or (block.outermost and block.sorted)) and not block.keeps_ties:
+    """The server is asked how many columns each part has, and which of them can be sorted."""
+    if not isinstance(statement := parse(sql, engine), Parsed):
+        return []
+    sortable: dict[Scope, list[int]] = {}
+    for part in sortable_parts(statement):
+        if (_keeps_some_rows(part) or _orders_the_result(part)) and not any(map(keeps_ties, part.cuts)):
             columns: list[int] = []
             for position in range(1, _MOST_COLUMNS):
-                if accepts(edited(sql, [_breaking(block, [position], "ASC")])):
+                if accepts(edited(sql, [_sort_keys(statement, part, [position], "ASC")])):
                     columns.append(position)
                 elif position - max(columns, default=0) >= 2:
                     break
-            sortable |= {block: columns} if columns else {}
-    directions = ("ASC NULLS LAST", "DESC NULLS FIRST") if sortable else ()
-    return [edited(sql, [_breaking(block, keys, way) for block, keys in sortable.items()]) for way in directions]
+            sortable |= {part: columns} if columns else {}
+    return [
+        edited(sql, [_sort_keys(statement, part, columns, direction) for part, columns in sortable.items()])
+        for direction in (("ASC NULLS LAST", "DESC NULLS FIRST") if sortable else ())
+    ]
 
 
-def _breaking(block: _Block, columns: list[int], direction: str) -> Edit:
-    keys = ", ".join(f"{column} {direction}" for column in columns)
-    lead = ", " if block.sorted else f" ORDER BY {block.keys}, " if block.keys else " ORDER BY "
-    return Edit(block.end_of_order, block.end_of_order, f"{lead}{keys} ")
+def keeps_ties(cut: exp.Expr) -> bool:
+    return any(options.args.get("with_ties") for options in cut.find_all(exp.LimitOptions))
 
 
-def _blocks(sql: str, engine: Engine) -> Iterator[_Block]:
-    tokens = tokenize(sql, engine)
-    levels: list[list[Token]] = [[]]
-    for index, token in enumerate(tokens):
-        if token.syntax == ")" and len(levels) > 1:
-            inner = levels.pop()
-            whole = index == len(tokens) - 1 and len(levels) == len(levels[0]) == 1
-            if inner and inner[0].syntax in ("select", "with", "(", "values", "table"):
-                yield _block(sql, inner, engine, outermost=whole)
-        levels[-1].append(token)
-        if token.syntax == "(":
-            levels.append([])
-    yield _block(sql, levels[0], engine, outermost=True)
+def _orders_the_result(part: Scope) -> bool:
+    return bool(part.order) and part.node.root().unnest() is part.node.unnest()
 
 
-def _block(sql: str, tokens: list[Token], engine: Engine, *, outermost: bool) -> _Block:
-    """`tokens` are the block's own: of what is nested in it, they hold only the parentheses."""
-    words = ["" if i and tokens[i - 1].syntax in (".", "as") else token.syntax for i, token in enumerate(tokens)]
-    pairs = list(zip(words, [*words[1:], ""], strict=True))
-    order = pairs.index(("order", "by")) if ("order", "by") in pairs else None
-    start = order or (words.index("from") if "from" in words else 0)
-    end = next(
-        (i for i in range(start + 1, len(words)) if words[i] in _AFTER_ORDER and words[i - 1] != "by"), len(words)
-    )
-    keys = ""
-    if ("distinct", "on") in pairs and (opening := pairs.index(("distinct", "on")) + 2) + 1 < len(tokens):
-        keys = sql[tokens[opening].end : tokens[opening + 1].start]
-    # ClickHouse's ORDER BY belongs to the last SELECT of a union, and a write's to the rows that it reads.
-    whole_result = not (engine == "clickhouse" and "union" in words) and "insert" not in words
-    return _Block(
-        outermost=outermost and whole_result,
-        sorted=order is not None,
-        cut=bool(keys) or not _CUTS.isdisjoint(words[end:]),
-        end_of_order=tokens[end - 1].end,
-        keys=keys,
-        keeps_ties=("with", "ties") in pairs,
-    )
+def _keeps_some_rows(part: Scope) -> bool:
+    return bool(part.cuts or _distinct_on(part))
+
+
+def _distinct_on(part: Scope) -> list[exp.Expr]:
+    distinct = part.clause("distinct")
+    keys = distinct.args.get("on") if isinstance(distinct, exp.Distinct) else None
+    return list(keys.iter_expressions()) if keys else []
+
+
+def _sort_keys(statement: Parsed, part: Scope, columns: list[int], direction: str) -> Edit:
+    """Adds these columns to the part's ORDER BY. A new one has to start with the keys of DISTINCT ON."""
+    keys = [f"{column} {direction}" for column in columns]
+    if part.order:
+        end = span(*part.order)[1]
+        return Edit(end, end, f", {', '.join(keys)} ")
+    body_end = span(*(node for node in part.node.iter_expressions() if node.arg_key not in _AFTER_ORDER))[1]
+    trailing = [t.start for t in statement.tokens if t.start >= body_end and t.syntax in ("for", "settings", "format")]
+    end = min([span(part.node)[1], *trailing, *(span(cut)[0] for cut in part.cuts)])
+    return Edit(end, end, f" ORDER BY {', '.join([*map(statement.source, _distinct_on(part)), *keys])} ")

@@ -2,12 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from random import Random
 
+from sqlglot import exp
+
 from harness.evidence.compare.queries import QueryScript
+from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.pools import ColumnHints, Pool, distinct
 from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import DataSet, DataType, Expression, Row, Value
@@ -17,9 +20,13 @@ from harness.sql.tokens import tokenize
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _COUNTS = {"limit", "offset", "fetch"}
 _LARGEST_ARGUMENT = 1000  # It may be a number of rows to make.
-_ABOUT_NULL = {"null", "coalesce", "ifnull", "isnull", "nullif"}
+_ABOUT_NULL = {"is", "nullsafeeq", "nullsafeneq", "coalesce", "ifnull", "isnull", "nullif"}
 # Texts that functions take from a short list, which no generated text would hit.
-_ARGUMENTS = {"date_trunc": ["day", "month", "hour"], "date_part": ["day", "year"], "zone": ["UTC", "America/New_York"]}
+_ARGUMENTS = {
+    "date_trunc": ["day", "month", "hour"],
+    "date_part": ["day", "year"],
+    "attimezone": ["UTC", "America/New_York"],
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Parameter:
     pool: Pool
     columns: frozenset[str]
     nullable: bool
-    """NULL is tried only where a query provides for it. Elsewhere no caller would send it."""
+    """NULL is tried only where a query provides for it, as sqlc's narg does. Elsewhere no caller would send it."""
     spell: Callable[[Value], str]
     compose: Compose
     given_dates: bool = False
@@ -82,7 +89,7 @@ def draw_values(parameters: Sequence[Parameter], data: DataSet, random: Random) 
 
 def describe_parameters(
     scripts: tuple[QueryScript, QueryScript],
-    types: Mapping[str, DataType],
+    type_of: Callable[[str], DataType],
     space: DataSpace,
     compose: Compose,
     spell: Callable[[Value, DataType], str],
@@ -95,7 +102,8 @@ def describe_parameters(
         dates = type_.family == "timestamp" and bool(given) and all(map(_DATE.fullmatch, given))
         type_ = replace(type_, family="date") if dates else type_
         phrases = space.hints.about({f":{name.lower()}"})
-        words = {word for phrase in phrases for word in phrase.names}
+        # A CALL or an ALTER has no syntax tree, so there the words beside the parameter have to do.
+        words = _surroundings(name, scripts) or {word for phrase in phrases for word in phrase.names}
         columns = compared_columns(name, space)
         hints = ColumnHints(space.hints.about(set(columns)) + phrases, space.hints.spans, space.hints.uses_clock)
         pool = _legal_pool(type_, columns, space) or candidates(type_, hints, 8, compose)
@@ -106,17 +114,30 @@ def describe_parameters(
             pool, columns = Pool(_ARGUMENTS[min(listed)]), frozenset()
         elif type_.family == "text" and words & {"like", "ilike"}:
             pool = Pool(["a%", "%", "A%"], pool.exact, pool.plain[:3], ["%a%", "_"])
-        nullable = bool(words & _ABOUT_NULL) or {"is", "distinct"} <= words
+        is_optional = any(own == name and place.is_nullable for it in scripts for own, place in it.placeholders)
+        nullable = is_optional or bool(words & _ABOUT_NULL)
         return Parameter(
             name, labels[name], type_, pool, columns, nullable, lambda value: spell(value, type_), compose, dates
         )
 
-    return [describe(name, types[name]) for name in labels]
+    return [describe(name, type_of(name)) for name in labels]
+
+
+def _surroundings(name: str, scripts: Sequence[QueryScript]) -> set[str]:
+    """The operators, functions and clauses that the parameter stands in, in lower case and by sqlglot's names."""
+    words = set()
+    places = (node for script in scripts for it in script.parsed for node in it.tree.find_all(exp.Placeholder))
+    for place in (place for place in places if place.name == name):
+        node: exp.Expr | None = place
+        while node and not isinstance(node, (exp.Connector, exp.Query)):
+            words.add(node.this.lower() if isinstance(node, exp.Func) and isinstance(node.this, str) else node.key)
+            node = node.parent
+    return words
 
 
 def _around_inner_constants(scripts: tuple[QueryScript, QueryScript], space: DataSpace) -> list[str]:
     """An argument meets the constants in the body of the function that it is passed to."""
-    own = {token.text for script in scripts for text in script.texts for token in tokenize(text, script.engine)}
+    own = {text for it in scripts for phrase in read_hints(it.texts, it.engine).phrases for text in phrase.numbers}
     numbers = {text for phrase in space.hints.phrases for text in phrase.numbers} - own
     constants = sorted(int(text) for text in numbers if text.isdecimal() and int(text) <= _LARGEST_ARGUMENT)
     return distinct(str(near) for number in constants for near in (number - 1, number, number + 1, 2 * number))

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.dialects.errors import SqlError
+from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import DEFAULT_SECONDS
 from harness.sql.edits import Edit, edited
 from harness.sql.files import SqlFile
+from harness.sql.parse import Parsed, parse
 from harness.sql.script import Statement, split_statements
-from harness.sql.tokens import Token, identifiers, tokenize
+from harness.sql.tokens import Placeholder, Token, tokenize
 
 MOST_RESULT_ROWS = 20_000
 MOST_QUERY_CHARACTERS = 200_000
@@ -19,11 +21,7 @@ MOST_QUERY_CHARACTERS = 200_000
 BindValue = str | int | float | bool | None
 """A text is read as the server would read a bind value in text form."""
 
-_WRITES = frozenset({"insert", "update", "delete", "merge", "truncate", "call"})
-_VERBS = {
-    "postgresql": ("select", "with", "values", "table", "(", "insert", "update", "delete", "merge", "truncate", "call"),
-    "clickhouse": ("select", "with", "from", "(", "insert", "update", "delete", "alter"),
-}
+_VERBS = ("select", "with", "values", "table", "from", "(", "insert", "update", "delete")
 
 
 @dataclass(frozen=True)
@@ -56,16 +54,25 @@ class QueryScript:
     statements: tuple[Statement, ...]
     labels: Mapping[str, str]
     """Each parameter as the user would name it, in order of appearance."""
-    declared_types: Mapping[str, str]
+    placeholders: Sequence[tuple[str, Placeholder]]
+    """As they were written, each with its parameter's name."""
     sent: Sequence[str] = ()
 
     @property
     def texts(self) -> list[str]:
         return [statement.text for statement in self.statements]
 
+    @property
+    def parsed(self) -> list[Parsed]:
+        """The statements that the parser can read."""
+        return [statement for text in self.texts if isinstance(statement := parse(text, self.engine), Parsed)]
+
+    def declared_type(self, name: str) -> str | None:
+        return next((place.declared_type for own, place in self.placeholders if own == name), None)
+
     def bound(self, values: Mapping[str, str]) -> "QueryScript":
         statements = (replace(s, text=bind(s.text, self.engine, values.__getitem__)) for s in self.statements)
-        return replace(self, statements=tuple(statements), labels={})
+        return replace(self, statements=tuple(statements), labels={}, placeholders=())
 
 
 def bind(text: str, engine: Engine, sql_for: Callable[[str], str]) -> str:
@@ -81,9 +88,9 @@ def read_scripts(
     if len(first.labels) == len(second.labels) and first.labels.keys().isdisjoint(second.labels):
         # The style of placeholder changed, so only their order can pair them.
         names = dict(zip(_in_order(second), _in_order(first), strict=True))
-        types = {names[name]: type_ for name, type_ in second.declared_types.items()}
+        places = [(names[name], place) for name, place in second.placeholders]
         renamed = second.bound({old: f":{new}" for old, new in names.items()})
-        second = replace(renamed, labels=first.labels, declared_types=types)
+        second = replace(renamed, labels=first.labels, placeholders=places)
     return replace(first, sent=before.sent), replace(second, sent=after.sent)
 
 
@@ -99,45 +106,36 @@ def _read(file: SqlFile, engine: Engine) -> QueryScript:
         statements = statements[1:-1]
     if not statements:
         raise QuerywrightError(f"{file.name} holds no statement. Put the query in it.")
-    if len(statements) > 1 and _WRITES.isdisjoint(identifiers(file.text, engine)):
+    parsed = [parse(statement.text, engine) for statement in statements]
+    if len(parsed) > 1 and all(isinstance(it, Parsed) and it.kind == "select" and not it.writes for it in parsed):
         raise SqlError(file.name, statements[1].line, "this is a second query, and compare takes one a file")
     labels: dict[str, str] = {}
-    types: dict[str, str] = {}
-    positions = itertools.count(1)
-    for index, statement in enumerate(statements):
-        tokens = tokenize(statement.text, engine)
-        if tokens[0].syntax not in _VERBS[engine]:
+    places: list[tuple[str, Placeholder]] = []
+    positions = itertools.count(1)  # Each `%s` is counted through the whole file.
+    for index, (statement, found) in enumerate(zip(statements, parsed, strict=True)):
+        if found.tokens[0].syntax not in (*_VERBS, *dialect_of(engine).own_verbs):
             cause = f"compare takes queries and statements that write rows, not {statement.outline(1)}"
             raise SqlError(file.name, statement.line, cause)
-        edits = []
-        for previous, token in itertools.pairwise(tokens):
-            if token.kind == "parameter":
-                name, label = _name(token, positions.__next__)
-                labels[name] = label
-                if token.text[0] == "{":
-                    types[name] = token.text[1:-1].partition(":")[2].strip()
-                edits.append(_placeholder(previous, token, name, engine))
+        edits, previous = [], {token.start: earlier for earlier, token in itertools.pairwise(found.tokens)}
+        for place in found.parameters:
+            own = next(positions) if place.text == "%s" else place.name
+            name, label = (f"_{own}", f"${own}") if place.is_positional else (place.name, place.name)
+            labels[name] = label
+            places.append((name, place))
+            edits.append(_renamed(previous[place.start], place, name, engine))
         text = edited(statement.text, edits)
-        escapes_percent = any(token.kind == "parameter" and token.text[0] == "%" for token in tokens)
+        escapes_percent = any(place.text[0] == "%" for place in found.parameters)
         statements[index] = replace(statement, text=text.replace("%%", "%") if escapes_percent else text)
-    return QueryScript(file.name, engine, tuple(statements), labels, types)
+    return QueryScript(file.name, engine, tuple(statements), labels, places)
 
 
-def _name(token: Token, next_position: Callable[[], int]) -> tuple[str, str]:
-    if token.text == "%s" or token.text[0] == "$":
-        position = next_position() if token.text == "%s" else int(token.text[1:])
-        return f"_{position}", f"${position}"
-    name = token.text[2:-2] if token.text[0] == "%" else token.text[1:].partition(":")[0].strip(" '")
-    return name, name
-
-
-def _placeholder(previous: Token, token: Token, name: str, engine: Engine) -> Edit:
+def _renamed(previous: Token, place: Placeholder, name: str, engine: Engine) -> Edit:
     """Drivers that bind on the client allow two forms that the server does not."""
-    if engine == "postgresql" and previous.syntax == "interval":
-        return Edit(previous.start, token.end, f"CAST(:{name} AS interval)")
-    if previous.syntax == "in" and token.text[0] != "{":
-        return Edit(token.start, token.end, f" (:{name})")
-    return Edit(token.start, token.end, f" :{name}")
+    if previous.syntax == "interval":
+        return Edit(previous.start, place.end, dialect_of(engine).interval_parameter.format(f":{name}"))
+    return Edit(
+        place.start, place.end, f" (:{name})" if previous.syntax == "in" and not place.declared_type else f" :{name}"
+    )
 
 
 def _with_values(script: QueryScript, query: QuerySource, spell: Callable[[BindValue, str | None], str]) -> QueryScript:
@@ -147,4 +145,4 @@ def _with_values(script: QueryScript, query: QuerySource, spell: Callable[[BindV
     given = values if isinstance(values, Mapping) else {f"_{index + 1}": value for index, value in enumerate(values)}
     if missing := [label for name, label in script.labels.items() if name not in given]:
         raise SqlError(script.file, script.statements[0].line, f"no bind value was given for {', '.join(missing)}")
-    return script.bound({name: spell(given[name], script.declared_types.get(name)) for name in script.labels})
+    return script.bound({name: spell(given[name], script.declared_type(name)) for name in script.labels})

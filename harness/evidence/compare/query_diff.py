@@ -2,95 +2,77 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Literal
 
+from sqlglot import exp
+
+from harness.evidence.compare.orderings import keeps_ties
 from harness.evidence.compare.queries import QueryScript
 from harness.evidence.generator.hints import read_hints
-from harness.sql.tokens import Token, tokenize
 
-_Clause = Literal["sorting", "grouping", "distinct on", "limit", "other"]
-_CLAUSES: dict[str, _Clause] = {
-    "order": "sorting", "limit": "limit",
-    **dict.fromkeys(("group", "partition", "on", "using"), "grouping"),
-    **dict.fromkeys(
-        ("select", "from", "join", "where", "prewhere", "having", "window", "qualify", "offset", "fetch", "union",
-         "except", "intersect", "for", "settings", "returning", "set", ";"),
-        "other",
-    ),
-}  # fmt: skip
-_RANKING = re.compile(r"\w*rank|row_number|ties")
-_FOLDING = re.compile(r"\w*distinct\w*|\w*uniq\w*|join|any|semi|exists|union|except|intersect|all|final|arg(min|max)")
-_OUTER = ("left", "right", "full")
-
-
-@dataclass
-class _Side:
-    sorting: list[str] = field(default_factory=list)
-    """Every ORDER BY, also a window's or an aggregate's, and the functions that rank by one."""
-    grouping: Counter[str] = field(default_factory=Counter)
-    """The keys that rows are grouped or joined by, and the words that fold or multiply rows."""
-    words: Counter[str] = field(default_factory=Counter)
-    sources: set[str] = field(default_factory=set)
-    """The names after FROM and JOIN."""
-    has_outer_join: bool = False
+_RANKING_CALL = re.compile(r"\w*rank|row_number")
+_FOLDING_CALL = re.compile(r"\w*distinct\w*|\w*uniq\w*|any|arg(min|max)")
+_FOLDING = (exp.Distinct, exp.SetOperation, exp.Exists, exp.Any, exp.All, exp.Final, exp.Join)
+_KEYS: dict[type[exp.Expr], tuple[str, ...]] = {
+    exp.Group: ("expressions", "rollup", "cube", "grouping_sets"),
+    exp.Join: ("on", "using"),
+    exp.Window: ("partition_by",),
+    exp.Distinct: ("on",),
+    exp.Limit: ("expressions",),
+    exp.Merge: ("on",),
+    exp.OnConflict: ("conflict_keys",),
+}
 
 
 class QueryDiff:
     def __init__(self, before: QueryScript, after: QueryScript) -> None:
-        sides = old, new = _read(before), _read(after)
-        self.words = set((old.words - new.words) + (new.words - old.words))
-        """Those that one query uses more often than the other."""
+        old, new = _Outline(before), _Outline(after)
+        self.columns = set((old.columns - new.columns) + (new.columns - old.columns))
+        """Those that one query names more often than the other."""
         first, second = (read_hints(script.texts, script.engine).phrases for script in (before, after))
         self.all_phrases = [*first, *second]
         self.phrases = [phrase for phrase in self.all_phrases if (phrase in first) != (phrase in second)]
         """The conditions and expressions that only one query has."""
         self.changes_sources = old.sources != new.sources
-        self.reads_tables = bool((old.sources | new.sources) - {"("})
+        self.reads_tables = bool(old.sources | new.sources)
         self.regroups = old.grouping != new.grouping
         self.has_outer_join = old.has_outer_join or new.has_outer_join
-        self.keys = {word for side in sides for word in side.grouping}
-        sorted_by = {word for side in sides for word in side.sorting}
-        self.tie_columns = sorted_by - self.keys if old.sorting != new.sorting else set()
+        self.keys = {*old.grouping, *new.grouping}
+        self.tie_columns = {*old.sorting, *new.sorting} - self.keys if old.sorting != new.sorting else set()
         """Where the queries sort differently: the names that they sort by, and neither group nor join by."""
 
 
-def _read(script: QueryScript) -> _Side:
-    side, tokens = _Side(), tokenize(";\n".join(script.texts), script.engine)
-    words = ["", *(token.syntax for token in tokens), ""]
-    awaits_source = False
-    for token, clause, following in zip(tokens, _clauses(tokens), words[2:], strict=True):
-        word = token.identifier or token.text
-        if "." in (word, following):
-            continue
-        side.sources |= {word} if awaits_source else set()
-        awaits_source = token.syntax in ("from", "join")
-        side.words[word] += 1
-        side.has_outer_join |= token.syntax in _OUTER and following != "("
-        if clause == "sorting" or _RANKING.fullmatch(token.syntax):
-            side.sorting.append(word)
-        if clause in ("grouping", "distinct on") or _FOLDING.fullmatch(token.syntax):
-            side.grouping[word] += 1
-    return side
+class _Outline:
+    def __init__(self, script: QueryScript) -> None:
+        nodes = [node for statement in script.parsed for node in statement.tree.dfs()]
+        self.columns = Counter(node.name.lower() for node in nodes if isinstance(node, exp.Column))
+        self.sources = {node.this.name.lower() for node in nodes if isinstance(node, exp.Table) and node.this}
+        self.has_outer_join = any(isinstance(node, exp.Join) and node.side for node in nodes)
+        self.sorting = [word for node in nodes for word in _sorting(node)]
+        """Every ORDER BY, also a window's or an aggregate's, and the functions that rank by one."""
+        self.grouping = Counter(word for node in nodes for word in _grouping(node))
+        """The keys that rows are grouped or joined by, and the operations that fold or multiply rows."""
 
 
-def _clauses(tokens: list[Token]) -> list[_Clause]:
-    """The clause that each token stands in."""
-    clauses: list[_Clause] = []
-    nesting: list[_Clause] = ["other"]
-    previous = ""
-    for word in (token.syntax for token in tokens):
-        if word == "(":
-            nesting.append(nesting[-1])
-        elif word == ")" and len(nesting) > 1:
-            nesting.pop()
-            nesting[-1] = "other" if nesting[-1] == "distinct on" else nesting[-1]
-        elif (previous, word) == ("distinct", "on"):
-            nesting[-1] = "distinct on"
-        elif (nesting[-1], word) == ("limit", "by"):
-            nesting[-1] = "grouping"
-        else:
-            nesting[-1] = _CLAUSES.get(word, nesting[-1])
-        clauses.append(nesting[-1])
-        previous = word
-    return clauses
+def _sorting(node: exp.Expr) -> list[str]:
+    if isinstance(node, exp.Ordered) and isinstance(node.parent, exp.Order):
+        return [*_words(node.this), f"{bool(node.args.get('desc'))} {node.args.get('nulls_first')}"]
+    if isinstance(node, exp.LimitOptions) and keeps_ties(node):
+        return ["with ties"]
+    return [name] if _RANKING_CALL.fullmatch(name := _called(node)) else []
+
+
+def _grouping(node: exp.Expr) -> list[str]:
+    words = _words(node) if node.parent and node.arg_key in _KEYS.get(type(node.parent), ()) else []
+    if isinstance(node, _FOLDING):
+        kind = node.kind if isinstance(node, exp.Join) and node.kind in ("ANY", "SEMI", "ANTI", "ARRAY") else ""
+        words.append(f"{node.key} {kind} {node.args.get('distinct')}")
+    return [*words, name] if _FOLDING_CALL.fullmatch(name := _called(node)) else words
+
+
+def _called(node: exp.Expr) -> str:
+    return node.this.lower() if isinstance(node, exp.Func) and isinstance(node.this, str) else ""
+
+
+def _words(node: exp.Expr) -> list[str]:
+    """Its names, constants and operators, without the tables that qualify its columns."""
+    return [(part.name or part.key).lower() for part in node.dfs(prune=lambda part: isinstance(part, exp.Column))]

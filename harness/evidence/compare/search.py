@@ -21,6 +21,7 @@ from harness.evidence.deadline import until_out_of_time
 from harness.evidence.generator.drafts import draft, mutate
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
+from harness.sql.parse import Unparsed, parse
 
 _PERSISTENCE = 8
 """How many times the usual number of data sets to try where the queries count rows, or seldom return any."""
@@ -241,6 +242,11 @@ class DifferenceSearch:
             return  # The rest would only follow from that.
         space = self._executor.space
         has_inputs = space.targets or self._executor.parameters or self.edit.reads_tables
+        for script in self._executor.scripts:
+            for text in script.texts:
+                if isinstance(statement := parse(text, script.engine), Unparsed):
+                    lost = "Its ORDER BY, LIMIT and use of the clock were not examined"
+                    yield f"{script.file} was run but could not be parsed, because {statement.reason}. {lost}."
         for table, why in self._executor.unfilled().items():
             yield f"No legal row was found for {table}: {why.rstrip('.')}."
         # Generated keys often collide, and the schema refuses both writes. Enough others make up for that.

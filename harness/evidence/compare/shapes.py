@@ -85,7 +85,7 @@ def _nulls(data: DataSet, space: DataSpace, edit: QueryDiff, shows: Shows) -> It
     def is_suspect(name: str) -> bool:
         """A NULL that both queries ask for is only there to pass their filter."""
         is_asked = any(phrase.names[-3:] == [name.lower(), "is", "null"] for phrase in space.hints.phrases)
-        return not is_asked or name.lower() in edit.words
+        return not is_asked or name.lower() in edit.columns
 
     for table, name in _own_columns(data, space):
         filled = _plain(data, space, table, name, only_nulls=True)

@@ -1,12 +1,19 @@
-"""What a piece of SQL says about the data that would exercise it: its constants, and which columns it compares."""
+"""What a piece of SQL says about the data that would exercise it: its constants, and which columns it compares.
 
+The parser divides a query into its conditions and expressions. Procedural code, DDL and constraints have no syntax
+tree, and are divided at their keywords. Where that errs, the generator merely tries less apt values.
+"""
+
+import bisect
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from harness.core.records import Engine
-from harness.sql.tokens import Token, tokenize
+from harness.core.engines import DEFAULT_ENGINE, Engine
+from harness.sql.parse import QUERY_KINDS, Parsed, parse
+from harness.sql.tokens import Token
 
 MOST_ROWS = 250
 """Thresholds such as LIMIT 1000 lie beyond what a small data set can reach."""
@@ -41,6 +48,8 @@ class Phrase:
     compares: bool = False
     comparison: list[str] = field(default_factory=list)
     """Its comparing operators and its numbers, in order."""
+    is_filter: bool = field(default=False, compare=False)
+    """Every row or group of its query has to meet it."""
 
 
 @dataclass(frozen=True)
@@ -85,14 +94,17 @@ class Hints:
         return [*counting, *self.about({phrase.names[-1] for phrase in counting if not phrase.compares})]
 
 
-def read_hints(texts: Iterable[str], engine: Engine = "postgresql") -> Hints:
+def read_hints(texts: Iterable[str], engine: Engine = DEFAULT_ENGINE) -> Hints:
     hints = Hints()
     for text in texts:
-        tokens = tokenize(text, engine)
+        statement = parse(text, engine)
+        tokens = statement.tokens
+        if isinstance(statement, Parsed) and statement.kind in QUERY_KINDS:
+            phrases = _of_query(statement)
+        else:
+            phrases = map(_phrase, _at_keywords(tokens))
         spans = tuple(f"{match[1] or match[4]} {match[2] or match[3]}".lower() for match in _SPAN.finditer(text))
-        hints += Hints(
-            (*_phrases(tokens), *_assignments(tokens)), spans, any(token.syntax in _CLOCKS for token in tokens)
-        )
+        hints += Hints(tuple(phrases), spans, any(token.syntax in _CLOCKS for token in tokens))
     return hints
 
 
@@ -101,37 +113,62 @@ def elements(text: str) -> list[str]:
     return [part.strip(" \"'") for part in text[1:-1].split(",")] if text[:1] in ("{", "[") else [text]
 
 
-def _assignments(tokens: list[Token]) -> Iterator[Phrase]:
-    """`INSERT INTO t (a, b) VALUES (1, :x)` says as much as `a = 1` and `b = :x`."""
-    words = [token.syntax for token in tokens]
-    for index in range(1, len(tokens) - 1):
-        if words[index - 1] == ")" and words[index] in ("values", "select") and "(" in words[:index]:
-            opening = max(place for place in range(index) if words[place] == "(")
-            start = index + 1 + (words[index] == "values")
-            values = list(_phrases(tokens[start:]))
-            for column, value in zip(tokens[opening + 1 : index : 2], values, strict=False):
-                yield Phrase([column.identifier, *value.names], value.numbers, value.strings)
+def _of_query(query: Parsed) -> Iterator[Phrase]:
+    from sqlglot import exp  # Slow to load, and a migration's DDL does without it.
+
+    from harness.sql.scopes import WRITES, span
+
+    lists = (
+        exp.Select, exp.SetOperation, *WRITES, exp.When, exp.OnConflict, exp.Returning, exp.Group, exp.Join, exp.Where,
+        exp.PreWhere, exp.Having, exp.Connector, exp.Case, exp.If,
+    )  # fmt: skip
+    edges = {edge for node in query.tree.walk() if isinstance(node.parent, lists) for edge in span(node)}
+    # `a IN (SELECT b` compares a with b.
+    for test in query.tree.find_all(exp.In):
+        edges -= {span(*inner.selects[:1])[0]} if isinstance(inner := test.args.get("query"), exp.Query) else set()
+    filters = {span(condition)[0] for scope in query.scopes for condition in scope.conditions}
+    ordered = sorted(edges)
+    for _, group in itertools.groupby(query.tokens, lambda token: bisect.bisect(ordered, token.start)):
+        tokens = list(group)
+        yield replace(_phrase(tokens), is_filter=tokens[0].start in filters)
+    # `INSERT INTO t (a, b) VALUES (1, :x)` says as much as `a = 1` and `b = :x`.
+    for insert in (each for each in query.tree.find_all(exp.Insert) if each.expression):
+        source = insert.expression.unnest()
+        for row in source.expressions if isinstance(source, exp.Values) else [source]:
+            for column, value in zip(insert.this.expressions, row.expressions, strict=False):
+                start, end = span(value)
+                phrase = _phrase([token for token in query.tokens if start <= token.start < end])
+                yield Phrase([column.name.lower(), *phrase.names], phrase.numbers, phrase.strings)
 
 
-def _phrases(tokens: list[Token]) -> Iterator[Phrase]:
-    phrase, depth, in_between = Phrase(), 0, False
+def _at_keywords(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    start, depth, in_between = 0, 0, False
     for index, token in enumerate(tokens):
         word = token.syntax
         before = [earlier.syntax for earlier in tokens[max(index - 2, 0) : index]]
         continues = (word == "and" and in_between) or before == ["in", "("] or before[-1:] == ["distinct"]
         continues |= word in ("order", "from") and depth > 0  # Within OVER (...) or extract(...).
         if (word in _BREAKS and not continues) or (word == "," and depth <= 0):
-            yield phrase
-            phrase, depth = Phrase(), 0
+            yield tokens[start:index]
+            start, depth = index, 0
         in_between = word == "between" or (in_between and word != "and")
         depth += (word in ("(", "[")) - (word in (")", "]"))
+    yield tokens[start:]
+
+
+def _phrase(tokens: Sequence[Token]) -> Phrase:
+    phrase = Phrase()
+    for index, token in enumerate(tokens):
+        word = token.syntax
         phrase.compares |= word in _COMPARISONS
         phrase.comparison += [token.text] if word in _COMPARISONS or token.kind == "number" else []
         if token.kind == "number":
-            phrase.numbers += [token.text, "-" + token.text] if before[-1:] == ["-"] else [token.text]
+            phrase.numbers += (
+                [token.text, "-" + token.text] if index and tokens[index - 1].syntax == "-" else [token.text]
+            )
         elif token.kind == "string":
             # Drivers send a list of values as one array.
             phrase.strings += [token.text] if _TAKING_LISTS.isdisjoint(phrase.names) else elements(token.text)
         elif token.kind != "symbol":
             phrase.names.append(token.text.lower())
-    yield phrase
+    return phrase

@@ -23,7 +23,6 @@ LEFT_OUT = "not run"
 _UNSEEN = re.compile(r"(?:BEGIN|START|SAVEPOINT|RELEASE|SET(?! CONSTRAINTS)|RESET|SHOW)\b")
 _COMMITS_LATER = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "DO")
 _SOME_ROWS = re.compile(r" [1-9]\d*$")
-_WRITE = re.compile(r"(?:WITH .*[()] )?(?:INSERT INTO|UPDATE|DELETE FROM|MERGE INTO) ")
 _TO_SAVEPOINT = re.compile(r"ROLLBACK (?:WORK |TRANSACTION )?TO\b")
 
 
@@ -153,10 +152,6 @@ class TransactionClient:
             self.session.connection.execute("ROLLBACK")
         elif self.steps and self.committed_steps[-1:] == self.steps[-1:]:
             self.committed_statements = len(self.script.statements)
-
-
-def writes(statement: Statement) -> bool:
-    return bool(_WRITE.match(statement.outline()))
 
 
 def _commits_later(statement: Statement) -> bool:

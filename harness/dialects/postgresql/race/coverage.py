@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 
 from harness.core.race import ScheduleStep, Side
 from harness.dialects.errors import SqlError
-from harness.dialects.postgresql.race.client import LEFT_OUT, TransactionScript, writes
+from harness.dialects.postgresql.catalog import PostgresDependencies
+from harness.dialects.postgresql.race.client import LEFT_OUT, TransactionScript
 from harness.dialects.postgresql.race.runner import ScheduleRun
 from harness.dialects.postgresql.race.snapshots import DatabaseSnapshot
+from harness.sql.parse import QUERY_KINDS, Parsed, parse
+from harness.sql.script import Statement
 
 
 @dataclass
 class WriteCoverage:
     scripts: Sequence[TransactionScript]
-    writes_indirectly: bool
-    """The scripts name a function or a view that writes."""
+    dependencies: PostgresDependencies
     _touched: set[tuple[Side, int]] = field(default_factory=set)
     _left_out: set[tuple[Side, int]] = field(default_factory=set)
     _errors: dict[Side, ScheduleStep] = field(default_factory=dict)
@@ -54,13 +56,22 @@ class WriteCoverage:
         ]
 
     def _idle_writes(self) -> Iterator[str]:
-        wanted = [(s, position) for s in self.scripts for position, it in enumerate(s.statements, 1) if writes(it)]
-        for script, position in wanted:
-            twins = {(other.side, position) for other in self.scripts if other.statements == script.statements}
-            if script.side in self._survivors and twins.isdisjoint(self._touched):
-                yield f"{script.name}, line {script.statements[position - 1].line} changed no row in any run."
-        if self.writes_indirectly and not (wanted or self._changed_a_table):
+        for script in (script for script in self.scripts if script.side in self._survivors):
+            for position, statement in enumerate(script.statements, 1):
+                twins = {(other.side, position) for other in self.scripts if other.statements == script.statements}
+                if twins.isdisjoint(self._touched) and _may_write(statement):
+                    yield f"{script.name}, line {statement.line} changed no row in any run."
+        statements = (statement for script in self.scripts for statement in script.statements)
+        if not self._changed_a_table and self.dependencies.verbs and not any(map(_may_write, statements)):
             yield "The code that the transactions call changed no row in any run."
+
+
+def _may_write(statement: Statement) -> bool:
+    """One that the parser cannot read is judged by its first word."""
+    parsed = parse(statement.text)
+    if isinstance(parsed, Parsed):
+        return parsed.kind in QUERY_KINDS and bool(parsed.writes)
+    return statement.outline(1) in ("WITH", "INSERT", "UPDATE", "DELETE", "MERGE")
 
 
 def constant_error(runs: Iterable[ScheduleRun], script: TransactionScript) -> ScheduleStep | None:

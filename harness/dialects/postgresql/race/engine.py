@@ -78,7 +78,7 @@ class _Search:
             self._holds_rows = [bool(connection.execute(probe).rowcount) for probe in probes]
         self._every_order = any(map(_SEES_LOCKS.search, sources))
         self._lock_alike = scripts[0].statements == scripts[1].statements and "random" not in " ".join(sources).lower()
-        self._coverage = WriteCoverage(scripts, writes_indirectly=bool(reach.verbs))
+        self._coverage = WriteCoverage(scripts, reach)
 
     def run(self) -> Race:
         with until_out_of_time(self._shortfalls, self._deadline.statement_seconds):
