@@ -12,6 +12,7 @@ from harness.core.errors import ToolError
 from harness.core.records import Engine
 from harness.core.text import clip
 from harness.dialects.database import Database
+from harness.dialects.dialect import Dialect
 from harness.dialects.registry import dialects
 from harness.project import PreparedProject
 from harness.sql.files import SqlFile
@@ -33,9 +34,8 @@ class EvidenceTools:
     @property
     def tools(self) -> list[Callable[..., str]]:
         """Those that the project's databases allow."""
-        tools: dict[str, Callable[..., str]]
-        tools = {"compare": self.compare_queries, "rehearse": self.rehearse_migration, "race": self.race_transactions}
-        return [tool for name, tool in tools.items() if self._engine_for(name)]
+        tools: list[Callable[..., str]] = [self.compare_queries] if self._dialects else []
+        return tools + ([self.rehearse_migration, self.race_transactions] if self._transactional else [])
 
     def compare_queries(self, before: str, after: str, engine: Engine | None = None) -> str:
         """Run two SQL statements on generated awkward rows, and show the fewest rows on which they differ."""
@@ -50,10 +50,10 @@ class EvidenceTools:
         return clip(comparison_text(found) + rows, _OUTPUT_CHARACTERS)
 
     def rehearse_migration(self, sql: str) -> str:
-        """Apply a migration to the original schema, with rows, and show what it locks, loses or breaks."""
+        """Apply a PostgreSQL migration to the original schema, with rows, and show what it locks, loses or breaks."""
         from harness.report.rehearsal import rehearsal_text
 
-        with self._database(self._engine_for("rehearse"), self.prepared_projects[0].checkout.base) as database:
+        with self._database(self._transactional, self.prepared_projects[0].checkout.base) as database:
             [seen] = database.rehearse([SqlFile("sql", sql)], self._seconds)
         return clip(rehearsal_text(seen), _OUTPUT_CHARACTERS)
 
@@ -62,19 +62,21 @@ class EvidenceTools:
         Without BEGIN, each statement commits by itself. Carry a value with `SELECT x \gset` and `:x`."""
         from harness.report.race import race_text, race_verdict
 
-        with self._database(self._engine_for("race"), self.current_tree()) as database:
+        with self._database(self._transactional, self.current_tree()) as database:
             outcome = database.race(SqlFile("a", a), SqlFile("b", b), self._seconds)
         self.note_gap(
             f"The model raced SQL that it wrote itself, which is no evidence about the code. {race_verdict(outcome)}"
         )
         return clip(race_text(outcome), _OUTPUT_CHARACTERS)
 
-    def _engine_for(self, experiment: str) -> Engine | None:
-        """The most usual of the projects' databases that has that evidence engine."""
-        used = {engine for prepared in self.prepared_projects for engine in prepared.project.engines}
-        return next(
-            (each.engine for each in dialects() if each.engine in used and experiment in each.experiments), None
-        )
+    @property
+    def _dialects(self) -> list[Dialect]:
+        return dialects({engine: None for each in self.prepared_projects for engine in each.project.engines})
+
+    @property
+    def _transactional(self) -> Engine | None:
+        """The database, if there is one, on which single migrations are rehearsed and transactions raced."""
+        return next((each.engine for each in self._dialects if {"rehearse", "race"} <= each.experiments), None)
 
     @property
     def _seconds(self) -> float:
