@@ -4,7 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from harness.analysis.queries import Query, queries_in
@@ -23,6 +23,7 @@ from harness.core.text import counted, squeeze
 from harness.languages.registry import reader_of
 from harness.sql.embedded import parse_around_holes
 from harness.sql.parse import Parsed, Unparsed
+from harness.sql.script import split_statements
 
 if TYPE_CHECKING:
     from harness.analysis.databases import ScratchDatabases
@@ -76,12 +77,14 @@ class _Risks:
 
     def examine(self, query: Query) -> None:
         engine = self.repository.engine_of(query)
-        statement = parse_around_holes(query.sql(), engine)
-        if isinstance(statement, Unparsed) or (query.is_template and query.obstacle):
-            reason = statement.reason if isinstance(statement, Unparsed) else ""
-            self._failures[_Spot(query.path, query.line)] = query.obstacle or f"It cannot be parsed, because {reason}."
-        for suspicion in self._suspicions(statement, query.name) if isinstance(statement, Parsed) else ():
-            self._try(_Spot(query.path, query.line, suspicion.kind), query, suspicion, engine)
+        whole = _Spot(query.path, query.line)
+        if query.is_template and query.obstacle:
+            self._failures[whole] = query.obstacle
+        for statement in (parse_around_holes(each.text, engine) for each in split_statements(query.sql(), engine)):
+            if isinstance(statement, Unparsed):
+                self._failures[whole] = query.obstacle or f"It cannot be parsed, because {statement.reason}."
+            for suspicion in self._suspicions(statement, query.name) if isinstance(statement, Parsed) else ():
+                self._try(replace(whole, kind=suspicion.kind), query, suspicion, engine)
         for hole in injection.open_holes(query):
             spot = _Spot(query.path, hole.line, injection.KIND)
             if query.holes[hole] != "order":

@@ -60,8 +60,10 @@ class Query:
 
     def sql(self, values: Mapping[Hole, str] | None = None) -> str:
         """A hole that is given no text, and stands where a value does, becomes a bind parameter."""
-        text = self._spelled(values or {})
-        text = re.sub(rf"'({_MARK}\d+_)'|(?<![\w'%.])({_MARK}\d+_)(?![\w'%.])", _as_parameter, text)
+        text, holes = self._spelled(values or {}), [part for part in self.parts if isinstance(part, Hole)]
+        for hole in (hole for hole, position in self.holes.items() if position in ("quoted", "value")):
+            mark = f"{_MARK}{holes.index(hole)}_"
+            text = re.sub(rf"'{mark}'|(?<![\w'%.]){mark}(?![\w'%.])", f":value{holes.index(hole)}", text)
         return _numbered(text.strip().removesuffix(";"))
 
     def _spelled(self, values: Mapping[Hole, str]) -> str:
@@ -124,10 +126,6 @@ def _position(tokens: list[Token], index: int) -> Position:
     if is_alone and (before[0] in _BEFORE_A_VALUE or is_listed):
         return "value"
     return "order" if clause == "order" else "other"
-
-
-def _as_parameter(match: re.Match[str]) -> str:
-    return f":value{(match[1] or match[2]).removeprefix(_MARK).rstrip('_')}"
 
 
 def _numbered(sql: str) -> str:

@@ -48,14 +48,13 @@ def queries_within(text: str) -> Iterator[tuple[int, Parsed]]:
         yield from ((shift - len(head), query) for shift, query in queries_within(head + text))
     else:
         yield from _among_other_code(sql)
-        for body in (token for token in sql.tokens if token.kind == "string" and text[token.start] == "$"):
-            code = _INTO_VARIABLES.sub(lambda found: _blank(found) if found[1] else found[0], body.text)
-            shift = text.index("$", body.start + 1) + 1
-            yield from ((shift + start, query) for start, query in _among_other_code(parse(code)))
 
 
-def _among_other_code(code: Sql) -> Iterator[tuple[int, Parsed]]:
-    """A query runs from its verb to a semicolon, to LOOP, or to the parenthesis that closes around it."""
+def _among_other_code(code: Sql, depth_left: int = 3) -> Iterator[tuple[int, Parsed]]:
+    """A query runs from its verb to a semicolon, to LOOP, or to the parenthesis that closes around it.
+
+    Text in dollar quotes is a body, which may define a routine in its turn.
+    """
     read_to = failures = 0
     for index, first in enumerate(code.tokens):
         if first.syntax in (*_VERBS, "perform") and first.start >= read_to and failures < _MOST_FAILURES:
@@ -70,6 +69,10 @@ def _among_other_code(code: Sql) -> Iterator[tuple[int, Parsed]]:
                 read_to = end
                 yield first.start, query
             failures += read_to != end
+        elif first.kind == "string" and code.text[first.start] == "$" and first.start >= read_to and depth_left:
+            body = _INTO_VARIABLES.sub(lambda found: _blank(found) if found[1] else found[0], first.text)
+            shift = code.text.index("$", first.start + 1) + 1
+            yield from ((shift + start, query) for start, query in _among_other_code(parse(body), depth_left - 1))
 
 
 def _blank(found: re.Match[str]) -> str:

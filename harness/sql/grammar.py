@@ -6,6 +6,7 @@ call is an `exp.Anonymous` with its name, unless it has a syntax of its own, as 
 
 import functools
 import logging
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,9 +25,10 @@ _STEPS_A_TOKEN = 200
 """The parser backtracks, and some nestings would take it exponential time."""
 _OWN_SYNTAX = "CAST EXTRACT NORMALIZE OVERLAY POSITION SUBSTRING TRIM JSON_OBJECT JSON_TABLE XMLELEMENT XMLTABLE VIEW"
 _NOT_RESERVED = frozenset(
-    "alter describe drop function glob lock partitioned_by qualify regexp revoke rlike rollback uncache xor".split()
+    "alter cube describe drop function glob lock qualify regexp revoke rlike rollback uncache xor".split()
 )
 """PostgreSQL allows these as names, and sqlglot does not."""
+_OPERATOR = re.compile(r'"[^"]*"|[-+*/<>=~!@#%^&|?]+')
 _POSITIONED_RULES = """statement select_query table table_alias join from where prewhere group having order ordered
     limit offset expression disjunction equality range bitwise unary function paren"""
 
@@ -72,7 +74,14 @@ def _tokens(text: str, engine: Engine, dialect: Dialect) -> list[Token]:
         masked[own.start : own.end] = ("%" if typed == "%%" else stand_in).ljust(len(typed))
     values = {own.start: own for own in ours if own.kind in ("string", "parameter")}
     names = {place.start: place.name for place in placeholders(ours)}
-    tokens = dialect.tokenize("".join(masked))
+
+    def known(operator: re.Match[str]) -> str:
+        """An extension may define any operator, such as pg_trgm's `<%`. Most bind as tightly as `||` does."""
+        typed = operator[0]
+        is_unknown = re.fullmatch(r'(?=.*[@#%^&|])[^"]{2,}', typed) and typed not in dialect.tokenizer_class.KEYWORDS
+        return "||".ljust(len(typed)) if is_unknown else typed
+
+    tokens = dialect.tokenize(_OPERATOR.sub(known, "".join(masked)))
     for token in tokens:
         if value := values.get(token.start):
             token.text, token.end = names.get(token.start, value.text), value.end - 1
@@ -111,7 +120,7 @@ def _parser_class(engine: Engine) -> Any:
         "FUNCTIONS": _only(base.FUNCTIONS, "ARRAY"),
         "FUNCTION_PARSERS": _only(base.FUNCTION_PARSERS, _OWN_SYNTAX),
         "NO_PAREN_FUNCTION_PARSERS": _only(base.NO_PAREN_FUNCTION_PARSERS, "ANY CASE VARIADIC"),
-        "PLACEHOLDER_PARSERS": {TokenType.PARAMETER: placeholder},
+        "PLACEHOLDER_PARSERS": dict.fromkeys((TokenType.PARAMETER, TokenType.PLACEHOLDER), placeholder),
         "_advance": advance,
         **{f"_parse_{name}": _positioned(getattr(base, f"_parse_{name}")) for name in _POSITIONED_RULES.split()},
         **{f"_parse_{name}": _continuing(getattr(base, f"_parse_{name}")) for name in ("window", "set_operations")},

@@ -36,6 +36,20 @@ def test_postgres_risks_are_shown_and_their_lookalikes_are_not_reported(tmp_path
         assert [connection.execute(text).fetchone()[1] for text in siblings.statements] == [2, 1]
 
 
+def test_risks_are_found_behind_names_that_look_like_keywords_and_in_dbt_models(tmp_path):
+    files = {
+        ".querywright.toml": 'schema = ["schema.sql"]\n',
+        "schema.sql": "CREATE TABLE settings (id int PRIMARY KEY, format int, at date);\n"
+        "CREATE TABLE uses (setting_id int NOT NULL REFERENCES settings);",
+        "models/sum.sql": "SELECT sum(format) FROM settings, uses WHERE id = setting_id",
+        "models/formats.sql": "select format from {{ source('app', 'settings') }}",
+        "models/other.sql": "select 1 from uses where setting_id not in (select * from {{ ref('formats') }})",
+    }
+    result = analyze(write_files(tmp_path / "app", files))
+    found = [(finding.kind, finding.path) for finding in result.findings]
+    assert (found, result.gaps) == ([("not_in_null", "models/other.sql"), ("fan_out", "models/sum.sql")], [])
+
+
 def test_clickhouse_risks_are_shown_and_deduplicated_reads_are_not_reported(tmp_path):
     result = analyze(write_files(tmp_path / "metrics", METRICS), ["queries.sql"])
 
@@ -55,6 +69,9 @@ def test_clickhouse_risks_are_shown_and_deduplicated_reads_are_not_reported(tmp_
         ({"a.py": f'def f(db):\n    db.execute(f"{RISKY} AND {{db.more()}}")\n'}, "depends on `db.more()`"),
         ({"a.py": "def f(orders):\n    return orders.annotate(n=1)\n"}, "an ORM builds in a.py"),
         ({"a.py": "A = 'SELECT a FROM t'" + " + ' '" * 400}, "nests too deeply"),
+        ({"a.sql": "SELECT a FROM t WHERE"}, "a.sql:1. It cannot be parsed"),
+        ({"a.sql": "{{ config(a=1) }} SELECT a FROM {{ ref('t') }}"}, "depends on `{{ config(a=1) }}`"),
+        ({"a.sql": "SELECT a FROM t {% if b %} WHERE b {% endif %}"}, "depends on `{% if b %}`"),
         ({"a.sql": "SELECT 'é'".encode("latin-1")}, "a.sql, line 1: not UTF-8"),
     ],
 )

@@ -39,6 +39,8 @@ def of_python(source):
                 "a FROM t WHERE a BETWEEN 1 AND 2 AND (f(x => b) OR true) GROUP BY a",
             ],
         ),
+        ("final FROM settings WHERE format", ["final FROM settings WHERE (format OR true)"]),
+        ("a FROM t UNION ALL SELECT DISTINCT 1", ["a FROM t UNION SELECT DISTINCT 1", "a FROM t UNION ALL SELECT  1"]),
         ("'a < b JOIN' FROM t /* DISTINCT */ LIMIT 1", []),
     ],
 )

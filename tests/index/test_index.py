@@ -80,6 +80,16 @@ def test_tables_are_found_in_sql_and_behind_models(tree, cache):
     assert index.tables_in(["shop/stock.py"]) == ["shelves", "shop_book"]
 
 
+def test_tables_are_told_from_columns_and_keywords(tmp_path, cache):
+    files = {
+        "report.py": 'Q = f"SELECT extract(year FROM paid_at), format FROM fees f, settings s {more}"\n',
+        "model.sql": "{{ config(a=1) }}\nselect 1 from {{ ref('fines') }}, {{ source('desk', 'cards') }}",
+    }
+    with open_checkout(write_files(tmp_path / "code", files)) as checkout:
+        index = Index(checkout.base, cache)
+        assert [index.tables_in([path]) for path in files] == [["fees", "settings"], ["cards", "fines"]]
+
+
 def test_callers_of_a_function_a_named_query_and_a_file(tree, cache):
     def callers(*what):
         return [str(place) for place in Index(tree, cache).callers(*what)]

@@ -74,7 +74,7 @@ def _edits(query: Parsed, node: exp.Expr) -> Iterator[tuple[str, Edit]]:
     elif isinstance(node, (exp.Final, exp.TableAlias)):  # Read as PostgreSQL, FINAL is an alias.
         old, start, end = last_word(span(node)[1])
         yield from [("final", Edit(start, end))] * (old == "final" and last_word(start)[0] != "as")
-    elif isinstance(node, exp.Ordered) and node.index == 0:
+    elif isinstance(node, exp.Ordered) and node.index == 0 and isinstance(node.parent, exp.Order):
         _, end = span(node.this)
         old, start, _ = words(end, span(node)[1])
         if old.startswith(("asc", "desc")):
@@ -83,10 +83,10 @@ def _edits(query: Parsed, node: exp.Expr) -> Iterator[tuple[str, Edit]]:
             yield "order", Edit(*span(node.this), f"{query.source(node.this)} DESC")
     elif isinstance(node, exp.Func) and isinstance(node.this, str):
         yield from _in_a_call(query, node)
-    if isinstance(node, (exp.Where, exp.PreWhere, exp.Having, exp.Join)):
-        # A join's first condition is mostly its key, and any test notices the loss of that.
-        for condition in conjuncts(node.args.get("on"))[1:] if isinstance(node, exp.Join) else conjuncts(node):
-            yield "predicate", Edit(*span(condition), f"({query.source(condition)} OR true)")
+    elif isinstance(node, (exp.Where, exp.PreWhere, exp.Having, exp.And)):
+        # A join's first condition is not dropped. It is mostly its key, and any test notices the loss of that.
+        condition = node.expression if isinstance(node, exp.And) else conjuncts(node)[0]
+        yield "predicate", Edit(*span(condition), f"({query.source(condition)} OR true)")
 
 
 def _in_a_call(query: Parsed, call: exp.Func) -> Iterator[tuple[str, Edit]]:
@@ -95,5 +95,5 @@ def _in_a_call(query: Parsed, call: exp.Func) -> Iterator[tuple[str, Edit]]:
         yield "aggregate", Edit(start, start + len(name), _AGGREGATES[name])
     elif name in ("coalesce", "ifnull") and arguments and not any(a.find(exp.Placeholder) for a in arguments[1:]):
         yield "null", Edit(start, end, f"({query.source(arguments[0])})")
-    elif name == "count" and arguments and not call.find(exp.Star, exp.Distinct, exp.Placeholder):
+    elif name == "count" and arguments and not call.find(exp.Distinct, exp.Placeholder):
         yield from [("null", Edit(start, end, "count(*)"))] * bool(call.find(exp.Column))
