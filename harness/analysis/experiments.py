@@ -6,7 +6,7 @@ from random import Random
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
+from harness.analysis.risks.suspicion import LARGE_PAGE, Experiment, SchemaFacts, Suspicion
 from harness.core.comparison import Witness
 from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
@@ -59,7 +59,7 @@ def _executor(place: Database, first: str, second: str, deadline: Deadline) -> A
     return place.executor(*queries, deadline)
 
 
-def _catalog(executor: Executor) -> Catalog:
+def _catalog(executor: Executor) -> SchemaFacts:
     values = {parameter.name: parameter.draw(DataSet(), Random(0)) for parameter in executor.parameters}
 
     def accepts(text: str) -> bool:
@@ -68,7 +68,7 @@ def _catalog(executor: Executor) -> Catalog:
         return all(map(executor.accepts, script.bound(values).texts))
 
     tables = {name.rpartition(".")[2].strip('"`').lower(): table for name, table in executor.space.tables.items()}
-    return Catalog(tables, accepts)
+    return SchemaFacts(tables, accepts)
 
 
 def _eased(sql: str, executor: Executor) -> str:

@@ -12,8 +12,8 @@ from harness.languages.references import References
 from harness.languages.sql_texts import SqlText, script_texts
 from harness.migrations import is_directive
 from harness.sql import dbt
+from harness.sql.lexer import tokens
 from harness.sql.parse import TEMPLATE_TAG
-from harness.sql.script import tokens
 from harness.workspace.change import FileChange
 
 # Comments that a code generator or the planner obeys.

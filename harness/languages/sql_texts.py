@@ -32,9 +32,12 @@ class SqlText:
 
     @property
     def defines(self) -> str:
-        """The name of the view or function that it creates, if any."""
-        defined = parse_any(self.text).definition if self.text[:6].lower() == "create" else None
-        return defined.name if defined and defined.kind in ("view", "function", "procedure") else ""
+        """The name of the view or function that it creates, or of the view whose query it replaces."""
+        verb = self.text[:6].lower().strip()
+        if not (defined := parse_any(self.text).definition if verb in ("create", "alter") else None):
+            return ""
+        is_code = defined.kind in ("view", "function", "procedure") if verb == "create" else defined.query_span
+        return defined.name if is_code else ""
 
     @property
     def called(self) -> str:

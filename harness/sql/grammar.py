@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from sqlglot import Dialect, exp
+from sqlglot import Dialect, exp  # noqa: TID251
 from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token, TokenType
 

@@ -1,4 +1,4 @@
-"""Cuts SQL into pieces with their positions. This is the one place that knows each engine's comments and quotes.
+"""Cuts SQL into lexemes with their positions. This is the one place that knows each engine's comments and quotes.
 
 It serves what a parser cannot: splitting psql scripts, finding placeholders, and changing a text in one place while the
 rest stays as typed. What a statement means is the business of `parse`.
@@ -24,10 +24,16 @@ _COMMON_PIECES = {
         | (?P<name> "(?:[^"\\]++|\\.|"")*+"? | `(?:[^`\\]++|\\.|``)*+`? )
         | (?P<word> [^\W\d][\w$]* )""",
 }
+_SCRIPT_KINDS = {
+    "postgresql": r"""(?P<variable> :(?:\w+|'\w+'|"\w+"|\{\?\w+\}) )
+        | (?P<psql> \\(?:[^\n\\']|'(?:[^\n'\\]|\\.)*'|')*(?:\\\\)? )
+        | (?P<symbol> :: | \d+ | \S )""",
+    "clickhouse": r"(?P<symbol> \d+ | \S )",
+}
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 
 
-class Piece(NamedTuple):
+class Lexeme(NamedTuple):
     kind: str
     """comment, string, name (a quoted one), word, or one of the caller's own kinds."""
     text: str
@@ -38,7 +44,7 @@ class Piece(NamedTuple):
         return self.start + len(self.text)
 
 
-def scan(text: str, engine: Engine, own_kinds: str, start: int = 0, first: str = "(?!)") -> Iterator[Piece]:
+def scan(text: str, engine: Engine, own_kinds: str, start: int = 0, first: str = "(?!)") -> Iterator[Lexeme]:
     """`own_kinds` is a verbose regular expression for the rest of the text, with a named group for each kind.
 
     `first` is another such expression, which is tried before anything else.
@@ -49,7 +55,12 @@ def scan(text: str, engine: Engine, own_kinds: str, start: int = 0, first: str =
         if match[0] == "/*":
             closed_at = _comment_end(text, start)
             kind, start = ("comment", closed_at) if closed_at else ("symbol", len(text))
-        yield Piece(kind, text[match.start() : start], match.start())
+        yield Lexeme(kind, text[match.start() : start], match.start())
+
+
+def tokens(text: str, engine: Engine = "postgresql", start: int = 0) -> Iterator[Lexeme]:
+    """As a script has them: as typed, with its comments, and with psql's variables and commands."""
+    return scan(text, engine, _SCRIPT_KINDS[engine], start)
 
 
 @functools.cache

@@ -2,19 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import cast
 
 from harness.core.engines import Engine
-from harness.sql.lexer import Piece, scan
+from harness.sql.lexer import Lexeme, tokens
 
-_OWN_KINDS = {
-    "postgresql": r"""(?P<variable> :(?:\w+|'\w+'|"\w+"|\{\?\w+\}) )
-        | (?P<psql> \\(?:[^\n\\']|'(?:[^\n'\\]|\\.)*'|')*(?:\\\\)? )
-        | (?P<symbol> :: | \d+ | \S )""",
-    "clickhouse": r"(?P<symbol> \d+ | \S )",
-}
 _END_OF_DATA = re.compile(r"^\\\.[ \t\r]*$|\Z", re.MULTILINE)
 _SENDS_THE_STATEMENT = re.compile(r"\\(?:g|gx|gset|gexec)\b")
 
@@ -42,10 +35,6 @@ class Statement:
         return " ".join(blanks.get(token.kind) or token.text.upper() for token in itertools.islice(code, most))
 
 
-def tokens(text: str, engine: Engine = "postgresql", start: int = 0) -> Iterator[Piece]:
-    return scan(text, engine, _OWN_KINDS[engine], start)
-
-
 def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement]:
     statements: list[Statement] = []
     position, counted_to, line = 0, 0, 1
@@ -57,7 +46,7 @@ def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement
         command = ending.text.rstrip("\\").strip() if ending and ending.kind == "psql" else ""
         if not body and not (ending and command):
             continue
-        start = body[0].start if body else cast(Piece, ending).start
+        start = body[0].start if body else cast(Lexeme, ending).start
         line += text.count("\n", counted_to, start)
         counted_to = start
         if not body and command.startswith("\\gset") and statements and not statements[-1].is_psql_command:
@@ -73,9 +62,9 @@ def split_statements(text: str, engine: Engine = "postgresql") -> list[Statement
         statements.append(Statement(text[start : body[-1].end], line, command, data))
 
 
-def _next_statement(text: str, engine: Engine, start: int) -> tuple[list[Piece], Piece | None]:
+def _next_statement(text: str, engine: Engine, start: int) -> tuple[list[Lexeme], Lexeme | None]:
     """The next statement's tokens, and the semicolon or psql command that ends it."""
-    body: list[Piece] = []
+    body: list[Lexeme] = []
     parentheses = blocks = 0
     for token in tokens(text, engine, start):
         if token.kind == "comment":
@@ -101,7 +90,7 @@ def _block_change(previous: str, word: str, *, inside: bool) -> int:
     return (word == "CASE") - (word == "END")
 
 
-def _reads_stdin(body: list[Piece]) -> bool:
+def _reads_stdin(body: list[Lexeme]) -> bool:
     words = (token.text.upper() for token in body)
     return next(words) == "COPY" and ("FROM", "STDIN") in itertools.pairwise(words)
 

@@ -12,7 +12,7 @@ from typing import Final
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
+from harness.analysis.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.core.text import one_line
 from harness.dialects.registry import dialect_of
 from harness.sql.edits import Edit, edited
@@ -68,7 +68,7 @@ def suspect_fan_out(statement: Parsed) -> Iterator[Suspicion]:
                 yield Suspicion(KIND, statement.text, functools.partial(_design, each))
 
 
-def _design(aggregate: _Aggregate, catalog: Catalog) -> Experiment | None:
+def _design(aggregate: _Aggregate, catalog: SchemaFacts) -> Experiment | None:
     statement, source = aggregate.statement, _summarised_source(aggregate, catalog)
     if not source or not source.name or not _may_repeat(aggregate, source, catalog):
         return None
@@ -81,7 +81,7 @@ def _design(aggregate: _Aggregate, catalog: Catalog) -> Experiment | None:
     return Experiment(statement.text, once, ("as written", "with each row once"), message)
 
 
-def _summarised_source(aggregate: _Aggregate, catalog: Catalog) -> RowSource | None:
+def _summarised_source(aggregate: _Aggregate, catalog: SchemaFacts) -> RowSource | None:
     """The one source that the aggregate is about, unless its rows are meant to repeat."""
     columns = [column for argument in aggregate.argument for column in argument.find_all(exp.Column)]
     owners = {_owner(aggregate.scope, column, catalog) for column in columns}
@@ -95,7 +95,7 @@ def _summarised_source(aggregate: _Aggregate, catalog: Catalog) -> RowSource | N
     return source if (aggregate.function != "count" if is_first else _is_child(aggregate, source, catalog)) else None
 
 
-def _may_repeat(aggregate: _Aggregate, source: RowSource, catalog: Catalog) -> bool:
+def _may_repeat(aggregate: _Aggregate, source: RowSource, catalog: SchemaFacts) -> bool:
     """Lookups by key repeat nothing, which spares a search."""
     sources = aggregate.scope.sources
     position = sources.index(source)
@@ -109,7 +109,7 @@ def _may_repeat(aggregate: _Aggregate, source: RowSource, catalog: Catalog) -> b
     )
 
 
-def _is_child(aggregate: _Aggregate, source: RowSource, catalog: Catalog) -> bool:
+def _is_child(aggregate: _Aggregate, source: RowSource, catalog: SchemaFacts) -> bool:
     """Whether the table is joined otherwise than by a key of its own."""
     if not (table := catalog.tables.get(source.table)):
         return False
@@ -125,7 +125,7 @@ def _is_child(aggregate: _Aggregate, source: RowSource, catalog: Catalog) -> boo
     return not any({name.lower() for name in key} <= joined for key in table.keys)
 
 
-def _owner(scope: Scope, column: exp.Column, catalog: Catalog) -> RowSource | None:
+def _owner(scope: Scope, column: exp.Column, catalog: SchemaFacts) -> RowSource | None:
     def owns(source: RowSource) -> bool:
         if column.table:
             return bool(source.name and source.name.name.lower() == column.table.lower())

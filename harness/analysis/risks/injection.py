@@ -4,7 +4,7 @@ import functools
 from typing import Final
 
 from harness.analysis.queries import Query
-from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
+from harness.analysis.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.core.records import Finding
 from harness.languages.records import Hole
 
@@ -29,7 +29,7 @@ def suspect_injection(query: Query, hole: Hole) -> Suspicion:
     return Suspicion(KIND, query.sql(), functools.partial(_design, query, hole))
 
 
-def _design(query: Query, hole: Hole, catalog: Catalog) -> Experiment | None:
+def _design(query: Query, hole: Hole, catalog: SchemaFacts) -> Experiment | None:
     is_quoted = query.holes[hole] == "quoted"
     for harmless in _HARMLESS if is_quoted else ("0", "''"):
         crafted = f"{harmless}' OR true OR 'x' = 'x" if is_quoted else f"{harmless} OR true"

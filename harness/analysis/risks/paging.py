@@ -7,7 +7,7 @@ from typing import Final
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import LARGE_PAGE, Catalog, Experiment, Suspicion
+from harness.analysis.risks.suspicion import LARGE_PAGE, Experiment, SchemaFacts, Suspicion
 from harness.core.text import one_line
 from harness.dialects.registry import dialect_of
 from harness.sql.parse import Parsed
@@ -61,7 +61,7 @@ def _on_the_first_page(statement: Parsed, scope: Scope) -> tuple[str, str]:
     return head, f"{per_group} LIMIT {size}{statement.text[end:]}"
 
 
-def _design(statement: Parsed, scope: Scope, head: str, tail: str, catalog: Catalog) -> Experiment | None:
+def _design(statement: Parsed, scope: Scope, head: str, tail: str, catalog: SchemaFacts) -> Experiment | None:
     from harness.evidence.compare.orderings import tie_breakers  # slow to load, and few files get this far
 
     def is_for_this_scope(text: str) -> bool:

@@ -14,7 +14,7 @@ LARGE_PAGE = 1000
 
 
 @dataclass(frozen=True)
-class Catalog:
+class SchemaFacts:
     tables: Mapping[str, "Table"]
     """Those that the statement reaches, by their bare names in lower case."""
     accepts: Callable[[str], bool]
@@ -37,5 +37,5 @@ class Suspicion:
     kind: RiskKind
     sql: str
     """The statement whose tables and parameters the catalog is to describe."""
-    design: Callable[[Catalog], Experiment | None]
+    design: Callable[[SchemaFacts], Experiment | None]
     """None where the schema shows that there is no risk, or that the result is meant."""

@@ -7,7 +7,7 @@ from typing import Final
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import Catalog, Experiment, Suspicion
+from harness.analysis.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.core.text import listed
 from harness.sql.edits import Edit, edited
 from harness.sql.parse import Parsed
@@ -71,7 +71,7 @@ def _calls(scope: Scope, names: re.Pattern[str]) -> list[exp.Func]:
     return [call for call in scope.calls if names.fullmatch(call.name.lower())]
 
 
-def _design(statement: Parsed, suspects: Sequence[RowSource], catalog: Catalog) -> Experiment | None:
+def _design(statement: Parsed, suspects: Sequence[RowSource], catalog: SchemaFacts) -> Experiment | None:
     # A later migration may have changed the engine.
     sources = [s for s in suspects if s.table not in catalog.tables or catalog.tables[s.table].merge_key is not None]
     ends = [source.span[1] for source in sources]

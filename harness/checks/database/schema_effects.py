@@ -14,7 +14,6 @@ from harness.dialects.objects import Catalog, ObjectChange, ObjectKind, SchemaOb
 from harness.languages.piece import UnexaminedReason
 from harness.sql.parse import Sql, parse_any
 from harness.sql.script import Statement
-from harness.sql.tokens import identifiers
 
 WITH_A_CASE = "Check it by hand. In a round, a case whose rows meet the migration examines it."
 
@@ -132,7 +131,8 @@ class SchemaChange:
 
 def names(text: str, subject: SchemaObject) -> int:
     """How well a statement's words fit an object, for telling which statement changed it."""
-    return len(identifiers(text) & set(re.findall(r"\w+", subject.name.lower())) - {"on", "of"})
+    words = {token.identifier for token in parse_any(text).tokens}
+    return len(words & set(re.findall(r"\w+", subject.name.lower())) - {"on", "of"})
 
 
 def _bare(subject: SchemaObject) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.sql.edits import Edit, edited
-from harness.sql.lexer import Piece
-from harness.sql.script import tokens
+from harness.sql.lexer import Lexeme, tokens
 
 _BUILT_IN_DATABASES = {"system", "information_schema", "INFORMATION_SCHEMA"}
 _DEFINITIONS = {"CREATE", "ATTACH", "REPLACE"}
@@ -17,11 +16,11 @@ _QUEUES = {"Kafka", "RabbitMQ", "NATS", "S3Queue", "AzureQueue", "FileLog"}
 _SELF_CONTAINED = re.compile(r"\w*MergeTree|(?:Tiny|Stripe)?Log|Memory|Null|Set|Join|EmbeddedRocksDB|Merge|Dictionary")
 
 
-def code_tokens(statement: str) -> list[Piece]:
+def code_tokens(statement: str) -> list[Lexeme]:
     return [token for token in tokens(statement, "clickhouse") if token.kind != "comment"]
 
 
-def unquoted(token: Piece) -> str:
+def unquoted(token: Lexeme) -> str:
     return token.text[1:-1] if token.kind in ("name", "string") else token.text
 
 
@@ -61,7 +60,7 @@ class _Engine:
     end: int
 
 
-def _engine(statement: str, code: Sequence[Piece]) -> _Engine | None:
+def _engine(statement: str, code: Sequence[Lexeme]) -> _Engine | None:
     words, depths = _words(code), _depths(code)
     if not words or words[0] not in _DEFINITIONS:
         return None
@@ -129,7 +128,7 @@ class Relocation:
         return statement
 
 
-def _qualified_tables(code: Sequence[Piece]) -> Iterator[int]:
+def _qualified_tables(code: Sequence[Lexeme]) -> Iterator[int]:
     """The position of the database in each `database.table` that stands where only a table can."""
     words, depths = _words(code), _depths(code)
     selecting = {0: words[:1] == ["DELETE"]}
@@ -152,11 +151,11 @@ def _qualified_tables(code: Sequence[Piece]) -> Iterator[int]:
             yield at
 
 
-def _words(code: Iterable[Piece]) -> list[str]:
+def _words(code: Iterable[Lexeme]) -> list[str]:
     return [token.text.upper() for token in code]
 
 
-def _depths(code: Iterable[Piece]) -> list[int]:
+def _depths(code: Iterable[Lexeme]) -> list[int]:
     """How many parentheses enclose each token. A parenthesis counts as outside its own pair."""
     depths, depth = [], 0
     for token in code:

@@ -11,7 +11,8 @@ from pathlib import Path
 from harness.dialects.clickhouse.chdb_import import connect
 from harness.dialects.clickhouse.ddl import on_one_node
 from harness.dialects.clickhouse.log import record
-from harness.sql.script import split_statements, tokens
+from harness.sql.lexer import tokens
+from harness.sql.script import split_statements
 
 # Background merges would remove a ReplacingMergeTree's duplicates at a moment that differs from run to run.
 # OPTIMIZE ... FINAL still merges. Older servers allow plain columns in an AggregatingMergeTree, so schemas have them.

@@ -9,7 +9,8 @@ from psycopg import sql
 from harness.dialects.postgresql.probe import cancelled_after, explain, run_statement
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.probe import CELL_CHARACTERS, MAX_ROWS, READ_ONLY, ProbeResult, up_to_first_error
-from harness.sql.script import Statement, tokens
+from harness.sql.lexer import tokens
+from harness.sql.script import Statement
 
 _READING_WORDS = ("SELECT", "WITH", "VALUES", "TABLE", "SHOW", "EXPLAIN", "(")
 # A read-only transaction allows all of these. They act outside it, run SQL from a string, or show passwords.

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from psycopg import sql
 
 from harness.dialects.errors import SqlError
-from harness.sql.script import Statement, split_statements, tokens
+from harness.sql.lexer import tokens
+from harness.sql.script import Statement, split_statements
 
 # These change only what psql shows, or which database it talks to, and the harness chooses the database.
 _IGNORED = {

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from harness.sql.script import Statement, tokens
+from harness.sql.lexer import tokens
+from harness.sql.script import Statement
 
 
 def script_hints(statements: Iterable[Statement]) -> list[str]:

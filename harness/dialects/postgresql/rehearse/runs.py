@@ -13,7 +13,8 @@ from harness.dialects.postgresql.rehearse.migration import Migration, MigrationF
 from harness.dialects.postgresql.replies import StatementReply
 from harness.dialects.postgresql.session import Session, limit_statements, open_session
 from harness.evidence.deadline import Deadline
-from harness.sql.script import Statement, tokens
+from harness.sql.lexer import tokens
+from harness.sql.script import Statement
 
 _DEFERRED = """
 SELECT string_agg(DISTINCT connamespace::regnamespace || '.' || quote_ident(conname), ', ')
