@@ -192,3 +192,11 @@ def test_only_a_with_block_around_the_whole_body_replaces_a_decorator(checkout_o
     (piece,) = cut(patched(base, {"pay.py": after}))
     assert bool(piece.blind_spot and "loses the decorator" in piece.blind_spot.reason) == is_lost
     assert piece.must_run and bool(piece.blind_spot) == is_lost
+
+
+@pytest.mark.parametrize(("refusal", "lines"), [("False", [2]), ("None", [2, 3, 4, 5])])
+def test_lines_that_a_with_block_only_indents_need_not_run(checkout_of, refusal, lines):
+    before = "@atomic\ndef pay(db):\n    if db.is_empty():\n        return False\n    db.pay()\n"
+    after = f"def pay(db):\n  with atomic():\n     if db.is_empty():\n       return {refusal}\n     db.pay()\n"
+    (piece,) = cut(patched(checkout_of({"pay.py": before}).base, {"pay.py": after}))
+    assert ([code.lines.start for code in piece.must_run], piece.blind_spot) == (lines, None)

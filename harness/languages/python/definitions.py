@@ -67,6 +67,10 @@ def reads(node: ast.AST, name: str) -> bool:
     return isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load) and last_name(node) == name
 
 
+def reads_variable(scope: ast.AST, name: str) -> bool:
+    return any(isinstance(node, ast.Name) and reads(node, name) for node in ast.walk(scope))
+
+
 def parameters(function: Function) -> list[ast.arg]:
     return [node for node in ast.walk(function.args) if isinstance(node, ast.arg)]
 

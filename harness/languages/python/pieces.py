@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from harness.languages.fallback import other_file
 from harness.languages.piece import Code, Piece, UnexaminedReason
 from harness.languages.python.bindings import Binding, bindings, outline
-from harness.languages.python.definitions import Function, parameters, reads, statements, try_parse
+from harness.languages.python.definitions import Function, reads_variable, statements, try_parse
+from harness.languages.python.headings import SHOW_ITS_EFFECT, only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
 from harness.languages.python.references import is_module, readers
 from harness.languages.records import SqlLiteral
@@ -21,9 +22,8 @@ from harness.workspace.change import FileChange
 _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
 # Django, SQLAlchemy and their relatives.
 _DECLARES_A_COLUMN = re.compile(r"\b(?:models\.\w*(?:Field|ForeignKey)|Column|mapped_column)\(|\bMapped\[")
-_SHOW_ITS_EFFECT = "Add a test in which it changes a statement or a result, or check it by hand."
 _IMPORTED_FOR_EFFECT = UnexaminedReason(
-    "A module is imported, or no longer is, for what importing it does, which no check follows.", _SHOW_ITS_EFFECT
+    "A module is imported, or no longer is, for what importing it does, which no check follows.", SHOW_ITS_EFFECT
 )
 
 
@@ -59,7 +59,7 @@ class _Cutter:
         ordered = {*_ordered(before), *_ordered(after)} & before.keys() & after.keys()
         orders = [" ".join(name for name in side if name in ordered) for side in (before, after)]
         if orders[0] != orders[1]:
-            doubt = UnexaminedReason("Definitions whose order may matter have changed places.", _SHOW_ITS_EFFECT)
+            doubt = UnexaminedReason("Definitions whose order may matter have changed places.", SHOW_ITS_EFFECT)
             yield Piece(self.file.path, "<order>", "value", orders[0], orders[1], blind_spot=doubt)
 
     @functools.cached_property
@@ -99,7 +99,7 @@ class _Cutter:
             return replace(piece, unrelated="It is removed, and no code names it.")
         if binding.kind in ("statement", "class"):
             reason = "It takes effect when the file is imported, so running it does not show what it changes."
-            return replace(piece, blind_spot=UnexaminedReason(reason, _SHOW_ITS_EFFECT))
+            return replace(piece, blind_spot=UnexaminedReason(reason, SHOW_ITS_EFFECT))
         return self._value(piece, binding)
 
     def _function(self, piece: Piece, binding: Binding, old: Binding | None, new: Binding | None) -> Piece:
@@ -110,11 +110,13 @@ class _Cutter:
             if self._is_unused(piece, binding):
                 return replace(piece, unrelated="It is removed, and no code names it.")
             return replace(piece, must_run_on_base=old_body[:1] or [Code(piece.path, piece.old_lines[0])])
+        if old and only_enters_its_decorators(old.nodes, new.nodes):
+            return replace(piece, must_run=new_body[:1])  # The other lines are only indented.
         changed = [code for code in new_body if not old or self._is_edited(code.lines)]
         # The first statement stands for the call. A function without any can only be defined.
         must_run = list(dict.fromkeys([*new_body[:1], *changed])) or [Code(piece.path, piece.lines[0])]
         removed = list(self._removed(old_body, new_body))
-        blind_spot = piece.blind_spot or (_unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None)
+        blind_spot = piece.blind_spot or (unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None)
         return replace(piece, must_run=must_run, must_run_on_base=removed, blind_spot=blind_spot)
 
     def _body(self, binding: Binding | None) -> list[Code]:
@@ -149,7 +151,7 @@ class _Cutter:
 
     def _is_for_effect(self, name: str, scope: ast.AST) -> bool:
         """One of the repository's modules that is imported and never used, as one that connects signals is."""
-        return not _reads(scope, name.partition(".")[0]) and is_module(self.references, name.rpartition(".")[2])
+        return not reads_variable(scope, name.partition(".")[0]) and is_module(self.references, name.rpartition(".")[2])
 
     def _value(self, piece: Piece, binding: Binding) -> Piece:
         # A base class may read an attribute in ways that we cannot see, so only its own file's uses count.
@@ -159,7 +161,7 @@ class _Cutter:
         reading = readers(self.references, piece.name.rpartition(".")[2], piece.path if is_local else None)
         if not reading:
             reason = "No function of the repository reads it, and what a framework makes of it was not seen."
-            return replace(piece, blind_spot=UnexaminedReason(reason, _SHOW_ITS_EFFECT))
+            return replace(piece, blind_spot=UnexaminedReason(reason, SHOW_ITS_EFFECT))
         return replace(piece, must_run=reading)
 
     def _is_in_new_class(self, piece: Piece, binding: Binding) -> bool:
@@ -172,7 +174,7 @@ class _Cutter:
         outermost = piece.name.partition(".")[0]
         root = self._old.get(outermost)
         # A setting is a constant that its own file does not read.
-        is_setting = outermost.isupper() and not _reads(self.old_module, outermost)
+        is_setting = outermost.isupper() and not reads_variable(self.old_module, outermost)
         if not root or root.kind == "statement" or is_setting:
             return False
         if any(getattr(node, "decorator_list", None) for node in root.nodes):
@@ -191,10 +193,6 @@ class _Cutter:
         return {node for node, text in texts if text.whole and parse_any(text.text).is_query}
 
 
-def _reads(scope: ast.AST, name: str) -> bool:
-    return any(isinstance(node, ast.Name) and reads(node, name) for node in ast.walk(scope))
-
-
 def _ordered(found: dict[str, Binding]) -> Iterator[str]:
     """The names whose place can matter, such as routes and a record's fields."""
     for name, binding in found.items():
@@ -208,47 +206,3 @@ def _declares_a_column(binding: Binding, owner: ast.ClassDef) -> bool:
     return binding.kind == "value" and (
         is_table or any(_DECLARES_A_COLUMN.search(ast.unparse(n)) for n in binding.nodes)
     )
-
-
-def _unseen_in_heading(old: ast.stmt, new: ast.stmt) -> UnexaminedReason | None:
-    """Changes to a function's heading that a call need not go through."""
-    if not (isinstance(old, Function) and isinstance(new, Function)):
-        return None
-    kept = {outline(decorator) for decorator in new.decorator_list}
-    lost = [decorator for decorator in old.decorator_list if outline(decorator) not in kept]
-    # Another decorator that stood beneath a lost one ran inside it, and would run outside a `with` block.
-    if lost and not (lost == old.decorator_list[-len(lost) :] and _is_wrapped_in(new, lost)):
-        reason = f"It loses the decorator `{ast.unparse(lost[0])}`, and no check saw what that did."
-        return UnexaminedReason(reason, _SHOW_ITS_EFFECT)
-    before, after = _defaults(old.args), _defaults(new.args)
-    if changed := [name for name in before if after.get(name, before[name]) != before[name]]:
-        return UnexaminedReason(
-            f"The default of `{changed[0]}` changes, and no call was seen to rely on it.", _SHOW_ITS_EFFECT
-        )
-    return None
-
-
-def _is_wrapped_in(function: Function, decorators: list[ast.expr]) -> bool:
-    """Whether one `with` block enters those context managers around all that the function does."""
-    # A decorator has ended before the body of a generator or a coroutine begins.
-    if isinstance(function, ast.AsyncFunctionDef) or any(
-        isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(function)
-    ):
-        return False
-    # A decorator's names are looked up outside the function.
-    own = {parameter.arg for parameter in parameters(function)}
-    own |= {node.id for node in ast.walk(function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    match function.body[ast.get_docstring(function) is not None :]:
-        case [ast.With(items=items)] | [ast.With(items=items), ast.Return(value=ast.Name() | ast.Constant() | None)]:
-            entered, wanted = (
-                [ast.unparse(node).removesuffix("()") for node in nodes]
-                for nodes in ([item.context_expr for item in items], decorators)
-            )
-            return entered[: len(wanted)] == wanted and not any(_reads(d, name) for d in decorators for name in own)
-    return False
-
-
-def _defaults(arguments: ast.arguments) -> dict[str, str]:
-    positional = zip([*arguments.posonlyargs, *arguments.args][::-1], arguments.defaults[::-1], strict=False)
-    pairs = [*positional, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]
-    return {argument.arg: outline(default) for argument, default in pairs if default}
