@@ -13,7 +13,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
 from harness.dialects.database import Database
 from harness.evidence.compare.executor import Executor
-from harness.evidence.compare.queries import CompareOptions, QuerySource, read_scripts
+from harness.evidence.compare.queries import CompareOptions, QuerySource, read_script
 from harness.evidence.compare.search import DifferenceSearch
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.generator.tables import DataSet
@@ -63,8 +63,7 @@ def _catalog(executor: Executor) -> SchemaFacts:
     values = {parameter.name: parameter.draw(DataSet(), Random(0)) for parameter in executor.parameters}
 
     def accepts(text: str) -> bool:
-        query = QuerySource(SqlFile(_NAME, text))
-        script, _ = read_scripts(query, query, executor.engine, lambda value, _: str(value))
+        script = read_script(QuerySource(SqlFile(_NAME, text)), executor.engine)
         return all(map(executor.accepts, script.bound(values).texts))
 
     tables = {name.rpartition(".")[2].strip('"`').lower(): table for name, table in executor.space.tables.items()}

@@ -6,9 +6,11 @@ from harness.core.base import Record
 from harness.core.engines import Engine
 from harness.core.kinds import DifferenceKind
 from harness.core.search import SearchResult
+from harness.core.text import counted
 
 Shape = Literal["fan-out", "equal values", "NULL", "empty", "tie", "unmerged parts", "particular values", "any data"]
 Cells = tuple[str | None, ...]
+SIDES = ("before", "after")
 
 
 class Grid(Record):
@@ -46,6 +48,19 @@ class Witness(Record):
     """The generated bind values, as SQL."""
     before: Answer
     after: Answer
+
+    def summary_for(self, before: str, after: str) -> str:
+        """The summary, with other names for the two queries."""
+        own, renamed = (contrast(self.before, self.after, names) for names in (SIDES, (before, after)))
+        return renamed if own and self.summary == own else self.summary
+
+
+def contrast(before: Answer, after: Answer, sides: tuple[str, str]) -> str:
+    """That only one query fails, or that one returns more rows. Empty if neither is so."""
+    if before.error or after.error:
+        return f"only {sides[not before.error]} fails."
+    old, new = len(before.result.rows), len(after.result.rows)
+    return f"{sides[0]} returns {counted(old, 'row')}, {sides[1]} {new:,}." if old != new else ""
 
 
 class Comparison(SearchResult):

@@ -35,10 +35,8 @@ def command(tmp_path, postgres):
 
 @pytest.fixture
 def compare(postgres, shop):
-    def run(before, after, values=(None, None), **limits):
-        queries = (
-            QuerySource(SqlFile(name, text), v) for name, text, v in zip("ab", (before, after), values, strict=True)
-        )
+    def run(before, after, **limits):
+        queries = QuerySource(SqlFile("a", before)), QuerySource(SqlFile("b", after))
         return run_compare(postgres.database(shop), *queries, CompareOptions(**limits))
 
     return run
@@ -75,6 +73,7 @@ def test_finding_nothing_says_how_much_was_tried(compare):
 def test_sqlc_s_placeholders_are_parameters(compare, place):
     found = compare(f"SELECT id FROM orders WHERE customer_id = {place}", "SELECT id FROM orders", one_witness=True)
     assert list(found.witnesses[0].parameters) == ["who"]
+    assert found.witnesses[0].summary_for("mine", "yours") == "mine returns 0 rows, yours 1."
 
 
 @pytest.mark.parametrize(
@@ -127,11 +126,6 @@ def test_an_open_order_is_reported_as_that(compare):
     found = compare("SELECT id FROM orders ORDER BY status, id", "SELECT id FROM orders ORDER BY status")
     assert not found.differs
     assert found.undetermined == ["after leaves the order of rows open where its ORDER BY ties."]
-
-
-def test_captured_values_are_each_side_s_own(compare):
-    queries = "SELECT id FROM orders WHERE total > $1", "SELECT id FROM orders WHERE total > %(least)s"
-    assert compare(*queries, values=(["314.15"], {"least": 314.16})).witnesses[0].tables[0].rows[0][-1] == "314.16"
 
 
 @pytest.mark.parametrize("reading", ["TABLE r", "SELECT max(n) AS n FROM r"])

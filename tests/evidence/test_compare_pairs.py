@@ -190,8 +190,8 @@ LABELLED = {
 }
 
 
-def query(text, values=None):
-    return QuerySource(SqlFile("query.sql", text), values)
+def query(text):
+    return QuerySource(SqlFile("query.sql", text))
 
 
 @pytest.mark.parametrize(("before", "after", "kind"), DIFFERING.values(), ids=DIFFERING)

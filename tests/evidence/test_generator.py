@@ -39,6 +39,35 @@ def test_a_seed_gives_the_same_data_again(connection):
     assert series(1) == series(1) != series(2)
 
 
+def test_a_dump_loads_again_as_it_was(connection):
+    generator = PostgresGenerator(connection, ["orders"])
+    data = max(first(generator, 4), key=len)
+    with generator.rolled_back():
+        generator.load(data)
+        dumped = generator.dump(100)
+    with generator.rolled_back():
+        generator.load(dumped)
+        assert generator.sql(generator.dump(100)) == generator.sql(dumped)
+    assert len(dumped) == len(data) > 0
+
+
+@pytest.mark.parametrize("key", ["member int PRIMARY KEY", "id serial PRIMARY KEY, member int NOT NULL UNIQUE"])
+def test_a_row_replaces_the_one_that_its_parent_s_trigger_made(connection, key):
+    with connection.transaction(force_rollback=True):
+        connection.execute(f"""
+            CREATE TABLE logins (id int PRIMARY KEY);
+            CREATE TABLE cards ({key} REFERENCES logins, motto text);
+            CREATE FUNCTION welcome() RETURNS trigger LANGUAGE plpgsql AS
+                $$ BEGIN INSERT INTO cards (member) VALUES (NEW.id); RETURN NEW; END $$;
+            CREATE TRIGGER welcome AFTER INSERT ON logins FOR EACH ROW EXECUTE FUNCTION welcome()""")
+        generator = PostgresGenerator(connection, ["cards"])
+        data = max(first(generator, 6), key=len)
+        generator.load(data)
+        stored = [row.values for row in generator.dump(100).rows]
+        assert generator.unfilled() == {}
+        assert any(row.values.get("motto") for row in data.rows) and all(row.values in stored for row in data.rows)
+
+
 def test_only_the_tables_that_matter_are_filled(connection):
     generator = PostgresGenerator(connection, hints=["SELECT * FROM paid_orders"])
     assert [table.name for table in generator.tables] == ["customers", "orders"]

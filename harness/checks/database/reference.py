@@ -61,7 +61,7 @@ def _check(evidence: Evidence, capture: Capture, known: OnCaseRows) -> Iterator[
     path, line, ids = behind[0].path, behind[0].line, tuple(piece.id for piece in behind)
     for witness in comparison.witnesses:
         if witness.kinds != ["contract"] or binding:
-            summary = witness.summary.replace("before", "the reference").replace("after", "the patch")
+            summary = witness.summary_for("the reference", "the patch")
             message = f"The patch disagrees with the scout's reference query ({witness.shape}): {summary}"
             details = RowDetails(witness=witness, sides=("reference", "after"), is_captured=True)
             finding = finding_of(details, "reference", (path, line), message, [reference, own])

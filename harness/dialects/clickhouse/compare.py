@@ -1,6 +1,5 @@
 """ClickHouse's half of `compare`. Without transactions, rows are loaded again after a write. The clock is frozen."""
 
-import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,12 +21,12 @@ from harness.dialects.clickhouse.compare_statements import (
     without_format,
 )
 from harness.dialects.clickhouse.generator import ClickHouseGenerator
-from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse, error_message
+from harness.dialects.clickhouse.server import ClickHouse, error_message
 from harness.dialects.clickhouse.types import compose, literal, read_type
 from harness.dialects.errors import SqlError
 from harness.evidence.compare.executor import SearchEffort
 from harness.evidence.compare.parameters import compared_columns, describe_parameters
-from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, QueryScript, QuerySource, read_scripts
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, QueryScript, QuerySource, read_scripts, refuse_ways_out
 from harness.evidence.compare.results import RESULT, QueryResult, ResultSet
 from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.tables import DataSet, DataType, Value, repeats
@@ -45,9 +44,11 @@ _MOST_SEPARATE_ROWS = 16
 def clickhouse_executor(
     server: ClickHouse, database: str, before: QuerySource, after: QuerySource, deadline: Deadline
 ) -> Iterator["ClickHouseExecutor"]:
-    scripts = read_scripts(before, after, "clickhouse", _captured)
-    if not isinstance(server, PrivateClickHouse):
-        _refuse_ways_out(server, database, scripts)
+    scripts = read_scripts(before, after, "clickhouse")
+    if not server.is_private:
+        with closing(server.client()) as client:
+            others = {name for (name,) in client.query("SELECT name FROM system.databases").result_rows} - {database}
+        refuse_ways_out(scripts, lambda statement: outside_reference(statement.text, others), server.engine)
     with closing(server.client(database, deadline.statement_seconds + 30)) as client:
         try:
             yield ClickHouseExecutor(server, client, scripts, deadline)
@@ -189,12 +190,11 @@ class ClickHouseExecutor:
     def _parameter_type(self, name: str) -> DataType:
         for script in self.scripts:
             if declared := script.declared_type(name):
-                if declared == "Identifier":
-                    cause = (
-                        f"the parameter {name} is an Identifier, which cannot be generated. Write the name in its place"
-                    )
-                    raise SqlError(script.file, script.statements[0].line, cause)
-                return read_type(declared)
+                with suppress(IndexError, ValueError):  # The client's parser fails so on a malformed type.
+                    if declared != "Identifier":
+                        return read_type(declared)
+                cause = f"no {declared} can be generated for the parameter {name}. Write a value or name in its place"
+                raise SqlError(script.file, script.statements[0].line, cause)
         beside = compared_columns(name, self.space)
         columns = (column for table in self.space.targets for column in table.columns.values())
         return next((column.type for column in columns if column.name.lower() in beside), read_type("UInt32"))
@@ -202,24 +202,3 @@ class ClickHouseExecutor:
 
 def _typed(value: Value, type_: DataType) -> str:
     return f"CAST({literal(value, type_)} AS {type_.name})"
-
-
-def _captured(value: BindValue, declared_type: str | None) -> str:
-    if declared_type == "Identifier":
-        return "`" + str(value).replace("\\", "\\\\").replace("`", "\\`") + "`"
-    spelled = (
-        literal(value, read_type("String")) if value is None or isinstance(value, str) else f"({json.dumps(value)})"
-    )
-    return f"CAST({spelled} AS {declared_type})" if declared_type else spelled
-
-
-def _refuse_ways_out(server: ClickHouse, database: str, scripts: Sequence[QueryScript]) -> None:
-    with closing(server.client()) as client:
-        others = {name for (name,) in client.query("SELECT name FROM system.databases").result_rows} - {database}
-    for script in scripts:
-        for statement in script.statements:
-            if reference := outside_reference(statement.text, others):
-                remedy = "Unset QUERYWRIGHT_CLICKHOUSE_URL to use the embedded server"
-                raise SqlError(
-                    script.file, statement.line, f"{reference} reaches outside the scratch database. {remedy}"
-                )

@@ -34,9 +34,8 @@ def without_format(statement: str) -> str:
             parsed = parse(statement, "clickhouse")
             if (
                 isinstance(parsed, Parsed)
-                and parsed.kind == "select"
-                and not any(s.clause("format") for s in parsed.scopes)
-                and not parsed.tree.args.get("format")
+                and parsed.is_read
+                and not any(n.args.get("format") for n in parsed.tree.walk())
             ):
                 break  # A column of that name, as in ORDER BY format DESC.
             return edited(statement, [Edit(token.start, tokens[index + 1].end, "")])

@@ -1,4 +1,4 @@
-"""Legal, hostile data sets for a live ClickHouse database, in parts that are not merged."""
+"""Data sets that are legal and full of edge cases, for a live ClickHouse database. Their parts are not merged."""
 
 import re
 from collections import Counter

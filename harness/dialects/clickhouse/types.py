@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from clickhouse_connect.driver.parser import parse_callable, parse_enum
+
 from harness.evidence.generator.tables import NUMBERS, DataType, Expression, Family, Value
-from harness.sql.tokens import tokenize
 
 _FAMILIES: dict[str, Family] = {
     "String": "text", "Bool": "boolean", "UUID": "uuid", "Date": "date", "Date32": "date", "Float32": "float",
@@ -39,8 +40,7 @@ def read_type(name: str) -> DataType:
     if head.startswith("DateTime"):
         return DataType(name, "timestamp", scale=int(arguments[0]) if head == "DateTime64" and arguments else 0)
     if head.startswith("Enum"):
-        labels = (token.text for token in tokenize(name, "clickhouse") if token.kind == "string")
-        return DataType(name, "enum", labels=tuple(labels))
+        return DataType(name, "enum", labels=parse_enum(name)[0])
     if head == "FixedString":
         return DataType(name, "text", length=int(arguments[0]))
     if head in _FAMILIES:
@@ -50,17 +50,8 @@ def read_type(name: str) -> DataType:
 
 def split_call(text: str) -> tuple[str, list[str]]:
     """`Map(String, Array(UInt8))` is `Map` with two arguments. What follows the parenthesis is dropped."""
-    tokens = tokenize(text, "clickhouse")
-    arguments, depth, start = [], 0, 0
-    for token in tokens[1:] if len(tokens) > 1 and tokens[1].syntax == "(" else ():
-        if depth == 1 and token.syntax in (",", ")"):
-            arguments.append(text[start : token.start].strip())
-        depth += (token.syntax == "(") - (token.syntax == ")")
-        if depth == 1 and token.syntax in ("(", ","):
-            start = token.end
-        if depth == 0:
-            break
-    return text[: tokens[0].end].strip() if tokens else "", [argument for argument in arguments if argument]
+    head, arguments, _ = parse_callable(text)
+    return head, [str(argument).strip() for argument in arguments]
 
 
 def _aggregate_states(arguments: list[str]) -> tuple[str, ...]:

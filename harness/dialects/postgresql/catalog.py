@@ -127,7 +127,7 @@ class PostgresCatalog:
         unread = list(texts)
         while unread:
             reach.texts += unread
-            tokens = [token for text in unread for token in tokenize(f"{text}\n;")]
+            tokens = [token for text in unread for token in tokenize(text)]
             reach.writes |= any(token.syntax in _WRITING for token in tokens)
             names = {token.text for token in tokens if token.identifier} - asked
             asked |= names
@@ -196,21 +196,29 @@ class PostgresCatalog:
                 column.name, column.quoted, described.type, nullable, checks, described.domain_checks, sequence
             )
         plain = [rule for rule in rules if columns.keys() >= set(rule.columns)]
+        keys = tuple(tuple(rule.columns) for rule in plain if rule.kind == "key")
+        references = tuple(
+            ForeignKey(tuple(r.columns), r.parent, tuple(r.parent_columns)) for r in plain if r.kind == "f"
+        )
         return Table(
             name,
             columns,
-            keys=tuple(tuple(rule.columns) for rule in plain if rule.kind == "key"),
-            foreign_keys=tuple(
-                ForeignKey(tuple(rule.columns), rule.parent, tuple(rule.parent_columns))
-                for rule in plain
-                if rule.kind == "f"
-            ),
+            keys,
+            references,
+            upsert_key=next((key for key in keys if any(self._adds_child(it, name, key) for it in references)), ()),
             rules=involved,
             generated=generated,
             formulas={rule.name: found for rule in conditions if (found := _formula(rule.definition, columns))},
             definitions=(*(rule.definition for rule in rules), *generated.values(), *self.trigger_bodies(name)),
             identity_always=any(column.identity_always for column in settable),
         )
+
+    def _adds_child(self, reference: ForeignKey, table: str, key: tuple[str, ...]) -> bool:
+        """Whether a new parent may get its row in the table from a trigger, as a new user gets a profile."""
+        if reference.parent == table or not set(reference.columns) <= set(key):
+            return False
+        reach = self.reach(self.trigger_bodies(reference.parent))
+        return table in reach.tables and "insert" in reach.verbs
 
     def _column(self, query: str, *parameters: object) -> list[str]:
         return [row[0] for row in self._connection.execute(query, parameters or None)]

@@ -1,4 +1,4 @@
-"""PostgreSQL as an executor. A data set lives in one transaction, so both sides share its clock, and is rolled back."""
+"""PostgreSQL's half of `compare`. A data set lives in one transaction, so both sides share its clock."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,17 +11,16 @@ from psycopg.errors import QueryCanceled
 from harness.core.errors import QuerywrightError
 from harness.core.records import Engine
 from harness.core.text import one_line
-from harness.dialects.errors import SqlError
 from harness.dialects.postgresql.cluster import way_out
 from harness.dialects.postgresql.compare_statements import TEXT_OID, RowReader, describe, parameter_types
 from harness.dialects.postgresql.generator import PostgresGenerator
-from harness.dialects.postgresql.server import Postgres, PrivatePostgres
+from harness.dialects.postgresql.server import Postgres
 from harness.dialects.postgresql.session import limit_statements, server_message
 from harness.dialects.postgresql.types import compose, literal
 from harness.dialects.watchdog import repeating_after
 from harness.evidence.compare.executor import SearchEffort
 from harness.evidence.compare.parameters import describe_parameters
-from harness.evidence.compare.queries import MOST_RESULT_ROWS, BindValue, QueryScript, QuerySource, read_scripts
+from harness.evidence.compare.queries import MOST_RESULT_ROWS, QueryScript, QuerySource, read_scripts, refuse_ways_out
 from harness.evidence.compare.results import RESULT, QueryResult, ResultSet
 from harness.evidence.deadline import Deadline, OutOfTime, slow_statement
 from harness.evidence.generator.tables import DataSet, DataType, Expression, Value
@@ -47,9 +46,9 @@ _RESTART = "SELECT setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqr
 def postgres_executor(
     server: Postgres, database: str, before: QuerySource, after: QuerySource, deadline: Deadline
 ) -> Iterator["PostgresExecutor"]:
-    scripts = read_scripts(before, after, "postgresql", _captured)
-    if not isinstance(server, PrivatePostgres):
-        _refuse_ways_out(scripts)
+    scripts = read_scripts(before, after, "postgresql")
+    if not server.is_private:
+        refuse_ways_out(scripts, way_out, server.engine)
     with closing(server.connect(database)) as connection:
         connection.prepare_threshold = None
         try:
@@ -119,7 +118,7 @@ class PostgresExecutor:
                 self._execute(_OTHER_PLANS[(layout - 2) % len(_OTHER_PLANS)])
             yield self._generator.try_load(DataSet(tuple(rows)))
 
-    def one_clock(self) -> AbstractContextManager[None]:
+    def one_clock(self) -> AbstractContextManager[object]:
         return self._generator.rolled_back()
 
     def layouts(self, data: DataSet) -> int:
@@ -228,19 +227,5 @@ class PostgresExecutor:
         return self._connection.execute(sql.encode())
 
 
-def _captured(value: BindValue, declared_type: str | None) -> str:
-    if value is None or isinstance(value, str):
-        return literal(value)
-    return str(value).lower() if isinstance(value, bool) or value >= 0 else f"({value})"
-
-
 def _generated(value: Value, type_: DataType) -> str:
     return f"({value})::{type_.name}" if isinstance(value, Expression) else literal(value)
-
-
-def _refuse_ways_out(scripts: Sequence[QueryScript]) -> None:
-    for script in scripts:
-        for statement in script.statements:
-            if call := way_out(statement):
-                remedy = "Unset QUERYWRIGHT_POSTGRES_URL to use a private server"
-                raise SqlError(script.file, statement.line, f"{call} could act outside the scratch database. {remedy}")

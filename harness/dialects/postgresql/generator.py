@@ -1,9 +1,9 @@
-"""Legal, hostile data sets for a live PostgreSQL database."""
+"""Data sets that are legal and full of edge cases, for a live PostgreSQL database."""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from random import Random
 
 import psycopg
@@ -18,7 +18,7 @@ from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.pools import Pool
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.space import gather
-from harness.evidence.generator.tables import DataSet, Expression, Row, Table, TableColumn, Value
+from harness.evidence.generator.tables import DataSet, Expression, Row, Table, TableColumn
 
 _REPAIRS = 10
 _FIRST_REPAIRS = 150
@@ -56,7 +56,7 @@ class PostgresGenerator:
             engine="postgresql",
             compose=compose,
             keep_legal=self.keep_legal,
-            existing=[row for table in self.tables for row in self._existing_rows(table)],
+            existing=self.dump(_EXISTING_ROWS).rows,
         )
         self._examples: dict[Table, list[Row]] = {}
         self._refusals: dict[Table, list[str]] = {}
@@ -85,6 +85,15 @@ class PostgresGenerator:
         """Insert the rows: for good, unless a transaction is open. Another connection may lead to a copy."""
         (connection or self._connection).execute(self.sql(data).encode(), prepare=False)
 
+    def dump(self, most_rows: int) -> DataSet:
+        """What the tables hold now, up to so many rows of each. It can be mutated, shrunk and loaded like any other."""
+        rows = []
+        for table in self.tables:
+            columns = ", ".join(f"{column.quoted}::text" for column in table.columns.values())
+            found = self._connection.execute(f"SELECT {columns} FROM {table.name} LIMIT {most_rows}".encode())
+            rows += [Row(table, dict(zip(table.columns, values, strict=True))) for values in found]
+        return DataSet(tuple(rows))
+
     def is_legal(self, data: DataSet) -> bool:
         with self.rolled_back():
             return self.try_load(data)
@@ -93,10 +102,8 @@ class PostgresGenerator:
         """The fewest rows for which `holds` is still true. It is asked about legal data sets only, and loads them."""
         return shrink(data, lambda smaller: self.is_legal(smaller) and holds(smaller))
 
-    @contextmanager
-    def rolled_back(self) -> Iterator[None]:
-        with self._connection.transaction(force_rollback=True):
-            yield
+    def rolled_back(self) -> AbstractContextManager[object]:
+        return self._connection.transaction(force_rollback=True)
 
     def try_load(self, data: DataSet) -> bool:
         """Inside a transaction: insert all the rows, or none."""
@@ -217,14 +224,6 @@ class PostgresGenerator:
             halves = (values[: len(values) // 2], values[len(values) // 2 :]) if len(values) > 1 else ()
             return functools.reduce(dict.__or__, (self._legal_values(column, half) for half in halves), {})
         return {values[i]: values[i] if isinstance(values[i], Expression) else text for i, text in legal}
-
-    def _existing_rows(self, table: Table) -> list[Row]:
-        columns = ", ".join(f"{column.quoted}::text" for column in table.columns.values())
-        found: list[tuple[Value, ...]]
-        found = self._connection.execute(
-            f"SELECT {columns} FROM {table.name} LIMIT {_EXISTING_ROWS}".encode()
-        ).fetchall()
-        return [Row(table, dict(zip(table.columns, values, strict=True))) for values in found]
 
 
 def _self_contained_groups(data: DataSet) -> Iterator[list[Row]]:

@@ -46,7 +46,15 @@ def _insert(table: Table, rows: list[Row]) -> str:
     columns = table.columns.values()
     tuples = ",\n".join(f"  ({', '.join(_spell(c, row.values[c.name]) for c in columns)})" for row in rows)
     overriding = " OVERRIDING SYSTEM VALUE" if table.identity_always else ""
-    return f"INSERT INTO {table.name} ({', '.join(c.quoted for c in columns)}){overriding} VALUES\n{tuples}"
+    insert = f"INSERT INTO {table.name} ({', '.join(c.quoted for c in columns)}){overriding} VALUES\n{tuples}"
+    if not table.upsert_key:
+        return insert
+    key = ", ".join(table.columns[name].quoted for name in table.upsert_key)
+    settable = [
+        c.quoted for c in columns if c.name not in table.upsert_key and not (table.identity_always and c.sequence)
+    ]
+    changes = ", ".join(f"{name} = EXCLUDED.{name}" for name in settable)
+    return f"{insert}\nON CONFLICT ({key}) DO " + (f"UPDATE SET {changes}" if changes else "NOTHING")
 
 
 def _spell(column: TableColumn, value: Value) -> str:

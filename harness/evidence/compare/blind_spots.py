@@ -30,7 +30,7 @@ class _Cut:
     """The words of its subquery, and the others."""
 
     def is_like(self, other: "_Cut") -> bool:
-        """An edit to one side of it shows on few rows. One to both sides may have moved a filter across it."""
+        """An edit inside or outside the subquery shows on few rows. Edits in both may have moved a filter past it."""
         is_alike = (self.rows, self.is_offset, self.sorting) == (other.rows, other.is_offset, other.sorting)
         return is_alike and (self.inside == other.inside or self.outside == other.outside)
 
@@ -38,7 +38,7 @@ class _Cut:
 def unreached_counts(
     scripts: tuple[QueryScript, QueryScript], space: DataSpace, edit: QueryDiff, most_returned: int
 ) -> list[int]:
-    """The numbers of rows at which the queries may part ways, and which no data set reached.
+    """The numbers of rows at which the queries may start to differ, and which no data set reached.
 
     `most_returned` is the size of the largest result. If that is one row, the queries look a row up by its key.
     """

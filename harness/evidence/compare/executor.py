@@ -1,4 +1,4 @@
-"""What the search needs of an engine."""
+"""What the search for a difference needs of a dialect."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -28,10 +28,12 @@ class SearchEffort:
 
     data_sets: int
     after_first_witness: int
+    """How many more data sets to try, in case they show another cause."""
     shrinks: int
     shrink_steps: int
     """How many smaller or plainer data sets to try for one witness."""
     layers: int
+    """How many small data sets are loaded as one."""
     draws: int = 1
     """How many sets of parameters to try on each data set."""
 
@@ -45,16 +47,16 @@ class Executor(Protocol):
     deadline: Deadline
 
     def populated(self, proposal: DataSet, random: Random) -> AbstractContextManager[DataSet]:
-        """Hold as much of the proposal as is legal."""
+        """Load as much of the proposal as is legal."""
 
     def holding(self, data: DataSet, layout: int = 0) -> AbstractContextManager[bool]:
-        """Hold exactly these rows, if they are legal. Each layout stores or reads them in another order."""
+        """Load exactly these rows, if they are legal. Each layout stores or reads them in another order."""
 
     def merged(self, data: DataSet) -> AbstractContextManager[bool]:
-        """Hold these rows as they are once their parts have merged, if that can change any."""
+        """Load these rows as they are once their parts have merged, if that can change any."""
 
-    def one_clock(self) -> AbstractContextManager[None]:
-        """now() is the same for all the data sets that are held within."""
+    def one_clock(self) -> AbstractContextManager[object]:
+        """now() is the same for all the data sets that are loaded within the block."""
 
     def layouts(self, data: DataSet) -> int:
         """How many layouts besides the first are worth trying."""

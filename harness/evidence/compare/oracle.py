@@ -1,4 +1,4 @@
-"""Decides whether two queries differ on one data set, or only seem to."""
+"""Decides whether two queries differ on one data set, or only seem to because the server was free to choose."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +8,15 @@ from harness.evidence.compare.orderings import is_cut, is_ordered, tie_breakers
 from harness.evidence.compare.queries import bind
 from harness.evidence.compare.results import Mismatch, QueryResult, changing_columns, mismatch
 
-SIDES = ("before", "after")
 _RANDOM_REPEATS = 12
 _FEW_ROWS = 12
 
 
 @dataclass(frozen=True)
 class ResultPair:
-    trial: QueryInput
+    """What the two queries gave for one input."""
+
+    given: QueryInput
     before: QueryResult
     after: QueryResult
 
@@ -35,17 +36,17 @@ class DifferenceOracle:
         random = any(name.startswith(("rand", "tablesample")) for name in executor.space.hints.names)
         self._repeats = _RANDOM_REPEATS if random else 1
 
-    def observe(self, trial: QueryInput) -> ResultPair:
+    def observe(self, given: QueryInput) -> ResultPair:
         """Run both sides on the rows that the executor holds."""
-        return ResultPair(trial, *(self._run(script.texts, trial) for script in self._executor.scripts))
+        return ResultPair(given, *(self._run(script.texts, given) for script in self._executor.scripts))
 
-    def replay(self, trial: QueryInput) -> ResultPair | None:
+    def replay(self, given: QueryInput) -> ResultPair | None:
         """Load the rows afresh and run both sides, unless the rows are not legal."""
-        with self._executor.holding(trial.data) as legal:
-            return self.observe(trial) if legal else None
+        with self._executor.holding(given.data) as legal:
+            return self.observe(given) if legal else None
 
     def apparent(self, seen: ResultPair) -> Mismatch | None:
-        if (seen.before.stopped or seen.after.stopped) and len(seen.trial.data) > _FEW_ROWS:
+        if (seen.before.stopped or seen.after.stopped) and len(seen.given.data) > _FEW_ROWS:
             return None  # Slow, perhaps, rather than endless.
         return mismatch(seen.before, seen.after, self.mask.keys(), ordered=all(self.ordered))
 
@@ -54,7 +55,7 @@ class DifferenceOracle:
         if seen.before.stopped or seen.after.stopped:
             return self.apparent(seen) is not None
         runs = self.alternatives(seen)
-        found = self.apparent(ResultPair(seen.trial, runs[0][0], runs[1][0]))
+        found = self.apparent(ResultPair(seen.given, runs[0][0], runs[1][0]))
         if found is None:
             return False
         if all(self._is_steady(side, runs[side], ordered=found == "order") for side in range(2)):
@@ -65,18 +66,18 @@ class DifferenceOracle:
 
     def alternatives(self, seen: ResultPair) -> list[list[QueryResult]]:
         """Each side's results when it is repeated, has its ties broken, and meets the rows in other orders."""
-        trial, scripts = seen.trial, self._executor.scripts
+        given, scripts = seen.given, self._executor.scripts
         with self._executor.one_clock():
-            with self._executor.holding(trial.data) as legal:
+            with self._executor.holding(given.data) as legal:
                 if not legal:
                     return [[QueryResult(error="the rows did not load")] for _ in scripts]
-                runs = [self._repeated(side, trial) for side in range(2)]
-            for layout in range(1, self._executor.layouts(trial.data) + 1):
+                runs = [self._repeated(side, given) for side in range(2)]
+            for layout in range(1, self._executor.layouts(given.data) + 1):
                 if self._is_settled(seen, runs):
                     break
-                with self._executor.holding(trial.data, layout) as legal:
+                with self._executor.holding(given.data, layout) as legal:
                     for side, script in enumerate(scripts if legal else ()):
-                        runs[side].append(self._run(script.texts, trial))
+                        runs[side].append(self._run(script.texts, given))
         for side in range(2):
             self._note_choices(side, runs[side])
         return runs
@@ -84,13 +85,13 @@ class DifferenceOracle:
     def open_choices(self) -> list[str]:
         return [";\n".join(texts) for texts in self._tie_breakers[1]] if list(self.undetermined) == [1] else []
 
-    def _repeated(self, side: int, trial: QueryInput) -> list[QueryResult]:
+    def _repeated(self, side: int, given: QueryInput) -> list[QueryResult]:
         first, *others = (
-            self._run(self._executor.scripts[side].texts, trial, seed) for seed in range(self._repeats + 1)
+            self._run(self._executor.scripts[side].texts, given, seed) for seed in range(self._repeats + 1)
         )
         for other in others:
             self._mask_changes(first, other)
-        return [first, *others, *(self._run(texts, trial) for texts in self._tie_breakers[side])]
+        return [first, *others, *(self._run(texts, given) for texts in self._tie_breakers[side])]
 
     def _is_settled(self, seen: ResultPair, runs: list[list[QueryResult]]) -> bool:
         """More runs cannot turn an undetermined result into a difference."""
@@ -119,11 +120,11 @@ class DifferenceOracle:
         for table, index in sorted(changing_columns(first, second)):
             self.mask[table, index] = f"{table}.{first.parts[table].columns[index]}".lstrip(".")
 
-    def _run(self, texts: list[str], trial: QueryInput, seed: int = 0) -> QueryResult:
-        return self._executor.run([self._bound(text, trial) for text in texts], seed)
+    def _run(self, texts: list[str], given: QueryInput, seed: int = 0) -> QueryResult:
+        return self._executor.run([self._bound(text, given) for text in texts], seed)
 
-    def _bound(self, text: str, trial: QueryInput) -> str:
-        return bind(text, self._executor.engine, trial.values.__getitem__) if trial.values else text
+    def _bound(self, text: str, given: QueryInput) -> str:
+        return bind(text, self._executor.engine, given.values.__getitem__) if given.values else text
 
     @cached_property
     def _tie_breakers(self) -> list[list[list[str]]]:

@@ -10,14 +10,14 @@ from sqlglot import exp
 
 from harness.core.records import Engine
 from harness.sql.edits import Edit, edited
-from harness.sql.parse import Parsed, Unparsed, parse
+from harness.sql.parse import Parsed, Sql, parse
 from harness.sql.scopes import Scope, span
 
 _MOST_COLUMNS = 40
 _AFTER_ORDER = ("limit_by", "limit", "offset", "locks", "settings", "format")
 
 
-def sortable_parts(statement: Parsed | Unparsed) -> list[Scope]:
+def sortable_parts(statement: Sql) -> list[Scope]:
     """All that can have an ORDER BY and a LIMIT: a SELECT, a UNION, VALUES, or any of these in parentheses."""
     nodes = statement.tree.find_all(exp.Query, exp.Values) if isinstance(statement, Parsed) else ()
     return [Scope(node) for node in nodes]

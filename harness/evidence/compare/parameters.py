@@ -15,7 +15,7 @@ from harness.evidence.generator.pools import ColumnHints, Pool, distinct
 from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import DataSet, DataType, Expression, Row, Value
 from harness.evidence.generator.values import Compose, candidates
-from harness.sql.tokens import tokenize
+from harness.sql.parse import parse
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _COUNTS = {"limit", "offset", "fetch"}
@@ -145,8 +145,8 @@ def _around_inner_constants(scripts: tuple[QueryScript, QueryScript], space: Dat
 
 def _sent_values(script: QueryScript) -> Iterator[tuple[str, str]]:
     """Each parameter's name, with the quoted values that stood in its place when callers sent the statement."""
-    written = tokenize(";\n".join(script.texts), script.engine)
-    for sent in (tokenize(text, script.engine) for text in script.sent):
+    written = [token for text in script.texts for token in parse(text, script.engine).tokens]
+    for sent in (parse(text, script.engine).tokens for text in script.sent):
         matcher = SequenceMatcher(None, [t.text for t in written], [t.text for t in sent], autojunk=False)
         for _, start, end, sent_start, sent_end in matcher.get_opcodes():
             names = [token.text[1:] for token in written[start:end] if token.kind == "parameter"]

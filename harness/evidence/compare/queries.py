@@ -18,17 +18,12 @@ from harness.sql.tokens import Placeholder, Token, tokenize
 MOST_RESULT_ROWS = 20_000
 MOST_QUERY_CHARACTERS = 200_000
 
-BindValue = str | int | float | bool | None
-"""A text is read as the server would read a bind value in text form."""
-
 _VERBS = ("select", "with", "values", "table", "from", "(", "insert", "update", "delete")
 
 
 @dataclass(frozen=True)
 class QuerySource:
     file: SqlFile
-    values: Sequence[BindValue] | Mapping[str, BindValue] | None = None
-    """Bind values that were captured with it. Without them, values are generated, the same for both queries."""
     sent: Sequence[str] = ()
     """The statement as callers were seen to send it, with their values in place."""
 
@@ -80,25 +75,32 @@ def bind(text: str, engine: Engine, sql_for: Callable[[str], str]) -> str:
     return edited(text, [Edit(token.start, token.end, sql_for(token.text[1:])) for token in places])
 
 
-def read_scripts(
-    before: QuerySource, after: QuerySource, engine: Engine, spell: Callable[[BindValue, str | None], str]
-) -> tuple[QueryScript, QueryScript]:
-    """`spell` gives the SQL for a captured value, with the type that its placeholder declares."""
-    first, second = (_with_values(_read(query.file, engine), query, spell) for query in (before, after))
+def read_scripts(before: QuerySource, after: QuerySource, engine: Engine) -> tuple[QueryScript, QueryScript]:
+    first, second = read_script(before, engine), read_script(after, engine)
     if len(first.labels) == len(second.labels) and first.labels.keys().isdisjoint(second.labels):
         # The style of placeholder changed, so only their order can pair them.
         names = dict(zip(_in_order(second), _in_order(first), strict=True))
         places = [(names[name], place) for name, place in second.placeholders]
         renamed = second.bound({old: f":{new}" for old, new in names.items()})
         second = replace(renamed, labels=first.labels, placeholders=places)
-    return replace(first, sent=before.sent), replace(second, sent=after.sent)
+    return first, second
+
+
+def refuse_ways_out(scripts: Sequence[QueryScript], way_out: Callable[[Statement], str | None], engine: Engine) -> None:
+    """On a supplied server. `way_out` names what in a statement could reach other data than ours."""
+    remedy = f"Unset {dialect_of(engine).url_variable} to use a private server"
+    for script in scripts:
+        for statement in script.statements:
+            if found := way_out(statement):
+                raise SqlError(script.file, statement.line, f"{found} could act outside the scratch database. {remedy}")
 
 
 def _in_order(script: QueryScript) -> list[str]:
     return sorted(script.labels, key=lambda name: int(name[1:]) if name[1:].isdigit() and name[0] == "_" else 0)
 
 
-def _read(file: SqlFile, engine: Engine) -> QueryScript:
+def read_script(query: QuerySource, engine: Engine) -> QueryScript:
+    file = query.file
     if len(file.text) > MOST_QUERY_CHARACTERS:
         raise QuerywrightError(f"{file.name} is longer than the limit of {MOST_QUERY_CHARACTERS:,} characters a query.")
     statements = [statement for statement in split_statements(file.text, engine) if not statement.is_psql_command]
@@ -107,7 +109,7 @@ def _read(file: SqlFile, engine: Engine) -> QueryScript:
     if not statements:
         raise QuerywrightError(f"{file.name} holds no statement. Put the query in it.")
     parsed = [parse(statement.text, engine) for statement in statements]
-    if len(parsed) > 1 and all(isinstance(it, Parsed) and it.kind == "select" and not it.writes for it in parsed):
+    if len(parsed) > 1 and all(each.is_read for each in parsed):
         raise SqlError(file.name, statements[1].line, "this is a second query, and compare takes one a file")
     labels: dict[str, str] = {}
     places: list[tuple[str, Placeholder]] = []
@@ -126,7 +128,7 @@ def _read(file: SqlFile, engine: Engine) -> QueryScript:
         text = edited(statement.text, edits)
         escapes_percent = any(place.text[0] == "%" for place in found.parameters)
         statements[index] = replace(statement, text=text.replace("%%", "%") if escapes_percent else text)
-    return QueryScript(file.name, engine, tuple(statements), labels, places)
+    return QueryScript(file.name, engine, tuple(statements), labels, places, query.sent)
 
 
 def _renamed(previous: Token, place: Placeholder, name: str, engine: Engine) -> Edit:
@@ -136,13 +138,3 @@ def _renamed(previous: Token, place: Placeholder, name: str, engine: Engine) -> 
     return Edit(
         place.start, place.end, f" (:{name})" if previous.syntax == "in" and not place.declared_type else f" :{name}"
     )
-
-
-def _with_values(script: QueryScript, query: QuerySource, spell: Callable[[BindValue, str | None], str]) -> QueryScript:
-    if query.values is None:
-        return script
-    values = query.values
-    given = values if isinstance(values, Mapping) else {f"_{index + 1}": value for index, value in enumerate(values)}
-    if missing := [label for name, label in script.labels.items() if name not in given]:
-        raise SqlError(script.file, script.statements[0].line, f"no bind value was given for {', '.join(missing)}")
-    return script.bound({name: spell(given[name], script.declared_type(name)) for name in script.labels})

@@ -1,4 +1,4 @@
-"""What the change from one query to the other touches. It decides no difference, and only rules labels out."""
+"""What the change from one query to the other touches. It helps to label a difference, but never decides one."""
 
 import re
 from collections import Counter

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from random import Random
 
-from harness.core.comparison import Comparison, Shape, Witness
+from harness.core.comparison import SIDES, Comparison, Shape, Witness
 from harness.core.text import counted, listed
 from harness.dialects.errors import SqlError
 from harness.evidence.compare.blind_spots import changes_a_value_of_chance, unreached_counts
 from harness.evidence.compare.executor import Executor, QueryInput
-from harness.evidence.compare.oracle import SIDES, DifferenceOracle, ResultPair
+from harness.evidence.compare.oracle import DifferenceOracle, ResultPair
 from harness.evidence.compare.parameters import draw_values
 from harness.evidence.compare.queries import CompareOptions
 from harness.evidence.compare.query_diff import QueryDiff
@@ -30,16 +30,16 @@ _PROBE_EVERY = 12
 
 
 class DifferenceSearch:
-    def __init__(self, executor: Executor, limits: CompareOptions) -> None:
-        self._executor, self._limits = executor, limits
-        self._empty = self._trial(DataSet(), Random(limits.seed))
+    def __init__(self, executor: Executor, options: CompareOptions) -> None:
+        self._executor, self._options = executor, options
+        self._empty = self._with_values(DataSet(), Random(options.seed))
         self._oracle = DifferenceOracle(executor, self._empty)
         self.edit = QueryDiff(*executor.scripts)
         self._witnesses: list[Witness] = []
         self._witness_rows: dict[Shape, DataSet] = {}
         self._contract: ResultPair | None = None
         self._fruitful: list[QueryInput] = []
-        """The trials on which a query answered otherwise than it does on empty tables."""
+        """The inputs on which a query answered otherwise than it does on empty tables."""
         self._baseline: ResultPair | None = None
         self._returned_rows = [0, 0]
         self._failures: list[str] = []
@@ -61,7 +61,7 @@ class DifferenceSearch:
             self._consider(self._baseline)
         while self.wants_more():
             self._executor.deadline.check()
-            random = Random(f"{self._limits.seed}/{self._tried}")
+            random = Random(f"{self._options.seed}/{self._tried}")
             proposal = self.propose(random)
             with self._executor.populated(proposal.data, random) as data:
                 seen = self._observe(replace(proposal, data=data), random)
@@ -73,7 +73,7 @@ class DifferenceSearch:
             return False
         if self._witnesses and self._shrinks >= effort.shrinks:
             return False
-        if self._limits.one_witness and any("error" not in witness.kinds for witness in self._witnesses):
+        if self._options.one_witness and any("error" not in witness.kinds for witness in self._witnesses):
             return False
         if self._last_try is not None:
             return self._tried < self._last_try
@@ -85,22 +85,22 @@ class DifferenceSearch:
         if self._fruitful and not self._witnesses and random.random() < 0.4 / self._executor.effort.layers:
             parent = random.choice(self._fruitful)
             data = mutate(space, random, parent.data)
-            return replace(parent, data=data) if random.random() < 0.7 else self._trial(data, random)
-        # Small data sets come first, and keep coming: they are quick to shrink, and leave parents childless.
+            return replace(parent, data=data) if random.random() < 0.7 else self._with_values(data, random)
+        # Small data sets come first, and keep coming: they are quick to shrink, and have parents without children.
         number = self._tried - 1
         layers = 1 if number < 3 or number % 3 == 0 or self._witnesses else self._executor.effort.layers
-        avoid = None if self._limits.one_witness else self._witness_rows
-        return self._trial(draft(space, random, number, layers=layers, avoid=avoid), random)
+        avoid = None if self._options.one_witness else self._witness_rows
+        return self._with_values(draft(space, random, number, layers=layers, avoid=avoid), random)
 
-    def _trial(self, data: DataSet, random: Random) -> QueryInput:
+    def _with_values(self, data: DataSet, random: Random) -> QueryInput:
         return QueryInput(data, draw_values(self._executor.parameters, data, random))
 
-    def _observe(self, trial: QueryInput, random: Random) -> ResultPair:
+    def _observe(self, given: QueryInput, random: Random) -> ResultPair:
         """Where rows are dear to load, they get further draws of the parameters until the queries differ."""
-        seen = self._oracle.observe(trial)
-        for _ in range(self._executor.effort.draws - 1 if trial.values else 0):
+        seen = self._oracle.observe(given)
+        for _ in range(self._executor.effort.draws - 1 if given.values else 0):
             if not self._oracle.apparent(seen):
-                again = self._oracle.observe(self._trial(trial.data, random))
+                again = self._oracle.observe(self._with_values(given.data, random))
                 seen = again if self._oracle.apparent(again) or not seen.after.has_rows else seen
         return seen
 
@@ -110,7 +110,7 @@ class DifferenceSearch:
             self._contract = seen
         if found := self._oracle.apparent(seen):
             # In a search for one witness, an error is only the last resort, so the first will do.
-            is_needless = found == "error" and self._limits.one_witness and self._witnesses
+            is_needless = found == "error" and self._options.one_witness and self._witnesses
             if not is_needless and self._oracle.confirmed(seen):
                 self._keep(seen)
         elif self._is_worth_probing(seen):
@@ -130,7 +130,7 @@ class DifferenceSearch:
             now.wrote or now.returned.cells != then.returned.cells
             for now, then in zip(seen.results, self._baseline.results, strict=True)
         ):
-            self._fruitful.append(seen.trial)
+            self._fruitful.append(seen.given)
 
     def _is_worth_probing(self, seen: ResultPair) -> bool:
         oracle = self._oracle
@@ -138,13 +138,13 @@ class DifferenceSearch:
             side for side in range(2) if (oracle.ordered[side] or oracle.cut[side]) and side not in oracle.undetermined
         ]
         enough_rows = len(seen.after.returned.cells) > 1 or (
-            any(oracle.cut) and len(seen.trial.data) > 2 and seen.after.has_rows
+            any(oracle.cut) and len(seen.given.data) > 2 and seen.after.has_rows
         )
         return bool(open_sides) and enough_rows and self._probes < self._executor.effort.data_sets // _PROBE_EVERY
 
     def _keep(self, seen: ResultPair) -> None:
         self._endless = seen.before.stopped or seen.after.stopped
-        cause = UNEXPLAINED if seen.trial.data.rows else Cause("empty")
+        cause = UNEXPLAINED if seen.given.data.rows else Cause("empty")
         try:
             seen, cause = (not self._endless and self._smallest(seen)) or (seen, cause)
         finally:
@@ -156,37 +156,37 @@ class DifferenceSearch:
         for careful in (False, True):
             shows = self._same_difference(seen, careful=careful)
             rationed = self._rationed(shows)
-            data = simplify(shrink(seen.trial.data, rationed), self._executor.space, rationed)
-            smallest = self._oracle.replay(replace(seen.trial, data=data))
+            data = simplify(shrink(seen.given.data, rationed), self._executor.space, rationed)
+            smallest = self._oracle.replay(replace(seen.given, data=data))
             if smallest and (careful or self._oracle.confirmed(smallest)):
-                return smallest, self._cause(smallest.trial, shows)
+                return smallest, self._cause(smallest.given, shows)
         return None
 
     def _record(self, seen: ResultPair, cause: Cause) -> None:
         is_known_shape = cause.shape in self._witness_rows
         # Shrinking is the dear part, so a large witness counts for more, and so does one that shows nothing new.
-        self._shrinks += 1 + is_known_shape + len(seen.trial.data) // 8 * 2
+        self._shrinks += 1 + is_known_shape + len(seen.given.data) // 8 * 2
         if not (found := self._oracle.apparent(seen)):
             return
         witness = row_witness(self._executor, seen, found, cause, self.edit, self._oracle.mask.keys())
         if not is_known_shape or set(witness.kinds).difference(*(known.kinds for known in self._witnesses)):
             self._witnesses.append(witness)
-            self._witness_rows[cause.shape] = seen.trial.data
+            self._witness_rows[cause.shape] = seen.given.data
             # With a difference in hand, only a short look for other shapes remains.
             self._last_try = self._last_try or self._tried + self._executor.effort.after_first_witness
 
     def _shrink_contract(self) -> None:
         if seen := self._contract:
             shows = self._test(seen, lambda again: again.before.has_rows and bool(contract_changes(again)))
-            data = shrink(seen.trial.data, self._rationed(shows))
-            self._contract = self._oracle.replay(replace(seen.trial, data=data)) or seen
+            data = shrink(seen.given.data, self._rationed(shows))
+            self._contract = self._oracle.replay(replace(seen.given, data=data)) or seen
 
-    def _cause(self, trial: QueryInput, shows: Shows) -> Cause:
-        with self._executor.merged(trial.data) as merged:
-            if merged and not self._oracle.apparent(self._oracle.observe(trial)):
+    def _cause(self, given: QueryInput, shows: Shows) -> Cause:
+        with self._executor.merged(given.data) as merged:
+            if merged and not self._oracle.apparent(self._oracle.observe(given)):
                 return Cause("unmerged parts", "the parts have merged")
-        cause = explain(trial.data, self._executor.space, self.edit, shows)
-        return Cause("empty") if cause is UNEXPLAINED and not trial.data.rows else cause
+        cause = explain(given.data, self._executor.space, self.edit, shows)
+        return Cause("empty") if cause is UNEXPLAINED and not given.data.rows else cause
 
     def _same_difference(self, seen: ResultPair, *, careful: bool) -> Shows:
         oracle, found = self._oracle, self._oracle.apparent(seen)
@@ -198,7 +198,7 @@ class DifferenceSearch:
         @functools.cache  # Shrinking comes upon the same rows by several paths.
         def shows(data: DataSet) -> bool | None:
             self._executor.deadline.check_while_shrinking()
-            again = self._oracle.replay(replace(seen.trial, data=data))
+            again = self._oracle.replay(replace(seen.given, data=data))
             return passes(again) if again else None
 
         return shows
@@ -239,7 +239,7 @@ class DifferenceSearch:
 
     def _blind_spots(self) -> Iterator[str]:
         if self.time_limits:
-            return  # The rest would only follow from that.
+            return  # The other shortfalls would only be its consequences.
         space = self._executor.space
         has_inputs = space.targets or self._executor.parameters or self.edit.reads_tables
         for script in self._executor.scripts:

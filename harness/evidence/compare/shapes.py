@@ -1,4 +1,4 @@
-"""Finds what about a witness matters, by taking each oddity away and seeing whether the difference goes with it."""
+"""Finds why a witness shows a difference, by removing its NULLs, equal values and so on until the difference goes."""
 
 import itertools
 from collections import Counter
@@ -45,7 +45,7 @@ def simplify(data: DataSet, space: DataSpace, shows: Shows) -> DataSet:
 
 
 def explain(data: DataSet, space: DataSpace, edit: QueryDiff, shows: Shows) -> Cause:
-    """The first oddity of a simplified witness without which the difference was seen to be gone."""
+    """The first feature of a simplified witness without which the difference was seen to be gone."""
     columns = sorted(_own_columns(data, space), key=lambda column: column[1].lower() not in edit.tie_columns)
     experiments = (
         _nulls(data, space, edit, shows),
@@ -180,7 +180,7 @@ def _shared_parent(data: DataSet, space: DataSpace, table: Table, key: ForeignKe
 def _under_twin(
     data: DataSet, space: DataSpace, parent: Row, key: ForeignKey, children: list[Row], alike: bool
 ) -> DataSet | None:
-    """These children under a new parent, with the old one's references. If `alike`, it passes its filters."""
+    """The data with these children moved to a new parent. If `alike`, it has the old one's compared values."""
     builder = DataSetBuilder(space, Random(0), replace(_ORDINARY, all_different=frozenset(parent.values)), data.rows)
     kept = {
         name for name in parent.values if name in parent.table.linking_columns or (alike and space.is_compared(name))

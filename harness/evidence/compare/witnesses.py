@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from harness.core.comparison import Answer, Grid, Shape, Witness
+from harness.core.comparison import SIDES, Answer, Grid, Shape, Witness, contrast
 from harness.core.kinds import DifferenceKind
-from harness.core.text import counted, listed, squeeze
+from harness.core.text import listed, squeeze
 from harness.evidence.compare.executor import Executor
 from harness.evidence.compare.oracle import ResultPair
 from harness.evidence.compare.query_diff import QueryDiff
@@ -37,8 +37,7 @@ def row_witness(
     executor: Executor, seen: ResultPair, found: Mismatch, cause: Cause, edit: QueryDiff, mask: Mask
 ) -> Witness:
     if found == "error":
-        summary = "only before fails." if seen.before.error else "only after fails."
-        return _witness(executor, seen, cause, ["error"], summary, [])
+        return _witness(executor, seen, cause, ["error"], "", [])
     if found == "order":
         return _witness(executor, seen, cause, ["order"], "the same rows come in another order.", [])
     parts = unequal_parts(seen.before, seen.after, mask)
@@ -51,15 +50,10 @@ def row_witness(
         kinds.append("null")
     if not kinds or old.total() == new.total():
         kinds.append("values")
-    if parts[0] != RESULT:
-        summary = f"they leave different rows in {listed(parts)}."
-    elif old.total() == new.total():
-        summary = "the values differ."
-    else:
-        summary = f"before returns {counted(old.total(), 'row')}, after {new.total():,}."
-    return _witness(
-        executor, seen, cause, list(dict.fromkeys(kinds)), summary, [part for part in parts if part != RESULT]
-    )
+    written = [part for part in parts if part != RESULT]
+    summary = "" if old.total() != new.total() else "the values differ."
+    summary = summary if parts[0] == RESULT else f"they leave different rows in {listed(parts)}."
+    return _witness(executor, seen, cause, list(dict.fromkeys(kinds)), summary, written)
 
 
 def _kind_of_cause(seen: ResultPair, shape: Shape, edit: QueryDiff) -> list[DifferenceKind]:
@@ -67,30 +61,31 @@ def _kind_of_cause(seen: ResultPair, shape: Shape, edit: QueryDiff) -> list[Diff
     if shape in ("fan-out", "equal values"):
         return ["grain"] if edit.regroups else []
     if shape == "empty":
-        return ["null"] if edit.has_outer_join and seen.trial.data.rows else []
+        return ["null"] if edit.has_outer_join and seen.given.data.rows else []
     return [_KIND_OF_SHAPE[shape]] if shape in _KIND_OF_SHAPE else []
 
 
 def _witness(
     executor: Executor, seen: ResultPair, cause: Cause, kinds: list[DifferenceKind], summary: str, written: list[str]
 ) -> Witness:
-    data = seen.trial.data
+    data = seen.given.data
     shown = {column for result in seen.results for column in result.returned.columns}
     shown = shown if len(shown) <= _FEW_COLUMNS else set()
     by_table = data.by_table()
     tables = [table for table in executor.space.tables.values() if table in by_table]
-    parameters = {parameter.label: seen.trial.values[parameter.name] for parameter in executor.parameters}
+    parameters = {parameter.label: seen.given.values[parameter.name] for parameter in executor.parameters}
     bindings = "".join(f"-- {squeeze(f'{label} = {value}')}\n" for label, value in parameters.items())
+    before, after = _answer(seen.before, written), _answer(seen.after, written)
     return Witness(
         shape=cause.shape,
         cause=cause.remedy and f"On these rows, the two agree once {cause.remedy}.",
         kinds=kinds,
-        summary=summary,
+        summary=summary or contrast(before, after, SIDES),
         sql=bindings + (executor.sql(data) or _NO_ROWS),
         tables=[_data_grid(table, by_table[table], executor.space, shown, table.name in written) for table in tables],
         parameters=parameters,
-        before=_answer(seen.before, written),
-        after=_answer(seen.after, written),
+        before=before,
+        after=after,
     )
 
 

@@ -1,9 +1,5 @@
-"""Small data sets that are legal, hostile on purpose, and the same for the same seed.
+"""Small data sets that are legal, full of edge cases, and the same for the same seed.
 
-generator = PostgresGenerator(connection, hints=[sql])   # or tables=["orders"]
-for data in itertools.islice(generator.data_sets(seed=0), 50):
-    with generator.rolled_back():
-        generator.load(data)
-        ...
-witness = generator.sql(generator.shrink(data, still_fails))
+`space.gather` works out the values that each column may take. `drafts.draft` proposes a data set from them,
+`drafts.mutate` a neighbour of one, and `shrinking.shrink` cuts one down. Each dialect's generator loads them.
 """

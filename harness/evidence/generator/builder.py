@@ -1,7 +1,7 @@
-"""One data set in the making.
+"""Builds one data set row by row, with the parents that each row needs.
 
-Each data set draws a profile, and each of its columns a chosen: always the same value, always a new one, the
-query's constant, often NULL. Extremes of that sort meet several conditions at once, which independent draws rarely do.
+Each column keeps one way of drawing for the whole data set: always the same value, always a new one, the query's
+constant, or often NULL. Such extremes meet several conditions at once, which independent draws rarely do.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +17,8 @@ _DEEPEST_ANCESTRY = 24
 
 @dataclass(frozen=True)
 class DataProfile:
+    """The chances with which one data set has repeated values, NULLs, constants and edge cases."""
+
     sameness: tuple[float, ...] = (0.0, 0.5, 0.9)
     """Each column takes one of these as its chance to repeat a value, and each foreign key to repeat a parent."""
     nulls: tuple[float, ...] = (0.0, 0.0, 0.3)
@@ -50,7 +52,7 @@ class DataSetBuilder:
         *,
         mingle: bool = True,
     ) -> None:
-        """Unless new rows are to `mingle` with the given ones, they repeat only each other's values."""
+        """With `mingle`, new rows may repeat the values of the given `rows`, and not only each other's."""
         self.rows: list[Row] = []
         self._space, self._random, self._profile = space, random, profile
         self._column_profiles: dict[tuple[Table, str], _ColumnProfile] = {}
@@ -72,7 +74,7 @@ class DataSetBuilder:
                 self._seen.setdefault(self._space.related[name.lower()], []).append(value)
 
     def add(self, table: Table, start: Mapping[str, Value] | None = None, *, firm: bool = False) -> Row | None:
-        """Add a row, after any parents that it needs. Values in `start` give way to a key unless they are `firm`."""
+        """Add a row, after any parents that it needs. Unless `firm`, a value in `start` may change to fit a key."""
         row = Row(table, dict(start or {}))
         self._unfinished.append(row)
         try:

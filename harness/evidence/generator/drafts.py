@@ -1,4 +1,4 @@
-"""Proposals for data sets. They honour keys and foreign keys; what else a table demands, its engine sees to."""
+"""Proposals for data sets. They honour keys and foreign keys; the server checks all other constraints."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -28,7 +28,7 @@ _VERSIONED_ROWS = 2
 def draft(
     space: DataSpace, random: Random, number: int, *, layers: int = 1, avoid: Mapping[Shape, DataSet] | None = None
 ) -> DataSet:
-    """The data set of this number in a series. With `layers` it holds several, for when each try is dear.
+    """The data set of this number in a series. `layers` joins several into one, for a server that loads slowly.
 
     `avoid` holds the witnesses so far. A shape that already has one would only hide the others.
     """
@@ -95,7 +95,7 @@ def _sizes(space: DataSpace, random: Random) -> dict[Table, int]:
 
 
 def mutate(space: DataSpace, random: Random, data: DataSet) -> DataSet:
-    """A neighbour of a data set that proved fruitful: some rows copied, changed or removed."""
+    """A neighbour of a data set, with some rows copied, changed or removed."""
     profile = DataProfile(sameness=(0.0, 0.5), nulls=(0.0, 0.0, 0.7), edges=0.5)
     if data.rows and len(data) <= _MOST_TWINNED and random.random() < 0.35:
         return _with_twin(space, random, DataSetBuilder(space, random, profile, data.rows))

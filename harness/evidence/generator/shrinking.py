@@ -30,7 +30,7 @@ def _without_chunks(data: DataSet, chunk: int, holds: Callable[[DataSet], bool |
 
 
 def _adopted(data: DataSet, parent: Row) -> list[DataSet]:
-    """The data set without a parent, whose children pass to another row or to none."""
+    """The data set without a parent, whose children then refer to another row, or to NULL."""
     children = [row for row in data.rows if row is not parent and row.refers_to(parent)]
     if not children:
         return []

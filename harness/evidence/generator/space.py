@@ -1,4 +1,4 @@
-"""Everything that data sets for some tables are made from: legal values, and which columns belong together."""
+"""The data sets that are possible for some tables: each column's legal values, and which columns belong together."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +18,7 @@ class DataSpace:
     tables: dict[str, Table]
     """The tables to fill and their ancestors."""
     targets: list[Table]
+    """The tables to fill."""
     pools: dict[Table, dict[str, Pool]]
     related: dict[str, frozenset[str]]
     """For a column's name in lower case, the names of all the columns that it is joined or compared with."""
@@ -27,6 +28,7 @@ class DataSpace:
     """Rows that the database already holds, such as a lookup table's. New rows may refer to them."""
 
     def matters(self, column: str) -> bool:
+        """Whether the SQL names it."""
         return bool(self.hints.about({column.lower()}))
 
     def is_compared(self, column: str) -> bool:
@@ -52,10 +54,10 @@ def gather(
     for table in tables:
         for name, column in table.columns.items():
             names = set(related[name.lower()])
-            asked = candidates(column.type, _clues(hints, _with_aliases(names, hints, related)), size, compose)
-            required = _clues(rules[table], {name.lower()}, read_hints(column.domain_checks, engine))
+            asked = candidates(column.type, _about(hints, _with_aliases(names, hints, related)), size, compose)
+            required = _about(rules[table], {name.lower()}, read_hints(column.domain_checks, engine))
             stray = ColumnHints(list(hints.phrases), hints.spans) if hints.about(names) else ColumnHints()
-            pool = _combined(asked, *(candidates(column.type, clues, size, compose) for clues in (required, stray)))
+            pool = _combined(asked, *(candidates(column.type, each, size, compose) for each in (required, stray)))
             pools[table][name] = keep_legal(column, pool)
     return DataSpace(
         {table.name: table for table in tables}, list(targets), pools, related, hints, thresholds, existing
@@ -69,7 +71,7 @@ def _through_generated_columns(tables: Sequence[Table], hints: Hints, engine: En
             yield Phrase(source.names + asked.names, asked.numbers + source.numbers, source.strings + asked.strings)
 
 
-def _clues(hints: Hints, names: set[str], domain: Hints | None = None) -> ColumnHints:
+def _about(hints: Hints, names: set[str], domain: Hints | None = None) -> ColumnHints:
     phrases = hints.about(names)
     if domain:
         uses_clock = domain.uses_clock or (hints.uses_clock and bool(phrases))
@@ -78,7 +80,7 @@ def _clues(hints: Hints, names: set[str], domain: Hints | None = None) -> Column
 
 
 def _combined(asked: Pool, required: Pool, stray: Pool) -> Pool:
-    """The query's constants for the column lead. Its table's, and the rest of the query's, are edges."""
+    """The query's constants for the column come first. Those of its table and of other columns are edge cases."""
     edges = distinct([*asked.edges, *required.exact, *required.near, *stray.exact])
     relative = [] if required.plain == asked.plain else required.plain
     return Pool(asked.plain, asked.exact, asked.near, edges + relative, asked.extremes)

@@ -73,6 +73,8 @@ class Table:
     generated: Mapping[str, str] = field(default_factory=dict)
     """The expression behind each generated column."""
     identity_always: bool = False
+    upsert_key: tuple[str, ...] = ()
+    """A parent's trigger adds a row here with this key, so that a generated row has to replace that one."""
     merge_key: tuple[str, ...] | None = None
     """ClickHouse: rows that agree in these columns become one when their parts merge."""
     feeds_merging: bool = False
@@ -80,6 +82,7 @@ class Table:
 
     @property
     def linking_columns(self) -> set[str]:
+        """Those of its foreign keys."""
         return {name for key in self.foreign_keys for name in key.columns}
 
 

@@ -1,4 +1,4 @@
-"""Candidate values for a type. They are hostile on purpose, and the server has the last word on which are legal."""
+"""Candidate values for a type. They include edge cases, and the server decides which are legal."""
 
 import itertools
 import re

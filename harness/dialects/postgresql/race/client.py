@@ -1,4 +1,4 @@
-"""One side of a race: a session that works through its file a move at a time."""
+"""One side of a race: a session that runs its file in moves, between which the other side may run."""
 
 import re
 from collections.abc import Iterator

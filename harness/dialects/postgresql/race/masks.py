@@ -23,7 +23,7 @@ class _Column:
 
 
 class Masks:
-    """Learns, from two runs of one schedule, which columns vary. NULL and the starting values always show."""
+    """Learns, from two runs of one schedule, which columns vary. NULL and the starting values are not masked."""
 
     def __init__(self, start: DatabaseSnapshot) -> None:
         cells = {cell for table in start.tables.values() for row in table.rows for cell in row}
