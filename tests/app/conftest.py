@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from app.demo.github import GitHubStandIn
-from app.demo.github.auth import APP_ID, INSTALLATION_ID
+from app.demo.github.auth import APP_ID, INSTALLATION_ID, app_key
 from app.demo.github.state import OWNER, StandInIssue, StandInRepository
 from app.demo.scripted_model import Script, ScriptedModel, call
 from app.github import api, credentials
@@ -70,7 +70,8 @@ class Site:
 
     @property
     def app(self):
-        return GitHubApp.load(self.github.api_url, APP_ID, self.github.key_file)
+        """With the key as an object, since reading its file for each round would take 60 ms."""
+        return GitHubApp(self.github.api_url, APP_ID, app_key())
 
     @property
     def credentials(self):
