@@ -22,15 +22,15 @@ def test_only_a_plain_file_inside_is_read(tmp_path, path):
 
 def test_a_folder_that_becomes_a_link_during_a_snapshot_brings_nothing_of_the_host(tmp_path, monkeypatch):
     host = write_files(tmp_path / "host", {"new.py": "host"})
-    is_meant = WorkingCopy._is_meant
+    belongs = WorkingCopy._belongs_to_patch
 
     def then_swapped(copy, *arguments):
-        answer = is_meant(copy, *arguments)
+        answer = belongs(copy, *arguments)
         (copy.root / "pkg").rename(tmp_path / "moved")
         (copy.root / "pkg").symlink_to(host)
         return answer
 
     with open_checkout(write_files(tmp_path / "repo", {"a.py": ""})) as now, open_working_copy(now.base) as copy:
         write_files(copy.root, {"pkg/new.py": "own"})
-        monkeypatch.setattr(WorkingCopy, "_is_meant", then_swapped)
+        monkeypatch.setattr(WorkingCopy, "_belongs_to_patch", then_swapped)
         assert list(copy.snapshot().tree.files) == ["a.py"]
