@@ -1,10 +1,12 @@
 """The state in which the checks leave each piece of a person's change, and the ids of their findings."""
 
+import inspect
 import textwrap
 
 import pytest
 
-from harness.checks.database import evidence, migrations, races
+from harness.checks.database import evidence
+from harness.dialects.postgresql.database import PostgresDatabase
 from tests.support import CONFIG, STATS_REPO, by_name, states, unexamined
 
 SCHEMA = """\
@@ -221,15 +223,20 @@ def test_a_finding_and_its_id_do_not_depend_on_what_stands_beside_it(review):
 
 
 @pytest.mark.parametrize(
-    ("module", "engine", "edits", "check"),
+    ("engine", "edits", "check"),
     [
-        (races, "race", {"bank.py": BANK + RACY, **ADDS}, "races"),
-        (migrations, "rehearse", {"migrations/2.sql": "ALTER TABLE log ADD note text;"}, "migration rehearsal"),
+        ("race", {"bank.py": BANK + RACY, **ADDS}, "races"),
+        ("rehearse", {"migrations/2.sql": "ALTER TABLE log ADD note text;"}, "migration rehearsal"),
     ],
 )
-def test_a_search_that_the_deadline_cuts_short_is_unexamined(review, monkeypatch, module, engine, edits, check):
-    search = getattr(module, engine)
-    monkeypatch.setattr(module, engine, lambda *given, **options: search(*given, **{**options, "seconds": 0}))
+def test_a_search_that_the_deadline_cuts_short_is_unexamined(review, monkeypatch, engine, edits, check):
+    search = getattr(PostgresDatabase, engine)
+
+    def without_time(*given, **options):
+        arguments = inspect.signature(search).bind(*given, **options).arguments
+        return search(**{**arguments, "seconds": 0})
+
+    monkeypatch.setattr(PostgresDatabase, engine, without_time)
     checked = review(edits)
     assert (checked.findings, by_name(checked.checks)[check].outcome) == ([], "skipped")
     assert "fell short" in unexamined(checked.account())
