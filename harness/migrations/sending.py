@@ -1,10 +1,13 @@
 """Turns a tool's way of sending a file into single statements, with the transactions that it causes spelled out."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from harness.migrations.files import File
+from harness.migrations.tool import Tool
 from harness.sql.files import Sending, SqlFile
 from harness.sql.script import Statement, split_statements
 
@@ -27,6 +30,25 @@ class Section:
     @property
     def statements(self) -> list[Statement]:
         return statements_at(self.line, self.text)
+
+
+class SectionedTool(Tool):
+    """A tool that keeps both directions in one file, between markers."""
+
+    marker: ClassVar[re.Pattern[str]]
+
+    @abstractmethod
+    def sent(self, file: File, own: list[Section]) -> SqlFile:
+        """What it sends of the sections of one direction."""
+
+    def claims(self, file: File) -> bool:
+        return file.is_sql and bool(self.marker.search(file.text))
+
+    def up(self, file: File) -> SqlFile:
+        return self.sent(file, sections(file.text, self.marker, up=True))
+
+    def down(self, file: File) -> SqlFile | None:
+        return self.sent(file, sections(file.text, self.marker, up=False))
 
 
 def sections(text: str, marker: re.Pattern[str], *, up: bool) -> list[Section]:

@@ -26,7 +26,7 @@ _OUTPUT_CHARACTERS = 8000
 
 @dataclass(frozen=True)
 class EvidenceTools:
-    prepared_projects: Sequence[PreparedProject]
+    projects: Sequence[PreparedProject]
     current_tree: Callable[[], Tree]
     budget: Budget
     note_gap: Callable[[str], None]
@@ -53,7 +53,7 @@ class EvidenceTools:
         """Apply a PostgreSQL migration to the original schema, with rows, and show what it locks, loses or breaks."""
         from harness.report.rehearsal import rehearsal_text
 
-        with self._database(self._transactional, self.prepared_projects[0].checkout.base) as database:
+        with self._database(self._transactional, self.projects[0].checkout.base) as database:
             [seen] = database.rehearse([SqlFile("sql", sql)], self._seconds)
         return clip(rehearsal_text(seen), _OUTPUT_CHARACTERS)
 
@@ -71,7 +71,7 @@ class EvidenceTools:
 
     @property
     def _dialects(self) -> list[Dialect]:
-        return dialects({engine: None for each in self.prepared_projects for engine in each.project.engines})
+        return dialects({engine: None for each in self.projects for engine in each.project.engines})
 
     @property
     def _transactional(self) -> Engine | None:
@@ -84,9 +84,7 @@ class EvidenceTools:
 
     @contextmanager
     def _database(self, engine: Engine | None, tree: Tree) -> Iterator[Database]:
-        prepared = next(
-            (w for w in self.prepared_projects if any(engine in (None, e) for e in w.project.engines)), None
-        )
+        prepared = next((w for w in self.projects if any(engine in (None, e) for e in w.project.engines)), None)
         if not prepared:
             raise ToolError(f"This project has no {engine} database.")
         with scratch_folder() as no_code, replace(prepared, supplied={}).test_env(tree, root=no_code) as test_env:

@@ -16,7 +16,7 @@ _OUTPUT_CHARACTERS = 12_000
 
 @dataclass(frozen=True)
 class SqlTool:
-    prepared_projects: Sequence[PreparedProject]
+    projects: Sequence[PreparedProject]
     current_tree: Callable[[], Tree]
     budget: Budget
 
@@ -24,7 +24,7 @@ class SqlTool:
         """Run SQL statements against the project's current schema. Nothing is kept, so put any rows that you need
         in the same call. `database` is an engine or a project's folder, where there are several. If the answer
         says that the server is read-only, give "private" for a writable copy."""
-        candidates = [prepared for prepared in self.prepared_projects if prepared.project.databases]
+        candidates = [prepared for prepared in self.projects if prepared.project.databases]
         if not candidates:
             raise ToolError("This project has no database.")
         if not sql.strip() or "\0" in sql:

@@ -33,4 +33,4 @@ def test_a_modified_query_is_rehearsed_and_is_a_changed_view(verify_patch):
     assert "ran on ClickHouse" in by_name(result.checks)["migration rehearsal"].detail
     (unfilled,) = (finding for finding in result.findings if finding.kind == "missing_backfill")
     assert (unfilled.path, unfilled.line) == ("migrations/003_all.sql", 1)
-    assert {entry.state for entry in result.account()} <= {"differs", "unexamined"}
+    assert by_name(result.checks)["views and functions"].outcome == "failed"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from harness.migrations.files import File
-from harness.migrations.sending import Section, as_one_string, only, sections, sent_as
-from harness.migrations.tool import Clue, Tool, as_text
+from harness.migrations.sending import Section, SectionedTool, as_one_string, only, sent_as
+from harness.migrations.tool import Clue, as_text
 from harness.sql.files import SqlFile
 
 _DIRECTION = re.compile(r"(?im)^[ \t]*--[ \t]*migrate:(?:(?P<up>up)|down)\b")
@@ -15,35 +15,26 @@ _HOW = (
 )
 
 
-class Dbmate(Tool):
+class Dbmate(SectionedTool):
     name = "dbmate"
     clue = Clue.CONTENT
+    marker = _DIRECTION
     table = "schema_migrations"
     columns = "version varchar PRIMARY KEY"
     directive = re.compile(r"(?i)--\s*migrate:")
 
-    def claims(self, file: File) -> bool:
-        return file.is_sql and bool(_DIRECTION.search(file.text))
-
     def ordered(self, files: Sequence[File]) -> list[File]:
         return as_text(files)
 
-    def up(self, file: File) -> SqlFile:
-        return _sent(file, sections(file.text, _DIRECTION, up=True))
-
-    def down(self, file: File) -> SqlFile | None:
-        return _sent(file, sections(file.text, _DIRECTION, up=False)[::-1])
-
-
-def _sent(file: File, own: list[Section]) -> SqlFile:
-    statements = (
-        statement
-        for section in own
-        for statement in as_one_string(
-            section.statements, transaction="transaction:false" not in section.marker.split()
+    def sent(self, file: File, own: list[Section]) -> SqlFile:
+        statements = (
+            statement
+            for section in (own if own and own[0].goes_up else reversed(own))
+            for statement in as_one_string(
+                section.statements, transaction="transaction:false" not in section.marker.split()
+            )
         )
-    )
-    return sent_as(file, statements, _HOW, only(own, file))
+        return sent_as(file, statements, _HOW, only(own, file))
 
 
 TOOL = Dbmate()
