@@ -30,7 +30,6 @@ class DefinedObject:
     """In lower case, without its schema and quotes."""
     name_span: tuple[int, int]
     """With its schema."""
-    is_materialized: bool
     arguments: Sequence[Sequence[Token]]
     """What the parentheses after the name list: a routine's arguments, or a table's columns."""
     clauses: Sequence[Token]
@@ -77,7 +76,6 @@ def defined_object(tokens: Sequence[Token]) -> DefinedObject | None:
         kind=words[at],
         name=tokens[last].identifier,
         name_span=(tokens[first].start, tokens[last].end),
-        is_materialized="materialized" in words[:at],
         arguments=_listed(tokens[last + 2 :]) if words[last + 1] == "(" else [],
         clauses=clauses,
         query_span=query,

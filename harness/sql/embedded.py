@@ -15,7 +15,8 @@ HOLE = re.compile(r"\b\w*querywright_[a-z]+_\d+_\w*")
 """A name that stands where code inserts something into a string."""
 
 _MOST_READINGS = 12
-_MOST_FAILURES = 50
+_MOST_WASTED = 100_000
+"""How many characters may be tried in vain. Each verb in a statement that cannot be read leads to another try."""
 _VERBS = (*QUERY_KINDS, "with")
 _CLAUSES = ("where", "order", "group", "join", "left", "inner")
 # PL/pgSQL's own: `INTO` some variables, as against a table after INSERT or MERGE.
@@ -30,8 +31,9 @@ def with_holes(text: str) -> str:
 def parse_around_holes(text: str, dialect: Engine | None = None) -> Sql:
     """A hole is taken for a name or a value, or else for a clause that may be absent. Positions stay as they are."""
     holes = list(HOLE.finditer(text))
+    tries = min(_MOST_READINGS, _MOST_WASTED // max(len(text), 1))
     some = (chosen for count in range(len(holes)) for chosen in itertools.combinations(holes, count))
-    for absent in (*itertools.islice(some, _MOST_READINGS), holes):
+    for absent in (*itertools.islice(some, tries), holes):
         reading = edited(text, [Edit(*hole.span(), _blank(hole)) for hole in absent])
         if isinstance(sql := parse(reading, dialect) if dialect else parse_any(reading), Parsed):
             return sql
@@ -55,9 +57,9 @@ def _among_other_code(code: Sql, depth_left: int = 3) -> Iterator[tuple[int, Par
 
     Text in dollar quotes is a body, which may define a routine in its turn.
     """
-    read_to = failures = 0
+    read_to = wasted = 0
     for index, first in enumerate(code.tokens):
-        if first.syntax in (*_VERBS, "perform") and first.start >= read_to and failures < _MOST_FAILURES:
+        if first.syntax in (*_VERBS, "perform") and first.start >= read_to and wasted < _MOST_WASTED:
             depth, end = 0, len(code.text)
             for token in itertools.islice(code.tokens, index, None):
                 depth += (token.syntax == "(") - (token.syntax == ")")
@@ -68,7 +70,7 @@ def _among_other_code(code: Sql, depth_left: int = 3) -> Iterator[tuple[int, Par
             if isinstance(query := parse_around_holes(text), Parsed):
                 read_to = end
                 yield first.start, query
-            failures += read_to != end
+            wasted += len(text) * (read_to != end)
         elif first.kind == "string" and code.text[first.start] == "$" and first.start >= read_to and depth_left:
             body = _INTO_VARIABLES.sub(lambda found: _blank(found) if found[1] else found[0], first.text)
             shift = code.text.index("$", first.start + 1) + 1

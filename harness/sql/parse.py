@@ -141,13 +141,6 @@ class Unparsed(Sql):
 
 @dataclass(frozen=True)
 class Parsed(Sql):
-    @property
-    def query(self) -> "Parsed | None":
-        """The one that defines a view or fills a new table."""
-        span = self.definition and self.definition.query_span
-        query = parse(self.text[slice(*span)], self.dialect) if span else None
-        return query if isinstance(query, Parsed) else None
-
     @functools.cached_property
     def tree(self) -> "exp.Expr":
         """sqlglot's, of a query or a write. It is shared, so leave it unchanged. Any other statement's is empty."""
@@ -166,7 +159,9 @@ class Parsed(Sql):
     @property
     def upsert(self) -> "exp.OnConflict | None":
         """Its ON CONFLICT clause, with any assignments in `expressions`."""
-        return self.tree.args.get("conflict")
+        from sqlglot import exp
+
+        return self.tree.find(exp.OnConflict)
 
     def source(self, *nodes: "exp.Expr") -> str:
         """The text from the first of the nodes to the last, as it was typed."""

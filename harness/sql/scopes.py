@@ -136,6 +136,8 @@ class Scope:
 
 
 def scopes_of(tree: exp.Expr) -> list[Scope]:
+    for union in reversed(list(tree.find_all(exp.SetOperation))):  # Inner ones first, so that a chain is walked once.
+        union.meta["span"] = span(union)
     nodes = (node for node in tree.find_all(*_SCOPES) if not isinstance(node.parent, exp.When))
     return [Scope(node) for node in sorted(nodes, key=lambda node: span(node)[0])]
 

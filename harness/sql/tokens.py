@@ -57,10 +57,6 @@ class Placeholder:
     def is_nullable(self) -> bool:
         return self.text.lower().startswith("sqlc.narg")
 
-    @property
-    def is_list(self) -> bool:
-        return self.text.lower().startswith("sqlc.slice")
-
 
 def placeholders(tokens: Iterable[Token]) -> list[Placeholder]:
     positions = itertools.count(1)

@@ -55,9 +55,7 @@ def test_every_style_of_placeholder_is_read():
     places = "$7, %s, %(a)s, :b, {c: UInt8}, @d, sqlc.arg(e), sqlc.narg('f')::int, sqlc.slice(\"g\"), %s"
     sql = parse(f"SELECT {places}, ':no', x::int, y <@z, v @@w, @ n FROM t")
     assert isinstance(sql, Parsed) and "".join(each.name for each in sql.parameters) == "71abcdefg2"
-    assert [(each.declared_type, each.is_nullable, each.is_list) for each in sql.parameters[4:9]] == [
-        ("UInt8", False, False), ("", False, False), ("", False, False), ("", True, False), ("", False, True),
-    ]  # fmt: skip
+    assert [each.name for each in sql.parameters if each.is_nullable or each.declared_type == "UInt8"] == ["c", "f"]
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def _is_self_contained(write: Parsed, reads: list[tuple[ScheduleStep, Parsed]]) 
     An upsert is, unless it overwrites a column that was read. An update is if it starts from the row's own values,
     unless a read of just those values came before and its WHERE does not check them again.
     """
-    if not (change := write.tree.find(exp.Update, exp.OnConflict)):
+    if not (change := write.upsert or write.tree.find(exp.Update)):
         return False
     assigned = [(column.name.lower(), each) for each in change.expressions for column in each.this.find_all(exp.Column)]
     relative = {name for name, assignment in assigned if name in _own_columns(assignment.expression)}
