@@ -70,6 +70,8 @@ class Settings(EnvironmentSettings):
     """Python environments outside the repository that its `environment` key may name."""
     setup_hosts: CommaList = []
     """Further hosts that the setup command may reach, each with a port unless it serves the web's usual ones."""
+    conda_channel: SecretStr = SecretStr("conda-forge")
+    """Where missing servers and interpreters come from. A mirror's URL may hold a login."""
 
     @property
     def cache_folder(self) -> Path:
