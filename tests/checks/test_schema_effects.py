@@ -1,7 +1,6 @@
 """Which effects of a migration count as examined by its rehearsal, judged from a real server's catalog."""
 
 import pytest
-from harness.dialects.postgresql.objects import read_catalog
 
 from harness.checks.database.schema_effects import SchemaChange
 from harness.dialects.postgresql.schema import load_postgres_schema
@@ -31,9 +30,9 @@ def unseen_in(postgres):
 
         def run(migration):
             with postgres.scratch_database(template) as database:
-                before = read_catalog(postgres, database)
+                before = postgres.database(database).catalog()
                 load_postgres_schema(postgres, database, [SqlFile("migration", migration)])
-                change = SchemaChange(before, read_catalog(postgres, database), is_rehearsed=True)
+                change = SchemaChange(before, postgres.database(database).catalog(), is_rehearsed=True)
             objects = [str(each.subject) for each, _ in change.unseen(compared=())]
             return objects + [each.outline(1) for each, _ in change.unseen_statements(split_statements(migration))]
 
