@@ -64,7 +64,7 @@ class _Examination:
     def describe(self, *, before_run: bool) -> Iterator[Item]:
         project = self.project
         prepared = project.toolchain.user_environment(project, self.checkout, self.settings.environments)
-        version = prepared.version if prepared else project.toolchain.interpreter(project)[0]
+        version = prepared.version if prepared else project.toolchain.interpreter(project).version
         if prepared:
             yield self.item("environment", f"{prepared.prefix}, {project.language} {version}: {prepared.origin}")
         elif project.setup:

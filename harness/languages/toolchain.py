@@ -25,6 +25,14 @@ CommandRole = Literal["test", "task runner", "lint", "install", "migrate", "buil
 
 
 @dataclass(frozen=True)
+class Interpreter:
+    version: str
+    program: Path
+    packages: Sequence[str] = ()
+    """Those of conda-forge that have it, if this machine does not. `program` is then relative to their prefix."""
+
+
+@dataclass(frozen=True)
 class SetupPlan:
     """How a project's setup command is run, so that it fills a new environment."""
 
@@ -124,16 +132,22 @@ class Toolchain(ABC):
         """For a project without a setup, whose tests `own_environment` cannot run."""
 
     @abstractmethod
-    def interpreter(self, project: Project) -> tuple[str, Path]:
-        """The version and the program that a new environment is made with."""
+    def interpreter(self, project: Project) -> Interpreter:
+        """What a new environment is made with: the project's own version."""
+
+    @abstractmethod
+    def nearest_interpreter(self, project: Project) -> Interpreter:
+        """Of those on this machine, for when the project's own cannot be fetched."""
 
     @abstractmethod
     def version_gaps(self, project: Project, version: str | None) -> Iterator[str]: ...
 
     @abstractmethod
-    def environment_at(self, prefix: Path, project: Project) -> Environment:
+    def environment_at(self, prefix: Path, interpreter: Interpreter) -> Environment:
         """The one that the project's setup builds in that folder."""
 
     @abstractmethod
-    def setup_plan(self, project: Project, prefix: Path, programs: Path, settings: Mapping[str, str]) -> SetupPlan:
+    def setup_plan(
+        self, project: Project, prefix: Path, interpreter: Interpreter, programs: Path, settings: Mapping[str, str]
+    ) -> SetupPlan:
         """`programs` is an empty folder at the head of the PATH. `settings` are the operator's, such as indexes."""

@@ -12,6 +12,7 @@ from harness.core.records import Engine, Record
 from harness.core.text import read_text
 from harness.dialects.registry import dialects
 from harness.project.files import Files, items
+from harness.workspace.apt import PACKAGE_NAME
 
 FILE_NAME = ".querywright.toml"
 _MAX_BYTES = 100_000
@@ -53,6 +54,7 @@ class ProjectTable(_Table):
     engine: Annotated[Engine | None, BeforeValidator(_engine_name)] = None
     python: str | None = Field(None, pattern=r"^3\.\d+$", strict=True)
     setup: str | None = None
+    system_packages: list[Annotated[str, Field(pattern=f"^{PACKAGE_NAME}$")]] | None = None
     test: str | None = None
     lint: str | None = None
     schema_files: Annotated[list[str] | None, BeforeValidator(items)] = Field(None, alias="schema")

@@ -1,8 +1,8 @@
 """The installed packages that a project's commands run with. Repository code may have written any of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.project.plan import Project
@@ -17,6 +17,10 @@ PRODUCTS_FOLDER = "querywright-products"
 class Environment(ABC):
     prefix: Path
     origin: str
+    system: Sequence[Mount] = field(default=(), kw_only=True)
+    """What adds the system packages that the project's CI installs."""
+    lacks: Sequence[str] = field(default=(), kw_only=True)
+    """A sentence for each part of CI's toolchain that could not be had."""
 
     @property
     @abstractmethod

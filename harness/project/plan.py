@@ -24,6 +24,10 @@ class Project(Record):
     """An environment that the user prepared."""
     setup: str | None = None
     """Fills a new environment. The only command that has the network."""
+    installers: dict[str, str] = {}
+    """The versions that CI pins its installers to, such as "==1.8.3" for poetry."""
+    system_packages: list[str] = []
+    """What CI installs with apt."""
     prepare: list[str] = []
     """Commands that each copy of the code needs, such as copying a settings file into place."""
     test: str | None = None
@@ -42,6 +46,8 @@ class Project(Record):
     migrate: str | None = None
     schema_is_detected: bool = False
     """A detected schema that does not build is a gap. A configured one is an error."""
+    schema_failure: str | None = None
+    """Why the detected schema was given up."""
     django: str | None = None
     """How Django's commands are run, such as `python manage.py`, if its test database is to be kept."""
 

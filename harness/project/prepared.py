@@ -256,6 +256,7 @@ def prepare_project(
         )
         project, supplied = kept.enter_context(open_supplied(project, checkout, settings))
         gaps = [*project.gaps, *mismatches(project, environment.version, supplied, sandbox), *environment.gaps]
+        gaps += environment.lacks
         shelf = kept.enter_context(scratch_folder(server_parent()))
         prepared = PreparedProject(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept, shelf)
         try:

@@ -43,6 +43,7 @@ class SpecMaker:
             env = {name: _moved(value, ports, hostnames, root) for name, value in env.items()}
         env |= self.environment.variables(project, env, root, self.checkout.source)
         mounts = [code, exchange, Mount(self.checkout.base.store.folder, WORKSPACE / ".git"), *self.environment.mounts]
+        mounts += self.environment.system
         for programs in filter(None, (each.programs() for each in dialects(project.engines))):
             env["PATH"] = env["PATH"].replace(":", f":{programs}:", 1)
             mounts.append(Mount(programs.parent))

@@ -17,22 +17,26 @@ from harness.core.package_settings import (
     proxy_urls,
 )
 from harness.core.secrets import Redactor
-from harness.core.text import listed, squeeze, tail
+from harness.core.settings import Settings
+from harness.core.text import listed
+from harness.languages.toolchain import Interpreter
 from harness.project.config import FILE_NAME
-from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE
+from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE, Environment
+from harness.project.failures import LOG_BYTES, cause_in, keep_log
 from harness.project.files import Files
 from harness.project.plan import Project
 from harness.project.scrubbing import scrub
+from harness.workspace.checkout import Checkout
 from harness.workspace.files import Folder
+from harness.workspace.history import copy_history
 from harness.workspace.process import Completed
 from harness.workspace.proxy import Proxy, Routes, host_and_port, open_proxy
 from harness.workspace.sandbox import Forward, Mount, Sandbox, SandboxSpec
 from harness.workspace.scratch import scratch_folder
-from harness.workspace.tree import Tree
+from harness.workspace.tree import Tree, TreeStore
 from harness.workspace.upstream import Upstream
 
 _SECONDS = 1800
-_SHOWN_CHARACTERS = 700
 _PROXY_PORT = 3128
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
@@ -41,24 +45,31 @@ class SetupError(QuerywrightError):
     """The setup command did not give an environment. The message holds none of the secrets that it was given."""
 
 
-def run_setup(prefix: Path, project: Project, tree: Tree, sandbox: Sandbox, further_hosts: Sequence[str]) -> None:
-    settings = package_settings()
-    secrets = list(package_secrets(settings))
-    with scratch_folder() as folder, open_proxy(_routes(settings, further_hosts)) as proxy:
+def run_setup(
+    environment: Environment,
+    interpreter: Interpreter,
+    project: Project,
+    checkout: Checkout,
+    sandbox: Sandbox,
+    settings: Settings,
+) -> None:
+    """Fill the environment's empty folder."""
+    prefix, tree, variables = environment.prefix, checkout.base, package_settings()
+    secrets = list(package_secrets(variables))
+    with scratch_folder() as folder, open_proxy(_routes(variables, settings.setup_hosts)) as proxy:
         code, programs = Mount(folder / "code", WORKSPACE, writable=True), folder / "programs"
-        _write_code(tree, code.source)
+        _write_code(checkout, code.source)
         programs.mkdir()
-        plan = project.toolchain.setup_plan(project, prefix, programs, settings)
+        plan = project.toolchain.setup_plan(project, prefix, interpreter, programs, variables)
         forward = Forward(sandbox.port(_PROXY_PORT), proxy.socket)
         env = {name: value for name, value in plan.variables.items() if not PROXY_VARIABLE.fullmatch(name)}
         env |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{forward.port}")
         env["PATH"] = f"{programs}:{env['PATH']}"
         mounts = [code, Mount(programs), Mount(tree.store.folder), Mount(prefix, writable=True), *plan.mounts]
-        spec = SandboxSpec(folder, mounts, sandbox.inside(code) / project.path, env, [forward])
-        if not (done := sandbox.start(plan.command, spec).finish(_SECONDS)).ok:
-            raise SetupError(_failure(project, done, proxy, secrets))
-        if (done := sandbox.start(plan.afterwards, replace(spec, forwards=())).finish(_SECONDS)).killed:
-            raise SetupError(_failure(project, done, proxy, secrets))
+        spec = SandboxSpec(folder, [*mounts, *environment.system], sandbox.inside(code) / project.path, env, [forward])
+        done = sandbox.start(plan.command, spec, output_bytes=LOG_BYTES).finish(_SECONDS)
+        if not done.ok or (done := sandbox.start(plan.afterwards, replace(spec, forwards=())).finish(_SECONDS)).killed:
+            raise SetupError(_failure(project, done, proxy, secrets, environment.lacks, settings))
         _keep_products(code.source, tree, prefix, plan.products)
     try:
         scrub(prefix, secrets)
@@ -80,12 +91,14 @@ def _addresses(hosts: Sequence[str]) -> Iterator[tuple[str, int]]:
             yield place
 
 
-def _write_code(tree: Tree, folder: Path) -> None:
-    """The copy gets a git folder, since build backends ask git for the version."""
+def _write_code(checkout: Checkout, folder: Path) -> None:
+    """The copy gets a git folder with the commits and tags, since build backends ask git for the version."""
+    tree = checkout.base
     tree.write_to(folder)
     shutil.copytree(tree.store.folder, folder / ".git", ignore=shutil.ignore_patterns("objects"))
     (folder / ".git/objects/info").mkdir(parents=True)
     (folder / ".git/objects/info/alternates").write_text(str(tree.store.folder / "objects"))
+    copy_history(checkout, TreeStore(folder / ".git"))
 
 
 def _keep_products(code: Path, tree: Tree, prefix: Path, patterns: Sequence[str]) -> None:
@@ -96,19 +109,30 @@ def _keep_products(code: Path, tree: Tree, prefix: Path, patterns: Sequence[str]
                 Folder(prefix).copy_from(Folder(code), f"{PRODUCTS_FOLDER}/{path}", path)
 
 
-def _failure(project: Project, done: Completed, proxy: Proxy, secrets: Sequence[PackageSecret]) -> str:
+def _failure(
+    project: Project,
+    done: Completed,
+    proxy: Proxy,
+    secrets: Sequence[PackageSecret],
+    lacks: Sequence[str],
+    settings: Settings,
+) -> str:
     # The output is masked before it is cut, since half of a secret would no longer be recognised.
     redact = Redactor((text for secret in secrets for text in secret.texts), shortest=1)
     where = "" if project.path == "." else f" in {project.path}"
     origin = project.origins.get("setup", FILE_NAME)
-    output = squeeze(tail(redact(done.output), _SHOWN_CHARACTERS)).rstrip(".") or "it printed nothing"
-    sentences = [f"The project's setup failed{where} ({done.ending}; the command is from {origin}): {output}."]
+    output = redact(done.output)
+    sentences = [
+        f"The project's setup failed{where} ({done.ending}; the command is from {origin}): {cause_in(output)}.",
+        *lacks,
+    ]
     if proxy.refused:
         sentences.append(f"The sandbox refused {redact(_places(proxy.refused))}.")
         sentences.append("If that is a package index, add it to QUERYWRIGHT_SETUP_HOSTS.")
     if proxy.unreached:
         sentences.append(f"It could not reach {redact(_places(proxy.unreached))}.")
-    return " ".join([*sentences, f"Activate an environment that has its dependencies, or set `setup` in {FILE_NAME}."])
+    sentences.append(f"Activate an environment that has its dependencies, or set `setup` in {FILE_NAME}.")
+    return " ".join([*sentences, keep_log(settings, "setup", f"{project.setup}\n\n{output}")])
 
 
 def _places(reasons: Mapping[str, str]) -> str:

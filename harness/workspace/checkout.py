@@ -22,6 +22,7 @@ CLUTTER = (
     ".venv/", "venv/", "htmlcov/", ".coverage", ".coverage.*", ".DS_Store", ".env", ".env.local",
 )  # fmt: skip
 UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={pattern}" for pattern in CLUTTER))
+COMMITTER = ("-c", "user.name=Querywright", "-c", "user.email=querywright@localhost")
 # Ignored files that code cannot be imported without. Other ignored files may hold secrets, and stay behind.
 _BUILD_PRODUCTS = ("_version.py", "version.py", "__version__.py", "*.so")
 
@@ -34,6 +35,10 @@ class Checkout:
     """Ignored files in `source` that each copy of the code also needs."""
     tracked: Set[str] | None = None
     """What git tracks in `source`, which may be more than the base has. None if `source` is a copy of the base."""
+    commit: str = "HEAD"
+    """The one in `source` that the base comes from."""
+    left_out: Set[str] = frozenset()
+    """The names in `source` itself that the snapshot lacks, such as ignored files."""
 
     def holds(self, path: str) -> bool:
         """Whether the file or link, or anything in the folder, came with the repository and not from its user."""
@@ -55,7 +60,8 @@ def open_checkout(source: Path) -> Iterator[Checkout]:
             store.set_entries(index, listing.absent_submodules)
             base = store.write_tree(index)
         set_head(base)
-        yield Checkout(source, base, _build_products(source, base), listing.tracked)
+        left_out = {child.name for child in source.iterdir()} - listing.paths - base.folders
+        yield Checkout(source, base, _build_products(source, base), listing.tracked, left_out=left_out)
 
 
 @dataclass
@@ -87,7 +93,7 @@ def _list_files(store: TreeStore, folder: Path) -> _Listing:
     return listing
 
 
-def users_git(folder: Path, *arguments: str) -> bytes:
+def users_git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
     # The user's own git configuration counts here, since it may be what ignores a file of secrets.
     env = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
     env["GIT_CONFIG_GLOBAL"] = os.environ.get("GIT_CONFIG_GLOBAL") or str(Path.home() / ".gitconfig")
@@ -95,7 +101,7 @@ def users_git(folder: Path, *arguments: str) -> bytes:
     # Committed files can make a subfolder look like a git folder, whose configuration could name programs.
     if _looks_like_git_folder(folder):
         raise GitError(f"{folder} is laid out like a git folder, so git is not run there")
-    return git(*arguments, cwd=folder, env=env)
+    return git(*arguments, cwd=folder, env=env, stdin=stdin)
 
 
 def _looks_like_git_folder(folder: Path) -> bool:
@@ -126,8 +132,7 @@ def _within_limits(source: Path, paths: set[str]) -> list[str]:
 
 def set_head(base: Tree) -> None:
     """Make the base HEAD, so that `git diff` and `git status` answer as expected inside the sandbox."""
-    who = ("-c", "user.name=Querywright", "-c", "user.email=querywright@localhost")
-    commit = base.store.git(*who, "commit-tree", "-m", "base", base.id).decode().strip()
+    commit = base.store.git(*COMMITTER, "commit-tree", "-m", "base", base.id).decode().strip()
     base.store.git("update-ref", "HEAD", commit)
     base.store.git("read-tree", base.id)
 

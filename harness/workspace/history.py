@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from harness.core.errors import QuerywrightError
-from harness.workspace.checkout import UNTRACKED, Checkout, set_head, users_git
+from harness.workspace.checkout import COMMITTER, UNTRACKED, Checkout, set_head, users_git
 from harness.workspace.git import GitError, split_paths
-from harness.workspace.tree import SUBMODULE, Tree, TreeEntry
+from harness.workspace.tree import SUBMODULE, Tree, TreeEntry, TreeStore
 
 _ABSENT = "000000"
 
@@ -22,7 +22,32 @@ def rewound(checkout: Checkout, ref: str) -> Checkout:
             "and fetch enough history."
         ) from error
     set_head(base := tree_at(checkout, commit))
-    return replace(checkout, base=base)
+    return replace(checkout, base=base, commit=commit)
+
+
+def copy_history(checkout: Checkout, store: TreeStore) -> None:
+    """Give a git folder that holds the base the commits and tags that lead to it, for `git describe` and `git log`.
+
+    Earlier commits come without their files, and nothing comes of other branches, stashes or the configuration.
+    """
+    source = checkout.source
+    try:
+        commits = users_git(source, "rev-list", "--end-of-options", checkout.commit, "--").decode().split()
+        listing = ("for-each-ref", f"--merged={commits[0]}", "--format=%(objectname) %(refname)", "refs/tags")
+        tags = users_git(source, *listing)
+        objects = "".join(f"{name}\n" for name in {*commits, *(row[:40].decode() for row in tags.splitlines())})
+        store.git("index-pack", "--stdin", stdin=users_git(source, "pack-objects", "--stdout", stdin=objects.encode()))
+        first = users_git(source, "rev-list", "--max-parents=0", commits[0], "--")
+        is_shallow = users_git(source, "rev-parse", "--is-shallow-repository").strip() == b"true"
+    except GitError:
+        return  # The folder has no history.
+    (store.folder / "packed-refs").write_bytes(tags)
+    if is_shallow:
+        (store.folder / "shallow").write_bytes(first)
+    head = commits[0]
+    if not store.git("cat-file", "commit", head).startswith(f"tree {checkout.base.id}".encode()):
+        head = store.git(*COMMITTER, "commit-tree", "-m", "base", "-p", head, checkout.base.id).decode().strip()
+    store.git("update-ref", "HEAD", head)
 
 
 def tree_at(checkout: Checkout, commit: str, wanted: Callable[[str], bool] = lambda _: True) -> Tree:

@@ -234,6 +234,8 @@ def _bubblewrap(
         "passwd": f"sandbox:x:{_USER_ID}:{_USER_ID}::/home/sandbox:/bin/bash\n",
         "group": f"sandbox:x:{_USER_ID}:\n",
         "hosts": f"127.0.0.1 localhost {' '.join(spec.hostnames)}\n",
+        # Nothing answers there, but DNS libraries raise an unexpected error if the file is missing.
+        "resolv.conf": "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n",
     }
     if spec.network:
         words.append("--share-net")
@@ -241,6 +243,8 @@ def _bubblewrap(
         words += ["--ro-bind-data", hand_over(content), f"/etc/{name}"]
     # A mount hides what lies under its target, so the outer ones go first.
     for mount in sorted(mounts, key=lambda mount: len((mount.target or mount.source).parts)):
+        if mount.source.is_relative_to("/usr") and not (mount.target or mount.writable):
+            continue  # It is there already, and would hide the system packages that were added to /usr.
         words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target or mount.source)]
     return [*words, "--remount-ro", "/", "--chdir", str(workdir)]
 

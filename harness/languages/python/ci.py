@@ -8,6 +8,7 @@ from harness.languages.python import LANGUAGE
 from harness.languages.python.dependencies import mentioned_packages
 from harness.languages.python.interpreters import python_version
 from harness.languages.python.layout import python_of
+from harness.languages.python.pins import installer_pins
 from harness.languages.toolchain import CommandRole
 from harness.migrations import TOOLS
 from harness.project.ci.commands import JobCommands, in_folder, read_commands
@@ -49,7 +50,7 @@ def role_of(command: Command) -> CommandRole | None:
 def version_in(files: Files, job: WorkflowJob) -> str | None:
     """The last one that is named wins."""
     named = [job.image if "python:" in job.image else ""]
-    for inputs in job.action_inputs:
+    for inputs in (action.inputs for action in job.actions):
         file = inputs.get("python-version-file", "")
         named.append(inputs.get("python-version") or ("" if file.endswith(".toml") else files.text(file)))
     for step in job.steps:
@@ -82,6 +83,7 @@ def follow_ci(draft: ProjectDraft, repository: Files, files: Files, job: JobComm
         source,
         python=job.version,
         setup=setup if setup and re.search(r"install (?!(?:-U|--upgrade) pip$)|sync", setup, re.MULTILINE) else None,
+        installers=installer_pins(job),
         lint=next((each.text for each in linters if UNKNOWN not in each.text), None),
         prepare=[in_folder(each, path) for each in (*job.prepare, *(job.builds[-1:] if needs_static_files else ()))],
     )

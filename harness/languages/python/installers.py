@@ -1,17 +1,19 @@
 """What pip, uv and their kin need inside the sandbox in order to install as they would outside."""
 
+import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from harness.languages.python.environment import BROKEN_PLUGINS_FILE, PythonEnvironment
-from harness.languages.python.interpreters import interpreter
-from harness.languages.toolchain import SetupPlan
+from harness.languages.toolchain import Interpreter, SetupPlan
 from harness.project.plan import Project
 from harness.workspace.sandbox import Mount
 
-_UV_TOOLS = {"uvx": "", "poetry": "--with poetry-plugin-export poetry", "pipenv": "pipenv", "pdm": "pdm"}
+INSTALLERS = ("uv", "poetry", "pipenv", "pdm")
+
 _PRODUCTS = ("*_version.py", "*/version.py", "*/__version__.py", "*.so", "*.egg-info/*")
 # A pinned pytest stops at start-up once an unpinned package, such as anyio, ships a plug-in for a newer one.
 _LIST_BROKEN_PLUGINS = """
@@ -27,21 +29,23 @@ for point in (p for d in distributions() for p in d.entry_points if p.group == "
 _MAKE_VENV = """
 bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &&
   "$0" -m venv --without-pip "$VIRTUAL_ENV" &&
-  UV_COMPILE_BYTECODE=0 uv pip install --quiet --no-config --no-index "$bundled"/_bundled/*.whl 2>/dev/null ||
-  "$0" -m venv --clear "$VIRTUAL_ENV" || uv venv --seed --clear -p "$0" "$VIRTUAL_ENV"
+  UV_COMPILE_BYTECODE=0 "$1" pip install --quiet --no-config --no-index "$bundled"/_bundled/*.whl 2>/dev/null ||
+  "$0" -m venv --clear "$VIRTUAL_ENV" || "$1" venv --seed --clear -p "$0" "$VIRTUAL_ENV"
 """
 
 
-def built_environment(prefix: Path, project: Project) -> PythonEnvironment:
-    return PythonEnvironment(prefix, "built by the setup command, and cached", interpreter(project)[1].parents[1])
+def built_environment(prefix: Path, interpreter: Interpreter) -> PythonEnvironment:
+    return PythonEnvironment(prefix, "built by the setup command, and cached", interpreter.program.parents[1])
 
 
-def setup_plan(project: Project, prefix: Path, programs: Path, settings: Mapping[str, str]) -> SetupPlan:
-    _write_installers(programs)
-    environment = built_environment(prefix, project)
+def setup_plan(
+    project: Project, prefix: Path, interpreter: Interpreter, programs: Path, settings: Mapping[str, str]
+) -> SetupPlan:
+    _write_installers(programs, project.installers)
+    environment = built_environment(prefix, interpreter)
     variables = {name: value for name, value in project.env.items() if not name.startswith("UV_")}
     return SetupPlan(
-        command=["bash", "-ec", f"{_MAKE_VENV}\n{project.setup}", str(interpreter(project)[1])],
+        command=["bash", "-ec", f"{_MAKE_VENV}\n{project.setup}", str(interpreter.program), find_uv_bin()],
         variables=variables | _variables(settings, prefix) | environment.activation,
         mounts=[*environment.mounts[1:], *_mounts(settings)],
         afterwards=["bash", "-c", f'python -c "$0" > "$VIRTUAL_ENV/{BROKEN_PLUGINS_FILE}"', _LIST_BROKEN_PLUGINS],
@@ -80,9 +84,16 @@ def _mounts(settings: Mapping[str, str]) -> list[Mount]:
     return [Mount(path) for path in sorted(paths) if path.exists() and len(path.parts) > 2]
 
 
-def _write_installers(folder: Path) -> None:
+def _write_installers(folder: Path, pins: Mapping[str, str]) -> None:
     """Programs for the PATH. Poetry and the like run from environments of their own, so the project's stays clean."""
-    (folder / "uv").symlink_to(find_uv_bin())
-    for name, arguments in _UV_TOOLS.items():
-        (folder / name).write_text(f'#!/bin/sh\nexec uv tool run {arguments} "$@"\n')
+    uv = find_uv_bin()
+    commands = {name: [uv, "tool", "run", "--from", name + pins.get(name, ""), name] for name in INSTALLERS}
+    # Poetry 2 no longer brings `poetry export` along, and the plug-in does not go with the older ones.
+    if not re.search(r"(?:[=~]=|<=?)1\b|<2(?:\.0)*(?:,|$)", pins.get("poetry", "")):
+        commands["poetry"][3:3] = ["--with", "poetry-plugin-export"]
+    if "uv" not in pins:
+        commands["uv"] = [uv]
+    commands["uvx"] = [uv, "tool", "run"]
+    for name, words in commands.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         (folder / name).chmod(0o755)

@@ -1,4 +1,4 @@
-"""The Python interpreters on this machine."""
+"""The Python interpreters on this machine, and where to get one that it lacks."""
 
 import functools
 import os
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from harness.languages.toolchain import Interpreter
 from harness.project.plan import Project
 
 OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -26,19 +27,23 @@ def installations() -> set[Path]:
     return {python.parents[1] for _, python in _interpreters()}
 
 
-def interpreter(project: Project) -> tuple[str, Path]:
+def interpreter(project: Project) -> Interpreter:
+    version = project.python or OWN_VERSION
+    if installed := installed_pythons().get(version):
+        return Interpreter(version, installed)
+    return Interpreter(version, Path(f"bin/python{version}"), [f"python {version}.*"])
+
+
+def nearest_interpreter(project: Project) -> Interpreter:
     """The project's version if it is installed, or else the next newer one, or else the newest."""
     versions, wanted = sorted(installed_pythons(), key=minor), project.python or OWN_VERSION
     nearest = next((version for version in versions if minor(version) >= minor(wanted)), versions[-1])
-    return nearest, installed_pythons()[nearest]
+    return Interpreter(nearest, installed_pythons()[nearest])
 
 
 def version_gaps(project: Project, version: str | None) -> Iterator[str]:
     if project.python and version and version != project.python:
-        yield (
-            f"The project is tested on Python {project.python}, and the checks run on {version}. "
-            f"Install it (uv python install {project.python}), or activate an environment that has it."
-        )
+        yield f"The project is tested on Python {project.python}, and the checks run on {version}."
 
 
 def version_merit(version: str | None) -> tuple[bool, int]:

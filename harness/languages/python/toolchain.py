@@ -36,6 +36,7 @@ class PythonToolchain(Toolchain):
     user_environment = staticmethod(prepared_environment)
     own_environment = staticmethod(PythonEnvironment.own)
     interpreter = staticmethod(interpreters.interpreter)
+    nearest_interpreter = staticmethod(interpreters.nearest_interpreter)
     version_gaps = staticmethod(interpreters.version_gaps)
     environment_at = staticmethod(installers.built_environment)
     setup_plan = staticmethod(installers.setup_plan)

@@ -1,5 +1,6 @@
 """Sorts a job's commands into what installs, what prepares the databases and what runs the tests."""
 
+import itertools
 import posixpath
 import re
 import shlex
@@ -9,15 +10,17 @@ from dataclasses import dataclass, field
 from harness.languages.registry import Language
 from harness.migrations import TOOLS
 from harness.project.ci.expressions import UNKNOWN
-from harness.project.ci.shell import Command, ShellReader
+from harness.project.ci.shell import Command, ShellReader, unquote
 from harness.project.ci.unfold import Unfolder
 from harness.project.ci.workflows import WorkflowJob
 from harness.project.files import Files
 from harness.project.services import Container, container_of_docker_run
+from harness.workspace.apt import PACKAGE_NAME
 
 # A task runner's commands are written in code that we do not read, so only the rest of its job is used.
 _TASK_RUNNER = re.compile(r"(?:just|task|mise)\b.*(?:test|cov)|tests?$")
 _PROVISION = re.compile(r"(?:.*\| )?(?:psql|createdb|createuser|pg_restore)\b|curl .*:8123")
+_APT = re.compile(r"apt(?:-get|-fast)? (?:\S+ )*?install (.*)")
 _LOADS_A_FILE = re.compile(r"\.sql\b")
 _MIGRATE = re.compile("|".join(tool.command.pattern for tool in TOOLS))
 _OUTSIDE_THE_CODE = re.compile(r"""GITHUB_|[\s>"'](?:/(?!tmp|workspace)|~|\$HOME)""")
@@ -39,12 +42,17 @@ class JobCommands:
     """A command without words stands for a task runner, such as nox, whose commands we cannot read."""
     lint: list[Command] = field(default_factory=list)
     builds: list[Command] = field(default_factory=list)
+    system_packages: list[str] = field(default_factory=list)
+    others: list[Command] = field(default_factory=list)
+    """Those that none of the lists above has, such as one that downloads an installer."""
     starts_compose: bool = False
 
 
 def read_commands(files: Files, job: WorkflowJob, language: Language, version: str | None) -> JobCommands:
     ci = JobCommands(job, language, version, list(job.containers))
     unfolder = Unfolder(files, ci)
+    for action in (each for each in job.actions if re.search(r"\bapt\b", each.name)):
+        ci.system_packages += _package_names(action.inputs.get("packages", "").split())
     exported: dict[str, str] = {}
     for step in job.steps:
         shell = ShellReader(step.folder, {**exported, **step.env})
@@ -64,6 +72,8 @@ def _sort(ci: JobCommands, command: Command) -> None:
     elif command.is_condition:
         # Such as a `psql` that waits for the server. Run by itself, it could fail the setup.
         return
+    elif apt := _APT.match(text):
+        ci.system_packages += _package_names(apt[1].split())
     elif role == "lint":
         ci.lint.append(command.with_words(*(word for word in command.words if word != "--fix")))
     elif ci.tests and ci.tests[-1].folder == command.folder and role != "install":
@@ -86,6 +96,15 @@ def _sort(ci: JobCommands, command: Command) -> None:
         ci.builds.append(command)
     elif _writes_files(command) and not _OUTSIDE_THE_CODE.search(text):
         ci.prepare.append(command)
+    else:
+        ci.others.append(command)
+
+
+def _package_names(words: list[str]) -> list[str]:
+    """Without options, their values and redirections. A version is dropped, since it is one of CI's distribution."""
+    words = list(itertools.takewhile(lambda word: not re.match(r"\||[\d&]?[<>]", word), words))
+    named = (word for before, word in zip(["", *words], words, strict=False) if before not in ("-o", "-t", "-c"))
+    return [match[1] for word in named if (match := re.fullmatch(rf"({PACKAGE_NAME})(?:[=:].*)?", unquote(word)))]
 
 
 def _writes_files(command: Command) -> bool:

@@ -27,6 +27,13 @@ class WorkflowStep:
     env: Mapping[str, str]
 
 
+@dataclass(frozen=True)
+class ActionStep:
+    name: str
+    """Without its version, as in actions/setup-python."""
+    inputs: Mapping[str, str]
+
+
 @dataclass
 class WorkflowJob:
     workflow: str
@@ -37,8 +44,8 @@ class WorkflowJob:
     """Whether pull requests or pushes start it, as opposed to a schedule or a release."""
     image: str = ""
     """Of the container that it runs in."""
-    action_inputs: list[Mapping[str, str]] = field(default_factory=list)
-    """What it gives to each action that we do not follow, such as one that sets up a language."""
+    actions: list[ActionStep] = field(default_factory=list)
+    """Those that we do not follow, such as one that sets up a language."""
     containers: list[Container] = field(default_factory=list)
     steps: list[WorkflowStep] = field(default_factory=list)
 
@@ -117,7 +124,7 @@ def _read_steps(files: Files, job: WorkflowJob, steps: object, context: Context,
         elif container := container_of_action(action, options, job.source):
             job.containers.append(container)
         else:
-            job.action_inputs.append(options)
+            job.actions.append(ActionStep(action.partition("@")[0].lower(), options))
 
 
 def _inputs(declared: Mapping[str, object], given: Mapping[str, str]) -> dict[str, object]:
