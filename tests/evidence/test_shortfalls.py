@@ -81,6 +81,17 @@ def test_what_cannot_hide_one_is_none(compare, query):
     assert (found.witnesses, found.shortfalls) == ([], [])
 
 
+def test_a_function_that_loses_its_guard_against_negative_arguments_differs(postgres):
+    function = (
+        "CREATE FUNCTION {}(rate numeric, hours int) RETURNS numeric LANGUAGE sql AS 'SELECT round({} / 900, 2)';"
+    )
+    schema = function.format("guarded", "rate * greatest(hours, 0)") + function.format("bare", "rate * hours")
+    queries = [QuerySource(SqlFile(name, f"SELECT {name}($1, $2) AS pay")) for name in ("guarded", "bare")]
+    with postgres.with_schema([SqlFile("schema.sql", schema)]) as database:
+        for seed in range(4):
+            assert run_compare(database, *queries, CompareOptions(seed=seed, one_witness=True)).differs
+
+
 def test_a_slow_statement_is_a_shortfall_and_no_error(compare, monkeypatch):
     monkeypatch.setattr("harness.evidence.deadline.STATEMENT_SECONDS", 0.3)
     found = compare("SELECT id FROM t", "SELECT id FROM t WHERE pg_sleep(600 + id * 0) IS NOT NULL")

@@ -109,7 +109,9 @@ def describe_parameters(
         pool = _legal_pool(type_, columns, space) or candidates(type_, hints, 8, compose)
         if words & _COUNTS or (type_.family == "integer" and not columns):
             thresholds = [] if words & _COUNTS else _around_inner_constants(scripts, space)
-            pool, columns = Pool(["1", "2", "3"], thresholds, thresholds, edges=["0", "5"]), frozenset()
+            # A function that tests its argument against zero expects negative ones.
+            edges = ["0", "5", *(["-1", "-100"] if "-1" in thresholds else [])]
+            pool, columns = Pool(["1", "2", "3"], thresholds, thresholds, edges), frozenset()
         elif type_.family == "text" and (listed := words & _ARGUMENTS.keys()):
             pool, columns = Pool(_ARGUMENTS[min(listed)]), frozenset()
         elif type_.family == "text" and words & {"like", "ilike"}:

@@ -10,10 +10,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from harness.core.engines import DEFAULT_ENGINE, Engine
 from harness.sql.parse import QUERY_KINDS, Parsed, parse
-from harness.sql.tokens import Token
+
+if TYPE_CHECKING:
+    from harness.sql.tokens import Token
 
 MOST_ROWS = 250
 """Thresholds such as LIMIT 1000 lie beyond what a small data set can reach."""
@@ -141,7 +144,7 @@ def _of_query(query: Parsed) -> Iterator[Phrase]:
                 yield Phrase([column.name.lower(), *phrase.names], phrase.numbers, phrase.strings)
 
 
-def _at_keywords(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+def _at_keywords(tokens: Sequence["Token"]) -> Iterator[Sequence["Token"]]:
     start, depth, in_between = 0, 0, False
     for index, token in enumerate(tokens):
         word = token.syntax
@@ -156,7 +159,7 @@ def _at_keywords(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
     yield tokens[start:]
 
 
-def _phrase(tokens: Sequence[Token]) -> Phrase:
+def _phrase(tokens: Sequence["Token"]) -> Phrase:
     phrase = Phrase()
     for index, token in enumerate(tokens):
         word = token.syntax

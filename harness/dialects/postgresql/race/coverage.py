@@ -12,6 +12,8 @@ from harness.dialects.postgresql.race.snapshots import DatabaseSnapshot
 from harness.sql.parse import QUERY_KINDS, Parsed, parse
 from harness.sql.script import Statement
 
+_WRITING = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE"})
+
 
 @dataclass
 class WriteCoverage:
@@ -68,10 +70,12 @@ class WriteCoverage:
 
 def _may_write(statement: Statement) -> bool:
     """One that the parser cannot read is judged by its first word."""
+    if _WRITING.isdisjoint(statement.outline().split()):
+        return False  # This spares most races the loading of the parser.
     parsed = parse(statement.text)
     if isinstance(parsed, Parsed):
         return parsed.kind in QUERY_KINDS and bool(parsed.writes)
-    return statement.outline(1) in ("WITH", "INSERT", "UPDATE", "DELETE", "MERGE")
+    return statement.outline(1) in ("WITH", *_WRITING)
 
 
 def constant_error(runs: Iterable[ScheduleRun], script: TransactionScript) -> ScheduleStep | None:

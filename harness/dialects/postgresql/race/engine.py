@@ -121,7 +121,7 @@ class _Search:
                 runner = ScheduleRunner(self._server, self._database, rows, self._deadline, own_ranges)
                 return SerializabilityOracle(runners.enter_context(runner), self._scripts)
 
-            oracle, untried = oracle_with(()), self._coverage.untried
+            oracle, untried = oracle_with(()), self._coverage.untried if only_if_new else []
             self._refuse_mistakes(oracle.serial_runs())
             for run in oracle.serial_runs():
                 self._coverage.add(run, oracle.runner.start)
