@@ -12,6 +12,8 @@ from harness.dialects.address import DatabaseAddress
 from harness.dialects.registry import dialect_of, dialects
 from harness.languages.reader import SourceReader
 from harness.languages.registry import DEFAULT_LANGUAGE, is_program, language_named, languages, reader_of
+from harness.project.ci.expressions import UNKNOWN
+from harness.project.dotenv import dotenv_at
 from harness.project.effort import counted_text, spend
 from harness.project.files import Files, table
 from harness.project.testing import belongs_to_tests
@@ -76,7 +78,9 @@ def _in_file(files: Files, path: str, env: Mapping[str, str]) -> Iterator[Databa
     if is_program(path):
         yield from _in_program(reader_of(path), files.text(path), path, env)
     elif ".env" in path:
-        yield from addresses_in_parts(_dotenv(text), path)
+        known = {name: value for name, value in dotenv_at(files, path).items() if UNKNOWN not in value}
+        yield from addresses_in_parts(known, path)
+        text = "\n".join(known.values())
     elif path.endswith(".ini"):
         yield from _in_tables({name: table(dict(section)) for name, section in files.ini(path).items()}, path)
     else:
@@ -145,11 +149,6 @@ def _variable(name: str) -> Variable | None:
 
 def _engine_of_variable(name: str) -> Engine | None:
     return next((each.engine for each in _DIALECTS if each.signs.variable.search(name)), None)
-
-
-def _dotenv(text: str) -> dict[str, str]:
-    pairs = re.findall(r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S*))""", text)
-    return {name: "".join(value) for name, *value in pairs if "$" not in "".join(value)}
 
 
 def _in_tables(value: object, path: str, title: str = "", depth: int = 0) -> Iterator[DatabaseAddress]:

@@ -18,13 +18,14 @@ from harness.project.ci.choice import commands_by_project
 from harness.project.ci.commands import JobCommands, all_of, in_folder
 from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.shell import Command, ShellReader
+from harness.project.compose import compose_containers
 from harness.project.config import FILE_NAME, Config, ProjectTable
 from harness.project.draft import ProjectDraft
 from harness.project.files import Files
 from harness.project.needs import engines_used, find_databases, find_redis
 from harness.project.plan import Project, Redis
 from harness.project.schema_plan import engine_of_schema, migrate_of, plan_schema, schema_candidates
-from harness.project.services import Container, compose_containers
+from harness.project.services import Container
 from harness.project.testing import in_test_folder
 
 # These steer CI's own tools, or would undo what the test environment sets.

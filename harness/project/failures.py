@@ -29,6 +29,7 @@ _CAUSES = (
 
 def cause_in(output: str) -> str:
     """The line that is likeliest to say why the command failed."""
+    output = re.sub(r"(?m)^ *(\w+(?:Error|Exception))\n\n *(?=\S)", r"\1: ", output)  # Poetry's layout.
     lines = [line[:1000].strip(" \t\r│╰─▶>×├") for line in output.splitlines()[-_MOST_LINES:]]  # noqa: RUF001
     lines = [line for line in lines if line and not _AFTERWORD.search(line)]
     for pattern in _CAUSES:

@@ -17,6 +17,7 @@ from harness.project.services import Container
 from harness.project.testing import belongs_to_tests
 
 _SCHEMA_FILE = r"(?:\d+[_-])?(?:\w+[_-])?(?:schema|structure|init|tables|ddl)\.sql|(?:schema|ddl)/[^/]+\.sql"
+_CREATES = re.compile(r"""\bcreate\s+(?:unlogged\s+)?table\s+(if\s+not\s+exists)?\s*([\w."`]+)""")
 _OTHER_ENGINES = re.compile(r"(?i)sqlite|mysql|maria|mssql|oracle|duckdb|cockroach|fixtures?/")
 
 
@@ -71,13 +72,27 @@ def _detect_schema(draft: ProjectDraft, files: Files, containers: Sequence[Conta
     chosen: list[str] = []
     for engine in (engine for engine in project.engines if engine != migrated):
         fitting = [each for each in candidates if len(project.engines) == 1 or engine_of_schema(files, each) == engine]
-        chosen += [each for each in fitting if each in in_containers] or fitting[:1]
+        chosen += [each for each in fitting if each in in_containers] or _with_its_parts(files, fitting)
     draft.offer(LAYOUT, schema_files=list(dict.fromkeys(chosen)))
     if _tests_start_empty(draft, files, containers, main):
         draft.update(test=f"{main.empty_database}{draft.project.test}")
     if draft.project.migrate or chosen:
         # Test fixtures often create what the schema needs, and here the schema is built without them.
         draft.update(provision=[*project.provision, *main.extension_commands(files.program_texts(only_tests=True))])
+
+
+def _with_its_parts(files: Files, candidates: Sequence[str]) -> list[str]:
+    """The likeliest, and those that other components of the project keep under the same name for further tables."""
+    chosen: list[str] = list(candidates[:1])
+    known = set(_CREATES.findall(files.text(candidates[0]).lower())) if chosen else set()
+    for path in candidates[1:]:
+        tables = set(_CREATES.findall(files.text(path).lower()))
+        clashes = any(not guard and name in {each for _, each in known} for guard, name in tables)
+        is_namesake = posixpath.basename(path) == posixpath.basename(chosen[0]) and not belongs_to_tests(path)
+        if is_namesake and known and tables - known and not clashes:
+            chosen.append(path)
+            known |= tables
+    return chosen
 
 
 def _follow_ci(draft: ProjectDraft, ci: JobCommands) -> None:

@@ -1,18 +1,15 @@
 """The databases that a project's containers provide, in CI or in a compose file."""
 
-import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.registry import dialects
-from harness.project.ci.expressions import UNKNOWN, as_text
-from harness.project.files import Files, items, table
+from harness.project.ci.expressions import UNKNOWN
 from harness.project.plan import Redis
 
 _REDIS = re.compile(r"(?:.*/)?(?:redis|valkey|redis-stack(?:-server)?)$")
-_COMPOSE_FILE = r"(?:docker-)?compose[\w.-]*\.ya?ml"
 
 
 @dataclass(frozen=True)
@@ -88,46 +85,3 @@ def container_of_docker_run(words: Sequence[str], source: str) -> Container | No
             if container.database or container.redis:
                 return container
     return None
-
-
-def compose_containers(files: Files) -> list[Container]:
-    """The services of the compose file that is likeliest to serve the tests."""
-
-    def rank(path: str) -> tuple[bool, bool, bool]:
-        return "prod" in path or "deploy" in path, not re.search(r"test|\bci\b", path), "override" in path
-
-    for path in sorted(files.matching(_COMPOSE_FILE), key=rank):
-        if found := [each for each in _compose_services(files, path) if each.database or each.redis]:
-            return found
-    return []
-
-
-def _compose_services(files: Files, path: str) -> Iterator[Container]:
-    folder = posixpath.dirname(path)
-    for name, raw in table(files.yaml(path), "services").items():
-        service = table(raw)
-        listed = (as_text(entry).partition("=") for entry in items(service.get("environment")) if not table(entry))
-        env = {key: value for key, _, value in listed} | table(service, "environment")
-        ports = published_ports(
-            _defaults(f"{port.get('published')}:{port.get('target')}" if table(port) else as_text(port))
-            for port in items(service.get("ports"))
-        )
-        volumes = (as_text(volume).split(":") for volume in items(service.get("volumes")))
-        scripts = sorted((v[1], v[0]) for v in volumes if len(v) > 1 and v[1].startswith("/docker-entrypoint-initdb.d"))
-        yield Container(
-            image=_defaults(as_text(service.get("image"))),
-            env={key: _defaults(as_text(value)) for key, value in env.items()},
-            host="localhost" if ports else name,
-            ports=ports,
-            source=path,
-            init_files=[posixpath.normpath(posixpath.join(folder, source)) for _, source in scripts],
-        )
-
-
-def _defaults(text: str) -> str:
-    """The text as compose reads it when no variable is set."""
-    return re.sub(
-        r"\$\{\w+:?-([^}]{0,500})\}|\$\{[^}]{0,500}\}|\$\w+",
-        lambda match: UNKNOWN if match[1] is None else match[1],
-        text,
-    )

@@ -234,8 +234,11 @@ def test_detection_finds_each_tools_folder(tmp_path, files, folder):
     [
         ({"alembic.ini": "[alembic]\nscript_location = db"}, "alembic downgrade -- -1"),
         ({"api/alembic.ini": "[alembic]\nscript_location = db"}, "(cd api && alembic downgrade -- -1)"),
-        ({"migrations/alembic.ini": "", "migrations/env.py": "current_app"}, "flask db downgrade -- -1"),
-        ({"app/db/alembic.ini": "", "app/db/env.py": "current_app"}, "flask db downgrade -d app/db -- -1"),
+        (
+            {"migrations/alembic.ini": "", "migrations/env.py": "current_app"},
+            "querywright-flask db downgrade -d migrations -- -1",
+        ),
+        ({"app/db/alembic.ini": "", "app/db/env.py": "current_app"}, "querywright-flask db downgrade -d app/db -- -1"),
     ],
 )
 def test_alembic_goes_back_the_way_that_it_came(migrations, tmp_path, files, undo):

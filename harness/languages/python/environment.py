@@ -17,6 +17,7 @@ from harness.workspace.sandbox import SYSTEM_PATH, Mount
 
 BROKEN_PLUGINS_FILE = "querywright-broken-plugins"
 
+_PROGRAMS = Path(__file__).resolve().with_name("programs")
 _SITE_PACKAGES = "lib/python*/site-packages"
 _DATABASE_PACKAGES = ("django", "sqlalchemy", "alembic", "psycopg", "psycopg2", "asyncpg", "clickhouse-connect")
 _MAX_BYTES = 1_000_000
@@ -45,11 +46,11 @@ class PythonEnvironment(Environment):
     def mounts(self) -> list[Mount]:
         # uv reaches an installation through a link named after its minor version.
         links = [link for link in self.interpreter.parent.glob("cpython-*") if link.resolve() == self.interpreter]
-        return [Mount(folder) for folder in dict.fromkeys([self.prefix, self.interpreter, *links])]
+        return [Mount(folder) for folder in dict.fromkeys([self.prefix, self.interpreter, *links, _PROGRAMS])]
 
     @property
     def activation(self) -> dict[str, str]:
-        variables = {"PATH": f"{self.prefix}/bin:{SYSTEM_PATH}", "VIRTUAL_ENV": str(self.prefix)}
+        variables = {"PATH": f"{self.prefix}/bin:{SYSTEM_PATH}:{_PROGRAMS}", "VIRTUAL_ENV": str(self.prefix)}
         if "hostedtoolcache" in self.interpreter.parts:
             variables["LD_LIBRARY_PATH"] = str(self.interpreter / "lib")
         return variables

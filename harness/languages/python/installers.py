@@ -33,6 +33,20 @@ bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &
   "$0" -m venv --clear "$VIRTUAL_ENV" || "$1" venv --seed --clear -p "$0" "$VIRTUAL_ENV"
 """
 
+# Poetry ignores pip's index, and older releases need an API that mirrors lack. If it fails, the versions that it chose
+# come from the index. Not so where the lock names other sources, whose packages a stranger could imitate there.
+_POETRY = r"""
+poetry() {{ {poetry} "$@"; }}
+poetry "$@" && exit
+status=$?
+[ "$1" = install ] && [ -f poetry.lock ] && ! grep -q '^\[package\.source\]' poetry.lock || exit $status
+locked=$(poetry "$@" --dry-run --no-ansi |
+  sed -nE 's/.* (Installing|Updating|Downgrading) ([^ :]+) \((.* -> )?([^ ]+)\)$/\2==\4/p')
+[ -n "$locked" ] || exit $status
+echo "Installing the locked versions from the package index instead"
+uv pip install --no-deps $locked && poetry "$@"
+"""
+
 
 def built_environment(prefix: Path, interpreter: Interpreter) -> PythonEnvironment:
     return PythonEnvironment(prefix, "built by the setup command, and cached", interpreter.program.parents[1])
@@ -95,5 +109,6 @@ def _write_installers(folder: Path, pins: Mapping[str, str]) -> None:
         commands["uv"] = [uv]
     commands["uvx"] = [uv, "tool", "run"]
     for name, words in commands.items():
-        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        script = _POETRY.format(poetry=shlex.join(words)) if name == "poetry" else f'exec {shlex.join(words)} "$@"'
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)

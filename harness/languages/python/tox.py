@@ -14,7 +14,7 @@ from harness.project.files import Files, items, parse_ini, table
 
 _CONDITION = re.compile(r"([\w{},!.-]+):\s+(.*)", re.DOTALL)
 _SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
-_NOT_FOR_TESTS = re.compile(r"lint|docs?\b|flake|mypy|typ(?:e|ing)|style|format|black|isort|ruff|qa|check|pack|report")
+NOT_FOR_TESTS = re.compile(r"lint|docs?\b|flake|mypy|typ(?:e|ing)|style|format|black|isort|ruff|qa|check|pack|report")
 _MOST_NESTING = 6
 
 
@@ -47,7 +47,7 @@ class Tox:
         def merit(name: str) -> tuple[bool, bool, bool, bool, int]:
             plain = name.replace(".", "")
             return (
-                not _NOT_FOR_TESTS.search(name),
+                not NOT_FOR_TESTS.search(name),
                 bool(re.search(r"postg|psql|psycopg|\bpg|clickhouse", name)),
                 f"py{digits}" in plain or not re.search(r"py\d", plain),
                 not re.search("main|master|dev|pre|pypy", name),
@@ -58,7 +58,7 @@ class Tox:
 
     def script(self, name: str, arguments: Sequence[str], env: Mapping[str, str]) -> str:
         """The environment's work as a shell script."""
-        settings = _Settings(self, name, " ".join(arguments), dict(env))
+        settings = _Settings(self, name, " ".join(arguments), {**env, "TOX_ENV_NAME": name})
         lines = []
         for key, _, value in (line.partition("=") for line in settings.lines("setenv")):
             if key.strip().isidentifier():

@@ -4,6 +4,8 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from harness.languages.python.hatch import hatch_script
+from harness.languages.python.nox import nox_script
 from harness.languages.python.tox import Tox
 from harness.project.ci.commands import JobCommands
 from harness.project.ci.expressions import UNKNOWN, as_text
@@ -15,7 +17,8 @@ _ENVIRONMENT_FOLDER = re.compile(r"^\S*(?:env[\w.-]*|VIRTUAL_ENV\}?|\.local)/bin
 _UV_SELECTORS = ("--extra", "--group", "--only-group", "--no-group", "--package")
 _UV_VALUED = (*_UV_SELECTORS, "--with", "--with-requirements", "--python", "-p", "--env-file", "--from", "--project")
 _COVERAGE_VALUED = ("--source", "--rcfile", "--omit", "--include", "--data-file", "--concurrency", "--context")
-_WRAPPING_MODULES = ("coverage", "tox", "uv", "poetry", "pipenv", "pdm")
+_FOLDER_OPTIONS = {"uv": ("--directory",), "poetry": ("--directory", "-C")}
+_WRAPPING_MODULES = ("coverage", "tox", "nox", "hatch", "uv", "poetry", "pipenv", "pdm")
 
 
 def program_name(word: str) -> str:
@@ -27,10 +30,28 @@ def unwrap(command: Command, files: Files, job: JobCommands) -> list[Command | s
     program, rest = command.values[0], command.words[1:]
     if program == "tox":
         return [_tox_script(command, files, job)]
+    # The command itself stays, so that a job whose tests we cannot make out still counts as one that runs some.
+    if program == "nox":
+        return [nox_script(command, files, job.version), command]
+    if program == "hatch":
+        return [hatch_script(command, files), command]
+    if program.startswith("pip-sync"):
+        named = [word for word in rest if re.search(r"\.(?:txt|in)\W?$", word)] or ["requirements.txt"]
+        return [command.with_words("pip", "install", *(part for word in named for part in ("-r", word)))]
+    if program in _FOLDER_OPTIONS and (moved := _in_its_folder(program, rest)):
+        return [moved]
     if (inner := _inner_command(program, rest)) is None:
         return None
-    syncs = program == "uv" and rest[0] == "run" and not (inner and inner[0] in ("tox", "nox"))
+    syncs = program == "uv" and rest[0] == "run" and not (inner and inner[0] in ("tox", "nox", "hatch"))
     return [*(_installs_for_uv_run(command, rest[1 : len(rest) - len(inner)]) if syncs else ()), " ".join(inner)]
+
+
+def _in_its_folder(program: str, rest: Sequence[str]) -> str | None:
+    """A script that does with `cd` what the command does with an option."""
+    for at, (option, sign, value) in enumerate(word.partition("=") for word in rest):
+        if option in _FOLDER_OPTIONS[program] and (folder := value or "".join(rest[at + 1 : at + 2])):
+            return " ".join([f"cd {folder} && {program}", *rest[:at], *rest[at + (1 if sign else 2) :]])
+    return None
 
 
 def _inner_command(program: str, rest: Sequence[str]) -> Sequence[str] | None:

@@ -11,6 +11,12 @@ from harness.migrations.tool import FOLDER_OF_MIGRATIONS, Clue, Tool, Undo
 
 _REVISION = re.compile(r"""(?m)^revision\b.*?=\s*["']([^"']+)""")
 _PARENTS = re.compile(r"(?m)^down_revision\b[^=\n]*=\s*(\([^)]*\)|.*)")
+_FIRST = re.compile(r"(?m)^down_revision\b[^=\n]*=\s*None")
+_ALTERS = re.compile(r"op\.(?:add_column|alter_column|drop_\w+|batch_alter_table|create_index)\(")
+_MAKES_APPLICATION = (
+    re.compile(r"(?m)^def (?:create|make)_app\("),
+    re.compile(r"(?m)^app(?:lication)? = \S*(?:Flask|_app)\("),
+)
 _UPGRADE = re.compile(r"(?m)^(.*\b(?:alembic|db)\b.*?) upgrade\b.*")
 
 
@@ -47,9 +53,9 @@ class Alembic(Tool):
     def command_in(self, project: ProjectFiles) -> str | None:
         for path in project.matching(r"alembic\.ini"):
             folder = posixpath.dirname(path)
+            if re.search(r"\bcurrent_app\b", project.text(posixpath.join(folder, "env.py"))):
+                return self._through_flask(project, folder or ".")
             if not project.ini(path).has_option("alembic", "script_location"):
-                if "current_app" in project.text(posixpath.join(folder, "env.py")):
-                    return "flask db upgrade" + ("" if folder == "migrations" else f" -d {shlex.quote(folder or '.')}")
                 continue
             location = project.ini(path).get("alembic", "script_location")
             if not folder or project.has(f"{location}/env.py"):
@@ -57,6 +63,17 @@ class Alembic(Tool):
             return f"(cd {shlex.quote(folder)} && alembic upgrade head)"
         tools = project.toml("pyproject.toml").get("tool")
         return "alembic upgrade head" if isinstance(tools, dict) and tools.get("alembic") else None
+
+    def _through_flask(self, project: ProjectFiles, folder: str) -> str:
+        """Such migrations take their connection from the application, so only Flask-Migrate can run them."""
+        application, directory = _flask_application(project, folder), shlex.quote(folder)
+        flask = f"FLASK_APP={shlex.quote(application)} querywright-flask" if application else "querywright-flask"
+        revisions = project.matching(rf"{re.escape(folder)}/versions/[^/]+\.py")
+        first = [project.text(path) for path in revisions if _FIRST.search(project.text(path))]
+        upgrades = [text.partition("def downgrade")[0] for text in first]
+        starts_from_tables = upgrades and all(_ALTERS.search(text) and "create_table" not in text for text in upgrades)
+        create = f"{flask} create-tables {directory}\n" if starts_from_tables else ""
+        return f"{create}{flask} db upgrade -d {directory}"
 
     def recorded_as(self, file: File) -> str:
         revision = _REVISION.search(file.text)
@@ -73,6 +90,15 @@ class Alembic(Tool):
         folder = re.search(r""" (?:-d|--directory)[ =](?:'[^']*'|"[^"]*"|[^\s)]+)""", upgrade[0])
         closing = ")" * (upgrade[1].count("(") - upgrade[1].count(")"))
         return Undo(f"{upgrade[1]} downgrade{folder[0] if folder else ''} -- -{len(files)}{closing}")
+
+
+def _flask_application(project: ProjectFiles, folder: str) -> str | None:
+    """The module that makes it, or None where Flask is told of one or finds one by itself."""
+    if "FLASK_APP" in project.text(".flaskenv") + project.text(".env") or any(map(project.has, ("app.py", "wsgi.py"))):
+        return None
+    modules = [path for path in project.matching(r"[^/]+\.py") if not re.search(r"(?:^|/)(?:conf)?test", path)]
+    modules.sort(key=lambda path: -len(posixpath.commonpath([path, folder])))
+    return next((path for signs in _MAKES_APPLICATION for path in modules if signs.search(project.text(path))), None)
 
 
 def _parents(file: File) -> list[str]:

@@ -17,7 +17,7 @@ from harness.project.files import Files
 from harness.project.services import Container, container_of_docker_run
 from harness.workspace.apt import PACKAGE_NAME
 
-# A task runner's commands are written in code that we do not read, so only the rest of its job is used.
+# Where a task runner's commands cannot be read, the rest of its job is still used.
 _TASK_RUNNER = re.compile(r"(?:just|task|mise)\b.*(?:test|cov)|tests?$")
 _PROVISION = re.compile(r"(?:.*\| )?(?:psql|createdb|createuser|pg_restore)\b|curl .*:8123")
 _APT = re.compile(r"apt(?:-get|-fast)? (?:\S+ )*?install (.*)")
@@ -39,7 +39,7 @@ class JobCommands:
     provision: list[Command] = field(default_factory=list)
     migrate: list[Command] = field(default_factory=list)
     tests: list[Command] = field(default_factory=list)
-    """A command without words stands for a task runner, such as nox, whose commands we cannot read."""
+    """A command without words stands for a task runner, such as invoke, whose commands we cannot read."""
     lint: list[Command] = field(default_factory=list)
     builds: list[Command] = field(default_factory=list)
     system_packages: list[str] = field(default_factory=list)
@@ -68,7 +68,7 @@ def _sort(ci: JobCommands, command: Command) -> None:
     if role == "test":
         ci.tests.append(toolchain.without_gates(command))
     elif role == "task runner" or _TASK_RUNNER.match(text):
-        ci.tests.append(command.with_words())
+        ci.tests += [] if ci.tests else [command.with_words()]
     elif command.is_condition:
         # Such as a `psql` that waits for the server. Run by itself, it could fail the setup.
         return

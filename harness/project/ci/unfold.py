@@ -7,14 +7,20 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from harness.project.ci.expressions import UNKNOWN
+from harness.project.ci.just import just_script
 from harness.project.ci.shell import Command, ShellReader, unquote
 from harness.project.effort import counted_text, spend
+from harness.project.environment import WORKSPACE
 from harness.project.files import Files
 
 if TYPE_CHECKING:
     from harness.project.ci.commands import JobCommands
 
 _MOST_NESTING = 6
+# How a script asks for its own folder: $(dirname "$0"), perhaps around `realpath` or within $(cd ... && pwd).
+_SCRIPT = r""""?\$(?:0|\{0\}|\{?BASH_SOURCE(?:\[0\])?\}?)"?"""
+_DIRNAME = rf"""\$\( ?dirname (?:-- )?(?:{_SCRIPT}|"?\$\((?:realpath|readlink -f) {_SCRIPT}\)"?) ?\)"""
+_OWN_FOLDER = re.compile(rf"""\$\( ?cd (?:-- )?"?{_DIRNAME}"?[ &>/\w]{{0,40}}(?:&&|;) pwd(?: -P)? ?\)|{_DIRNAME}""")
 _MAKE_VARIABLE = re.compile(r"(?<!\$)\$[({](\w+)[)}]")
 _MAKE_FUNCTION = re.compile(r"(?<!\$)\$\([\w-]+\s[^()]*\)")
 
@@ -44,6 +50,9 @@ class Unfolder:
         elif (steps := toolchain.unwrap(command, self.files, self.job)) is not None:
             for step in steps:
                 yield from self._again(command, step, depth) if isinstance(step, str) else [step]
+        elif program == "just":
+            yield from self._again(command, just_script(command, self.files), depth)
+            yield command
         elif program == "make":
             yield from self._make(command, depth)
         elif program in ("bash", "sh") and "-c" in rest[:-1]:
@@ -51,7 +60,10 @@ class Unfolder:
         elif program in ("bash", "sh") and (given := after_options(rest))[:1] == ("<<<",):
             yield from self._again(command, unquote("".join(given[1:2])), depth)
         elif script := self._shell_script(command, program):
-            yield from self.script(_shell_for(command, script[1]), script[0], depth + 1)
+            path, *arguments = script
+            place = posixpath.dirname(posixpath.join(WORKSPACE, command.folder, unquote(path)))
+            text = _OWN_FOLDER.sub(lambda _: place, self._text(command, unquote(path)))
+            yield from self.script(_shell_for(command, arguments), text, depth + 1)
         else:
             yield command
 
@@ -61,12 +73,12 @@ class Unfolder:
     def _text(self, command: Command, path: str) -> str:
         return counted_text(self.files.text(posixpath.join(command.folder, path).replace("/workspace/", "")))
 
-    def _shell_script(self, command: Command, program: str) -> tuple[str, Sequence[str]] | None:
-        """The text and arguments of a script in the repository."""
+    def _shell_script(self, command: Command, program: str) -> Sequence[str] | None:
+        """The path and arguments of a script in the repository."""
         words = after_options(command.words[1:]) if program in ("bash", "sh") else command.words
         text = self._text(command, unquote(words[0])) if words else ""
         is_shell = program in ("bash", "sh") or ("/" in program and re.match(r"#!.*\b(?:ba)?sh\b", text))
-        return (text, words[1:]) if text and is_shell else None
+        return words if text and is_shell else None
 
     def _make(self, command: Command, depth: int) -> Iterator[Command]:
         values = command.values[1:]
