@@ -16,6 +16,7 @@ from harness.workspace.sandbox import Sandbox
 from tests.support import STATS_REPO, TASK, write_files
 
 AMBIENT_PREFIXES = ("QUERYWRIGHT_", "OPENAI_", "GITHUB_", "PG", "DATABASE_URL", "CI", "VIRTUAL_ENV", "CONDA_PREFIX")
+REAL_CHANNEL = Settings().conda_channel.get_secret_value()
 
 
 def pytest_configure():
@@ -38,6 +39,15 @@ def private_state(monkeypatch, tmp_path, cache_folder):
             monkeypatch.delenv(name)
     monkeypatch.setenv("QUERYWRIGHT_STATE_DIR", str(tmp_path / "state"))
     monkeypatch.setenv("QUERYWRIGHT_CACHE_DIR", str(cache_folder))
+    # Nothing is downloaded for a fixture that happens to name a version. See `conda_forge`.
+    monkeypatch.setenv("QUERYWRIGHT_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
+
+
+@pytest.fixture
+def conda_forge(private_state, monkeypatch, cache_folder):
+    """Lets the test download. The cache is shared only with others that do, so the rest never see those programs."""
+    monkeypatch.setenv("QUERYWRIGHT_CONDA_CHANNEL", REAL_CHANNEL)
+    monkeypatch.setenv("QUERYWRIGHT_CACHE_DIR", str(cache_folder.with_name("downloads")))
 
 
 @pytest.fixture(autouse=True)

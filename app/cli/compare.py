@@ -3,7 +3,16 @@ from typing import Annotated
 
 import typer
 
-from app.cli._evidence import MAX_SECONDS, JsonOption, MaxSecondsOption, SchemaOption, finish
+from app.cli._evidence import (
+    MAX_SECONDS,
+    CollationOption,
+    JsonOption,
+    MaxSecondsOption,
+    SchemaOption,
+    VersionOption,
+    finish,
+    open_database,
+)
 from harness.core.engines import DEFAULT_ENGINE, Engine
 
 
@@ -13,12 +22,12 @@ def compare(
     schema: SchemaOption,
     engine: Annotated[Engine, typer.Option(help="The engine that runs them.")] = DEFAULT_ENGINE,
     seed: Annotated[int, typer.Option(help="Another seed gives other data sets.")] = 0,
+    server_version: VersionOption = None,
+    collation: CollationOption = None,
     max_seconds: MaxSecondsOption = MAX_SECONDS,
     as_json: JsonOption = False,
 ) -> None:
     """Search for rows on which two queries disagree, and show them."""
-    from harness.core.settings import Settings
-    from harness.dialects.registry import dialect_of
     from harness.evidence.compare import entry
     from harness.evidence.compare.queries import CompareOptions, QuerySource
     from harness.migrations import read_schema
@@ -26,7 +35,7 @@ def compare(
     from harness.sql.files import read_sql_file
 
     queries = QuerySource(read_sql_file(before)), QuerySource(read_sql_file(after))
-    with dialect_of(engine).open_database(Settings.load(), read_schema(schema)) as database:
+    with open_database(engine, read_schema(schema), server_version, collation) as database:
         found = entry.compare(database, *queries, CompareOptions(seed=seed, seconds=max_seconds))
     failed = found.differs or not found.complete
     finish(found=failed, as_json=as_json, fields=comparison_fields(found), text=comparison_text(found))

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from app.cli._evidence import MAX_SECONDS, JsonOption, MaxSecondsOption, SchemaOption, finish
+from app.cli._evidence import (
+    MAX_SECONDS,
+    CollationOption,
+    JsonOption,
+    MaxSecondsOption,
+    SchemaOption,
+    VersionOption,
+    finish,
+    open_database,
+)
 
 
 def rehearse(
@@ -14,18 +23,18 @@ def rehearse(
     single_transaction: Annotated[
         bool, typer.Option("--single-transaction", help="Run the file in one transaction, as many migration tools do.")
     ] = False,
+    server_version: VersionOption = None,
+    collation: CollationOption = None,
     max_seconds: MaxSecondsOption = MAX_SECONDS,
     as_json: JsonOption = False,
 ) -> None:
     """Apply a PostgreSQL migration to populated tables, and show what it locks, loses, fails on and breaks."""
     from harness.core.engines import DEFAULT_ENGINE
-    from harness.core.settings import Settings
-    from harness.dialects.registry import dialect_of
     from harness.migrations import read_migration, read_schema
     from harness.report.rehearsal import rehearsal_fields, rehearsal_text
 
     file, files = read_migration(migration), read_schema(schema, before=migration)
-    with dialect_of(DEFAULT_ENGINE).open_database(Settings.load(), [*files, *file.needs]) as database:
+    with open_database(DEFAULT_ENGINE, [*files, *file.needs], server_version, collation, [file]) as database:
         [result] = database.rehearse([file], max_seconds, single_transaction=single_transaction)
     failed = bool(result.hazards) or not result.complete
     finish(found=failed, as_json=as_json, fields=rehearsal_fields(result), text=rehearsal_text(result))

@@ -41,7 +41,9 @@ def examine_machine(settings: Settings) -> Iterator[Item]:
     for program in ("git", "rg", "socat"):
         yield attempt(_MACHINE, program, functools.partial(require_program, program))
     for each in dialects():
-        yield attempt(_MACHINE, each.title, each.version, "note" if each.is_optional else "missing")
+        yield attempt(
+            _MACHINE, each.title, each.version, "note" if each.is_optional or each.fetches_servers else "missing"
+        )
     yield attempt(_MACHINE, "Redis", lambda: require_program("redis-server"), "note")
 
 

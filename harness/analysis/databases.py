@@ -17,6 +17,7 @@ from harness.dialects.database import Database
 from harness.dialects.registry import dialect_of, engine_of_sql
 from harness.evidence.deadline import Deadline
 from harness.project import Config, PreparedProject, Project
+from harness.project.installations import Installations
 from harness.project.provider import open_environment, project_cache
 from harness.project.schemas import schema_paths
 from harness.workspace.checkout import Checkout
@@ -67,7 +68,8 @@ class ScratchDatabases:
             environment = self.stack.enter_context(provided)
         self.progress(f"Starting {dialect_of(engine).title} with the project's schema")
         room = ResourceLimits(limits.memory_mb, limits.processes, limits.disk_mb)
-        prepared = PreparedProject(project, self.checkout, sandbox, cache, environment, room)
+        installations = Installations(project, self.checkout.base, self.settings, self.progress, self.stack)
+        prepared = PreparedProject(project, self.checkout, sandbox, cache, environment, room, installations)
         return Schemas(prepared, self.stack).database(self.checkout.base, engine)
 
     def _only(self, project: Project, engine: Engine) -> Project:

@@ -104,9 +104,16 @@ def _running_checks(runs: Runs) -> Iterator[CheckResult]:
         elif runs.context.seconds_left < _LEAST_SECONDS:
             yield CheckResult.skipped("tests", "The time limit was reached.", code)
         else:
+            for suite in runs.context.suites:
+                suite.prepared.provide_for(runs.context.change.patched)
             for check in registry.RUNNING:
                 yield from check.run(runs)
     except SchemaError as error:
+        if error.on_substitute:
+            yield CheckResult.skipped(
+                "tests", f"The patched schema does not load here. {error}", code, error.on_substitute
+            )
+            return
         yield CheckResult.of_findings("schema", [Finding(kind="schema", message=str(error), subject="schema")], "")
         yield CheckResult.skipped("tests", "The patched schema does not load.", code, MEND_IT)
     except QuerywrightError as error:

@@ -3,6 +3,7 @@
 from urllib.parse import quote
 
 from harness.core.records import Engine, Record
+from harness.dialects.installation import Collation, ServerNeeds
 
 
 class DatabaseAddress(Record):
@@ -19,10 +20,15 @@ class DatabaseAddress(Record):
     version: str | None = None
     """The version that the project is tested with, if it names one."""
     extensions: list[str] = []
+    collation: Collation | None = None
     source: str = "the default"
     """Where it was found."""
     is_provided: bool = True
     """False where no server can be provided, so that at most a supplied one answers probes."""
+
+    @property
+    def needs(self) -> ServerNeeds:
+        return ServerNeeds(self.version, frozenset(self.extensions), self.collation)
 
     @property
     def url(self) -> str:

@@ -3,19 +3,21 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from harness.core.engines import Engine
+from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import Database, Server
+from harness.dialects.installation import Installation, ServerNeeds
 from harness.dialects.private import PrivateServer
 from harness.dialects.statements import Received
 from harness.dialects.supplied import SuppliedServer
-from harness.sql.files import SqlFile
+from harness.sql.files import Omission, SqlFile
 from harness.workspace.cache import Cache
 from harness.workspace.sandbox import Sandbox
 
@@ -31,6 +33,8 @@ class ServerSpec:
     shelf: Path | None = None
     """A folder that servers share, so that each copies only the files that the one before it wrote."""
     log_statements: bool = False
+    installation: Installation | None = None
+    """What `Dialect.install` gave. Without it, this machine's own server starts."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,8 @@ class Dialect(ABC):
     """How the server takes `INTERVAL %s`."""
     is_optional: ClassVar[bool] = False
     """Whether Querywright can be installed without its private server."""
+    fetches_servers: ClassVar[bool] = False
+    """Whether `install` can get other versions than this machine's."""
     django_vendor: ClassVar[str | None] = None
     """Django's name for it, if Django's migrations are run on it."""
     empty_database: ClassVar[str] = ""
@@ -106,7 +112,17 @@ class Dialect(ABC):
 
     @abstractmethod
     def version(self) -> str:
-        """The private server's version. Raises `QuerywrightError` if it is not installed."""
+        """The version of this machine's own server. Raises `QuerywrightError` if it has none."""
+
+    def needs_of(self, schema: Iterable[str]) -> ServerNeeds:
+        """What the texts of a schema, or of its migrations in any language, say about their server."""
+        return ServerNeeds()
+
+    def install(
+        self, needs: ServerNeeds, settings: Settings, progress: Callable[[str], None]
+    ) -> AbstractContextManager[Installation]:
+        """The nearest to those needs that can be had. Raises `QuerywrightError` if there is no server at all."""
+        return nullcontext(Installation(self.version()))
 
     @abstractmethod
     def start(self, spec: ServerSpec) -> AbstractContextManager[PrivateServer]:
@@ -120,19 +136,43 @@ class Dialect(ABC):
         """Connect, and find out what the URL's role may do."""
 
     @contextmanager
-    def open_server(self, settings: Settings) -> Iterator[Server]:
+    def open_server(self, settings: Settings, installation: Installation | None = None) -> Iterator[Server]:
         """The server that the settings name, or else a private one."""
         if url := self.supplied_url(settings):
             yield self.server_at(url)
             return
-        with self.start(ServerSpec(Sandbox.if_available(settings), Cache(settings.cache_folder))) as server:
+        sandbox, cache = Sandbox.if_available(settings), Cache(settings.cache_folder)
+        with self.start(ServerSpec(sandbox, cache, installation=installation)) as server:
             yield server
 
     @contextmanager
-    def open_database(self, settings: Settings, schema: Sequence[SqlFile]) -> Iterator[Database]:
-        """A scratch database with the schema, on the server that `open_server` gives."""
+    def open_database(
+        self,
+        settings: Settings,
+        schema: Sequence[SqlFile],
+        asked: ServerNeeds = ServerNeeds(),  # noqa: B008 (it is frozen)
+        progress: Callable[[str], None] = lambda _: None,
+        later: Sequence[SqlFile] = (),
+    ) -> Iterator[Database]:
+        """A scratch database with the schema, on the server that the settings name or that the schema needs.
+
+        `later` are files that will run on it. A version or collation that is `asked` for admits no substitute.
+        """
+        is_supplied, is_strict = bool(self.supplied_url(settings)), asked != ServerNeeds()
+        if is_strict and (is_supplied or not self.fetches_servers):
+            one = f"{self.url_variable} names the server" if is_supplied else f"There is one embedded {self.title}"
+            raise QuerywrightError(f"{one}, so no version or collation can be chosen.")
         with ExitStack() as stack:
-            yield stack.enter_context(stack.enter_context(self.open_server(settings)).with_schema(schema))
+            needs = asked | self.needs_of(file.text for file in (*schema, *later))
+            found = None if is_supplied else stack.enter_context(self.install(needs, settings, progress))
+            gaps = found.gaps if found else ()
+            if gaps and is_strict:
+                raise QuerywrightError(" ".join(gaps))
+            for gap in gaps:
+                progress(gap)
+            noted = [SqlFile("the server", "", omission=Omission(gap)) for gap in gaps]
+            server = stack.enter_context(self.open_server(settings, found))
+            yield stack.enter_context(server.with_schema([*noted, *schema]))
 
     def lineage(self, name: str, history: Sequence[Received]) -> tuple[str, Sequence[Received]]:
         """The database that this one descends from, and those of a server's statements that made it what it is."""
@@ -157,7 +197,3 @@ class Dialect(ABC):
     @abstractmethod
     def test_variables(self, address: DatabaseAddress) -> dict[str, str]:
         """The environment variables that lead a project's commands to the database."""
-
-    def programs(self) -> Path | None:
-        """A folder of client programs for the PATH of a project's commands."""
-        return None

@@ -16,6 +16,8 @@ def mismatches(
     for engine in project.engines:
         database, dialect = project.main_database(engine), dialect_of(engine)
         leased = engine in supplied and supplied[engine].disposable
+        if dialect.fetches_servers and not leased:
+            continue  # Its installation says what could not be had.
         have = supplied[engine].version if leased else dialect.version()
         wanted = (database.version or have).split(".")[: dialect.version_parts]
         if wanted != have.split(".")[: len(wanted)]:

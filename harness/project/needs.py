@@ -59,7 +59,8 @@ def _main_address(
         main = main.model_copy(update={"scheme": named[0].scheme})
     main = address_in_variables(env, main, "the tests' variables")
     main = next((each for each in variable_addresses(env) if each.engine == engine), main)
-    return main.model_copy(update=service.model_dump(include={"version", "extensions", "source"}) if service else {})
+    of_server = ("version", "extensions", "collation", "source")
+    return main.model_copy(update={name: getattr(service, name) for name in of_server if service})
 
 
 def _place(database: DatabaseAddress) -> str:

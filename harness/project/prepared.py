@@ -13,12 +13,14 @@ from harness.core.records import Engine
 from harness.core.settings import Settings
 from harness.dialects.database import ServedDatabase
 from harness.dialects.dialect import ServerSpec
+from harness.dialects.installation import Installation
 from harness.dialects.private import PrivateServer
 from harness.dialects.probe import READ_ONLY, ProbeResult
 from harness.dialects.registry import dialect_of
 from harness.dialects.supplied import SuppliedServer
 from harness.project.config import Config
 from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE, Environment
+from harness.project.installations import Installations
 from harness.project.mismatches import mismatches
 from harness.project.plan import Project
 from harness.project.provider import environment_key, open_environment, project_cache
@@ -61,6 +63,7 @@ class PreparedProject:
     cache: Cache
     environment: Environment
     limits: ResourceLimits
+    installations: Installations
     gaps: list[str] = field(default_factory=list)
     """Where what is provided differs from what the project's CI has."""
     supplied: Mapping[Engine, SuppliedServer] = field(default_factory=dict)
@@ -101,14 +104,19 @@ class PreparedProject:
         """Equal for two trees exactly when they get the same databases."""
         project = self.project
         recipe = project.model_dump_json(include={"path", "provision", "schema_files", "migrate", "django"})
-        databases = [
-            f"{dialect_of(db.engine).version()} {db.user} {db.name} {db.extensions}"
-            for db in project.databases
-            if db.is_provided
-        ]
+        databases = [f"{db.user} {db.name} {db.extensions}" for db in project.databases if db.is_provided]
+        databases += [each.identity for each in self._installed(tree).values()]
         packages = [environment_key(project, self.checkout.base), json.dumps(project.env)] if project.migrate else []
         files = [f"{path} {blob}" for path, blob in schema_inputs(project, tree).items()]
         return fingerprint(recipe, *databases, *packages, *files)
+
+    def provide_for(self, tree: Tree) -> None:
+        """From now on, every tree's servers also have the extensions that this one's schema creates."""
+        self._installed(tree)
+
+    def on_substitute(self, tree: Tree) -> str:
+        """How the servers differ from the project's, if they may refuse what the project's would take."""
+        return " ".join(gap for each in self._installed(tree).values() if each.is_substitute for gap in each.gaps)
 
     def warm_up(self, progress: Callable[[str], None]) -> None:
         """Build the base's schema, and note what it lacks."""
@@ -127,6 +135,13 @@ class PreparedProject:
             engine for engine in self.project.engines if engine in self.supplied and self.supplied[engine].disposable
         ]
 
+    def _installed(self, tree: Tree) -> dict[Engine, Installation]:
+        """For each engine that no supplied server stands in for."""
+        private = (engine for engine in self.project.engines if engine not in self._leased)
+        found = {engine: self.installations.for_server(engine, tree) for engine in private}
+        self._note(*(gap for each in found.values() for gap in each.gaps))
+        return found
+
     def _with_hint(self, result: ProbeResult) -> ProbeResult:
         if self.project.engines and result.error and re.search(f"{READ_ONLY}|read-?only", result.error):
             return replace(
@@ -136,7 +151,7 @@ class PreparedProject:
 
     def _servers_with_schema(self, stack: ExitStack, tree: Tree) -> list[ServedDatabase]:
         if not self._leased:
-            return self._served(stack, self._start(stack, self._image(stack, tree)))
+            return self._served(stack, self._start(stack, tree, self._image(stack, tree)))
         engine, *others = self.project.engines
         can_copy = not others and dialect_of(engine).copies_databases and self.supplied[engine].may_create == "database"
         if can_copy and self.project.migrate:
@@ -154,12 +169,12 @@ class PreparedProject:
             return self._templates[key]
 
     def _built_servers(self, stack: ExitStack, tree: Tree) -> list[ServedDatabase]:
-        private = self._start(stack, None)
+        private = self._start(stack, tree, None)
         servers = self._served(stack, private)
         if self.project.has_schema or self.project.provision or private:
             with self._test_env(tree, None, servers) as builder:
                 self._note(*create_databases(builder, private))
-                self._note(*build_schema(builder, tree, self.migrate_seconds))
+                self._note(*self._build_schema(builder, tree))
         return servers
 
     def _note(self, *gaps: str) -> None:
@@ -174,19 +189,26 @@ class PreparedProject:
         base = self.checkout.base
         with ExitStack() as stack:
             start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
-            private = self._start(stack, start)
+            private = self._start(stack, tree, start)
             test_env = stack.enter_context(self._test_env(tree, None, self._served(stack, private)))
             gaps = [] if start else create_databases(test_env, private)
-            gaps += build_schema(test_env, tree, self.migrate_seconds)
+            gaps += self._build_schema(test_env, tree)
             for engine, server in private.items():
                 server.save(image / engine)
             (image / _GAPS_FILE).write_text(json.dumps(gaps))
 
-    def _start(self, stack: ExitStack, image: Path | None) -> dict[Engine, PrivateServer]:
-        """A private server for each engine that no supplied server stands in for."""
+    def _build_schema(self, test_env: TestEnvironment, tree: Tree) -> list[str]:
+        try:
+            return build_schema(test_env, tree, self.migrate_seconds)
+        except SchemaError as error:
+            error.on_substitute = self.on_substitute(tree)
+            raise
+
+    def _start(self, stack: ExitStack, tree: Tree, image: Path | None) -> dict[Engine, PrivateServer]:
         servers = {}
-        for engine in (engine for engine in self.project.engines if engine not in self._leased):
-            spec = ServerSpec(self.sandbox, self.cache, image and image / engine, self.shelf, log_statements=True)
+        for engine, installation in self._installed(tree).items():
+            saved = image and image / engine
+            spec = ServerSpec(self.sandbox, self.cache, saved, self.shelf, True, installation)
             servers[engine] = stack.enter_context(dialect_of(engine).start(spec))
         return servers
 
@@ -213,7 +235,9 @@ class PreparedProject:
             exchange = Mount(folder / "exchange", Path("/run/querywright"), writable=True)
             exchange.source.mkdir()
             redis = stack.enter_context(private_redis(self.sandbox)) if self.project.redis else None
-            maker = SpecMaker(self.checkout, self.sandbox, self.environment, self.limits)
+            installed = [*self._installed(tree).values(), *map(self.installations.for_clients, self._leased)]
+            programs = [each.programs for each in installed if each and each.programs]
+            maker = SpecMaker(self.checkout, self.sandbox, self.environment, self.limits, programs)
             spec = maker.spec(self.project, folder, code, exchange, servers, redis)
             turn = self._test_turn if self._leased else None
             test_env = TestEnvironment(self.project, code, exchange, self.sandbox, spec, servers, turn)
@@ -258,12 +282,15 @@ def prepare_project(
         gaps = [*project.gaps, *mismatches(project, environment.version, supplied, sandbox), *environment.gaps]
         gaps += environment.lacks
         shelf = kept.enter_context(scratch_folder(server_parent()))
-        prepared = PreparedProject(project, checkout, sandbox, cache, environment, limits, gaps, supplied, kept, shelf)
+        installations = Installations(project, checkout.base, settings, progress, kept)
+        prepared = PreparedProject(
+            project, checkout, sandbox, cache, environment, limits, installations, gaps, supplied, kept, shelf
+        )
         try:
             prepared.warm_up(progress)
         except SchemaError as error:
             if not project.schema_is_detected:
-                raise
+                raise SchemaError(f"{error} {error.on_substitute}".rstrip()) from error
             prepared.project = project.model_copy(update={"schema_files": [], "migrate": None, "django": None})
             gaps.append(f"The schema was not built. {error} Set `schema` or `migrate` in .querywright.toml.")
             prepared.warm_up(progress)

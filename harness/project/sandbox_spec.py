@@ -22,6 +22,8 @@ class SpecMaker:
     sandbox: Sandbox
     environment: Environment
     limits: ResourceLimits
+    programs: Sequence[Path]
+    """The folders of the databases' client programs."""
 
     def spec(
         self,
@@ -44,7 +46,7 @@ class SpecMaker:
         env |= self.environment.variables(project, env, root, self.checkout.source)
         mounts = [code, exchange, Mount(self.checkout.base.store.folder, WORKSPACE / ".git"), *self.environment.mounts]
         mounts += self.environment.system
-        for programs in filter(None, (each.programs() for each in dialects(project.engines))):
+        for programs in self.programs:
             env["PATH"] = env["PATH"].replace(":", f":{programs}:", 1)
             mounts.append(Mount(programs.parent))
         forwards = [Forward(ports[wanted], socket) for wanted, socket in sockets.items()]

@@ -31,6 +31,9 @@ _MODELS_FILE = re.compile(r"(.*?)(?:^|/)models(?:\.py|/.*\.py)")
 class SchemaError(QuerywrightError):
     """A tree's schema files or migrations do not build a database."""
 
+    on_substitute: str = ""
+    """How the server differs from the project's, if it may have refused what the project's would take."""
+
 
 def schema_paths(project: Project, tree: Tree) -> list[str]:
     """The schema files and migrations that the tree's databases are built from."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.dialects.address import DatabaseAddress
+from harness.dialects.installation import LATEST
 from harness.dialects.registry import dialects
 from harness.project.ci.expressions import UNKNOWN
 from harness.project.plan import Redis
@@ -47,7 +48,7 @@ class Container:
     @property
     def _floating_version(self) -> str | None:
         """An image without a number is the newest release. An empty or unknown tag stands for no image at all."""
-        return None if self.image.endswith(":") or UNKNOWN in self.image else "latest"
+        return None if self.image.endswith(":") or UNKNOWN in self.image else LATEST
 
     def _setting(self, *names: str) -> str:
         return next((self.env[name] for name in names if UNKNOWN not in self.env.get(name, UNKNOWN)), "")

@@ -13,6 +13,8 @@ from harness.sql.parse import QUERY_KINDS, Parsed, parse
 from harness.sql.tokens import identifiers, tokenize
 
 _OWN = "<> ALL (ARRAY['pg_catalog', 'information_schema']::regnamespace[])"
+ENFORCED = "(to_jsonb(c) ->> 'conenforced') IS DISTINCT FROM 'false'"
+"""Of `pg_constraint c`, which has that column since version 18. Rows need not meet a NOT ENFORCED constraint."""
 _ALL_TABLES = f"""
 SELECT c.oid::regclass::text FROM pg_class c WHERE relkind IN ('r', 'p') AND NOT relispartition AND relnamespace {_OWN}
 AND relpersistence <> 't' AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e') ORDER BY c.oid
@@ -48,11 +50,12 @@ _NAMES_OF = """ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY k(numb
                      JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY place)"""
 # Checks, foreign keys, unique indexes with and without conditions, exclusion constraints, and partition bounds.
 _RULES = f"""
-SELECT conname::text AS name, contype::text AS kind, coalesce(pg_get_expr(conbin, conrelid), '') AS definition,
+SELECT conname::text AS name, CASE WHEN {ENFORCED} THEN contype::text ELSE 'unenforced' END AS kind,
+       coalesce(pg_get_expr(conbin, conrelid), '') AS definition,
        {_NAMES_OF.format("conkey", "conrelid")} AS columns,
        coalesce(pg_partition_root(confrelid), confrelid)::regclass::text AS parent,
        {_NAMES_OF.format("confkey", "confrelid")} AS parent_columns
-FROM pg_constraint WHERE conrelid = %(table)s::regclass AND contype IN ('c', 'f') AND conparentid = 0
+FROM pg_constraint c WHERE conrelid = %(table)s::regclass AND contype IN ('c', 'f') AND conparentid = 0
 UNION ALL
 SELECT relname, CASE WHEN indisunique AND indpred IS NULL AND indexprs IS NULL THEN 'key' ELSE 'index' END,
        concat_ws(' AND ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)),

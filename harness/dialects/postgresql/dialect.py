@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import ClassVar
 
+from harness.core.settings import Settings
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import Server
 from harness.dialects.dialect import Dialect, ServerSpec, UsageSigns
-from harness.dialects.postgresql.version import postgres_programs, postgres_version
+from harness.dialects.installation import Installation, ServerNeeds
+from harness.dialects.postgresql.needs import needs_of_image, needs_of_schema
+from harness.dialects.postgresql.version import postgres_version
 from harness.dialects.private import PrivateServer
 from harness.dialects.statements import Received
 from harness.dialects.supplied import SuppliedServer
 
-_IMAGE_EXTENSIONS = {"postgis": "postgis", "pgvector": "vector", "timescale": "timescaledb", "paradedb": "pg_search"}
 # These two are looked for in shell commands and in Python, where the SQL is quoted and cannot be parsed.
 _CREATED_DATABASE = re.compile(r"""(?i)\bCREATE\s+DATABASE\s+(?:IF NOT EXISTS\s+)?\\?"?(\w+)""")
 _CREATED_EXTENSION = re.compile(r"""(?i)CREATE EXTENSION IF NOT EXISTS\s+\\?["']?([\w-]+)""")
@@ -56,6 +57,7 @@ class PostgresDialect(Dialect):
         "current_date": "CAST('{day}' AS date)",
     }
     interval_parameter = "CAST({} AS interval)"
+    fetches_servers = True
     django_vendor = "postgresql"
     # It is not logged, so it cannot pass for the tests' work.
     empty_database = '(export PGOPTIONS=-clog_statement=none; dropdb -f "$PGDATABASE" && createdb) || exit; '
@@ -67,6 +69,16 @@ class PostgresDialect(Dialect):
 
     def version(self) -> str:
         return postgres_version()
+
+    def needs_of(self, schema: Iterable[str]) -> ServerNeeds:
+        return needs_of_schema(schema)
+
+    def install(
+        self, needs: ServerNeeds, settings: Settings, progress: Callable[[str], None]
+    ) -> AbstractContextManager[Installation]:
+        from harness.dialects.postgresql.install import install_postgres
+
+        return install_postgres(needs, settings, progress)
 
     def start(self, spec: ServerSpec) -> AbstractContextManager[PrivateServer]:
         from harness.dialects.postgresql.server import private_postgres
@@ -90,13 +102,14 @@ class PostgresDialect(Dialect):
 
     def in_container(self, image: str, tag: str, variable: Callable[..., str]) -> DatabaseAddress:
         user = variable("POSTGRES_USER", "POSTGRESQL_USERNAME") or "postgres"
-        version = re.search(r"pg(\d+)", tag) or re.match(r"(9\.\d|[1-9]\d)(?!\d)", tag)
+        needs = needs_of_image(image, tag, variable)
         given = {
             "user": user,
             "password": variable("POSTGRES_PASSWORD", "POSTGRESQL_PASSWORD") or "postgres",
             "name": variable("POSTGRES_DB", "POSTGRESQL_DATABASE") or user,
-            "version": version and version[1],
-            "extensions": [name for word, name in _IMAGE_EXTENSIONS.items() if word in image],
+            "version": needs.version,
+            "extensions": sorted(needs.extensions),
+            "collation": needs.collation,
         }
         return self.default_address.model_copy(update=given)
 
@@ -115,9 +128,6 @@ class PostgresDialect(Dialect):
             "PGPASSWORD": address.password,
             "PGDATABASE": address.name,
         }
-
-    def programs(self) -> Path:
-        return postgres_programs()
 
 
 DIALECT = PostgresDialect()

@@ -89,15 +89,21 @@ class _Load:
             # Queries depend on these two, so they are set on the scratch database in place of the one named.
             _set_on_database(self._session, self._database, replace(statement, text=setting[1]))
             return
-        is_optional = (self._is_cleaning and outline.startswith(("DROP", "ALTER"))) or (
-            statement.outline(3) == "CREATE SCHEMA PUBLIC"
-        )
+        is_optional = self._is_cleaning and outline.startswith(("DROP", "ALTER"))
+        # An extension may have been created in advance, by an image or for a role that could not.
+        is_optional |= statement.outline(3) == "CREATE SCHEMA PUBLIC" or statement.outline(2) == "CREATE EXTENSION"
         try:
             with self._session.savepoint() if is_optional else nullcontext():
                 _run(self._session, self._psql, statement)
         except psycopg.Error as error:
-            if not is_optional or (outline.startswith("CREATE") and not isinstance(error, errors.DuplicateSchema)):
+            if not is_optional or (outline.startswith("CREATE") and not _was_there(error)):
                 raise self._session.explain(statement, error) from error
+
+
+def _was_there(error: psycopg.Error) -> bool:
+    return isinstance(error, errors.DuplicateSchema) or (
+        isinstance(error, errors.DuplicateObject) and error.diag.source_function == "CreateExtension"
+    )
 
 
 def _run(session: Session, psql: Psql, statement: Statement) -> None:

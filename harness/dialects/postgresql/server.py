@@ -23,13 +23,14 @@ from harness.core.text import one_line
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import Server, scratch_name
 from harness.dialects.dialect import ServerSpec
+from harness.dialects.installation import Collation, Installation
 from harness.dialects.postgresql.version import postgres_programs, postgres_version
 from harness.dialects.private import START_SECONDS, PrivateServer, await_ready, copy_contents, data_from
 from harness.dialects.statements import Received, log_position, without_following
 from harness.sql.files import SqlFile
 from harness.workspace.cache import fingerprint
 from harness.workspace.process import Process
-from harness.workspace.sandbox import Mount, Sandbox, SandboxSpec
+from harness.workspace.sandbox import SYSTEM_PATH, Mount, Sandbox, SandboxSpec
 from harness.workspace.scratch import SOCKET_PARENT, is_plain_file, pin_socket, scratch_folder, server_parent
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 
 SUPERUSER = "postgres"
 _FLUSH_SECONDS = 60
+_LOCALES = "locales"
+"""The folder, among a server's data, of the locales that its databases sort by. So every saved copy has them."""
 
 _SETTINGS = {
     "listen_addresses": "",
@@ -184,20 +187,22 @@ class PrivatePostgres(Postgres, PrivateServer):
 @contextmanager
 def private_postgres(spec: ServerSpec) -> Iterator[PrivatePostgres]:
     sandbox, image = spec.sandbox, spec.image
+    installation = spec.installation or Installation(postgres_version(), postgres_programs())
+    programs = installation.programs or postgres_programs()
     with ExitStack() as stack:
         folder, sockets = (stack.enter_context(scratch_folder(parent)) for parent in (server_parent(), SOCKET_PARENT))
         if not image:
-            key = fingerprint(str(postgres_programs()), postgres_version())
-            image = stack.enter_context(spec.cache.entry("postgres", key, functools.partial(_initialise, sandbox)))
+            initialise = functools.partial(_initialise, sandbox, programs, installation)
+            image = stack.enter_context(spec.cache.entry("postgres", fingerprint(installation.identity), initialise))
         data, logs = stack.enter_context(data_from(image, spec.shelf or folder / "shelf", folder)), folder / "logs"
         logs.mkdir()
         log = logs / "statements.csv"
         options = {**_SETTINGS, "unix_socket_directories": str(sockets)}
         if spec.log_statements:
             options |= {**_LOG_SETTINGS, "log_directory": str(logs)}
-        argv = [str(postgres_programs() / "postgres"), "-D", str(data), "-p", "5432"]
+        argv = [str(programs / "postgres"), "-D", str(data), "-p", "5432"]
         argv += [f"--{name}={value}" for name, value in options.items()]
-        process = sandbox.start(argv, _sandbox_spec(folder, data, logs, sockets))
+        process = sandbox.start(argv, _sandbox_spec(programs, folder, data / _LOCALES, data, logs, sockets))
         try:
             pinned = stack.enter_context(scratch_folder(SOCKET_PARENT)) / ".s.PGSQL.5432"
             conninfo = make_conninfo(host=str(pinned.parent), port=5432, user=SUPERUSER, dbname="postgres")
@@ -215,8 +220,8 @@ def _provide_extensions(connection: psycopg.Connection, extensions: Sequence[str
     for extension in extensions:
         if extension not in available:
             yield (
-                f"The project uses the extension {extension}, which this PostgreSQL lacks. Install its package, "
-                "or supply a server with QUERYWRIGHT_POSTGRES_URL and QUERYWRIGHT_DISPOSABLE=1."
+                f"The project uses the extension {extension}, which this PostgreSQL lacks. "
+                "Supply a server that has it with QUERYWRIGHT_POSTGRES_URL and QUERYWRIGHT_DISPOSABLE=1."
             )
         elif extension == "postgis":  # Its image creates it, while the others only offer theirs.
             try:
@@ -225,22 +230,33 @@ def _provide_extensions(connection: psycopg.Connection, extensions: Sequence[str
                 yield f"The extension postgis could not be created: {one_line(str(error))}"
 
 
-def _sandbox_spec(scratch: Path, *writable: Path) -> SandboxSpec:
-    mounts = [Mount(postgres_programs().parent), *(Mount(folder, writable=True) for folder in writable)]
-    return SandboxSpec(scratch=scratch, mounts=mounts, never_root=True)
+def _sandbox_spec(programs: Path, scratch: Path, locales: Path, *writable: Path) -> SandboxSpec:
+    mounts = [Mount(programs.parent), *(Mount(folder, writable=True) for folder in writable)]
+    env = {"LOCPATH": str(locales), "PATH": f"{locales}:{SYSTEM_PATH}"} if locales.exists() else {}
+    return SandboxSpec(scratch=scratch, mounts=mounts, env=env, never_root=True)
 
 
-def _initialise(sandbox: Sandbox, image: Path) -> None:
+def _initialise(sandbox: Sandbox, programs: Path, installation: Installation, image: Path) -> None:
+    collation = installation.collation or Collation()
     with scratch_folder() as folder:
-        data = folder / "data"
-        data.mkdir()
-        options = ["-U", SUPERUSER, "--auth=trust", "--no-sync"]
-        options += ["--encoding=UTF8", "--locale=C.UTF-8", "--wal-segsize=1"]
+        both = folder / "server"
+        data, locales = both / "data", both / _LOCALES
+        data.mkdir(parents=True)
+        if installation.locales:
+            copy_contents(installation.locales, locales)
+        # Messages stay in English, since some are read.
+        options = ["-U", SUPERUSER, "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C.UTF-8"]
+        options += ["--wal-segsize=1", f"--lc-collate={collation.order}", f"--lc-ctype={collation.characters}"]
+        if (provider := collation.provider) != "libc":
+            options += [f"--locale-provider={provider}", f"--{provider}-locale={collation.provider_locale}"]
         # Every start copies the cluster, so it sheds its spare WAL, and the maps that a server can make anew.
         for program, *arguments in (["initdb", *options], ["pg_resetwal"]):
-            argv = [str(postgres_programs() / program), "-D", str(data), *arguments]
-            if not (done := sandbox.start(argv, _sandbox_spec(folder, data)).finish(START_SECONDS)).ok:
+            argv = [str(programs / program), "-D", str(data), *arguments]
+            done = sandbox.start(argv, _sandbox_spec(programs, folder, locales, both)).finish(START_SECONDS)
+            if not done.ok:
                 raise QuerywrightError(f"PostgreSQL's {program} failed: {one_line(done.output[-400:])}")
+        if installation.locales:
+            locales.rename(data / _LOCALES)
         for spare in [*data.rglob("*_fsm"), *data.rglob("*_vm")]:
             spare.unlink()
         copy_contents(data, image)

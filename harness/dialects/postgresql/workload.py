@@ -55,7 +55,8 @@ class PostgresWorkload:
         lambda value, _: literal(value), later="{moment} + {seconds} * interval '1 second'", uuid="md5({text})"
     )
     unsettled: Set[str] = frozenset(
-        {"limit", "offset", "fetch", "row_number", "random", "gen_random_uuid", "array_agg", "string_agg", "json_agg",
+        {"limit", "offset", "fetch", "row_number", "random", "gen_random_uuid", "uuidv4", "uuidv7",
+         "array_agg", "string_agg", "json_agg",
          "jsonb_agg", "now", "current_timestamp", "localtimestamp", "clock_timestamp", "statement_timestamp"}
     )  # fmt: skip
     sorted_by: Set[str] = frozenset()

@@ -14,7 +14,9 @@ from harness.evidence.generator.space import DataSpace
 from harness.sql.scopes import span
 
 _CUTTING = frozenset({"limit", "offset", "fetch"})
-_BY_CHANCE = re.compile(r"rand\w*|gen_random_uuid|uuid_generate_v[14]\w*|generateuuid\w+|clock_timestamp|timeofday")
+_BY_CHANCE = re.compile(
+    r"rand\w*|gen_random_uuid|uuidv[47]|uuid_generate_v[14]\w*|generateuuid\w+|clock_timestamp|timeofday"
+)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from harness.evidence.generator.tables import TableColumn
 _CONFLICT_TARGETS = """
 SELECT DISTINCT concat('(', (SELECT string_agg(pg_get_indexdef(indexrelid, n, false), ', ' ORDER BY n)
                              FROM generate_series(1, indnkeyatts) n), ')', ' WHERE ' || pg_get_expr(indpred, indrelid))
-FROM pg_catalog.pg_index WHERE indrelid = to_regclass(%s) AND indisunique AND indimmediate AND indisvalid ORDER BY 1
+FROM pg_catalog.pg_index WHERE indrelid = to_regclass(%s) AND indisunique AND indimmediate AND indisvalid
+  AND NOT indisexclusion ORDER BY 1
 """
 # The sequence behind a unique column's default, or behind its identity.
 _SEQUENCE = """

@@ -2,14 +2,16 @@
 
 import psycopg
 
+from harness.dialects.postgresql.catalog import ENFORCED
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.evidence.generator.tables import DataSet
 
-_NOT_VALID = """
+_NOT_VALID = f"""
 SELECT format('ALTER TABLE %%s DROP CONSTRAINT %%I;', conrelid::regclass, conname),
        format('ALTER TABLE %%s ADD CONSTRAINT %%I %%s;', conrelid::regclass, conname, pg_get_constraintdef(oid))
-FROM pg_constraint
-WHERE conrelid = ANY(%s::regclass[]) AND NOT convalidated AND conislocal AND conparentid = 0 ORDER BY conname
+FROM pg_constraint c
+WHERE conrelid = ANY(%s::regclass[]) AND NOT convalidated AND conislocal AND conparentid = 0 AND {ENFORCED}
+ORDER BY conname
 """
 
 
