@@ -13,7 +13,7 @@ from harness.checks.verification import Verification, read, verify
 from harness.core.errors import QuerywrightError
 from harness.core.ledger import Ledger
 from harness.core.records import Progress, ReviewResult, ReviewStatus
-from harness.core.rounds import Review
+from harness.core.rounds import Review, RoundInfo
 from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.text import clip, counted
@@ -63,7 +63,10 @@ def review_change(
             rules = policy_at(now, policy) if policy else now.base
             found, task = survey(checkout, configured_by=rules), Task(clip(description, _DESCRIPTION_CHARACTERS))
             budget, model, head = new_budget(limits, found.config), LazyClient(settings, trace), now.base
-            run = RunContext(task, found, settings, budget, trace, model, Checkpoint(head), head, head, rules)
+            by_a_person = RoundInfo(approved=True)  # So the dependencies that the change names are installed.
+            run = RunContext(
+                task, found, settings, budget, trace, model, Checkpoint(head), head, head, rules, by_a_person
+            )
             if opinion and len(description) > _DESCRIPTION_CHARACTERS:
                 run.checkpoint.add_gaps(
                     f"The model read only {_DESCRIPTION_CHARACTERS:,} characters of the description."
@@ -83,7 +86,9 @@ def _reviewed(run: RunContext, *, opinion: bool) -> ReviewResult:
         projects = [prepared.project for prepared in run.projects] or run.survey.projects
         trees, deadline = (change.base, change.patched), time.monotonic() + run.budget.seconds_left
         schema = frozenset(path for project in projects for tree in trees for path in schema_paths(project, tree))
-        return CheckContext("", Ledger(), change, run.suites, deadline, known_pieces=cut_once(schema))
+        return CheckContext(
+            "", Ledger(), change, run.suites, deadline, installed=run.installed, known_pieces=cut_once(schema)
+        )
 
     by_model = Review()
     if not opinion and all(piece.unrelated and piece.kind != "test" for piece in context(run).pieces):

@@ -13,7 +13,7 @@ def doctor(
     run: Annotated[bool, typer.Option("--run", help="Also run the setup and the tests, and time them.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what was found and what is missing, with the remedy, and try one tool call on the model."""
+    """Show what was found and what is missing, with the remedy, and try one tool call on any model that is set."""
     from app.doctor import diagnose
     from harness.core.settings import Settings
     from harness.report.doctor import diagnosis_text

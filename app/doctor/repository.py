@@ -1,6 +1,7 @@
 """What was detected in a repository, and with `--run` how its setup and tests fare."""
 
 import re
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,10 +18,13 @@ from harness.dialects.registry import dialect_of
 from harness.project import Config, PreparedProject, Project, prepare_project
 from harness.project.config import FILE_NAME
 from harness.project.discovery import discover, in_ci
+from harness.project.failures import cause_in, keep_log
 from harness.project.mismatches import mismatches
 from harness.project.provider import setup_state
+from harness.project.sandbox_spec import project_variables
 from harness.project.supplied import open_supplied
 from harness.stages.prepare import survey
+from harness.workspace.apt import missing_packages
 from harness.workspace.checkout import Checkout, open_checkout
 from harness.workspace.sandbox import Sandbox, require_program
 
@@ -28,6 +32,7 @@ _TEST_SECONDS = 3600
 _MOST_ADDRESSES = 4
 _OUTCOMES: tuple[TestOutcome, ...] = ("passed", "failed", "skipped", "unrun")
 _FAILED_BEFORE = "The setup failed when it last ran. `querywright doctor --run` tries it again and shows the cause."
+_SECRET_NAME = re.compile(r"(?i)PASS|SECRET|TOKEN|KEY")
 _PASSWORD = re.compile(r"(://[^:/@\s]*:)[^@\s]+@")
 
 
@@ -64,7 +69,8 @@ class _Examination:
     def describe(self, *, before_run: bool) -> Iterator[Item]:
         project = self.project
         prepared = project.toolchain.user_environment(project, self.checkout, self.settings.environments)
-        version = prepared.version if prepared else project.toolchain.interpreter(project).version
+        interpreter = project.toolchain.interpreter(project)
+        version = prepared.version if prepared else interpreter.version
         if prepared:
             yield self.item("environment", f"{prepared.prefix}, {project.language} {version}: {prepared.origin}")
         elif project.setup:
@@ -73,8 +79,15 @@ class _Examination:
                 yield self.item("environment", _FAILED_BEFORE, "missing")
             else:
                 when = "cached" if state == "cached" else "built on the first run"
-                yield self.item("environment", f"{project.language} {version}, {when}")
+                origin = " from conda-forge" if interpreter.packages else ""
+                yield self.item("environment", f"{project.language} {version}{origin}, {when}")
+            if pins := [name + pin for name, pin in project.installers.items()]:
+                yield self._field("installer", "installers", ", ".join(pins))
             yield self._field("setup", "setup", project.setup)
+        if project.system_packages:
+            lacking = missing_packages(project.system_packages)
+            supply = f"\nsupplied in the sandbox: {', '.join(lacking)}" if lacking else "\nall are on this machine"
+            yield self._field("packages", "system_packages", ", ".join(project.system_packages) + supply)
         yield from self._commands()
         yield from self._databases()
         with open_supplied(project, self.checkout, self.settings) as opened:
@@ -93,9 +106,9 @@ class _Examination:
     def run(self, progress: Callable[[str], None], said: list[str]) -> Iterator[Item]:
         sandbox, started = Sandbox.required(self.settings), time.monotonic()
         with prepare_project(self.project, self.checkout, self.config, self.settings, sandbox, progress) as prepared:
-            lost_schema = self.project.has_schema and not prepared.project.has_schema
-            ready = "the schema did not build" if lost_schema else "environment and schema are ready"
-            yield self.item("preparation", ready, "note" if lost_schema else "ok", seconds=time.monotonic() - started)
+            failure = prepared.project.schema_failure
+            said = [*said, detail := failure or "environment and schema are ready"]
+            yield self.item("preparation", detail, "note" if failure else "ok", seconds=time.monotonic() - started)
             if command := prepared.project.test:
                 progress("Running the tests")
                 run = Suite(prepared, allow_stand_ins=False).run(
@@ -111,10 +124,13 @@ class _Examination:
         if failed:
             detail += f"\n{listed(failed, 3)}\n{one_line(run.message(failed[0])[-300:])}"
         elif not run.done.ok:
-            detail += f"\n{run.done.ending}: {one_line(run.done.output[-500:], 500)}"
+            detail += f"\n{run.done.ending}: {cause_in(run.done.output)}"
         state: State = "ok" if run.done.ok else "note" if passed else "missing"
         if state == "missing":
             detail += f"\nCorrect `setup`, `test` or [env] in {FILE_NAME}."
+        if not run.done.ok:
+            failures = (f"{test}\n{run.message(test)}" for test in failed)
+            detail += "\n" + keep_log(self.settings, "tests", "\n\n".join([run.done.output, *failures]))
         yield self.item("test run", detail, state, seconds=run.done.seconds)
         if run.reach.statements:
             yield self.item("statements", f"the servers received {counted(run.reach.statements, 'statement')}")
@@ -136,8 +152,11 @@ class _Examination:
             yield self.item("tests", f"None found. If there are some, set `test` in {FILE_NAME}.", "note")
         if project.lint:
             yield self._field("lint", "lint", project.lint)
-        if project.env:
-            yield self.item("variables", ", ".join(project.env))
+        shown = {
+            name: "***" if value and _SECRET_NAME.search(name) else shlex.quote(value)
+            for name, value in project_variables(project).items()
+        }
+        yield self.item("variables", "\n".join(f"{name}={value}" for name, value in shown.items()))
 
     def _databases(self) -> Iterator[Item]:
         project = self.project

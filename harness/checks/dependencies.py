@@ -1,4 +1,4 @@
-"""A patch's change to dependencies, which is installed only once a person has approved it."""
+"""A patch's change to dependencies, which is installed only if a person made or approved it."""
 
 from harness.languages.registry import is_dependency_file, languages
 from harness.workspace.change import Change

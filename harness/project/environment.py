@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.project.plan import Project
+from harness.workspace.files import Folder
 from harness.workspace.sandbox import Mount
+from harness.workspace.tree import Tree
 
 WORKSPACE = Path("/workspace")
 PRODUCTS_FOLDER = "querywright-products"
 """In an environment: files that the setup wrote among the code and that the code needs, such as a _version.py."""
+_MAX_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -50,3 +53,22 @@ class Environment(ABC):
         folder = self.prefix / PRODUCTS_FOLDER
         found = () if folder.is_symlink() else folder.rglob("*")
         return [str(path.relative_to(folder)) for path in found if not path.is_symlink() and path.is_file()]
+
+
+@dataclass(frozen=True)
+class PatchedEnvironment:
+    """The one for code that has a patch's dependency files. The base keeps its own."""
+
+    environment: Environment
+    key: str
+    base: Tree
+    paths: Sequence[str]
+    """The dependency files that the patch changes."""
+
+    def serves(self, tree: Tree) -> bool:
+        return any(tree.files.get(path) != self.base.files.get(path) for path in self.paths)
+
+    def serves_copy(self, code: Path) -> bool:
+        """For a folder of code, which may be of another tree than the schema beside it."""
+        before = self.base.read_many(self.paths)
+        return any(Folder(code).read_if_plain(path, _MAX_BYTES) != before.get(path) for path in self.paths)

@@ -1,5 +1,6 @@
 """Provides test environments for one project: its environment, and fresh databases with the schema of a given tree."""
 
+import functools
 import json
 import re
 import threading
@@ -8,9 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.core.errors import ToolError
+from harness.core.errors import QuerywrightError, ToolError
 from harness.core.records import Engine
 from harness.core.settings import Settings
+from harness.core.text import one_line
 from harness.dialects.database import ServedDatabase
 from harness.dialects.dialect import ServerSpec
 from harness.dialects.installation import Installation
@@ -18,8 +20,9 @@ from harness.dialects.private import PrivateServer
 from harness.dialects.probe import READ_ONLY, ProbeResult
 from harness.dialects.registry import dialect_of
 from harness.dialects.supplied import SuppliedServer
-from harness.project.config import Config
-from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE, Environment
+from harness.project.config import FILE_NAME, Config
+from harness.project.environment import PRODUCTS_FOLDER, WORKSPACE, Environment, PatchedEnvironment
+from harness.project.failures import LOG_BYTES, cause_in, keep_log
 from harness.project.installations import Installations
 from harness.project.mismatches import mismatches
 from harness.project.plan import Project
@@ -30,7 +33,6 @@ from harness.project.schemas import (
     SchemaError,
     build_schema,
     create_databases,
-    failed_step,
     only_adds_migrations,
     schema_inputs,
     schema_paths,
@@ -42,6 +44,7 @@ from harness.workspace.checkout import Checkout
 from harness.workspace.copies import fresh_copy
 from harness.workspace.files import Folder
 from harness.workspace.limits import ResourceLimits
+from harness.workspace.process import Completed
 from harness.workspace.sandbox import Mount, Sandbox
 from harness.workspace.scratch import scratch_folder, server_parent
 from harness.workspace.tree import Tree
@@ -71,6 +74,11 @@ class PreparedProject:
     """What lasts until the prepared project closes."""
     shelf: Path | None = None
     """Where a stopped server's data waits for the next one."""
+    patched: PatchedEnvironment | None = None
+    """Takes the place of `environment` for code that has the dependencies of an approved patch."""
+    keep_log: Callable[[str], str] = lambda _: ""
+    """Stores a failed step's output, and says where."""
+    _failed_steps: dict[str, str] = field(default_factory=dict)
     _templates: dict[str, str] = field(default_factory=dict)
     _template_turn: threading.Lock = field(default_factory=threading.Lock)
     migrate_seconds: float = 3600
@@ -106,7 +114,7 @@ class PreparedProject:
         recipe = project.model_dump_json(include={"path", "provision", "schema_files", "migrate", "django"})
         databases = [f"{db.user} {db.name} {db.extensions}" for db in project.databases if db.is_provided]
         databases += [each.identity for each in self._installed(tree).values()]
-        packages = [environment_key(project, self.checkout.base), json.dumps(project.env)] if project.migrate else []
+        packages = [self._environment_key(tree), json.dumps(project.env)] if project.migrate else []
         files = [f"{path} {blob}" for path, blob in schema_inputs(project, tree).items()]
         return fingerprint(recipe, *databases, *packages, *files)
 
@@ -142,6 +150,11 @@ class PreparedProject:
         self._note(*(gap for each in found.values() for gap in each.gaps))
         return found
 
+    def _environment_key(self, tree: Tree) -> str:
+        if self.patched and self.patched.serves(tree):
+            return self.patched.key
+        return environment_key(self.project, self.checkout.base)
+
     def _with_hint(self, result: ProbeResult) -> ProbeResult:
         if self.project.engines and result.error and re.search(f"{READ_ONLY}|read-?only", result.error):
             return replace(
@@ -173,7 +186,7 @@ class PreparedProject:
         servers = self._served(stack, private)
         if self.project.has_schema or self.project.provision or private:
             with self._test_env(tree, None, servers) as builder:
-                self._note(*create_databases(builder, private))
+                self._note(*create_databases(builder, private, self._failed_step))
                 self._note(*self._build_schema(builder, tree))
         return servers
 
@@ -191,7 +204,7 @@ class PreparedProject:
             start = self._image(stack, base) if only_adds_migrations(self.project, base, tree) else None
             private = self._start(stack, tree, start)
             test_env = stack.enter_context(self._test_env(tree, None, self._served(stack, private)))
-            gaps = [] if start else create_databases(test_env, private)
+            gaps = [] if start else create_databases(test_env, private, self._failed_step)
             gaps += self._build_schema(test_env, tree)
             for engine, server in private.items():
                 server.save(image / engine)
@@ -231,13 +244,15 @@ class PreparedProject:
         with ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
             code = Mount(root or stack.enter_context(fresh_copy(tree)), WORKSPACE, writable=True)
-            self._add_build_products(code.source)
+            is_patched = self.patched and self.patched.serves_copy(code.source)
+            environment = self.patched.environment if self.patched and is_patched else self.environment
+            self._add_build_products(code.source, environment)
             exchange = Mount(folder / "exchange", Path("/run/querywright"), writable=True)
             exchange.source.mkdir()
             redis = stack.enter_context(private_redis(self.sandbox)) if self.project.redis else None
             installed = [*self._installed(tree).values(), *map(self.installations.for_clients, self._leased)]
             programs = [each.programs for each in installed if each and each.programs]
-            maker = SpecMaker(self.checkout, self.sandbox, self.environment, self.limits, programs)
+            maker = SpecMaker(self.checkout, self.sandbox, environment, self.limits, programs)
             spec = maker.spec(self.project, folder, code, exchange, servers, redis)
             turn = self._test_turn if self._leased else None
             test_env = TestEnvironment(self.project, code, exchange, self.sandbox, spec, servers, turn)
@@ -247,11 +262,22 @@ class PreparedProject:
 
     def _prepare(self, test_env: TestEnvironment) -> None:
         for command in self.project.prepare:
-            if not (done := test_env.run(command, _PREPARE_SECONDS)).ok:
-                self._note(failed_step(command, done))
+            if not (done := test_env.run(command, _PREPARE_SECONDS, output_bytes=LOG_BYTES)).ok:
+                self._note(self._failed_step(command, done))
 
-    def _add_build_products(self, code: Path) -> None:
-        built, source = self.environment, self.checkout.source
+    def _failed_step(self, command: str, done: Completed) -> str:
+        """The gap for a step that fails. One that was stopped might succeed next time, so nothing is built on it."""
+        step = f"CI's step `{one_line(command, 120)}`"
+        if done.killed:
+            raise QuerywrightError(f"{step} was {done.ending}.")
+        if command not in self._failed_steps:
+            remedy = f"If the tests need it, do its work in `test` or `migrate` in {FILE_NAME}."
+            gap = f"{step} failed here: {cause_in(done.output)}. {remedy} {self.keep_log(done.output)}"
+            self._failed_steps[command] = gap.rstrip()
+        return self._failed_steps[command]
+
+    def _add_build_products(self, code: Path, built: Environment) -> None:
+        source = self.checkout.source
         products = {path: (source, path) for path in self.checkout.build_products}
         products |= {path: (built.prefix, f"{PRODUCTS_FOLDER}/{path}") for path in built.products}
         for path, (root, original) in products.items():
@@ -286,12 +312,17 @@ def prepare_project(
         prepared = PreparedProject(
             project, checkout, sandbox, cache, environment, limits, installations, gaps, supplied, kept, shelf
         )
+        prepared.keep_log = functools.partial(keep_log, settings, "step")
         try:
             prepared.warm_up(progress)
         except SchemaError as error:
+            log = keep_log(settings, "schema", error.output) if error.output else ""
             if not project.schema_is_detected:
-                raise SchemaError(f"{error} {error.on_substitute}".rstrip()) from error
-            prepared.project = project.model_copy(update={"schema_files": [], "migrate": None, "django": None})
-            gaps.append(f"The schema was not built. {error} Set `schema` or `migrate` in .querywright.toml.")
+                raise SchemaError(" ".join(filter(None, [str(error), error.on_substitute, log]))) from error
+            failure = f"The schema was not built. {error} Set `schema` or `migrate` in {FILE_NAME}. {log}".rstrip()
+            progress(failure)
+            gaps.append(failure)
+            given_up: dict[str, object] = {"schema_files": [], "migrate": None, "django": None}
+            prepared.project = project.model_copy(update=given_up | {"schema_failure": failure})
             prepared.warm_up(progress)
         yield prepared

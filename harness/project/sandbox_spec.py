@@ -40,7 +40,7 @@ class SpecMaker:
         hosts = {each.host for each in project.databases} | {each.host for each in project.redis}
         hostnames = sorted(host for host in hosts if host not in _LOOPBACK and re.fullmatch(r"[\w.-]+", host))
         root = self.sandbox.inside(code)
-        env = _variables(project)
+        env = project_variables(project)
         if not self.sandbox.isolated:
             env = {name: _moved(value, ports, hostnames, root) for name, value in env.items()}
         env |= self.environment.variables(project, env, root, self.checkout.source)
@@ -53,7 +53,8 @@ class SpecMaker:
         return SandboxSpec(scratch, mounts, root / project.path, env, forwards, hostnames, limits=self.limits)
 
 
-def _variables(project: Project) -> dict[str, str]:
+def project_variables(project: Project) -> dict[str, str]:
+    """Those that its commands get, besides the ones that activate its environment."""
     env, placeholders = {"CI": "true", "USER": "sandbox"}, {}
     if project.redis:
         placeholders["{redis_url}"] = f"redis://{project.redis[0].host}:{project.redis[0].port}/0"

@@ -3,7 +3,7 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
@@ -16,6 +16,7 @@ from harness.languages.registry import is_program_or_sql
 from harness.migrations import TOOLS, MigrationFile, Migrations, as_its_tool_sends
 from harness.migrations.files import DiskFiles
 from harness.migrations.trees import migrations_of
+from harness.project.failures import LOG_BYTES, cause_in
 from harness.project.files import Files
 from harness.project.plan import Project
 from harness.project.test_env import TestEnvironment
@@ -33,6 +34,8 @@ class SchemaError(QuerywrightError):
 
     on_substitute: str = ""
     """How the server differs from the project's, if it may have refused what the project's would take."""
+    output: str = ""
+    """All that the command printed, if one failed."""
 
 
 def schema_paths(project: Project, tree: Tree) -> list[str]:
@@ -88,23 +91,17 @@ def can_upgrade(project: Project, base: Tree, tree: Tree) -> bool:
     return schema_inputs(project, base).items() < schema_inputs(project, tree).items()
 
 
-def create_databases(test_env: TestEnvironment, servers: Mapping[Engine, Server]) -> list[str]:
+def create_databases(
+    test_env: TestEnvironment, servers: Mapping[Engine, Server], failed_step: Callable[[str, Completed], str]
+) -> list[str]:
     """Give those servers the roles, databases and extensions that the project expects. Returns the gaps."""
     wanted = (each for each in test_env.project.databases if each.engine in servers)
     gaps = [gap for each in wanted for gap in servers[each.engine].provide(each)]
     for command in test_env.project.provision:
-        done = test_env.run(command, _PROVISION_SECONDS)
+        done = test_env.run(command, _PROVISION_SECONDS, output_bytes=LOG_BYTES)
         if done.killed or (not done.ok and "already exists" not in done.output):
             gaps.append(failed_step(command, done))
     return gaps
-
-
-def failed_step(command: str, done: Completed) -> str:
-    """The gap for a step that fails. One that was stopped might succeed next time, so nothing is built on it."""
-    step = f"CI's step `{one_line(command, 120)}`"
-    if done.killed:
-        raise QuerywrightError(f"{step} was {done.ending}.")
-    return f"{step} failed here: {one_line(done.output[-200:])}"
 
 
 def build_schema(test_env: TestEnvironment, tree: Tree, seconds: float) -> list[str]:
@@ -138,11 +135,13 @@ def upgrade_schema(test_env: TestEnvironment, present: Tree | None, tree: Tree, 
 
 
 def _run(test_env: TestEnvironment, command: str, seconds: float, what: str) -> None:
-    done = test_env.run(f"set -e\n{command}", seconds)
+    done = test_env.run(f"set -e\n{command}", seconds, output_bytes=LOG_BYTES)
     if done.killed:
         raise QuerywrightError(f"{what} was {done.ending}.")
     if not done.ok:
-        raise SchemaError(f"{what} failed ({done.ending}): {one_line(done.output[-500:], 500)}")
+        error = SchemaError(f"{what} failed ({done.ending}): {cause_in(done.output)}.")
+        error.output = f"{command}\n\n{done.output}"
+        raise error
 
 
 def _schema_by_engine(project: Project, tree: Tree, code: Path) -> dict[Engine, list[SqlFile]]:

@@ -56,10 +56,14 @@ class TestEnvironment:
             if turn:
                 threading.Thread(target=_release_after, args=(process, turn), daemon=True).start()
 
-    def run(self, command: str, seconds: float) -> Completed:
+    def run(self, command: str, seconds: float, *, output_bytes: int = OUTPUT_BYTES) -> Completed:
         """Run a command to its end. `exchange` is not mounted, so it cannot leave a link there for us to follow."""
         mounts = [mount for mount in self.spec.mounts if mount != self.exchange]
-        return replace(self, spec=replace(self.spec, mounts=mounts)).start(command).finish(seconds)
+        return (
+            replace(self, spec=replace(self.spec, mounts=mounts))
+            .start(command, output_bytes=output_bytes)
+            .finish(seconds)
+        )
 
     def run_sql(self, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
         """Run statements up to the first error. Their effects stay until the test environment closes.

@@ -13,8 +13,8 @@ from harness.core.trace import Trace
 from harness.languages.registry import is_dependency_file
 from harness.project import Config, Project, SetupError, detect_projects, prepare_project, read_config
 from harness.project.config import FILE_NAME as CONFIG_FILE
-from harness.project.environment import Environment
-from harness.project.provider import open_environment
+from harness.project.environment import Environment, PatchedEnvironment
+from harness.project.provider import environment_key, open_environment
 from harness.workspace.cache import Cache
 from harness.workspace.change import Change
 from harness.workspace.checkout import Checkout
@@ -38,13 +38,19 @@ class Survey:
     configured_by: Tree | None = None
     environments: Mapping[str, Environment] = field(default_factory=dict)
     """By the project's path, once `with_environments` has provided them."""
+    patched_environments: Mapping[str, PatchedEnvironment] = field(default_factory=dict)
+    """Likewise, for the projects whose dependencies an approved patch changes."""
 
 
 def survey(checkout: Checkout, configured_by: Tree | None = None) -> Survey:
-    """The configuration is the base's, unless the target branch or a person's own change brings one."""
+    """The configuration is the base's, unless the target branch or a person's own change brings one.
+
+    Failing that, a file that git ignores counts. It is read where it lies, and stays out of the copies of the code.
+    """
     tree = checkout.base.with_files_of(configured_by, [CONFIG_FILE]) if configured_by else checkout.base
     with fresh_copy(tree) as root:
-        config = read_config(root)
+        is_ignored = CONFIG_FILE in checkout.left_out and CONFIG_FILE not in tree.files
+        config = read_config(checkout.source if is_ignored else root)
         return Survey(checkout, config, detect_projects(root, config), configured_by)
 
 
@@ -76,7 +82,7 @@ def with_environments(
     files = list(filter(is_dependency_file, Change(base, approved).paths)) if approved else []
     patched = replace(found.checkout, base=base.with_files_of(approved, files)) if approved and files else None
     wanted = {project.path: project for project in survey(patched, found.configured_by).projects} if patched else {}
-    projects, environments, installed = [], {}, []
+    projects, environments, with_patch, installed = [], {}, {}, []
     with ExitStack() as stack:
 
         def provide(project: Project, checkout: Checkout) -> Environment:
@@ -84,20 +90,31 @@ def with_environments(
             return stack.enter_context(open_environment(project, checkout, sandbox, settings, progress))
 
         for project in found.projects:
-            own, changed = list(filter(project.holds, files)), wanted.get(project.path)
+            path, gaps = project.path, list(project.gaps)
+            # A workspace keeps one lock file for all of its projects, in a folder above them.
+            own = [each for each in files if project.holds(each) or f"{path}/".startswith(_folder_of(each))]
             is_prepared = own and project.toolchain.user_environment(project, found.checkout, settings.environments)
-            if patched and own and changed and changed.setup and not is_prepared:
+            if patched and own and (changed := wanted.get(path)) and changed.setup and not is_prepared:
                 try:
-                    environments[project.path] = provide(changed, patched)
+                    environment, key = provide(changed, patched), environment_key(changed, patched.base)
+                    with_patch[path] = PatchedEnvironment(environment, key, base, own)
                     installed += own
                 except SetupError as error:
-                    # The patch is at fault, so the run goes on with the base's packages and the writer can mend it.
-                    gaps = [*project.gaps, f"The approved dependencies could not be installed. {error}"]
-                    project = project.model_copy(update={"gaps": gaps})
-            if project.path not in environments:
-                environments[project.path] = provide(project, found.checkout)
-            projects.append(project)
-        yield replace(found, projects=projects, environments=environments), installed
+                    # The patch is at fault, so the run goes on with the base's packages and its author can mend it.
+                    gaps.append(f"The patch's dependencies could not be installed. {error}")
+            try:
+                environments[path] = provide(project, found.checkout)
+            except SetupError as error:
+                if path not in with_patch:
+                    raise
+                environments[path] = with_patch[path].environment
+                gaps.append(f"The base runs with the patch's dependencies, since its own do not install. {error}")
+            projects.append(project.model_copy(update={"gaps": gaps}))
+        yield replace(found, projects=projects, environments=environments, patched_environments=with_patch), installed
+
+
+def _folder_of(path: str) -> str:
+    return "".join(path.rpartition("/")[:2])
 
 
 @contextmanager
@@ -116,6 +133,7 @@ def open_suites(
             prepared = stack.enter_context(
                 prepare_project(project, found.checkout, found.config, settings, sandbox, progress, environment)
             )
+            prepared.patched = found.patched_environments.get(project.path)
             suites.append(stack.enter_context(closing(Suite(prepared, allow_stand_ins=found.config.stand_in_modules))))
         for suite in suites:
             suite.prepared.migrate_seconds = seconds * _SCHEMAS_SHARE_OF_TIME

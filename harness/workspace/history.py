@@ -35,7 +35,20 @@ def copy_history(checkout: Checkout, store: TreeStore) -> None:
         commits = users_git(source, "rev-list", "--end-of-options", checkout.commit, "--").decode().split()
         listing = ("for-each-ref", f"--merged={commits[0]}", "--format=%(objectname) %(refname)", "refs/tags")
         tags = users_git(source, *listing)
-        objects = "".join(f"{name}\n" for name in {*commits, *(row[:40].decode() for row in tags.splitlines())})
+        # `git show` compares a commit's folders with its parents', even when it is asked for no diff.
+        folders = users_git(
+            source,
+            "rev-list",
+            "--objects",
+            "--no-walk",
+            "--filter=blob:none",
+            "--no-object-names",
+            commits[0],
+            f"{commits[0]}^@",
+            "--",
+        )
+        names = {*commits, *folders.decode().split(), *(row[:40].decode() for row in tags.splitlines())}
+        objects = "".join(f"{name}\n" for name in names)
         store.git("index-pack", "--stdin", stdin=users_git(source, "pack-objects", "--stdout", stdin=objects.encode()))
         first = users_git(source, "rev-list", "--max-parents=0", commits[0], "--")
         is_shallow = users_git(source, "rev-parse", "--is-shallow-repository").strip() == b"true"
@@ -44,10 +57,14 @@ def copy_history(checkout: Checkout, store: TreeStore) -> None:
     (store.folder / "packed-refs").write_bytes(tags)
     if is_shallow:
         (store.folder / "shallow").write_bytes(first)
+    store.git("config", "diff.renames", "false")
     head = commits[0]
     if not store.git("cat-file", "commit", head).startswith(f"tree {checkout.base.id}".encode()):
         head = store.git(*COMMITTER, "commit-tree", "-m", "base", "-p", head, checkout.base.id).decode().strip()
     store.git("update-ref", "HEAD", head)
+    if is_shallow and not tags:
+        # The tags lie beyond a shallow clone's reach, and some build backends refuse to work without one.
+        store.git(*COMMITTER, "tag", "--annotate", "--message=unknown", "v0.0.0", head)
 
 
 def tree_at(checkout: Checkout, commit: str, wanted: Callable[[str], bool] = lambda _: True) -> Tree:

@@ -33,4 +33,18 @@ def test_a_discovered_address_is_reported_without_its_password():
     done = doctor(SAMPLE, DATABASE_URL="postgresql://app:hunter2@db.invalid/shop")
     assert "app@db.invalid:5432/shop is not contacted" in done.stdout
     assert "hunter2" not in done.output
-    assert "OPENAI_API_KEY is not set" in done.stdout
+
+
+def test_no_model_is_needed_unless_one_is_set():
+    done = doctor(SAMPLE)
+    assert (done.exit_code, "For `fix` and `analyze`, set OPENAI_API_KEY" in done.stdout) == (0, True)
+    done = doctor(SAMPLE, QUERYWRIGHT_MODEL="any")
+    assert (done.exit_code, "OPENAI_API_KEY is not set" in done.stdout) == (1, True)
+
+
+def test_an_ignored_configuration_counts_and_its_variables_are_shown(repository):
+    config = 'test = "make check"\nengine = "postgresql"\n[env]\nAPP_DB = "{postgres_url}"\nAPI_TOKEN = "hunter2"'
+    done = doctor(repository({".gitignore": ".querywright.toml", ".querywright.toml": config}))
+    assert "make check" in done.stdout
+    assert "APP_DB=postgresql://postgres" in done.stdout
+    assert "hunter2" not in done.stdout

@@ -188,8 +188,24 @@ def test_the_copy_for_the_setup_has_the_tags_and_none_of_the_earlier_files(repos
         assert store.git("describe").decode().strip() == git(root, "describe", "HEAD~")
         assert store.git("tag") == b"v1.0\n"
         assert b"missing" in store.git("cat-file", "--batch-check", stdin=secret.encode())
+        assert store.git("show", "-s", "--format=%s").strip() == b"2"
+    git(root, "clone", "-q", "--depth=1", "--no-tags", root.as_uri(), "shallow")
+    with open_checkout(root / "shallow") as checkout:
+        copy_history(checkout, checkout.base.store)
+        assert checkout.base.store.git("describe") == b"v0.0.0\n"
 
 
 def test_a_name_that_is_looked_up_finds_a_resolvers_settings(prepared_of):
     with prepared_of({"a.py": ""}) as prepared, prepared.test_env(prepared.checkout.base) as test_env:
         assert "nameserver 127.0.0.1" in test_env.run("cat /etc/resolv.conf", 20).output
+
+
+def test_a_detected_schema_that_fails_is_explained_at_once(prepared_of):
+    files = job("run: psql -c 'CREATE NONSENSE'", "run: python migrate.py") | {"migrate.py": "print('begun'); 1 / 0"}
+    said = []
+    with prepared_of(files | {".querywright.toml": 'engine = "postgresql"'}, progress=said.append) as prepared:
+        failure = prepared.project.schema_failure
+    assert failure in said and failure in prepared.gaps
+    assert "(exit status 1): ZeroDivisionError: division by zero. Set `schema` or `migrate`" in failure
+    assert "begun" in Path(re.search(r"log is in (\S+)\.$", failure)[1]).read_text()
+    assert re.search(r'failed here: ERROR: syntax error at or near "NONSENSE"\. If .* log is in', prepared.gaps[-1])

@@ -83,7 +83,8 @@ def as_sent(evidence: Evidence, migrations: Mapping[Piece, MigrationFile]) -> Mi
     """Run the patched code's migrate command on the base's database, and keep what changes it."""
     prepared, change = evidence.prepared, evidence.context.change
     if not (command := prepared.project.migrate):
-        raise QuerywrightError("No command that applies migrations was found. Set `migrate` in .querywright.toml.")
+        not_found = "No command that applies migrations was found. Set `migrate` in .querywright.toml."
+        raise QuerywrightError(prepared.project.schema_failure or not_found)
     with fresh_copy(change.patched) as root, prepared.test_env(change.base, root=root) as test_env:
         sent = _sent_by(command, test_env, evidence)
         heard = "\n".join(each.sql.text for each in sent if not each.sql.is_read)
