@@ -34,6 +34,10 @@ inputs:
     description: If true, tests run on disposable servers with the supplied login, and reach all that those servers can.
   embedded-clickhouse:
     description: If true, install ClickHouse for private databases, a large download. Implied by clickhouse-url.
+  conda-channel:
+    description: The URL of a mirror of conda-forge, from which a project's PostgreSQL and Python are fetched.
+  cache:
+    description: Whether to use GitHub's cache, true or false. By default, only on runners that GitHub hosts.
   sandbox:
     description: With "off", the repository's code and the model's commands run unconfined, and can reach the secrets.
   strict:
@@ -57,14 +61,49 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Install Querywright
+    - name: Plan the install and the caches
+      id: plan
       shell: bash
       env:
         EXTRAS: >-
           ${{ (inputs.embedded-clickhouse == 'true' || inputs.embedded-clickhouse != 'false' &&
           (inputs.clickhouse-url || env.QUERYWRIGHT_CLICKHOUSE_URL)) && 'clickhouse' || '' }}
+        USE_CACHE: ${{ inputs.cache }}
+        DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+      run: '"$GITHUB_ACTION_PATH/deploy/action-plan.sh" >>"$GITHUB_OUTPUT"'
+
+    - name: Restore the install
+      id: install-cache
+      if: steps.plan.outputs.restores == 'true'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ steps.plan.outputs.install-folder }}
+        key: ${{ steps.plan.outputs.install-key }}
+
+    - name: Install Querywright
+      shell: bash
+      env:
+        VENV: ${{ steps.plan.outputs.venv }}
+        EXTRAS: ${{ steps.plan.outputs.extras }}
+        PACKAGES: ${{ steps.plan.outputs.packages-folder }}
       run: |
-        "$GITHUB_ACTION_PATH/deploy/install.sh" --venv "$RUNNER_TOOL_CACHE/querywright" --extras "$EXTRAS"
+        "$GITHUB_ACTION_PATH/deploy/install.sh" --venv "$VENV" --extras "$EXTRAS" --keep-packages "$PACKAGES"
+
+    # The install runs outside the sandbox, so it is saved before any of the repository's code has run.
+    - name: Save the install
+      if: steps.plan.outputs.saves == 'true' && steps.install-cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ steps.plan.outputs.install-folder }}
+        key: ${{ steps.plan.outputs.install-key }}
+
+    - name: Restore the project's environment and databases
+      if: steps.plan.outputs.restores == 'true'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ steps.plan.outputs.project-folder }}
+        key: ${{ steps.plan.outputs.project-key }}
+        restore-keys: ${{ steps.plan.outputs.project-key }}
 
     - name: Run the round
       id: round
@@ -84,6 +123,28 @@ runs:
         QUERYWRIGHT_DISPOSABLE: ${{ inputs.disposable || env.QUERYWRIGHT_DISPOSABLE }}
         QUERYWRIGHT_UNCONFINED_SERVERS: ${{ inputs.unconfined-servers || env.QUERYWRIGHT_UNCONFINED_SERVERS }}
         QUERYWRIGHT_SANDBOX: ${{ inputs.sandbox || env.QUERYWRIGHT_SANDBOX }}
+        QUERYWRIGHT_CONDA_CHANNEL: ${{ inputs.conda-channel || env.QUERYWRIGHT_CONDA_CHANNEL }}
+        QUERYWRIGHT_CACHE_DIR: ${{ steps.plan.outputs.project-folder || env.QUERYWRIGHT_CACHE_DIR }}
+        VENV: ${{ steps.plan.outputs.venv }}
         EXIT_ZERO: ${{ inputs.strict != 'true' && '--exit-zero' || '' }}
       # With exec, the signal that cancels the job reaches Querywright, which then says so on the issue.
-      run: exec "$RUNNER_TOOL_CACHE/querywright/bin/querywright" action ${EXIT_ZERO:+"$EXIT_ZERO"}
+      run: exec "$VENV/bin/querywright" action ${EXIT_ZERO:+"$EXIT_ZERO"}
+
+    - name: Prepare the default branch for later runs
+      id: warm
+      if: steps.plan.outputs.saves == 'true'
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+        QUERYWRIGHT_SANDBOX: ${{ inputs.sandbox || env.QUERYWRIGHT_SANDBOX }}
+        QUERYWRIGHT_CONDA_CHANNEL: ${{ inputs.conda-channel || env.QUERYWRIGHT_CONDA_CHANNEL }}
+        QUERYWRIGHT_CACHE_DIR: ${{ steps.plan.outputs.project-folder }}
+        VENV: ${{ steps.plan.outputs.venv }}
+      run: exec "$VENV/bin/python" -I -m app.action.warm_cache
+
+    - name: Save the project's environment and databases
+      if: steps.warm.outputs.save == 'true'
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ steps.plan.outputs.project-folder }}
+        key: ${{ steps.plan.outputs.project-key }}${{ github.run_id }}-${{ github.run_attempt }}

@@ -1,5 +1,6 @@
 # From the project's folder: docker build --file deploy/Dockerfile --tag querywright .
-FROM debian:bookworm-slim
+ARG BASE=debian:bookworm-slim
+FROM $BASE
 
 # Set it to nothing for an image without embedded ClickHouse, which is most of its size.
 ARG EXTRAS=clickhouse
@@ -10,10 +11,13 @@ COPY deploy/install.sh deploy/precompile.py deploy/
 COPY harness harness
 COPY app app
 
-# The compiler and the headers are for the dependencies of the repositories that it works on.
+# Debian's Python runs Querywright, and its PostgreSQL serves the projects that name no other. A project that names
+# another version, an extension or system packages gets them in the cache, which lies in the home folder below.
+# The compiler and the headers are for projects' dependencies, and the locales' sources for their collations.
 # All bytecode is written here, since the user below cannot add to it.
 RUN UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 UV_COMPILE_BYTECODE=1 deploy/install.sh --venv /opt/querywright --extras "$EXTRAS" \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends build-essential libpq-dev python3-dev \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+        build-essential libpq-dev locales python3-dev \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home --home-dir /var/lib/querywright querywright
 

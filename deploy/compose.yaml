@@ -72,9 +72,10 @@ services:
       QUERYWRIGHT_REQUIRE_MENTION:
       QUERYWRIGHT_KEEP_DAYS:
       QUERYWRIGHT_SETUP_HOSTS:
+      QUERYWRIGHT_CONDA_CHANNEL:
       QUERYWRIGHT_ENVIRONMENTS:
     volumes:
-      - state:/var/lib/querywright
+      - state:/var/lib/querywright # Also the cache, with each project's PostgreSQL, Python and packages.
     shm_size: 8gb # Private databases are kept in memory where there is room.
     # bubblewrap makes namespaces, mounts folders and mounts a new /proc. Docker's defaults forbid one of these each.
     security_opt:

@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Installs Querywright into a virtual environment, with whichever system programs are missing (Debian or Ubuntu).
 #
-#   deploy/install.sh --venv DIR [--editable] [--extras NAME[,NAME]]
+#   deploy/install.sh --venv DIR [--editable] [--extras NAME[,NAME]] [--keep-packages DIR] [--print-key]
 #
+# --keep-packages keeps the system packages that were downloaded, and installs from there when they are missing again.
+# --print-key installs nothing, and prints a text that is equal wherever a copy of the install would serve.
 # PYTHON names the interpreter to use. Otherwise it is the first one found that is 3.11 or newer.
 # Packages come from where pip's settings say.
 #
@@ -12,19 +14,21 @@
 set -euo pipefail
 
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-venv='' editable='' extras=''
+venv='' editable='' extras='' kept='' print_key=''
 
 say() { echo "install: $*" >&2; }
 fail() { say "$@"; exit 2; }
 has() { command -v "$1" >/dev/null; }
 
 read_arguments() {
-  local usage='Usage: deploy/install.sh --venv DIR [--editable] [--extras NAME[,NAME]]'
+  local usage='Usage: deploy/install.sh --venv DIR [--editable] [--extras NAME[,NAME]] [--keep-packages DIR] [--print-key]'
   while (($#)); do
     case $1 in
       --venv) venv=${2:-}; shift || true ;;
       --extras) extras=${2:-}; shift || true ;;
+      --keep-packages) kept=${2:+$(realpath -m -- "$2")}; shift || true ;;
       --editable) editable=yes ;;
+      --print-key) print_key=yes ;;
       -h | --help) echo "$usage"; exit ;;
       *) fail "Unknown argument $1. $usage" ;;
     esac
@@ -72,8 +76,11 @@ missing_packages() {
 }
 
 # Runs as root. Querywright starts servers of its own, so the packages' services are kept from starting.
+# Arguments: the folder of kept packages or nothing, then the packages.
 apt_install() {
-  local policy=/usr/sbin/policy-rc.d service fresh=()
+  local kept=$1 policy=/usr/sbin/policy-rc.d service fresh=()
+  local install=(apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends)
+  shift
   export DEBIAN_FRONTEND=noninteractive
   if [[ ! -e $policy ]]; then
     trap 'rm -f /usr/sbin/policy-rc.d' EXIT
@@ -83,8 +90,14 @@ apt_install() {
   for service in postgresql redis-server; do
     [[ " $* " != *" $service "* || -e /etc/init.d/$service ]] || fresh+=("$service")
   done
-  apt-get -qq update || echo 'install: Some package lists could not be updated. Going on with the rest.' >&2
-  apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@" >/dev/null
+  if [[ $kept ]] && compgen -G "$kept/*.deb" >/dev/null && "${install[@]}" "$kept"/*.deb "$@" >/dev/null; then
+    echo "install: Took them from $kept" >&2
+  else
+    apt-get -qq update || echo 'install: Some package lists could not be updated. Going on with the rest.' >&2
+    [[ ! $kept ]] || install+=(-o "Dir::Cache::Archives=$kept" -o APT::Keep-Downloaded-Packages=true)
+    "${install[@]}" "$@" >/dev/null
+    [[ ! $kept ]] || rm -rf "${kept:?}/partial" "$kept/lock" # Only root could read these.
+  fi
   for service in "${fresh[@]}"; do
     systemctl disable --quiet "$service" 2>/dev/null || true # Nor at the next boot.
   done
@@ -98,7 +111,8 @@ install_system_packages() {
   can_be_root || fail "Installing needs root, and sudo is not available. Ask an administrator to run:" \
     "apt-get install ${packages[*]}"
   say "Installing ${packages[*]}"
-  as_root bash -ec "$(declare -f apt_install); apt_install \"\$@\"" apt_install "${packages[@]}" ||
+  [[ ! $kept ]] || mkdir -p "$kept"
+  as_root bash -ec "$(declare -f apt_install); apt_install \"\$@\"" apt_install "$kept" "${packages[@]}" ||
     fail "apt-get could not install ${packages[*]}. Its reason is above."
 }
 
@@ -132,10 +146,22 @@ make_venv() {
 # Of all that decides what is installed. An editable install follows the source by itself.
 fingerprint() {
   {
-    echo "$project $venv $editable"
+    echo "${editable:+$project} $venv $editable"
     cat pyproject.toml constraints.txt
     [[ $editable ]] || find app harness -type f -not -path '*/__pycache__/*' -print0 | sort -z | xargs -0 sha256sum
   } | sha256sum
+}
+
+# A virtual environment works only at its own path and with its own interpreter, and packages only on their system.
+install_key() {
+  local python
+  cd "$project"
+  {
+    fingerprint
+    echo "$extras $(uname -m)"
+    cat /etc/os-release deploy/install.sh
+    ! python=$(find_python) || "$python" -c 'import sys; print(sys.base_prefix, sys.version)'
+  } | sha256sum | cut -c-32
 }
 
 # uv does not read pip's settings, so they are handed to it. This fails if one has no counterpart there.
@@ -187,6 +213,7 @@ install_project() {
 }
 
 read_arguments "$@"
+[[ ! $print_key ]] || { install_key; exit; }
 install_system_packages
 allow_sandbox
 install_project

@@ -11,7 +11,7 @@ on:
     types: [labeled, synchronize, edited, closed]
   pull_request_review: # Each inline comment and each reply comes with one.
     types: [submitted]
-  push: # Marks a verdict as out of date. Name the branches that pull requests are opened against.
+  push: # Marks a verdict as out of date, and fills the cache. Name the branches that pull requests are opened against.
     branches: [main, master]
 
 permissions: {}

@@ -2,7 +2,7 @@
 
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -47,9 +47,12 @@ class ActionJob(EnvironmentSettings):
             "pull-request-url": end.pull.html_url if end.pull else "",
             "cost-usd": f"{end.cost_usd:.4f}",
         }
-        _append(self.outputs_file, "".join(f"{name}={value}\n" for name, value in outputs.items()))
+        self.set_outputs(outputs)
         link = f" · {end.pull.html_url}" if end.pull else ""
         _append(self.summary_file, f"### Querywright\n\n{end.comment}\n\n`{end.outcome}` · ${end.cost_usd:.2f}{link}\n")
+
+    def set_outputs(self, outputs: Mapping[str, object]) -> None:
+        _append(self.outputs_file, "".join(f"{name}={value}\n" for name, value in outputs.items()))
 
 
 @contextmanager

@@ -62,9 +62,17 @@ class Cache:
         for used_at, size, folder in sorted(entries, reverse=True):
             total += size
             if total > max_bytes or time.time() - used_at > max_idle_seconds:
-                with self._build_lock(folder), suppress(FileNotFoundError):
-                    if remove_unless_locked(folder):
-                        _marker(folder).unlink()
+                self.drop(folder.name)
+
+    def last_uses(self) -> dict[str, int]:
+        """When each entry was last opened, in nanoseconds, by its name: the kind, a dash and the key."""
+        return {marker.stem: marker.stat().st_mtime_ns for marker in self._folder.glob("*.ready")}
+
+    def drop(self, name: str) -> None:
+        """Remove an entry, unless it is in use."""
+        with self._build_lock(folder := self._folder / name), suppress(FileNotFoundError):
+            if remove_unless_locked(folder):
+                _marker(folder).unlink()
 
     def _place(self, kind: str, key: str) -> Path:
         return self._folder / f"{kind}-{fingerprint(self._scope, key) if self._scope else key}"

@@ -1,10 +1,11 @@
 """action.yml and the workflows that users copy."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,16 @@ WORKFLOWS = sorted((ROOT / "workflows").glob("*.yml"))
 MODEL_KEY = "the-key-of-the-model"
 STUB_OUTPUT = 'echo status=started >>"$GITHUB_OUTPUT"'
 VARIABLES_IN_REACH = r"cat /proc/*/environ | tr '\0' '\n' | cut -d= -f1 | sort -u"
+# Stand-ins for actions/cache, which is on GitHub. Hard links spare the time of making archives.
+CACHE_STEPS = {
+    "save": 'mkdir -p "$SAVED" && cp -al "$FOLDER" "$SAVED/$KEY"',
+    "restore": """
+        for saved in "$SAVED/$KEY"*; do [[ -e $saved ]] || exit 0; done
+        mkdir -p "${FOLDER%/*}" && cp -al "$saved" "$FOLDER"
+        [[ $saved != "$SAVED/$KEY" ]] || echo cache-hit=true >>"$GITHUB_OUTPUT"
+    """,
+}
+BUILDING = ("install: Installing", "Building the database schema")
 ANALYTICS = {
     "schema.sql": b"CREATE TABLE visits (page String, visitor UInt32) ENGINE = MergeTree ORDER BY page;\n",
     "visitors.sql": b"SELECT page, count() AS visitors FROM visits GROUP BY page ORDER BY page\n",
@@ -92,7 +103,29 @@ def published(tmp_path):
 
 
 @pytest.fixture
-def act(github, model, published, tmp_path, cache_folder):
+def cache_action(tmp_path):
+    """As act's `--local-repository` takes it."""
+    for name, script in CACHE_STEPS.items():
+        env = {"SAVED": str(tmp_path / "saved"), "FOLDER": "${{ inputs.path }}", "KEY": "${{ inputs.key }}"}
+        action = {
+            "inputs": {"path": {}, "key": {}, "restore-keys": {}},
+            "outputs": {"cache-hit": {"value": "${{ steps.copy.outputs.cache-hit }}"}},
+            "runs": {"using": "composite", "steps": [{"id": "copy", "shell": "bash", "env": env, "run": script}]},
+        }
+        (tmp_path / "cache-action" / name).mkdir(parents=True)
+        (tmp_path / "cache-action" / name / "action.yml").write_text(yaml.safe_dump(action))
+    (commit,) = set(re.findall(r"uses: actions/cache/\w+@(\w+)", (ROOT / "action.yml").read_text()))
+    return f"actions/cache@{commit}={tmp_path / 'cache-action'}"
+
+
+@dataclass
+class Job:
+    outputs: dict
+    log: str
+
+
+@pytest.fixture
+def act(github, model, published, cache_action, tmp_path, cache_folder):
     """Runs a workflow file as it is shipped."""
     project = tmp_path / "project"
     (project / ".github/workflows").mkdir(parents=True)
@@ -101,8 +134,9 @@ def act(github, model, published, tmp_path, cache_folder):
         "GITHUB_API_URL": github.api_url,
         "GITHUB_SERVER_URL": github.url,
         "QUERYWRIGHT_STATE_DIR": tmp_path / "state",
-        "QUERYWRIGHT_CACHE_DIR": cache_folder,
     }
+    # act calls itself self-hosted, and gives each job a temporary folder at another path.
+    (tmp_path / "hosted").write_text(f"export RUNNER_ENVIRONMENT=github-hosted RUNNER_TEMP={tmp_path / 'temp'}")
     options = {
         "eventpath": tmp_path / "event.json",
         "platform": "ubuntu-24.04=-self-hosted",
@@ -113,19 +147,20 @@ def act(github, model, published, tmp_path, cache_folder):
         "cache-server-addr": "127.0.0.1",
     }
 
-    def run_workflow(repository, delivery, workflow="postgresql.yml"):
-        """Gives the Action's outputs."""
+    def run_workflow(repository, delivery, workflow="postgresql.yml", *, hosted=False):
+        runner = {"BASH_ENV": tmp_path / "hosted"} if hosted else {"QUERYWRIGHT_CACHE_DIR": cache_folder}
         shutil.copy(ROOT / "workflows" / workflow, project / ".github/workflows/querywright.yml")
         options["eventpath"].write_bytes(delivery.body)
         secrets = {"GITHUB_TOKEN": github.actions_token(repository), "OPENAI_API_KEY": MODEL_KEY}
         command = [PROGRAMS / "act", delivery.event, "--json", "--action-offline-mode", "--no-cache-server"]
-        for flag, values in (("--", options), ("--env=", variables), ("--secret=", secrets)):
+        command += [f"--local-repository={cache_action}"]
+        for flag, values in (("--", options), ("--env=", variables | runner), ("--secret=", secrets)):
             command += [f"{flag}{name}={value}" for name, value in values.items()]
         env = {**machine_environment(), "ACT_DISABLE_VERSION_CHECK": "1"}
         done = subprocess.run(command, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         log = map(json.loads, done.stdout.splitlines())
-        return {line["name"]: line["arg"] for line in log if line.get("command") == "set-output"}
+        return Job({line["name"]: line["arg"] for line in log if line.get("command") == "set-output"}, done.stdout)
 
     return run_workflow
 
@@ -165,11 +200,11 @@ def test_a_job_starts_only_for_events_that_may_concern_us(site, act, published):
         github.close(repository, ours),
     ]
 
-    assert [delivery for delivery in unwanted + wanted if act(repository, delivery)] == wanted
+    assert [delivery for delivery in unwanted + wanted if act(repository, delivery).outputs] == wanted
 
 
 @pytest.mark.timeout(900)
-def test_under_act_a_label_opens_a_pull_request_and_a_review_adds_to_it(github, model, act):
+def test_under_act_a_push_fills_the_cache_a_label_opens_a_pull_request_and_a_review_adds(github, model, act, tmp_path):
     demo, pry = demo_script(), call("run_command", command=VARIABLES_IN_REACH)
     explain = call("edit_file", path=QUERY, old="LEFT JOIN (", new="-- One row an order.\nLEFT JOIN (")
     submit = demo.writer[-1]
@@ -177,14 +212,22 @@ def test_under_act_a_label_opens_a_pull_request_and_a_review_adds_to_it(github, 
     repository = github.create_repository("acme/shop", sample_files())
     issue = repository.open_issue(ISSUE_TITLE, ISSUE_BODY)
 
-    outputs = act(repository, github.label(repository, issue, LABEL))
+    pushed = act(repository, github.push_to(repository, "main", {"NOTES.md": b"Notes\n"}), hosted=True)
+    shutil.rmtree(tmp_path / "temp")
+    saved = sorted((tmp_path / "saved").iterdir())
+    labelled = act(repository, github.label(repository, issue, LABEL), hosted=True)
 
-    (pull,) = repository.pulls
+    assert [(words in pushed.log, words in labelled.log) for words in BUILDING] == [(True, False)] * 2
+    assert len(saved) == 2 and sorted((tmp_path / "saved").iterdir()) == saved
+    (pull,), outputs = repository.pulls, labelled.outputs
     assert (outputs["status"], outputs["pull-request"], pull.author) == ("verified", "2", ACTIONS_BOT)
     first = repository.head_of(pull)
     review, _ = github.review(repository, pull, notes=[(QUERY, 1, "Say why items are summed first.")])
+    # A review restores nothing. This spares the test a second install.
+    (tmp_path / "act/tool_cache").mkdir(exist_ok=True)
+    (tmp_path / "act/tool_cache/querywright").symlink_to(outputs["venv"])
 
-    assert act(repository, review)["status"] == "verified"
+    assert act(repository, review).outputs["status"] == "verified"
 
     assert repository.git("rev-parse", f"{pull.head}^") == first
     assert "-- One row an order." in repository.git("show", f"{pull.head}:{QUERY}")
@@ -208,7 +251,7 @@ def test_under_act_the_workflow_for_clickhouse_verifies_a_changed_query(github, 
     repository = github.create_repository("acme/analytics", ANALYTICS)
     issue = repository.open_issue("Visitors are counted too often", task)
 
-    outputs = act(repository, github.label(repository, issue, LABEL), "clickhouse.yml")
+    outputs = act(repository, github.label(repository, issue, LABEL), "clickhouse.yml").outputs
 
     (pull,) = repository.pulls
     assert outputs["status"] == "verified", pull.body
