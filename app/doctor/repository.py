@@ -13,7 +13,7 @@ from harness.checks.suite.runner import Suite
 from harness.core.diagnosis import Item, State
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
-from harness.core.text import counted, listed, one_line
+from harness.core.text import counted, listed
 from harness.dialects.registry import dialect_of
 from harness.project import Config, PreparedProject, Project, prepare_project
 from harness.project.config import FILE_NAME
@@ -122,7 +122,7 @@ class _Examination:
         counts = (f"{len(found):,} {name}" for name in _OUTCOMES if (found := run.having(name)))
         detail = ", ".join(counts) or run.done.ending
         if failed:
-            detail += f"\n{listed(failed, 3)}\n{one_line(run.message(failed[0])[-300:])}"
+            detail += f"\n{listed(failed, 3)}\n{cause_in(run.message(failed[0]))}"
         elif not run.done.ok:
             detail += f"\n{run.done.ending}: {cause_in(run.done.output)}"
         state: State = "ok" if run.done.ok else "note" if passed else "missing"

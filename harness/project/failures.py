@@ -22,7 +22,7 @@ _AFTERWORD = re.compile(
 # The surest first: a compiler's complaint, an exception, and a program's own word.
 _CAUSES = (
     re.compile(r"fatal error: |: command not found|: not found$"),
-    re.compile(r"^[\w.]*(?:Error|Exception|Exit)\w*: \S|^[\w.]+\.errors?\.\w+: "),
+    re.compile(r"^(?:E +)?[\w.]*(?:Error|Exception|Exit)\w*: \S|^[\w.]+\.errors?\.\w+: "),
     re.compile(r"(?i)^(?:\S+: )*(?:error|fatal)\b"),
 )
 

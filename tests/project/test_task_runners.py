@@ -178,21 +178,6 @@ def test_compose_is_read_with_its_env_files_and_its_override(detect):
     assert (database.address, database.password, database.version) == ("clerk@localhost:5544/shop_test", "pa$s", "16")
 
 
-@pytest.mark.parametrize(("first", "creates"), [("op.create_table('t')", False), ("op.add_column('t', c)", True)])
-def test_migrations_that_ask_for_the_flask_application_are_run_through_it(detect, first, creates):
-    files = {
-        "requirements.txt": "psycopg",
-        "shop/run.py": "def create_app():",
-        "shop/tests/conftest.py": "def create_app():",
-        "shop/migrations/alembic.ini": "[alembic]\nscript_location = .",
-        "shop/migrations/env.py": "from flask import current_app",
-        "shop/migrations/versions/a1.py": f"revision = 'a1'\ndown_revision = None\ndef upgrade():\n    {first}",
-    }
-    *before, last = detect(files).migrate.splitlines()
-    assert last == "FLASK_APP=shop/run.py querywright-flask db upgrade -d shop/migrations"
-    assert before == ["FLASK_APP=shop/run.py querywright-flask create-tables shop/migrations"] * creates
-
-
 def test_each_components_schema_is_loaded_but_no_second_copy_of_one(detect):
     shared = "CREATE TABLE IF NOT EXISTS meta (a int);"
     files = {

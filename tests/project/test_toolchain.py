@@ -209,3 +209,8 @@ def test_a_detected_schema_that_fails_is_explained_at_once(prepared_of):
     assert "(exit status 1): ZeroDivisionError: division by zero. Set `schema` or `migrate`" in failure
     assert "begun" in Path(re.search(r"log is in (\S+)\.$", failure)[1]).read_text()
     assert re.search(r'failed here: ERROR: syntax error at or near "NONSENSE"\. If .* log is in', prepared.gaps[-1])
+
+
+def test_a_job_without_a_server_gets_the_driver_that_the_schema_needs(detect):
+    files = {"pyproject.toml": '[project.optional-dependencies]\ndocs = ["sphinx"]\npostgresql = ["psycopg>=3"]'}
+    assert detect(job("run: pip install .") | files).setup == "pip install -e .\nuv pip install 'psycopg>=3' || true"

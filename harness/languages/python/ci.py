@@ -2,10 +2,11 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Sequence
 
 from harness.languages.python import LANGUAGE
-from harness.languages.python.dependencies import mentioned_packages
+from harness.languages.python.dependencies import mentioned_packages, optional_drivers
 from harness.languages.python.interpreters import python_version
 from harness.languages.python.layout import python_of
 from harness.languages.python.pins import installer_pins
@@ -76,6 +77,9 @@ def follow_ci(draft: ProjectDraft, repository: Files, files: Files, job: JobComm
         each for each in job.installs if path == "." or each.folder == "." or f"{each.folder}/".startswith(f"{path}/")
     ]
     setup = _setup_script(own, repository, path) if any(each.words for each in job.tests) else None
+    if setup and not any(each.database for each in job.containers) and (drivers := optional_drivers(files)):
+        # A job without a server may leave the driver out, and the schema cannot be built without one.
+        setup += f"\n{shlex.join(['uv', 'pip', 'install', *drivers])} || true"
     installed = mentioned_packages(files) | set(re.findall(r"\w+", setup or ""))
     linters = [each for each in job.lint if each.folder == path and installed & {*each.words} & _LINTERS]
     needs_static_files = job.builds and any("ManifestStaticFiles" in text for text in files.program_texts())

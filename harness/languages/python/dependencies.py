@@ -9,6 +9,7 @@ from contextlib import suppress
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from harness.dialects.registry import dialects
 from harness.project.files import Files, items, table
 
 DEPENDENCY_FILE = re.compile(
@@ -40,6 +41,13 @@ def runtime_dependencies(files: Files) -> set[str]:
     required = [name for name, wanted in poetry.items() if name != "python" and not table(wanted).get("optional")]
     declared = items(table(pyproject, "project").get("dependencies"))
     return _names([*declared, *required, *files.text("requirements.txt").splitlines()])
+
+
+def optional_drivers(files: Files) -> list[str]:
+    """The requirements of the extra that is named for one of our databases."""
+    extras = table(files.toml("pyproject.toml"), "project", "optional-dependencies")
+    named = (name for name in extras for each in dialects() if name.startswith(each.signs.word))
+    return [str(requirement) for requirement in items(extras.get(next(named, "")))]
 
 
 def mentioned_packages(files: Files) -> set[str]:
