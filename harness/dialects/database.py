@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -47,6 +48,7 @@ class Server(ABC):
         """That database after those statements, of which any may fail.
 
         They run on a copy if `Dialect.copies_databases`, and otherwise change this server for good.
+        Of a supplied server they read and change only our own databases.
         """
 
     @abstractmethod
@@ -58,6 +60,10 @@ class Server(ABC):
 
     def parse_log(self, lines: Iterable[str]) -> Iterator[Received]:
         return logged_statements(lines)
+
+
+def is_scratch(name: str) -> bool:
+    return bool(re.fullmatch(r"querywright_[0-9a-f]{12}", name))
 
 
 def scratch_name() -> str:

@@ -22,10 +22,16 @@ class SuppliedServer(ABC):
     disposable: bool
     """If so, tests and cases run on it. Otherwise it only answers probes that read."""
     source: str
+    is_empty: bool
+    """Whether its database has no tables of the user's."""
 
     @property
     def engine(self) -> Engine:
         return self.server.engine
+
+    def serves_engines(self, *, has_schema: bool) -> bool:
+        """They make databases of their own, and none may hold the user's rows, which a witness would publish."""
+        return self.disposable and self.may_create == "database" and (has_schema or self.is_empty)
 
     @abstractmethod
     def probe(self, text: str, seconds: float) -> list[ProbeResult]:

@@ -54,6 +54,7 @@ PRIVATE = "private"
 
 _PREPARE_SECONDS = 300
 _GAPS_FILE = "gaps.json"
+_NOT_PERMITTED = re.compile(r"permission denied|must be (?:superuser|owner)")
 
 
 @dataclass
@@ -91,6 +92,20 @@ class PreparedProject:
         with ExitStack() as stack:
             yield stack.enter_context(self._test_env(tree, root, self._servers_with_schema(stack, tree)))
 
+    @property
+    def is_private(self) -> bool:
+        """Whether all its servers are ours: thrown away afterwards, and open to a superuser."""
+        return not self._leased
+
+    @property
+    def for_engines(self) -> "PreparedProject":
+        """Itself, unless private servers must take the place of supplied ones that the engines cannot use."""
+        unfit = [
+            each for each in self._leased if not self.supplied[each].serves_engines(has_schema=self.project.has_schema)
+        ]
+        fit = {engine: each for engine, each in self.supplied.items() if engine not in unfit}
+        return replace(self, supplied=fit) if unfit else self
+
     def probe(self, tree: Tree, text: str, seconds: float, database: str | None = None) -> list[ProbeResult]:
         """Run the model's SQL, leaving no trace: read-only on a supplied server, or else on the tree's schema.
 
@@ -121,10 +136,6 @@ class PreparedProject:
     def provide_for(self, tree: Tree) -> None:
         """From now on, every tree's servers also have the extensions that this one's schema creates."""
         self._installed(tree)
-
-    def on_substitute(self, tree: Tree) -> str:
-        """How the servers differ from the project's, if they may refuse what the project's would take."""
-        return " ".join(gap for each in self._installed(tree).values() if each.is_substitute for gap in each.gaps)
 
     def warm_up(self, progress: Callable[[str], None]) -> None:
         """Build the base's schema, and note what it lacks."""
@@ -214,7 +225,10 @@ class PreparedProject:
         try:
             return build_schema(test_env, tree, self.migrate_seconds)
         except SchemaError as error:
-            error.on_substitute = self.on_substitute(tree)
+            differences = [gap for each in self._installed(tree).values() if each.is_substitute for gap in each.gaps]
+            if self._leased and _NOT_PERMITTED.search(str(error)):
+                differences.append("On a supplied server it is built by a role with fewer rights than CI's may have.")
+            error.on_substitute = " ".join(differences)
             raise
 
     def _start(self, stack: ExitStack, tree: Tree, image: Path | None) -> dict[Engine, PrivateServer]:

@@ -1,4 +1,4 @@
-"""DatabaseAddress servers that the user supplies, or that a CI run names, and what may be done with them."""
+"""Database servers that the user supplies, or that a CI run names, and what may be done with them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +12,7 @@ from harness.dialects.registry import dialect_of, dialects
 from harness.dialects.supplied import SuppliedServer
 from harness.project.discovery import discover, in_ci
 from harness.project.draft import ProjectDraft
+from harness.project.installations import server_needs
 from harness.project.plan import Project
 from harness.project.schemas import schema_paths
 from harness.workspace.checkout import Checkout
@@ -31,12 +32,12 @@ def open_supplied(
     """
     found = find_supplied(project, checkout.source, settings)
     draft, usable = ProjectDraft(_with_databases(project, found)), {}
-    extensions = [name for database in project.databases for name in database.extensions]
     with ExitStack() as stack:
         for engine, server in found.items():
             runs_code = server.disposable and engine in draft.project.engines
             try:
                 if runs_code and not settings.unconfined_servers:
+                    extensions = sorted(server_needs(draft.project, engine, checkout.base).extensions)
                     server = stack.enter_context(server.confined(extensions, has_schema=project.has_schema))
                 usable[engine] = server
             except NotConfinedError as reason:

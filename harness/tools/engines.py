@@ -5,7 +5,7 @@ Each tool imports its engine when it is called, which the first request to the m
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
@@ -87,5 +87,5 @@ class EvidenceTools:
         prepared = next((w for w in self.projects if any(engine in (None, e) for e in w.project.engines)), None)
         if not prepared:
             raise ToolError(f"This project has no {engine} database.")
-        with scratch_folder() as no_code, replace(prepared, supplied={}).test_env(tree, root=no_code) as test_env:
+        with scratch_folder() as no_code, prepared.for_engines.test_env(tree, root=no_code) as test_env:
             yield test_env.database(engine)

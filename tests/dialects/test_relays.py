@@ -1,10 +1,13 @@
 from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import httpx
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
+from psycopg.types.json import Jsonb
 
 from harness.dialects.clickhouse.relay import clickhouse_relay
 from harness.dialects.clickhouse.server import ClickHouse
@@ -52,6 +55,33 @@ def test_the_relay_logs_in_and_records_statements(guarded, role):
             "SELECT $1::text",
             "SELECT pg_sleep(60)",
         ]
+
+
+def test_the_relay_records_values_as_the_servers_own_log_does(sandbox, cache_folder):
+    values = [7, -1.5, Decimal("1.50"), "it's", None, b"\0a", date(2024, 2, 29), [1, 2], Jsonb({"a": 1})]
+    with (
+        private_postgres(ServerSpec(sandbox, Cache(cache_folder), log_statements=True)) as server,
+        postgres_relay(server, {}) as relay,
+        loopback_port(relay.socket) as port,
+    ):
+        for placeholder in ("%t", "%b"):
+            with psycopg.connect(f"postgresql://127.0.0.1:{port}/postgres", autocommit=True) as connection:
+                for _ in range(2):
+                    connection.execute(f"SELECT {', '.join([placeholder] * len(values))}", values, prepare=True)
+                # As asyncpg does: the server names the type, and the value follows in binary.
+                for send, *arguments in (
+                    (connection.pgconn.send_prepare, b"SELECT $1::int8"),
+                    (connection.pgconn.send_describe_prepared,),
+                    (connection.pgconn.send_query_prepared, [(42).to_bytes(8)], [1]),
+                ):
+                    send(b"typed", *arguments)
+                    connection.wait(psycopg.generators.execute(connection.pgconn))
+        server.flush_log()
+        ours, theirs = list(read_log(relay.statement_log)), list(read_log(server.statement_log, 0, server.parse_log))
+    assert [(each.text, each.database, each.values) for each in ours] == [
+        (each.text, each.database, each.values) for each in theirs
+    ]
+    assert (len(ours), len({each.session for each in ours}), ours[-1].values) == (6, 2, {"1": "'42'"})
 
 
 @contextmanager

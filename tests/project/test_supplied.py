@@ -1,17 +1,22 @@
 """Every address here leads to a server that the test itself started."""
 
 import secrets
+from contextlib import ExitStack
 
 import pytest
 
+from harness.checks.database.schemas import Schemas
+from harness.checks.suite.runner import Suite
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.dialects.clickhouse.server import private_clickhouse
 from harness.dialects.dialect import ServerSpec
+from harness.dialects.postgresql.server import Postgres, private_postgres
 from harness.project.supplied import find_supplied
+from harness.review import review_change
 from harness.workspace.cache import Cache
 from tests.dialects.loopback import loopback_port
-from tests.support import statements
+from tests.support import CONFIG, commit_all, statements, write_files
 
 SCHEMA = {"schema.sql": "CREATE TABLE t (id int PRIMARY KEY);"}
 INSERT = "psql postgresql://postgres:hard-coded@localhost:5432/querywright -c 'INSERT INTO t VALUES (1)'"
@@ -123,4 +128,92 @@ def test_a_clickhouse_that_is_declared_unconfined_serves_the_tests(prepared_of, 
         ):
             assert test_env.run(f'python -c "{script}"', 60).output.startswith("(7, 'querywright_")
             assert "SELECT id, currentDatabase() FROM e" in statements(test_env.received())
+        assert server.client().command("SELECT count() FROM system.tables WHERE name = 'e'") == 0
+
+
+ORDERS = """\
+import os, unittest
+import psycopg
+from shop import above
+
+class Orders(unittest.TestCase):
+    def test_above(self):
+        with psycopg.connect(os.environ["DATABASE_URL"]) as connection:
+            self.assertEqual(above(connection, 5), [])
+"""
+ABOVE = 'def above(c, n):\n    return c.execute("SELECT id FROM t WHERE only_there(id) > %s", [n]).fetchall()\n'
+
+
+def test_the_engines_work_on_a_disposable_server_that_has_what_ours_lacks(sandbox, cache_folder, tmp_path, monkeypatch):
+    """The schema does not load on a private server, as if it needed an extension that cannot be fetched."""
+    schema = """
+        CREATE TABLE t (id int PRIMARY KEY);
+        CREATE FUNCTION only_there(int) RETURNS int LANGUAGE sql AS 'SELECT $1';
+        SELECT current_setting('their.setting');
+    """
+    files = {"migrations/1.sql": schema, "shop.py": ABOVE, "test_shop.py": ORDERS, ".querywright.toml": CONFIG}
+    change = {"shop.py": ABOVE.replace(">", ">="), "migrations/2.sql": "ALTER TABLE t ADD CHECK (id < 3);"}
+    repository = write_files(commit_all(write_files(tmp_path / "repo", files)), change)
+    with private_postgres(ServerSpec(sandbox, Cache(cache_folder))) as server, server.connect() as admin:
+        admin.execute("ALTER ROLE ALL SET their.setting = on")
+        monkeypatch.setenv("QUERYWRIGHT_POSTGRES_URL", server.conninfo)
+        monkeypatch.setenv("QUERYWRIGHT_DISPOSABLE", "1")
+        found = {finding.kind: finding for finding in review_change(repository, "HEAD").findings}
+        assert "INSERT INTO t" in found["fails_on_data"].witness
+        assert any(finding.path == "shop.py" and "INSERT INTO t" in finding.witness for finding in found.values())
+        assert admin.execute("SELECT count(*) FROM pg_database").fetchone() == (3,)
+
+
+@pytest.mark.parametrize(("files", "is_used"), [(SCHEMA, True), ({"a.py": "import psycopg"}, False)])
+def test_the_engines_never_see_a_supplied_servers_rows(prepared_of, supplied, files, is_used):
+    url = supplied("CREATEDB")
+    with prepared_of(files, postgres_url=url, disposable=True) as prepared, ExitStack() as stack:
+        suite = Suite(prepared, allow_stand_ins=False)
+        database = Schemas(suite.for_engines.prepared, stack).database(prepared.checkout.base, "postgresql")
+        assert database.server.is_private is not is_used
+        assert "theirs" not in database.catalog().table_names
+        assert suite.why_not_private == ""
+
+
+def test_a_replay_copies_no_database_of_the_users(postgres):
+    with postgres.connect() as admin:
+        admin.execute("CREATE DATABASE users_own")
+        postgres.database("users_own").probe("CREATE TABLE theirs ()", 60)
+        for server, tables in ((postgres, {"theirs"}), (Postgres(postgres.conninfo), set())):
+            with server.replay("users_own", []) as copy:
+                assert set(copy.catalog().table_names) == tables
+        admin.execute("DROP DATABASE users_own")
+
+
+def test_a_patch_is_not_blamed_for_what_the_ordinary_role_may_not_do(supplied, tmp_path, monkeypatch):
+    monkeypatch.setenv("QUERYWRIGHT_POSTGRES_URL", supplied("CREATEDB"))
+    monkeypatch.setenv("QUERYWRIGHT_DISPOSABLE", "1")
+    change = {"schema.sql": SCHEMA["schema.sql"] + "CREATE EXTENSION pg_buffercache;"}
+    result = review_change(write_files(commit_all(write_files(tmp_path / "repo", SCHEMA)), change), "HEAD")
+    assert (result.status, result.findings) == ("incomplete", [])
+
+
+def test_a_private_server_that_cannot_stand_for_the_supplied_one_says_why(prepared_of, supplied):
+    files = {"schema.sql": "CREATE TABLE t AS SELECT 1 / (current_user <> 'postgres')::int;"}
+    with prepared_of(files, postgres_url=supplied("CREATEDB"), disposable=True) as prepared:
+        assert "division by zero" in Suite(prepared, allow_stand_ins=False).why_not_private
+
+
+def test_the_engines_work_on_an_unconfined_clickhouse(sandbox, cache_folder, tmp_path, monkeypatch):
+    files = {
+        "migrations/1.sql": "CREATE TABLE e (id Int32, n Int32) ENGINE = MergeTree ORDER BY id;",
+        "report.sql": "SELECT sum(n) FROM e",
+    }
+    change = {"report.sql": "SELECT sum(DISTINCT n) FROM e", "migrations/2.sql": "ALTER TABLE e MODIFY COLUMN n Int8;"}
+    repository = write_files(commit_all(write_files(tmp_path / "repo", files)), change)
+    with private_clickhouse(ServerSpec(sandbox, Cache(cache_folder))) as server, loopback_port(server.socket) as port:
+        for name, value in {
+            "CLICKHOUSE_URL": f"http://127.0.0.1:{port}",
+            "DISPOSABLE": "1",
+            "UNCONFINED_SERVERS": "1",
+        }.items():
+            monkeypatch.setenv(f"QUERYWRIGHT_{name}", value)
+        monkeypatch.setattr("harness.dialects.clickhouse.server.private_clickhouse", None)
+        found = review_change(repository, "HEAD").findings
+        assert {finding.path for finding in found} == set(change) and "data_loss" in {each.kind for each in found}
         assert server.client().command("SELECT count() FROM system.tables WHERE name = 'e'") == 0

@@ -46,7 +46,7 @@ class Evidence:
     def of(
         cls, context: CheckContext, suite: Suite, both: BothSides, cases: Sequence[CheckedCase], servers: ExitStack
     ) -> "Evidence":
-        prepared = suite.private.prepared
+        prepared = suite.for_engines.prepared
         cases = [each for each in cases if prepared.project.holds(each.tried.case.code_path)]
         captures = [*(capture_case(context, prepared, each) for each in cases), *capture_tests(both)]
         return cls(context, suite, prepared, Schemas(prepared, servers), cases, captures)

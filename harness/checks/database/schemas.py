@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.checks.pairing.pair import Sighting
 from harness.core.records import Engine
-from harness.dialects.database import Database, Server
+from harness.dialects.database import Database
 from harness.dialects.registry import dialect_of
 from harness.dialects.statements import Received
 from harness.project import PreparedProject, TestEnvironment
@@ -30,24 +30,27 @@ class Schemas:
         name = (seen and seen.sent.received.database) or main
         origin, history = dialect.lineage(name, [replace(each.received, text=each.sql.text) for each in sent])
         if not dialect.copies_databases:
-            return self._replayed(tree, engine, main, history).server.database(name)
+            replayed = self._replayed(tree, engine, main, history)
+            return replayed.server.database(name) if replayed.server.is_private else replayed
         return self._replayed(tree, engine, origin, [*history, Received(engine, setup)] if setup else history)
 
     def copy(self, tree: Tree, engine: Engine) -> Database:
         """A copy of the tree's main database that nobody else uses, for an engine that can make one."""
-        name = self.prepared.project.main_database(engine).name
-        return self._stack.enter_context(self._server(tree, engine).replay(name, []))
+        main = self._main(tree, engine)
+        return self._stack.enter_context(main.server.replay(main.name, []))
 
     def _replayed(self, tree: Tree, engine: Engine, origin: str, history: Sequence[Received]) -> Database:
         texts = tuple(each.text for each in history)
         if (key := (self.prepared.schema_key(tree), engine, origin, texts)) not in self._databases:
-            server = self._server(tree, engine, () if dialect_of(engine).copies_databases else texts)
-            self._databases[key] = self._stack.enter_context(server.replay(origin, history))
+            main = self._main(tree, engine, () if dialect_of(engine).copies_databases else texts)
+            # On a supplied server, the main database has another name than the one that the project knows.
+            name = main.name if origin == self.prepared.project.main_database(engine).name else origin
+            self._databases[key] = self._stack.enter_context(main.server.replay(name, history))
         return self._databases[key]
 
-    def _server(self, tree: Tree, engine: Engine, history: tuple[str, ...] = ()) -> Server:
+    def _main(self, tree: Tree, engine: Engine, history: tuple[str, ...] = ()) -> Database:
         """One for each `history` that is replayed on the server itself."""
         if (key := (self.prepared.schema_key(tree), history)) not in self._test_envs:
             no_code = self._stack.enter_context(scratch_folder())
             self._test_envs[key] = self._stack.enter_context(self.prepared.test_env(tree, root=no_code))
-        return self._test_envs[key].database(engine).server
+        return self._test_envs[key].database(engine)

@@ -44,7 +44,7 @@ def check(sides: SuiteRuns) -> Iterator[CheckResult]:
         only_tests=tests, only_files=sides.after.files_of(tests), alone=True, timeline=True, serial=True
     )
     seconds = context.seconds_left * _SHARE_OF_TIME
-    alone = sides.suite.private.run(sides.command, context.change.patched, options.but(watch=watch), seconds)
+    alone = sides.suite.for_engines.run(sides.command, context.change.patched, options.but(watch=watch), seconds)
     yield (passing := _check_alone(sides, tests, alone))
     if passing.check and passing.check.outcome == "passed":
         subject = find_subject(sides, alone)

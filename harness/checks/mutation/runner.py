@@ -48,7 +48,7 @@ class MutantResult:
 class MutantRunner:
     def __init__(self, sides: SuiteRuns, options: RunOptions, original: Observed, stack: ExitStack) -> None:
         """`original` is what those options gave on the code as it is."""
-        self._command, self._suite, self._code = sides.command, sides.suite.private, sides.context.change.patched
+        self._command, self._suite, self._code = sides.command, sides.suite.for_engines, sides.context.change.patched
         self._options, self._tests = options, options.only_tests
         self._traffic = original.traffic or Traffic()
         self._seconds = original.done.seconds * _SLOWDOWN_ALLOWED + _GRACE_SECONDS

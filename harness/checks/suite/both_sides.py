@@ -68,7 +68,7 @@ def _on_base(sides: SuiteRuns, tree: Tree, only: Sequence[str]) -> BaseRun:
 
 
 def _run(sides: SuiteRuns, tree: Tree, options: RunOptions, *, remember: bool = False) -> Observed:
-    run = sides.suite.private.run_once if remember else sides.suite.private.run
+    run = sides.suite.for_engines.run_once if remember else sides.suite.for_engines.run
     return run(
         sides.command, tree, options.but(timeline=True, serial=True), sides.context.seconds_left * _SHARE_OF_TIME
     )

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from harness.checks.pairing.changes import ChangedSql
 from harness.checks.suite.observe import Observed, RunOptions, gather, start_observed
+from harness.core.errors import QuerywrightError
 from harness.project import PreparedProject, TestEnvironment
 from harness.workspace.process import Process
 from harness.workspace.tree import Tree
@@ -20,13 +21,9 @@ _MOST_REMEMBERED = 2
 _QUICK_SECONDS = 30
 
 
-def is_private(prepared: PreparedProject) -> bool:
-    return not any(supplied.disposable for supplied in prepared.supplied.values())
-
-
 def has_log(prepared: PreparedProject) -> bool:
     """Whether a run on its test environments can serve the checks on the database too."""
-    return bool(prepared.project.databases) and is_private(prepared)
+    return bool(prepared.project.databases) and prepared.for_engines is prepared
 
 
 class Suite:
@@ -74,11 +71,28 @@ class Suite:
         return finished.done.seconds if finished else 0.0
 
     @functools.cached_property
+    def for_engines(self) -> "Suite":
+        """On servers whose statements are logged and on which the evidence engines can work."""
+        prepared = self.prepared.for_engines
+        return self if prepared is self.prepared else Suite(prepared, allow_stand_ins=False)
+
+    @functools.cached_property
     def private(self) -> "Suite":
-        """On our own servers. A supplied one has no log to read, and the engines must never write to it."""
-        if is_private(self.prepared):
+        """On our own servers, for work that takes a superuser. Ask `why_not_private` first."""
+        if self.prepared.is_private:
             return self
-        return Suite(replace(self.prepared, supplied={}), allow_stand_ins=False)
+        return Suite(replace(self.prepared, supplied={}, gaps=[]), allow_stand_ins=False)
+
+    @functools.cached_property
+    def why_not_private(self) -> str:
+        """What our own servers lack that the supplied ones have, such as an extension. Empty if they will do."""
+        if self.prepared.is_private:
+            return ""
+        try:
+            self.private.prepared.warm_up(lambda _: None)
+        except QuerywrightError as error:
+            return str(error)
+        return " ".join(gap for gap in self.private.prepared.gaps if gap not in self.prepared.gaps)
 
     def run(
         self, command: str, tree: Tree, options: RunOptions, seconds: float, sql: Sequence[ChangedSql] = ()

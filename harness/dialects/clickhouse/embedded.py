@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.dialects.clickhouse.chdb_import import connect
 from harness.dialects.clickhouse.ddl import on_one_node
-from harness.dialects.clickhouse.log import record
+from harness.dialects.clickhouse.log import record, string_literal
 from harness.sql.lexer import tokens
 from harness.sql.script import split_statements
 
@@ -93,7 +93,7 @@ class _Session:
             self.connection.query(f"USE {_name(query.database)}")
             self._database = query.database
         if query.settings != self._settings:
-            pairs = (f"{_name(name)} = {_string(value)}" for name, value in query.settings.items())
+            pairs = (f"{_name(name)} = {string_literal(value)}" for name, value in query.settings.items())
             self.connection.query("SET " + ", ".join(pairs))
             self._settings = query.settings
         for table in query.tables:
@@ -155,8 +155,7 @@ class EmbeddedServer:
             return HttpReply(b"", "", {})
         statement = _only_statement(statement)
         if self._log:
-            values = {name: "NULL" if text == r"\N" else _string(text) for name, text in query.parameters.items()}
-            record(self._log, statement, query.database or "", values)
+            record(self._log, statement, query.database or "", query.parameters)
         try:
             with self._session(query) as session:
                 session.prepare(query)
@@ -198,11 +197,6 @@ class EmbeddedServer:
             if len(self._sessions) > _MAX_SESSIONS and not self._sessions[oldest].lock.locked():
                 self._sessions.pop(oldest).close()
             return self._sessions[name]
-
-
-def _string(text: str) -> str:
-    """clickhouse-connect has this too, but is too slow to import at each start."""
-    return "'" + re.sub(r"[\\']", r"\\\g<0>", text) + "'"
 
 
 def _name(text: str) -> str:

@@ -1,5 +1,6 @@
 """Records what a ClickHouse server was sent, without what its client adds."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,13 @@ from harness.dialects.statements import Received, log_statement
 _HANDSHAKE = ("SELECT version(), timezone()", "SELECT name, value, readonly FROM system.settings", "SELECT 1 AS check")
 
 
-def record(log: Path, text: str, database: str = "", values: Mapping[str, str] | None = None) -> None:
+def record(log: Path, text: str, database: str, parameters: Mapping[str, str]) -> None:
     if not text.startswith(_HANDSHAKE):
         text = text.removesuffix("\n FORMAT Native")
-        log_statement(log, Received("clickhouse", text, database=database, values=values or {}))
+        values = {name: "NULL" if value == r"\N" else string_literal(value) for name, value in parameters.items()}
+        log_statement(log, Received("clickhouse", text, database=database, values=values))
+
+
+def string_literal(text: str) -> str:
+    """clickhouse-connect has this too, but is too slow to import at each start."""
+    return "'" + re.sub(r"[\\']", r"\\\g<0>", text) + "'"

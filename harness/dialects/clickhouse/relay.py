@@ -41,7 +41,8 @@ def clickhouse_relay(server: ClickHouse, databases: Mapping[str, str]) -> Abstra
         database = fields.get("database") or request.headers.get("X-ClickHouse-Database", "")
         fields["database"] = databases.get(database, database)
         if statement := fields.get("query") or _statement_in(body, request.headers.get("Content-Encoding")):
-            record(log, statement)
+            parameters = {name[6:]: value for name, value in fields.items() if name.startswith("param_")}
+            record(log, statement, database, parameters)
         query = urlencode(fields, errors="surrogateescape")
         url = f"{address}/ping" if asked.path == "/ping" else f"{address}/?{query}"
         headers = {name: value for name, value in request.headers.items() if not _OWN_HEADERS.fullmatch(name)}

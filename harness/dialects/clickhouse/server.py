@@ -22,6 +22,7 @@ from harness.core.text import one_line
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import Server, scratch_name
 from harness.dialects.dialect import ServerSpec
+from harness.dialects.errors import SqlError
 from harness.dialects.private import PrivateServer, await_ready, copy_contents
 from harness.dialects.statements import Received
 from harness.dialects.watchdog import repeating_after
@@ -92,9 +93,15 @@ class ClickHouse(Server):
 
     @contextmanager
     def replay(self, origin: str, history: Sequence[Received]) -> Iterator["ClickHouseDatabase"]:
+        """As with a schema, the tables of every database are placed in the one."""
+        from harness.dialects.clickhouse.ddl import Relocation
+        from harness.dialects.clickhouse.schema import load_clickhouse_schema
+
+        relocation = Relocation(origin)
         for each in history:
-            self.database(each.database or origin).probe(each.text, _REPLAY_SECONDS)
-        yield self.database(origin)
+            with suppress(SqlError):
+                relocation.tables |= load_clickhouse_schema(self, origin, [SqlFile("history", each.text)]).tables
+        yield self.database(origin, relocation)
 
     def provide(self, address: DatabaseAddress) -> list[str]:
         with closing(self.client()) as admin:
@@ -144,6 +151,12 @@ class ClickHouse(Server):
 @dataclass(frozen=True)
 class PrivateClickHouse(ClickHouse, PrivateServer):
     """chdb in a sandbox of its own. It accepts any user and password."""
+
+    @contextmanager
+    def replay(self, origin: str, history: Sequence[Received]) -> Iterator["ClickHouseDatabase"]:
+        for each in history:
+            self.database(each.database or origin).probe(each.text, _REPLAY_SECONDS)
+        yield self.database(origin)
 
     def ask_to_stop(self) -> None:
         self.process.family()[-1].terminate()

@@ -18,8 +18,9 @@ def supplied_clickhouse(url: str, source: str, *, disposable: bool) -> SuppliedS
     server = ClickHouse(url)
     with closing(server.client(seconds=10)) as client:
         name, version = str(client.command("SELECT currentDatabase()")), str(client.server_version)
+        is_empty = not client.command("SELECT count() FROM system.tables WHERE database = currentDatabase()")
     may_create = disposable and server.may_create_databases()
-    return _Supplied(server, name, version, "database" if may_create else "nothing", disposable, source)
+    return _Supplied(server, name, version, "database" if may_create else "nothing", disposable, source, is_empty)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class _Supplied(SuppliedServer):
     ) -> Iterator[ServedDatabase]:
         with ExitStack() as stack:
             name = self.database
-            if self.may_create == "database" and has_schema:
+            if self.may_create == "database" and (has_schema or self.is_empty):
                 name = stack.enter_context(self.server.scratch_database())
             relay = stack.enter_context(clickhouse_relay(self.server, {"": name, address.name: name}))
             yield ServedDatabase(self.server.database(name), relay.socket, relay.statement_log)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 import psycopg
 from psycopg import sql
 
+from harness.dialects.database import is_scratch
 from harness.dialects.postgresql.copies import copy_of
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.statements import Received
@@ -35,7 +36,8 @@ def replayed(server: Postgres, template: str, history: Sequence[Received]) -> It
     """The name of a copy of the template, on which the statements have run."""
     with server.connect() as admin:
         exists = admin.execute("SELECT FROM pg_database WHERE datname = %s", [template]).rowcount
-    with copy_of(server, template if exists else "template1") as copy:
+    may_copy = exists and (server.is_private or is_scratch(template))
+    with copy_of(server, template if may_copy else "template1") as copy:
         with server.connect(copy) as connection:
             connection.execute(f"SET statement_timeout = '{_STATEMENT_SECONDS}s'")
             for each in history:

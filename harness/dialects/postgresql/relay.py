@@ -19,14 +19,13 @@ from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict
 
+from harness.dialects.postgresql.recorder import Recorder
 from harness.dialects.postgresql.server import Postgres
 from harness.dialects.relay import Relay, serve_relay
-from harness.dialects.statements import Received, log_statement
 
 _PROTOCOL, _CANCEL, _ASK_FOR_TLS, _ASK_FOR_GSS = 196608, 80877102, 80877103, 80877104
 _OK, _CLEARTEXT, _MD5, _SASL = 0, 3, 5, 10
 _MOST_STARTUP_BYTES = 10_000
-_MOST_LOGGED_BYTES = 2**20
 _CHUNK_BYTES = 2**16
 
 
@@ -86,7 +85,7 @@ def _serve(client: socket.socket, login: _Login, databases: Mapping[str, str], l
             client.sendall(b"E" + _sized(refusal.args[0]))
             return
         client.sendall(b"R" + _sized(_OK.to_bytes(4)))
-        _pass_on(client, server, _Recorder(log))
+        _pass_on(client, server, Recorder(log, database))
 
 
 def _connect(login: _Login) -> socket.socket:
@@ -144,30 +143,7 @@ def _challenge(server: socket.socket) -> tuple[int, bytes]:
     return int.from_bytes(body[:4]), body[4:]
 
 
-class _Recorder:
-    """Finds the Query and Parse messages in what a client sends."""
-
-    def __init__(self, log: Path) -> None:
-        self._log = log
-        self._pending = bytearray()
-        self._to_skip = 0
-
-    def feed(self, chunk: bytes) -> None:
-        self._pending += chunk[self._to_skip :]
-        self._to_skip = max(0, self._to_skip - len(chunk))
-        while len(self._pending) >= 5:
-            size = 1 + max(4, int.from_bytes(self._pending[1:5]))
-            if self._pending[0] in b"QP" and size <= _MOST_LOGGED_BYTES:
-                if len(self._pending) < size:
-                    return
-                texts = [*bytes(self._pending[5:size]).split(b"\0"), b""]
-                text = texts[self._pending[0] == ord("P")].decode(errors="replace")
-                log_statement(self._log, Received("postgresql", text))
-            self._to_skip = max(0, size - len(self._pending))
-            del self._pending[:size]
-
-
-def _pass_on(client: socket.socket, server: socket.socket, recorder: _Recorder) -> None:
+def _pass_on(client: socket.socket, server: socket.socket, recorder: Recorder) -> None:
     """One thread serves both directions, since a TLS socket cannot be shared. Neither waits for the other."""
     peer = {client: server, server: client}
     owed = {client: b"", server: b""}
@@ -186,8 +162,7 @@ def _pass_on(client: socket.socket, server: socket.socket, recorder: _Recorder) 
                     owed[other] = end.recv(_CHUNK_BYTES)
                     if not owed[other]:
                         return
-                    if end is client:
-                        recorder.feed(owed[other])
+                    (recorder.sent if end is client else recorder.answered)(owed[other])
                 owed[other] = owed[other][other.send(owed[other]) :]
 
 

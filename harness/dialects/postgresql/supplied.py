@@ -24,7 +24,9 @@ from harness.dialects.supplied import SuppliedServer
 _FACTS = """
 SELECT current_database(), split_part(current_setting('server_version'), ' ', 1),
        CASE WHEN rolcreatedb OR rolsuper THEN 'database'
-            WHEN has_database_privilege(current_database(), 'CREATE') THEN 'schema' ELSE 'nothing' END
+            WHEN has_database_privilege(current_database(), 'CREATE') THEN 'schema' ELSE 'nothing' END,
+       NOT EXISTS (SELECT FROM pg_class c WHERE oid >= 16384 AND relkind IN ('r', 'p', 'm', 'f')
+                   AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e'))
 FROM pg_roles WHERE rolname = current_user
 """
 
@@ -32,8 +34,8 @@ FROM pg_roles WHERE rolname = current_user
 def supplied_postgres(url: str, source: str, *, disposable: bool) -> SuppliedServer:
     server = Postgres(url)
     with server.connect() as connection:
-        name, version, may_create = next(connection.execute(_FACTS))
-    return _Supplied(server, name, version, may_create, disposable, source)
+        name, version, may_create, is_empty = next(connection.execute(_FACTS))
+    return _Supplied(server, name, version, may_create, disposable, source, is_empty)
 
 
 @dataclass(frozen=True)
