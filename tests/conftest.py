@@ -51,6 +51,18 @@ def conda_forge(private_state, monkeypatch, cache_folder):
 
 
 @pytest.fixture(autouse=True)
+def short_replays(monkeypatch):
+    """Most tests are about something else, and need not wait for hundreds of data sets."""
+    monkeypatch.setattr("harness.evidence.replay.search.DATA_SETS", 12)
+
+
+@pytest.fixture
+def without_replay(monkeypatch):
+    """As for code that cannot be called, whose statements are all that the checks have."""
+    monkeypatch.setattr("harness.checks.runs.Runs.replays", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     """respx does not intercept the openai SDK, so a mistake would otherwise reach a real host."""
     resolve = socket.getaddrinfo

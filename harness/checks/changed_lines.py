@@ -29,11 +29,16 @@ def check(runs: Runs) -> Iterator[CheckResult]:
         after = [*(case.after.reach for case in runs.cases), tests and tests.after.reach]
         before = [case.tried.coverage for case in runs.cases]
         before += [run.observed.reach.coverage for run in runs.both_sides(suite).before]
-        yield _result(runs.context, suite, [each.coverage for each in after if each], before)
+        replayed = [piece for result in runs.results for piece in result.replayed]
+        yield _result(runs.context, suite, [each.coverage for each in after if each], before, replayed)
 
 
 def _result(
-    context: CheckContext, suite: Suite, after: Sequence[LineCoverage], before: Sequence[LineCoverage]
+    context: CheckContext,
+    suite: Suite,
+    after: Sequence[LineCoverage],
+    before: Sequence[LineCoverage],
+    replayed: Sequence[Piece],
 ) -> CheckResult:
     """`after` and `before` hold what each run on that side reached. Without any, the project has no tests."""
     pieces = [piece for piece in context.code_of(suite) if piece.must_run or piece.must_run_on_base]
@@ -44,7 +49,7 @@ def _result(
         reason = "The project uses a database, but none was found for its tests to run on."
         return CheckResult(claims=doubted(pieces, reason, "Set `engine` in .querywright.toml."))
     runs = "The tests or the case" if context.task else "The tests"
-    claims = [claim for piece in pieces for claim in _claims(piece, after, before, runs)]
+    claims = [claim for piece in pieces if piece not in replayed for claim in _claims(piece, after, before, runs)]
     examined = [claim.piece for claim in claims if isinstance(claim, Examined)]
     gaps = [_OWN_VALUES] if has_databases and any(not (piece.only_sql or piece.is_new) for piece in examined) else []
     statements = {code for piece in pieces for code in piece.must_run}

@@ -20,6 +20,7 @@ from harness.core.text import counted
 from harness.languages.piece import Code, Piece
 from harness.languages.records import MODULE_LEVEL
 from harness.languages.registry import is_program, reader_of
+from harness.project.testing import belongs_to_tests
 from harness.workspace.change import Change, FileChange
 
 QUERIES, REHEARSAL = "queries", "migration rehearsal"
@@ -107,6 +108,11 @@ class CheckContext:
         """The files in which more than comments changed."""
         paths = {piece.path for piece in self.code}
         return [file for file in self.change.texts if file.path in paths]
+
+    @functools.cached_property
+    def test_files(self) -> list[str]:
+        """The programs among the patched tree's tests."""
+        return [path for path in self.change.patched.files if is_program(path) and belongs_to_tests(path)]
 
     @functools.cached_property
     def sql(self) -> list[ChangedSql]:
@@ -200,6 +206,8 @@ class CheckResult:
     """What the writer could do better, though it does not rule out `verified`."""
     case: CaseReport | None = None
     purposes: Sequence[Purpose] = ()
+    replayed: Sequence[Piece] = ()
+    """The pieces whose calls were compared as a whole."""
 
     @classmethod
     def of_findings(cls, name: str, findings: Sequence[Finding], if_clean: str) -> "CheckResult":

@@ -109,7 +109,8 @@ def _misses_the_change(context: CheckContext, coverage: LineCoverage) -> bool:
 
 def _not_known_equal(context: CheckContext, results: Sequence[CheckResult]) -> str | None:
     compared = [comparison for result in results for comparison in result.compared]
-    if (context.sql and not compared) or any(result.unpaired for result in results):
+    replayed = any(result.replayed for result in results)
+    if (context.sql and not (compared or replayed)) or any(result.unpaired for result in results):
         return "The changed SQL could not be paired with the base's, so nothing shows that it gives the same results."
     if any(comparison.differs for comparison in compared):
         return "A changed query gives other results."

@@ -38,6 +38,7 @@ RUNNING = (
     RegisteredCheck("likely_failures", lambda runs: runs.context.task and not runs.context.thorough),
     RegisteredCheck("tests"),
     RegisteredCheck("weakened_tests"),
+    RegisteredCheck("replay.check", lambda runs: any(map(runs.replays, runs.suites))),
     RegisteredCheck("changed_lines"),
     RegisteredCheck("fail_to_pass", lambda runs: runs.context.task),
     RegisteredCheck("no_database"),

@@ -12,9 +12,11 @@ from harness.checks.suite.cases import CheckedCase, TriedCase, run_cases
 from harness.checks.suite.runner import Suite
 from harness.checks.suite.sides import SuiteRuns, run_sides
 from harness.core.records import Finding
+from harness.dialects.registry import dialect_of
 
 if TYPE_CHECKING:
     from harness.checks.database.evidence import Evidence
+    from harness.checks.replay.replays import Replays
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Runs:
     servers: ExitStack = field(default_factory=ExitStack)
     _tests: dict[str, SuiteRuns | None] = field(default_factory=dict)
     _both_sides: dict[str, BothSides] = field(default_factory=dict)
+    _replays: dict[str, "Replays"] = field(default_factory=dict)
 
     @property
     def findings(self) -> list[Finding]:
@@ -55,6 +58,18 @@ class Runs:
             self._both_sides[path] = run_both_sides(tests) if (tests := self.tests(suite)) else BothSides()
         return self._both_sides[path]
 
+    def replays(self, suite: Suite) -> "Replays | None":
+        """The tests' calls into the changed code, made again on other rows. None where nothing can be replayed."""
+        project, tests = suite.prepared.project, self.tests(suite)
+        engine = next((each for each in project.engines if "replay" in dialect_of(each).experiments), None)
+        if not (engine and tests and tests.after.entries and tests.after.reach.statements):
+            return None
+        if project.path not in self._replays:
+            from harness.checks.replay.replays import replay_calls
+
+            self._replays[project.path] = replay_calls(tests, self.both_sides(suite), engine)
+        return self._replays[project.path]
+
     @functools.cached_property
     def databases(self) -> list["Evidence"]:
         """For each project that has a database and a change that may concern it."""
@@ -63,7 +78,10 @@ class Runs:
             return []
         from harness.checks.database.evidence import Evidence  # The databases' clients are slow to import.
 
-        return [Evidence.of(self.context, suite, self.both_sides(suite), self.cases, self.servers) for suite in suites]
+        return [
+            Evidence.of(self.context, suite, self.both_sides(suite), self.cases, self.replays(suite), self.servers)
+            for suite in suites
+        ]
 
 
 class CheckFunction(Protocol):

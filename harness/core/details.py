@@ -8,6 +8,7 @@ from harness.core.base import Record
 from harness.core.comparison import Witness
 from harness.core.race import Anomaly
 from harness.core.rehearsal import Hazard
+from harness.core.replay import CallWitness
 
 
 class RowDetails(Record):
@@ -32,4 +33,11 @@ class RaceDetails(Record):
     anomaly: Anomaly
 
 
-Details = Annotated[RowDetails | MigrationDetails | RaceDetails, Field(discriminator="type")]
+class CallDetails(Record):
+    """A call that the two sides answer differently."""
+
+    type: Literal["call"] = "call"
+    witness: CallWitness
+
+
+Details = Annotated[CallDetails | RowDetails | MigrationDetails | RaceDetails, Field(discriminator="type")]

@@ -9,7 +9,7 @@ DifferenceKind = Literal["grain", "null", "order", "contract", "values", "error"
 HazardKind = Literal["blocks_writes", "data_loss", "fails_on_data", "breaks_callers", "missing_backfill"]
 RiskKind = Literal["sql_injection", "not_in_null", "fan_out", "unmerged_rows", "unstable_paging"]
 FindingKind = Literal[
-    DifferenceKind, HazardKind, RiskKind, "race", "n_plus_one", "reference", "schema", "review",
+    DifferenceKind, HazardKind, RiskKind, "race", "atomicity", "n_plus_one", "reference", "schema", "review",
     "syntax", "undefined_name", "lint", "secret", "shape", "off_limits", "tests_only", "pointer",
     "case", "test", "test_outcome", "weakened_test", "uncovered", "mutant",
 ]  # fmt: skip
@@ -44,6 +44,7 @@ POLICIES: dict[FindingKind, KindPolicy] = {
     "data_loss": KindPolicy(disputable=True, approval="It loses data"),
     "sql_injection": _REFUTABLE,
     "race": _REFUTABLE,
+    "atomicity": _REFUTABLE,
     "n_plus_one": _REFUTABLE,
     "review": KindPolicy(disputable=True, refutable=True, is_opinion=True),
     "reference": _DISPUTABLE,

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from harness.evidence.compare.executor import Executor
     from harness.evidence.compare.queries import QuerySource
     from harness.evidence.deadline import Deadline
+    from harness.evidence.replay.interfaces import RowStore
     from harness.evidence.work.workload import Workload
     from harness.sql.files import SqlFile
 
@@ -137,6 +138,10 @@ class Database(ABC):
     def refuses(self, statement: str, hazard: Hazard) -> bool:
         """Whether this migrated database refuses a caller's statement for the hazard's reason."""
         raise QuerywrightError(f"Callers cannot be replayed on {self.engine}.")
+
+    def row_store(self) -> AbstractContextManager[RowStore]:
+        """What `replay` resets and reads between calls. It changes the database and its server for good."""
+        raise QuerywrightError(f"Calls cannot be replayed on {self.engine}.")
 
     def race(self, a: SqlFile, b: SqlFile, seconds: float, is_harmful: Callable[[Anomaly], bool] = bool) -> Race:
         """The search goes on past anomalies that are not harmful. By default all are."""

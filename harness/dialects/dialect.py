@@ -72,7 +72,7 @@ class Dialect(ABC):
     """The field of `Settings` that names a supplied server, and the placeholder for its URL in .querywright.toml."""
     version_parts: ClassVar[int]
     """How many numbers of a version name a major release."""
-    experiments: ClassVar[frozenset[Literal["compare", "rehearse", "race", "work"]]]
+    experiments: ClassVar[frozenset[Literal["compare", "rehearse", "race", "replay", "work"]]]
     """The evidence engines that it has."""
     copies_databases: ClassVar[bool]
     """Whether a server can copy a database with its rows. If not, a disposable database needs a server of its own."""

@@ -37,8 +37,8 @@ def comparison_text(comparison: Comparison) -> str:
 
 def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")) -> list[str]:
     """The witness's rows, and below them both results side by side."""
-    grids = [_grid(table.name, table) for table in witness.tables] or [["(no rows are added to any table)"]]
-    lines = ["", *_packed(grids)]
+    grids = [titled_grid(table.name, table) for table in witness.tables] or [["(no rows are added to any table)"]]
+    lines = ["", *packed(grids)]
     if left_out := [f"{table.name}.{column}" for table in witness.tables for column in table.left_out]:
         lines += ["", printable(f"Not shown, with ordinary values: {listed(left_out)}.")]
     if witness.parameters:
@@ -48,10 +48,10 @@ def witness_lines(witness: Witness, sides: tuple[str, str] = ("before", "after")
         _answer(sides[0], witness.before, witness.after, typed),
         _answer(sides[1], witness.after, witness.before, typed),
     )
-    return [*lines, "", *_packed([before, after]), *(["", printable(witness.cause)] if witness.cause else [])]
+    return [*lines, "", *packed([before, after]), *(["", printable(witness.cause)] if witness.cause else [])]
 
 
-def _packed(blocks: list[list[str]]) -> list[str]:
+def packed(blocks: list[list[str]]) -> list[str]:
     """Side by side if they fit, and else one below the other."""
     together = functools.reduce(side_by_side, blocks)
     return together if max(map(len, together)) <= _WIDTH else [line for block in blocks for line in ["", *block]][1:]
@@ -78,11 +78,11 @@ def _answer(side: str, answer: Answer, other: Answer, typed: bool) -> list[str]:
     if typed:
         columns = [f"{name} ({type_})" for name, type_ in zip(result.columns, answer.types, strict=True)]
         result = Grid(columns=columns, rows=result.rows)
-    blocks = [_grid(side, result if typed else _narrowed(result, other.result))] if result.columns else []
+    blocks = [titled_grid(side, result if typed else _narrowed(result, other.result))] if result.columns else []
     # Where the returned rows already show the difference, the tables would only repeat it.
     if typed or Counter(answer.result.rows) == Counter(other.result.rows):
         counterparts = {table.name: table for table in other.tables}
-        blocks += [_grid(f"{side}: {t.name}", _narrowed(t, counterparts.get(t.name, t))) for t in answer.tables]
+        blocks += [titled_grid(f"{side}: {t.name}", _narrowed(t, counterparts.get(t.name, t))) for t in answer.tables]
     return [line for block in blocks for line in ["", *block]][1:] or [side, "(succeeded)"]
 
 
@@ -100,5 +100,5 @@ def _narrowed(grid: Grid, other: Grid) -> Grid:
     return Grid(name=grid.name, columns=columns, rows=[(*(row[index] for index in kept), "…") for row in grid.rows])
 
 
-def _grid(title: str, grid: Grid) -> list[str]:
+def titled_grid(title: str, grid: Grid) -> list[str]:
     return [printable(title), *text_table(grid.columns, grid.rows)]

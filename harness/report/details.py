@@ -1,11 +1,12 @@
 """A finding's details, as people read them."""
 
-from harness.core.details import MigrationDetails, RaceDetails, RowDetails
+from harness.core.details import CallDetails, MigrationDetails, RaceDetails, RowDetails
 from harness.core.records import Finding
 from harness.core.text import one_line
 from harness.report.comparison import witness_lines
 from harness.report.race import anomaly_lines
 from harness.report.rehearsal import hazard_lines
+from harness.report.replay import call_lines
 
 
 def illustration(finding: Finding) -> str:
@@ -17,6 +18,8 @@ def illustration(finding: Finding) -> str:
             lines = [f"{one_line(statement)};" if statement else "", *hazard_lines(hazard)]
         case RaceDetails(anomaly=anomaly):
             lines = anomaly_lines(anomaly)
+        case CallDetails(witness=call):
+            lines = call_lines(call)
         case None:
             return finding.illustration
     return "\n".join(lines).strip("\n")

@@ -9,6 +9,8 @@ from harness.checks.database import evidence
 from harness.dialects.postgresql.database import PostgresDatabase
 from tests.support import CONFIG, STATS_REPO, by_name, states, unexamined
 
+pytestmark = pytest.mark.usefixtures("without_replay")
+
 SCHEMA = """\
 CREATE TABLE wallets (id int PRIMARY KEY, coins int NOT NULL);
 CREATE TABLE log (wallet int);

@@ -15,6 +15,8 @@ from harness.sql.parse import with_values
 from harness.workspace.change import FileChange
 from tests.support import CONFIG, by_name, unexamined
 
+pytestmark = pytest.mark.usefixtures("without_replay")
+
 SCHEMA = "CREATE TABLE orders (id int PRIMARY KEY, email text, total int NOT NULL);\n"
 WITH_SCHEMA = {".querywright.toml": 'schema = ["schema.sql"]\n', "schema.sql": SCHEMA}
 

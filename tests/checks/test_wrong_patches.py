@@ -18,7 +18,8 @@ BY_NAME = {case.name: case for case in CASES}
         ("django_orm/n_plus_one/no-select-related", "n_plus_one"),
     ],
 )
-def test_a_wrong_patch_with_green_tests_ends_unverified_with_a_witness(name, kind):
+def test_a_wrong_patch_with_green_tests_ends_unverified_with_a_witness(name, kind, monkeypatch):
+    monkeypatch.setattr("harness.evidence.replay.search.DATA_SETS", 60)
     result = run_case(BY_NAME[name], "wrong")
     assert is_green(result), result.checks
     assert result.status == "unverified", result.gaps

@@ -67,10 +67,10 @@ class Comparisons:
             self._findings.setdefault(key, finding.model_copy(update={"subject": subject, "pieces": ids}))
 
     def result(self, name: str, unpaired: int = 0) -> CheckResult:
-        if not self._outcomes:
+        if not self._counted and all(isinstance(each, Comparison) for each in self._outcomes.values()):
             return CheckResult(unpaired=unpaired, claims=self.claims)
         findings = list(self._findings.values())
-        comparisons = [each for each in self._outcomes.values() if isinstance(each, Comparison)]
+        comparisons = list({id(each): each for _, each in self._counted}.values())
         unfinished = sum(not comparison.complete for comparison in comparisons)
         outcome: Outcome = "failed" if findings else "skipped" if unfinished or not comparisons else "passed"
         data_sets = counted(sum(comparison.data_sets for comparison in comparisons), "generated data set")

@@ -14,6 +14,7 @@ from harness.checks.pairing.captured_pairs import Edited, pair_captured
 from harness.checks.pairing.changes import fragments, holds_all
 from harness.checks.pairing.pair import Pairing, Sighting, Unpaired
 from harness.checks.pairing.traffic import Span
+from harness.checks.replay.replays import Replays
 from harness.checks.suite.both_sides import BothSides
 from harness.checks.suite.cases import CheckedCase
 from harness.checks.suite.runner import Suite
@@ -35,6 +36,7 @@ class Evidence:
     cases: Sequence[CheckedCase]
     captures: Sequence[Capture]
     """The cases' come first."""
+    replays: Replays
     schema_changes: list[SchemaChange] = field(default_factory=list)
     """Filled by the checks on migrations and schema files, which come first."""
     compared_definitions: set[str] = field(default_factory=set)
@@ -44,12 +46,18 @@ class Evidence:
 
     @classmethod
     def of(
-        cls, context: CheckContext, suite: Suite, both: BothSides, cases: Sequence[CheckedCase], servers: ExitStack
+        cls,
+        context: CheckContext,
+        suite: Suite,
+        both: BothSides,
+        cases: Sequence[CheckedCase],
+        replays: Replays | None,
+        servers: ExitStack,
     ) -> "Evidence":
         prepared = suite.for_engines.prepared
         cases = [each for each in cases if prepared.project.holds(each.tried.case.code_path)]
         captures = [*(capture_case(context, prepared, each) for each in cases), *capture_tests(both)]
-        return cls(context, suite, prepared, Schemas(prepared, servers), cases, captures)
+        return cls(context, suite, prepared, Schemas(prepared, servers), cases, captures, replays or Replays())
 
     def seconds(self) -> float:
         """The deadline for one search. Its work is fixed, so this can only cut it short."""
@@ -83,6 +91,16 @@ class Evidence:
         pairings = [pair_captured(capture.before, capture.after, self.edited) for capture in self.captures]
         pairs = {(pair.before.shape, pair.after.shape): pair for each in reversed(pairings) for pair in each.pairs}
         return Pairing(list(pairs.values()), [each for pairing in pairings for each in pairing.unpaired])
+
+    @functools.cached_property
+    def unpaired(self) -> list[Unpaired]:
+        """The statements without a counterpart that replay has not judged."""
+        unpaired = self.captured.unpaired
+        return [
+            each
+            for each in unpaired
+            if not (each.seen and self.is_overruled(each.seen, on_base=each.only_in == "base"))
+        ]
 
     @functools.cached_property
     def unpaired_by_test(self) -> dict[str, list[Unpaired]]:
@@ -119,6 +137,15 @@ class Evidence:
         called = {piece for call in calls for piece in self.called(call, on_base=on_base)}
         unwatched = {piece for piece in self.senders if not any(code.function for code in piece.must_run)}
         return [piece for piece in self.senders if piece in (called or unwatched)] or self.senders or self.pieces
+
+    def is_overruled(self, seen: Sighting, *, on_base: bool = False) -> bool:
+        """Whether replay has judged the calls behind a statement, which says more than comparing the statement."""
+        replays, suspects = self.replays, self.suspects(seen, on_base=on_base)
+        if any(map(replays.shows_a_difference, self.sent_by(seen, on_base=on_base))):
+            return True
+        # What is sent outside the changed code follows from what that returned.
+        is_covered = replays.has_sent(seen.sent.sql) or not seen.calls
+        return all(replays.shows_a_difference(each) or (is_covered and replays.has_examined(each)) for each in suspects)
 
     def called(self, call: Span, *, on_base: bool = False) -> list[Piece]:
         """The function that the call is of, and the changed values that it reads."""

@@ -31,14 +31,16 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
             else:
                 written.append((piece, pair))
     unfinished = {piece for piece, _ in left}
+    left = [(piece, each) for piece, each in left if not _is_judged(evidence, piece)]
     for piece, pair in written:
-        comparisons.record(pair, [piece], vouches=piece.only_sql and piece not in unfinished)
+        if not _is_overruled(comparisons, piece, pair):
+            comparisons.record(pair, [piece], vouches=piece.only_sql and piece not in unfinished)
         if piece.only_sql:
             evidence.compared_texts |= {fragments(pair.before.text), fragments(pair.after.text)}
 
     columns = evidence.one_sided_columns
     sent = [pair for pair in evidence.captured.pairs if not differ_only_in(columns, pair.before, pair.after)]
-    for pair in sent:
+    for pair in (pair for pair in sent if not (pair.seen_after and evidence.is_overruled(pair.seen_after))):
         for pieces in _causes(evidence, pair):
             if not any(piece in pieces and _covers(static, pair) for piece, static in written):
                 # A changed statement shows what a changed default or setting does, if nothing else can be the cause.
@@ -48,7 +50,20 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     heard = Heard(each.text for capture in evidence.captures for each in capture.after.sent)
     _account_for_unpaired(comparisons, left, sent, heard)
     _account_for_unsent(comparisons, written, heard)
-    yield comparisons.result(QUERIES, len(evidence.captured.unpaired) + (0 if sent else len(left)))
+    yield comparisons.result(QUERIES, len(evidence.unpaired) + (0 if sent else len(left)))
+
+
+def _is_judged(evidence: Evidence, piece: Piece) -> bool:
+    return evidence.replays.has_examined(piece) or evidence.replays.shows_a_difference(piece)
+
+
+def _is_overruled(comparisons: Comparisons, piece: Piece, pair: Pair) -> bool:
+    """Where only its SQL changed, other parameters than the replayed call's may still give other rows."""
+    replays = comparisons.evidence.replays
+    if replays.shows_a_difference(piece) or not piece.only_sql:
+        return _is_judged(comparisons.evidence, piece)
+    found = comparisons.compare(pair)
+    return replays.has_examined(piece) and (isinstance(found, str) or set(found.kinds) <= {"contract"})
 
 
 def _account_for_unpaired(
@@ -68,7 +83,8 @@ def _account_for_unpaired(
 
 def _account_for_unsent(comparisons: Comparisons, written: Sequence[tuple[Piece, Pair]], heard: Heard) -> None:
     """SQL that neither `compare` nor a test ran. A test that mocks the database reaches its line all the same."""
-    for piece in comparisons.evidence.senders:
+    evidence = comparisons.evidence
+    for piece in (piece for piece in evidence.senders if not _is_judged(evidence, piece)):
         compared = {pair.after.text for own, pair in written if own is piece}
         old = {fragments(each.text) for each in piece.sql_before}
         for each in piece.sql_after if not (piece.kind == "query" and piece.blind_spot) else ():

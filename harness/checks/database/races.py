@@ -37,6 +37,8 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     gaps, outcomes = [], []
     for unit, old in _changed_units(evidence):
         what, pieces = f"`{unit.name}`" if unit.name else "a changed transaction", evidence.suspects(unit.sighting)
+        if _was_raced(evidence, pieces) and not _ABOUT_CONCURRENCY.search(evidence.context.task):
+            continue
         try:
             if len(unit.statements) > LONGEST:
                 raise QuerywrightError(f"It sends more than the limit of {LONGEST} statements.")
@@ -59,10 +61,18 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
         elif outcome.anomaly:
             gaps.append(f"Two runs of {what} at once can read the same row. What the code makes of that was not raced.")
     raced = {claim.piece for claim in claims} | _observed(evidence)
+    raced |= {piece for piece in evidence.senders if _was_raced(evidence, [piece])}
     unseen = [piece for piece in evidence.senders if _reads_then_writes(piece) and piece not in raced]
     claims += doubted(unseen, "It reads and then writes, and no test gave a call to race.", "Add a test that calls it.")
     check = _check(evidence.name(NAME), outcomes, len(findings)) if outcomes else None
     yield CheckResult(check, findings, gaps, claims=claims)
+
+
+def _was_raced(evidence: Evidence, pieces: Sequence[Piece]) -> bool:
+    """By replay, whose calls can branch on what they read."""
+    replays = evidence.replays
+    is_whole = not any(call.replay.unraced for call in replays.calls if call.piece in pieces)
+    return (is_whole and all(map(replays.has_examined, pieces))) or any(replays.has_found("race", p) for p in pieces)
 
 
 def _check(name: str, outcomes: Sequence[Race], harmful: int) -> Check:

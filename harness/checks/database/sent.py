@@ -27,9 +27,13 @@ _KEEP_IT_APART = "Leave that statement as it was, or try both versions with `que
 def check(evidence: Evidence) -> Iterator[CheckResult]:
     if not (pieces := [piece for piece in evidence.senders if piece.must_run or piece.must_run_on_base]):
         return
-    claims = list(_unobserved(evidence, [piece for piece in pieces if not piece.only_sql]))
+    claims = list(
+        _unobserved(
+            evidence, [piece for piece in pieces if not (piece.only_sql or evidence.replays.has_examined(piece))]
+        )
+    )
     findings: dict[tuple[object, ...], Finding] = {}
-    for each in evidence.captured.unpaired:
+    for each in evidence.unpaired:
         assert each.seen
         on_base = each.only_in == "base"
         if _was_compared_as_written(evidence, each.seen, on_base=on_base) or _is_accounted_for(evidence, each):
@@ -55,7 +59,11 @@ def _other_values(evidence: Evidence) -> Iterator[Finding]:
         for each in changed_values(capture.before, capture.after, capture.base_again):
             old, new = each.before.sent.sql, each.after.sent.sql
             # What a test sends after a call only follows from what the call returned, unless it is a delayed write.
-            is_known = new.shape in compared or _was_compared_as_written(evidence, each.after)
+            is_known = (
+                new.shape in compared
+                or evidence.is_overruled(each.after)
+                or _was_compared_as_written(evidence, each.after)
+            )
             if not is_known and (each.after.calls or new.kind in ("update", "delete")):
                 behind, tables = evidence.suspects(each.after), listed(sorted(new.relations))
                 what = f"another value for `{each.column}`" if each.column else "another value"
@@ -147,7 +155,8 @@ def _around_the_queries(evidence: Evidence, capture: Capture) -> Iterator[Claim]
     for test in (test for test in after.by_test if test in before.by_test and not after.is_threaded(test)):
         for sent, loss in lost_protection(before.by_test[test], after.by_test[test], is_whole=test in after.passed):
             reason = f"{loss}, and no check looks at what a failure or another writer then leaves."
-            yield from doubted(evidence.suspects(Sighting(after, sent, test)), reason, _KEEP_THE_TRANSACTION)
+            if not evidence.is_overruled(seen := Sighting(after, sent, test)):
+                yield from doubted(evidence.suspects(seen), reason, _KEEP_THE_TRANSACTION)
     for on_base, side, other in ((True, before, after), (False, after, before)):
         for seen in other_statements(side, other, is_gain=not on_base):
             if seen.test in other.passed or not all(piece.is_new for piece in evidence.sent_by(seen, on_base=on_base)):

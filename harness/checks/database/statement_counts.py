@@ -61,7 +61,8 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
         (t for t in tests if len(t.before) != len(t.after)), key=lambda t: -abs(len(t.after) - len(t.before))
     )
     found = (_finding(evidence, test, runs) for test in reversed(changed) for runs in test.repeats)
-    findings = {(finding.subject, finding.pieces): finding for finding in found}
+    known = {piece.id for piece in evidence.senders if evidence.replays.has_found("n_plus_one", piece)}
+    findings = {(each.subject, each.pieces): each for each in found if known.isdisjoint(each.pieces)}
     same = f"as many on the patch as on the base, in {counted(len(tests), 'run')} of a test or case"
     figures = f"base → patch, in {listed(list(map(str, changed)), 3)}" if changed else same
     detail = f"SQL statements sent to the database, {figures}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 from xml.etree.ElementTree import ParseError
 
 from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
@@ -21,7 +21,35 @@ from harness.workspace.process import Completed, Process
 
 TestOutcome = Literal["passed", "failed", "skipped", "unrun"]
 
+_Row = TypeVar("_Row")
 _MAX_REPORT_BYTES = 100 * 2**20
+
+
+class ReplayOptions(Record):
+    """Where a test is to stop and wait for commands."""
+
+    test: str
+    entry: str
+    instead: str = ""
+    """The function to call there in the entry's place, with borrowed arguments."""
+    lines: Mapping[str, Sequence[int]]
+    """Those that each call reports, if it runs them."""
+    folder: str = ""
+    """Holds the pipes `commands` and `replies`."""
+
+
+class EntryNote(Record):
+    """A test ran a watched line, or called the function that begins there, by way of an entry."""
+
+    test: str
+    entry: str
+    parameters: Sequence[str]
+    is_request: bool
+    is_direct: bool
+    """The entry is that function itself."""
+    module: str
+    path: str
+    line: int
 
 
 class RunOptions(Record):
@@ -48,6 +76,9 @@ class RunOptions(Record):
     """How many calls of each function the timeline notes in one test."""
     serial: bool = False
     """Run one test at a time, whatever the project's settings say."""
+    test_files: Sequence[str] = ()
+    """All other code counts as production's. With them, the entries to the watched files are noted."""
+    replay: ReplayOptions | None = None
 
     def but(self, **changes: object) -> "RunOptions":
         return self.model_copy(update=changes)
@@ -97,6 +128,7 @@ class Observed:
     reach: Exercised
     traffic: Traffic | None = None
     """Only with a timeline, which tests that run in parallel do not give."""
+    entries: Sequence[EntryNote] = ()
 
     def having(self, *outcomes: TestOutcome) -> list[str]:
         return [test for test, result in (self.tests or {}).items() if result.outcome in outcomes]
@@ -151,9 +183,10 @@ def gather(test_env: TestEnvironment, done: Completed, options: RunOptions, sql:
     log, traffic = tallied(), None
     if options.timeline and not (reports / "parallel").exists():
         passed = [test for test, result in (tests or {}).items() if result.outcome == "passed"]
-        traffic = Traffic.of(log, _read_spans(reports / "timeline"), passed + [WHOLE_RUN] * done.ok)
+        traffic = Traffic.of(log, _read_rows(reports / "timeline", Span), passed + [WHOLE_RUN] * done.ok)
     collections.deque(log, maxlen=0)  # The traffic keeps only the start of a long log.
-    return Observed(done, tests, Exercised(statements, frozenset(seen), _read_coverage(reports / "lines")), traffic)
+    exercised = Exercised(statements, frozenset(seen), _read_coverage(reports / "lines"))
+    return Observed(done, tests, exercised, traffic, _read_rows(reports / "entries", EntryNote))
 
 
 def _left_in_reports(file: Path) -> bytes | None:
@@ -161,12 +194,12 @@ def _left_in_reports(file: Path) -> bytes | None:
     return Folder(file.parents[1]).read_if_plain(f"{file.parent.name}/{file.name}", _MAX_REPORT_BYTES)
 
 
-def _read_spans(timeline: Path) -> list[Span]:
-    spans, row = [], TypeAdapter(Span)
-    for line in (_left_in_reports(timeline) or b"").splitlines():
+def _read_rows(file: Path, kind: type[_Row]) -> list[_Row]:
+    rows, adapter = [], TypeAdapter(kind)
+    for line in (_left_in_reports(file) or b"").splitlines():
         with suppress(ValueError):  # A process may have been killed in the middle of a line.
-            spans.append(row.validate_json(line))
-    return spans
+            rows.append(adapter.validate_json(line))
+    return rows
 
 
 def _read_coverage(file: Path) -> LineCoverage:

@@ -111,7 +111,11 @@ def run_sides(context: CheckContext, suite: Suite) -> SuiteRuns | None:
     """Run all of the patched tests, with the changed code watched. None if neither side has tests."""
     command = suite.prepared.project.test or _command_for_new_tests(suite, context.change.patched)
     watch = {**context.watching.watch, **{part.path: None for part in context.named_target if is_program(part.path)}}
-    return _run(context, suite, command, context.watching.but(watch=watch, timeline=True)) if command else None
+    return (
+        _run(context, suite, command, context.watching.but(watch=watch, timeline=True, test_files=context.test_files))
+        if command
+        else None
+    )
 
 
 def run_first(context: CheckContext, suite: Suite) -> Iterator[SuiteRuns]:

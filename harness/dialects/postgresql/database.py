@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from harness.evidence.compare.executor import Executor
     from harness.evidence.compare.queries import QuerySource
     from harness.evidence.deadline import Deadline
+    from harness.evidence.replay.interfaces import RowStore
     from harness.evidence.work.workload import Workload
 
 
@@ -66,6 +67,11 @@ class PostgresDatabase(Database):
         from harness.dialects.postgresql.compare import postgres_executor
 
         return postgres_executor(self.server, self.name, before, after, deadline)
+
+    def row_store(self) -> AbstractContextManager[RowStore]:
+        from harness.dialects.postgresql.row_store import postgres_row_store
+
+        return postgres_row_store(self.connect())
 
     def race(self, a: SqlFile, b: SqlFile, seconds: float, is_harmful: Callable[[Anomaly], bool] = bool) -> Race:
         from harness.dialects.postgresql.race.engine import race

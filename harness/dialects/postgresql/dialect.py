@@ -37,7 +37,7 @@ class PostgresDialect(Dialect):
     )
     url_setting = "postgres_url"
     version_parts = 1
-    experiments = frozenset({"compare", "rehearse", "race", "work"})
+    experiments = frozenset({"compare", "rehearse", "race", "replay", "work"})
     copies_databases = True
     enforces_keys = True
     in_skips_nulls = False

@@ -22,6 +22,11 @@ def install() -> None:
         from .stand_ins import StandIns
 
         sys.meta_path.append(StandIns(OPTIONS["stand_ins"]))
+    if OPTIONS["replay"]:
+        from .replay import chance, lines
+
+        chance.seed(0)
+        lines.install()
     if OPTIONS["watch"]:
         from .tracer import Tracer
 

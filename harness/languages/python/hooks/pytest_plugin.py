@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 from _pytest.reports import CollectReport
 
+from .entries import begin_test_body, end_test_body
 from .report import OPTIONS, JUnitReport, claim_process, is_selected, repository_path
 from .timeline import begin_test, end_test, give_up
 
@@ -82,6 +83,12 @@ class Recorder:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         begin_test(nodeid)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: Any) -> Iterator[None]:
+        begin_test_body(item.nodeid)
+        yield
+        end_test_body()
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         end_test(nodeid)

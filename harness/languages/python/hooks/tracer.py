@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from . import entries
 from .report import OPTIONS, repository_path
 from .timeline import time_call
 
@@ -32,6 +33,8 @@ class Tracer:
         # Code objects compare by content, so they go by id, and are kept alive to keep it.
         self._pending: dict[int, tuple[CodeType, set[int]]] = {}
         self._steps = 0
+        self._notes_entries = bool(OPTIONS["test_files"])
+        self._entered: set[int] = set()
         self._write = os.write
         self._file = os.open(Path(os.environ["QUERYWRIGHT_REPORTS"], "lines"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
@@ -94,11 +97,16 @@ class Tracer:
     def _follower(self, frame: FrameType, path: str, pending: set[int]) -> Any:
         code = frame.f_code
         end_call = time_call(code.co_name, path, code.co_firstlineno) if self._is_timed(path, code) else None
+        if self._notes_entries and (self._is_timed(path, code) or id(code) not in self._entered):
+            self._entered.add(id(code))
+            entries.note(frame, path)
         if not (pending or end_call):
             return None
 
         def follow(frame: FrameType, event: str, argument: object) -> Any:
             if event == "line":
+                if self._notes_entries and frame.f_lineno in pending:
+                    entries.note(frame, path, frame.f_lineno)
                 self._step(path, frame.f_lineno, pending)
                 frame.f_trace_lines = bool(pending)
             elif event == "return" and end_call:

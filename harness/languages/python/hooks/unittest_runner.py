@@ -8,6 +8,7 @@ import unittest
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .entries import begin_test_body, end_test_body
 from .report import JUnitReport, claim_process, is_selected, repository_path
 from .timeline import begin_test, end_test, give_up
 
@@ -93,8 +94,10 @@ def _recording(result: Any, report: JUnitReport) -> Any:
     def start_test(test: Any) -> None:
         start(test)
         begin_test(test.id())
+        begin_test_body(test.id())
 
     def stop_test(test: Any) -> None:
+        end_test_body()
         end_test(test.id())
         stop(test)
 

@@ -1,0 +1,1 @@
+"""Replays the calls through which the tests reach a change."""

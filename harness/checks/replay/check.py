@@ -1,0 +1,92 @@
+"""Calls the base's and the patch's code on the same rows, and reports what they do differently."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.checks.account import Claim, Examined, doubted, found_in
+from harness.checks.context import MORE_TIME, CheckResult
+from harness.checks.replay.calls import lines_of
+from harness.checks.replay.replays import ReplayedCall, Replays
+from harness.checks.runs import Runs
+from harness.core.details import CallDetails
+from harness.core.records import Check, Finding
+from harness.core.replay import CallWitness
+from harness.core.text import counted, listed
+from harness.languages.piece import Piece
+
+NAME = "replay"
+_EFFECTS = {
+    "grain": "gives another number of items",
+    "null": "gives a value where there was none, or none where there was one",
+    "order": "gives the same items in another order",
+    "contract": "gives a result of another form",
+    "values": "gives other values",
+}
+_LOST_LOCK = "It no longer locks the rows that it reads, and it was raced only against itself."
+
+
+def check(runs: Runs) -> Iterator[CheckResult]:
+    for suite in runs.suites:
+        if replays := runs.replays(suite):
+            yield _result(runs.context.label(NAME, suite), replays, runs.context.code_of(suite))
+
+
+def _result(name: str, replays: Replays, pieces: Sequence[Piece]) -> CheckResult:
+    found = (_finding(call, witness, pieces) for call in replays.calls for witness in call.replay.witnesses)
+    findings = list({(each.kind, each.pieces): each for each in reversed(list(found))}.values())[::-1]
+    examined = [piece for piece in pieces if replays.has_examined(piece)]
+    claims: list[Claim] = [
+        Examined(piece, "Its calls were replayed on both sides.") for piece in examined if not piece.blind_spot
+    ]
+    claims += doubted(
+        replays.ran_out_of_time, "Time ended the replay of its calls.", MORE_TIME, is_up_to_the_writer=False
+    )
+    gaps = []
+    for piece, seen in ((call.piece, call.replay) for call in replays.calls):
+        gaps += [f"On replaying `{seen.call}`: {gap}" for gap in (seen.caveats if piece in examined else seen.gaps)]
+        gaps += [f"`{seen.call}` was not raced: {seen.unraced}."] if seen.unraced else []
+        if seen.loses_a_lock and not any(witness.kind == "race" for witness in seen.witnesses):
+            claims += doubted(
+                [piece], _LOST_LOCK, "Try the other transactions that write those rows with `querywright race`."
+            )
+    unreplayed = {piece: cause for piece, cause in replays.obstacles.items() if piece not in examined}
+    gaps += [f"{piece.label} could not be replayed: {cause}." for piece, cause in unreplayed.items()]
+    if not (calls := [call.replay for call in replays.calls if call.replay.uses_the_database or call.replay.witnesses]):
+        return CheckResult(gaps=gaps, claims=claims)
+    effort = [counted(sum(each.data_sets for each in calls), "data set")]
+    effort += [counted(n, "failed write") for n in [sum(each.failed_writes for each in calls)] if n]
+    effort += [f"{counted(n, 'schedule')} of two calls at once" for n in [sum(each.schedules for each in calls)] if n]
+    outcome = counted(len(findings), "difference") if findings else "no difference found"
+    detail = f"{listed([each.call for each in calls], 3)} on both sides, with {', '.join(effort)}: {outcome}"
+    ran = Check(name=name, outcome="failed" if findings else "passed", detail=detail)
+    return CheckResult(ran, findings, list(dict.fromkeys(gaps)), claims=claims, replayed=examined)
+
+
+def _finding(call: ReplayedCall, witness: CallWitness, pieces: Sequence[Piece]) -> Finding:
+    ran = [piece for piece in pieces if not lines_of(piece.must_run).isdisjoint(witness.lines)]
+    behind = list(dict.fromkeys([call.piece, *ran] if call.piece in ran or not ran else ran))
+    subject = f"{call.call.instead or call.call.entry} {witness.aspect.partition('.')[0]}"
+    message = f"`{witness.call}` {_effect(witness)}."
+    return found_in(behind, witness.kind, message, witness.sql, subject, CallDetails(witness=witness))
+
+
+def _effect(witness: CallWitness) -> str:
+    aspect, _, place = witness.aspect.partition(".")
+    if witness.kind == "race":
+        return "goes wrong when it is called twice at once, which the base's version does not"
+    if witness.kind == "atomicity" and witness.write:
+        return f"now leaves a part of its work committed when write {witness.write} fails"
+    if witness.kind == "atomicity" and aspect == "tables":
+        return "now leaves a part of its work committed when it fails"
+    if aspect == "raises":
+        old, new = (str(each or "").lstrip('"').partition(":")[0] for each in (witness.before, witness.after))
+        return f"now raises {new}" + (f" in place of {old}" if old else "") if new else f"no longer raises {old}"
+    effects = {
+        "commits": "no longer commits what it writes",
+        "statements": "now sends a query for each row. Fetch the rows together",
+        "connection": "now leaves a setting or a lock on its connection, where the next user of that will meet it",
+        "tables": f"leaves other rows in {place}",
+        "mail": "sends other mail",
+        "prints": "prints something else",
+        "arguments": "leaves other values in its arguments",
+    }
+    return effects.get(aspect) or _EFFECTS[witness.kind]

@@ -1,0 +1,180 @@
+"""Replays calls until every changed line and statement has been seen, or no call is left that might show one."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from harness.checks.pairing.traffic import Traffic
+from harness.checks.replay.calls import TestCall, TestCalls, lines_of
+from harness.checks.replay.stopped_test import StoppedProcess, stopped_test
+from harness.checks.suite.both_sides import BothSides
+from harness.checks.suite.observe import LineCoverage, ReplayOptions, RunOptions
+from harness.checks.suite.sides import SuiteRuns
+from harness.core.engines import Engine
+from harness.core.kinds import FindingKind
+from harness.core.replay import Replay
+from harness.evidence.deadline import Deadline, OutOfTime
+from harness.evidence.replay.differences import words_in
+from harness.evidence.replay.entry import replay
+from harness.evidence.replay.interfaces import NotReplayable, RowStore, StoppedTest
+from harness.evidence.replay.search import ChangedCode
+from harness.languages.piece import Code, Piece
+from harness.sql.parse import Sql
+
+_MOST_CALLS_A_PIECE = 4
+_SHARE_OF_TIME = 0.5
+
+
+@dataclass(frozen=True)
+class ReplayedCall:
+    piece: Piece
+    """The one for which it was chosen."""
+    call: TestCall
+    replay: Replay
+
+
+@dataclass
+class Replays:
+    calls: list[ReplayedCall] = field(default_factory=list)
+    obstacles: dict[Piece, str] = field(default_factory=dict)
+    """Why a piece's first call could not be replayed."""
+    ran_out_of_time: list[Piece] = field(default_factory=list)
+
+    @property
+    def _thorough(self) -> list[Replay]:
+        return [each.replay for each in self.calls if each.replay.complete and each.replay.uses_the_database]
+
+    def coverage(self, *, on_base: bool = False) -> LineCoverage:
+        lines = (line for each in self._thorough for line in (each.base_lines if on_base else each.lines))
+        return LineCoverage(lines=frozenset(lines))
+
+    def unseen(self, piece: Piece) -> list[Code]:
+        old, new = self.coverage(on_base=True), self.coverage()
+        unseen = [code for code in piece.must_run if not new.ran(code.path, code.lines)]
+        return unseen or [code for code in piece.must_run_on_base if not old.ran(code.path, code.lines)]
+
+    def has_examined(self, piece: Piece) -> bool:
+        return bool(piece.must_run or piece.must_run_on_base) and not self.unseen(piece)
+
+    def has_sent(self, sql: Sql) -> bool:
+        return any(sql.shape in each.shapes for each in self._thorough)
+
+    def has_found(self, kind: FindingKind, piece: Piece) -> bool:
+        return any(
+            witness.kind == kind for each in self.calls if each.piece is piece for witness in each.replay.witnesses
+        )
+
+    def shows_a_difference(self, piece: Piece) -> bool:
+        lines = lines_of(piece.must_run)
+        witnesses = ((each.piece, witness) for each in self.calls for witness in each.replay.witnesses)
+        return any(piece is chosen or not lines.isdisjoint(witness.lines) for chosen, witness in witnesses)
+
+
+def replay_calls(sides: SuiteRuns, both: BothSides, engine: Engine) -> Replays:
+    replays, replayer = Replays(), _Replayer(sides, both, engine)
+    tried: set[TestCall] = set()
+    for piece in (piece for piece in replayer.pieces if piece.must_run and not piece.is_new):
+        for _ in range(_MOST_CALLS_A_PIECE):
+            call = next((call for call in replayer.wanted(piece, replays) if call not in tried), None)
+            if not call or replays.shows_a_difference(piece):
+                break
+            tried.add(call)
+            try:
+                replays.calls.append(ReplayedCall(piece, call, seen := replayer.run(piece, call)))
+                if not seen.uses_the_database and sum(each.piece is piece for each in replays.calls) > 1:
+                    break
+            except NotReplayable as error:
+                replays.obstacles.setdefault(piece, str(error))
+            except OutOfTime:
+                replays.ran_out_of_time.append(piece)
+                break
+    return replays
+
+
+@dataclass
+class _Replayer:
+    sides: SuiteRuns
+    both: BothSides
+    engine: Engine
+
+    @functools.cached_property
+    def pieces(self) -> list[Piece]:
+        code = self.sides.context.code_of(self.sides.suite)
+        return [piece for piece in code if piece.kind in ("function", "value")]
+
+    @functools.cached_property
+    def _calls(self) -> TestCalls:
+        """Of tests that pass on the patch and load on the base. Those that pass there too come first."""
+        after, before = self.sides.after, [run.observed for run in self.both.before[:1]]
+        on_base = {note.test: before[0].outcome(note.test) if before else None for note in after.entries}
+        notes = [note for note in after.entries if after.outcome(note.test) == "passed" and on_base[note.test]]
+        return TestCalls(sorted(notes, key=lambda note: (on_base[note.test] != "passed", note.test)))
+
+    def wanted(self, piece: Piece, replays: Replays) -> Iterator[TestCall]:
+        if unseen := replays.unseen(piece):
+            calls = self._calls.reaching(piece, unseen)
+            yield from itertools.chain([first], calls) if (first := next(calls, None)) else self._calls.borrowing(piece)
+        elif tests := [test for test, sent in self._changed_statements.items() if not all(map(replays.has_sent, sent))]:
+            yield from self._calls.reaching(piece, (), tests)
+
+    @functools.cached_property
+    def _changed_statements(self) -> dict[str, list[Sql]]:
+        """By test, what the changed code sends on the patch and never on the base."""
+        after = (self.both.after and self.both.after.traffic) or Traffic()
+        old = {shape for run in self.both.before if run.observed.traffic for shape in run.observed.traffic.shapes}
+        changed: dict[str, list[Sql]] = {}
+        for test in after.queries:
+            sent = (each for call in after.calls_in(test) for each in after.during(call))
+            changed[test] = [each.sql for each in sent if each.is_query and each.sql.shape not in old]
+        return changed
+
+    def run(self, piece: Piece, call: TestCall) -> Replay:
+        context, suite = self.sides.context, self.sides.suite.private
+        deadline = Deadline(context.seconds_left * _SHARE_OF_TIME)
+        deadline.check()
+        files = self.sides.after.files_of([call.test])
+        options = RunOptions(only_tests=[call.test], only_files=files, alone=True, serial=True, timeline=True)
+        options = options.but(test_files=context.test_files)
+        with ExitStack() as stack:
+            tests = []
+            for tree, on_base in ((self.sides.unfixed, True), (context.change.patched, False)):
+                wanted = ReplayOptions(
+                    test=call.test, entry=call.entry, instead=call.instead, lines=self._watched(on_base)
+                )
+                test_env = stack.enter_context(suite.prepared.test_env(tree))
+                tests.append(stack.enter_context(stopped_test(test_env, self.sides.command, options, wanted, deadline)))
+
+            def open_store(test: StoppedTest) -> RowStore:
+                assert isinstance(test, StoppedProcess)
+                return stack.enter_context(test.row_store(self.engine))
+
+            return replay((tests[0], tests[1]), open_store, self._code(piece), call.stop_lines, deadline)
+
+    def _watched(self, on_base: bool) -> dict[str, list[int]]:
+        """All of each changed function, since a data set that takes a new branch there is worth varying."""
+        watched: dict[str, list[int]] = {}
+        for piece in self.pieces:
+            statements = piece.must_run_on_base if on_base else piece.must_run
+            bodies = [Code(piece.path, lines) for lines in (piece.old_lines if on_base else piece.lines)]
+            for path, line in lines_of([*statements, *bodies]):
+                watched.setdefault(path, []).append(line)
+        return watched
+
+    def _code(self, piece: Piece) -> ChangedCode:
+        # The first statement may only stand for the function's call.
+        changed = piece.must_run[1:] if piece.kind == "function" else piece.must_run
+        lines = lines_of(changed or (() if piece.must_run_on_base else piece.must_run))
+        return ChangedCode(lines, lines_of(piece.must_run_on_base), self._wording, "sort" in piece.before)
+
+    @functools.cached_property
+    def _wording(self) -> frozenset[str]:
+        files = self.sides.context.production
+        old, new = (_words(texts) for texts in ([file.before for file in files], [file.after for file in files]))
+        return frozenset([*(old - new), *(new - old)])
+
+
+def _words(texts: Sequence[str]) -> Counter[str]:
+    return Counter(word for text in texts for word in words_in(text))

@@ -1,0 +1,92 @@
+"""What replay needs of a language, and of a database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import TypeVar
+
+from harness.core.base import Record
+from harness.core.errors import QuerywrightError
+from harness.evidence.generator.space import DataSpace
+from harness.evidence.generator.tables import DataSet, Value
+from harness.sql.parse import Sql
+
+StoredRow = Mapping[str, Value]
+Tables = Mapping[str, Sequence[StoredRow]]
+"""Rows by their table's name, in the order in which they are stored."""
+
+Message = TypeVar("Message", bound=Record)
+
+
+class NotReplayable(QuerywrightError):
+    """The message says why."""
+
+
+class StoppedTest(ABC):
+    """A process of one side, which waits at the test's call into production code."""
+
+    @abstractmethod
+    def send(self, command: Record) -> None: ...
+
+    @abstractmethod
+    def has_replied(self, seconds: float) -> bool: ...
+
+    @abstractmethod
+    def receive(self, kind: type[Message]) -> Message:
+        """Raises `NotReplayable` if the process ends or hangs."""
+
+    @abstractmethod
+    def statements(self) -> list[Sql]:
+        """What it has sent to the database since this was last asked, with the values in place."""
+
+
+class RowStore(ABC):
+    """The database that a stopped test uses. It sees every write of the test's, and can fail or hold one."""
+
+    columns: Mapping[str, Sequence[str]]
+    """Of every table."""
+
+    @abstractmethod
+    def snapshot(self) -> Tables:
+        """All the rows. Later loads number new rows from beyond these."""
+
+    @abstractmethod
+    def number_like(self, other: "RowStore") -> None:
+        """Give new rows the keys that the other side gives them."""
+
+    @abstractmethod
+    def load(
+        self, tables: Tables, *, seed: int = 0, exactly: bool = False, fail: int = 0, hold: int = 0
+    ) -> Tables | None:
+        """Make these the rows, with no trigger firing, and give them as the server spells them. None if it refuses.
+
+        `seed` moves the keys of new rows. `exactly` stores the rows in the given order, which takes longer. The write
+        with the number `fail` raises an error, and the one with the number `hold` waits for `release`.
+        """
+
+    @abstractmethod
+    def written(self) -> tuple[Tables, int]:
+        """The committed rows of each table that was written since the load, and how many writes were attempted."""
+
+    @abstractmethod
+    def waiting(self) -> int:
+        """How many sessions wait for a lock."""
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+    @abstractmethod
+    def data_space(self, tables: Sequence[str], statements: Sequence[Sql]) -> DataSpace:
+        """For making rows of those tables. Its targets are the ones that the statements reach."""
+
+    @abstractmethod
+    def repaired(self, data: DataSet, random: Random) -> DataSet:
+        """Of the last data space: with the rows that the server refuses changed or left out."""
+
+    @abstractmethod
+    def script(self, tables: Tables) -> str:
+        """The statements that load the rows."""
+
+    @abstractmethod
+    def leftovers_query(self, statements: Sequence[Sql]) -> str:
+        """Lists the settings and locks that a session holds outside any transaction."""

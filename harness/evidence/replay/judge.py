@@ -1,0 +1,78 @@
+"""Decides whether the two sides really differ on a scenario, or only seem to."""
+
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import replace
+
+from harness.evidence.replay.differences import Noise, TreeDifference, TreePath, differences, noise_between, words_in
+from harness.evidence.replay.sides import BothCalls, CallOutcome, Scenario
+
+Outcomes = tuple[CallOutcome, CallOutcome]
+
+
+class CallJudge:
+    def __init__(self, calls: BothCalls, wording: Set[str]) -> None:
+        self._calls, self._wording = calls, wording
+        self.noise = Noise()
+        """The places that were seen to differ by chance, so that they are not looked into again."""
+        self.base_sorts = False
+        """Unless the base asks for an order somewhere, any order is as good as another."""
+        self._text_edits: dict[TreePath, set[frozenset[str] | None]] = defaultdict(set)
+
+    def apparent(self, scenario: Scenario, outcomes: Outcomes, noise: Noise | None = None) -> list[TreeDifference]:
+        old, new = (each.reply for each in outcomes)
+        if old.problem or new.problem:
+            return []
+        if old.raised != new.raised:
+            # Rows that crash both sides are rows that the application does not write.
+            was, now = [f'"{each.raised}: {each.message}' if each.raised else None for each in (old, new)]
+            return [] if old.is_crash and new.is_crash else [TreeDifference("error", ("raises",), was, now)]
+        before, after = (each.aspects for each in outcomes)
+        if before == after:
+            return []
+        cells = (cell for rows in scenario.tables.values() for row in rows for cell in row.values() if cell)
+        wording = self._wording - {word for cell in cells for word in words_in(cell[:200])} if self._wording else set()
+        if outcomes[0].writes != outcomes[1].writes:
+            before["arguments"] = after["arguments"] = None
+        found = differences(before, after, self.noise | (noise or Noise()), wording)
+        return [each for each in found if each.kind != "order" or self.base_sorts]
+
+    def confirmed(self, scenario: Scenario) -> tuple[list[TreeDifference], Scenario, Outcomes] | None:
+        """What still differs with other random numbers, and with the rows stored in reverse."""
+        backwards = replace(scenario, tables={name: rows[::-1] for name, rows in scenario.tables.items()})
+        first, again, turned = (
+            self._calls.run(each, seed, exactly=True) for each, seed in ((scenario, 0), (scenario, 1), (backwards, 0))
+        )
+        if not (first and again and turned) or any(
+            a.reply.raised != b.reply.raised for a, b in zip(first, again, strict=True)
+        ):
+            return None
+        noise = self.noise_of(first, again)
+        # The base itself may leave something to the order of the rows, such as which of two comes first.
+        left_open = self.apparent(scenario, (first[0], turned[0]), noise)
+        unsorted = {each.path[0] for each in left_open if each.kind == "order"}
+        undecided = {each.path[0] for each in left_open if each.kind != "order"}
+        for its_scenario, outcomes in ((scenario, first), (backwards, turned)):
+            found = [each for each in self.apparent(scenario, outcomes, noise) if each.path[0] not in undecided]
+            if found := [each for each in found if not (each.kind == "order" and each.path[0] in unsorted)]:
+                return found, its_scenario, outcomes
+        if not self.apparent(scenario, first, noise):
+            self.noise |= Noise(noise.paths)
+        return None
+
+    @staticmethod
+    def noise_of(first: Outcomes, again: Outcomes) -> Noise:
+        return noise_between(first[0].aspects, again[0].aspects) | noise_between(first[1].aspects, again[1].aspects)
+
+    def is_about_data(self, difference: TreeDifference) -> bool:
+        """Texts that differ alike on every data set differ in their wording, as far as anyone can tell."""
+        if difference.words is None:
+            return True
+        self._text_edits[difference.path[:1]].add(difference.words)
+        return len(self._text_edits[difference.path[:1]]) > 1
+
+    def note_equal_texts(self, outcomes: Outcomes) -> None:
+        """For a data set on which the change ran and nothing differed."""
+        for aspect, value in outcomes[1].aspects.items():
+            if value and any(len(word) for word in words_in(str(value))):
+                self._text_edits[aspect,].add(None)

@@ -1,0 +1,308 @@
+"""The search as a whole: which scenarios are tried, and what is said at the end."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from random import Random
+
+from harness.core.replay import CallWitness, Line, Replay
+from harness.core.text import counted
+from harness.evidence.deadline import Deadline, until_out_of_time
+from harness.evidence.generator.hints import read_hints
+from harness.evidence.generator.shrinking import shrink
+from harness.evidence.generator.tables import DataSet
+from harness.evidence.replay.differences import TreeDifference
+from harness.evidence.replay.hazards import MOST_WRITES, CallRaces, half_done
+from harness.evidence.replay.interfaces import NotReplayable
+from harness.evidence.replay.judge import CallJudge, Outcomes
+from harness.evidence.replay.messages import CallReply, OtherCommand, Stop
+from harness.evidence.replay.scenarios import Scenarios
+from harness.evidence.replay.sides import BothCalls, Scenario
+from harness.evidence.replay.witnesses import call_witness
+from harness.sql.parse import Sql
+
+DATA_SETS = 320
+_SIZES = (3, 60)
+# By then most branches have run, and their statements say more about the rows that matter.
+_LEARNING = 40
+_LEAST_REACHED = 0.1
+_LEAST_RUNS_OF_A_LINE = 4
+_MOST_SHRINKING_STEPS = 120
+_MOST_PARENT_ROWS = 25
+_MOST_EDGES = 2
+
+
+@dataclass(frozen=True)
+class ChangedCode:
+    """What the search is told of the patch."""
+
+    lines: Set[Line]
+    """Reaching one of these on the patch is reaching the change."""
+    base_lines: Set[Line]
+    wording: Set[str]
+    """The words that the patch adds to its source, or takes out."""
+    sorts: bool
+    """Whether the base's version of the changed code sorts anything itself."""
+
+    def is_reached(self, outcomes: Outcomes) -> bool:
+        old, new = (set(each.reply.lines) for each in outcomes)
+        return bool(old & self.base_lines or new & self.lines)
+
+
+class ReplaySearch:
+    def __init__(self, calls: BothCalls, stop: Stop, own: Scenario, code: ChangedCode, deadline: Deadline) -> None:
+        """`own` is the test's scenario."""
+        self._calls, self._stop, self._own, self._code, self._deadline = calls, stop, own, code, deadline
+        self._judge = CallJudge(calls, code.wording)
+        self._sent: tuple[dict[str, Sql], dict[str, Sql]] = ({}, {})
+        self._lines: tuple[Counter[Line], Counter[Line]] = (Counter(), Counter())
+        self._witnesses: dict[str, CallWitness] = {}
+        self._parents = [own]
+        self._writing: dict[tuple[int, int], tuple[Scenario, Outcomes]] = {}
+        """The first scenario for each number of writes by the two sides."""
+        self._edges: dict[tuple[object, ...], tuple[Scenario, Outcomes]] = {}
+        self._reached = self._failed_writes = self._schedules = 0
+        self._reads_clock = self._uses_servers_clock = False
+        self._unraced = ""
+
+    def run(self, first: Outcomes) -> Replay:
+        """`first` is what the test's own scenario gave, in the last call that was made."""
+        shortfalls: list[str] = []
+        self._learn()
+        loses_a_lock = _loses_a_lock(*self._last_sent)
+        uses_the_database = any(self._sent) or bool(self._stop.references)
+        with until_out_of_time(shortfalls, self._deadline.statement_seconds):
+            try:
+                self._look_at_connections(first)
+                self._examine(self._own, first)
+                if uses_the_database:
+                    self._multiply()
+                    self._search()
+                    self._interrupt()
+            except NotReplayable as error:
+                shortfalls.append(f"Replay ended early: {error}.")
+        if uses_the_database and not shortfalls and self._reached < DATA_SETS * _LEAST_REACHED:
+            shortfalls.append(f"The change was reached on only {counted(self._reached, 'data set')}.")
+        varying = sorted({".".join(path) for path in self._judge.noise.paths})
+        often = [sorted(line for line, count in side.items() if count >= _LEAST_RUNS_OF_A_LINE) for side in self._lines]
+        return Replay(
+            call=self._stop.call,
+            witnesses=list(self._witnesses.values()),
+            data_sets=self._reached,
+            uses_the_database=uses_the_database,
+            base_lines=often[0],
+            lines=often[1],
+            shapes=frozenset([*self._sent[0], *self._sent[1]]),
+            loses_a_lock=loses_a_lock,
+            schedules=self._schedules,
+            unraced=self._unraced,
+            failed_writes=self._failed_writes,
+            shortfalls=shortfalls,
+            caveats=[f"Not compared, since it differs between two runs: {', '.join(varying[:8])}."] if varying else [],
+        )
+
+    def _statements(self) -> list[list[Sql]]:
+        return [side.test.statements() for side in (self._calls.base, self._calls.patch)]
+
+    def _learn(self) -> None:
+        """From the statements so far: which tables and values matter."""
+        known = sum(map(len, self._sent))
+        self._last_sent = self._statements()
+        for seen, sent in zip(self._sent, self._last_sent, strict=True):
+            seen.update({each.shape: each for each in reversed(sent) if each.is_query and each.shape not in seen})
+        if known and known == sum(map(len, self._sent)):
+            return
+        old, new = (list(side.values()) for side in self._sent)
+        self._uses_servers_clock = any(read_hints([each.text], each.dialect).uses_clock for each in (*old, *new))
+        self._judge.base_sorts = self._code.sorts or any("order by" in each.shape for each in old)
+        shared = {table: self._calls.shared_columns(table) for table in self._own.tables}
+        self._scenarios = Scenarios(self._calls.patch.store, self._own, self._stop, (old, new), shared)
+
+    def _search(self) -> None:
+        for number in range(DATA_SETS):
+            self._deadline.check()
+            if number == _LEARNING:
+                self._learn()
+            random = Random(number)
+            if number % 4 == 3:
+                scenario = self._scenarios.generated(number // 4, random)
+            else:
+                scenario = self._scenarios.mutated(random.choice([self._own, random.choice(self._parents)]), random)
+            if scenario and number % 5 < 2:
+                scenario = self._scenarios.with_other_options(scenario, random)
+            if scenario and self._uses_servers_clock:
+                # The server's clock cannot be stopped, so ours keeps up with it.
+                scenario = replace(scenario, clock=self._own.clock + time.monotonic() - self._deadline.started_at)
+            elif scenario and self._reads_clock and number >= _LEARNING and number % 3 == 0:
+                scenario = self._scenarios.at_another_time(scenario, number // 3)
+            if scenario and not self._try(scenario) and (scenario := self._scenarios.repaired(scenario, random)):
+                self._try(scenario)
+
+    def _try(self, scenario: Scenario) -> Outcomes | None:
+        if outcomes := self._calls.run(scenario):
+            self._examine(replace(scenario, tables=self._calls.patch.rows), outcomes)
+        return outcomes
+
+    def _examine(self, scenario: Scenario, outcomes: Outcomes) -> None:
+        old, new = outcomes
+        if old.reply.problem or new.reply.problem:
+            return
+        self._reads_clock |= old.reply.read_clock or new.reply.read_clock
+        is_new = any(
+            not seen[line] for seen, each in zip(self._lines, outcomes, strict=True) for line in each.reply.lines
+        )
+        # A call that crashes on both sides shows nothing of the lines that it got to.
+        counts = not (old.reply.is_crash and new.reply.is_crash)
+        for seen, each in zip(self._lines, outcomes, strict=True):
+            seen.update(each.reply.lines if counts else ())
+        is_reached = counts and self._code.is_reached(outcomes)
+        is_small = len(self._scenarios.rows_of(scenario)) <= len(self._scenarios.rows_of(self._own)) + _MOST_PARENT_ROWS
+        if is_reached:
+            self._reached += 1
+            if is_small and not (old.reply.raised or new.reply.raised):
+                self._writing.setdefault((old.writes, new.writes), (scenario, outcomes))
+                self._look_for_an_edge(scenario, outcomes)
+                if abs(scenario.clock - self._own.clock) < self._deadline.seconds:
+                    self._parents += [scenario] * (10 if is_new else 1)
+        found = self._judge.apparent(scenario, outcomes)
+        if not found:
+            if is_reached:
+                self._judge.note_equal_texts(outcomes)
+            self._look_at_commits(scenario, outcomes)
+        elif (cause := _cause(found[0], outcomes)) not in self._witnesses and any(
+            map(self._judge.is_about_data, found)
+        ):
+            self._confirm(scenario, cause)
+
+    def _look_for_an_edge(self, scenario: Scenario, outcomes: Outcomes) -> None:
+        """Rows on which a second call goes another way than the first, as with the last seat, are where races show."""
+        first = outcomes[1]
+        if first.tables and len(self._edges) < _MOST_EDGES:
+            second = self._calls.once_more(scenario)
+            if (way := (*second.reply.lines, second.reply.raised)) != (*first.reply.lines, ""):
+                self._edges.setdefault(way, (scenario, outcomes))
+
+    def _confirm(self, scenario: Scenario, cause: str) -> None:
+        if not (confirmed := self._judge.confirmed(scenario)) or _cause(confirmed[0][0], confirmed[2]) != cause:
+            return
+        kind, scenario = confirmed[0][0].kind, confirmed[1]
+
+        def differs(smaller: Scenario) -> bool:
+            outcomes = self._calls.run(smaller, exactly=kind == "order")
+            return bool(outcomes) and any(each.kind == kind for each in self._judge.apparent(smaller, outcomes))  # type: ignore[arg-type]
+
+        found, scenario, outcomes = self._judge.confirmed(self._shrunk(scenario, differs)) or confirmed
+        first = found[0]
+        is_whole = len(first.path) == 1 or first.path[0] == "tables" or first.words is not None
+        before, after = (first.before, first.after) if is_whole else (each.aspects[first.path[0]] for each in outcomes)
+        aspect = ".".join(first.path if is_whole else first.path[:1])
+        kind_of_finding = "atomicity" if cause == "atomicity" else first.kind
+        self._note(cause, scenario, outcomes, kind=kind_of_finding, aspect=aspect, before=before, after=after)
+
+    def _shrunk(self, scenario: Scenario, holds: Callable[[Scenario], bool]) -> Scenario:
+        steps = iter(range(_MOST_SHRINKING_STEPS, 0, -1))
+
+        def holds_on(data: DataSet) -> bool:
+            self._deadline.check_while_shrinking()
+            smaller = self._scenarios.with_rows(scenario, data)
+            return bool(smaller and next(steps, 0) and holds(smaller))
+
+        return self._scenarios.with_rows(scenario, shrink(self._scenarios.rows_of(scenario), holds_on)) or scenario
+
+    def _note(self, cause: str, scenario: Scenario, outcomes: Outcomes, **seen: object) -> None:
+        witness = call_witness(
+            self._stop, outcomes[1].reply.call, scenario, self._scenarios, self._calls.patch.store, seen
+        )
+        self._witnesses.setdefault(cause, witness.model_copy(update={"lines": outcomes[1].reply.lines}))
+
+    def _look_at_commits(self, scenario: Scenario, outcomes: Outcomes) -> None:
+        """The same rows are written, but the patch leaves it to its caller to commit them."""
+        old, new = outcomes
+        if "commit" not in self._witnesses and old.committed == old.tables and new.committed != new.tables:
+            self._note(
+                "commit",
+                scenario,
+                outcomes,
+                kind="atomicity",
+                aspect="commits",
+                before=old.committed,
+                after=new.committed,
+            )
+
+    def _look_at_connections(self, first: Outcomes) -> None:
+        query = self._calls.patch.store.leftovers_query([each for side in self._last_sent for each in side])
+        left = []
+        for side in (self._calls.base, self._calls.patch):
+            side.test.send(OtherCommand(do="ask", query=query))
+            held = side.test.receive(CallReply).result
+            left.append([str(each) for each in held] if isinstance(held, list) else [])
+        if {each.partition(" = ")[0] for each in left[1]} - {each.partition(" = ")[0] for each in left[0]}:
+            self._note("leftovers", self._own, first, kind="values", aspect="connection", before=left[0], after=left[1])
+
+    def _multiply(self) -> None:
+        """Random rows are too few to show a query for each row, or a threshold."""
+        counts, last = [], None
+        for times in _SIZES:
+            scenario = self._scenarios.multiplied(times)
+            if scenario and not self._calls.patch.load(scenario.tables):
+                scenario = self._scenarios.repaired(scenario, Random(times))
+            self._statements()
+            if not (scenario and (outcomes := self._calls.run(scenario))):
+                return
+            scenario = replace(scenario, tables=self._calls.patch.rows)
+            self._learn()
+            counts.append([sum(each.is_query for each in side) for side in self._last_sent])
+            last = last or (scenario, outcomes)
+            self._examine(scenario, outcomes)
+        (old_few, new_few), (old_many, new_many) = counts
+        if last and (new_many - new_few) - (old_many - old_few) >= (_SIZES[1] - _SIZES[0]) // 2:
+            sizes = [f"with {times} times the test's rows" for times in _SIZES]
+            before, after = (dict(zip(sizes, map(str, side), strict=True)) for side in zip(*counts, strict=True))
+            self._note("n_plus_one", *last, kind="n_plus_one", aspect="statements", before=before, after=after)
+
+    def _interrupt(self) -> None:
+        for scenario, outcomes in self._with_writes():
+            self._deadline.check()
+            again = self._calls.run(scenario, seed=1)
+            noise = self._judge.noise | self._judge.noise_of(outcomes, again or outcomes).in_any_run
+            writes = outcomes[0].writes, outcomes[1].writes
+            if writes[1] > 1 and "atomicity" not in self._witnesses:
+                self._failed_writes += min(writes[1], MOST_WRITES)
+                if found := half_done(self._calls, scenario, outcomes, noise):
+                    self._note("atomicity", scenario, outcomes, kind="atomicity", aspect="tables", **vars(found))
+            if not ("race" in self._witnesses or self._unraced):
+                self._race(scenario, outcomes, CallRaces(self._calls, noise))
+
+    def _with_writes(self) -> Iterator[tuple[Scenario, Outcomes]]:
+        """The first that writes, which is mostly the test's own, the two that write most, and the edges."""
+        writing = {writes: each for writes, each in self._writing.items() if writes[1] and each[1][1].tables}
+        chosen = [*list(writing)[:1], *sorted(writing, key=lambda writes: -min(writes[1], MOST_WRITES))[:2]]
+        return iter([*(writing[writes] for writes in dict.fromkeys(chosen)), *self._edges.values()])
+
+    def _race(self, scenario: Scenario, outcomes: Outcomes, races: CallRaces) -> None:
+        try:
+            if found := races.new_anomaly(scenario, (outcomes[0].writes, outcomes[1].writes)):
+                self._note("race", scenario, outcomes, kind="race", aspect="two calls", **vars(found))
+        except NotReplayable as error:
+            self._unraced = str(error)
+        self._schedules += races.schedules
+
+
+def _cause(difference: TreeDifference, outcomes: Outcomes) -> str:
+    """One edit shows in many ways. Those are told apart that a fix would hardly intend along with other values."""
+    old, new = outcomes
+    if old.reply.raised and new.reply.raised and new.tables and not old.tables:
+        return "atomicity"
+    is_apart = difference.kind in ("order", "contract") or (difference.kind == "error" and difference.after)
+    return difference.kind if is_apart else "result"
+
+
+def _loses_a_lock(before: Sequence[Sql], after: Sequence[Sql]) -> bool:
+    """Whether the patch reads a table that the base locked, before it has locked or written anything there."""
+    locked = {table for each in before if each.locks for table in each.reads}
+    for each in after:
+        if each.is_read and not each.locks and each.reads & locked and each.shape not in {old.shape for old in before}:
+            return True
+        locked -= each.tables if each.locks or each.writes else set()
+    return False

@@ -1,0 +1,52 @@
+"""Turns what was seen on a scenario into the record that people read."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from harness.core.comparison import Grid
+from harness.core.replay import CallWitness
+from harness.evidence.generator.tables import Row, Table
+from harness.evidence.replay.interfaces import RowStore
+from harness.evidence.replay.messages import Stop
+from harness.evidence.replay.scenarios import Scenarios
+from harness.evidence.replay.sides import Scenario
+
+_MOST_COLUMNS = 7
+_DAY_SECONDS = 86_400
+
+
+def call_witness(
+    stop: Stop, call: str, scenario: Scenario, scenarios: Scenarios, store: RowStore, seen: Mapping[str, object]
+) -> CallWitness:
+    rows, own = (scenarios.rows_of(each).by_table() for each in (scenario, scenarios.own))
+    is_moved = abs(scenario.clock - scenarios.own.clock) > _DAY_SECONDS
+    return CallWitness.model_validate(
+        {
+            "call": call or stop.call,
+            "tables": [
+                _grid(t, each, own.get(t, []), scenarios) for t, each in rows.items() if t in scenarios.space.targets
+            ],
+            "sql": store.script(
+                {table.name: [row.values for row in rows[table]] for table in scenarios.space.pools if table in rows}
+            ),
+            "clock": f"{datetime.fromtimestamp(scenario.clock, UTC):%Y-%m-%d %H:%M} UTC" if is_moved else "",
+            "is_generated": any(
+                row.values not in [each.values for each in own.get(table, [])] for table in rows for row in rows[table]
+            ),
+            **seen,
+        }
+    )
+
+
+def _grid(table: Table, rows: list[Row], own: list[Row], scenarios: Scenarios) -> Grid:
+    """Its key, the columns with values that the test did not give them, and those that the statements compare."""
+
+    def interest(name: str) -> int:
+        is_new = any(row.values[name] not in [each.values[name] for each in own] for row in rows)
+        is_key = bool(table.keys) and name in table.keys[0]
+        return 8 * is_key + 3 * is_new + 2 * scenarios.space.is_compared(name) + (name.lower() in scenarios.focus)
+
+    chosen = sorted(table.columns, key=interest, reverse=True)[:_MOST_COLUMNS]
+    columns = [name for name in table.columns if name in chosen]
+    left_out = [name for name in table.columns if name not in chosen]
+    return Grid(name=table.name, columns=columns, rows=[row.pick(columns) for row in rows], left_out=left_out)

@@ -1,0 +1,122 @@
+"""Notes the entry through which a test reaches changed code: a request, a command, or the outermost production call."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from .report import OPTIONS, repository_path
+
+# An ASGI application runs in a task or a thread of its own, whose stack does not lead back to these.
+ASGI_ENTRIES = (
+    "starlette.testclient:_TestClientTransport.handle_request",
+    "httpx._transports.asgi:ASGITransport.handle_async_request",
+    "httpx2._transports.asgi:ASGITransport.handle_async_request",
+)
+FRAMEWORK_ENTRIES = (
+    *ASGI_ENTRIES,
+    "django.test.client:ClientHandler.__call__",
+    "django.core.management:call_command",
+    "werkzeug.test:run_wsgi_app",
+    "click.testing:CliRunner.invoke",
+)
+_BY_FRAME = {
+    (entry.partition(":")[0], entry.replace(":", ".").rpartition(".")[2]): entry for entry in FRAMEWORK_ENTRIES
+}
+_RUNNERS = ("_pytest", "unittest.case", "unittest.async_case", "asyncio.events")
+_TEST_FILES = frozenset(OPTIONS["test_files"])
+_MOST_NOTES_A_TEST = 4
+
+_write = os.write
+_FILE = os.open(Path(os.environ["QUERYWRIGHT_REPORTS"], "entries"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+_test = ""
+_noted: dict[CodeType, int] = {}
+_roles: dict[str, str] = {}
+_names: dict[CodeType, str] = {}
+
+
+def begin_test_body(test: str) -> None:
+    global _test
+    _test = test
+    _noted.clear()
+    if OPTIONS["replay"] and OPTIONS["replay"]["test"] == test:
+        from .replay.interception import intercept
+
+        intercept(OPTIONS["replay"]["entry"])
+
+
+def end_test_body() -> None:
+    global _test
+    _test = ""
+
+
+def note(frame: FrameType, path: str, line: int = 0) -> None:
+    """For a call of a watched function, or with `line` for the first time that any test runs that line."""
+    code = frame.f_code
+    _noted[code] = _noted.get(code, 0) + (not line)
+    if not _test or (not line and _noted[code] > _MOST_NOTES_A_TEST):
+        return
+    for entry, parameters in _entries(frame):
+        row = {"test": _test, "entry": entry, "parameters": parameters, "is_request": entry in FRAMEWORK_ENTRIES}
+        row.update(is_direct=entry.endswith((f":{code.co_name}", f".{code.co_name}")))
+        row.update(path=path, module=frame.f_globals.get("__name__", ""), line=line or code.co_firstlineno)
+        with suppress(OSError):  # A daemon closes every file.
+            _write(_FILE, json.dumps(row).encode() + b"\n")
+
+
+def role_of(file: str) -> str:
+    """`test`, `production`, or nothing for a library."""
+    if file not in _roles:
+        path = repository_path(file) if file.endswith(".py") else ".."
+        is_library = path.startswith("..") or "site-packages" in path
+        _roles[file] = "" if is_library else "test" if path in _TEST_FILES else "production"
+    return _roles[file]
+
+
+def frames_in_test(frame: FrameType | None) -> Iterator[FrameType]:
+    """From the innermost outwards, up to the test runner."""
+    while frame and not frame.f_globals.get("__name__", "").startswith(_RUNNERS):
+        yield frame
+        frame = frame.f_back
+
+
+def _entries(innermost: FrameType) -> list[tuple[str, list[str]]]:
+    """With the names of their parameters. Several where the stack cannot tell."""
+    frames = list(frames_in_test(innermost))[::-1]
+    if not any(role_of(frame.f_code.co_filename) == "test" for frame in frames):
+        return [(entry, []) for entry in ASGI_ENTRIES if entry.partition(":")[0] in sys.modules]
+    for frame in frames:
+        code, module = frame.f_code, frame.f_globals.get("__name__", "")
+        if (module, code.co_name) in _BY_FRAME:
+            return [(_BY_FRAME[module, code.co_name], [])]
+        if role_of(code.co_filename) == "production":
+            if code not in _names:
+                _names[code] = _name_in(frame.f_globals, code)
+            if _names[code]:
+                parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+                return [(f"{module}:{_names[code]}", list(parameters))]
+    return []
+
+
+def _name_in(module: dict[str, Any], code: CodeType) -> str:
+    """The name by which callers reach the code, decorators included. Empty for an inner function."""
+    classes = [(f"{name}.", vars(value)) for name, value in list(module.items()) if issubclass(type(value), type)]
+    for prefix, members in [("", module), *classes]:
+        function = function_in(members.get(code.co_name))
+        if inspect.isfunction(function) and getattr(inspect.unwrap(function), "__code__", None) is code:
+            return f"{prefix}{code.co_name}"
+    return ""
+
+
+def function_in(member: Any) -> Any:
+    """Of a property, a static method or a class method. Anything else stands for itself."""
+    if type(member) is property:
+        return member.fget
+    return member.__func__ if type(member) in (staticmethod, classmethod) else member

@@ -1,0 +1,54 @@
+"""Puts a stand-in in the entry's place, which hands the test's call to the worker."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import sys
+from typing import Any
+
+from ..entries import frames_in_test, function_in, role_of
+from . import chance, lines
+from .worker import Worker, run_to_end
+
+
+def resolve(target: str) -> tuple[Any, str, Any]:
+    """The module or class that holds `module:name`, the name there, and the member itself."""
+    module, _, path = target.partition(":")
+    *classes, name = path.split(".")
+    owner = functools.reduce(getattr, classes, importlib.import_module(module))
+    return owner, name, vars(owner)[name]
+
+
+def intercept(target: str) -> None:
+    chance.seed(0)
+    lines.install()
+    owner, name, member = resolve(target)
+    original = function_in(member)
+    worker = Worker(target, original, lambda other: function_in(resolve(other)[2]))
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if _is_called_by_the_test(worker):
+            run_to_end(worker.serve(args, kwargs))
+        return original(*args, **kwargs)
+
+    async def async_stand_in(*args: Any, **kwargs: Any) -> Any:
+        if _is_called_by_the_test(worker):
+            await worker.serve(args, kwargs)
+        return await original(*args, **kwargs)
+
+    replacement = functools.wraps(original)(async_stand_in if worker.is_async else stand_in)
+    if type(member) is property:
+        setattr(owner, name, member.getter(replacement))
+    else:
+        setattr(owner, name, replacement if member is original else type(member)(replacement))
+    # A test may have imported it by name.
+    for module in [each for each in list(sys.modules.values()) if inspect.ismodule(each)]:
+        if role_of(vars(module).get("__file__") or "") == "test":
+            vars(module).update({key: replacement for key, value in vars(module).items() if value is original})
+
+
+def _is_called_by_the_test(worker: Worker) -> bool:
+    callers = frames_in_test(sys._getframe(2))
+    return not worker.is_serving and not any(role_of(frame.f_code.co_filename) == "production" for frame in callers)

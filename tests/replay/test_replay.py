@@ -1,0 +1,116 @@
+"""Whole changes, each with green tests, through the real processes and servers."""
+
+import pytest
+
+from harness.report.details import illustration
+from tests.replay.stacks import DJANGO, FASTAPI, FLASK, PSYCOPG, SQLALCHEMY
+from tests.support import by_name, states
+
+
+def found(checked):
+    assert by_name(checked.checks)["tests"].outcome == "passed"
+    assert all(finding.details.type == "call" for finding in checked.findings), checked.gaps
+    return [finding.kind for finding in checked.findings]
+
+
+def assert_clean(checked, name):
+    assert (found(checked), states(checked.account())) == ([], {name: "same"})
+    assert by_name(checked.checks)["replay"].outcome == "passed"
+
+
+def test_a_lost_condition_has_a_witness_that_loads(review, postgres):
+    checked = review(PSYCOPG, "desk.py", 'WHERE branch = %s ORDER BY id", [branch]', 'ORDER BY id"')
+    assert found(checked) == ["grain"]
+    (finding,) = checked.findings
+    assert (finding.path, finding.line) == ("desk.py", 5)
+    assert finding.message.startswith("`titles(db, branch=1)`")
+    assert "- []\n+ [" in illustration(finding)
+    with postgres.scratch_database() as name, postgres.connect(name) as db:
+        db.execute(PSYCOPG["schema.sql"] + finding.witness)
+        assert db.execute("SELECT count(*), bool_and(branch <> 1) FROM books").fetchone() == (1, True)
+
+
+def test_a_function_without_a_test_borrows_its_arguments(review):
+    checked = review(PSYCOPG, "desk.py", "copies > 0", "copies > 1")
+    assert (found(checked), checked.findings[0].message[:21]) == (["grain"], "`stock(db, branch=1)`")
+
+
+def test_an_order_that_the_base_leaves_open_is_no_difference(review):
+    old, new = 'copies > 0", [branch]).fetchall()', 'copies > 0", [branch]).fetchall()[::-1]'
+    assert_clean(review(PSYCOPG, "desk.py", old, new), "stock")
+
+
+def test_an_order_that_the_patch_leaves_open_is_one(review):
+    assert found(review(PSYCOPG, "desk.py", "branch = %s ORDER BY id", "branch = %s")) == ["order"]
+
+
+def test_chance_and_wording_are_not_blamed_on_the_patch(review):
+    edits = ("Your loan is", "Thank you! The loan is", "    with db.transaction():\n        (copies,)")
+    checked = review(
+        PSYCOPG, "desk.py", *edits, "    secrets.token_hex()\n    with db.transaction():\n        (copies,)"
+    )
+    assert_clean(checked, "lend")
+
+
+def test_a_random_value_does_not_hide_its_neighbour_in_the_same_column(review):
+    insert = '    db.execute("INSERT INTO branches (name) VALUES (%s), (%s)", [secrets.token_hex(), "Hill"])\n'
+    files = {**PSYCOPG, "desk.py": PSYCOPG["desk.py"].replace("def shelf(db):\n", f"def shelf(db):\n{insert}")}
+    assert found(review(files, "desk.py", '"Hill"', '"Dale"', data_sets=4))[0] == "values"
+
+
+def test_a_lost_transaction_shows_in_a_failed_write_and_a_race(review):
+    checked = review(PSYCOPG, "desk.py", "with db.transaction():\n        (copies,)", "if book:\n        (copies,)")
+    assert found(checked) == ["atomicity", "race"]
+    assert "when write 2 fails" in checked.findings[0].message
+
+
+def test_locks_that_are_taken_in_the_callers_order_deadlock(review):
+    checked = review(PSYCOPG, "desk.py", "sorted(books)", "books", data_sets=4)
+    assert found(checked) == ["race"]
+    assert "deadlock detected" in illustration(checked.findings[0])
+
+
+def test_the_clock_moves_through_the_day(review):
+    checked = review(PSYCOPG, "desk.py", "now(zone)", "now(datetime.timezone.utc)", data_sets=80)
+    assert found(checked) == ["grain"]
+
+
+def test_a_setting_that_outlives_the_call_is_found(review):
+    checked = review(PSYCOPG, "desk.py", "'1', true", "'1', false", data_sets=4)
+    assert (found(checked), checked.findings[0].details.witness.after) == (["values"], ["app.branch = 1"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kinds"),
+    [("branch = %s", "branch >= %s", ["values"]), ("<p>{title} is here</p>", "<li>Borrow {title}</li>", [])],
+)
+def test_a_flask_request_keeps_its_session(review, old, new, kinds):
+    checked = review(FLASK, "web.py", old, new)
+    assert found(checked) == kinds
+    assert by_name(checked.checks)["replay"].detail.startswith("GET /books on both sides")
+
+
+def test_a_fastapi_request_on_asyncpg_is_raced(review):
+    checked = review(FASTAPI, "api.py", " FOR UPDATE", "", data_sets=8)
+    assert (found(checked), checked.findings[0].message[:21]) == (["race"], "`POST /books/7/loans`")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kinds"),
+    [("session.commit()", "session.flush()", ["atomicity"]), (".with_for_update()", "", ["race"])],
+)
+def test_a_coroutine_leaves_the_tests_transaction(review, old, new, kinds):
+    assert found(review(SQLALCHEMY, "store.py", old, new, data_sets=8)) == kinds
+
+
+def test_a_django_request_is_tried_on_many_rows(review):
+    assert found(review(DJANGO, "shop/views.py", '.select_related("branch")', "", data_sets=8)) == ["n_plus_one"]
+
+
+def test_a_column_takes_only_the_choices_of_its_model(review):
+    assert_clean(review(DJANGO, "shop/views.py", 'filter(state="in")', 'exclude(state="out")'), "books")
+
+
+def test_a_command_is_judged_by_the_mail_that_it_sends(review):
+    checked = review(DJANGO, "shop/management/commands/remind.py", 'filter(state="out")', "all()")
+    assert (found(checked), checked.findings[0].details.witness.aspect) == (["grain"], "mail")
