@@ -16,6 +16,7 @@ COPY app app
 # The compiler and the headers are for projects' dependencies, and the locales' sources for their collations.
 # All bytecode is written here, since the user below cannot add to it.
 RUN UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 UV_COMPILE_BYTECODE=1 deploy/install.sh --venv /opt/querywright --extras "$EXTRAS" \
+    && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
         build-essential libpq-dev locales python3-dev \
     && rm -rf /var/lib/apt/lists/* \

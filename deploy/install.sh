@@ -81,6 +81,7 @@ apt_install() {
   local kept=$1 policy=/usr/sbin/policy-rc.d service fresh=()
   local install=(apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends)
   shift
+  [[ ! $kept ]] || install+=(-o "Dir::Cache::Archives=$kept" -o APT::Keep-Downloaded-Packages=true)
   export DEBIAN_FRONTEND=noninteractive
   if [[ ! -e $policy ]]; then
     trap 'rm -f /usr/sbin/policy-rc.d' EXIT
@@ -94,10 +95,9 @@ apt_install() {
     echo "install: Took them from $kept" >&2
   else
     apt-get -qq update || echo 'install: Some package lists could not be updated. Going on with the rest.' >&2
-    [[ ! $kept ]] || install+=(-o "Dir::Cache::Archives=$kept" -o APT::Keep-Downloaded-Packages=true)
     "${install[@]}" "$@" >/dev/null
-    [[ ! $kept ]] || rm -rf "${kept:?}/partial" "$kept/lock" # Only root could read these.
   fi
+  [[ ! $kept ]] || rm -rf "${kept:?}/partial" "$kept/lock" # Only root could read these.
   for service in "${fresh[@]}"; do
     systemctl disable --quiet "$service" 2>/dev/null || true # Nor at the next boot.
   done
