@@ -1,5 +1,8 @@
 import pytest
+from clickhouse_connect.driver.exceptions import OperationalError
+from clickhouse_connect.driver.httpclient import HttpClient
 
+from harness.core.errors import QuerywrightError
 from harness.dialects.clickhouse.rehearse.engine import rehearse_clickhouse
 from harness.dialects.clickhouse.schema import load_clickhouse_schema
 from harness.dialects.clickhouse.server import private_clickhouse
@@ -65,3 +68,20 @@ def test_what_was_cut_short_or_not_run_is_a_shortfall_and_no_hazard(rehearse, mo
     (slow,) = rehearse("SELECT count() FROM logs, system.numbers AS s WHERE n + s.number < -1e12")
     assert slow.hazards == []
     assert "stopped at the limit of 1 s" in slow.shortfalls[0]
+
+
+@pytest.mark.parametrize("code", [None, 159, 394], ids=["no reply", "timeout", "cancelled"])
+def test_a_server_that_does_not_answer_is_not_a_failure_on_the_rows(rehearse, monkeypatch, code):
+    """It answers on empty tables, and falls silent once there are rows to blame."""
+    command, has_rows = HttpClient.command, []
+
+    def falling_silent(client, statement, *arguments, **options):
+        has_rows.append(statement.startswith("INSERT"))
+        if "ADD COLUMN" in statement and any(has_rows):
+            raise OperationalError("no answer", code=code)
+        return command(client, statement, *arguments, **options)
+
+    monkeypatch.setattr(HttpClient, "command", falling_silent)
+    with pytest.raises(QuerywrightError, match=r"0\.sql, line 1: no answer") as raised:
+        rehearse("ALTER TABLE logs ADD COLUMN extra Int8")
+    assert not isinstance(raised.value, SqlError)

@@ -54,16 +54,18 @@ SELECT conname::text AS name, CASE WHEN {ENFORCED} THEN contype::text ELSE 'unen
        coalesce(pg_get_expr(conbin, conrelid), '') AS definition,
        {_NAMES_OF.format("conkey", "conrelid")} AS columns,
        coalesce(pg_partition_root(confrelid), confrelid)::regclass::text AS parent,
-       {_NAMES_OF.format("confkey", "confrelid")} AS parent_columns
+       {_NAMES_OF.format("confkey", "confrelid")} AS parent_columns,
+       (to_jsonb(c) ->> 'conperiod') IS NOT DISTINCT FROM 'true' AS has_period
 FROM pg_constraint c WHERE conrelid = %(table)s::regclass AND contype IN ('c', 'f') AND conparentid = 0
 UNION ALL
 SELECT relname, CASE WHEN indisunique AND indpred IS NULL AND indexprs IS NULL THEN 'key' ELSE 'index' END,
        concat_ws(' AND ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)),
-       {_NAMES_OF.format("(indkey::int2[])[:indnkeyatts - 1]", "indrelid")}, NULL, NULL
+       {_NAMES_OF.format("(indkey::int2[])[:indnkeyatts - 1]", "indrelid")}, NULL, NULL, false
 FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 WHERE indrelid = %(table)s::regclass AND (indisunique OR indisexclusion)
 UNION ALL
-SELECT '', 'partition', string_agg(coalesce(pg_get_partition_constraintdef(relid), 'true'), ' OR '), '{{}}', NULL, NULL
+SELECT '', 'partition', string_agg(coalesce(pg_get_partition_constraintdef(relid), 'true'), ' OR '), '{{}}',
+       NULL, NULL, false
 FROM pg_partition_tree(%(table)s::regclass) WHERE isleaf AND level > 0 HAVING count(*) > 0
 ORDER BY 1
 """
@@ -93,6 +95,13 @@ class _Rule:
     columns: list[str]
     parent: str
     parent_columns: list[str]
+    has_period: bool
+
+    @property
+    def foreign_key(self) -> ForeignKey:
+        """A PERIOD need not equal a parent's, only be covered by them. So it is drawn, and the server judges."""
+        end = -1 if self.has_period else None
+        return ForeignKey(tuple(self.columns[:end]), self.parent, tuple(self.parent_columns[:end]))
 
 
 @dataclass
@@ -200,9 +209,7 @@ class PostgresCatalog:
             )
         plain = [rule for rule in rules if columns.keys() >= set(rule.columns)]
         keys = tuple(tuple(rule.columns) for rule in plain if rule.kind == "key")
-        references = tuple(
-            ForeignKey(tuple(r.columns), r.parent, tuple(r.parent_columns)) for r in plain if r.kind == "f"
-        )
+        references = tuple(rule.foreign_key for rule in plain if rule.kind == "f")
         return Table(
             name,
             columns,

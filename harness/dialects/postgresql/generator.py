@@ -58,6 +58,9 @@ class PostgresGenerator:
             keep_legal=self.keep_legal,
             existing=self.dump(_EXISTING_ROWS).rows,
         )
+        # A virtual column is computed only when it is read. Rows on which that fails are as useless as refused ones.
+        computed = [table for table in self.tables if table.generated and connection.info.server_version >= 180000]
+        self._reading = "".join(f'SELECT count(ROW("#".*)::text) FROM {table.name} "#"; ' for table in computed)
         self._examples: dict[Table, list[Row]] = {}
         self._refusals: dict[Table, list[str]] = {}
         self._filled = {row.table for row in self.space.existing}
@@ -198,7 +201,7 @@ class PostgresGenerator:
     def _attempt(self, statements: str) -> psycopg.Error | None:
         # Deferred constraints are checked, and then deferred again for whatever runs next.
         check = "SAVEPOINT deferred; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO deferred"
-        script = f"SAVEPOINT attempt; {statements} {check}; RELEASE attempt"
+        script = f"SAVEPOINT attempt; {statements} {self._reading}{check}; RELEASE attempt"
         try:
             self._connection.execute(script.encode(), prepare=False)
         except QueryCanceled:

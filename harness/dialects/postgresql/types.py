@@ -27,6 +27,8 @@ _EXAMPLES = {
     "macaddr8": "08:00:2b:00:00:00:00:{:02}", "point": "({},1)", "hstore": "a=>{}", "xml": "<a>{}</a>", "money": "{}",
     "tsvector": "a{}", "box": "(0,0),({},1)", "circle": "<(0,0),{}>", "polygon": "((0,0),(0,1),({},1))", "oid": "{}",
     "geometry": "POINT({} 1)", "geography": "POINT({} 1)", "pg_lsn": "0/{}", "varbit": "{:b}", "ltree": "a.b{}",
+    **dict.fromkeys(("int4multirange", "int8multirange", "nummultirange"), "{{[0,{0}),[20,2{0})}}"),
+    **dict.fromkeys(("datemultirange", "tsmultirange", "tstzmultirange"), "{{[2024-01-{0:02},2024-02-{0:02})}}"),
 }  # fmt: skip
 _HEADER = 4  # A type modifier counts the four bytes of a value's header.
 

@@ -1,6 +1,7 @@
 """The rows of some tables at one moment, keyed so that a rename changes nothing."""
 
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import psycopg
@@ -43,6 +44,8 @@ class StoredTable:
     name: str
     columns: list[StoredColumn]
     rows: tuple[Row, ...]
+    unreadable: str = ""
+    """Why a virtual column cannot be computed on one of the rows. If so, the generated columns were read as NULL."""
 
 
 Snapshot = dict[int, StoredTable]
@@ -61,7 +64,16 @@ def take_snapshot(connection: psycopg.Connection, oids: Collection[int], newer_t
         columns: dict[tuple[int, str], list[StoredColumn]] = {}
         for oid, name, *column in connection.execute(_COLUMNS, [list(oids), newer_than]):
             columns.setdefault((oid, name), []).append(StoredColumn(*column))
-        return {
-            oid: StoredTable(name, its, text_rows(connection.execute(f"SELECT * FROM ONLY {name}".encode())))
-            for (oid, name), its in columns.items()
-        }
+        return {oid: _read(connection, name, its) for (oid, name), its in columns.items()}
+
+
+def _read(connection: psycopg.Connection, name: str, columns: list[StoredColumn]) -> StoredTable:
+    def rows(selected: str) -> tuple[Row, ...]:
+        return text_rows(connection.execute(f"SELECT {selected} FROM ONLY {name}".encode()))
+
+    try:
+        with connection.transaction() if any(column.generated for column in columns) else nullcontext():
+            return StoredTable(name, columns, rows("*"))
+    except psycopg.DataError as error:
+        stored = ", ".join("NULL" if column.generated else column.name for column in columns)
+        return StoredTable(name, columns, rows(stored), error.diag.message_primary or "")

@@ -39,7 +39,7 @@ class PostgresHazardSearch(HazardSearch):
         except IllegalRows:
             return None
         self.migrated_with_rows.update(table.name for table in before.values() if table.rows)
-        return [_loss_symptom(loss) for loss in find_losses(before, after, self._comparer)]
+        return [*map(_loss_symptom, find_losses(before, after, self._comparer)), *_unreadable(before, after)]
 
     def confirmed(self, data: DataSet, suspected: Symptom) -> Iterator[Symptom]:
         """Each loss gets the line after which it is there to stay."""
@@ -50,6 +50,9 @@ class PostgresHazardSearch(HazardSearch):
             after = before if failure else self.snapshot(run)
         if failure:
             yield failure_symptom(failure, rows)
+        if _unreadable(before, after):
+            line = next((line for line, then in history if _unreadable(before, then)), 0)
+            yield from _unreadable(before, after, line, rows)
         earlier = [(line, find_losses(before, then, self._comparer)) for line, then in history]
         for loss in find_losses(before, after, self._comparer):
             last_intact = max((n for n, (_, losses) in enumerate(earlier) if loss not in losses), default=-1)
@@ -64,6 +67,18 @@ def failure_symptom(failure: MigrationFailure, rows: str = "") -> Symptom:
     message, way = f"It fails on {which}: {error.cause.rstrip('.')}.", remedies.for_failure(error.sqlstate)
     hazard = Hazard(kind="fails_on_data", line=error.line, table=failure.table, message=message, rows=rows, safer=way)
     return Symptom((failure.position, error.sqlstate, failure.column), hazard)
+
+
+def _unreadable(before: Snapshot, after: Snapshot, line: int = 0, rows: str = "") -> list[Symptom]:
+    """The server adds a virtual column without computing it, so it is the readers who fail."""
+    found = []
+    for oid, table in after.items():
+        if table.unreadable and not (oid in before and before[oid].unreadable):
+            message = f"After it, reading these legal rows of {table.name} fails: {table.unreadable.rstrip('.')}."
+            way = safer.HANDLE_ROWS
+            hazard = Hazard(kind="fails_on_data", line=line, table=table.name, message=message, rows=rows, safer=way)
+            found.append(Symptom(("unreadable", table.name), hazard))
+    return found
 
 
 def _loss_symptom(loss: Loss, line: int = 0, rows: str = "") -> Symptom:
