@@ -19,6 +19,7 @@ from harness.project import Config, PreparedProject, Project, prepare_project
 from harness.project.config import FILE_NAME
 from harness.project.discovery import discover, in_ci
 from harness.project.failures import cause_in, keep_log
+from harness.project.installations import server_needs
 from harness.project.mismatches import mismatches
 from harness.project.provider import setup_state
 from harness.project.sandbox_spec import project_variables
@@ -166,7 +167,8 @@ class _Examination:
         for engine in project.engines:
             main = project.main_database(engine)
             addresses = "\nalso ".join(each.address for each in project.databases if each.engine == engine)
-            yield self.item("database", f"{dialect_of(engine).title} as {addresses}", source=main.source)
+            server = server_needs(project, engine, self.checkout.base).described(dialect_of(engine).title)
+            yield self.item("database", f"{server}\nas {addresses}", source=main.source)
         if project.redis:
             addresses = ", ".join(f"{each.host}:{each.port}" for each in project.redis)
             yield attempt(self.section, "Redis", lambda: require_program("redis-server") and addresses)

@@ -63,8 +63,10 @@ class Installation:
     """Holds the collation's compiled locales, if it needs any."""
     gaps: tuple[str, ...] = ()
     """What was needed and could not be had."""
+    lacks: frozenset[str] = frozenset()
+    """The needed extensions that it does not have."""
     is_substitute: bool = False
-    """Whether its version or extensions are not the needed ones, so that it may refuse SQL that is right."""
+    """Whether it is not the one that should have been fetched, so that it may refuse SQL that is right."""
 
     @property
     def identity(self) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from harness.core.engines import Engine
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
+from harness.core.text import listed
 from harness.dialects.installation import Installation, ServerNeeds
 from harness.dialects.registry import dialect_of
 from harness.project.plan import Project
@@ -44,6 +45,17 @@ class Installations:
                     self._needs[engine] = self._widened(engine, server_needs(self.project, engine, each))
                     self._read.add((engine, each.id))
             return self._provide(engine, self._needs[engine])
+
+    def differences(self, engine: Engine, tree: Tree) -> list[str]:
+        """Why the tree's server may refuse a schema that the project's own would take."""
+        found = self.for_server(engine, tree)
+        if found.is_substitute:
+            return list(found.gaps)
+        before, after = (server_needs(self.project, engine, each).extensions for each in (self.base, tree))
+        # One that only the base's schema names has been done without so far.
+        lacks = found.lacks & {*self.project.main_database(engine).extensions, *(after - before)}
+        remedy = f"Supply one with {dialect_of(engine).url_variable} and QUERYWRIGHT_DISPOSABLE=1."
+        return [f"The server lacks the extension {listed(sorted(lacks))}. {remedy}"] if lacks else []
 
     def for_clients(self, engine: Engine) -> Installation | None:
         """Any version's programs, for commands that reach a supplied server."""

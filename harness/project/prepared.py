@@ -225,7 +225,9 @@ class PreparedProject:
         try:
             return build_schema(test_env, tree, self.migrate_seconds)
         except SchemaError as error:
-            differences = [gap for each in self._installed(tree).values() if each.is_substitute for gap in each.gaps]
+            differences = [
+                it for engine in self._installed(tree) for it in self.installations.differences(engine, tree)
+            ]
             if self._leased and _NOT_PERMITTED.search(str(error)):
                 differences.append("On a supplied server it is built by a role with fewer rights than CI's may have.")
             error.on_substitute = " ".join(differences)

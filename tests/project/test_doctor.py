@@ -35,6 +35,11 @@ def test_a_discovered_address_is_reported_without_its_password():
     assert "hunter2" not in done.output
 
 
+def test_the_server_that_a_project_names_is_shown(repository):
+    files = {"compose.yml": "services: {db: {image: 'pgvector/pgvector:pg17'}}", "schema.sql": "CREATE TABLE t ();"}
+    assert "PostgreSQL 17 with vector, sorting by en_US.utf8" in doctor(repository(files)).stdout
+
+
 def test_no_model_is_needed_unless_one_is_set():
     done = doctor(SAMPLE)
     assert (done.exit_code, "For `fix` and `analyze`, set OPENAI_API_KEY" in done.stdout) == (0, True)

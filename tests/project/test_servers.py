@@ -149,6 +149,13 @@ def test_without_a_network_what_is_missing_is_named_and_nothing_is_blamed(tmp_pa
     assert f"The cache lacks postgresql {OTHER}, pgvector" in " ".join(result.gaps)
 
 
+@pytest.mark.parametrize(("added", "status"), [("CREATE EXTENSION timescaledb;", "incomplete"), ("", "findings")])
+def test_a_patch_is_not_blamed_for_an_extension_that_cannot_be_fetched(tmp_path, added, status):
+    base = {"schema.sql": "CREATE TABLE t (at date);"}
+    change = {"schema.sql": f"{added} {base['schema.sql']} SELECT create_hypertable('t', 'at');"}
+    assert reviewed(tmp_path, base, change).status == status
+
+
 def test_a_machine_without_postgresql_fetches_one_or_says_what_it_lacks(
     conda_forge, prepared_of, monkeypatch, tmp_path
 ):

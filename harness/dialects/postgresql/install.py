@@ -37,7 +37,8 @@ def install_postgres(needs: ServerNeeds, settings: Settings, progress: Progress)
             if not (usable := [each for each in installed_programs() if _major(each) >= OLDEST]):
                 raise QuerywrightError(f"This machine lacks {what}. {error}") from error
             programs, cause = usable[0], str(error)
-        found = Installation(version_of(programs), programs)
+        lacks = frozenset(name for name in needs.extensions if not has_extension(programs, name))
+        found = Installation(version_of(programs), programs, lacks=lacks)
         if cause:
             lacking = "".join(f" without {name}" for name in extensions if not has_extension(programs, name))
             gap = f"{what} is needed, and only {found.version}{lacking} could be had. {cause}"
