@@ -87,6 +87,8 @@ def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, ci: JobC
         source, test=all_of(tests) if tests else None, provision=[in_folder(each, path) for each in ci.provision]
     )
     draft.offer(source, system_packages=list(dict.fromkeys(ci.system_packages)))
+    if ci.outside:
+        draft.note(f"CI writes files outside the repository ({source}), which the checks do not have.")
     if others := [each.repository for each in ci.containers if each.image and not (each.database or each.redis)]:
         draft.note(f"CI also runs {listed(others)} ({source}), which the checks do not have.")
     env = {name: value for name, value in env.items() if not _NOT_FOR_TESTS.fullmatch(name)}

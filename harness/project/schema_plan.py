@@ -54,10 +54,16 @@ def engine_of_schema(files: Files, entry: str) -> Engine:
 
 
 def _detect_schema(draft: ProjectDraft, files: Files, containers: Sequence[Container], ci: JobCommands | None) -> None:
-    project = draft.project
     if ci and ci.migrate:
-        _follow_ci(draft, ci)
-        return
+        only_loads = all("psql" in step.values and not _sql_glob(step) for step in ci.migrate)
+        if not (only_loads and draft.project.toolchain.is_framework_application(files)):
+            _follow_ci(draft, ci)
+            return
+        # The framework's test runner migrates by itself, so CI shows only what comes before that.
+        draft.update(
+            provision=[*draft.project.provision, *(in_folder(each, draft.project.path) for each in ci.migrate)]
+        )
+    project = draft.project
     in_containers = [path for each in containers for path in each.init_files if _defines_tables(files, path)]
     candidates = [*in_containers, *schema_candidates(files)]
     # Where there are several, migrations are taken to be for the most usual database.

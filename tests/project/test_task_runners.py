@@ -187,3 +187,29 @@ def test_each_components_schema_is_loaded_but_no_second_copy_of_one(detect):
         "store/schema.sql": f"{shared} CREATE TABLE objects (a int);",
     }
     assert detect(files).schema_files == ["cache/schema.sql", "store/schema.sql"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "test"),
+    [
+        ("{{ `pwd` }}/pytest -q", "pytest -q"),
+        ("runner=$(command -v coverage); $runner run --module pytest -q", "python -m pytest -q"),
+        ("python -m coverage run --source=. --module manage test shop", "python -m manage test shop"),
+    ],
+)
+def test_other_spellings_of_the_test_command(detect, recipe, test):
+    assert detect(running("just", justfile=f"check:\n  {recipe}")).test == test
+
+
+def test_a_step_beside_the_repository_is_not_run_inside_it(detect):
+    project = detect(running("(cd .. && mkdir conf); mkdir logs; pytest"))
+    assert project.prepare == ["mkdir logs"]
+    assert "outside the repository" in project.gaps[0]
+
+
+def test_django_migrates_after_the_sql_that_ci_loads(detect):
+    project = detect(running("psql -f roles.sql; python manage.py test") | {"manage.py": "import django"})
+    assert (project.provision, project.migrate) == (
+        ["psql -f roles.sql"],
+        "python manage.py migrate --noinput --run-syncdb",
+    )

@@ -20,7 +20,7 @@ from harness.project.draft import ProjectDraft
 from harness.project.files import Files
 
 _PYTHON = r"(?:python (?:-[XW] \S+ |-(?![XW] )\w+ )*?)"
-DJANGO = rf"(?:{_PYTHON}?\S*manage\.py|django-admin|{_PYTHON}-m django)"
+DJANGO = rf"(?:{_PYTHON}?\S*manage\.py|django-admin|{_PYTHON}-m (?:django|manage))"
 _ROLES: dict[CommandRole, str] = {
     "test": rf"(?:{_PYTHON}-m )?(?:pytest|unittest|nose2)\b(?!.* --(?:version|co|collect-only)\b)|{DJANGO} test\b"
     rf"|{_PYTHON}?\S*run_?tests?\.py",

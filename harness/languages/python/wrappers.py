@@ -13,7 +13,7 @@ from harness.project.ci.shell import Command, unquote
 from harness.project.ci.unfold import after_options
 from harness.project.files import Files
 
-_ENVIRONMENT_FOLDER = re.compile(r"^\S*(?:env[\w.-]*|VIRTUAL_ENV\}?|\.local)/bin/")
+_ENVIRONMENT_FOLDER = re.compile(rf"^\S*(?:env[\w.-]*|VIRTUAL_ENV\}}?|\.local)/bin/|^{UNKNOWN}(?:/bin)?/(?=[\w.-]+$)")
 _UV_SELECTORS = ("--extra", "--group", "--only-group", "--no-group", "--package")
 _UV_VALUED = (*_UV_SELECTORS, "--with", "--with-requirements", "--python", "-p", "--env-file", "--from", "--project")
 _COVERAGE_VALUED = ("--source", "--rcfile", "--omit", "--include", "--data-file", "--concurrency", "--context")
@@ -60,7 +60,7 @@ def _inner_command(program: str, rest: Sequence[str]) -> Sequence[str] | None:
             return after_options(words, _UV_VALUED)
         case ["uv" | "poetry" | "pipenv" | "pdm" | "pipx" | "coverage", "run", *words]:
             inner = after_options(words, _COVERAGE_VALUED if program == "coverage" else _UV_VALUED)
-            if "-m" in words[: len(words) - len(inner)]:
+            if {"-m", "--module"} & {*words[: len(words) - len(inner)]}:
                 return ["python", "-m", *inner]
             return ["python", *inner] if program == "coverage" or (inner and inner[0].endswith(".py")) else inner
         case ["python", *words] if "-m" in words[:-1]:

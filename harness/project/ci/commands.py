@@ -13,6 +13,7 @@ from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.shell import Command, ShellReader, unquote
 from harness.project.ci.unfold import Unfolder
 from harness.project.ci.workflows import WorkflowJob
+from harness.project.environment import WORKSPACE
 from harness.project.files import Files
 from harness.project.services import Container, container_of_docker_run
 from harness.workspace.apt import PACKAGE_NAME
@@ -23,7 +24,7 @@ _PROVISION = re.compile(r"(?:.*\| )?(?:psql|createdb|createuser|pg_restore)\b|cu
 _APT = re.compile(r"apt(?:-get|-fast)? (?:\S+ )*?install (.*)")
 _LOADS_A_FILE = re.compile(r"\.sql\b")
 _MIGRATE = re.compile("|".join(tool.command.pattern for tool in TOOLS))
-_OUTSIDE_THE_CODE = re.compile(r"""GITHUB_|[\s>"'](?:/(?!tmp|workspace)|~|\$HOME)""")
+_OUTSIDE_THE_CODE = re.compile(r"""GITHUB_|node_modules|[\s>"'](?:/(?!tmp|workspace)|~|\$HOME)""")
 
 
 @dataclass
@@ -36,6 +37,8 @@ class JobCommands:
     containers: list[Container]
     installs: list[Command] = field(default_factory=list)
     prepare: list[Command] = field(default_factory=list)
+    outside: list[Command] = field(default_factory=list)
+    """Those that write files beside the repository, where a test environment has no room for any."""
     provision: list[Command] = field(default_factory=list)
     migrate: list[Command] = field(default_factory=list)
     tests: list[Command] = field(default_factory=list)
@@ -95,7 +98,7 @@ def _sort(ci: JobCommands, command: Command) -> None:
     elif role == "build":
         ci.builds.append(command)
     elif _writes_files(command) and not _OUTSIDE_THE_CODE.search(text):
-        ci.prepare.append(command)
+        (ci.outside if command.folder.partition("/")[0] == ".." else ci.prepare).append(command)
     else:
         ci.others.append(command)
 
@@ -118,7 +121,8 @@ def in_folder(command: Command, folder: str) -> str:
     """The command's text, for a shell that stands in that folder."""
     if command.folder == folder:
         return command.text
-    return f"(cd {shlex.quote(posixpath.relpath(f'/{command.folder}', f'/{folder}'))} && {command.text})"
+    way = posixpath.relpath(WORKSPACE / command.folder, WORKSPACE / folder)
+    return f"(cd {shlex.quote(way)} && {command.text})"
 
 
 def all_of(commands: Iterable[str]) -> str:

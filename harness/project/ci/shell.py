@@ -320,5 +320,6 @@ def _until(commands: _Commands, *keywords: str) -> _Commands:
 
 
 def _known(value: str) -> str:
-    """Only a real run has the output of a command."""
+    """Only a real run has the output of a command, though a program's path serves as its name does."""
+    value = re.sub(r"^\$\((?:command -v|which) ([\w.-]+)\)$", r"\1", value)
     return UNKNOWN if re.search(r"\$\(|`", value) else value
