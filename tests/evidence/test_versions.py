@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness.core.settings import Settings
+from harness.dialects.postgresql.version import postgres_version
 from harness.dialects.registry import dialect_of
 from harness.evidence.compare.entry import compare
 from harness.evidence.compare.queries import CompareOptions, QuerySource
@@ -85,6 +86,7 @@ def test_each_command_runs_on_the_version_of_the_dump(conda_forge, tmp_path):
 
 
 def test_a_dumps_version_admits_a_substitute_and_an_option_does_not(tmp_path):
+    absent = "17" if postgres_version().startswith("14") else "14"
     assert "PostgreSQL 13 is needed" in command(tmp_path, "compare", "a.sql", "b.sql").stderr
-    refused = command(tmp_path, "compare", "a.sql", "b.sql", "--server-version", "14")
-    assert (refused.returncode, "The cache lacks postgresql 14" in refused.stderr) == (2, True)
+    refused = command(tmp_path, "compare", "a.sql", "b.sql", "--server-version", absent)
+    assert (refused.returncode, f"The cache lacks postgresql {absent}" in refused.stderr) == (2, True)

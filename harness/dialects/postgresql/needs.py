@@ -12,7 +12,7 @@ _OFFICIAL_LOCALE = "en_US.utf8"
 _INITDB_OPTION = re.compile(r"""--([a-z-]+)[= ]+["']*([\w.@=;-]{1,60})""", re.ASCII)
 
 _DUMPED_FROM = re.compile(r"^-- Dumped from database version (\d\d?)(?!\d)", re.MULTILINE)
-_DUMPED_DATABASE = re.compile(r"^CREATE DATABASE .{1,200} WITH TEMPLATE = template0 (.{1,500});$", re.MULTILINE)
+_DUMPED_DATABASE = re.compile(r"^CREATE DATABASE .{1,200} WITH TEMPLATE = template0 (.{1,500});", re.MULTILINE)
 _DUMPED_OPTION = re.compile(r"(\w+) = '?([\w.@=;-]{1,60})", re.ASCII)
 _SINCE_18 = re.compile(r"(?i)\)\s{0,20}(?:VIRTUAL|NOT ENFORCED)\s{0,20}[,;)]|WITHOUT OVERLAPS\s{0,20}\)")
 _CALLS_UUIDV7 = re.compile(r"(?i)DEFAULT uuidv7\(")
