@@ -7,19 +7,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from harness.analysis.queries import Query, queries_in
+from harness.analysis import injection
 from harness.analysis.repository import Repository
-from harness.analysis.risks import injection
-from harness.analysis.risks.fan_out import suspect_fan_out
-from harness.analysis.risks.not_in import suspect_not_in
-from harness.analysis.risks.paging import suspect_paging
-from harness.analysis.risks.suspicion import Suspicion
-from harness.analysis.risks.unmerged import suspect_unmerged
 from harness.checks.context import CheckResult
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Engine, Finding, Outcome
 from harness.core.settings import Settings
 from harness.core.text import counted, squeeze
+from harness.evidence.risks.entry import suspicions
+from harness.evidence.risks.suspicion import Suspicion
+from harness.languages.queries import Query, queries_in
 from harness.languages.registry import reader_of
 from harness.sql.embedded import parse_around_holes
 from harness.sql.parse import Parsed, Unparsed
@@ -106,10 +103,7 @@ class _Risks:
         return ScratchDatabases(found.checkout, found.config, self.settings, self.progress, self.stack)
 
     def _suspicions(self, statement: Parsed, name: str) -> Iterator[Suspicion]:
-        yield from suspect_not_in(statement)
-        yield from suspect_fan_out(statement)
-        yield from suspect_unmerged(statement, self.repository.replacing_tables(statement.dialect))
-        yield from suspect_paging(statement, name)
+        return suspicions(statement, name, self.repository.replacing_tables(statement.dialect))
 
     def _is_shown(self, spot: _Spot) -> bool:
         return spot in self.findings and self.findings[spot].witness is not None

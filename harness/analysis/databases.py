@@ -5,8 +5,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from harness.analysis.experiments import put_to_the_test
-from harness.analysis.risks.suspicion import Suspicion
 from harness.checks.database.schemas import Schemas
 from harness.core.budget import DEFAULT_SECONDS
 from harness.core.engines import DEFAULT_ENGINE
@@ -16,6 +14,8 @@ from harness.core.settings import Settings
 from harness.dialects.database import Database
 from harness.dialects.registry import dialect_of, engine_of_sql
 from harness.evidence.deadline import Deadline
+from harness.evidence.risks.experiments import put_to_the_test
+from harness.evidence.risks.suspicion import Suspicion
 from harness.project import Config, PreparedProject, Project
 from harness.project.installations import Installations
 from harness.project.provider import open_environment, project_cache

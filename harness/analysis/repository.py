@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from harness.analysis.queries import Query
 from harness.core.engines import DEFAULT_ENGINE, Engine
 from harness.dialects.registry import dialects, engine_of_sql
+from harness.languages.queries import Query
 from harness.languages.registry import is_program_or_sql
 from harness.languages.sql_texts import sql_texts
 from harness.migrations.trees import migrations_of

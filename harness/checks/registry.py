@@ -49,6 +49,7 @@ RUNNING = (
     RegisteredCheck("database.columns", _has_databases),
     RegisteredCheck("database.queries", _has_databases),
     RegisteredCheck("database.sent", _has_databases),
+    RegisteredCheck("database.risks", _has_databases),
     RegisteredCheck("database.reference", _has_databases),
     RegisteredCheck("database.races", _has_databases),
     RegisteredCheck("database.statement_counts", _has_databases),

@@ -42,7 +42,7 @@ POLICIES: dict[FindingKind, KindPolicy] = {
     **dict.fromkeys(get_args(DifferenceKind), KindPolicy("change")),
     **dict.fromkeys(get_args(HazardKind), _DISPUTABLE),
     "data_loss": KindPolicy(disputable=True, approval="It loses data"),
-    "sql_injection": _REFUTABLE,
+    **dict.fromkeys(get_args(RiskKind), _REFUTABLE),
     "race": _REFUTABLE,
     "atomicity": _REFUTABLE,
     "n_plus_one": _REFUTABLE,

@@ -98,6 +98,10 @@ class Database(ABC):
     @abstractmethod
     def catalog(self) -> Catalog: ...
 
+    def replacing_tables(self) -> set[str]:
+        """Those that keep old versions of a row beside the current one, by their bare names in lower case."""
+        return set()
+
     def omissions(self) -> Sequence[str]:
         """What the schema was loaded without, such as an extension that the server lacks."""
         return []

@@ -1,1 +1,1 @@
-"""EvidenceTools that show with rows what a query, migration or transaction change does."""
+"""Tools that show with rows what a query, migration or transaction change does."""

@@ -2,12 +2,12 @@ import textwrap
 
 import pytest
 
-from harness.analysis.queries import queries_in
-from harness.analysis.risks.fan_out import suspect_fan_out
-from harness.analysis.risks.injection import open_holes
-from harness.analysis.risks.not_in import suspect_not_in
-from harness.analysis.risks.paging import suspect_paging
-from harness.analysis.risks.unmerged import suspect_unmerged
+from harness.analysis.injection import open_holes
+from harness.evidence.risks.fan_out import suspect_fan_out
+from harness.evidence.risks.not_in import suspect_not_in
+from harness.evidence.risks.paging import suspect_paging
+from harness.evidence.risks.unmerged import suspect_unmerged
+from harness.languages.queries import queries_in
 from harness.sql.parse import Parsed, parse
 from tests.analysis.samples import METRICS_QUERIES
 

@@ -70,6 +70,11 @@ class ClickHouseDatabase(Database):
             for kind, name, definition, owner, column in rows
         )
 
+    def replacing_tables(self) -> set[str]:
+        with closing(self.server.client(self.name)) as client:
+            rows = client.query("SELECT lower(name) FROM system.tables WHERE engine LIKE '%Replacing%'").result_rows
+        return {name for (name,) in rows}
+
     def relocated(self, query: str) -> str:
         return self.relocation.apply(query) if self.relocation else query
 

@@ -3,9 +3,9 @@
 import functools
 from typing import Final
 
-from harness.analysis.queries import Query
-from harness.analysis.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.core.records import Finding
+from harness.evidence.risks.suspicion import Experiment, SchemaFacts, Suspicion
+from harness.languages.queries import Query
 from harness.languages.records import Hole
 
 KIND: Final = "sql_injection"

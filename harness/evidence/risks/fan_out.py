@@ -12,9 +12,9 @@ from typing import Final
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.core.text import one_line
 from harness.dialects.registry import dialect_of
+from harness.evidence.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.sql.edits import Edit, edited
 from harness.sql.parse import Parsed
 from harness.sql.scopes import RowSource, Scope, span

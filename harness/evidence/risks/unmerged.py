@@ -7,8 +7,8 @@ from typing import Final
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.core.text import listed
+from harness.evidence.risks.suspicion import Experiment, SchemaFacts, Suspicion
 from harness.sql.edits import Edit, edited
 from harness.sql.parse import Parsed
 from harness.sql.scopes import RowSource, Scope, span

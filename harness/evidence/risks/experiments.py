@@ -6,7 +6,6 @@ from random import Random
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import LARGE_PAGE, Experiment, SchemaFacts, Suspicion
 from harness.core.comparison import Witness
 from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
@@ -17,6 +16,7 @@ from harness.evidence.compare.queries import CompareOptions, QuerySource, read_s
 from harness.evidence.compare.search import DifferenceSearch
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.generator.tables import DataSet
+from harness.evidence.risks.suspicion import LARGE_PAGE, Experiment, SchemaFacts, Suspicion
 from harness.sql.edits import Edit, edited
 from harness.sql.files import SqlFile
 from harness.sql.parse import Parsed, parse

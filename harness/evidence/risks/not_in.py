@@ -5,9 +5,9 @@ from typing import Final
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import Experiment, Suspicion
 from harness.core.text import one_line
 from harness.dialects.registry import dialect_of
+from harness.evidence.risks.suspicion import Experiment, Suspicion
 from harness.sql.edits import Edit, edited
 from harness.sql.parse import Parsed
 from harness.sql.scopes import span

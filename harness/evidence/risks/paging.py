@@ -7,9 +7,9 @@ from typing import Final
 
 from sqlglot import exp
 
-from harness.analysis.risks.suspicion import LARGE_PAGE, Experiment, SchemaFacts, Suspicion
 from harness.core.text import one_line
 from harness.dialects.registry import dialect_of
+from harness.evidence.risks.suspicion import LARGE_PAGE, Experiment, SchemaFacts, Suspicion
 from harness.sql.parse import Parsed
 from harness.sql.scopes import Scope, span
 
@@ -18,10 +18,11 @@ KIND: Final = "unstable_paging"
 _CURSOR = re.compile(r"(?i)cursor|page|paginat|(?<![a-z])last|\b(?:after|before)\b")
 
 
-def suspect_paging(statement: Parsed, name: str) -> Iterator[Suspicion]:
+def suspect_paging(statement: Parsed, name: str, *, has_values: bool = False) -> Iterator[Suspicion]:
     has_keys = dialect_of(statement.dialect).enforces_keys
     for scope in (scope for scope in statement.scopes if scope.sources or isinstance(scope.node, exp.SetOperation)):
-        if (_skips_rows(scope) or _follows_a_cursor(scope, name)) and (has_keys or not _ends_in_an_id(scope)):
+        is_paged = _is_a_page(scope) if has_values else _skips_rows(scope) or _follows_a_cursor(scope, name)
+        if is_paged and (has_keys or not _ends_in_an_id(scope)):
             head, tail = _on_the_first_page(statement, scope)
             yield Suspicion(KIND, head + tail, functools.partial(_design, statement, scope, head, tail))
 
@@ -29,6 +30,13 @@ def suspect_paging(statement: Parsed, name: str) -> Iterator[Suspicion]:
 def _skips_rows(scope: Scope) -> bool:
     offset = scope.clause("offset")
     return bool(offset and offset.expression != exp.Literal.number(0))
+
+
+def _is_a_page(scope: Scope) -> bool:
+    """By one call's values. An OFFSET of 0 is then the first page, and one row is an index, as in `rows[2]`."""
+    limit = scope.clause("limit")
+    size = limit and limit.find(exp.Literal)
+    return bool(scope.clause("offset") and (size.name != "1" if size else _skips_rows(scope)))
 
 
 def _follows_a_cursor(scope: Scope, name: str) -> bool:
