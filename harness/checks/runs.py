@@ -62,7 +62,7 @@ class Runs:
         """The tests' calls into the changed code, made again on other rows. None where nothing can be replayed."""
         project, tests = suite.prepared.project, self.tests(suite)
         engine = next((each for each in project.engines if "replay" in dialect_of(each).experiments), None)
-        if not (engine and tests and tests.after.entries and tests.after.reach.statements):
+        if not (engine and tests and tests.after.entries and tests.after.reach.statements) or suite.why_not_private:
             return None
         if project.path not in self._replays:
             from harness.checks.replay.replays import replay_calls

@@ -144,8 +144,16 @@ class Evidence:
         if any(map(replays.shows_a_difference, self.sent_by(seen, on_base=on_base))):
             return True
         # What is sent outside the changed code follows from what that returned.
-        is_covered = replays.has_sent(seen.sent.sql) or not seen.calls
-        return all(replays.shows_a_difference(each) or (is_covered and replays.has_examined(each)) for each in suspects)
+        is_covered = not seen.calls or replays.has_sent(seen.sent.sql) or seen.sent.sql.shape in self._shared_shapes
+        return all(replays.shows_a_difference(each) or (is_covered and replays.has_entered(each)) for each in suspects)
+
+    @functools.cached_property
+    def _shared_shapes(self) -> set[str]:
+        old, new = (
+            {s for side in sides for s in side.shapes}
+            for sides in zip(*((c.before, c.after) for c in self.captures), strict=True)
+        )
+        return old & new
 
     def called(self, call: Span, *, on_base: bool = False) -> list[Piece]:
         """The function that the call is of, and the changed values that it reads."""

@@ -72,7 +72,7 @@ def _was_raced(evidence: Evidence, pieces: Sequence[Piece]) -> bool:
     """By replay, whose calls can branch on what they read."""
     replays = evidence.replays
     is_whole = not any(call.replay.unraced for call in replays.calls if call.piece in pieces)
-    return (is_whole and all(map(replays.has_examined, pieces))) or any(replays.has_found("race", p) for p in pieces)
+    return (is_whole and all(map(replays.has_entered, pieces))) or any(replays.has_found("race", p) for p in pieces)
 
 
 def _check(name: str, outcomes: Sequence[Race], harmful: int) -> Check:

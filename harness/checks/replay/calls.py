@@ -29,24 +29,17 @@ class TestCalls:
         """`notes` are in the order of preference among the tests."""
         # A function that other production code calls is judged by what its callers do, if a test goes through one.
         self._notes = sorted(notes, key=lambda note: (not note.is_request, note.is_direct))
+        self._lines: dict[tuple[str, str], set[Line]] = {}
+        for note in self._notes:
+            self._lines.setdefault((note.test, note.entry), set()).add((note.path, note.line))
 
-    def reaching(self, piece: Piece, unseen: Sequence[Code], tests: Sequence[str] = ()) -> Iterator[TestCall]:
-        """Those of `tests` that call the piece, or else those that run its `unseen` statements."""
-        readers = {(code.path, code.function_line) for code in piece.must_run}
-        calling = [n for n in self._notes if piece.holds(n.path, n.line) or (n.path, n.line) in readers]
-        starts, wanted = lines_of(piece.must_run), lines_of(unseen)
-        if tests:
-            yield from (TestCall(note.test, note.entry, "", starts) for note in calling if note.test in tests)
-            return
-        # The first test to run a line is known. Of the others, only that they call the function.
-        first = [
-            TestCall(n.test, n.entry, "", frozenset([(n.path, n.line)]))
-            for n in self._notes
-            if (n.path, n.line) in wanted
-        ]
-        others = [TestCall(note.test, note.entry, "", starts) for note in calling]
-        best = [call for call in reversed(first) if others and call.entry == others[0].entry]
-        yield from (*best, *(others[:1] if len(unseen) == len(piece.must_run) else ()), *reversed(first), *others)
+    def reaching(self, statements: Sequence[Code]) -> list[TestCall]:
+        """Those that run most of the statements come first."""
+        wanted = [lines_of([code]) for code in statements]
+        runs = {call: [each & lines for each in wanted if each & lines] for call, lines in self._lines.items()}
+        # The last statement that it runs tells the call that does the work from one that returns early.
+        ranked = sorted((call for call in runs if runs[call]), key=lambda call: -len(runs[call]))
+        return [TestCall(*call, stop_lines=runs[call][-1]) for call in ranked]
 
     def borrowing(self, piece: Piece) -> Iterator[TestCall]:
         """Calls of its neighbours, those with the most parameters in common first."""

@@ -42,13 +42,15 @@ def _result(name: str, replays: Replays, pieces: Sequence[Piece]) -> CheckResult
     )
     gaps = []
     for piece, seen in ((call.piece, call.replay) for call in replays.calls):
-        gaps += [f"On replaying `{seen.call}`: {gap}" for gap in (seen.caveats if piece in examined else seen.gaps)]
+        gaps += [
+            f"On replaying `{seen.call}`: {gap}" for gap in (seen.caveats if replays.has_entered(piece) else seen.gaps)
+        ]
         gaps += [f"`{seen.call}` was not raced: {seen.unraced}."] if seen.unraced else []
         if seen.loses_a_lock and not any(witness.kind == "race" for witness in seen.witnesses):
             claims += doubted(
                 [piece], _LOST_LOCK, "Try the other transactions that write those rows with `querywright race`."
             )
-    unreplayed = {piece: cause for piece, cause in replays.obstacles.items() if piece not in examined}
+    unreplayed = {piece: cause for piece, cause in replays.obstacles.items() if not replays.has_entered(piece)}
     gaps += [f"{piece.label} could not be replayed: {cause}." for piece, cause in unreplayed.items()]
     if not (calls := [call.replay for call in replays.calls if call.replay.uses_the_database or call.replay.witnesses]):
         return CheckResult(gaps=gaps, claims=claims)
@@ -56,7 +58,8 @@ def _result(name: str, replays: Replays, pieces: Sequence[Piece]) -> CheckResult
     effort += [counted(n, "failed write") for n in [sum(each.failed_writes for each in calls)] if n]
     effort += [f"{counted(n, 'schedule')} of two calls at once" for n in [sum(each.schedules for each in calls)] if n]
     outcome = counted(len(findings), "difference") if findings else "no difference found"
-    detail = f"{listed([each.call for each in calls], 3)} on both sides, with {', '.join(effort)}: {outcome}"
+    called = listed(list(dict.fromkeys(each.call for each in calls)), 3)
+    detail = f"{called} on both sides, with {', '.join(effort)}: {outcome}"
     ran = Check(name=name, outcome="failed" if findings else "passed", detail=detail)
     return CheckResult(ran, findings, list(dict.fromkeys(gaps)), claims=claims, replayed=examined)
 

@@ -1,7 +1,6 @@
 """Replays calls until every changed line and statement has been seen, or no call is left that might show one."""
 
 import functools
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -59,6 +58,14 @@ class Replays:
     def has_examined(self, piece: Piece) -> bool:
         return bool(piece.must_run or piece.must_run_on_base) and not self.unseen(piece)
 
+    def has_entered(self, piece: Piece) -> bool:
+        """Whether its calls were replayed in earnest, though perhaps not into every branch."""
+        seen = self.coverage()
+        is_chosen = any(each.piece is piece and each.replay in self._thorough for each in self.calls)
+        return is_chosen or (
+            bool(piece.must_run) and all(seen.ran(code.path, code.lines) for code in piece.must_run[:2])
+        )
+
     def has_sent(self, sql: Sql) -> bool:
         return any(sql.shape in each.shapes for each in self._thorough)
 
@@ -111,25 +118,43 @@ class _Replayer:
         after, before = self.sides.after, [run.observed for run in self.both.before[:1]]
         on_base = {note.test: before[0].outcome(note.test) if before else None for note in after.entries}
         notes = [note for note in after.entries if after.outcome(note.test) == "passed" and on_base[note.test]]
-        return TestCalls(sorted(notes, key=lambda note: (on_base[note.test] != "passed", note.test)))
+        sent = self._sent_by_changed_code
+
+        def preference(test: str) -> tuple[bool, int, int, str]:
+            """The more a call writes and asks, the more can go wrong in it."""
+            shapes = {each.shape: bool(each.writes) for each in sent.get(test, ())}
+            return on_base[test] != "passed", -sum(shapes.values()), -len(shapes), test
+
+        ranks = {test: preference(test) for test in on_base}
+        return TestCalls(sorted(notes, key=lambda note: ranks[note.test]))
 
     def wanted(self, piece: Piece, replays: Replays) -> Iterator[TestCall]:
-        if unseen := replays.unseen(piece):
-            calls = self._calls.reaching(piece, unseen)
-            yield from itertools.chain([first], calls) if (first := next(calls, None)) else self._calls.borrowing(piece)
-        elif tests := [test for test, sent in self._changed_statements.items() if not all(map(replays.has_sent, sent))]:
-            yield from self._calls.reaching(piece, (), tests)
+        """For its lines that no replay has aimed at, and then for the statements that only the patch sends."""
+        if not (reaching := self._calls.reaching(piece.must_run)):
+            yield from self._calls.borrowing(piece) if replays.unseen(piece) else ()
+            return
+        aimed_at = {line for each in replays.calls if each.replay.uses_the_database for line in each.call.stop_lines}
+        unseen = [code for code in replays.unseen(piece) if code in piece.must_run]
+        if not replays.has_entered(piece):
+            yield from reaching
+        yield from self._calls.reaching([code for code in unseen if lines_of([code]).isdisjoint(aimed_at)])
+        for call in reaching:
+            sent = self._sent_by_changed_code.get(call.test, ())
+            if any(each.shape not in self._base_shapes and not replays.has_sent(each) for each in sent):
+                yield call
 
     @functools.cached_property
-    def _changed_statements(self) -> dict[str, list[Sql]]:
-        """By test, what the changed code sends on the patch and never on the base."""
+    def _base_shapes(self) -> set[str]:
+        return {shape for run in self.both.before if run.observed.traffic for shape in run.observed.traffic.shapes}
+
+    @functools.cached_property
+    def _sent_by_changed_code(self) -> dict[str, list[Sql]]:
+        """By test, on the patch."""
         after = (self.both.after and self.both.after.traffic) or Traffic()
-        old = {shape for run in self.both.before if run.observed.traffic for shape in run.observed.traffic.shapes}
-        changed: dict[str, list[Sql]] = {}
-        for test in after.queries:
-            sent = (each for call in after.calls_in(test) for each in after.during(call))
-            changed[test] = [each.sql for each in sent if each.is_query and each.sql.shape not in old]
-        return changed
+        return {
+            test: [each.sql for call in after.calls_in(test) for each in after.during(call) if each.is_query]
+            for test in after.queries
+        }
 
     def run(self, piece: Piece, call: TestCall) -> Replay:
         context, suite = self.sides.context, self.sides.suite.private

@@ -39,7 +39,7 @@ class ReplayOptions(Record):
 
 
 class EntryNote(Record):
-    """A test ran a watched line, or called the function that begins there, by way of an entry."""
+    """A test ran a watched line by way of an entry. The first call of each function in a watched file is noted too."""
 
     test: str
     entry: str

@@ -122,6 +122,8 @@ class ReplaySearch:
     def _search(self) -> None:
         for number in range(DATA_SETS):
             self._deadline.check()
+            if number == 2 * _LEARNING and self._reached < _LEAST_RUNS_OF_A_LINE:
+                return  # As with a mock that works only once.
             if number == _LEARNING:
                 self._learn()
             random = Random(number)

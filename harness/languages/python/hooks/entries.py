@@ -32,12 +32,11 @@ _BY_FRAME = {
 }
 _RUNNERS = ("_pytest", "unittest.case", "unittest.async_case", "asyncio.events")
 _TEST_FILES = frozenset(OPTIONS["test_files"])
-_MOST_NOTES_A_TEST = 4
 
 _write = os.write
 _FILE = os.open(Path(os.environ["QUERYWRIGHT_REPORTS"], "entries"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 _test = ""
-_noted: dict[CodeType, int] = {}
+_noted: set[tuple[str, int]] = set()
 _roles: dict[str, str] = {}
 _names: dict[CodeType, str] = {}
 
@@ -57,16 +56,21 @@ def end_test_body() -> None:
     _test = ""
 
 
-def note(frame: FrameType, path: str, line: int = 0) -> None:
-    """For a call of a watched function, or with `line` for the first time that any test runs that line."""
-    code = frame.f_code
-    _noted[code] = _noted.get(code, 0) + (not line)
-    if not _test or (not line and _noted[code] > _MOST_NOTES_A_TEST):
+def is_wanted(path: str, line: int) -> bool:
+    """Each line is noted once in each test."""
+    return bool(_test) and (path, line) not in _noted
+
+
+def note(frame: FrameType, path: str, line: int) -> None:
+    """`line` is a watched one, or the first of a function in a watched file."""
+    if not is_wanted(path, line):
         return
+    _noted.add((path, line))
+    name = frame.f_code.co_name
     for entry, parameters in _entries(frame):
         row = {"test": _test, "entry": entry, "parameters": parameters, "is_request": entry in FRAMEWORK_ENTRIES}
-        row.update(is_direct=entry.endswith((f":{code.co_name}", f".{code.co_name}")))
-        row.update(path=path, module=frame.f_globals.get("__name__", ""), line=line or code.co_firstlineno)
+        row.update(is_direct=entry.endswith((f":{name}", f".{name}")))
+        row.update(path=path, module=frame.f_globals.get("__name__", ""), line=line)
         with suppress(OSError):  # A daemon closes every file.
             _write(_FILE, json.dumps(row).encode() + b"\n")
 

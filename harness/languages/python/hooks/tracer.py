@@ -33,7 +33,7 @@ class Tracer:
         # Code objects compare by content, so they go by id, and are kept alive to keep it.
         self._pending: dict[int, tuple[CodeType, set[int]]] = {}
         self._steps = 0
-        self._notes_entries = bool(OPTIONS["test_files"])
+        self._watched_lines: dict[int, frozenset[int]] = {}
         self._entered: set[int] = set()
         self._write = os.write
         self._file = os.open(Path(os.environ["QUERYWRIGHT_REPORTS"], "lines"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -88,6 +88,7 @@ class Tracer:
             lines.discard(code.co_firstlineno)  # the heading, which never runs as a part of the body
         wanted = self._wanted[path]
         self._pending[id(code)] = code, lines if wanted is None else lines.intersection(wanted)
+        self._watched_lines[id(code)] = frozenset(lines.intersection(wanted or ()))
         self._was_called |= self._is_timed(path, code)
         self._note(f"{code.co_name} {path}\n".encode())
 
@@ -97,23 +98,33 @@ class Tracer:
     def _follower(self, frame: FrameType, path: str, pending: set[int]) -> Any:
         code = frame.f_code
         end_call = time_call(code.co_name, path, code.co_firstlineno) if self._is_timed(path, code) else None
-        if self._notes_entries and (self._is_timed(path, code) or id(code) not in self._entered):
-            self._entered.add(id(code))
-            entries.note(frame, path)
-        if not (pending or end_call):
+        unnoted = self._unnoted(frame, path)
+        if not (pending or end_call or unnoted):
             return None
 
         def follow(frame: FrameType, event: str, argument: object) -> Any:
             if event == "line":
-                if self._notes_entries and frame.f_lineno in pending:
+                if frame.f_lineno in unnoted:
+                    unnoted.discard(frame.f_lineno)
                     entries.note(frame, path, frame.f_lineno)
                 self._step(path, frame.f_lineno, pending)
-                frame.f_trace_lines = bool(pending)
+                frame.f_trace_lines = bool(pending or (unnoted and self._steps < _MOST_STEPS // 2))
             elif event == "return" and end_call:
                 end_call()
             return follow
 
         return follow
+
+    def _unnoted(self, frame: FrameType, path: str) -> set[int]:
+        """The function's watched lines for which the present test's entry is not known yet."""
+        code = frame.f_code
+        if not OPTIONS["test_files"]:
+            return set()
+        if id(code) not in self._entered and entries.is_wanted(path, code.co_firstlineno):
+            # Any function of the file may lend its arguments to one that no test calls.
+            self._entered.add(id(code))
+            entries.note(frame, path, code.co_firstlineno)
+        return {line for line in self._watched_lines[id(code)] if entries.is_wanted(path, line)}
 
     def _step(self, path: str, line: int, pending: set[int]) -> None:
         self._steps += 1
