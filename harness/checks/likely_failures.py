@@ -1,9 +1,10 @@
 """Saves the writer a wait for a slow suite, by first running the tests that are likeliest to fail.
 
-A patch that is not held here still meets the whole suite.
+Only a patch that is known to fail is spared the whole suite. Any other finding would keep back a failing test.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from harness.checks.context import MEND_IT, CheckResult
 from harness.checks.runs import Runs
@@ -18,16 +19,12 @@ def check(runs: Runs) -> Iterator[CheckResult]:
     context = runs.context
     for suite in (suite for suite in runs.suites if suite.is_slow):
         for first in run_first(context, suite):
-            tested = judge_tests(first)
-            yield tested if tested.findings else CheckResult(gaps=flaky_gaps(list(first.retried.values())))
-            if _is_held(runs):
-                break
-        if _is_held(runs):
+            tested, known = judge_tests(first), {finding.subject for finding in runs.findings if finding.kind == "test"}
+            if new := [finding for finding in tested.findings if finding.subject not in known]:
+                yield replace(tested, findings=new)
+            else:
+                yield CheckResult(gaps=flaky_gaps(list(first.retried.values())))
+        if any(finding.policy.breaks_things or finding.kind == "case" for finding in runs.findings):
             runs.spared.append(suite)
             reason = "The suite is slow, and the patch is already held."
             yield CheckResult.skipped(context.label(_SPARED, suite), reason, context.code_of(suite), MEND_IT)
-
-
-def _is_held(runs: Runs) -> bool:
-    """A changed result alone holds nothing yet, since the reviewer may accept it."""
-    return not all(finding.is_difference for finding in runs.findings)

@@ -8,6 +8,11 @@ from harness.core.records import Finding
 from harness.core.secrets import CREDENTIAL
 from harness.languages.registry import by_language
 
+_QUOTE_IT = "DDL takes no parameters, so quote it as an identifier or a literal."
+_BIND_IT = (
+    "Pass a value as a bind parameter. A name cannot be bound, so quote it as an identifier or pick it from a list."
+)
+
 
 def check(runs: Runs) -> Iterator[CheckResult]:
     context = runs.context
@@ -28,6 +33,5 @@ def _credentials(context: CheckContext) -> Iterator[Finding]:
 def _injections(context: CheckContext) -> Iterator[Finding]:
     for language, files in by_language({file.path: file for file in context.production}).items():
         for path, line, code, is_in_ddl in language.reader.new_injections(list(files.values()), context.change.patched):
-            remedy = "Quote it as an identifier or a literal" if is_in_ddl else "Pass it as a bind parameter"
-            message = f"Line {line} puts `{code}` into SQL as text. {remedy}."
+            message = f"Line {line} puts `{code}` into SQL as text. {_QUOTE_IT if is_in_ddl else _BIND_IT}"
             yield Finding(kind="sql_injection", path=path, line=line, message=message, subject=code)

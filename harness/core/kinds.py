@@ -47,7 +47,7 @@ POLICIES: dict[FindingKind, KindPolicy] = {
     "atomicity": _REFUTABLE,
     "n_plus_one": _REFUTABLE,
     "review": KindPolicy(disputable=True, refutable=True, is_opinion=True),
-    "reference": _DISPUTABLE,
+    "reference": _REFUTABLE,
     "shape": _DISPUTABLE,
     "weakened_test": _DISPUTABLE,
     "case": KindPolicy(disputable=True, names_no_cause=True),

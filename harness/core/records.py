@@ -135,6 +135,13 @@ class CaseReport(Record):
     after: Observation
 
 
+Ground = Literal["not_caused", "rows_cannot_occur"]
+_RULINGS: dict[Ground, str] = {
+    "not_caused": "The model rules that this patch did not cause it.",
+    "rows_cannot_occur": "The model rules that these rows cannot occur.",
+}
+
+
 class Dispute(Record):
     """A finding that the reviewing model lifted, because the task's words or the code overrule it."""
 
@@ -143,6 +150,12 @@ class Dispute(Record):
     reason: str
     path: str | None = None
     """The file that is quoted, if it is not the task."""
+    ground: Ground | None = None
+    """What the reviewing model takes the quoted code to show, if it said."""
+
+    @property
+    def ruling(self) -> str:
+        return _RULINGS[self.ground] if self.ground else ""
 
 
 class Question(Record):

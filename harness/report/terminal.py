@@ -81,7 +81,10 @@ def _of_run(result: AgentResult) -> Iterator[list[str]]:
         yield from _section(f"Case: {result.case.case.title}", _case(result.case))
     for dispute in result.disputes:
         source = f" in {dispute.path}" if dispute.path else ""
-        yield from _section(f'Accepted by a model only, for "{dispute.quote}"{source}', _finding(dispute.finding))
+        ruling = [dispute.ruling] if dispute.ground else []
+        yield from _section(
+            f'Accepted by a model only, for "{dispute.quote}"{source}', [*ruling, *_finding(dispute.finding)]
+        )
     yield from _section("Retained constraints", list(map(_constraint, result.constraints)))
     yield from _checks_and_gaps(result)
     yield from _section("Other drafts", [f"{a.draft}. {a.summary} {a.why_not}" for a in result.alternatives])

@@ -70,7 +70,10 @@ class Attempt:
             return result.check
         if not all(finding.is_difference for finding in result.findings):
             return None  # The dispute stands in the report in its place.
-        detail = f"{result.check.detail}, accepted as intended by the reviewing model"
+        is_refuted = any(each.ground and same_finding(each.finding, f) for each in self.upheld for f in result.findings)
+        detail = (
+            f"{result.check.detail}, {'set aside' if is_refuted else 'accepted as intended'} by the reviewing model"
+        )
         return result.check.model_copy(
             update={"outcome": "skipped" if result.incomplete else "passed", "detail": detail}
         )

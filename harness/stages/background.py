@@ -17,7 +17,7 @@ from harness.workspace.change import Change
 from harness.workspace.tree import Tree
 
 _MOST_ENTRIES = 120
-_ALL_CHARACTERS = 24_000
+_ALL_CHARACTERS = 12_000
 _SMALL_FILE_CHARACTERS = 8000
 _MOST_FILES_AHEAD = 8
 _SEARCH_HIT = re.compile(r"[^\n:]+:\d+:")
@@ -33,8 +33,9 @@ class Excerpts:
     searches: Sequence[str] = ()
 
     def with_files(self, run: RunContext, paths: Sequence[str]) -> "Excerpts":
-        """Adds the small ones of these files, which the writer is sure to open."""
-        return Excerpts({**self.files, **_small_files(run, run.start, paths)}, self.searches)
+        """Adds the small ones of these files, which the writer is sure to open. They come first."""
+        small = _small_files(run, run.start, paths)
+        return Excerpts({**small, **self.files, **small}, self.searches)
 
     def with_results_of(self, transcript: Transcript) -> "Excerpts":
         files, searches = dict(self.files), list(self.searches)
@@ -48,13 +49,15 @@ class Excerpts:
         return Excerpts(files, searches)
 
 
-def background(run: RunContext, read: Excerpts, change: Change | None = None) -> str:
-    """The overview, and as much as fits of what has been read. With a change, the files are as it leaves them."""
+def edited_files(run: RunContext, change: Change) -> Excerpts:
+    """The small ones, as the change leaves them. The diff shows a new file whole."""
+    edited = [path for path in change.paths if is_production(path) and path not in change.added]
+    return Excerpts(_small_files(run, change.patched, edited))
+
+
+def background(run: RunContext, read: Excerpts) -> str:
+    """The overview, and as much as fits of what has been read."""
     texts = [*read.files.values(), *read.searches]
-    if change:
-        edited = _small_files(run, change.patched, list(filter(is_production, change.paths)))
-        stale = {*change.paths, *run.so_far.paths}
-        texts = [*edited.values(), *(text for path, text in read.files.items() if path not in stale)]
     known, room = [], _ALL_CHARACTERS
     for text in texts:
         if len(text) <= room:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from harness.checks.context import REFERENCE
 from harness.checks.shape import breaches
+from harness.core.details import CallDetails
 from harness.core.ledger import Ledger, LedgerEntry
 from harness.core.records import AgentResult, CaseReport, Constraint, ConstraintStatus, Status, Stopped
 from harness.core.text import counted, listed, one_line
@@ -13,6 +14,14 @@ from harness.stages.approval import reasons_for_approval
 from harness.stages.attempt import Attempt, Candidate
 from harness.stages.context import RunContext
 from harness.stages.parts import parts_of, showing_cases
+
+_SEARCH_ENDS = (
+    "The comparison of two queries ends soon after its first difference, so an accepted one may hide another."
+)
+_REPLAY_ENDS = (
+    "After a call's first difference, replay looks only for a new exception, another order and another form, and "
+    "tries no further call of that code. So an accepted difference may hide another."
+)
 
 
 def finalize(run: RunContext, candidate: Candidate) -> AgentResult:
@@ -103,11 +112,10 @@ def _gaps(run: RunContext, candidate: Candidate) -> list[str]:
     elif attempt.change.paths and not attempt.review:
         gaps.append("No model reviewed the diff.")
     has_reference = any(check.name.startswith(REFERENCE) and check.outcome == "passed" for check in attempt.checks)
-    if not has_reference and any(dispute.finding.is_difference for dispute in attempt.standing_disputes):
-        gaps.append(
-            "The search for differences ends soon after its first, so an accepted one may hide another. "
-            "Agreement with a reference query would cover that, and none was shown."
-        )
+    lifted = [dispute.finding for dispute in attempt.standing_disputes if dispute.finding.is_difference]
+    limits = dict.fromkeys(_REPLAY_ENDS if isinstance(each.details, CallDetails) else _SEARCH_ENDS for each in lifted)
+    if limits and not has_reference:
+        gaps.append(f"{' '.join(limits)} Agreement with a reference would cover that, and none was shown.")
     if attempt.left_out:
         gaps.append(f"Left out of the patch as litter or out of scope: {listed(list(attempt.left_out), 10)}.")
     if run.checkpoint.projects and not run.sandbox.isolated:

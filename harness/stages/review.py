@@ -1,26 +1,29 @@
 """A model's reading of the diff against the ledger. It is opinion, and is reported as that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from harness.checks.account import identified
+from harness.checks.suite.layout import is_production
 from harness.checks.verification import Verification
 from harness.core.budget import Budget, Stop
 from harness.core.ledger import Ledger, quotes
-from harness.core.records import Dispute, Finding
+from harness.core.records import Dispute, Finding, Ground
 from harness.core.rounds import Opinion, Review
 from harness.core.text import clip, one_line, squeeze
+from harness.languages.registry import is_program_or_sql
 from harness.model.transcript import Transcript
-from harness.stages.background import Excerpts, background
+from harness.stages.background import background, edited_files
 from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
 from harness.stages.conversation import Unanswered, prompt
 from harness.stages.inspection import database_tools, reading_tools
 from harness.tools.toolbox import StageAnswer
 from harness.workspace.change import Change, FileChange
+from harness.workspace.tree import Tree
 
 _MOST_STEPS = 8
 _DIFF_CHARACTERS = 60_000
@@ -39,10 +42,16 @@ class Problem(BaseModel):
     message: Annotated[str, Field(description="What goes wrong, and for which input")]
 
 
+class Refutation(BaseModel):
+    ground: Ground
+    code_quote: Annotated[str, Field(description="An exact line of production code that shows it")]
+
+
 class Ruling(BaseModel):
     number: int
     upheld: Annotated[bool, Field(description="Whether the writer is right, and the finding is lifted")]
     reason: Annotated[str | None, Field(description="If not: why the finding stands, for the writer")] = None
+    refutation: Annotated[Refutation | None, Field(description="If you uphold it on a ground of your own")] = None
 
 
 class ChangeRuling(BaseModel):
@@ -50,6 +59,11 @@ class ChangeRuling(BaseModel):
     intended: bool
     quote: Annotated[str | None, Field(description="If it is: the task's exact words that call for it")] = None
     reason: Annotated[str, Field(description="What the task wants for these rows")]
+    refutation: Annotated[Refutation | None, Field(description="If the result is beside the point")] = None
+
+    @property
+    def lifts(self) -> bool:
+        return self.intended or bool(self.refutation)
 
 
 class ReviewAnswer(StageAnswer):
@@ -76,7 +90,8 @@ class ReviewRequest:
 
     change: Change
     checked: Verification
-    read: Excerpts = field(default_factory=Excerpts)
+    summary: str = ""
+    """The writer's, which nothing has checked."""
     differences: Sequence[Difference] = ()
     disputes: Sequence[Dispute] = ()
     settled: Sequence[Dispute] = ()
@@ -106,7 +121,7 @@ def review(run: RunContext, required: Requirements, budget: Budget, request: Rev
     )
     with reading_tools(run, change.patched) as tools:
         tools += database_tools(run, lambda: change.patched, budget)
-        transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, request.read, change))
+        transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, edited_files(run, change)))
         conversation = run.conversation(
             "review", budget.portion(1, most_steps=_MOST_STEPS), transcript, tools, ReviewAnswer
         )
@@ -116,13 +131,18 @@ def review(run: RunContext, required: Requirements, budget: Budget, request: Rev
             return ReviewOutcome(Review(gap=f"No model reviewed the diff. {reason}", cut_short=True))
     opinions, broken = _on_constraints(ledger, stated.constraints)
     gap = "The diff was too long for the reviewing model to see whole." if diff != change.readable else None
-    upheld = {ruling.number for ruling in stated.disputes if ruling.upheld}
+    upheld = {ruling.number: ruling.refutation for ruling in stated.disputes if ruling.upheld}
     reasons = {ruling.number: one_line(ruling.reason or "", _REASON_CHARACTERS) for ruling in stated.disputes}
+    lifted = [
+        (_refuted(request, dispute.finding, upheld[n], reasons[n] or dispute.reason) if upheld[n] else dispute)
+        for n, dispute in enumerate(request.disputes, 1)
+        if n in upheld
+    ]
     problems = filter(None, (_placed(problem, change) for problem in stated.problems))
     return ReviewOutcome(
         Review(opinions=opinions, findings=identified([*broken, *problems], checked.pieces), gap=gap),
-        [*_intended(run, request, stated.changes), *(d for n, d in enumerate(request.disputes, 1) if n in upheld)],
-        [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.intended],
+        [*_intended(run, request, stated.changes), *filter(None, lifted)],
+        [one_line(ruling.reason, _REASON_CHARACTERS) for ruling in stated.changes if not ruling.lifts],
         [(d.finding, reasons[n]) for n, d in enumerate(request.disputes, 1) if n not in upheld and reasons.get(n)],
     )
 
@@ -134,7 +154,7 @@ def _flaws(run: RunContext, ledger: Ledger, request: ReviewRequest, stated: Revi
     flaws += [
         f"Give a `reason` for refusing dispute {r.number}." for r in stated.disputes if not (r.upheld or r.reason)
     ]
-    is_held_anyway = not all(ruling.intended for ruling in stated.changes)
+    is_held_anyway = not all(ruling.lifts for ruling in stated.changes)
     judged = {verdict.number for verdict in stated.constraints}
     for number, entry in enumerate(() if is_held_anyway or stated.problems else ledger.entries, 1):
         if not (entry.rule or entry.is_lesson or number in judged):
@@ -142,8 +162,11 @@ def _flaws(run: RunContext, ledger: Ledger, request: ReviewRequest, stated: Revi
     for number, difference in enumerate(() if is_held_anyway else request.differences, 1):
         if not (ruling := changes.get(number)):
             flaws.append(f"Changed result {number} has no ruling.")
-        elif ruling.intended and not _acceptance(run, difference, ruling):
+        elif ruling.intended and not (ruling.refutation or _acceptance(run, request, difference, ruling)):
             flaws.append(f"Changed result {number} is intended only with a `quote` of the task's exact words.")
+    for refutation in filter(None, (each.refutation for each in (*stated.changes, *stated.disputes))):
+        if not file_that_says(refutation.code_quote, request.change.patched):
+            flaws.append(f'"{one_line(refutation.code_quote, 100)}" is no exact line of production code.')
     for problem in stated.problems:
         if not _placed(problem, request.change):
             flaws.append(f"A problem must quote a line of a changed file, and the one in {problem.path} does not.")
@@ -165,20 +188,41 @@ def _on_constraints(ledger: Ledger, verdicts: Sequence[Verdict]) -> tuple[list[O
 
 
 def _intended(run: RunContext, request: ReviewRequest, rulings: Sequence[ChangeRuling]) -> list[Dispute]:
-    intended = {ruling.number: ruling for ruling in rulings if ruling.intended}
+    intended = {ruling.number: ruling for ruling in rulings if ruling.lifts}
     return [
         accepted
         for number, difference in enumerate(request.differences, 1)
-        if number in intended and (accepted := _acceptance(run, difference, intended[number]))
+        if number in intended and (accepted := _acceptance(run, request, difference, intended[number]))
     ]
 
 
-def _acceptance(run: RunContext, difference: Difference, ruling: ChangeRuling) -> Dispute | None:
-    """A changed result is accepted only with a true quote of the task, from the writer or else the reviewer."""
-    if difference.declared or not (ruling.quote and run.task.says(ruling.quote)):
-        return difference.declared
+def _acceptance(
+    run: RunContext, request: ReviewRequest, difference: Difference, ruling: ChangeRuling
+) -> Dispute | None:
+    """A changed result is intended only with a true quote of the task, from the writer or else the reviewer."""
     reason = one_line(ruling.reason, _REASON_CHARACTERS)
-    return Dispute(finding=difference.finding, quote=squeeze(ruling.quote), reason=reason)
+    if ruling.refutation:
+        return _refuted(request, difference.finding, ruling.refutation, reason)
+    if difference.declared and not difference.declared.path:
+        return difference.declared
+    if ruling.quote and run.task.says(ruling.quote):
+        return Dispute(finding=difference.finding, quote=squeeze(ruling.quote), reason=reason)
+    return None
+
+
+def _refuted(request: ReviewRequest, finding: Finding, refutation: Refutation | None, reason: str) -> Dispute | None:
+    """None unless the production code really holds the quoted line."""
+    if not (refutation and (path := file_that_says(refutation.code_quote, request.change.patched, finding.path))):
+        return None
+    quote = one_line(refutation.code_quote, _REASON_CHARACTERS)
+    return Dispute(finding=finding, quote=quote, reason=reason, path=path, ground=refutation.ground)
+
+
+def file_that_says(quote: str, tree: Tree, first: str | None = None) -> str | None:
+    """A file of production code that holds the quote, `first` if that does."""
+    code = sorted(filter(is_program_or_sql, tree.files), key=lambda path: path != first)
+    contents = tree.read_many(filter(is_production, code))
+    return next((path for path, content in contents.items() if quotes(quote, content.decode(errors="replace"))), None)
 
 
 def _placed(problem: Problem, change: Change) -> Finding | None:

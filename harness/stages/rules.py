@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 
 from harness.checks.shape import defines_function, exists, names_path
-from harness.core.ledger import LedgerEntry, Rule, RuleKind
+from harness.core.ledger import Ledger, LedgerEntry, Rule, RuleKind
 from harness.core.text import listed
+from harness.project.testing import belongs_to_tests
+from harness.stages.context import RunContext
 from harness.workspace.tree import Tree
 
 _CHANGE = r"(?:change|modify|edit|touch|alter|update)"
@@ -51,6 +53,14 @@ _NO_NEW_FILES = re.compile(
     rf"\bno new files\b|\b(?:{_DO_NOT} (?:add|create)|without (?:adding|creating)) (?:any )?(?:new )?files\b",
     re.IGNORECASE,
 )
+_NO_NEW_TESTS = re.compile(
+    rf"\b(?:no (?:new|more|further) tests?|(?:{_DO_NOT} (?:add|write|create)(?: or \w+)?|{_DO_NOT} \w+ or (?:add|write)"
+    r"|without (?:adding|writing)) (?:an? |any )?(?:new )?(?:unit )?tests?)(?: files?)?"
+    # "Do not add tests that sleep" only limits them.
+    r"(?=\s*(?:[.;,!)]|$|for (?:this|it)\b|(?:is|are) (?:needed|wanted)))"
+    rf"|\b{_DO_NOT} {_CHANGE} (?:any|the) test(?:s| files| suite)(?=\s*(?:[.;,!)]|$))",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 _DESCRIPTIONS: dict[RuleKind, str] = {
     "only_files": "Only {} may change, besides tests",
@@ -65,6 +75,21 @@ def rules_in(task: str, base: Tree) -> list[LedgerEntry]:
     prose = re.sub(r"```.*?```", "", task, flags=re.DOTALL)
     entries = [entry for line in prose.splitlines() for entry in _rules_in_line(line[:2000], base)]
     return list({entry.rule: entry for entry in entries}.values())
+
+
+def may_add_tests(run: RunContext, ledger: Ledger) -> bool:
+    """False where the task's words or the run's scope leave no place for one."""
+    if "test" in ledger.kinds:
+        return True
+    rules = [entry.rule for entry in ledger.entries if entry.rule]
+    closed = [name for rule in rules if rule.kind == "untouched_files" for name in rule.names]
+    tests = [path for path in run.start.files if belongs_to_tests(path)]
+    is_closed = bool(tests) and all(any(names_path(name, path) for name in closed) for path in tests)
+    is_in_scope = any(
+        belongs_to_tests(name) or any(names_path(name, path) for path in tests) or name in (".", "")
+        for name in run.scope
+    )
+    return not (is_closed or (run.scope and not is_in_scope) or _NO_NEW_TESTS.search(run.task.text))
 
 
 def _rules_in_line(line: str, base: Tree) -> Iterator[LedgerEntry]:

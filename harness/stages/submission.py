@@ -7,21 +7,18 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from harness.checks.suite.layout import is_production
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
-from harness.core.ledger import quotes
 from harness.core.records import Dispute, Finding
 from harness.core.rounds import NoteReply
 from harness.core.text import counted, one_line
-from harness.languages.registry import is_program_or_sql
 from harness.report.details import illustration
 from harness.stages.attempt import Attempt, check
-from harness.stages.background import Excerpts
 from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
 from harness.stages.conversation import prompt
-from harness.stages.review import Difference, ReviewOutcome, ReviewRequest, review
+from harness.stages.review import Difference, ReviewOutcome, ReviewRequest, file_that_says, review
+from harness.stages.rules import may_add_tests
 from harness.tools.toolbox import StageAnswer
 from harness.workspace.change import Change
 from harness.workspace.tree import Tree
@@ -59,7 +56,6 @@ class Submission(StageAnswer):
 class SubmissionHandler:
     run: RunContext
     required: Requirements
-    read: Excerpts
     budget: Budget
     attempts: list[Attempt] = field(default_factory=list)
     _has_disputed: bool = False
@@ -80,7 +76,7 @@ class SubmissionHandler:
         # A refused claim is not put to the reviewer again for the same patch, since it might then pass by chance.
         disputes = [each for each in disputes if (snapshot.tree.id, each.finding.id) not in self._heard]
         self._heard += [(snapshot.tree.id, dispute.finding.id) for dispute in disputes]
-        attempt, reviewed = self._examine(Change(self.run.base, snapshot.tree), disputes)
+        attempt, reviewed = self._examine(Change(self.run.base, snapshot.tree), submission.summary.strip(), disputes)
         attempt = replace(
             attempt,
             summary=submission.summary.strip(),
@@ -91,7 +87,7 @@ class SubmissionHandler:
         repeats = sum(_hold_key(attempt) == _hold_key(earlier) for earlier in self.attempts)
         self.attempts.append(attempt)
         unshown = attempt.purpose if attempt.purpose and attempt.purpose.outcome == "failed" else None
-        refused = [dispute for dispute in disputes if dispute not in attempt.upheld]
+        refused = [dispute for dispute in disputes if not attempt.is_lifted(dispute.finding)]
         self._has_disputed |= any(not dispute.finding.is_difference for dispute in refused)
         out_of_reach = attempt.verification.beyond_the_writer
         unexamined = [entry for entry in attempt.unexamined if entry.id not in out_of_reach]
@@ -108,6 +104,7 @@ class SubmissionHandler:
             unshown=unshown,
             unexamined=unexamined,
             may_dispute=not self._has_disputed,
+            may_add_tests=may_add_tests(self.run, self.required.ledger),
             refused=refused,
             refusals=reviewed.refusals if reviewed else (),
             overruled=reviewed.overruled if reviewed else (),
@@ -144,9 +141,9 @@ class SubmissionHandler:
         dispute = Dispute(finding=finding, quote=objection.quote, reason=one_line(objection.reason, 600))
         if self.run.task.says(dispute.quote):
             return dispute
-        if not finding.policy.refutable:
+        if not (finding.policy.refutable or finding.is_difference):
             raise ToolError("`quote` must be the task's exact words.")
-        if not (path := _file_that_says(dispute.quote, tree, first=finding.path)):
+        if not (path := file_that_says(dispute.quote, tree, first=finding.path)):
             raise ToolError("`quote` must be the task's exact words, or an exact line of production code.")
         return dispute.model_copy(update={"path": path})
 
@@ -156,7 +153,9 @@ class SubmissionHandler:
         shown = set(map(illustration, attempt.verification.findings))
         return [old for rows, old in {illustration(each): each for each in earlier}.items() if rows not in shown]
 
-    def _examine(self, change: Change, disputes: Sequence[Dispute]) -> tuple[Attempt, ReviewOutcome | None]:
+    def _examine(
+        self, change: Change, summary: str, disputes: Sequence[Dispute]
+    ) -> tuple[Attempt, ReviewOutcome | None]:
         """Check the change, and have it reviewed if that can decide anything."""
         upheld = self.attempts[-1].upheld if self.attempts else self.run.memory.accepted
         if not change.paths:
@@ -169,7 +168,7 @@ class SubmissionHandler:
         else:
             self.run.trace.progress("check", f"Checking {counted(len(change.paths), 'changed file')} on a fresh copy")
             verification = check(self.run, self.required, change, thorough=bool(disputes or upheld))
-        attempt = Attempt(change, upheld=upheld, verification=verification)
+        attempt = Attempt(change, summary, upheld=upheld, verification=verification)
         request = self._review_request(attempt, disputes)
         # While an executed check fails, an opinion would add cost and decide nothing.
         if attempt.findings and not (disputes or request.differences):
@@ -196,19 +195,13 @@ class SubmissionHandler:
         return ReviewRequest(
             attempt.change,
             attempt.verification,
-            self.read,
+            attempt.summary,
             [each for each in differences if each.declared or at_once],
             contested,
             attempt.standing_disputes,
             reported=[f for f in attempt.findings if is_open(f) and not f.is_difference],
             raised=[f for f in last if is_open(f) and f.policy.is_opinion and f.path],
         )
-
-
-def _file_that_says(quote: str, tree: Tree, first: str | None) -> str | None:
-    code = sorted(filter(is_program_or_sql, tree.files), key=lambda path: path != first)
-    contents = tree.read_many(filter(is_production, code))
-    return next((path for path, content in contents.items() if quotes(quote, content.decode(errors="replace"))), None)
 
 
 def _hold_key(attempt: Attempt) -> tuple[str, frozenset[tuple[str, ...]]]:

@@ -17,6 +17,7 @@ from harness.stages.conversation import prompt
 from harness.stages.inspection import SANDBOX_ROOT, database_tools
 from harness.stages.recall import code_of_task, conventions, past_work
 from harness.stages.repetition import LoopDetector
+from harness.stages.rules import may_add_tests
 from harness.stages.select import best_draft, best_state
 from harness.stages.submission import Submission, SubmissionHandler
 from harness.stages.task import MOST_QUESTIONS
@@ -51,14 +52,18 @@ def write(run: RunContext, required: Requirements, read: Excerpts, count: int = 
     return best_draft(run, drafts)
 
 
-def _opening(run: RunContext, required: Requirements, read: Excerpts) -> tuple[Transcript, Excerpts]:
+def _opening(run: RunContext, required: Requirements, read: Excerpts) -> Transcript:
     code, adds_tests = code_of_task(run, required.cases, read.files), required.ledger.kinds == ["test"]
     rules, past = conventions(run.policy, code, run.checkpoint.add_gaps), past_work(run, required.cases, code)
     brief = prompt("write_brief", run=run, task=run.task, required=required, conventions=rules, past=past)
     if run.so_far.paths or adds_tests:  # Then a scout may not have run, or not have read these files.
         read = read.with_files(run, code)
-    instructions = prompt("write_tests" if adds_tests else "write", ledger=required.ledger)
-    return Transcript(instructions, run.trace.redact(brief), background(run, read)), read
+    instructions = prompt(
+        "write_tests" if adds_tests else "write",
+        ledger=required.ledger,
+        may_add_tests=may_add_tests(run, required.ledger),
+    )
+    return Transcript(instructions, run.trace.redact(brief), background(run, read))
 
 
 class _Writer:
@@ -71,9 +76,9 @@ class _Writer:
         self._budget = budget.portion(_WRITERS_SHARE)
         self._budget.max_steps = budget.steps_left - (budget.steps_left >= _STEPS_THAT_ALLOW_A_RESERVE)
         self._shell = Shell(run.projects, copy, self._tree, self._budget, run.survey.config.limits.command_seconds)
-        opening, read = _opening(run, required, read)
+        opening = _opening(run, required, read)
         self._conversation = run.conversation("write", self._budget, opening, self._tools(), Submission)
-        self._submissions = SubmissionHandler(run, required, read, budget)
+        self._submissions = SubmissionHandler(run, required, budget)
         self._loops = LoopDetector()
         self._states = [Snapshot(run.start)]
         self._question: Question | None = None

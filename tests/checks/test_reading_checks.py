@@ -62,6 +62,12 @@ LOOKUP = "def {}(name):\n    db.execute(f'SELECT a FROM t WHERE b = {{name}}')\n
     [
         (DDL, "alter('DROP a', db)\nalter(action='DROP ' 'b')", False),
         (DDL, "NAMES = ('a', 'b')\nfor name in NAMES:\n    alter(f'DROP {name}')", False),
+        (DDL, "alter(settings.ACTION)\nalter('DROP ' + os.environ['NAME'])\nalter(app.config.get('A', ''))", False),
+        (DDL, "alter(request.environ['QUERY_STRING'])", True),
+        (DDL, "alter(config.get('A', input()))", True),
+        (DDL, "alter(user.settings.action)", True),
+        ("def make(config):\n    name = config.table\n    db.execute(f'CREATE TABLE {name} (a int)')", "", False),
+        ("def find(config):\n    db.execute(f'SELECT a FROM t WHERE b = {config.b}')", "", True),
         (LOOKUP.format("_find"), "_find('1')", False),
         (LOOKUP.format("find"), "find('1')", True),
         (DDL, "", True),

@@ -263,15 +263,23 @@ def test_a_held_patch_does_not_pay_for_a_slow_suite_and_the_base_is_not_run_twic
     verified({"stats.py": "("})  # for the baseline
     monkeypatch.setattr(runner.Suite, "run_on", noting)
     own_test_fails = verified({**GOOD_FIX, "stats.py": STATS + "# Not fixed\n"})
-    assert (own_test_fails.stopped_early, runs) == (True, [["test_empty"]] * 2)
-    assert "test_empty fails" in messages(own_test_fails)
+    assert (own_test_fails.stopped_early, any("test_new" in run for run in runs)) == (True, False)
+    assert [finding.subject.rpartition(".")[2] for finding in own_test_fails.findings] == ["test_empty"]
 
     undefined = {**GOOD_FIX, "stats.py": FIXED_STATS + "\n\ndef other():\n    return missing\n"}
-    assert ("skipped" in outcomes(verified(undefined)).values(), runs) == (True, [["test_empty"]])
+    assert ("skipped" in outcomes(verified(undefined)).values(), len(runs)) == (True, 2)
     assert (verified(undefined, thorough=True).stopped_early, "test_new" in runs[0]) == (False, True)
 
     # Its own test, the related ones, the whole suite, and the one that shows the fix: none on the base's code.
     assert (set(outcomes(verified(GOOD_FIX)).values()), len(runs)) == ({"passed"}, 4)
+
+
+def test_a_first_hold_keeps_back_no_failing_test(verify_patch, monkeypatch):
+    monkeypatch.setattr(runner.Suite, "is_slow", True)
+    both = verify_patch(STATS_REPO, {**GOOD_FIX, "stats.py": STATS.replace("max(", "min(")})
+    assert sorted(each.subject.rpartition(".")[2] for each in both.findings) == ["test_empty", "test_largest"]
+    leaks = verify_patch(STATS_REPO, {**GOOD_FIX, "key.txt": "AKIA" + "Q" * 16})
+    assert ([each.kind for each in leaks.findings], leaks.stopped_early) == (["secret"], False)
 
 
 def test_any_other_runner_is_judged_by_its_exit_status(verify_patch):

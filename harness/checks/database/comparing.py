@@ -1,6 +1,7 @@
 """One comparison of two statements, and its witnesses as findings."""
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,6 +29,8 @@ _ON_PATCHED_SCHEMA = "Both ran on the patched schema, so `before` may not be wha
 _ON_BASE_SCHEMA = "Both ran on the base's schema, so `after` may not be what the patch gives on its own."
 _STATEMENT_CHARACTERS = 3000
 _CONTEXT_CHARACTERS = 300
+_BESIDE_A_VALUE = 80
+_VALUE = re.compile(r"(?i)('[^']*'|(?<![\w\"])\$?\d[\d.]*|%(?:\(\w+\))?s|(?<!:):\w+|\b(?:true|false|null)\b)")
 _MOST_RUNS = 20
 
 
@@ -122,9 +125,20 @@ def finding_of(
 
 
 def _fitted(statements: list[str]) -> list[str]:
-    """Long statements lose the start that they share before anything else, so that the edit stays in sight."""
+    """Long statements lose what they share before anything else, and the values in it last, since those decide."""
+    if max(map(len, statements)) > _STATEMENT_CHARACTERS:
+        start = max(len(os.path.commonprefix(statements)) - _CONTEXT_CHARACTERS, 0)  # noqa: RUF071 (no paths)
+        parts = _VALUE.split(statements[0][:start])
+        folded = "".join(part if index % 2 else _folded(part) for index, part in enumerate(parts))
+        statements = [folded + each[start:] for each in statements]
     excess = max(map(len, statements)) - _STATEMENT_CHARACTERS
     shared = len(os.path.commonprefix(statements)) - _CONTEXT_CHARACTERS  # noqa: RUF071 (these are no paths)
     if (start := min(excess, shared)) > 0:
         statements = [f"[... {start:,} characters, the same in both ...]\n{each[start:]}" for each in statements]
     return [clip(each, _STATEMENT_CHARACTERS + _CONTEXT_CHARACTERS) for each in statements]
+
+
+def _folded(text: str) -> str:
+    if (hidden := len(text) - 2 * _BESIDE_A_VALUE) < _BESIDE_A_VALUE:
+        return text
+    return f"{text[:_BESIDE_A_VALUE]}[... {hidden:,} characters without a value ...]{text[-_BESIDE_A_VALUE:]}"

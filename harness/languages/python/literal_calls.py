@@ -1,11 +1,23 @@
-"""The parameters of a function to which the repository's code only ever passes literals."""
+"""The parameters of a function to which the repository's code only ever passes literals or its own settings."""
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from harness.languages.python.definitions import Function, last_name, parameters
 from harness.languages.python.literals import literal_text
+
+# A request's `environ` and a user's `settings` are their senders' to choose, so only these owners count.
+_SETTING = re.compile(
+    r"(?:os\.environ|os\.getenv|(?:(?:self|cls|app|current_app)\.)?_?(?:settings|config|conf|cfg))"
+    r"(?:\.\w+|\['\w+'\]|\('\w+'(?:, '\w*')?\))+"
+)
+
+
+def is_setting(node: ast.AST) -> bool:
+    """Such as `settings.TABLE` or `os.environ["SCHEMA"]`, which whoever deploys the code chooses."""
+    return isinstance(node, ast.Attribute | ast.Subscript | ast.Call) and bool(_SETTING.fullmatch(ast.unparse(node)))
 
 
 def literal_parameters(function: Function, modules: Sequence[ast.Module]) -> set[str]:
@@ -44,6 +56,8 @@ def _arguments(call: ast.Call, positional: list[str]) -> Iterator[tuple[str | No
 
 
 def _is_literal(node: ast.AST, module: ast.Module, seen: frozenset[str] = frozenset()) -> bool:
+    if is_setting(node):
+        return True
     if isinstance(node, ast.Name):
         sources = _sources(node.id, module) if node.id not in seen else []
         return bool(sources) and all(_is_literal(source, module, seen | {node.id}) for source in sources)
