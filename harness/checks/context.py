@@ -2,8 +2,8 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.checks.account import Claim, doubted
@@ -14,7 +14,7 @@ from harness.checks.suite.observe import Exercised, RunOptions
 from harness.checks.suite.runner import Suite
 from harness.checks.target import CodeRegion, named_parts
 from harness.core.comparison import Comparison
-from harness.core.ledger import ChangeKind, Ledger
+from harness.core.ledger import ChangeKind, Ledger, LedgerEntry
 from harness.core.records import Case, CaseReport, Check, Finding
 from harness.core.text import counted
 from harness.languages.piece import Code, Piece
@@ -25,7 +25,7 @@ from harness.workspace.change import Change, FileChange
 
 QUERIES, REHEARSAL = "queries", "migration rehearsal"
 """The names of the checks that execute changed SQL."""
-REFERENCE = "reference query"
+REFERENCE, REFERENCE_FUNCTION = "reference query", "reference function"
 
 MEND_IT = "Mend the findings."
 MORE_TIME = "Allow more time, with `seconds` under `[budget]` in .querywright.toml."
@@ -208,6 +208,8 @@ class CheckResult:
     purposes: Sequence[Purpose] = ()
     replayed: Sequence[Piece] = ()
     """The pieces whose calls were compared as a whole."""
+    kept: Mapping[LedgerEntry, str] = field(default_factory=dict)
+    """The constraints that it showed, each with what ran."""
 
     @classmethod
     def of_findings(cls, name: str, findings: Sequence[Finding], if_clean: str) -> "CheckResult":

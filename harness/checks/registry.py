@@ -32,13 +32,19 @@ def _tests_pass(runs: Runs) -> bool:
 READING = tuple(map(RegisteredCheck, ("syntax", "security", "shape", "installed")))
 """These run nothing of the project's."""
 
+REPLAYING = (
+    RegisteredCheck("replay.check", lambda runs: any(map(runs.replays, runs.suites))),
+    RegisteredCheck("replay.reference", lambda runs: any(case.tried.case.reference_function for case in runs.cases)),
+)
+"""The writer can run these by themselves."""
+
 RUNNING = (
     RegisteredCheck("case"),
     RegisteredCheck("lint"),
     RegisteredCheck("likely_failures", lambda runs: runs.context.task and not runs.context.thorough),
     RegisteredCheck("tests"),
     RegisteredCheck("weakened_tests"),
-    RegisteredCheck("replay.check", lambda runs: any(map(runs.replays, runs.suites))),
+    *REPLAYING,
     RegisteredCheck("changed_lines"),
     RegisteredCheck("fail_to_pass", lambda runs: runs.context.task),
     RegisteredCheck("no_database"),
@@ -57,5 +63,6 @@ RUNNING = (
     RegisteredCheck("database.callers", _has_databases),
     RegisteredCheck("mutation.check", lambda runs: "test" in runs.context.ledger.kinds and _tests_pass(runs)),
     RegisteredCheck("outcomes", lambda runs: runs.context.only_refactors and _tests_pass(runs)),
+    RegisteredCheck("replay.kept", lambda runs: any(entry.keeps for entry in runs.context.ledger.entries)),
     RegisteredCheck("purpose", lambda runs: runs.context.task),
 )

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from harness.checks.context import CheckContext, CheckResult
 from harness.checks.suite.both_sides import BothSides, run_both_sides
-from harness.checks.suite.cases import CheckedCase, TriedCase, run_cases
+from harness.checks.suite.cases import CheckedCase, TriedCase, prepared_of, run_cases
 from harness.checks.suite.runner import Suite
 from harness.checks.suite.sides import SuiteRuns, run_sides
+from harness.core.engines import Engine
 from harness.core.records import Finding
 from harness.dialects.registry import dialect_of
 
@@ -46,6 +47,9 @@ class Runs:
     def cases(self) -> list[CheckedCase]:
         return list(run_cases(self.context, self.scouted))
 
+    def cases_of(self, suite: Suite) -> list[CheckedCase]:
+        return [each for each in self.cases if prepared_of(each.tried.case, self.context.all_suites) is suite.prepared]
+
     def tests(self, suite: Suite) -> SuiteRuns | None:
         """All of a project's tests on the patch, beside the base's. None if it has none."""
         if (path := suite.prepared.project.path) not in self._tests:
@@ -61,13 +65,14 @@ class Runs:
     def replays(self, suite: Suite) -> "Replays | None":
         """The tests' calls into the changed code, made again on other rows. None where nothing can be replayed."""
         project, tests = suite.prepared.project, self.tests(suite)
-        engine = next((each for each in project.engines if "replay" in dialect_of(each).experiments), None)
-        if not (engine and tests and tests.after.entries and tests.after.reach.statements) or suite.why_not_private:
+        engine, cases = replay_engine(suite), [case for case in self.cases_of(suite) if case.entries]
+        has_calls = cases or (tests and tests.after.entries and tests.after.reach.statements)
+        if not (engine and tests and has_calls) or suite.why_not_private:
             return None
         if project.path not in self._replays:
             from harness.checks.replay.replays import replay_calls
 
-            self._replays[project.path] = replay_calls(tests, self.both_sides(suite), engine)
+            self._replays[project.path] = replay_calls(tests, self.both_sides(suite), engine, cases)
         return self._replays[project.path]
 
     @functools.cached_property
@@ -82,6 +87,11 @@ class Runs:
             Evidence.of(self.context, suite, self.both_sides(suite), self.cases, self.replays(suite), self.servers)
             for suite in suites
         ]
+
+
+def replay_engine(suite: Suite) -> Engine | None:
+    """The project's database on which calls can be replayed."""
+    return next((each for each in suite.prepared.project.engines if "replay" in dialect_of(each).experiments), None)
 
 
 class CheckFunction(Protocol):

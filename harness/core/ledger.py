@@ -8,6 +8,7 @@ from harness.core.records import Record
 
 ChangeKind = Literal["fix", "feature", "refactor", "speed", "test"]
 RuleKind = Literal["only_files", "only_functions", "untouched_files", "no_new_files", "must_exist"]
+Invariant = Literal["results", "query_count", "atomicity"]
 
 CHANGING_RESULTS: tuple[ChangeKind, ...] = ("fix", "feature")
 
@@ -22,10 +23,19 @@ class Rule(Record):
     names: tuple[str, ...] = ()
 
 
+class Keeps(Record):
+    """What a constraint says must stay as it is, which replay can show."""
+
+    what: Invariant
+    functions: tuple[str, ...] = ()
+    """Empty where it speaks of all the code."""
+
+
 class LedgerEntry(Record):
     text: str
     quote: str
     rule: Rule | None = None
+    keeps: Keeps | None = None
     is_lesson: bool = False
 
     def __str__(self) -> str:

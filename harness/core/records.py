@@ -118,6 +118,10 @@ class Case(Record):
     expected: str
     reference: str = ""
     """A slow but obvious query for what the task asks."""
+    reference_function: str = ""
+    """Or source that defines `reference`, which takes the arguments of `reference_entry` and does what that should."""
+    reference_entry: str = ""
+    """A function that the script calls, as `module:name`."""
 
 
 class Observation(Record):

@@ -36,6 +36,15 @@ class CallWitness(Record):
     """Of the changed functions, those that the patch ran."""
 
 
+class QueryCount(Record):
+    """How many queries each side sent on one data set."""
+
+    before: int
+    after: int
+    lines: list[Line]
+    """The watched lines that the patch ran there."""
+
+
 class Replay(SearchResult):
     call: str
     witnesses: list[CallWitness] = []
@@ -53,3 +62,5 @@ class Replay(SearchResult):
     unraced: str = ""
     """Why a call that writes could not be raced."""
     failed_writes: int = 0
+    query_counts: list[QueryCount] = []
+    """On a few rows and on many. Empty unless both sides got through both."""

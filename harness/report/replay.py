@@ -28,6 +28,8 @@ def call_lines(witness: CallWitness) -> list[str]:
         other = ", with the same values in another order," if witness.in_other_order else ""
         lines.append(f"One call waits before write {witness.write}, while a second{other} goes as far as it can.")
         legend = "The patch, one call after the other (-) and both at once (+)"
+    elif witness.kind == "reference":
+        legend = f"{witness.aspect}, by the reference (-) and by the patch (+)"
     elif witness.write:
         legend = f"What stays committed when write {witness.write} fails, before (-) and after (+)"
     dull = _equal_fields(witness.before, witness.after)

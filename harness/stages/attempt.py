@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.checks import purpose
 from harness.checks.context import CheckContext, CheckResult
@@ -133,20 +133,23 @@ def reporter(trace: Trace) -> Callable[[Check], None]:
     return lambda check: trace.progress("check", f"{check.name} {check.outcome}: {check.detail}")
 
 
-def check(run: RunContext, required: Requirements, change: Change, *, thorough: bool = True) -> Verification:
-    """Unless `thorough`, a slow suite is not run for a patch that other findings already hold."""
-    context = CheckContext(
+def check_context(run: RunContext, required: Requirements, change: Change, seconds: float) -> CheckContext:
+    return CheckContext(
         run.task.text,
         required.ledger,
         change,
         run.suites,
-        time.monotonic() + run.budget.seconds_left,
+        time.monotonic() + seconds,
         further_cases=required.further_cases,
-        thorough=thorough,
         by_people=run.round.by_people,
         off_limits=run.round.off_limits,
         installed=[path for path in run.installed if change.patched.files.get(path) == run.start.files.get(path)],
     )
+
+
+def check(run: RunContext, required: Requirements, change: Change, *, thorough: bool = True) -> Verification:
+    """Unless `thorough`, a slow suite is not run for a patch that is known to fail."""
+    context = replace(check_context(run, required, change, run.budget.seconds_left), thorough=thorough)
     verification = verify(context, required.case, reporter(run.trace))
     run.trace.write("verification", tree=change.patched.id, findings=[f.model_dump() for f in verification.findings])
     if parts := parts_of(required.ledger, verification):

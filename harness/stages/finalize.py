@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.checks.context import REFERENCE
+from harness.checks.context import REFERENCE, REFERENCE_FUNCTION
 from harness.checks.shape import breaches
 from harness.core.details import CallDetails
 from harness.core.ledger import Ledger, LedgerEntry
@@ -111,7 +111,9 @@ def _gaps(run: RunContext, candidate: Candidate) -> list[str]:
         gaps.append(attempt.review.gap)
     elif attempt.change.paths and not attempt.review:
         gaps.append("No model reviewed the diff.")
-    has_reference = any(check.name.startswith(REFERENCE) and check.outcome == "passed" for check in attempt.checks)
+    has_reference = any(
+        check.name.startswith((REFERENCE, REFERENCE_FUNCTION)) and check.outcome == "passed" for check in attempt.checks
+    )
     lifted = [dispute.finding for dispute in attempt.standing_disputes if dispute.finding.is_difference]
     limits = dict.fromkeys(_REPLAY_ENDS if isinstance(each.details, CallDetails) else _SEARCH_ENDS for each in lifted)
     if limits and not has_reference:
@@ -148,19 +150,21 @@ def _status_of(
             return "shown", "patch shape"
         return ("reviewed", "an upheld dispute") if all(map(attempt.is_lifted, broken)) else ("violated", "patch shape")
     if any(_speaks_against(report, attempt) for report in cases):
-        return "violated", "the case or its reference query"
+        return "violated", "the case or its reference"
     opinions = attempt.review.opinions if attempt.review else ()
     opinion = next((each for each in opinions if each.constraint == entry.text), None)
     if opinion and not opinion.kept:
         standing = any(finding.policy.is_opinion and entry.quote in finding.message for finding in attempt.findings)
         return ("violated", opinion.reason) if standing else ("reviewed", "an upheld dispute")
+    if replayed := next((result.kept[entry] for result in checked.results if entry in result.kept), None):
+        return "shown", replayed
     if showing := next((report for report in cases if report in showing_cases(checked)), None):
         return "shown", "the case" if showing is checked.case else f'the case "{showing.case.title}"'
     return ("reviewed", opinion.reason) if opinion else ("unchecked", "")
 
 
 def _speaks_against(report: CaseReport, attempt: Attempt) -> bool:
-    """Only the newest case's reference query is compared."""
+    """Only the newest case's reference speaks for a constraint."""
     return any(
         (finding.kind == "case" and not report.after.passed and finding.subject == report.case.title)
         or (finding.kind == "reference" and report is attempt.verification.case)

@@ -7,7 +7,18 @@ from typing import Annotated, Protocol
 from pydantic import BaseModel, Field
 
 from harness.checks.verification import Verification
-from harness.core.ledger import CHANGING_RESULTS, ChangeKind, Ledger, LedgerEntry, Rule, RuleKind, TaskPart, quotes
+from harness.core.ledger import (
+    CHANGING_RESULTS,
+    ChangeKind,
+    Invariant,
+    Keeps,
+    Ledger,
+    LedgerEntry,
+    Rule,
+    RuleKind,
+    TaskPart,
+    quotes,
+)
 from harness.core.rounds import Memory, TaskKind
 from harness.core.text import counted, listed, one_line, squeeze
 from harness.model.transcript import Transcript
@@ -33,7 +44,8 @@ class StatedConstraint(BaseModel):
     text: str
     quote: Annotated[str, Field(description="The task's exact words")]
     rule: RuleKind | None = None
-    names: Annotated[list[str] | None, Field(description="The paths or names that the rule is about")] = None
+    keeps: Annotated[Invariant | None, Field(description="If all that it demands is that this stays as it is")] = None
+    names: Annotated[list[str] | None, Field(description="The paths or names that `rule` or `keeps` is about")] = None
 
 
 class StatedPart(BaseModel):
@@ -104,12 +116,13 @@ def _entry(constraint: StatedConstraint, task: str) -> LedgerEntry:
     # Code enforces a rule, so it may only name what the task names.
     grounded = constraint.rule == "no_new_files" or (names and all(name and name in task for name in names))
     rule = Rule(kind=constraint.rule, names=names) if constraint.rule and grounded else None
-    return LedgerEntry(text=one_line(constraint.text), quote=squeeze(constraint.quote), rule=rule)
+    keeps = Keeps(what=constraint.keeps, functions=names) if constraint.keeps and (grounded or not names) else None
+    return LedgerEntry(text=one_line(constraint.text), quote=squeeze(constraint.quote), rule=rule, keeps=keeps)
 
 
 def _repeats(entry: LedgerEntry, known: LedgerEntry) -> bool:
     same_rule = entry.rule and known.rule and entry.rule.kind == known.rule.kind and quotes(known.quote, entry.quote)
-    return bool(same_rule) or entry == known
+    return bool(same_rule) or entry == known.model_copy(update={"keeps": entry.keeps})
 
 
 def _steps(run: RunContext, parts: Sequence[StatedPart], asked_for: ChangeKind) -> list[TaskPart]:

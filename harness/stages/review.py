@@ -164,7 +164,9 @@ def _flaws(run: RunContext, ledger: Ledger, request: ReviewRequest, stated: Revi
             flaws.append(f"Changed result {number} has no ruling.")
         elif ruling.intended and not (ruling.refutation or _acceptance(run, request, difference, ruling)):
             flaws.append(f"Changed result {number} is intended only with a `quote` of the task's exact words.")
-    for refutation in filter(None, (each.refutation for each in (*stated.changes, *stated.disputes))):
+    for refutation in filter(
+        None, [each.refutation for each in stated.changes] + [d.refutation for d in stated.disputes]
+    ):
         if not file_that_says(refutation.code_quote, request.change.patched):
             flaws.append(f'"{one_line(refutation.code_quote, 100)}" is no exact line of production code.')
     for problem in stated.problems:

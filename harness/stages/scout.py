@@ -1,5 +1,6 @@
 """A read-only pass that turns the task into one concrete case, before any patch exists."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
@@ -14,6 +15,7 @@ from harness.core.errors import ToolError
 from harness.core.ledger import TaskPart, quotes
 from harness.core.records import Case
 from harness.core.text import squeeze
+from harness.languages.registry import reader_of
 from harness.model.transcript import Transcript
 from harness.project import SchemaError
 from harness.stages.background import Excerpts, background
@@ -32,6 +34,7 @@ _LEAST_STEPS = 4
 _LEAST_SECONDS = 15
 _REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
+_ENTRY = re.compile(r"\w+(?:\.\w+)*:\w+(?:\.\w+)?")
 
 
 class ProposedCase(StageAnswer):
@@ -49,11 +52,15 @@ class ProposedCase(StageAnswer):
     command: Annotated[str, Field(description="A shell command, in place of a script")] = ""
     base_error: Annotated[str, Field(description="Part of the error, if today's code is meant to raise")] = ""
     reference: Annotated[str, Field(description="A slow but obvious SELECT for what the task asks")] = ""
+    reference_function: Annotated[str, Field(description="Or Python that defines `reference`, slow but obvious")] = ""
+    reference_entry: Annotated[str, Field(description="What that stands for, as `module:function`")] = ""
 
     @model_validator(mode="after")
     def _runs_one_thing(self) -> Self:
         if bool(self.script) == bool(self.command):
             raise ToolError("Give either `script` or `command`.")
+        if self.reference_function and not (self.script and _ENTRY.fullmatch(self.reference_entry)):
+            raise ToolError("`reference_function` needs a `script`, and a `reference_entry` like `shop.bills:total`.")
         return self
 
 
@@ -160,6 +167,10 @@ def _try(run: RunContext, required: Requirements, wanted: _WantedCase, proposed:
         raise ToolError(f"`code_path` must be a production file of the repository, and {case.code_path} is not.")
     if not quotes(case.code_quote, run.start.text(case.code_path)):
         raise ToolError(f"`code_quote` is not in {case.code_path}.")
+    if case.reference_function:
+        script = prepared_of(case, run.suites).project.runner.script_file
+        if "reference" not in (each.name for each in reader_of(script).definitions(case.reference_function)):
+            raise ToolError("`reference_function` must be valid source that defines a function named `reference`.")
     tried = _tried_at_start(run, case)
     today = tried.before
     if not wanted.must_fail and not today.passed:

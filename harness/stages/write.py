@@ -4,12 +4,14 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from harness.checks.context import CheckContext
+from harness.checks.runs import replay_engine
 from harness.core.budget import Budget, Stop
 from harness.core.errors import QuerywrightError, ToolError
 from harness.core.records import Question, Stopped
 from harness.core.text import one_line
 from harness.model.transcript import Transcript
-from harness.stages.attempt import Candidate, unchecked
+from harness.stages.attempt import Candidate, check_context, unchecked
 from harness.stages.background import Excerpts, background
 from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
@@ -24,7 +26,9 @@ from harness.stages.task import MOST_QUESTIONS
 from harness.tools.editing import EditTools
 from harness.tools.index import IndexTool
 from harness.tools.reading import ReadTools
+from harness.tools.replay import ReplayTool
 from harness.tools.shell import Shell
+from harness.workspace.change import Change
 from harness.workspace.files import Folder
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import Snapshot, WorkingCopy, open_working_copy
@@ -35,7 +39,9 @@ _STEPS_THAT_ALLOW_A_RESERVE = 8
 _SUITE_RUNS_TO_RESERVE = 4
 _MOST_RESERVED_TIME = 0.4
 _TURNS_BETWEEN_REMINDERS = 5
-_READING_TOOLS = "read_file search find_code run_sql compare_queries rehearse_migration race_transactions".split()
+_READING_TOOLS = (
+    "read_file search find_code run_sql compare_queries rehearse_migration race_transactions replay_change".split()
+)
 
 
 def write(run: RunContext, required: Requirements, read: Excerpts, count: int = 1) -> Candidate:
@@ -124,11 +130,17 @@ class _Writer:
     def _tools(self) -> list[Callable[..., str]]:
         folder = Folder(self._copy.root, SANDBOX_ROOT)
         reading, editing = ReadTools(folder, self._run.sandbox), EditTools(self._copy, folder)
+        replay = ReplayTool(self._check_context, self._required.case, self._budget)
         return [
             reading.read_file, reading.search, IndexTool(self._tree, self._run.cache).find_code, editing.edit_file,
             editing.create_file, editing.move_file, editing.delete_file, self._shell.run_command,
             self._shell.poll_command, *database_tools(self._run, self._tree, self._budget), self.ask,
+            *([replay.replay_change] if any(map(replay_engine, self._run.suites)) else []),
         ]  # fmt: skip
+
+    def _check_context(self, seconds: float) -> CheckContext:
+        change = Change(self._run.base, self._final_snapshot().tree)
+        return check_context(self._run, self._required, change, seconds)
 
     def _take_turn(self) -> bool:
         """Whether the draft has ended."""

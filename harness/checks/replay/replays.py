@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 from harness.checks.pairing.traffic import Traffic
 from harness.checks.replay.calls import TestCall, TestCalls, lines_of
+from harness.checks.replay.stopped_case import stopped_case
 from harness.checks.replay.stopped_test import StoppedProcess, stopped_test
 from harness.checks.suite.both_sides import BothSides
+from harness.checks.suite.cases import CheckedCase
 from harness.checks.suite.observe import LineCoverage, ReplayOptions, RunOptions
 from harness.checks.suite.sides import SuiteRuns
 from harness.core.engines import Engine
@@ -80,8 +82,8 @@ class Replays:
         return any(piece is chosen or not lines.isdisjoint(witness.lines) for chosen, witness in witnesses)
 
 
-def replay_calls(sides: SuiteRuns, both: BothSides, engine: Engine) -> Replays:
-    replays, replayer = Replays(), _Replayer(sides, both, engine)
+def replay_calls(sides: SuiteRuns, both: BothSides, engine: Engine, cases: Sequence[CheckedCase]) -> Replays:
+    replays, replayer = Replays(), _Replayer(sides, both, engine, cases)
     tried: set[TestCall] = set()
     for piece in (piece for piece in replayer.pieces if piece.must_run and not piece.is_new):
         for _ in range(_MOST_CALLS_A_PIECE):
@@ -106,6 +108,7 @@ class _Replayer:
     sides: SuiteRuns
     both: BothSides
     engine: Engine
+    cases: Sequence[CheckedCase]
 
     @functools.cached_property
     def pieces(self) -> list[Piece]:
@@ -126,7 +129,8 @@ class _Replayer:
             return on_base[test] != "passed", -sum(shapes.values()), -len(shapes), test
 
         ranks = {test: preference(test) for test in on_base}
-        return TestCalls(sorted(notes, key=lambda note: ranks[note.test]))
+        by_cases = [note for case in self.cases for note in case.entries]
+        return TestCalls([*sorted(notes, key=lambda note: ranks[note.test]), *by_cases])
 
     def wanted(self, piece: Piece, replays: Replays) -> Iterator[TestCall]:
         """For its lines that no replay has aimed at, and then for the statements that only the patch sends."""
@@ -169,8 +173,12 @@ class _Replayer:
                 wanted = ReplayOptions(
                     test=call.test, entry=call.entry, instead=call.instead, lines=self._watched(on_base)
                 )
-                test_env = stack.enter_context(suite.prepared.test_env(tree))
-                tests.append(stack.enter_context(stopped_test(test_env, self.sides.command, options, wanted, deadline)))
+                if case := next((each.tried.case for each in self.cases if each.name == call.test), None):
+                    stopped = stopped_case(context, case, suite.prepared, tree, wanted, deadline)
+                else:
+                    test_env = stack.enter_context(suite.prepared.test_env(tree))
+                    stopped = stopped_test(test_env, self.sides.command, options, wanted, deadline)
+                tests.append(stack.enter_context(stopped))
 
             def open_store(test: StoppedTest) -> RowStore:
                 assert isinstance(test, StoppedProcess)

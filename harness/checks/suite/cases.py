@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from harness.checks.context import CheckContext
 from harness.checks.pairing.changes import ChangedSql
 from harness.checks.pairing.traffic import Sent, Span, Traffic
-from harness.checks.suite.observe import Exercised, LineCoverage, RunOptions, gather, start_observed
+from harness.checks.suite.observe import EntryNote, Exercised, LineCoverage, RunOptions, gather, start_observed
 from harness.checks.suite.runner import Suite, has_log
 from harness.core.errors import QuerywrightError
 from harness.core.records import Case, CaseReport, Observation
@@ -59,6 +59,18 @@ class CaseRun:
     migrated_rows: bool = False
     """Whether its rows were there before the patch's migrations ran."""
     was_stopped: bool = False
+    entries: Sequence[EntryNote] = ()
+    """Through which its script reaches the changed code."""
+
+
+@dataclass(frozen=True)
+class LoadedCase:
+    """A test environment with a case's rows in it."""
+
+    test_env: TestEnvironment
+    failure: CaseRun | None
+    """If they did not load, or the new migrations failed on them."""
+    migrated_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,18 @@ class CheckedCase:
     @property
     def report(self) -> CaseReport:
         return CaseReport(case=self.tried.case, before=self.tried.before, after=self.after.observation)
+
+    @property
+    def can_be_replayed(self) -> bool:
+        """One with several threads cannot be stopped at a single call."""
+        is_threaded = self.after.traffic and self.after.traffic.is_threaded(SOURCE)
+        return bool(self.tried.case.script and self.after.observation.passed and not is_threaded)
+
+    @property
+    def entries(self) -> list[EntryNote]:
+        """Those that replay can use, with the case's name for the test's."""
+        is_usable = self.can_be_replayed and self.after.reach and self.after.reach.statements
+        return [note.model_copy(update={"test": self.name}) for note in self.after.entries if is_usable]
 
 
 def prepared_of(case: Case, suites: Sequence[Suite]) -> PreparedProject:
@@ -89,16 +113,33 @@ def running_case(
 ) -> Iterator[tuple[CaseRun, TestEnvironment]]:
     """The finished run, and its test environment, whose databases are as the case left them."""
     options = options.but(report=False, timeline=has_log(prepared))
-    seconds, base = min(seconds, _MOST_SECONDS), prepared.checkout.base
+    seconds = min(seconds, _MOST_SECONDS)
+    with loaded_case(case, prepared, tree, seconds) as loaded:
+        ran = loaded.failure or _run(case, loaded.test_env, seconds, options, sql)
+        yield replace(ran, migrated_rows=loaded.migrated_rows), loaded.test_env
+
+
+@contextmanager
+def loaded_case(case: Case, prepared: PreparedProject, tree: Tree, seconds: float) -> Iterator[LoadedCase]:
+    base = prepared.checkout.base
     if case.rows.strip() and can_upgrade(prepared.project, base, tree):
         # The rows stand for those in production, which new migrations will meet.
         with fresh_copy(tree) as root, prepared.test_env(base, root=root) as test_env:
             if not _load_rows(case, test_env, seconds):
-                ran = _migrate(test_env, base, tree, seconds) or _run(case, test_env, seconds, options, sql)
-                yield replace(ran, migrated_rows=True), test_env
+                yield LoadedCase(test_env, _migrate(test_env, base, tree, seconds), migrated_rows=True)
                 return
     with prepared.test_env(tree) as test_env:
-        yield _load_rows(case, test_env, seconds) or _run(case, test_env, seconds, options, sql), test_env
+        yield LoadedCase(test_env, _load_rows(case, test_env, seconds))
+
+
+def case_command(case: Case, test_env: TestEnvironment, options: RunOptions) -> tuple[str, RunOptions]:
+    """Puts its script in place, if it has one."""
+    if not case.script:
+        return case.command, options
+    runner = test_env.project.runner
+    (test_env.exchange.source / runner.script_file).write_text(case.script, errors="replace")
+    script = str(test_env.sandbox.inside(test_env.exchange) / runner.script_file)
+    return shlex.join([runner.interpreter, script]), options.but(script=script)
 
 
 def _load_rows(case: Case, test_env: TestEnvironment, seconds: float) -> CaseRun | None:
@@ -127,8 +168,9 @@ def run_on_base(context: CheckContext, prepared: PreparedProject, case: Case) ->
 
 
 def run_on_patch(context: CheckContext, prepared: PreparedProject, case: Case) -> CaseRun:
-    patched = context.change.patched
-    with running_case(case, prepared, patched, context.seconds_left, context.watching, context.sql) as (run, test_env):
+    patched, script = context.change.patched, prepared.project.runner.script_file
+    options = context.watching.but(test_files=[*context.test_files, script] if case.script else [])
+    with running_case(case, prepared, patched, context.seconds_left, options, context.sql) as (run, test_env):
         # Only a patch that passes the case can vouch for the reference on the case's rows.
         if run.traffic and case.reference and run.observation.passed:
             return replace(run, on_case_rows=_on_case_rows(case, test_env, run.traffic.queries[SOURCE]))
@@ -144,10 +186,7 @@ def _on_case_rows(case: Case, test_env: TestEnvironment, sent: Sequence[Sent]) -
 def _run(
     case: Case, test_env: TestEnvironment, seconds: float, options: RunOptions, sql: Sequence[ChangedSql]
 ) -> CaseRun:
-    command, runner = case.command, test_env.project.runner
-    if case.script:
-        (test_env.exchange.source / runner.script_file).write_text(case.script, errors="replace")
-        command = shlex.join([runner.interpreter, str(test_env.sandbox.inside(test_env.exchange) / runner.script_file)])
+    (command, options), runner = case_command(case, test_env, options), test_env.project.runner
     started_at = time.time()
     done = start_observed(test_env, command, options, split_errors=True).finish(seconds)
     observation = Observation(
@@ -163,7 +202,7 @@ def _run(
             spans=[whole, *(span for span in traffic.spans if span.kind == "call")],
             passed=frozenset([SOURCE] if done.ok else []),
         )
-    return CaseRun(observation, observed.reach, traffic, was_stopped=bool(done.killed))
+    return CaseRun(observation, observed.reach, traffic, was_stopped=bool(done.killed), entries=observed.entries)
 
 
 def _ending(errors: str, frame: re.Pattern[str]) -> str:

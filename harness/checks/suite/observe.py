@@ -32,6 +32,8 @@ class ReplayOptions(Record):
     entry: str
     instead: str = ""
     """The function to call there in the entry's place, with borrowed arguments."""
+    reference: str = ""
+    """Source that defines `reference`, which is called in the entry's place with the same arguments."""
     lines: Mapping[str, Sequence[int]]
     """Those that each call reports, if it runs them."""
     folder: str = ""
@@ -78,6 +80,8 @@ class RunOptions(Record):
     """Run one test at a time, whatever the project's settings say."""
     test_files: Sequence[str] = ()
     """All other code counts as production's. With them, the entries to the watched files are noted."""
+    script: str = ""
+    """The file that is run, if it is a case's script. All of it counts as one test."""
     replay: ReplayOptions | None = None
 
     def but(self, **changes: object) -> "RunOptions":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from random import Random
 
-from harness.core.replay import CallWitness, Line, Replay
+from harness.core.replay import CallWitness, Line, QueryCount, Replay
 from harness.core.text import counted
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
@@ -44,10 +44,12 @@ class ChangedCode:
     """The words that the patch adds to its source, or takes out."""
     sorts: bool
     """Whether the base's version of the changed code sorts anything itself."""
+    has_reference: bool = False
+    """A reference stands in the base's place. It speaks for the whole call, and only for what that gives."""
 
     def is_reached(self, outcomes: Outcomes) -> bool:
         old, new = (set(each.reply.lines) for each in outcomes)
-        return bool(old & self.base_lines or new & self.lines)
+        return bool(self.has_reference or old & self.base_lines or new & self.lines)
 
 
 class ReplaySearch:
@@ -65,11 +67,14 @@ class ReplaySearch:
         self._reached = self._failed_writes = self._schedules = 0
         self._reads_clock = self._uses_servers_clock = False
         self._unraced = ""
+        self._counts: list[QueryCount] = []
 
     def run(self, first: Outcomes) -> Replay:
         """`first` is what the test's own scenario gave, in the last call that was made."""
         shortfalls: list[str] = []
         self._learn()
+        if self._code.has_reference and self._judge.apparent(self._own, first) and self._judge.confirmed(self._own):
+            raise NotReplayable("it disagrees with the patch on the case's own rows")
         loses_a_lock = _loses_a_lock(*self._last_sent)
         uses_the_database = any(self._sent) or bool(self._stop.references)
         with until_out_of_time(shortfalls, self._deadline.statement_seconds):
@@ -79,7 +84,8 @@ class ReplaySearch:
                 if uses_the_database:
                     self._multiply()
                     self._search()
-                    self._interrupt()
+                    if not self._code.has_reference:
+                        self._interrupt()
             except NotReplayable as error:
                 shortfalls.append(f"Replay ended early: {error}.")
         if uses_the_database and not shortfalls and self._reached < DATA_SETS * _LEAST_REACHED:
@@ -98,6 +104,7 @@ class ReplaySearch:
             schedules=self._schedules,
             unraced=self._unraced,
             failed_writes=self._failed_writes,
+            query_counts=self._counts if len(self._counts) == len(_SIZES) else [],
             shortfalls=shortfalls,
             caveats=[f"Not compared, since it differs between two runs: {', '.join(varying[:8])}."] if varying else [],
         )
@@ -148,7 +155,7 @@ class ReplaySearch:
 
     def _examine(self, scenario: Scenario, outcomes: Outcomes) -> None:
         old, new = outcomes
-        if old.reply.problem or new.reply.problem:
+        if old.reply.problem or new.reply.problem or (self._code.has_reference and old.reply.is_crash):
             return
         self._reads_clock |= old.reply.read_clock or new.reply.read_clock
         is_new = any(
@@ -255,6 +262,10 @@ class ReplaySearch:
             scenario = replace(scenario, tables=self._calls.patch.rows)
             self._learn()
             counts.append([sum(each.is_query for each in side) for side in self._last_sent])
+            if not any(each.reply.raised or each.reply.problem for each in outcomes):
+                self._counts.append(
+                    QueryCount(before=counts[-1][0], after=counts[-1][1], lines=outcomes[1].reply.lines)
+                )
             last = last or (scenario, outcomes)
             self._examine(scenario, outcomes)
         (old_few, new_few), (old_many, new_many) = counts

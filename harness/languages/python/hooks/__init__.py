@@ -10,7 +10,7 @@ import sys
 def install() -> None:
     if "QUERYWRIGHT_RUN_OPTIONS" not in os.environ:
         return
-    from .report import OPTIONS
+    from .report import OPTIONS, claim_process
 
     if OPTIONS["report"]:
         from . import unittest_runner
@@ -27,6 +27,10 @@ def install() -> None:
 
         chance.seed(0)
         lines.install()
+        if OPTIONS["script"] and claim_process():
+            from .replay.script import InterceptOnImport
+
+            sys.meta_path.insert(0, InterceptOnImport(OPTIONS["replay"]["entry"]))
     if OPTIONS["watch"]:
         from .tracer import Tracer
 

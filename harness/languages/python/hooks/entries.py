@@ -35,9 +35,9 @@ _TEST_FILES = frozenset(OPTIONS["test_files"])
 
 _write = os.write
 _FILE = os.open(Path(os.environ["QUERYWRIGHT_REPORTS"], "entries"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-_test = ""
+_test: str = OPTIONS["script"]
 _noted: set[tuple[str, int]] = set()
-_roles: dict[str, str] = {}
+_roles: dict[str, str] = {OPTIONS["script"]: "test"} if OPTIONS["script"] else {}
 _names: dict[CodeType, str] = {}
 
 

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from ..entries import frames_in_test, function_in, role_of
+from ..report import OPTIONS
 from . import chance, lines
 from .worker import Worker, run_to_end
 
@@ -50,5 +51,7 @@ def intercept(target: str) -> None:
 
 
 def _is_called_by_the_test(worker: Worker) -> bool:
+    if worker.is_serving and OPTIONS["replay"]["reference"]:
+        raise RuntimeError("The reference calls the function that it is to check.")
     callers = frames_in_test(sys._getframe(2))
     return not worker.is_serving and not any(role_of(frame.f_code.co_filename) == "production" for frame in callers)

@@ -81,6 +81,12 @@ class Worker:
 
     async def _stop(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         await self._connections.leave_the_tests_transaction()
+        if OPTIONS["script"]:  # It has imported more since the entry's module.
+            self._state = ProcessState()
+        if source := OPTIONS["replay"]["reference"]:
+            names: dict[str, Any] = {}
+            exec(compile(source, "<reference>", "exec", dont_inherit=True), names)
+            self._function = names["reference"]
         self._own = dict(inspect.signature(self._stopped_at).bind(*args, **kwargs).arguments)
         if self._is_borrowed:
             self._own = borrowed(self._signature, self._own)

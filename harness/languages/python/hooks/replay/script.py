@@ -1,0 +1,31 @@
+"""Stops a case's script at its call of the entry, as if it were a test."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from typing import Any
+
+from .interception import intercept
+
+
+class InterceptOnImport:
+    """Waits until the script imports the entry's module, since it may have to set up a framework first."""
+
+    def __init__(self, entry: str) -> None:
+        self._entry = entry
+
+    def find_spec(self, name: str, *_: object, **__: object) -> Any:
+        if name != self._entry.partition(":")[0]:
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_intercept(module: Any) -> None:
+                execute(module)
+                intercept(self._entry)
+
+            spec.loader.exec_module = execute_and_intercept
+        return spec
