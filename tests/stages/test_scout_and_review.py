@@ -239,9 +239,9 @@ def test_equal_drafts_are_chosen_by_pooled_tests_and_then_by_the_medoid(run_fix)
     ]
 
 
-def test_later_stages_get_what_the_scout_read_and_the_reviewer_as_it_is_patched(run_fix):
+def test_the_writer_gets_what_the_scout_read_and_the_reviewer_only_the_patched_files(run_fix):
     scout = [call("search", pattern="assertEqual"), call("read_file", path="test_stats.py"), case()]
     _, model = run_fix(FIX_ONLY, scout=scout, max_steps=20)
     found = [STATS.strip(), "test_stats.py:8:", "[test_stats.py, lines", FIXED_STATS.strip()]
     assert [each in model.requests_of("writer")[0].text for each in found] == [True, True, True, False]
-    assert [each in model.requests_of("review")[0].text for each in found] == [False, False, True, True]
+    assert [each in model.requests_of("review")[0].text for each in found] == [False, False, False, True]
