@@ -46,7 +46,9 @@ CASE = {
     "code_path": "bills.py",
     "code_quote": "def owed(db):",
     "rows": "INSERT INTO orders VALUES (1, 5, false), (2, 7, true)",
-    "script": "import psycopg\nfrom bills import owed\nprint(owed(psycopg.connect()))",
+    "script": "import importlib.util, psycopg\n"
+    "importlib.util.find_spec('bills')  # As Django does for each app's models\n"
+    "from bills import owed\nprint(owed(psycopg.connect()))",
     "expected": "5",
     "reference_entry": "bills:owed",
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import sys
 from typing import Any
 
@@ -15,11 +14,14 @@ class InterceptOnImport:
     def __init__(self, entry: str) -> None:
         self._entry = entry
 
-    def find_spec(self, name: str, *_: object, **__: object) -> Any:
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> Any:
         if name != self._entry.partition(":")[0]:
             return None
-        sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
+        # This finder stays in place, since a framework may look for the module before it imports it.
+        others = (
+            each.find_spec(name, path) for each in sys.meta_path if each is not self and hasattr(each, "find_spec")
+        )
+        spec: Any = next(filter(None, others), None)
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
