@@ -107,7 +107,7 @@ def test_a_schema_names_them_too(texts, needs):
     ("image", "schema", "condition", "harmless", "wrong"),
     [
         ("postgres:18", ON_18, "price > 0", "doubled > 0", "price > -5"),
-        ("pgvector/pgvector:pg17", WITH_VECTORS, NEAR, "2 > l2_distance(place, '[1,1]')", NEAR.replace("->", "=>")),
+        ("pgvector/pgvector:pg18", WITH_VECTORS, NEAR, "2 > l2_distance(place, '[1,1]')", NEAR.replace("->", "=>")),
     ],
     ids=["18", "pgvector"],
 )
@@ -127,7 +127,7 @@ def test_a_harmless_change_is_clean_and_a_wrong_one_is_caught(
 
 
 def test_a_patch_that_brings_an_extension_is_rehearsed_with_it(conda_forge, tmp_path):
-    base = {"compose.yml": "services: {db: {image: 'postgres:17'}}", "migrations/1.sql": "CREATE TABLE t (a int);"}
+    base = {"compose.yml": "services: {db: {image: 'postgres:18'}}", "migrations/1.sql": "CREATE TABLE t (a int);"}
     result = reviewed(tmp_path, base, {"migrations/2.sql": "CREATE EXTENSION vector; ALTER TABLE t ADD b vector(2);"})
     assert result.status == "clean"
 
