@@ -125,7 +125,7 @@ class _Examination:
         if failed:
             detail += f"\n{listed(failed, 3)}\n{cause_in(run.message(failed[0]))}"
         elif not run.done.ok:
-            detail += f"\n{run.done.ending}: {cause_in(run.done.output)}"
+            detail += f"\n{run.done.ending}" + ("" if run.done.killed else f": {cause_in(run.done.output)}")
         state: State = "ok" if run.done.ok else "note" if passed else "missing"
         if state == "missing":
             detail += f"\nCorrect `setup`, `test` or [env] in {FILE_NAME}."

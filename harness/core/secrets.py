@@ -61,7 +61,8 @@ class Redactor:
         for url in (settings.postgres_url, settings.clickhouse_url):
             if url and (password := urlsplit(url.get_secret_value()).password):
                 secrets.append(password)
-        secrets += [text for each in package_secrets(package_settings()) for text in each.texts]
+        indexes = package_settings() | {"conda_channel": settings.conda_channel.get_secret_value()}
+        secrets += [text for each in package_secrets(indexes) for text in each.texts]
         return cls(secrets)
 
     def __call__(self, text: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import harness
 from harness.checks.suite.layout import LESSONS_FILE
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
@@ -104,7 +105,8 @@ def test_pyvenv_cfg_mounts_nothing(repository, host):
     root = link(repository({".venv/pyvenv.cfg": f"home = {host}/config"}), {".venv/bin/python": PYTHON})
     with open_checkout(root) as checkout:
         mounts = prepared_environment(Project(), checkout, []).mounts
-    assert {mount.source.resolve() for mount in mounts} == {root / ".venv", PYTHON.parents[1]}
+    own = Path(harness.__file__).resolve().parent / "languages/python/programs"
+    assert {mount.source.resolve() for mount in mounts} == {root / ".venv", PYTHON.parents[1], own}
 
 
 def test_a_python_version_brings_only_a_real_installation(tmp_path, monkeypatch):

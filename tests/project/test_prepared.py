@@ -179,7 +179,7 @@ def test_what_the_setup_generates_reaches_each_test_environment_and_a_broken_plu
     setup = """
         echo 'print(7)' > shop/_version.py
         cd "$VIRTUAL_ENV"/lib/*/site-packages
-        mkdir newer-1.dist-info
+        mkdir newer-1.dist-info; touch pytest.py
         printf '[pytest11]\\nnewer = _pytest.later' > newer-1.dist-info/entry_points.txt
     """
     files = {".querywright.toml": 'setup = "sh setup.sh"', "setup.sh": setup, "shop/__init__.py": ""}

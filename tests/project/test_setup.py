@@ -139,6 +139,7 @@ def test_doctor_is_not_ready_after_a_detected_setup_has_failed(repository):
         ({"https_proxy": f"me:{IN_URL}@proxy.example:8080"}, PASSWORD),
         ({"UV_INDEX_CORP_PASSWORD": PASSWORD}, PASSWORD),
         ({"POETRY_HTTP_BASIC_CORP_PASSWORD": PASSWORD}, PASSWORD),
+        ({"QUERYWRIGHT_CONDA_CHANNEL": f"https://ci:{IN_URL}@a.example/conda-forge"}, PASSWORD),
         ({"PIP_CONFIG_FILE": "pip.conf"}, PASSWORD),
         ({"PIP_CONSTRAINT": "constraints.txt"}, PASSWORD),
         ({"PIP_CLIENT_CERT": "client.pem"}, "Key0" * 16),

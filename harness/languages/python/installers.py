@@ -17,6 +17,7 @@ INSTALLERS = ("uv", "poetry", "pipenv", "pdm")
 _PRODUCTS = ("*_version.py", "*/version.py", "*/__version__.py", "*.so", "*.egg-info/*")
 # A pinned pytest stops at start-up once an unpinned package, such as anyio, ships a plug-in for a newer one.
 _LIST_BROKEN_PLUGINS = """
+import pytest  # Without it there are no plug-ins to speak of.
 from importlib.metadata import distributions
 for point in (p for d in distributions() for p in d.entry_points if p.group == "pytest11"):
     try:
@@ -33,6 +34,7 @@ bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &
   "$0" -m venv --clear "$VIRTUAL_ENV" || "$1" venv --seed --clear -p "$0" "$VIRTUAL_ENV"
 """
 
+_NEWER_PIP = '"$1" pip install "pip>=25.1"'
 # Poetry ignores pip's index, and older releases need an API that mirrors lack. If it fails, the versions that it chose
 # come from the index. Not so where the lock names other sources, whose packages a stranger could imitate there.
 _POETRY = r"""
@@ -58,8 +60,11 @@ def setup_plan(
     _write_installers(programs, project.installers)
     environment = built_environment(prefix, interpreter)
     variables = {name: value for name, value in project.env.items() if not name.startswith("UV_")}
+    # CI has a recent pip, where an older Python's own may not know dependency groups.
+    needs_groups = re.search(r"(?<!uv )pip install.* --group\b", project.setup or "")
+    script = "\n".join([_MAKE_VENV, _NEWER_PIP if needs_groups else "", project.setup or ""])
     return SetupPlan(
-        command=["bash", "-ec", f"{_MAKE_VENV}\n{project.setup}", str(interpreter.program), find_uv_bin()],
+        command=["bash", "-ec", script, str(interpreter.program), find_uv_bin()],
         variables=variables | _variables(settings, prefix) | environment.activation,
         mounts=[*environment.mounts[1:], *_mounts(settings)],
         afterwards=["bash", "-c", f'python -c "$0" > "$VIRTUAL_ENV/{BROKEN_PLUGINS_FILE}"', _LIST_BROKEN_PLUGINS],
