@@ -111,6 +111,13 @@ def test_a_column_takes_only_the_choices_of_its_model(review):
     assert_clean(review(DJANGO, "shop/views.py", 'filter(state="in")', 'exclude(state="out")'), "books")
 
 
+def test_a_file_that_no_test_imports_is_called_with_a_row_and_plain_values(review):
+    source = "def shelved(branch, most: int):\n    return branch.book_set.filter(state='in').order_by('id')[:most]\n"
+    checked = review({**DJANGO, "shop/reports.py": source}, "shop/reports.py", ".filter(state='in')", "")
+    assert found(checked)[0] == "grain"
+    assert checked.findings[0].message.startswith("`shelved(branch=<Branch ")
+
+
 def test_a_command_is_judged_by_the_mail_that_it_sends(review):
     checked = review(DJANGO, "shop/management/commands/remind.py", 'filter(state="out")', "all()")
     assert (found(checked), checked.findings[0].details.witness.aspect) == (["grain"], "mail")

@@ -41,8 +41,8 @@ class TestCalls:
         ranked = sorted((call for call in runs if runs[call]), key=lambda call: -len(runs[call]))
         return [TestCall(*call, stop_lines=runs[call][-1]) for call in ranked]
 
-    def borrowing(self, piece: Piece) -> Iterator[TestCall]:
-        """Calls of its neighbours, those with the most parameters in common first."""
+    def borrowing(self, piece: Piece, tests: Sequence[str]) -> Iterator[TestCall]:
+        """Calls of its neighbours, those with the most parameters in common first, and then the ends of `tests`."""
         code = piece.must_run[0]
         name, words = piece.name if piece.kind == "function" else code.function, set(words_in(piece.after))
         owner = name.rpartition(".")[0]
@@ -51,7 +51,6 @@ class TestCalls:
             for note in reversed(self._notes)
             if name and note.path == code.path and (not owner or note.entry.startswith(f"{note.module}:{owner}."))
         }
-        for note in sorted(
-            neighbours.values(), key=lambda note: (-len(words.intersection(note.parameters)), note.entry)
-        ):
-            yield TestCall(note.test, note.entry, f"{note.module}:{name}")
+        nearest = sorted(neighbours.values(), key=lambda note: (-len(words.intersection(note.parameters)), note.entry))
+        places = [*((note.test, note.entry) for note in nearest[:2]), *((test, "") for test in tests)]
+        return (TestCall(test, entry, f"{code.path}:{name}") for test, entry in places if name)

@@ -135,7 +135,7 @@ class _Replayer:
     def wanted(self, piece: Piece, replays: Replays) -> Iterator[TestCall]:
         """For its lines that no replay has aimed at, and then for the statements that only the patch sends."""
         if not (reaching := self._calls.reaching(piece.must_run)):
-            yield from self._calls.borrowing(piece) if replays.unseen(piece) else ()
+            yield from self._calls.borrowing(piece, self._filling(piece)) if replays.unseen(piece) else ()
             return
         aimed_at = {line for each in replays.calls if each.replay.uses_the_database for line in each.call.stop_lines}
         unseen = [code for code in replays.unseen(piece) if code in piece.must_run]
@@ -146,6 +146,21 @@ class _Replayer:
             sent = self._sent_by_changed_code.get(call.test, ())
             if any(each.shape not in self._base_shapes and not replays.has_sent(each) for each in sent):
                 yield call
+
+    def _filling(self, piece: Piece) -> list[str]:
+        """The test that uses most of the tables that the piece seems to name."""
+        after, names = self.sides.after, {word.lower().removesuffix("s") for word in words_in(piece.after)}
+
+        def fitness(test: str) -> tuple[int, int]:
+            tables = {table for each in sent[test] for table in each.sql.tables}
+            return sum(not names.isdisjoint(table.removesuffix("s").split("_")) for table in tables), len(tables)
+
+        sent = after.traffic.queries if after.traffic else {}
+        on_base = self.both.before[0].observed if self.both.before else after
+        tests = [
+            test for test in after.having("passed") if sent.get(test) and on_base.outcome(test) in ("passed", None)
+        ]
+        return sorted(sorted(tests), key=fitness, reverse=True)[:1]
 
     @functools.cached_property
     def _base_shapes(self) -> set[str]:

@@ -30,6 +30,7 @@ class ReplayOptions(Record):
 
     test: str
     entry: str
+    """Empty for the end of the test."""
     instead: str = ""
     """The function to call there in the entry's place, with borrowed arguments."""
     reference: str = ""

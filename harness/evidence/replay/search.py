@@ -187,7 +187,7 @@ class ReplaySearch:
     def _look_for_an_edge(self, scenario: Scenario, outcomes: Outcomes) -> None:
         """Rows on which a second call goes another way than the first, as with the last seat, are where races show."""
         first = outcomes[1]
-        if first.tables and len(self._edges) < _MOST_EDGES:
+        if first.tables and outcomes[0].writes and len(self._edges) < _MOST_EDGES:
             second = self._calls.once_more(scenario)
             if (way := (*second.reply.lines, second.reply.raised)) != (*first.reply.lines, ""):
                 self._edges.setdefault(way, (scenario, outcomes))
@@ -290,6 +290,8 @@ class ReplaySearch:
     def _with_writes(self) -> Iterator[tuple[Scenario, Outcomes]]:
         """The first that writes, which is mostly the test's own, the two that write most, and the edges."""
         writing = {writes: each for writes, each in self._writing.items() if writes[1] and each[1][1].tables}
+        # Where only the patch writes, that is the difference, and it has been found.
+        writing = {writes: each for writes, each in writing.items() if writes[0]} or writing
         chosen = [*list(writing)[:1], *sorted(writing, key=lambda writes: -min(writes[1], MOST_WRITES))[:2]]
         return iter([*(writing[writes] for writes in dict.fromkeys(chosen)), *self._edges.values()])
 

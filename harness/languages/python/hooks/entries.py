@@ -45,15 +45,24 @@ def begin_test_body(test: str) -> None:
     global _test
     _test = test
     _noted.clear()
-    if OPTIONS["replay"] and OPTIONS["replay"]["test"] == test:
+    if _is_replayed() and OPTIONS["replay"]["entry"]:
         from .replay.interception import intercept
 
         intercept(OPTIONS["replay"]["entry"])
 
 
-def end_test_body() -> None:
+def end_test_body(values: dict[str, Any]) -> None:
+    """`values` are the test's fixtures, or its attributes."""
     global _test
+    if _is_replayed() and not OPTIONS["replay"]["entry"]:
+        from .replay.interception import stop_here
+
+        stop_here(values)
     _test = ""
+
+
+def _is_replayed() -> bool:
+    return bool(OPTIONS["replay"] and OPTIONS["replay"]["test"] == _test)
 
 
 def is_wanted(path: str, line: int) -> bool:

@@ -88,7 +88,7 @@ class Recorder:
     def pytest_runtest_call(self, item: Any) -> Iterator[None]:
         begin_test_body(item.nodeid)
         yield
-        end_test_body()
+        end_test_body(getattr(item, "funcargs", {}))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         end_test(nodeid)

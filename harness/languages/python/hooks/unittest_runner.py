@@ -97,7 +97,7 @@ def _recording(result: Any, report: JUnitReport) -> Any:
         begin_test_body(test.id())
 
     def stop_test(test: Any) -> None:
-        end_test_body()
+        end_test_body(vars(test))
         end_test(test.id())
         stop(test)
 

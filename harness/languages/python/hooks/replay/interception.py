@@ -6,20 +6,40 @@ import functools
 import importlib
 import inspect
 import sys
+from pathlib import Path
 from typing import Any
 
 from ..entries import frames_in_test, function_in, role_of
-from ..report import OPTIONS
+from ..report import OPTIONS, repository_path
 from . import chance, lines
 from .worker import Worker, run_to_end
 
 
 def resolve(target: str) -> tuple[Any, str, Any]:
-    """The module or class that holds `module:name`, the name there, and the member itself."""
+    """The module or class that holds `module:name` or `file.py:name`, the name there, and the member itself."""
     module, _, path = target.partition(":")
+    module = _module_at(module) if module.endswith(".py") else module
     *classes, name = path.split(".")
     owner = functools.reduce(getattr, classes, importlib.import_module(module))
     return owner, name, vars(owner)[name]
+
+
+def _module_at(path: str) -> str:
+    """By the name under which it is imported already, or else from the outermost package around it."""
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if inspect.ismodule(module) else None
+        if file and role_of(file) and repository_path(file) == path:
+            return name
+    whole = Path(OPTIONS["root"], path)
+    roots = [folder for folder in whole.parents if str(folder) in sys.path and not (folder / "__init__.py").exists()]
+    return ".".join(whole.relative_to(roots[0]).with_suffix("").parts).replace(".__init__", "")
+
+
+def stop_here(values: dict[str, Any]) -> None:
+    """At the end of a test, whose rows and values serve a function that it never calls."""
+    lines.install()
+    worker = Worker("", lambda **values: None, resolve)
+    run_to_end(worker.serve((), values))
 
 
 def intercept(target: str) -> None:
@@ -27,7 +47,7 @@ def intercept(target: str) -> None:
     lines.install()
     owner, name, member = resolve(target)
     original = function_in(member)
-    worker = Worker(target, original, lambda other: function_in(resolve(other)[2]))
+    worker = Worker(target, original, resolve)
 
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         if _is_called_by_the_test(worker):

@@ -14,7 +14,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from ..entries import FRAMEWORK_ENTRIES
+from ..entries import FRAMEWORK_ENTRIES, function_in
 from ..report import OPTIONS
 from . import arguments, chance, results
 from .borrowing import borrowed
@@ -40,7 +40,8 @@ class Worker:
         self._is_borrowed = bool(OPTIONS["replay"]["instead"])
         if self._is_borrowed:
             self._entry = OPTIONS["replay"]["instead"]
-            self._function = resolve(self._entry)
+            self._owner, _, member = resolve(self._entry)
+            self._function = function_in(member)
         self._signature = inspect.signature(self._function)
         self._connections = Connections(self.is_async)
         self._own: dict[str, Any] = {}
@@ -89,7 +90,7 @@ class Worker:
             self._function = names["reference"]
         self._own = dict(inspect.signature(self._stopped_at).bind(*args, **kwargs).arguments)
         if self._is_borrowed:
-            self._own = borrowed(self._signature, self._own)
+            self._own = borrowed(self._function, self._owner, self._own if OPTIONS["replay"]["entry"] else kwargs)
         the_frameworks = [name for name in ("self", "app", "cli") if self._entry in FRAMEWORK_ENTRIES]
         text, references = arguments.encode(self._own, the_frameworks)
         await self._connections.end_transactions(commit=False)
