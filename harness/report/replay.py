@@ -24,7 +24,12 @@ def call_lines(witness: CallWitness) -> list[str]:
     lines = [*packed(grids or [["(no rows in the tables that it uses)"]]), ""]
     lines += [f"The clock says {witness.clock}."] if witness.clock else []
     legend = f"{witness.aspect}, before (-) and after (+)"
-    if witness.kind == "race":
+    if witness.aspect == "another writer":
+        lines.append(
+            f"The call waits before write {witness.write}, while another session commits the value marked (-)."
+        )
+        legend = "What is left in the end, before (-) and after (+)"
+    elif witness.kind == "race":
         other = ", with the same values in another order," if witness.in_other_order else ""
         lines.append(f"One call waits before write {witness.write}, while a second{other} goes as far as it can.")
         legend = "The patch, one call after the other (-) and both at once (+)"

@@ -162,6 +162,16 @@ def test_a_read_that_is_added_everywhere_is_not_taken_for_a_lost_one_rewritten(r
     assert states(checked.account()) == {"add": "same"}
 
 
+def test_a_table_that_a_test_names_at_random_has_one_name_on_both_sides(review):
+    source = BANK + "\n\ndef add(db, name):\n    return db.execute(f'SELECT count(*) FROM {name}').fetchall()\n"
+    test = "            name = 't' + __import__('uuid').uuid4().hex\n"
+    test += "            db.execute(f'CREATE TABLE {name} (n int)')\n            bank.add(db, name)\n"
+    files = {**FILES, "test_bank.py": TESTS + test, "bank.py": source}
+    assert states(review({"bank.py": source.replace("}').fetchall()", "}').fetchall()[:]")}, files).account()) == {
+        "add": "same"
+    }
+
+
 def test_conditions_that_only_change_places_are_the_same(review):
     def source(first, second):
         return BANK.replace('id = %s FOR SHARE", [id]', f'{first} AND {second}", {{"id": id, "least": 0}}')

@@ -118,6 +118,16 @@ def test_a_file_that_no_test_imports_is_called_with_a_row_and_plain_values(revie
     assert checked.findings[0].message.startswith("`shelved(branch=<Branch ")
 
 
+def test_saving_a_whole_row_undoes_another_writer(review):
+    view = "def books(request):\n"
+    saving = '    for book in Book.objects.all()[:1]:\n        book.title = "Dune!"\n'
+    saving += '        book.save(update_fields=["title"])\n'
+    files = {**DJANGO, "shop/views.py": DJANGO["shop/views.py"].replace(view, view + saving)}
+    checked = review(files, "shop/views.py", 'update_fields=["title"]', "", data_sets=8)
+    assert (found(checked), checked.findings[0].details.witness.aspect) == (["race"], "another writer")
+    assert "state=out))\n+ (shop_book=(id=1, state=in))" in illustration(checked.findings[0])
+
+
 def test_a_command_is_judged_by_the_mail_that_it_sends(review):
     checked = review(DJANGO, "shop/management/commands/remind.py", 'filter(state="out")', "all()")
     assert (found(checked), checked.findings[0].details.witness.aspect) == (["grain"], "mail")

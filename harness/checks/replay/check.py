@@ -21,7 +21,7 @@ _EFFECTS = {
     "contract": "gives a result of another form",
     "values": "gives other values",
 }
-_LOST_LOCK = "It no longer locks the rows that it reads, and it was raced only against itself."
+_LOST_LOCK = "It no longer locks the rows that it reads, and it was not raced against the code's other writers."
 
 
 def check(runs: Runs) -> Iterator[CheckResult]:
@@ -74,6 +74,8 @@ def _finding(call: ReplayedCall, witness: CallWitness, pieces: Sequence[Piece]) 
 
 def _effect(witness: CallWitness) -> str:
     aspect, _, place = witness.aspect.partition(".")
+    if aspect == "another writer":
+        return "now undoes what another session writes to the same row meanwhile"
     if witness.kind == "race":
         return "goes wrong when it is called twice at once, which the base's version does not"
     if witness.kind == "atomicity" and witness.write:

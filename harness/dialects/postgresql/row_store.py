@@ -14,7 +14,7 @@ from harness.dialects.postgresql.catalog import PostgresCatalog
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.types import literal
 from harness.evidence.generator.space import DataSpace
-from harness.evidence.generator.tables import DataSet
+from harness.evidence.generator.tables import DataSet, Row, Value
 from harness.evidence.replay.interfaces import NotReplayable, RowStore, StoredRow, Tables
 from harness.sql.parse import Sql
 
@@ -140,6 +140,19 @@ class PostgresRowStore(RowStore):
 
     def release(self) -> None:
         self._run("SELECT pg_advisory_unlock_all()")
+
+    def write_meanwhile(self, row: Row, column: str, value: Value) -> bool:
+        table = row.table
+        key = " AND ".join(f"{table.columns[name].quoted} = {literal(row.values[name])}" for name in table.keys[0])
+        self._written.add(table.name)
+        try:
+            self._run(
+                f"SELECT FROM {table.name} WHERE {key} FOR NO KEY UPDATE NOWAIT; SET LOCAL lock_timeout = '1s';"
+                f"UPDATE {table.name} SET {table.columns[column].quoted} = {literal(value)} WHERE {key}"
+            )
+        except (psycopg.errors.LockNotAvailable, psycopg.DataError, psycopg.IntegrityError):
+            return False
+        return True
 
     def data_space(self, tables: Sequence[str], statements: Sequence[Sql]) -> DataSpace:
         catalog, hints = PostgresCatalog(self._connection), [each.text for each in statements]

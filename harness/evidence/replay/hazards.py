@@ -17,8 +17,8 @@ MOST_WRITES = 12
 _DEADLOCK = "40P01"
 # After these the caller is expected to try again.
 _CLEAN_ABORTS = ("40001", "55P03")
-_STALL_SECONDS = 20
-_POLL_SECONDS = 0.002
+STALL_SECONDS = 20
+POLL_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,10 @@ class CallRaces:
         def wait_until(ended_or_blocked: int, *, may_block: bool) -> None:
             started = time.monotonic()
             while len(replies) + (side.store.waiting() if may_block else 0) < ended_or_blocked:
-                if side.test.has_replied(_POLL_SECONDS):
+                if side.test.has_replied(POLL_SECONDS):
                     reply = side.test.receive(CallReply)
                     replies[reply.caller] = reply
-                elif time.monotonic() - started > _STALL_SECONDS:
+                elif time.monotonic() - started > STALL_SECONDS:
                     raise NotReplayable("two calls at once wait for each other outside the database")
 
         try:

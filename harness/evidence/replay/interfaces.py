@@ -8,7 +8,7 @@ from typing import TypeVar
 from harness.core.base import Record
 from harness.core.errors import QuerywrightError
 from harness.evidence.generator.space import DataSpace
-from harness.evidence.generator.tables import DataSet, Value
+from harness.evidence.generator.tables import DataSet, Row, Value
 from harness.sql.parse import Sql
 
 StoredRow = Mapping[str, Value]
@@ -74,6 +74,10 @@ class RowStore(ABC):
 
     @abstractmethod
     def release(self) -> None: ...
+
+    def write_meanwhile(self, row: Row, column: str, value: Value) -> bool:
+        """Commit that value while a call is held. False if the row is locked, or the value is refused."""
+        raise NotImplementedError
 
     @abstractmethod
     def data_space(self, tables: Sequence[str], statements: Sequence[Sql]) -> DataSpace:

@@ -17,6 +17,7 @@ from harness.evidence.replay.hazards import MOST_WRITES, CallRaces, half_done
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.judge import CallJudge, Outcomes
 from harness.evidence.replay.messages import CallReply, OtherCommand, Stop
+from harness.evidence.replay.other_writer import lost_write
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.evidence.replay.witnesses import call_witness
@@ -299,6 +300,8 @@ class ReplaySearch:
         try:
             if found := races.new_anomaly(scenario, (outcomes[0].writes, outcomes[1].writes)):
                 self._note("race", scenario, outcomes, kind="race", aspect="two calls", **vars(found))
+            elif found := lost_write(self._calls, scenario, outcomes, self._scenarios.space):
+                self._note("race", scenario, outcomes, kind="race", aspect="another writer", **vars(found))
         except NotReplayable as error:
             self._unraced = str(error)
         self._schedules += races.schedules

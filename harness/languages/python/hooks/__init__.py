@@ -23,9 +23,10 @@ def install() -> None:
 
         sys.meta_path.append(StandIns(OPTIONS["stand_ins"]))
     if OPTIONS["replay"]:
-        from .replay import chance, lines
+        from .replay import lines
+        from .seeding import seed
 
-        chance.seed(0)
+        seed(0)
         lines.install()
         if OPTIONS["script"] and claim_process():
             from .replay.script import InterceptOnImport

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import os
-import random
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from .report import OPTIONS
+from .seeding import seed
 
 # Bound now, because tests may freeze the clock or fake the file system later.
 _clock, _sleep, _write = time.clock_gettime, time.sleep, os.write
@@ -29,7 +29,7 @@ def begin_test(name: str) -> None:
         _test_started_at = _start()
         _calls.clear()
         # Both sides draw the same numbers, so that chance makes no difference between their statements.
-        random.seed(f"{OPTIONS['seed']} {name}")
+        seed(f"{OPTIONS['seed']} {name}")
 
 
 def end_test(name: str) -> None:

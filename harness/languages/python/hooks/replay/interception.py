@@ -11,7 +11,8 @@ from typing import Any
 
 from ..entries import frames_in_test, function_in, role_of
 from ..report import OPTIONS, repository_path
-from . import chance, lines
+from ..seeding import seed
+from . import lines
 from .worker import Worker, run_to_end
 
 
@@ -43,7 +44,7 @@ def stop_here(values: dict[str, Any]) -> None:
 
 
 def intercept(target: str) -> None:
-    chance.seed(0)
+    seed(0)
     lines.install()
     owner, name, member = resolve(target)
     original = function_in(member)

@@ -16,8 +16,10 @@ from typing import Any
 
 from ..entries import FRAMEWORK_ENTRIES, function_in
 from ..report import OPTIONS
-from . import arguments, chance, results
+from ..seeding import seed
+from . import arguments, results
 from .borrowing import borrowed
+from .clock import Clock
 from .connections import Connections, awaited, loaded, release
 from .frameworks import ProcessState, column_choices, current_flask_app, in_another_thread
 from .lines import LINES
@@ -50,7 +52,7 @@ class Worker:
         self._writing = threading.Lock()
         folder = Path(OPTIONS["replay"]["folder"])
         self._commands, self._replies = (folder / "commands").open("rb"), (folder / "replies").open("wb")
-        self._clock, self._state = chance.Clock(), ProcessState()
+        self._clock, self._state = Clock(), ProcessState()
 
     async def serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Until the harness lets the test go on to its next call of the entry."""
@@ -100,7 +102,7 @@ class Worker:
     async def _call(self, command: dict[str, Any]) -> dict[str, Any]:
         self._state.reset()
         self._tasks.clear()
-        chance.seed(command["seed"])
+        seed(command["seed"])
         self._clock.frozen_at, self._clock.was_read = command["clock"], False
         LINES.clear()
         try:
@@ -149,7 +151,7 @@ class Worker:
         """One caller of a race. It replies when it ends, which may be after a later one."""
         if command["is_first"]:
             self._state.reset()
-            chance.seed(command["seed"])
+            seed(command["seed"])
         self._clock.frozen_at = command["clock"]
 
         async def call() -> dict[str, Any]:

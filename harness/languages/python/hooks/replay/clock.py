@@ -1,4 +1,4 @@
-"""Makes random numbers and the clock the same on both sides."""
+"""A clock that shows the same time on both sides."""
 
 from __future__ import annotations
 
@@ -6,26 +6,11 @@ import ctypes
 import datetime
 import gc
 import inspect
-import os
-import random
 import sys
 import time
 from typing import Any
 
 from ..entries import role_of
-
-_bytes = random.Random()
-
-
-def seed(value: object) -> None:
-    """Also for `uuid` and `secrets`."""
-
-    def urandom(size: int) -> bytes:
-        return _bytes.getrandbits(8 * size).to_bytes(size, "big") if size else b""
-
-    random.seed(str(value))
-    _bytes.seed(str(value))
-    os.urandom = random._urandom = urandom  # type: ignore[attr-defined]
 
 
 class Clock:
