@@ -179,6 +179,7 @@ class _Replayer:
         context, suite = self.sides.context, self.sides.suite.private
         deadline = Deadline(context.seconds_left * _SHARE_OF_TIME)
         deadline.check()
+        engine = self._engine_of(piece)
         files = self.sides.after.files_of([call.test])
         options = RunOptions(only_tests=[call.test], only_files=files, alone=True, serial=True, timeline=True)
         options = options.but(test_files=context.test_files)
@@ -197,9 +198,18 @@ class _Replayer:
 
             def open_store(test: StoppedTest) -> RowStore:
                 assert isinstance(test, StoppedProcess)
-                return stack.enter_context(test.row_store(self.engine))
+                return stack.enter_context(test.row_store(engine))
 
             return replay((tests[0], tests[1]), open_store, self._code(piece), call.stop_lines, deadline)
+
+    def _engine_of(self, piece: Piece) -> Engine:
+        """In a project with two databases, the one that the piece uses. One branch of it must not vouch for another."""
+        after = (self.both.after and self.both.after.traffic) or Traffic()
+        spans = (span for span in after.spans if span.kind == "call" and piece.holds(span.path, span.line))
+        engines = {each.received.engine for span in spans for each in after.during(span)}
+        if len(engines) > 1:
+            raise NotReplayable("it uses two databases, and replay resets only one")
+        return next(iter(engines), self.engine)
 
     def _watched(self, on_base: bool) -> dict[str, list[int]]:
         """All of each changed function, since a data set that takes a new branch there is worth varying."""

@@ -11,6 +11,8 @@ from harness.checks.suite.observe import ReplayOptions, RunOptions, start_observ
 from harness.core.base import Record
 from harness.core.engines import Engine
 from harness.core.text import one_line
+from harness.dialects.database import ServedDatabase
+from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.replay.interfaces import Message, NotReplayable, RowStore, StoppedTest
 from harness.evidence.replay.messages import Stop
@@ -28,6 +30,8 @@ class StoppedProcess(StoppedTest):
         self._test_env, self._process, self._deadline = test_env, process, deadline
         self._commands, self._replies = pipes
         self._unread = bytearray()
+        self._engine: Engine | None = None
+        self._log_positions: dict[ServedDatabase, int] = {}
 
     def send(self, command: Record) -> None:
         data, started = memoryview(command.model_dump_json().encode() + b"\n"), time.monotonic()
@@ -50,10 +54,22 @@ class StoppedProcess(StoppedTest):
             # Before its first stop, a test may have a whole database to build.
             self._check(started, float("inf") if kind is Stop else _CALL_SECONDS)
         line, _, self._unread = self._unread.partition(b"\n")
+        if kind is Stop:
+            self._log_positions = {each: each.log_position() for each in self._test_env.servers}
+        else:
+            self._check_other_databases()
         try:
             return kind.model_validate_json(line)
         except ValueError as error:
             raise NotReplayable(f"a call's result could not be read ({one_line(str(error), 120)})") from error
+
+    def _check_other_databases(self) -> None:
+        """Their rows are neither varied nor compared, so a call that uses one shows nothing either way."""
+        for served, position in self._log_positions.items():
+            if served.engine != self._engine and next(served.received(position), None):
+                raise NotReplayable(
+                    f"it also uses {dialect_of(served.engine).title}, and replay resets only one database"
+                )
 
     def _check(self, started: float, seconds: float) -> None:
         self._deadline.check_while_shrinking()
@@ -70,7 +86,7 @@ class StoppedProcess(StoppedTest):
     @contextmanager
     def row_store(self, engine: Engine) -> Iterator[RowStore]:
         """Of the database that the test has used last, which it may have made itself."""
-        main = self._test_env.database(engine)
+        main, self._engine = self._test_env.database(engine), engine
         names = [each.database for each in self._test_env.received() if each.engine == engine]
         with (main.server.database(names[-1]) if names else main).row_store() as store:
             yield store

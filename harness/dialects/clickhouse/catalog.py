@@ -36,6 +36,8 @@ class ClickHouseDependencies:
     dictionaries: list[str] = field(default_factory=list)
     unmerged: list[str] = field(default_factory=list)
     """Those whose rows change when their parts merge."""
+    discarding: list[str] = field(default_factory=list)
+    """Those that keep no rows, and only pass them to their views."""
     texts: list[str] = field(default_factory=list)
 
     @property
@@ -58,6 +60,7 @@ def read_reach(client: Client, texts: Iterable[str]) -> ClickHouseDependencies:
         for name, engine, full, definition, sorting in client.query(_NAMED, {"names": sorted(names)}).result_rows:
             if _merges_rows(engine):
                 reach.unmerged.append(quote(name))
+            reach.discarding += [quote(name)] if engine == "Null" else []
             if name in feeders:
                 reach.derived.append(quote(name))
                 unread += feeders[name]

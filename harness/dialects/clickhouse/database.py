@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from harness.dialects.clickhouse.ddl import Relocation
 from harness.dialects.clickhouse.probe import probe_clickhouse
 from harness.dialects.clickhouse.schema import load_clickhouse_databases, load_clickhouse_schema
-from harness.dialects.clickhouse.server import ClickHouse
+from harness.dialects.clickhouse.server import ClickHouse, PrivateClickHouse
 from harness.dialects.database import Database
 from harness.dialects.objects import Catalog, SchemaObject
 from harness.dialects.probe import ProbeResult
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from harness.evidence.compare.executor import Executor
     from harness.evidence.compare.queries import QuerySource
     from harness.evidence.deadline import Deadline
+    from harness.evidence.replay.interfaces import RowStore
     from harness.evidence.work.workload import Workload
 
 # The statements that the generator writes to load a data set.
@@ -93,6 +94,12 @@ class ClickHouseDatabase(Database):
         from harness.dialects.clickhouse.workload import clickhouse_workload
 
         return clickhouse_workload(self.server, self.name, query, hints, deadline, now)
+
+    def row_store(self) -> AbstractContextManager[RowStore]:
+        from harness.dialects.clickhouse.row_store import clickhouse_row_store
+
+        assert isinstance(self.server, PrivateClickHouse)
+        return clickhouse_row_store(self.server, self.name)
 
     def rehearse(
         self, files: Sequence[SqlFile], seconds: float, *, single_transaction: bool = False

@@ -35,7 +35,7 @@ class ClickHouseDialect(Dialect):
     )
     url_setting = "clickhouse_url"
     version_parts = 2
-    experiments = frozenset({"compare", "rehearse", "work"})
+    experiments = frozenset({"compare", "rehearse", "replay", "work"})
     copies_databases = False
     enforces_keys = False
     in_skips_nulls = True

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.dialects.clickhouse.chdb_import import connect
 from harness.dialects.clickhouse.ddl import on_one_node
-from harness.dialects.clickhouse.log import record, string_literal
+from harness.dialects.clickhouse.log import UNLOGGED_SESSION, record, string_literal
 from harness.sql.lexer import tokens
 from harness.sql.script import split_statements
 
@@ -154,7 +154,7 @@ class EmbeddedServer:
             self.kill(kill[1])
             return HttpReply(b"", "", {})
         statement = _only_statement(statement)
-        if self._log:
+        if self._log and query.session != UNLOGGED_SESSION:
             record(self._log, statement, query.database or "", query.parameters)
         try:
             with self._session(query) as session:

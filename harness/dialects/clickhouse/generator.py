@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from random import Random
 
@@ -66,7 +66,7 @@ class ClickHouseGenerator:
 
     def populate(self, proposal: DataSet, random: Random) -> DataSet:
         """Load a proposal, changing or leaving out the rows that the server refuses."""
-        data = _with_few_versions(proposal)
+        data = with_few_versions(proposal)
         builder = DataSetBuilder(self.space, random, DataProfile(sameness=(0.0,), edges=0.5))
         repairs: Counter[Table] = Counter()
         while True:
@@ -91,9 +91,9 @@ class ClickHouseGenerator:
             for statement in ("SYSTEM START MERGES {}", "OPTIMIZE TABLE {} FINAL", "SYSTEM STOP MERGES {}"):
                 self._send(statement.format(name))
 
-    def forget(self) -> None:
-        """Something else has written to the tables."""
-        self._loaded.clear()
+    def forget(self, but: Collection[str] = ()) -> None:
+        """Something else has written to the tables, `but` those are known to be empty."""
+        self._loaded = {table: [] for table in self.reach.tables if table.name in but}
 
     def unfilled(self) -> dict[str, str]:
         return {name: why for name, why in self._refusals.items() if name not in self._filled}
@@ -105,10 +105,10 @@ class ClickHouseGenerator:
         if changed and self.reach.derived:
             changed = list(parts)
             for name in self.reach.derived:
-                self._send(f"TRUNCATE TABLE {name}")
+                self._empty(name)
         for table in changed:
             if self._loaded.pop(table, None) != []:
-                self._send(f"TRUNCATE TABLE {table.name}")
+                self._empty(table.name)
         for table in changed:
             for part in parts[table]:
                 try:
@@ -121,6 +121,10 @@ class ClickHouseGenerator:
             self._loaded[table] = [*map(_insert, parts[table])]
         for name in self.reach.dictionaries if changed else ():
             self._send(f"SYSTEM RELOAD DICTIONARY {name}")
+
+    def _empty(self, name: str) -> None:
+        if name not in self.reach.discarding:  # The server would refuse.
+            self._send(f"TRUNCATE TABLE {name}")
 
     def _keep_legal(self, column: TableColumn, pool: Pool) -> Pool:
         values = list(pool.values)
@@ -165,7 +169,12 @@ def _versions(rows: Iterable[Row]) -> list[int]:
     return versions
 
 
-def _with_few_versions(data: DataSet) -> DataSet:
+def in_reverse(data: DataSet) -> DataSet:
+    """The versions of a row keep their order, since the last may be the one that counts."""
+    return DataSet(tuple(row for rows in data.by_table().values() for (row,) in _parts(rows, backwards=True)))
+
+
+def with_few_versions(data: DataSet) -> DataSet:
     numbered = zip(data.rows, _versions(data.rows), strict=True)
     return DataSet(tuple(row for row, version in numbered if version < _MOST_VERSIONS))
 

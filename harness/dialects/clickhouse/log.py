@@ -8,6 +8,8 @@ from harness.dialects.statements import Received, log_statement
 
 # What clickhouse-connect sends on connecting says nothing about the code that connected.
 _HANDSHAKE = ("SELECT version(), timezone()", "SELECT name, value, readonly FROM system.settings", "SELECT 1 AS check")
+UNLOGGED_SESSION = "querywright-unlogged"
+"""In which replay loads and reads rows, beside the code whose statements it looks at."""
 
 
 def record(log: Path, text: str, database: str, parameters: Mapping[str, str]) -> None:

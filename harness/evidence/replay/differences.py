@@ -148,7 +148,7 @@ def _differences(old: JsonValue, new: JsonValue, path: TreePath, ignored: Set[st
     elif old is None or new is None:
         yield TreeDifference("null", path, old, new)
     else:
-        yield TreeDifference("values" if type(old) is type(new) else "contract", path, old, new)
+        yield TreeDifference("values" if _form(old) == _form(new) else "contract", path, old, new)
 
 
 def _between_texts(old: str, new: str, path: TreePath, ignored: Set[str]) -> Iterator[TreeDifference]:
@@ -159,6 +159,11 @@ def _between_texts(old: str, new: str, path: TreePath, ignored: Set[str]) -> Ite
         yield TreeDifference("order", path, old, new, frozenset())
     elif words_in(old) == words_in(new) and not _is_prose(old):
         yield TreeDifference("values", path, old, new, frozenset())
+
+
+def _form(value: JsonValue) -> tuple[type, bool]:
+    """A date is of another form than a moment."""
+    return type(value), isinstance(value, str) and bool(re.fullmatch(r"\d{4}-\d\d-\d\d", value))
 
 
 def _is_text(leaf: JsonValue) -> bool:

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from random import Random
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from harness.core.base import Record
 from harness.core.errors import QuerywrightError
@@ -40,9 +41,22 @@ class StoppedTest(ABC):
         """What it has sent to the database since this was last asked, with the values in place."""
 
 
-class RowStore(ABC):
-    """The database that a stopped test uses. It sees every write of the test's, and can fail or hold one."""
+@dataclass(frozen=True)
+class ReplayEffort:
+    most_data_sets: int | None = None
+    """For a database on which the usual number would take too long."""
+    generated_every: int = 4
+    layers: int = 1
+    """How many data sets are joined into a generated one."""
 
+
+class RowStore(ABC):
+    """The database that a stopped test uses. It sees every write of the test's."""
+
+    has_transactions: ClassVar[bool] = True
+    """Without them there is no atomicity or lock to lose. Then no write is failed or held, no call is raced, and no
+    connection is looked at, so `fail`, `hold`, `waiting`, `release` and `leftovers_query` are never used."""
+    effort: ClassVar[ReplayEffort] = ReplayEffort()
     columns: Mapping[str, Sequence[str]]
     """Of every table."""
 
@@ -68,12 +82,20 @@ class RowStore(ABC):
     def written(self) -> tuple[Tables, int]:
         """The committed rows of each table that was written since the load, and how many writes were attempted."""
 
-    @abstractmethod
+    def in_reverse(self, tables: Tables) -> Tables:
+        """The rows in the opposite order, as far as that keeps their meaning."""
+        return {name: rows[::-1] for name, rows in tables.items()}
+
+    def blind_spots(self, before: Sequence[Sql], after: Sequence[Sql]) -> list[str]:
+        """Why finding nothing would not vouch for a change from the one side's statements to the other's."""
+        return []
+
     def waiting(self) -> int:
         """How many sessions wait for a lock."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def release(self) -> None: ...
+    def release(self) -> None:
+        raise NotImplementedError
 
     def write_meanwhile(self, row: Row, column: str, value: Value) -> bool:
         """Commit that value while a call is held. False if the row is locked, or the value is refused."""
@@ -91,6 +113,6 @@ class RowStore(ABC):
     def script(self, tables: Tables) -> str:
         """The statements that load the rows."""
 
-    @abstractmethod
     def leftovers_query(self, statements: Sequence[Sql]) -> str:
         """Lists the settings and locks that a session holds outside any transaction."""
+        raise NotImplementedError

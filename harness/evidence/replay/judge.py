@@ -39,7 +39,7 @@ class CallJudge:
 
     def confirmed(self, scenario: Scenario) -> tuple[list[TreeDifference], Scenario, Outcomes] | None:
         """What still differs with other random numbers, and with the rows stored in reverse."""
-        backwards = replace(scenario, tables={name: rows[::-1] for name, rows in scenario.tables.items()})
+        backwards = replace(scenario, tables=self._calls.patch.store.in_reverse(scenario.tables))
         first, again, turned = (
             self._calls.run(each, seed, exactly=True) for each, seed in ((scenario, 0), (scenario, 1), (backwards, 0))
         )

@@ -54,7 +54,7 @@ class Mutator:
         """Each copy has its original's parents, so that whatever lists the original lists it too."""
         for table, rows in data.by_table().items():
             for index in range(len(rows) * times - len(rows) if table in self._space.targets else 0)[: 2 * times]:
-                data = self._with_copy(data, rows[index % len(rows)])
+                data = self._with_copy(data, rows[index % len(rows)], is_version=False)
         return data
 
     def _builder(self, data: DataSet) -> DataSetBuilder:
@@ -105,10 +105,13 @@ class Mutator:
             return str(moment.date() if kind.family == "date" else moment)
         return None
 
-    def _with_copy(self, data: DataSet, row: Row, depth: int = _DEEPEST_COPY) -> DataSet:
-        """The copy comes last. It differs from its original only where a key demands it."""
+    def _with_copy(self, data: DataSet, row: Row, depth: int = _DEEPEST_COPY, *, is_version: bool = True) -> DataSet:
+        """The copy comes last. It differs from its original only where a key demands it.
+
+        In a table whose rows merge, it may be a version of its original unless `is_version` is false.
+        """
         copy, table = row.having({}), row.table
-        for key in table.keys:
+        for key in table.keys if is_version or not table.merge_key else (table.merge_key,):
             if None in row.pick(key) or copy.pick(key) != row.pick(key):
                 continue
             own = ((name, self._unused(data, row, name)) for name in key if name not in table.linking_columns)

@@ -89,7 +89,7 @@ class Scenarios:
         return self.with_rows(self._rebound(parent, data, random) if random.random() < 0.2 else parent, data)
 
     def generated(self, number: int, random: Random) -> Scenario | None:
-        data = draft(self.space, random, number)
+        data = draft(self.space, random, number, layers=self._store.effort.layers)
         return self.with_rows(self._rebound(self.own, data, random), data)
 
     def with_other_options(self, scenario: Scenario, random: Random) -> Scenario:

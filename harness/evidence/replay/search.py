@@ -8,6 +8,7 @@ from random import Random
 
 from harness.core.replay import CallWitness, Line, QueryCount, Replay
 from harness.core.text import counted
+from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.shrinking import shrink
@@ -69,6 +70,8 @@ class ReplaySearch:
         self._reads_clock = self._uses_servers_clock = False
         self._unraced = ""
         self._counts: list[QueryCount] = []
+        self._store = calls.patch.store
+        self._data_sets = min(DATA_SETS, self._store.effort.most_data_sets or DATA_SETS)
 
     def run(self, first: Outcomes) -> Replay:
         """`first` is what the test's own scenario gave, in the last call that was made."""
@@ -80,7 +83,8 @@ class ReplaySearch:
         uses_the_database = any(self._sent) or bool(self._stop.references)
         with until_out_of_time(shortfalls, self._deadline.statement_seconds):
             try:
-                self._look_at_connections(first)
+                if self._store.has_transactions:
+                    self._look_at_connections(first)
                 self._examine(self._own, first)
                 if uses_the_database:
                     self._multiply()
@@ -89,8 +93,10 @@ class ReplaySearch:
                         self._interrupt()
             except NotReplayable as error:
                 shortfalls.append(f"Replay ended early: {error}.")
-        if uses_the_database and not shortfalls and self._reached < DATA_SETS * _LEAST_REACHED:
+        if uses_the_database and not shortfalls and self._reached < self._data_sets * _LEAST_REACHED:
             shortfalls.append(f"The change was reached on only {counted(self._reached, 'data set')}.")
+        if not self._code.has_reference:
+            shortfalls += self._store.blind_spots(*(list(side.values()) for side in self._sent))
         varying = sorted({".".join(path) for path in self._judge.noise.paths})
         often = [sorted(line for line, count in side.items() if count >= _LEAST_RUNS_OF_A_LINE) for side in self._lines]
         return Replay(
@@ -118,7 +124,9 @@ class ReplaySearch:
         known = sum(map(len, self._sent))
         self._last_sent = self._statements()
         for seen, sent in zip(self._sent, self._last_sent, strict=True):
-            seen.update({each.shape: each for each in reversed(sent) if each.is_query and each.shape not in seen})
+            seen.update(
+                {each.shape: each for each in reversed(sent) if _is_about_rows(each) and each.shape not in seen}
+            )
         if known and known == sum(map(len, self._sent)):
             return
         old, new = (list(side.values()) for side in self._sent)
@@ -128,15 +136,16 @@ class ReplaySearch:
         self._scenarios = Scenarios(self._calls.patch.store, self._own, self._stop, (old, new), shared)
 
     def _search(self) -> None:
-        for number in range(DATA_SETS):
+        learning, every = _LEARNING * self._data_sets // DATA_SETS, self._store.effort.generated_every
+        for number in range(self._data_sets):
             self._deadline.check()
             if number == 2 * _LEARNING and self._reached < _LEAST_RUNS_OF_A_LINE:
                 return  # As with a mock that works only once.
-            if number == _LEARNING:
+            if number == learning:
                 self._learn()
             random = Random(number)
-            if number % 4 == 3:
-                scenario = self._scenarios.generated(number // 4, random)
+            if number % every == every - 1:
+                scenario = self._scenarios.generated(number // every, random)
             else:
                 scenario = self._scenarios.mutated(random.choice([self._own, random.choice(self._parents)]), random)
             if scenario and number % 5 < 2:
@@ -144,7 +153,7 @@ class ReplaySearch:
             if scenario and self._uses_servers_clock:
                 # The server's clock cannot be stopped, so ours keeps up with it.
                 scenario = replace(scenario, clock=self._own.clock + time.monotonic() - self._deadline.started_at)
-            elif scenario and self._reads_clock and number >= _LEARNING and number % 3 == 0:
+            elif scenario and self._reads_clock and number >= learning and number % 3 == 0:
                 scenario = self._scenarios.at_another_time(scenario, number // 3)
             if scenario and not self._try(scenario) and (scenario := self._scenarios.repaired(scenario, random)):
                 self._try(scenario)
@@ -171,8 +180,9 @@ class ReplaySearch:
         if is_reached:
             self._reached += 1
             if is_small and not (old.reply.raised or new.reply.raised):
-                self._writing.setdefault((old.writes, new.writes), (scenario, outcomes))
-                self._look_for_an_edge(scenario, outcomes)
+                if self._store.has_transactions:  # These are the scenarios that are interrupted later.
+                    self._writing.setdefault((old.writes, new.writes), (scenario, outcomes))
+                    self._look_for_an_edge(scenario, outcomes)
                 if abs(scenario.clock - self._own.clock) < self._deadline.seconds:
                     self._parents += [scenario] * (10 if is_new else 1)
         found = self._judge.apparent(scenario, outcomes)
@@ -305,6 +315,10 @@ class ReplaySearch:
         except NotReplayable as error:
             self._unraced = str(error)
         self._schedules += races.schedules
+
+
+def _is_about_rows(sql: Sql) -> bool:
+    return sql.is_query or sql.kind in dialect_of(sql.dialect).own_verbs
 
 
 def _cause(difference: TreeDifference, outcomes: Outcomes) -> str:

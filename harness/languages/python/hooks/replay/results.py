@@ -46,6 +46,8 @@ def tree(value: Any, depth: int = _DEEPEST) -> Any:
         return f"{number.normalize(decimal.Context(prec=1000)) + 0:f}" if number.is_finite() else str(number)
     if not depth or kind_of(value) or inspect.isroutine(value) or inspect.isclass(value):
         return f"<{type(value).__name__}>"
+    if (rows := _rows_of(value)) is not None:
+        return tree(rows, depth)
     if isinstance(value, Mapping):
         return {str(key): tree(each, depth - 1) for key, each in value.items()}
     if isinstance(value, (set, frozenset)):
@@ -61,6 +63,20 @@ def tree(value: Any, depth: int = _DEEPEST) -> Any:
     if fields := {name: getattr(value, name, None) for name in names if not name.startswith("_")}:
         return {"(class)": type(value).__name__, **tree(fields, depth - 1)}
     return '"' + re.sub(r" at 0x[0-9a-f]+", "", str(value))
+
+
+def _rows_of(value: Any) -> list[Any] | None:
+    """For the results that do not give their rows when they are iterated. None for any other value."""
+    if is_instance(value, "clickhouse_connect.driver.query", "QueryResult"):
+        return list(value.named_results())
+    if is_instance(value, "clickhouse_connect.driver.summary", "QuerySummary"):
+        return []  # It tells only what the statement cost.
+    if is_instance(value, "clickhouse_connect.driver.common", "StreamContext"):
+        with value:
+            return list(value)
+    if is_instance(value, "pandas", "DataFrame"):
+        return list(value.reset_index(drop=not any(value.index.names)).to_dict("records"))
+    return value.to_pylist() if is_instance(value, "pyarrow", "Table") else None
 
 
 def _has_rows(value: Any) -> bool:
