@@ -64,6 +64,18 @@ def test_a_lost_transaction_shows_in_a_failed_write_and_a_race(review):
     assert "when write 2 fails" in checked.findings[0].message
 
 
+@pytest.mark.parametrize(("guard", "state"), [("", "same"), ("if fine > 2:\n            ", "unexamined")])
+def test_a_lock_may_go_only_if_nothing_depends_on_the_read(review, guard, state):
+    source = f"""def shelf(db):
+    with db.transaction():
+        (fine,) = db.execute("SELECT fine FROM books WHERE id = 7 FOR UPDATE").fetchone()
+        {guard}db.execute("UPDATE books SET copies = copies + 1 WHERE id = 7")
+"""
+    files = {**PSYCOPG, "desk.py": PSYCOPG["desk.py"].replace("def shelf(db):\n", source)}
+    checked = review(files, "desk.py", "id = 7 FOR UPDATE", "id = 7", data_sets=8)
+    assert (found(checked), states(checked.account())) == ([], {"shelf": state})
+
+
 def test_locks_that_are_taken_in_the_callers_order_deadlock(review):
     checked = review(PSYCOPG, "desk.py", "sorted(books)", "books", data_sets=4)
     assert found(checked) == ["race"]

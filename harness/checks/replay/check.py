@@ -21,7 +21,7 @@ _EFFECTS = {
     "contract": "gives a result of another form",
     "values": "gives other values",
 }
-_LOST_LOCK = "It no longer locks the rows that it reads, and it was not raced against the code's other writers."
+_LOST_LOCK = "It no longer locks the rows that it reads, and what it does may depend on them."
 
 
 def check(runs: Runs) -> Iterator[CheckResult]:

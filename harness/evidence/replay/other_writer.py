@@ -1,4 +1,4 @@
-"""Whether a call undoes what somebody else writes meanwhile, as when it saves a whole row that it read earlier."""
+"""What a call makes of a write by somebody else, which comes between its reads and its own writes."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,14 @@ from pydantic import JsonValue
 
 from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import Row, Value
+from harness.evidence.replay.differences import Noise, differences
 from harness.evidence.replay.hazards import MOST_WRITES, POLL_SECONDS, STALL_SECONDS, Interruption
 from harness.evidence.replay.interfaces import NotReplayable, StoredRow
 from harness.evidence.replay.messages import CallReply
 from harness.evidence.replay.sides import BothCalls, CallOutcome, ReplaySide, Scenario
 
 _MOST_ROWS = 2
+_MOST_TRIES = 80
 _Write = tuple[Row, str, Value]
 """A row as it was at the start, one of its columns, and another value for it."""
 
@@ -41,10 +43,9 @@ def _harmless_writes(alone: tuple[CallOutcome, CallOutcome], space: DataSpace) -
             [Row(table, each) for outcome in alone for each in _rows(outcome, table.name, age)]
             for age in ("old", "new")
         )
-        fixed = {*table.linking_columns, *(name for key in table.keys for name in key)}
         for row in list({row.pick(table.keys[0]): row for row in old}.values())[:_MOST_ROWS]:
             versions = [each for each in new if each.pick(table.keys[0]) == row.pick(table.keys[0])]
-            for name in (name for name in table.columns if name in row.values and name not in fixed):
+            for name in _plain_columns(row):
                 others = [value for value in space.pools[table][name].plain if value != row.values[name]]
                 is_kept = versions and all(each.values[name] == row.values[name] for each in versions)
                 if is_kept and others:
@@ -60,20 +61,64 @@ def _losses(
 ) -> Iterator[tuple[int, list[_Write]]]:
     """For each write of the call's before which it can be held: those of `writes` that are gone at its end."""
     for hold in range(1, min(its_writes, MOST_WRITES) + 1):
-        if not side.load(scenario.tables, hold=hold):
-            return
-        started = time.monotonic()
-        try:
-            side.test.send(calls.command(scenario, do="race", is_first=True))
-            while not (side.store.waiting() or side.test.has_replied(POLL_SECONDS)):
-                if time.monotonic() - started > STALL_SECONDS:
-                    raise NotReplayable("a call in another thread never got to its write")
-            made = [each for each in writes if side.store.write_meanwhile(*each)]
-        finally:
-            side.store.release()
-        side.test.receive(CallReply)
+        made, _ = _with_writes_meanwhile(calls, side, scenario, hold, writes)
         final, _ = side.store.written()
         yield hold, [each for each in made if _is_undone(each, final.get(each[0].table.name, ()))]
+
+
+def _with_writes_meanwhile(
+    calls: BothCalls, side: ReplaySide, scenario: Scenario, hold: int, writes: Sequence[_Write]
+) -> tuple[list[_Write], CallReply]:
+    """Those that could be made while the call waited before that write, or without `hold`, before it began."""
+    if not side.load(scenario.tables, hold=hold):
+        raise NotReplayable("its rows did not load again")
+    made = [each for each in writes if not hold and side.store.write_meanwhile(*each)]
+    started = time.monotonic()
+    try:
+        side.test.send(calls.command(scenario, do="race", is_first=True))
+        while not (side.store.waiting() or side.test.has_replied(POLL_SECONDS)):
+            if time.monotonic() - started > STALL_SECONDS:
+                raise NotReplayable("a call in another thread never got to its write")
+        made += [each for each in writes if hold and side.store.write_meanwhile(*each)]
+    finally:
+        side.store.release()
+    return made, side.test.receive(CallReply)
+
+
+def needs_no_lock(
+    calls: BothCalls, scenario: Scenario, its_writes: int, rows: Sequence[Row], space: DataSpace, noise: Noise
+) -> bool:
+    """Whether the patch's call ends alike if one of the rows changes before it begins, or only after it has read it.
+
+    Then it does not act on what it read, as when a guarded UPDATE has replaced a locked read.
+    """
+    writes = [(row, name, value) for row in rows for name in _plain_columns(row) for value in _others(row, name, space)]
+    if not writes or len(writes) > _MOST_TRIES or its_writes > MOST_WRITES:
+        return False
+
+    def ending(hold: int, write: _Write) -> JsonValue:
+        made, reply = _with_writes_meanwhile(calls, calls.patch, scenario, hold, [write])
+        tables = calls.changes(calls.patch)[0]
+        return {"returns": reply.result, "raises": reply.raised, "tables": tables} if made else None
+
+    for write in writes:
+        if early := ending(0, write):
+            endings = (ending(hold, write) for hold in range(1, its_writes + 1))
+            if any(late and differences(early, late, noise) for late in endings):
+                return False
+    return True
+
+
+def _plain_columns(row: Row) -> list[str]:
+    """Those that are no key and no reference."""
+    fixed = {*row.table.linking_columns, *(name for key in row.table.keys for name in key)}
+    return [name for name in row.table.columns if name in row.values and name not in fixed]
+
+
+def _others(row: Row, name: str, space: DataSpace) -> list[Value]:
+    pool = space.pools[row.table][name]
+    values = [*pool.exact[:2], *pool.plain[:3], *pool.edges[:2], *[None] * row.table.columns[name].nullable]
+    return [value for value in dict.fromkeys(values) if value != row.values[name]]
 
 
 def _is_undone(write: _Write, rows: Sequence[StoredRow]) -> bool:

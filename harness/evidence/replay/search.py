@@ -18,7 +18,8 @@ from harness.evidence.replay.hazards import MOST_WRITES, CallRaces, half_done
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.judge import CallJudge, Outcomes
 from harness.evidence.replay.messages import CallReply, OtherCommand, Stop
-from harness.evidence.replay.other_writer import lost_write
+from harness.evidence.replay.mutations import bare_name
+from harness.evidence.replay.other_writer import lost_write, needs_no_lock
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.evidence.replay.witnesses import call_witness
@@ -69,6 +70,7 @@ class ReplaySearch:
         self._reached = self._failed_writes = self._schedules = 0
         self._reads_clock = self._uses_servers_clock = False
         self._unraced = ""
+        self._unlocked = frozenset[str]()
         self._counts: list[QueryCount] = []
         self._store = calls.patch.store
         self._data_sets = min(DATA_SETS, self._store.effort.most_data_sets or DATA_SETS)
@@ -79,7 +81,7 @@ class ReplaySearch:
         self._learn()
         if self._code.has_reference and self._judge.apparent(self._own, first) and self._judge.confirmed(self._own):
             raise NotReplayable("it disagrees with the patch on the case's own rows")
-        loses_a_lock = _loses_a_lock(*self._last_sent)
+        self._unlocked = _no_longer_locked(*self._last_sent)
         uses_the_database = any(self._sent) or bool(self._stop.references)
         with until_out_of_time(shortfalls, self._deadline.statement_seconds):
             try:
@@ -107,7 +109,7 @@ class ReplaySearch:
             base_lines=often[0],
             lines=often[1],
             shapes=frozenset([*self._sent[0], *self._sent[1]]),
-            loses_a_lock=loses_a_lock,
+            loses_a_lock=bool(self._unlocked),
             schedules=self._schedules,
             unraced=self._unraced,
             failed_writes=self._failed_writes,
@@ -312,6 +314,12 @@ class ReplaySearch:
                 self._note("race", scenario, outcomes, kind="race", aspect="two calls", **vars(found))
             elif found := lost_write(self._calls, scenario, outcomes, self._scenarios.space):
                 self._note("race", scenario, outcomes, kind="race", aspect="another writer", **vars(found))
+            elif self._unlocked and scenario.tables == self._own.tables:
+                rows = [r for r in self._scenarios.rows_of(scenario).rows if bare_name(r.table.name) in self._unlocked]
+                if all(row.table.keys for row in rows) and needs_no_lock(
+                    self._calls, scenario, outcomes[1].writes, rows, self._scenarios.space, races.noise
+                ):
+                    self._unlocked = frozenset()
         except NotReplayable as error:
             self._unraced = str(error)
         self._schedules += races.schedules
@@ -330,11 +338,12 @@ def _cause(difference: TreeDifference, outcomes: Outcomes) -> str:
     return difference.kind if is_apart else "result"
 
 
-def _loses_a_lock(before: Sequence[Sql], after: Sequence[Sql]) -> bool:
-    """Whether the patch reads a table that the base locked, before it has locked or written anything there."""
+def _no_longer_locked(before: Sequence[Sql], after: Sequence[Sql]) -> frozenset[str]:
+    """The tables that the base locked, and that the patch reads before it has locked or written anything there."""
+    unlocked = frozenset[str]()
     locked = {table for each in before if each.locks for table in each.reads}
     for each in after:
         if each.is_read and not each.locks and each.reads & locked and each.shape not in {old.shape for old in before}:
-            return True
+            unlocked |= each.reads & locked
         locked -= each.tables if each.locks or each.writes else set()
-    return False
+    return unlocked
