@@ -76,6 +76,17 @@ def test_a_lock_may_go_only_if_nothing_depends_on_the_read(review, guard, state)
     assert (found(checked), states(checked.account())) == ([], {"shelf": state})
 
 
+def test_a_write_is_failed_on_rows_that_the_earlier_ones_change(review):
+    source = """def shelf(db):
+    with db.transaction():
+        db.execute("UPDATE books SET fine = 4 WHERE id = 7")
+        db.execute("INSERT INTO loans (book) SELECT id FROM books WHERE id = 7")
+"""
+    files = {**PSYCOPG, "desk.py": PSYCOPG["desk.py"].replace("def shelf(db):\n", source)}
+    old = 'with db.transaction():\n        db.execute("UPDATE books SET fine'
+    assert found(review(files, "desk.py", old, old.replace("with db.transaction()", "if db"))) == ["atomicity"]
+
+
 def test_locks_that_are_taken_in_the_callers_order_deadlock(review):
     checked = review(PSYCOPG, "desk.py", "sorted(books)", "books", data_sets=4)
     assert found(checked) == ["race"]

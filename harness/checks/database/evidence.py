@@ -145,6 +145,8 @@ class Evidence:
             return True
         # What is sent outside the changed code follows from what that returned.
         is_covered = not seen.calls or replays.has_sent(seen.sent.sql) or seen.sent.sql.shape in self._shared_shapes
+        # A test that fails on one side takes another way there, and replay has said what that amounts to.
+        is_covered |= any(seen.test in each.before.passed ^ each.after.passed for each in self.captures)
         return all(replays.shows_a_difference(each) or (is_covered and replays.has_entered(each)) for each in suspects)
 
     @functools.cached_property

@@ -93,7 +93,7 @@ def needs_no_lock(
     Then it does not act on what it read, as when a guarded UPDATE has replaced a locked read.
     """
     writes = [(row, name, value) for row in rows for name in _plain_columns(row) for value in _others(row, name, space)]
-    if not writes or len(writes) > _MOST_TRIES or its_writes > MOST_WRITES:
+    if not (writes and all(row.table.keys for row in rows)) or len(writes) > _MOST_TRIES or its_writes > MOST_WRITES:
         return False
 
     def ending(hold: int, write: _Write) -> JsonValue:

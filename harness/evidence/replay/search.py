@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -14,12 +14,10 @@ from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
 from harness.evidence.replay.differences import TreeDifference
-from harness.evidence.replay.hazards import MOST_WRITES, CallRaces, half_done
 from harness.evidence.replay.interfaces import NotReplayable
+from harness.evidence.replay.interruptions import Interruptions, no_longer_locked
 from harness.evidence.replay.judge import CallJudge, Outcomes
 from harness.evidence.replay.messages import CallReply, OtherCommand, Stop
-from harness.evidence.replay.mutations import bare_name
-from harness.evidence.replay.other_writer import lost_write, needs_no_lock
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.evidence.replay.witnesses import call_witness
@@ -33,7 +31,6 @@ _LEAST_REACHED = 0.1
 _LEAST_RUNS_OF_A_LINE = 4
 _MOST_SHRINKING_STEPS = 120
 _MOST_PARENT_ROWS = 25
-_MOST_EDGES = 2
 
 
 @dataclass(frozen=True)
@@ -64,13 +61,9 @@ class ReplaySearch:
         self._lines: tuple[Counter[Line], Counter[Line]] = (Counter(), Counter())
         self._witnesses: dict[str, CallWitness] = {}
         self._parents = [own]
-        self._writing: dict[tuple[int, int], tuple[Scenario, Outcomes]] = {}
-        """The first scenario for each number of writes by the two sides."""
-        self._edges: dict[tuple[object, ...], tuple[Scenario, Outcomes]] = {}
-        self._reached = self._failed_writes = self._schedules = 0
+        self._interruptions = Interruptions(calls, self._judge)
+        self._reached = 0
         self._reads_clock = self._uses_servers_clock = False
-        self._unraced = ""
-        self._unlocked = frozenset[str]()
         self._counts: list[QueryCount] = []
         self._store = calls.patch.store
         self._data_sets = min(DATA_SETS, self._store.effort.most_data_sets or DATA_SETS)
@@ -81,7 +74,7 @@ class ReplaySearch:
         self._learn()
         if self._code.has_reference and self._judge.apparent(self._own, first) and self._judge.confirmed(self._own):
             raise NotReplayable("it disagrees with the patch on the case's own rows")
-        self._unlocked = _no_longer_locked(*self._last_sent)
+        self._interruptions.unlocked = no_longer_locked(*self._last_sent)
         uses_the_database = any(self._sent) or bool(self._stop.references)
         with until_out_of_time(shortfalls, self._deadline.statement_seconds):
             try:
@@ -109,10 +102,10 @@ class ReplaySearch:
             base_lines=often[0],
             lines=often[1],
             shapes=frozenset([*self._sent[0], *self._sent[1]]),
-            loses_a_lock=bool(self._unlocked),
-            schedules=self._schedules,
-            unraced=self._unraced,
-            failed_writes=self._failed_writes,
+            loses_a_lock=bool(self._interruptions.unlocked),
+            schedules=self._interruptions.schedules,
+            unraced=self._interruptions.unraced,
+            failed_writes=self._interruptions.failed_writes,
             query_counts=self._counts if len(self._counts) == len(_SIZES) else [],
             shortfalls=shortfalls,
             caveats=[f"Not compared, since it differs between two runs: {', '.join(varying[:8])}."] if varying else [],
@@ -182,9 +175,8 @@ class ReplaySearch:
         if is_reached:
             self._reached += 1
             if is_small and not (old.reply.raised or new.reply.raised):
-                if self._store.has_transactions:  # These are the scenarios that are interrupted later.
-                    self._writing.setdefault((old.writes, new.writes), (scenario, outcomes))
-                    self._look_for_an_edge(scenario, outcomes)
+                if self._store.has_transactions:
+                    self._interruptions.consider(scenario, outcomes)
                 if abs(scenario.clock - self._own.clock) < self._deadline.seconds:
                     self._parents += [scenario] * (10 if is_new else 1)
         found = self._judge.apparent(scenario, outcomes)
@@ -197,14 +189,6 @@ class ReplaySearch:
         ):
             self._confirm(scenario, cause)
 
-    def _look_for_an_edge(self, scenario: Scenario, outcomes: Outcomes) -> None:
-        """Rows on which a second call goes another way than the first, as with the last seat, are where races show."""
-        first = outcomes[1]
-        if first.tables and outcomes[0].writes and len(self._edges) < _MOST_EDGES:
-            second = self._calls.once_more(scenario)
-            if (way := (*second.reply.lines, second.reply.raised)) != (*first.reply.lines, ""):
-                self._edges.setdefault(way, (scenario, outcomes))
-
     def _confirm(self, scenario: Scenario, cause: str) -> None:
         if not (confirmed := self._judge.confirmed(scenario)) or _cause(confirmed[0][0], confirmed[2]) != cause:
             return
@@ -212,7 +196,7 @@ class ReplaySearch:
 
         def differs(smaller: Scenario) -> bool:
             outcomes = self._calls.run(smaller, exactly=kind == "order")
-            return bool(outcomes) and any(each.kind == kind for each in self._judge.apparent(smaller, outcomes))  # type: ignore[arg-type]
+            return outcomes is not None and any(each.kind == kind for each in self._judge.apparent(smaller, outcomes))
 
         found, scenario, outcomes = self._judge.confirmed(self._shrunk(scenario, differs)) or confirmed
         first = found[0]
@@ -242,15 +226,8 @@ class ReplaySearch:
         """The same rows are written, but the patch leaves it to its caller to commit them."""
         old, new = outcomes
         if "commit" not in self._witnesses and old.committed == old.tables and new.committed != new.tables:
-            self._note(
-                "commit",
-                scenario,
-                outcomes,
-                kind="atomicity",
-                aspect="commits",
-                before=old.committed,
-                after=new.committed,
-            )
+            seen = {"aspect": "commits", "before": old.committed, "after": new.committed}
+            self._note("commit", scenario, outcomes, kind="atomicity", **seen)
 
     def _look_at_connections(self, first: Outcomes) -> None:
         query = self._calls.patch.store.leftovers_query([each for side in self._last_sent for each in side])
@@ -288,41 +265,8 @@ class ReplaySearch:
             self._note("n_plus_one", *last, kind="n_plus_one", aspect="statements", before=before, after=after)
 
     def _interrupt(self) -> None:
-        for scenario, outcomes in self._with_writes():
-            self._deadline.check()
-            again = self._calls.run(scenario, seed=1)
-            noise = self._judge.noise | self._judge.noise_of(outcomes, again or outcomes).in_any_run
-            writes = outcomes[0].writes, outcomes[1].writes
-            if writes[1] > 1 and "atomicity" not in self._witnesses:
-                self._failed_writes += min(writes[1], MOST_WRITES)
-                if found := half_done(self._calls, scenario, outcomes, noise):
-                    self._note("atomicity", scenario, outcomes, kind="atomicity", aspect="tables", **vars(found))
-            if not ("race" in self._witnesses or self._unraced):
-                self._race(scenario, outcomes, CallRaces(self._calls, noise))
-
-    def _with_writes(self) -> Iterator[tuple[Scenario, Outcomes]]:
-        """The first that writes, which is mostly the test's own, the two that write most, and the edges."""
-        writing = {writes: each for writes, each in self._writing.items() if writes[1] and each[1][1].tables}
-        # Where only the patch writes, that is the difference, and it has been found.
-        writing = {writes: each for writes, each in writing.items() if writes[0]} or writing
-        chosen = [*list(writing)[:1], *sorted(writing, key=lambda writes: -min(writes[1], MOST_WRITES))[:2]]
-        return iter([*(writing[writes] for writes in dict.fromkeys(chosen)), *self._edges.values()])
-
-    def _race(self, scenario: Scenario, outcomes: Outcomes, races: CallRaces) -> None:
-        try:
-            if found := races.new_anomaly(scenario, (outcomes[0].writes, outcomes[1].writes)):
-                self._note("race", scenario, outcomes, kind="race", aspect="two calls", **vars(found))
-            elif found := lost_write(self._calls, scenario, outcomes, self._scenarios.space):
-                self._note("race", scenario, outcomes, kind="race", aspect="another writer", **vars(found))
-            elif self._unlocked and scenario.tables == self._own.tables:
-                rows = [r for r in self._scenarios.rows_of(scenario).rows if bare_name(r.table.name) in self._unlocked]
-                if all(row.table.keys for row in rows) and needs_no_lock(
-                    self._calls, scenario, outcomes[1].writes, rows, self._scenarios.space, races.noise
-                ):
-                    self._unlocked = frozenset()
-        except NotReplayable as error:
-            self._unraced = str(error)
-        self._schedules += races.schedules
+        for each in self._interruptions.hazards(self._scenarios, self._deadline):
+            self._note(each.kind, each.scenario, each.outcomes, kind=each.kind, aspect=each.aspect, **vars(each.seen))
 
 
 def _is_about_rows(sql: Sql) -> bool:
@@ -336,14 +280,3 @@ def _cause(difference: TreeDifference, outcomes: Outcomes) -> str:
         return "atomicity"
     is_apart = difference.kind in ("order", "contract") or (difference.kind == "error" and difference.after)
     return difference.kind if is_apart else "result"
-
-
-def _no_longer_locked(before: Sequence[Sql], after: Sequence[Sql]) -> frozenset[str]:
-    """The tables that the base locked, and that the patch reads before it has locked or written anything there."""
-    unlocked = frozenset[str]()
-    locked = {table for each in before if each.locks for table in each.reads}
-    for each in after:
-        if each.is_read and not each.locks and each.reads & locked and each.shape not in {old.shape for old in before}:
-            unlocked |= each.reads & locked
-        locked -= each.tables if each.locks or each.writes else set()
-    return unlocked

@@ -1,0 +1,105 @@
+"""Chooses the scenarios on which a call is made to fail or is raced, and does that once the search has ended."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from harness.core.kinds import FindingKind
+from harness.evidence.deadline import Deadline
+from harness.evidence.replay.differences import Noise
+from harness.evidence.replay.hazards import MOST_WRITES, CallRaces, Interruption, half_done
+from harness.evidence.replay.interfaces import NotReplayable
+from harness.evidence.replay.judge import CallJudge, Outcomes
+from harness.evidence.replay.mutations import bare_name
+from harness.evidence.replay.other_writer import lost_write, needs_no_lock
+from harness.evidence.replay.scenarios import Scenarios
+from harness.evidence.replay.sides import BothCalls, Scenario
+from harness.sql.parse import Sql
+
+_MOST_EDGES = 2
+_Tried = tuple[Scenario, Outcomes]
+
+
+@dataclass(frozen=True)
+class InterruptedCall:
+    kind: FindingKind
+    aspect: str
+    scenario: Scenario
+    outcomes: Outcomes
+    """Of the call when it is left alone."""
+    seen: Interruption
+
+
+@dataclass
+class Interruptions:
+    calls: BothCalls
+    judge: CallJudge
+    unlocked: frozenset[str] = frozenset()
+    """The tables that the patch no longer locks, until that is shown not to matter."""
+    failed_writes: int = 0
+    schedules: int = 0
+    unraced: str = ""
+    _writing: dict[tuple[int, int, int], _Tried] = field(default_factory=dict)
+    """The first scenario for each number of changed tables, of the patch's writes and of the base's."""
+    _edges: dict[tuple[object, ...], _Tried] = field(default_factory=dict)
+    """Those on which a second call goes another way than the first, as with the last seat. Races show there."""
+
+    def consider(self, scenario: Scenario, outcomes: Outcomes) -> None:
+        """Right after the call was made on it."""
+        old, new = outcomes
+        if new.tables:
+            self._writing.setdefault((len(new.tables), min(new.writes, MOST_WRITES), old.writes), (scenario, outcomes))
+        if new.tables and old.writes and len(self._edges) < _MOST_EDGES:
+            second = self.calls.once_more(scenario).reply
+            if (way := (*second.lines, second.raised)) != (*new.reply.lines, ""):
+                self._edges.setdefault(way, (scenario, outcomes))
+
+    def hazards(self, scenarios: Scenarios, deadline: Deadline) -> Iterator[InterruptedCall]:
+        """At most one of each kind."""
+        half = race = None
+        for scenario, outcomes in self._chosen():
+            deadline.check()
+            again = self.calls.run(scenario, seed=1)
+            noise = self.judge.noise | self.judge.noise_of(outcomes, again or outcomes).in_any_run
+            if not half and outcomes[1].writes > 1:
+                self.failed_writes += min(outcomes[1].writes, MOST_WRITES)
+                if half := half_done(self.calls, scenario, outcomes, noise):
+                    yield InterruptedCall("atomicity", "tables", scenario, outcomes, half)
+            if not (race or self.unraced) and (race := self._race(scenario, outcomes, scenarios, noise)):
+                yield race
+
+    def _chosen(self) -> list[_Tried]:
+        """The first that writes, which is mostly the test's own, the two that change most, and the edges."""
+        # Where only the patch writes, that is the difference, and it has been found.
+        writing = {counts: each for counts, each in self._writing.items() if counts[2]} or self._writing
+        chosen = [*list(writing)[:1], *sorted(writing, reverse=True)[:2]]
+        return [*(writing[counts] for counts in dict.fromkeys(chosen)), *self._edges.values()]
+
+    def _race(
+        self, scenario: Scenario, outcomes: Outcomes, scenarios: Scenarios, noise: Noise
+    ) -> InterruptedCall | None:
+        races, writes = CallRaces(self.calls, noise), (outcomes[0].writes, outcomes[1].writes)
+        try:
+            if seen := races.new_anomaly(scenario, writes):
+                return InterruptedCall("race", "two calls", scenario, outcomes, seen)
+            if seen := lost_write(self.calls, scenario, outcomes, scenarios.space):
+                return InterruptedCall("race", "another writer", scenario, outcomes, seen)
+            if self.unlocked and scenario.tables == scenarios.own.tables:
+                rows = [row for row in scenarios.rows_of(scenario).rows if bare_name(row.table.name) in self.unlocked]
+                if needs_no_lock(self.calls, scenario, writes[1], rows, scenarios.space, noise):
+                    self.unlocked = frozenset()
+        except NotReplayable as error:
+            self.unraced = str(error)
+        finally:
+            self.schedules += races.schedules
+        return None
+
+
+def no_longer_locked(before: Sequence[Sql], after: Sequence[Sql]) -> frozenset[str]:
+    """The tables that the base locked, and that the patch reads before it has locked or written anything there."""
+    unlocked = frozenset[str]()
+    locked = {table for each in before if each.locks for table in each.reads}
+    for each in after:
+        if each.is_read and not each.locks and each.reads & locked and each.shape not in {old.shape for old in before}:
+            unlocked |= each.reads & locked
+        locked -= each.tables if each.locks or each.writes else set()
+    return unlocked
