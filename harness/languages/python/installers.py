@@ -36,7 +36,7 @@ bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &
 
 _NEWER_PIP = '"$1" pip install "pip>=25.1"'
 # Poetry ignores pip's index, and older releases need an API that mirrors lack. If it fails, the versions that it chose
-# come from the index. Not so where the lock names other sources, whose packages a stranger could imitate there.
+# come from the index, and must have the lock file's hashes. Not so where the lock names sources of its own.
 _POETRY = r"""
 poetry() {{ {poetry} "$@"; }}
 poetry "$@" && exit
@@ -46,7 +46,9 @@ locked=$(poetry "$@" --dry-run --no-ansi |
   sed -nE 's/.* (Installing|Updating|Downgrading) ([^ :]+) \((.* -> )?([^ ]+)\)$/\2==\4/p')
 [ -n "$locked" ] || exit $status
 echo "Installing the locked versions from the package index instead"
-uv pip install --no-deps $locked && poetry "$@"
+for each in $locked; do
+  echo "$each" $(grep -F -e "-${{each#*==}}" poetry.lock | grep -o 'sha256:[0-9a-f]*' | sed 's/^/--hash=/')
+done | uv pip install --no-deps --require-hashes --requirement - && poetry "$@"
 """
 
 
