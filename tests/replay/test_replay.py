@@ -87,6 +87,24 @@ def test_a_write_is_failed_on_rows_that_the_earlier_ones_change(review):
     assert found(review(files, "desk.py", old, old.replace("with db.transaction()", "if db"))) == ["atomicity"]
 
 
+def test_a_call_that_uses_another_database_than_its_test_is_not_vouched_for(review):
+    source = """def shelf(db):
+    import psycopg
+    psycopg.connect(dbname="other").execute("SELECT n FROM t WHERE n > 1")
+"""
+    setup = """
+    with psycopg.connect(autocommit=True) as admin:
+        admin.execute("CREATE DATABASE other")
+    psycopg.connect(dbname="other", autocommit=True).execute("CREATE TABLE t (n int)")
+    db.execute("SELECT FROM books")
+    assert "2 left\""""
+    files = {**PSYCOPG, "desk.py": PSYCOPG["desk.py"].replace("def shelf(db):\n", source)}
+    files["test_desk.py"] = files["test_desk.py"].replace('\n    assert "2 left"', setup)
+    checked = review(files, "desk.py", "n > 1", "n > 2")
+    assert "it also uses the database other" in " ".join(checked.gaps)
+    assert states(checked.account()) == {"shelf": "differs"}
+
+
 def test_locks_that_are_taken_in_the_callers_order_deadlock(review):
     checked = review(PSYCOPG, "desk.py", "sorted(books)", "books", data_sets=4)
     assert found(checked) == ["race"]

@@ -31,6 +31,10 @@ class StoppedProcess(StoppedTest):
         self._commands, self._replies = pipes
         self._unread = bytearray()
         self._engine: Engine | None = None
+        self._name = ""
+        """Of the database that is reset."""
+        self._databases: dict[Engine, str] = {}
+        """Those that the test had used last when it first stopped. It may have made them itself."""
         self._log_positions: dict[ServedDatabase, int] = {}
 
     def send(self, command: Record) -> None:
@@ -56,6 +60,9 @@ class StoppedProcess(StoppedTest):
         line, _, self._unread = self._unread.partition(b"\n")
         if kind is Stop:
             self._log_positions = {each: each.log_position() for each in self._test_env.servers}
+            # At a later stop the store is open already.
+            self._databases = {**{each.engine: each.database for each in self._test_env.received()}, **self._databases}
+            self._test_env.forget_statements()
         else:
             self._check_other_databases()
         try:
@@ -81,14 +88,16 @@ class StoppedProcess(StoppedTest):
     def statements(self) -> list[Sql]:
         sent = Traffic.of(self._test_env.received(), [], []).sent
         self._test_env.forget_statements()
+        used = {each.received.database for each in sent if each.received.engine == self._engine and each.is_query}
+        if others := used - {"", self._name}:
+            raise NotReplayable(f"it also uses the database {min(others)}, and replay resets only one")
         return [each.sql for each in sent]
 
     @contextmanager
     def row_store(self, engine: Engine) -> Iterator[RowStore]:
-        """Of the database that the test has used last, which it may have made itself."""
         main, self._engine = self._test_env.database(engine), engine
-        names = [each.database for each in self._test_env.received() if each.engine == engine]
-        with (main.server.database(names[-1]) if names else main).row_store() as store:
+        self._name = self._databases.get(engine) or main.name
+        with main.server.database(self._name).row_store() as store:
             yield store
 
 

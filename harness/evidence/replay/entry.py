@@ -31,7 +31,6 @@ def replay(
         base, patch = sides = sides or [ReplaySide(test, open_store(test)) for test in tests]
         for side in sides:
             side.defaults = side.store.snapshot()
-            side.test.statements()
         base.store.number_like(patch.store)
         calls = BothCalls(base, patch, stop.arguments)
         own = Scenario(patch.defaults, [each.key for each in stop.references], stop.clock)

@@ -38,7 +38,7 @@ class StoppedTest(ABC):
 
     @abstractmethod
     def statements(self) -> list[Sql]:
-        """What it has sent to the database since this was last asked, with the values in place."""
+        """What it has sent to the database since it stopped, or since this was last asked, with the values in place."""
 
 
 @dataclass(frozen=True)
