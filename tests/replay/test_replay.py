@@ -105,6 +105,16 @@ def test_a_call_that_uses_another_database_than_its_test_is_not_vouched_for(revi
     assert states(checked.account()) == {"shelf": "differs"}
 
 
+def test_a_value_that_is_written_back_in_another_spelling_is_the_same(review):
+    source = """def shelf(db):
+    db.execute("UPDATE books SET copies = 1, wait = '-1 hour', note = '{\\"a\\":1, \\"b\\":2}', rate = 1.5")
+"""
+    files = {**PSYCOPG, "desk.py": PSYCOPG["desk.py"].replace("def shelf(db):\n", source)}
+    files["schema.sql"] += "ALTER TABLE books ADD wait interval, ADD note json, ADD rate numeric;"
+    edits = ("'-1 hour'", "'-1 day 23 hours'", '":1, ', '": 1,', '1.5")', '1.50").rowcount')
+    assert_clean(review(files, "desk.py", *edits, data_sets=8), "shelf")
+
+
 def test_locks_that_are_taken_in_the_callers_order_deadlock(review):
     checked = review(PSYCOPG, "desk.py", "sorted(books)", "books", data_sets=4)
     assert found(checked) == ["race"]

@@ -1,13 +1,16 @@
 """PostgreSQL's half of replay. It needs a superuser, on a server that is thrown away afterwards."""
 
+import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from decimal import Context, Decimal
 from pathlib import Path
 from random import Random
 
 import psycopg
+from psycopg.types.datetime import IntervalLoader
 
 from harness.core.text import one_line
 from harness.dialects.postgresql.catalog import PostgresCatalog
@@ -23,13 +26,14 @@ _HOLD = "7170, 7170"
 _KEYS_LEFT_FREE = 1000
 _SESSION = """
 SET session_replication_role = replica; SET log_statement = none; SET statement_timeout = '60s';
-SET lock_timeout = '10s'; SET timezone = UTC; SET row_security = off
+SET lock_timeout = '10s'; SET timezone = UTC; SET IntervalStyle = postgres; SET row_security = off
 """
 # Without indexes, the order of a result without ORDER BY is that of the rows, which can be reversed.
 _SERVER = {"deadlock_timeout": "50ms", "enable_indexscan": "off", "enable_indexonlyscan": "off"}
 _COLUMNS = """
 SELECT attrelid::regclass::text, attname::text, quote_ident(attname), attgenerated <> '',
-       pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass::text, relkind = 'r'
+       pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass::text,
+       format_type(atttypid, atttypmod), relkind = 'r'
 FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
 WHERE attrelid = ANY (%s::regclass[]) AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum
 """
@@ -52,6 +56,7 @@ class _Column:
     quoted: str
     is_generated: bool
     sequence: str | None
+    type: str
 
 
 @contextmanager
@@ -134,6 +139,20 @@ class PostgresRowStore(RowStore):
         ((names, writes),) = self._run(query).fetchall()
         self._written |= (written := self._columns.keys() & names)
         return self._read(sorted(written)) if written else {}, writes
+
+    def by_meaning(self, table: str, row: StoredRow) -> StoredRow:
+        values = ((each, row[each.name]) for each in self._columns[table] if each.name in row)
+        return {column.name: text and self._respelled(column.type, text) for column, text in values}
+
+    def _respelled(self, type_: str, text: str) -> str:
+        with suppress(ValueError, ArithmeticError, RecursionError, psycopg.DataError):  # Too large for Python.
+            if type_ == "interval":
+                return str(IntervalLoader(0, self._connection).load(text.encode()))
+            if type_ == "numeric":
+                return f"{Decimal(text).normalize(Context(prec=1000)):f}"
+            if type_ in ("json", "jsonb"):
+                return json.dumps(json.loads(text), sort_keys=True, ensure_ascii=False)
+        return text
 
     def waiting(self) -> int:
         return len(self._run("SELECT DISTINCT pid FROM pg_locks WHERE NOT granted").fetchall())

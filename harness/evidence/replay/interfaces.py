@@ -82,6 +82,10 @@ class RowStore(ABC):
     def written(self) -> tuple[Tables, int]:
         """The committed rows of each table that was written since the load, and how many writes were attempted."""
 
+    def by_meaning(self, table: str, row: StoredRow) -> StoredRow:
+        """With one spelling for values that have several, since a driver may write one back in another."""
+        return row
+
     def in_reverse(self, tables: Tables) -> Tables:
         """The rows in the opposite order, as far as that keeps their meaning."""
         return {name: rows[::-1] for name, rows in tables.items()}

@@ -1,7 +1,7 @@
 """Chooses the scenarios on which a call is made to fail or is raced, and does that once the search has ended."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.core.kinds import FindingKind
 from harness.evidence.deadline import Deadline
@@ -16,6 +16,7 @@ from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.sql.parse import Sql
 
 _MOST_EDGES = 2
+_LONG_WALKS, _MOST_REPEATS = 4, 12
 _Tried = tuple[Scenario, Outcomes]
 
 
@@ -40,8 +41,9 @@ class Interruptions:
     unraced: str = ""
     _writing: dict[tuple[int, int, int], _Tried] = field(default_factory=dict)
     """The first scenario for each number of changed tables, of the patch's writes and of the base's."""
-    _edges: dict[tuple[object, ...], _Tried] = field(default_factory=dict)
+    _edges: dict[tuple[object, ...], Scenario] = field(default_factory=dict)
     """Those on which a second call goes another way than the first, as with the last seat. Races show there."""
+    _walks: int = 0
 
     def consider(self, scenario: Scenario, outcomes: Outcomes) -> None:
         """Right after the call was made on it."""
@@ -49,9 +51,21 @@ class Interruptions:
         if new.tables:
             self._writing.setdefault((len(new.tables), min(new.writes, MOST_WRITES), old.writes), (scenario, outcomes))
         if new.tables and old.writes and len(self._edges) < _MOST_EDGES:
-            second = self.calls.once_more(scenario).reply
-            if (way := (*second.lines, second.raised)) != (*new.reply.lines, ""):
-                self._edges.setdefault(way, (scenario, outcomes))
+            self._walks += 1
+            self._look_for_an_edge(scenario, outcomes, _MOST_REPEATS if self._walks <= _LONG_WALKS else 1)
+
+    def _look_for_an_edge(self, scenario: Scenario, outcomes: Outcomes, repeats: int) -> None:
+        """Call it again and again, as until the stock runs out. The edge lies before the last call that still works."""
+        first = (*outcomes[1].reply.lines, "")
+        for _ in range(repeats):
+            # Rows that the calls added would collide with the next ones' keys.
+            written, _ = self.calls.patch.store.written()
+            updated = {name: rows for name, rows in written.items() if len(rows) == len(scenario.tables[name])}
+            reply = self.calls.once_more(scenario).reply
+            if (way := (*reply.lines, reply.raised)) != first:
+                self._edges.setdefault(way, scenario)
+                return
+            scenario = replace(scenario, tables={**scenario.tables, **updated})
 
     def hazards(self, scenarios: Scenarios, deadline: Deadline) -> Iterator[InterruptedCall]:
         """At most one of each kind."""
@@ -72,7 +86,8 @@ class Interruptions:
         # Where only the patch writes, that is the difference, and it has been found.
         writing = {counts: each for counts, each in self._writing.items() if counts[2]} or self._writing
         chosen = [*list(writing)[:1], *sorted(writing, reverse=True)[:2]]
-        return [*(writing[counts] for counts in dict.fromkeys(chosen)), *self._edges.values()]
+        edges = [(each, outcomes) for each in self._edges.values() if (outcomes := self.calls.run(each))]
+        return [*(writing[counts] for counts in dict.fromkeys(chosen)), *edges]
 
     def _race(
         self, scenario: Scenario, outcomes: Outcomes, scenarios: Scenarios, noise: Noise

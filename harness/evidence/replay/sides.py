@@ -118,7 +118,8 @@ class BothCalls:
         for table, rows in written.items():
             columns = self.shared_columns(table)
             old, new = (
-                Counter(tuple(row.get(c) for c in columns) for row in each) for each in (side.rows[table], rows)
+                Counter(tuple(map(side.store.by_meaning(table, row).get, columns)) for row in each)
+                for each in (side.rows[table], rows)
             )
             if columns and old != new:
                 changes[table] = {
