@@ -18,8 +18,8 @@ from harness.project.testing import belongs_to_tests
 NAME = "changed lines run"
 _MOST_SHOWN = 12
 _OWN_VALUES = (
-    "What the changed code computes was seen only on the tests' own values. It is the statements that it sends "
-    "that are compared on generated rows."
+    "Changed lines that replay did not reach were seen only on the tests' own values. It is the statements that they "
+    "send that are compared on generated rows."
 )
 
 

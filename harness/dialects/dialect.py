@@ -13,7 +13,7 @@ from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import Database, Server
-from harness.dialects.installation import Installation, ServerNeeds
+from harness.dialects.installation import ServerInstallation, ServerNeeds
 from harness.dialects.private import PrivateServer
 from harness.dialects.statements import Received
 from harness.dialects.supplied import SuppliedServer
@@ -33,7 +33,7 @@ class ServerSpec:
     shelf: Path | None = None
     """A folder that servers share, so that each copies only the files that the one before it wrote."""
     log_statements: bool = False
-    installation: Installation | None = None
+    installation: ServerInstallation | None = None
     """What `Dialect.install` gave. Without it, this machine's own server starts."""
 
 
@@ -120,9 +120,9 @@ class Dialect(ABC):
 
     def install(
         self, needs: ServerNeeds, settings: Settings, progress: Callable[[str], None]
-    ) -> AbstractContextManager[Installation]:
+    ) -> AbstractContextManager[ServerInstallation]:
         """The nearest to those needs that can be had. Raises `QuerywrightError` if there is no server at all."""
-        return nullcontext(Installation(self.version()))
+        return nullcontext(ServerInstallation(self.version()))
 
     @abstractmethod
     def start(self, spec: ServerSpec) -> AbstractContextManager[PrivateServer]:
@@ -136,7 +136,7 @@ class Dialect(ABC):
         """Connect, and find out what the URL's role may do."""
 
     @contextmanager
-    def open_server(self, settings: Settings, installation: Installation | None = None) -> Iterator[Server]:
+    def open_server(self, settings: Settings, installation: ServerInstallation | None = None) -> Iterator[Server]:
         """The server that the settings name, or else a private one."""
         if url := self.supplied_url(settings):
             yield self.server_at(url)

@@ -52,7 +52,7 @@ class ServerNeeds:
 
 
 @dataclass(frozen=True)
-class Installation:
+class ServerInstallation:
     """The programs that a private server runs, and how its data is to be initialised."""
 
     version: str

@@ -9,7 +9,7 @@ from harness.core.engines import Engine
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 from harness.core.text import listed
-from harness.dialects.installation import Installation, ServerNeeds
+from harness.dialects.installation import ServerInstallation, ServerNeeds
 from harness.dialects.registry import dialect_of
 from harness.project.plan import Project
 from harness.project.schemas import schema_paths
@@ -34,10 +34,10 @@ class Installations:
     kept: ExitStack
     _needs: dict[Engine, ServerNeeds] = field(default_factory=dict)
     _read: set[tuple[Engine, str]] = field(default_factory=set)
-    _provided: dict[tuple[Engine, ServerNeeds], Installation] = field(default_factory=dict)
+    _provided: dict[tuple[Engine, ServerNeeds], ServerInstallation] = field(default_factory=dict)
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
-    def for_server(self, engine: Engine, tree: Tree) -> Installation:
+    def for_server(self, engine: Engine, tree: Tree) -> ServerInstallation:
         """Once a patch has asked for an extension the base has it too, so that its migration can be tried there."""
         with self._turn:
             for each in (self.base, tree):
@@ -57,7 +57,7 @@ class Installations:
         remedy = f"Supply one with {dialect_of(engine).url_variable} and QUERYWRIGHT_DISPOSABLE=1."
         return [f"The server lacks the extension {listed(sorted(lacks))}. {remedy}"] if lacks else []
 
-    def for_clients(self, engine: Engine) -> Installation | None:
+    def for_clients(self, engine: Engine) -> ServerInstallation | None:
         """Any version's programs, for commands that reach a supplied server."""
         with self._turn, suppress(QuerywrightError):
             return self._provide(engine, ServerNeeds())
@@ -70,7 +70,7 @@ class Installations:
             return known
         return wider | ServerNeeds(self._provide(engine, known).version.partition(".")[0])
 
-    def _provide(self, engine: Engine, needs: ServerNeeds) -> Installation:
+    def _provide(self, engine: Engine, needs: ServerNeeds) -> ServerInstallation:
         if (engine, needs) not in self._provided:
             installing = dialect_of(engine).install(needs, self.settings, self.progress)
             self._provided[engine, needs] = self.kept.enter_context(installing)

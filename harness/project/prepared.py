@@ -15,7 +15,7 @@ from harness.core.settings import Settings
 from harness.core.text import one_line
 from harness.dialects.database import ServedDatabase
 from harness.dialects.dialect import ServerSpec
-from harness.dialects.installation import Installation
+from harness.dialects.installation import ServerInstallation
 from harness.dialects.private import PrivateServer
 from harness.dialects.probe import READ_ONLY, ProbeResult
 from harness.dialects.registry import dialect_of
@@ -154,7 +154,7 @@ class PreparedProject:
             engine for engine in self.project.engines if engine in self.supplied and self.supplied[engine].disposable
         ]
 
-    def _installed(self, tree: Tree) -> dict[Engine, Installation]:
+    def _installed(self, tree: Tree) -> dict[Engine, ServerInstallation]:
         """For each engine that no supplied server stands in for."""
         private = (engine for engine in self.project.engines if engine not in self._leased)
         found = {engine: self.installations.for_server(engine, tree) for engine in private}

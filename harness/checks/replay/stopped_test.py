@@ -15,7 +15,7 @@ from harness.dialects.database import ServedDatabase
 from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.replay.interfaces import Message, NotReplayable, RowStore, StoppedTest
-from harness.evidence.replay.messages import Stop
+from harness.evidence.replay.messages import StoppedCall
 from harness.project import TestEnvironment
 from harness.sql.parse import Sql
 from harness.workspace.process import Process
@@ -56,9 +56,9 @@ class StoppedProcess(StoppedTest):
         started = time.monotonic()
         while not self.has_replied(_POLL_SECONDS):
             # Before its first stop, a test may have a whole database to build.
-            self._check(started, float("inf") if kind is Stop else _CALL_SECONDS)
+            self._check(started, float("inf") if kind is StoppedCall else _CALL_SECONDS)
         line, _, self._unread = self._unread.partition(b"\n")
-        if kind is Stop:
+        if kind is StoppedCall:
             self._log_positions = {each: each.log_position() for each in self._test_env.servers}
             # At a later stop the store is open already.
             self._databases = {**{each.engine: each.database for each in self._test_env.received()}, **self._databases}

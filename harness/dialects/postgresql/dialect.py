@@ -9,7 +9,7 @@ from harness.core.settings import Settings
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import Server
 from harness.dialects.dialect import Dialect, ServerSpec, UsageSigns
-from harness.dialects.installation import Installation, ServerNeeds
+from harness.dialects.installation import ServerInstallation, ServerNeeds
 from harness.dialects.postgresql.needs import needs_of_image, needs_of_schema
 from harness.dialects.postgresql.version import postgres_version
 from harness.dialects.private import PrivateServer
@@ -75,7 +75,7 @@ class PostgresDialect(Dialect):
 
     def install(
         self, needs: ServerNeeds, settings: Settings, progress: Callable[[str], None]
-    ) -> AbstractContextManager[Installation]:
+    ) -> AbstractContextManager[ServerInstallation]:
         from harness.dialects.postgresql.install import install_postgres
 
         return install_postgres(needs, settings, progress)

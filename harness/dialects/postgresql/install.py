@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
-from harness.dialects.installation import LATEST, Collation, Installation, ServerNeeds
+from harness.dialects.installation import LATEST, Collation, ServerInstallation, ServerNeeds
 from harness.dialects.postgresql.locales import compiled_locales
 from harness.dialects.postgresql.version import has_extension, installed_programs, version_of
 from harness.workspace.cache import Cache, fingerprint
@@ -26,7 +26,7 @@ Progress = Callable[[str], None]
 
 
 @contextmanager
-def install_postgres(needs: ServerNeeds, settings: Settings, progress: Progress) -> Iterator[Installation]:
+def install_postgres(needs: ServerNeeds, settings: Settings, progress: Progress) -> Iterator[ServerInstallation]:
     extensions = sorted({name.partition("_")[0] for name in needs.extensions} & _PACKAGES.keys())
     wanted = NEWEST if needs.version == LATEST else int(float(needs.version)) if needs.version else None
     what = ServerNeeds(str(wanted or ""), frozenset(extensions)).described("PostgreSQL")
@@ -38,7 +38,7 @@ def install_postgres(needs: ServerNeeds, settings: Settings, progress: Progress)
                 raise QuerywrightError(f"This machine lacks {what}. {error}") from error
             programs, cause = usable[0], str(error)
         lacks = frozenset(name for name in needs.extensions if not has_extension(programs, name))
-        found = Installation(version_of(programs), programs, lacks=lacks)
+        found = ServerInstallation(version_of(programs), programs, lacks=lacks)
         if cause:
             lacking = "".join(f" without {name}" for name in extensions if not has_extension(programs, name))
             gap = f"{what} is needed, and only {found.version}{lacking} could be had. {cause}"
@@ -91,8 +91,8 @@ def _require_reachable(settings: Settings) -> None:
 
 
 def _sorting_by(
-    stack: ExitStack, found: Installation, collation: Collation, settings: Settings, progress: Progress
-) -> Installation:
+    stack: ExitStack, found: ServerInstallation, collation: Collation, settings: Settings, progress: Progress
+) -> ServerInstallation:
     try:
         if int(found.version.partition(".")[0]) < _PROVIDERS_SINCE[collation.provider]:
             raise QuerywrightError(f"PostgreSQL {found.version} cannot give a database that provider.")

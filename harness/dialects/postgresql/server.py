@@ -23,7 +23,7 @@ from harness.core.text import one_line
 from harness.dialects.address import DatabaseAddress
 from harness.dialects.database import Server, scratch_name
 from harness.dialects.dialect import ServerSpec
-from harness.dialects.installation import Collation, Installation
+from harness.dialects.installation import Collation, ServerInstallation
 from harness.dialects.postgresql.version import postgres_programs, postgres_version
 from harness.dialects.private import START_SECONDS, PrivateServer, await_ready, copy_contents, data_from
 from harness.dialects.statements import Received, log_position, without_following
@@ -187,7 +187,7 @@ class PrivatePostgres(Postgres, PrivateServer):
 @contextmanager
 def private_postgres(spec: ServerSpec) -> Iterator[PrivatePostgres]:
     sandbox, image = spec.sandbox, spec.image
-    installation = spec.installation or Installation(postgres_version(), postgres_programs())
+    installation = spec.installation or ServerInstallation(postgres_version(), postgres_programs())
     programs = installation.programs or postgres_programs()
     with ExitStack() as stack:
         folder, sockets = (stack.enter_context(scratch_folder(parent)) for parent in (server_parent(), SOCKET_PARENT))
@@ -236,7 +236,7 @@ def _sandbox_spec(programs: Path, scratch: Path, locales: Path, *writable: Path)
     return SandboxSpec(scratch=scratch, mounts=mounts, env=env, never_root=True)
 
 
-def _initialise(sandbox: Sandbox, programs: Path, installation: Installation, image: Path) -> None:
+def _initialise(sandbox: Sandbox, programs: Path, installation: ServerInstallation, image: Path) -> None:
     collation = installation.collation or Collation()
     with scratch_folder() as folder:
         both = folder / "server"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Set
 from harness.core.replay import Line, Replay
 from harness.evidence.deadline import Deadline
 from harness.evidence.replay.interfaces import NotReplayable, RowStore, StoppedTest
-from harness.evidence.replay.messages import OtherCommand, Stop
+from harness.evidence.replay.messages import OtherCommand, StoppedCall
 from harness.evidence.replay.search import ChangedCode, ReplaySearch
 from harness.evidence.replay.sides import BothCalls, ReplaySide, Scenario
 
@@ -25,7 +25,7 @@ def replay(
     """
     sides: list[ReplaySide] = []
     for _ in range(_MOST_STOPS):
-        old_stop, stop = (test.receive(Stop) for test in tests)
+        old_stop, stop = (test.receive(StoppedCall) for test in tests)
         if problem := stop.problem or old_stop.problem:
             raise NotReplayable(problem)
         base, patch = sides = sides or [ReplaySide(test, open_store(test)) for test in tests]

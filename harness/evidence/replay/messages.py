@@ -16,7 +16,7 @@ class RowReference(Record):
     key: str
 
 
-class Stop(Record):
+class StoppedCall(Record):
     """Sent each time that the test calls the entry, once its transactions are committed."""
 
     problem: str = ""

@@ -14,7 +14,7 @@ from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.pools import Pool
 from harness.evidence.generator.tables import DataSet, Row
 from harness.evidence.replay.interfaces import RowStore, Tables
-from harness.evidence.replay.messages import Stop
+from harness.evidence.replay.messages import StoppedCall
 from harness.evidence.replay.mutations import Mutator, bare_name, has_whole_references, moved_by
 from harness.evidence.replay.sides import Scenario
 from harness.sql.parse import Sql
@@ -30,7 +30,7 @@ class Scenarios:
         self,
         store: RowStore,
         own: Scenario,
-        stop: Stop,
+        stop: StoppedCall,
         sent: tuple[Sequence[Sql], Sequence[Sql]],
         shared: Mapping[str, Sequence[str]],
     ) -> None:

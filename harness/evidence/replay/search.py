@@ -17,7 +17,7 @@ from harness.evidence.replay.differences import TreeDifference
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.interruptions import Interruptions, no_longer_locked
 from harness.evidence.replay.judge import CallJudge, Outcomes
-from harness.evidence.replay.messages import CallReply, OtherCommand, Stop
+from harness.evidence.replay.messages import CallReply, OtherCommand, StoppedCall
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.evidence.replay.witnesses import call_witness
@@ -53,7 +53,9 @@ class ChangedCode:
 
 
 class ReplaySearch:
-    def __init__(self, calls: BothCalls, stop: Stop, own: Scenario, code: ChangedCode, deadline: Deadline) -> None:
+    def __init__(
+        self, calls: BothCalls, stop: StoppedCall, own: Scenario, code: ChangedCode, deadline: Deadline
+    ) -> None:
         """`own` is the test's scenario."""
         self._calls, self._stop, self._own, self._code, self._deadline = calls, stop, own, code, deadline
         self._judge = CallJudge(calls, code.wording)

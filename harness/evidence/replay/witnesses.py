@@ -7,7 +7,7 @@ from harness.core.comparison import Grid
 from harness.core.replay import CallWitness
 from harness.evidence.generator.tables import Row, Table
 from harness.evidence.replay.interfaces import RowStore
-from harness.evidence.replay.messages import Stop
+from harness.evidence.replay.messages import StoppedCall
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import Scenario
 
@@ -16,7 +16,7 @@ _DAY_SECONDS = 86_400
 
 
 def call_witness(
-    stop: Stop, call: str, scenario: Scenario, scenarios: Scenarios, store: RowStore, seen: Mapping[str, object]
+    stop: StoppedCall, call: str, scenario: Scenario, scenarios: Scenarios, store: RowStore, seen: Mapping[str, object]
 ) -> CallWitness:
     rows, own = (scenarios.rows_of(each).by_table() for each in (scenario, scenarios.own))
     is_moved = abs(scenario.clock - scenarios.own.clock) > _DAY_SECONDS

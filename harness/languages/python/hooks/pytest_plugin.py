@@ -42,7 +42,7 @@ def pytest_configure(config: Any) -> None:
         config.option.continue_on_collection_errors = True
         config.pluginmanager.register(Selector(config))
         if not is_worker:
-            config.pluginmanager.register(Recorder(config))
+            config.pluginmanager.register(OutcomeRecorder(config))
 
 
 def _file(config: Any, test: str) -> str:
@@ -65,7 +65,7 @@ class Selector:
         items[:] = [item for item in items if is_selected(item.nodeid, _file(self._config, item.nodeid))]
 
 
-class Recorder:
+class OutcomeRecorder:
     def __init__(self, config: Any) -> None:
         self._config = config
         self._report = JUnitReport()
