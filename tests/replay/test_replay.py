@@ -35,6 +35,13 @@ def test_a_function_without_a_test_borrows_its_arguments(review):
     assert (found(checked), checked.findings[0].message[:21]) == (["grain"], "`stock(db, branch=1)`")
 
 
+def test_a_number_of_another_type_changes_the_contract(review):
+    old = 'copies > 0", [branch]).fetchall()'
+    checked = review(PSYCOPG, "desk.py", "id, copies FROM", "id, copies::numeric FROM", old, f"{old}[:]", data_sets=4)
+    assert found(checked) == ["contract"]
+    assert "3 (decimal)" in illustration(checked.findings[0])
+
+
 def test_an_order_that_the_base_leaves_open_is_no_difference(review):
     old, new = 'copies > 0", [branch]).fetchall()', 'copies > 0", [branch]).fetchall()[::-1]'
     assert_clean(review(PSYCOPG, "desk.py", old, new), "stock")

@@ -148,7 +148,8 @@ def _differences(old: JsonValue, new: JsonValue, path: TreePath, ignored: Set[st
     elif old is None or new is None:
         yield TreeDifference("null", path, old, new)
     else:
-        yield TreeDifference("values" if _form(old) == _form(new) else "contract", path, old, new)
+        is_retyped = str(old).partition(" (")[0] == str(new).partition(" (")[0]
+        yield TreeDifference("values" if _form(old) == _form(new) and not is_retyped else "contract", path, old, new)
 
 
 def _between_texts(old: str, new: str, path: TreePath, ignored: Set[str]) -> Iterator[TreeDifference]:

@@ -41,9 +41,7 @@ def tree(value: Any, depth: int = _DEEPEST) -> Any:
     if isinstance(value, (bool, datetime.date, datetime.time, datetime.timedelta, uuid.UUID)):
         return str(value)
     if isinstance(value, (numbers.Real, decimal.Decimal)):
-        # A float's last digits depend on the order of a sum.
-        number = decimal.Decimal(f"{value:.12g}" if isinstance(value, float) else str(value))
-        return f"{number.normalize(decimal.Context(prec=1000)) + 0:f}" if number.is_finite() else str(number)
+        return _number(value)
     if not depth or kind_of(value) or inspect.isroutine(value) or inspect.isclass(value):
         return f"<{type(value).__name__}>"
     if (rows := _rows_of(value)) is not None:
@@ -77,6 +75,18 @@ def _rows_of(value: Any) -> list[Any] | None:
     if is_instance(value, "pandas", "DataFrame"):
         return list(value.reset_index(drop=not any(value.index.names)).to_dict("records"))
     return value.to_pylist() if is_instance(value, "pyarrow", "Table") else None
+
+
+def _number(value: Any) -> str:
+    """With its type, where its digits do not show that. Zero has none, since an empty sum is often a plain 0."""
+    # A float's last digits depend on the order of a sum.
+    number = decimal.Decimal(f"{value:.12g}" if isinstance(value, float) else str(value))
+    if not (number and number.is_finite()):
+        return str(number) if number else "0"
+    digits = f"{number.normalize(decimal.Context(prec=1000)):f}"
+    if isinstance(value, float):
+        return f"{digits} (float)"
+    return f"{digits} (decimal)" if isinstance(value, decimal.Decimal) and "." not in digits else digits
 
 
 def _has_rows(value: Any) -> bool:
