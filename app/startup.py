@@ -45,3 +45,10 @@ def clean_up_on_signals() -> None:
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+def follows_an_interrupt(error: BaseException | None) -> bool:
+    """Whether it arose while cleaning up after one, as on a connection that was cut off in mid-statement."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None

@@ -1,11 +1,12 @@
 """The `querywright` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
+import signal
 import sys
 
 import typer
 
 from app.cli import action, analyze, compare, demo, doctor, fix, race, rehearse, review, serve, setup, stats, worker
-from app.startup import clean_up_on_signals, spare_the_collector
+from app.startup import clean_up_on_signals, follows_an_interrupt, spare_the_collector
 from harness.core.errors import QuerywrightError
 
 CANNOT_RUN = 2
@@ -42,6 +43,10 @@ def main() -> None:
     clean_up_on_signals()
     try:
         cli(prog_name="querywright")
-    except QuerywrightError as error:
+    except Exception as error:
+        if follows_an_interrupt(error):
+            sys.exit(128 + signal.SIGINT)
+        if not isinstance(error, QuerywrightError):
+            raise
         print(f"querywright: {error}", file=sys.stderr)
         sys.exit(CANNOT_RUN)

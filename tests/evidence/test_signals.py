@@ -35,6 +35,21 @@ def test_a_signal_leaves_no_folder_and_no_process(tmp_path, command, files, numb
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
+def test_an_error_while_cleaning_up_after_a_signal_is_only_the_interruption():
+    program = """
+import app.cli
+def interrupted(**_):
+    try:
+        raise KeyboardInterrupt
+    finally:
+        raise OSError("another command is already in progress")
+app.cli.cli = interrupted
+app.cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 def scratch_folders(pid):
     """A process holds each of its own open."""
     with suppress(OSError):
