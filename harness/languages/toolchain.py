@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from harness.project.plan import Project
     from harness.workspace.checkout import Checkout
     from harness.workspace.sandbox import Mount
+    from harness.workspace.tree import Tree
 
 CommandRole = Literal["test", "task runner", "lint", "install", "provision", "migrate", "build"]
 
@@ -160,6 +161,10 @@ class Toolchain(ABC):
     @abstractmethod
     def environment_at(self, prefix: Path, interpreter: Interpreter) -> Environment:
         """The one that the project's setup builds in that folder."""
+
+    def setup_inputs(self, project: Project, tree: Tree, paths: Sequence[str]) -> dict[str, str]:
+        """For each of those files that the setup may read, a text that changes whenever what it installs may."""
+        return {path: tree.files[path].blob for path in paths}
 
     @abstractmethod
     def takes_setting(self, project: Project, name: str) -> bool:

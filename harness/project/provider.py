@@ -35,7 +35,7 @@ def environment_key(project: Project, tree: Tree) -> str:
     paths = (
         path for path in tree.files if installs_from(project, path) or path.removeprefix(f"{project.path}/") in named
     )
-    blobs = [f"{path} {tree.files[path].blob}" for path in paths]
+    inputs = project.toolchain.setup_inputs(project, tree, list(paths))
     tools = json.dumps([project.installers, project.system_packages])
     return fingerprint(
         _FORMAT,
@@ -43,7 +43,7 @@ def environment_key(project: Project, tree: Tree) -> str:
         tools,
         project.setup_folder or project.path,
         project.setup or "",
-        *blobs,
+        *(f"{path} {content}" for path, content in inputs.items()),
     )
 
 

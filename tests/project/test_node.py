@@ -14,6 +14,8 @@ import pytest
 from harness.core.package_settings import package_settings
 from harness.languages.registry import language_named
 from harness.project import detect_projects, read_config
+from harness.project.provider import environment_key
+from harness.workspace.checkout import open_checkout
 from harness.workspace.sandbox import Sandbox
 
 KNEX = "exports.up = (knex) => knex.schema.createTable('t', () => {});"
@@ -158,6 +160,27 @@ def test_only_what_loads_counts_as_a_change_to_the_dependencies():
     read = functools.partial(language_named("JavaScript").toolchain.dependencies_in, "package.json")
     assert read(package(test="jest")) == read(package(test="mocha"))
     assert read(package()) not in (read(package(needs=("knex",))), read(package(postinstall="sh x")))
+
+
+def test_only_an_edit_that_an_install_reads_asks_for_another(repository):
+    def lock(own, of_pg):
+        return json.dumps({"version": own, "packages": {"": {"version": own}, "node_modules/pg": {"version": of_pg}}})
+
+    def key(path, text):
+        return environment_key(project, checkout.base.with_content(path, text.encode()))
+
+    def manifest(version="1", **scripts):
+        usual = {"postinstall": "npm run -w lib fetch", "test": "jest", "workspaces": ["lib"]}
+        return json.dumps(json.loads(package(**usual | scripts)) | {"version": version})
+
+    files = {"package.json": manifest(), "package-lock.json": lock("1", "8"), "lib/package.json": package(fetch="a")}
+    project = detect_projects(root := repository(files), read_config(root))[0]
+    with open_checkout(root) as checkout:
+        same = environment_key(project, checkout.base)
+        assert key("package.json", manifest("2", test="mocha")) == key("package-lock.json", lock("2", "8")) == same
+        assert key("package-lock.json", lock("1", "9")) != same
+        assert key("package.json", manifest(prepare="sh x")) != same
+        assert key("lib/package.json", package(fetch="b")) != same
 
 
 @pytest.fixture

@@ -1,9 +1,7 @@
 """What package.json files say: a package's scripts and dependencies, and the workspace that it belongs to."""
 
 import fnmatch
-import json
 import posixpath
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,22 +12,13 @@ from harness.project.files import Files, items, table
 from harness.project.testing import belongs_to_tests
 
 MANIFEST = "package.json"
-DEPENDENCY_FILE = re.compile(
-    r"(?:^|/)(?:package(?:-lock)?\.json|npm-shrinkwrap\.json|pnpm-(?:lock|workspace)\.yaml|\.pnpmfile\.cjs|yarn\.lock"
-    r"|\.npmrc|\.yarnrc(?:\.yml)?|patches/[^/]+\.patch)$"
-)
 DATABASE_PACKAGES = (
     "pg", "postgres", "pg-promise", "slonik", "knex", "kysely", "drizzle-orm", "typeorm", "sequelize", "@prisma/client",
     "@mikro-orm/core", "@clickhouse/client",
 )  # fmt: skip
 INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
 
-_DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
-# The others describe the package, or configure its tools.
-_DECIDE_WHAT_LOADS = (
-    *_DEPENDENCIES,
-    *"overrides resolutions pnpm workspaces packageManager type main exports imports".split(),
-)
+DEPENDENCY_KEYS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 
 @dataclass(frozen=True)
@@ -47,7 +36,7 @@ class Package:
 
     @property
     def dependencies(self) -> set[str]:
-        return {name for key in _DEPENDENCIES for name in table(self.manifest, key)}
+        return {name for key in DEPENDENCY_KEYS for name in table(self.manifest, key)}
 
 
 @dataclass(frozen=True)
@@ -110,16 +99,6 @@ def mentioned_packages(files: Files) -> set[str]:
 
 def uses_a_database(files: Files) -> bool:
     return not mentioned_packages(files).isdisjoint(DATABASE_PACKAGES)
-
-
-def dependencies_in(path: str, text: str) -> list[object] | None:
-    if posixpath.basename(path) != MANIFEST:
-        return None
-    try:
-        manifest = table(json.loads(text or "{}"))
-    except (ValueError, RecursionError):
-        return [text]
-    return [*map(manifest.get, _DECIDE_WHAT_LOADS), *map(table(manifest, "scripts").get, INSTALL_SCRIPTS)]
 
 
 def _members(files: Files, root: Package) -> list[Package]:

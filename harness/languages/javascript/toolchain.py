@@ -4,7 +4,7 @@ import re
 
 from harness.core.package_settings import PROXY_VARIABLE, is_for_npm
 from harness.dialects.dialect import Dialect
-from harness.languages.javascript import ci, installers, layout, manifests, scripts, versions
+from harness.languages.javascript import ci, dependencies, installers, layout, manifests, scripts, versions
 from harness.languages.toolchain import Toolchain
 from harness.project.ci.commands import JobCommands
 from harness.project.draft import ProjectDraft
@@ -17,14 +17,14 @@ class NodeToolchain(Toolchain):
     version_key = "node"
     markers = (manifests.MANIFEST,)
     test_file = layout.TEST_FILE
-    dependency_file = manifests.DEPENDENCY_FILE
+    dependency_file = dependencies.DEPENDENCY_FILE
     builds_tables = re.compile(
         r"\b(?:migrate(?:\.latest|ToLatest|Up)?|runMigrations|synchronize)\("
         r"|\b(?:prisma (?:migrate (?:deploy|reset)|db push)|drizzle-kit (?:migrate|push))\b"
     )
     joins_jobs = True
 
-    dependencies_in = staticmethod(manifests.dependencies_in)
+    dependencies_in = staticmethod(dependencies.dependencies_in)
     mentioned_packages = staticmethod(manifests.mentioned_packages)
     project_folder = staticmethod(manifests.project_folder)
     version_in = staticmethod(versions.version_in)
@@ -37,6 +37,7 @@ class NodeToolchain(Toolchain):
     interpreter = staticmethod(versions.interpreter)
     nearest_interpreter = staticmethod(versions.nearest_interpreter)
     environment_at = staticmethod(installers.built_environment)
+    setup_inputs = staticmethod(dependencies.setup_inputs)
     setup_plan = staticmethod(installers.setup_plan)
 
     def is_auxiliary(self, files: Files) -> bool:
