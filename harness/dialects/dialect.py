@@ -53,6 +53,8 @@ class UsageSigns:
     """Matches the name of a container image, without its tag."""
     variable: re.Pattern[str]
     """Matches the name of a variable that is about this database and no other."""
+    packages: frozenset[str] = frozenset()
+    """Drivers whose names are too common a word to be looked for in code, and so count only as a dependency."""
     sql: re.Pattern[str] | None = None
     """Matches a schema that no other database would accept."""
     query: re.Pattern[str] | None = None

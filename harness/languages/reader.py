@@ -73,6 +73,10 @@ class SourceReader:
         """The environment's variables that it reads, each with whether the code fails without it."""
         return []
 
+    def variables_set(self, source: str) -> Mapping[str, str]:
+        """The environment's variables that it gives a constant value when it is imported."""
+        return {}
+
     def errors(self, sources: Mapping[str, str]) -> Iterable[Diagnostic]:
         """Syntax errors and undefined names."""
         return []

@@ -128,12 +128,23 @@ def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, ci: JobC
     draft.offer(source, system_packages=list(dict.fromkeys(ci.system_packages)))
     if ci.outside:
         draft.note(f"CI writes files outside the repository ({source}), which the checks do not have.")
+    if absent := _absent_submodules(repository, ci):
+        draft.note(
+            f"CI checks out the submodule {listed(absent)}, which is empty here. Run `git submodule update --init`."
+        )
     if others := [each.repository for each in ci.containers if each.image and not (each.database or each.redis)]:
         draft.note(f"CI also runs {listed(others)} ({source}), which the checks do not have.")
     env = {name: value for name, value in env.items() if not _NOT_FOR_TESTS.fullmatch(name)}
     if unknown := [name for name, value in env.items() if UNKNOWN in value]:
         draft.note(f"CI takes {listed(unknown)} from secrets or other steps. Set stand-ins under [env] in {FILE_NAME}.")
     return {name: value for name, value in env.items() if UNKNOWN not in value and name.isidentifier()}
+
+
+def _absent_submodules(repository: Files, ci: JobCommands) -> list[str]:
+    if all(str(each.inputs.get("submodules", "false")).lower() == "false" for each in ci.job.actions):
+        return []
+    folders = re.findall(r"(?m)^\s*path\s*=\s*(\S.*?)\s*$", repository.text(".gitmodules"))
+    return [folder for folder in folders if not repository.within(folder).paths]
 
 
 def _containers(repository: Files, files: Files, ci: JobCommands | None) -> list[Container]:

@@ -20,7 +20,11 @@ def engines_used(files: Files, packages: set[str]) -> list[Engine]:
     """The engines whose drivers the code or its dependencies name."""
     words = [word for each in dialects() for word in each.signs.driver_words]
     texts = [" ".join(packages), *(text for text in files.program_texts() if any(word in text for word in words))]
-    return [each.engine for each in dialects() if any(map(each.signs.drivers.search, texts))]
+    return [
+        each.engine
+        for each in dialects()
+        if packages & each.signs.packages or any(map(each.signs.drivers.search, texts))
+    ]
 
 
 def find_databases(

@@ -7,9 +7,13 @@ from collections.abc import Sequence
 from harness.core.records import Engine
 from harness.dialects.dialect import Dialect
 from harness.dialects.registry import dialects, engine_of_sql
+from harness.languages.registry import is_program, reader_of
 from harness.migrations import TOOLS, Migrations
+from harness.project.addresses import database_variable
 from harness.project.ci.commands import JobCommands, in_folder
+from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.shell import Command, unquote
+from harness.project.dotenv import dotenv_at
 from harness.project.draft import LAYOUT, ProjectDraft
 from harness.project.environment import WORKSPACE
 from harness.project.files import Files
@@ -17,6 +21,9 @@ from harness.project.services import Container
 from harness.project.testing import belongs_to_tests
 
 _SCHEMA_FILE = r"(?:\d+[_-])?(?:\w+[_-])?(?:schema|structure|init|tables|ddl)\.sql|(?:schema|ddl)/[^/]+\.sql"
+_SETS_TESTS_UP = (
+    r"\.env\.test\w*|(?:jest|vitest)[.-][\w.-]+[jt]s|(?:tests?/|test[.-]|global-?)(?:[sS]etup|env)[\w.-]*[jt]s"
+)
 _CREATES = re.compile(r"""\bcreate\s+(?:unlogged\s+)?table\s+(if\s+not\s+exists)?\s*([\w."`]+)""")
 _OTHER_ENGINES = re.compile(r"(?i)sqlite|mysql|maria|mssql|oracle|duckdb|cockroach|fixtures?/")
 
@@ -29,7 +36,25 @@ def plan_schema(
     if not (draft.has("schema_files") or draft.has("migrate")):
         draft.update(schema_is_detected=True)
         _detect_schema(draft, repository, files, containers, ci)
+    if draft.project.migrate:
+        draft.update(env=_variables_for_migrations(files) | draft.project.env)
     draft.project.toolchain.reuse_schema(draft, files)
+
+
+def _variables_for_migrations(files: Files) -> dict[str, str]:
+    """Those that migrations read and the tests' set-up defines. Here the migrations run without that set-up."""
+    migrations, defined = Migrations(files), dict[str, str]()
+    wanted = {
+        name
+        for path in files.programs
+        if path in migrations
+        for name, _ in reader_of(path).variables_without_default(files.text(path))
+        if not database_variable(name)
+    }
+    for path in files.matching(_SETS_TESTS_UP) if wanted else ():
+        values = reader_of(path).variables_set(files.text(path)) if is_program(path) else dotenv_at(files, path)
+        defined = {name: value for name, value in values.items() if name in wanted and UNKNOWN not in value} | defined
+    return defined
 
 
 def migrate_of(files: Files) -> str | None:

@@ -143,6 +143,26 @@ def test_without_ci_the_layout_gives_the_tests_the_schema_and_the_address(detect
     assert project.migrate.startswith("knex migrate:latest") and project.migrate.endswith("--env test")
 
 
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        {"jest.env.js": "process.env.TENANT = 'acme'; process.env.MOCK_DB = '1'"},
+        {"vitest.config.ts": "export default { test: { env: { TENANT: 'acme', MOCK_DB: '1' } } }"},
+        {".env.test": "TENANT=acme\nMOCK_DB=1\n"},
+    ],
+)
+def test_migrations_get_the_variables_that_only_the_tests_set_up_defines(detect, set_up):
+    files = {"package.json": package(test="jest"), "migrations/1_a.js": f"const t = process.env['TENANT'];{KNEX}"}
+    assert detect(files | set_up).env == {"TENANT": "acme"}
+
+
+def test_an_empty_submodule_is_named_if_ci_checks_it_out(detect):
+    files = {"package.json": package(test="jest"), "full/a": "", ".gitmodules": "\tpath = specs\n\tpath = full\n"}
+    checkout = {"uses": "actions/checkout@v4", "with": {"submodules": "recursive"}}
+    (gap,) = detect(files | workflow([checkout, "npm test"])).gaps
+    assert "the submodule specs, which is empty" in gap
+
+
 @pytest.mark.parametrize("folder", ["", "web/"])
 def test_a_front_end_beside_python_is_no_project(detect, folder):
     files = {"requirements.txt": "psycopg\n", "test_shop.py": "", f"{folder}a.test.js": "new Pool('postgres://a@b/c')"}

@@ -106,4 +106,4 @@ def _other_words(old: str, new: str) -> str:
 
 def _value(value: JsonValue, name: str = "") -> str:
     text = one_line(inline(value), _VALUE).replace("`", "'")
-    return f"`{name} = {text}`" if name else "nothing" if value is None else f"`{text}`"
+    return f"`{name} = {text}`" if name else f"`{text}`"

@@ -27,6 +27,7 @@ class ClickHouseDialect(Dialect):
         word="clickhouse",
         drivers=re.compile(r"clickhouse[_-](?:connect|driver|sqlalchemy|backend)|aiochclient|\basynch\b|:8123\b"),
         driver_words=("clickhouse", "aiochclient", "asynch", ":8123"),
+        packages=frozenset({"@clickhouse/client"}),
         url=re.compile(r"""\bclickhouse(?:db)?(?:\+\w+)?://[^\s'"`,;)]+|http://[^\s'"]{0,500}:8123[^\s'"]*"""),
         image=re.compile(r"(?!.*(?:keeper|backup|exporter|client)).*clickhouse"),
         variable=re.compile(r"CLICKHOUSE|(?<![^_])CH(?=_)"),

@@ -35,6 +35,7 @@ class PostgresDialect(Dialect):
         url=re.compile(r"""\b(?:postgres(?:ql)?|postgis)(?:\+\w+)?://[^\s'"`,;)]+"""),
         image=re.compile(r"(?!.*(?:exporter|postgrest|backup|meta)).*(?:postgres|postgis|pgvector|timescale|paradedb)"),
         variable=re.compile("POSTGRES(?:QL)?|PG"),
+        packages=frozenset({"pg", "pg-promise", "postgres", "slonik", "@prisma/adapter-pg", "@mikro-orm/postgresql"}),
     )
     url_setting = "postgres_url"
     version_parts = 1

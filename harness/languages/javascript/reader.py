@@ -35,6 +35,7 @@ class JavaScriptReader(SourceReader):
     mapped_models = staticmethod(index_facts.mapped_models)
     keyed_values = staticmethod(settings.keyed_values)
     variables_without_default = staticmethod(settings.variables_without_default)
+    variables_set = staticmethod(settings.variables_set)
     new_injections = staticmethod(injection.new_injections)
     mutants = staticmethod(mutants)
     changed_tests = staticmethod(test_source.changed_tests)

@@ -1,10 +1,11 @@
-"""What a file of settings spells out, and which variables it reads."""
+"""What a file of settings spells out, and which variables it reads and sets."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
 
 from tree_sitter import Node
 
+from harness.languages.javascript.definitions import kind_of_test
 from harness.languages.javascript.syntax import (
     ancestors,
     arguments,
@@ -36,6 +37,22 @@ def variables_without_default(source: str) -> list[tuple[str, bool]]:
         if "=" not in each
     ]
     return [(name, name.endswith(("URL", "URI"))) for name in names]
+
+
+def variables_set(source: str) -> dict[str, str]:
+    """Also those under `env` in a test runner's configuration."""
+    module, found = parse(source), dict[str, Node | None]()
+    for node in module.all("assignment_expression", "augmented_assignment_expression"):
+        if (variable := _VARIABLE.fullmatch(text_of(field(node, "left")))) and not _is_in_a_test(node):
+            found[variable[1] or variable[2]] = field(node, "right")
+    for node in module.all("pair"):
+        if last_name(field(node, "key")) == "env" and not _is_in_a_test(node):
+            found |= {last_name(field(each, "key")): field(each, "value") for each in children(field(node, "value"))}
+    return {name: value for name, node in found.items() if (value := _constant(node, {})) is not None}
+
+
+def _is_in_a_test(node: Node) -> bool:
+    return any(each.type == "call_expression" and kind_of_test(each) for each in ancestors(node))
 
 
 def keyed_values(source: str, keys: Collection[str], env: Mapping[str, str]) -> Iterator[KeyedValues]:

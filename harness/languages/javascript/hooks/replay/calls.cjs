@@ -11,7 +11,8 @@ const { Unreplayable, outcomeOf } = require('./results.cjs');
 const DEEPEST = 8;
 const MOST_MEMBERS = 5000;
 const OWN = ['own'];
-const LONGEST_ARGUMENT = 60;
+const LONGEST_ARGUMENT = 200;
+const LONGEST_TEXT = 40;
 
 const isObject = (value) => typeof value === 'object' && value !== null && !types.isProxy(value);
 const isPlain = (value) => isObject(value) && !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype);
@@ -117,7 +118,11 @@ function describe(name, given) {
     if (typeof value === 'function') return `<${value.name || 'function'}>`;
     if (isObject(value) && !(isPlain(value) || Array.isArray(value) || types.isDate(value)))
       return `<${value.constructor?.name}>`;
-    const text = inspect(value, { depth: 1, breakLength: Infinity, compact: true });
+    // Long texts are cut first, so that every key of an object of options is seen.
+    const text = inspect(value, { depth: 2, breakLength: Infinity, compact: true, maxStringLength: LONGEST_TEXT }).replace(
+      /(['"`])\.\.\. \d+ more characters?/g,
+      '…$1',
+    );
     return text.length > LONGEST_ARGUMENT ? `${text.slice(0, LONGEST_ARGUMENT)}…` : text;
   };
   return `${name}(${given.map(shown).join(', ')})`;
@@ -125,7 +130,9 @@ function describe(name, given) {
 
 /** @returns {Promise<import('./worker.cjs').Call>} */
 async function functionCall(parts) {
-  const { realm, name, func, self, given, isBorrowed } = parts;
+  const { realm, func, self, given, isBorrowed } = parts;
+  // Compilers turn the name under which a test imports a default export into `default`.
+  const name = parts.name === 'default' ? func.name || parts.name : parts.name;
   return {
     ...parts,
     description: describe(name, given),
