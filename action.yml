@@ -141,6 +141,7 @@ runs:
         OPENAI_BASE_URL: ${{ inputs.base-url || env.OPENAI_BASE_URL }}
         QUERYWRIGHT_MODE: ${{ inputs.mode }}
         QUERYWRIGHT_FAIL_ON: ${{ inputs.fail-on || env.QUERYWRIGHT_FAIL_ON }}
+        QUERYWRIGHT_DOCS_URL: ${{ env.QUERYWRIGHT_DOCS_URL || steps.plan.outputs.docs-url }}
         QUERYWRIGHT_SARIF: ${{ inputs.sarif }}
         QUERYWRIGHT_MODEL: ${{ inputs.model || env.QUERYWRIGHT_MODEL }}
         QUERYWRIGHT_PRICE: ${{ inputs.price || env.QUERYWRIGHT_PRICE }}

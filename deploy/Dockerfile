@@ -8,6 +8,7 @@ ARG EXTRAS=clickhouse
 WORKDIR /usr/src/querywright
 COPY pyproject.toml constraints.txt README.md ./
 COPY deploy/install.sh deploy/precompile.py deploy/
+COPY docs/findings.md docs/
 COPY harness harness
 COPY app app
 

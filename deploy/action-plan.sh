@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# The Action's first step. It prints, as the step's outputs, where Querywright is installed and whether this run
-# restores or saves GitHub's cache. Besides the runner's variables, it reads EXTRAS, USE_CACHE and DEFAULT_BRANCH.
+# The Action's first step. It prints, as the step's outputs, where Querywright is installed, where its docs are, and
+# whether this run restores or saves GitHub's cache. Besides the runner's variables, it reads EXTRAS, USE_CACHE and
+# DEFAULT_BRANCH.
 set -euo pipefail
 
 case $USE_CACHE in
@@ -20,6 +21,12 @@ if [[ $USE_CACHE == true && $GITHUB_REF == "refs/heads/$DEFAULT_BRANCH" ]]; then
   esac
 fi
 printf '%s\n' "restores=$restores" "saves=$saves" "extras=$EXTRAS"
+
+# Reports link to the docs of the copy that runs, which the runner unpacks into _actions/OWNER/NAME/REF.
+# github.action_ref is no substitute: if another action calls this one, it holds that action's ref.
+if [[ ${GITHUB_ACTION_PATH:-} =~ /_actions/([[:alnum:]_.-]+/[[:alnum:]_.-]+)/([[:alnum:]_./+-]+)$ ]]; then
+  echo "docs-url=$GITHUB_SERVER_URL/${BASH_REMATCH[1]}/blob/${BASH_REMATCH[2]%/}/docs"
+fi
 
 if [[ $restores == false ]]; then
   echo "venv=$RUNNER_TOOL_CACHE/querywright"

@@ -75,6 +75,7 @@ services:
       QUERYWRIGHT_SETUP_HOSTS:
       QUERYWRIGHT_CONDA_CHANNEL:
       QUERYWRIGHT_ENVIRONMENTS:
+      QUERYWRIGHT_DOCS_URL:
     volumes:
       - state:/var/lib/querywright # Also the cache, with each project's PostgreSQL, Python and packages.
     shm_size: 8gb # Private databases are kept in memory where there is room.

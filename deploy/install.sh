@@ -148,7 +148,7 @@ fingerprint() {
   {
     echo "${editable:+$project} $venv $editable"
     cat pyproject.toml constraints.txt
-    [[ $editable ]] || find app harness -type f -not -path '*/__pycache__/*' -print0 | sort -z | xargs -0 sha256sum
+    [[ $editable ]] || find app harness -xtype f -not -path '*/__pycache__/*' -print0 | sort -z | xargs -0 sha256sum
   } | sha256sum
 }
 

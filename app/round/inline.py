@@ -15,6 +15,7 @@ from harness.core.secrets import Redactor
 from harness.core.text import clip, one_line
 from harness.report import inert
 from harness.report.details import excerpt
+from harness.report.explanations import linked
 from harness.report.remedies import remedy
 
 _ANY_FINDING = Marker("finding")
@@ -94,7 +95,7 @@ def _text(finding: Finding) -> str:
     message = inert.text(one_line(finding.message, 1500))
     if finding.policy.is_opinion:
         return f"**A model's opinion,** which nothing that ran has confirmed: {message}"
-    paragraphs = [f"**Found by a check that ran** ({inert.code(finding.kind)}): {message}"]
+    paragraphs = [f"**Found by a check that ran** ({linked(inert.code(finding.kind), finding.kind)}): {message}"]
     if lines := excerpt(finding):
         paragraphs.append(inert.block(clip("\n".join(lines), _BLOCK_CHARACTERS), "diff"))
     paragraphs.append(inert.text(one_line(str(remedy(finding)), 1500)))

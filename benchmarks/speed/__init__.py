@@ -1,4 +1,4 @@
-"""Querywright's speed and cost beside mini-swe-agent's, on the same scripted steps. docs/speed.md has the method.
+"""Querywright's speed and cost beside mini-swe-agent's, on the same scripted steps.
 
 python -m benchmarks.speed PEER_VENV
 """

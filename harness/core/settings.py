@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import platformdirs
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from harness.core.errors import QuerywrightError
@@ -18,6 +18,12 @@ def _split_commas(value: object) -> object:
 
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+# It is published inside Markdown links, so it may hold no login, query or bracket.
+_FolderUrl = Annotated[
+    str,
+    Field(pattern=r"^https?://[\w.:-]+(/[\w.~%+@/-]*)?$", max_length=300),
+    AfterValidator(lambda url: url.rstrip("/")),
+]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 StatedPrice = Annotated[
     Annotated[tuple[Dollars, ...], Field(min_length=2, max_length=4)] | None, NoDecode, BeforeValidator(_split_commas)
@@ -45,7 +51,11 @@ class EnvironmentSettings(BaseSettings):
             raise QuerywrightError(f"{variable} {cause}.{remedy}") from None
 
 
-class Settings(EnvironmentSettings):
+class ReportSettings(EnvironmentSettings):
+    docs_url: _FolderUrl | None = Field(None, description="Give the web address of Querywright's docs folder.")
+
+
+class Settings(ReportSettings):
     api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
     base_url: str | None = Field(None, validation_alias="OPENAI_BASE_URL")
     model: str | None = None

@@ -120,4 +120,6 @@ def _parsed(text: str) -> Config:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         cause = "is not a known key" if problem["type"] == "extra_forbidden" else f"is not usable ({problem['msg']})"
-        raise QuerywrightError(f"{FILE_NAME}: `{key}` {cause}. The keys are listed in docs/repositories.md.") from error
+        raise QuerywrightError(
+            f"{FILE_NAME}: `{key}` {cause}. Querywright's docs/reference.md lists the keys."
+        ) from error

@@ -6,6 +6,7 @@ from harness.core.kinds import FailOn
 from harness.core.records import AccountEntry, Finding, Report, SetAside
 from harness.core.text import clip
 from harness.report.details import excerpt
+from harness.report.explanations import link_to
 from harness.report.inert import without_controls
 from harness.report.remedies import remedy
 
@@ -23,6 +24,8 @@ class Remark:
     text: str
     set_aside: SetAside | None
     is_opinion: bool = False
+    link: str | None = None
+    """To the manual's entry for its kind."""
 
 
 def remarks(result: Report) -> list[Remark]:
@@ -39,8 +42,11 @@ def _of_finding(finding: Finding, aside: SetAside | None) -> Remark:
     is_opinion = finding.policy.is_opinion
     title = "A model's opinion" if is_opinion else finding.kind.replace("_", " ").capitalize()
     paragraphs = [finding.message, str(remedy(finding)), "\n".join(excerpt(finding))]
-    text = _text("\n\n".join(paragraphs), finding.id)
-    return Remark(finding.id, finding.kind, title, finding.level, finding.path, finding.line, text, aside, is_opinion)
+    link = link_to(finding.kind)
+    text = _text("\n\n".join(paragraphs), finding.id) + (f"\n\nAbout this kind: {link}" if link else "")
+    return Remark(
+        finding.id, finding.kind, title, finding.level, finding.path, finding.line, text, aside, is_opinion, link
+    )
 
 
 def _of_piece(entry: AccountEntry, aside: SetAside | None) -> Remark:

@@ -13,6 +13,7 @@ from harness.core.text import clip, counted, listed, one_line
 from harness.report import inert
 from harness.report.account import can_be_accepted, how_much, omissions, place, sorted_checks, to_decide
 from harness.report.details import excerpt
+from harness.report.explanations import explanations, link_to, linked
 from harness.report.findings import grouped, location
 from harness.report.remedies import remedy
 
@@ -110,10 +111,13 @@ def _environment() -> jinja2.Environment:
         location=location,
         sorted_checks=sorted_checks,
         remedy=remedy,
+        link_to=link_to,
+        linked=linked,
         to_decide=to_decide,
         how_much=how_much,
         can_be_accepted=can_be_accepted,
         omissions=omissions,
         place=place,
     )
+    environment.globals["explanations"] = explanations()
     return environment

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from harness.core.errors import QuerywrightError
 from harness.core.records import ReviewResult
 from harness.report.annotations import Remark, remarks
+from harness.report.explanations import explanations
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -24,16 +25,11 @@ def write_sarif(result: ReviewResult, file: Path) -> None:
 def _log(result: ReviewResult) -> object:
     """What was accepted or switched off is there too, as suppressed."""
     every = remarks(result)
-    titles = {each.rule: each.title for each in every}
+    rules = {each.rule: _rule(each) for each in every}
     # Code scanning refuses a result that has no place.
     anywhere = next((each.path for each in result.changes if each.state != "unrelated"), "".join(result.files[:1]))
     run = {
-        "tool": {
-            "driver": {
-                "name": "Querywright",
-                "rules": [{"id": rule, "shortDescription": {"text": title}} for rule, title in titles.items()],
-            }
-        },
+        "tool": {"driver": {"name": "Querywright", "rules": list(rules.values())}},
         "invocations": [
             {
                 "executionSuccessful": True,
@@ -44,6 +40,16 @@ def _log(result: ReviewResult) -> object:
         "properties": {"status": result.status, "verdict": result.verdict},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _rule(remark: Remark) -> JsonValue:
+    rule: dict[str, JsonValue] = {"id": remark.rule, "shortDescription": {"text": remark.title}}
+    if entry := explanations().get(remark.rule):
+        words = f"{entry.meaning}\n\nTo do: {entry.remedy}"
+        rule |= {"fullDescription": {"text": entry.meaning}, "help": {"text": words, "markdown": words}}
+    if remark.link:
+        rule["helpUri"] = remark.link
+    return rule
 
 
 def _result(remark: Remark, anywhere: str) -> JsonValue:

@@ -87,6 +87,10 @@ def _spent(result: Report) -> str:
     return f"{counted(result.usage.steps, 'model call')}, ${result.cost_usd:.4f}, {result.usage.seconds:,.0f} s."
 
 
+def _where_to_read(findings: Sequence[Finding]) -> str:
+    return f"To read what a kind of finding means: querywright explain {findings[0].kind}"
+
+
 def _of_review(result: ReviewResult) -> Iterator[list[str]]:
     yield _heading(result)
     yield from _findings(result.findings)
@@ -95,7 +99,7 @@ def _of_review(result: ReviewResult) -> Iterator[list[str]]:
         yield ['If one is meant, accept it by its id: querywright accept ID --reason "why it is fine"']
     yield from _checks_and_gaps(result)
     if result.findings:
-        yield ["--markdown and --json have every witness and check. Querywright's docs/findings.md has each kind."]
+        yield [_where_to_read(result.findings), "--markdown and --json have every witness and check."]
     if result.usage.steps:
         yield [_spent(result)]
 
@@ -149,6 +153,8 @@ def _of_run(result: AgentResult) -> Iterator[list[str]]:
     yield from _section("Retained constraints", list(map(_constraint, result.constraints)))
     yield from _checks_and_gaps(result)
     yield from _section("Other drafts", [f"{a.draft}. {a.summary} {a.why_not}" for a in result.alternatives])
+    if result.findings:
+        yield [_where_to_read(result.findings)]
     yield [f"{_spent(result)} Run {result.run_id}"]
 
 

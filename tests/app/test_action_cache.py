@@ -55,6 +55,20 @@ def test_only_the_default_branch_restores_and_only_a_push_to_it_saves(event, ref
     assert outputs["venv"].startswith("/temp/" if uses else "/tools/")
 
 
+@pytest.mark.parametrize(
+    ("folder", "docs"),
+    [
+        ("/work/_actions/acme/querywright/3f9c01d", "https://github.example/acme/querywright/blob/3f9c01d/docs"),
+        ("/work/_actions/acme/bot/release/v1.2/", "https://github.example/acme/bot/blob/release/v1.2/docs"),
+        ("/work/shop/shop/./vendor/querywright", None),
+    ],
+)
+def test_reports_link_to_the_docs_of_the_copy_that_runs(folder, docs):
+    outputs = plan("pull_request", PULL, GITHUB_ACTION_PATH=folder, GITHUB_SERVER_URL="https://github.example")
+
+    assert outputs.get("docs-url") == docs
+
+
 def test_the_key_follows_the_source_the_extras_and_the_image_but_not_the_actions_folder(tmp_path):
     for name in ("app", "harness", "deploy"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))

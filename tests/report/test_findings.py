@@ -1,6 +1,4 @@
 import re
-from pathlib import Path
-from typing import get_args
 
 import pytest
 from rich.cells import cell_len
@@ -9,13 +7,12 @@ from harness.checks.database.consequence import consequence as of_statement
 from harness.checks.replay.consequence import consequence as of_call
 from harness.core.comparison import Answer, Grid, Witness
 from harness.core.details import CallDetails, RowDetails
-from harness.core.kinds import FindingKind
 from harness.core.records import AccountEntry, AgentResult, Check, Finding, ReviewResult
 from harness.core.replay import CallWitness
 from harness.report.details import excerpt
+from harness.report.explanations import explanations
 from harness.report.findings import grouped
 from harness.report.markdown import render_markdown
-from harness.report.remedies import REMEDIES
 from harness.report.terminal import render_result
 
 
@@ -34,11 +31,6 @@ def rows_witness(columns, before, after):
     old, new = (Answer(result=Grid(columns=columns, rows=rows)) for rows in (before, after))
     tables = [Grid(name="orders", columns=["id"], rows=[("1",)])]
     return Witness(shape="equal values", kinds=["grain"], summary="", sql="", tables=tables, before=old, after=new)
-
-
-def test_every_kind_has_a_remedy_and_an_entry_in_the_manual():
-    page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
-    assert sorted(re.findall(r"(?m)^\| `(\w+)` \|", page)) == sorted(REMEDIES) == sorted(get_args(FindingKind))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +105,9 @@ def test_one_cause_is_shown_once_and_keeps_every_id(render):
 
     shown = text.partition("<details>")[0]
     assert "race (2), values, 1 piece not examined in full." in "".join(shown.splitlines()[:3])
-    assert [shown.count(words) for words in ("What it returns", REMEDIES["race"][:40], "no new error")] == [1, 1, 0]
+    assert [
+        shown.count(words) for words in ("What it returns", explanations()["race"].remedy[:40], "no new error")
+    ] == [1, 1, 0]
     assert all(words in shown for words in ("id0", "id1", "id2", "id3", "b.py:3", "syntax"))
 
 
@@ -121,7 +115,10 @@ def test_rows_that_differ_are_shown_before_a_slow_plan_at_the_same_line():
     details = CallDetails(witness=call([], ["1"], kind="grain"))
     kinds = ("slow_plan", "grain")
     [group] = grouped([Finding(kind=kind, path="a.py", line=3, message=kind, details=details) for kind in kinds])
-    assert [each.text for each in group.remedies] == [REMEDIES["grain"], REMEDIES["slow_plan"]]
+    assert [each.text for each in group.remedies] == [
+        explanations()["grain"].remedy,
+        explanations()["slow_plan"].remedy,
+    ]
     assert group.first.kind == "grain"
 
 
