@@ -92,7 +92,7 @@ def _entry(
     ways = list(dict.fromkeys(claim.how for claim in claims if isinstance(claim, Examined)))
     answered = {claim.question for claim in claims if isinstance(claim, Examined) and claim.question}
     doubts = list(dict.fromkeys(c.doubt for c in claims if isinstance(c, Unexamined) and c.until not in answered))
-    if not (ways or doubts or piece.unrelated):
+    if not (ways or doubts or piece.unrelated or piece.inert):
         doubts = [piece.blind_spot or _NOT_LOOKED_AT]
     reasons, remedies = _reasons(doubts), _joined(each.remedy for each in doubts)
     has = f"It has {counted(len(findings), 'finding')}: {listed(sorted({each.kind for each in findings}))}."
@@ -101,7 +101,8 @@ def _entry(
         return entry("differs", f"{has} {reasons}".strip(), remedies)
     if doubts:
         return entry("unexamined", reasons, remedies)
-    if reason := piece.unrelated or next((claim.how for claim in claims if isinstance(claim, Unrelated)), ""):
+    shown_unrelated = next((claim.how for claim in claims if isinstance(claim, Unrelated)), "")
+    if reason := piece.unrelated or shown_unrelated or ("" if is_failing else piece.inert):
         return entry("unrelated", reason)
     if is_failing:
         return entry("unexamined", _MAY_BE_TO_BLAME.reason, _MAY_BE_TO_BLAME.remedy)

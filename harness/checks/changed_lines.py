@@ -41,7 +41,9 @@ def _result(
     replayed: Sequence[Piece],
 ) -> CheckResult:
     """`after` and `before` hold what each run on that side reached. Without any, the project has no tests."""
-    pieces = [piece for piece in context.code_of(suite) if piece.must_run or piece.must_run_on_base]
+    pieces = [
+        piece for piece in context.code_of(suite) if (piece.must_run or piece.must_run_on_base) and not piece.inert
+    ]
     if not pieces:
         return CheckResult()
     has_databases = bool(suite.prepared.project.databases)

@@ -1,20 +1,18 @@
 """Cuts a change into pieces, and sets apart those that cannot concern the database."""
 
 import difflib
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from harness.checks.dependencies import changes_dependencies, is_manifest
-from harness.core.decisions import is_decision_file
-from harness.core.sizes import SIZES_FILE
+from harness.checks.dependencies import is_manifest
+from harness.checks.unrelated_files import is_for_people, why_unrelated
 from harness.languages.piece import Piece, UnexaminedReason, digest
 from harness.languages.references import References
-from harness.languages.registry import reader_of
+from harness.languages.registry import is_program, languages, reader_of
 from harness.languages.sql_files import query_pieces, whole_sql_file
-from harness.migrations.trees import is_migration, migrations_of
-from harness.project.config import FILE_NAME as CONFIG_FILE
+from harness.languages.templates import is_template, template_piece
+from harness.migrations.trees import is_migration
 from harness.project.testing import belongs_to_tests, holds_tests, in_test_folder
 from harness.workspace.change import Change, FileChange
 from harness.workspace.tree import SUBMODULE, SYMLINK
@@ -22,16 +20,6 @@ from harness.workspace.tree import SUBMODULE, SYMLINK
 MOST_BYTES = 2_000_000
 MOST_STATEMENTS = 2_000
 
-_DOCS = re.compile(
-    r"(?i)\.(?:md|mdx|rst|adoc|png|jpe?g|gif|ico|webp|pdf)$|(?:^|/)docs?/.*\.(?:txt|svg)$"
-    r"|(?:^|/)(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUTORS|CHANGES|CHANGELOG|HISTORY|NEWS)(?:\.txt)?$"
-)
-_FOR_DEVELOPERS = re.compile(
-    r"(?:^|/)(?:CODEOWNERS|mkdocs\.ya?ml|\.?ruff\.toml|\.?mypy\.ini|py\.typed|\.(?:git(?:ignore|keep|attributes)|mailmap"
-    r"|editorconfig|flake8|pylintrc|coveragerc|pre-commit-config\.yaml|readthedocs\.ya?ml|prettier\w+|eslint[\w.]+))$"
-    r"|(?:^|/)(?:(?:eslint|prettier|commitlint)\.config\.\w+|biome\.jsonc?)$"
-    r"|^\.github/(?!workflows/|actions/|scripts/).*\.ya?ml$"
-)
 # Production may load what is in these, as Django does its fixtures.
 _MAY_BE_SHIPPED = {"fixtures", "testing", "spec"}
 _NOT_PROGRAMS = (".sql", ".json", ".yaml", ".yml", ".toml", ".csv", ".html")
@@ -41,7 +29,7 @@ _SPLIT_IT = "Keep data apart from code, and check it by hand."
 
 def cut(change: Change, schema_paths: Collection[str] = ()) -> list[Piece]:
     """Every changed path has at least one piece. `schema_paths` are the files that the databases are built from."""
-    references = References(change.patched, lambda path: not (_is_test(path) or _DOCS.search(path)))
+    references = References(change.patched, lambda path: not (_is_test(path) or is_for_people(path)))
     texts = {file.path: file for file in change.texts}
     return [
         _named_by_its_edits(piece, texts.get(path))
@@ -71,9 +59,11 @@ def _of_path(
     old, new = (tree.files.get(path) for tree in (change.base, change.patched))
     before, after = (f"{entry.mode} {entry.blob}" if entry else "" for entry in (old, new))
     whole = Piece(path, "", "other", before, after)
-    if _is_test(path) and not _is_only_named_like_a_test(path, file):
+    if not is_for_people(path) and (reason := _why_apart(path, file, references)):
+        yield replace(whole, unrelated=reason)
+    elif _is_test(path) and not _is_only_named_like_a_test(path, file):
         yield replace(whole, kind="test", unrelated="It belongs to the tests.")
-    elif reason := _why_unrelated(change, path, file):
+    elif reason := why_unrelated(change, path, file, references):
         yield replace(whole, unrelated=reason)
     elif not file or {entry.mode for entry in (old, new) if entry} & {SYMLINK, SUBMODULE}:
         doubt = UnexaminedReason(
@@ -99,7 +89,15 @@ def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], re
         if is_known or (path in schema_paths and path not in change.base.files):
             return [whole_sql_file(file, "migration")]
         return [whole_sql_file(file, "schema")] if path in schema_paths else list(query_pieces(file, references))
+    if is_template(path) and not (is_known or is_program(path)):
+        is_followed = any(language.reader.renders_templates(references) for language in languages())
+        return [template_piece(file, is_followed=is_followed)]
     return reader_of(path).pieces(file, references, is_migration=is_known)
+
+
+def _why_apart(path: str, file: FileChange | None, references: References) -> str:
+    reasons = (language.reader.why_apart(path, file, references) for language in languages())
+    return next(filter(None, reasons), "")
 
 
 def _within_limits(piece: Piece) -> Piece:
@@ -124,20 +122,3 @@ def _is_only_named_like_a_test(path: str, file: FileChange | None) -> bool:
     if defines_tests := reader_of(path).defines_tests:
         return not defines_tests.search(file.before + file.after)
     return path.lower().endswith(_NOT_PROGRAMS)
-
-
-def _why_unrelated(change: Change, path: str, file: FileChange | None) -> str:
-    if _DOCS.search(path):
-        return "It is documentation."
-    if path == CONFIG_FILE or path.endswith(SIZES_FILE) or _FOR_DEVELOPERS.search(path):
-        return "It configures a tool for developers."
-    if is_decision_file(path):
-        return "It records a decision."
-    if is_manifest(path) and not changes_dependencies(path, change):
-        return "It changes no dependency."
-    if path.endswith(".json") and migrations_of(change.patched).only_keeps_track(path, migrations_of(change.base)):
-        return "It is a migration tool's note of the migrations, which are accounted for apart."
-    is_workflow = file and path.startswith(".github/workflows/")
-    if is_workflow and file and not re.search(r"\bsecrets\b|id-token|self-hosted", file.before + file.after):
-        return "It is a workflow without secrets, so it reaches no database but its own."
-    return ""

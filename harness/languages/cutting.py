@@ -1,14 +1,15 @@
 """What cutting a program's change into pieces has in common in every language."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, Protocol, TypeVar
 
 from harness.languages.piece import Code, Piece, UnexaminedReason
 from harness.languages.references import References
 from harness.languages.sql_files import sql_code
-from harness.languages.sql_texts import SqlText
+from harness.languages.sql_texts import SqlText, looks_like_sql
 from harness.workspace.change import FileChange
 
 BindingKind = Literal["function", "class", "value", "import", "statement"]
@@ -22,6 +23,21 @@ RUNS_ON_IMPORT = UnexaminedReason(
 )
 ONLY_IMPORTS = "It only imports a name. The code that uses the name is accounted for apart."
 UNUSED = "It is removed, and no code names it."
+_ONLY_WORDING = "Only its messages, its logging or types that nothing reads changed."
+_WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}[.,:;!?]?(?!\S)")
+# These make a piece of SQL, such as a condition or an order, look like a sentence.
+_OF_SQL = re.compile(
+    r"(?i)[=<>(*]|\w[._]\w|\b(?:null|nulls|asc|desc|(?:order|group|partition) by|for (?:update|share)|skip locked"
+    r"|distinct|i?like|join|conflict|committed|serializable|repeatable|isolation|time zone|transaction|table|cascade"
+    r"|vacuum|refresh|returning|interval|limit|savepoint)\b"
+)
+_LEAST_WORDS = 3
+
+
+def is_prose(text: str) -> bool:
+    """Whether a string is a sentence for people, wherever it stands."""
+    is_sentence = len(_WORD.findall(text)) >= _LEAST_WORDS and not text.isupper()
+    return is_sentence and not (looks_like_sql(text) or _OF_SQL.search(text))
 
 
 class NamedPart(Protocol):
@@ -59,6 +75,14 @@ class Cutter(ABC, Generic[_Part]):
     def orders(self) -> tuple[Sequence[str], Sequence[str]]:
         """The parts whose place can matter, such as routes, before and after."""
 
+    def only_wording_changed(self, old: _Part, new: _Part) -> bool:
+        """Also true where only log lines, or types that nothing reads, come or go."""
+        return False
+
+    def is_known_elsewhere(self, texts: Iterable[str]) -> bool:
+        """For the texts that a rewording does away with. Code that still has one may compare with it."""
+        return any(text in source for text in texts for source in self.references.texts.values())
+
     def pieces(self) -> Iterator[Piece]:
         for name in {**self.new, **self.old}:
             old, new = self.old.get(name), self.new.get(name)
@@ -68,7 +92,9 @@ class Cutter(ABC, Generic[_Part]):
                 if piece.only_sql and texts[0] == texts[1]:
                     yield replace(piece, unrelated="Only the comments or the layout of its SQL changed.")
                 else:
-                    yield self.examinable(piece, part, old, new)
+                    piece = self.examinable(piece, part, old, new)
+                    is_reworded = old and new and piece.kind != "column" and self.only_wording_changed(old, new)
+                    yield replace(piece, inert=_ONLY_WORDING) if is_reworded else piece
         sides = self.orders()
         kept = set(sides[0]) & set(sides[1])
         before, after = (" ".join(name for name in dict.fromkeys(side) if name in kept) for side in sides)

@@ -55,6 +55,8 @@ class Piece:
     """The first that changed."""
     unrelated: str = ""
     """Why it cannot change what is sent to the database or made of its rows, if it cannot."""
+    inert: str = ""
+    """Why its lines need not run, as where only a message is reworded. The tests that reach it still do."""
     blind_spot: UnexaminedReason | None = None
     """Why running its lines shows too little. Only a check that sees its effect can vouch for it."""
     must_run: Sequence[Code] = ()

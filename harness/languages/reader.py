@@ -30,6 +30,14 @@ class SourceReader:
     def pieces(self, file: FileChange, references: References, *, is_migration: bool) -> list[Piece]:
         return [other_file(file)]
 
+    def why_apart(self, path: str, file: FileChange | None, references: References) -> str:
+        """Why no database work reaches a file of any kind, as in a front end. `file` is None for a binary one."""
+        return ""
+
+    def renders_templates(self, references: References) -> bool:
+        """Whether the repository has a template engine whose rendering this language's hooks follow."""
+        return False
+
     def module_name(self, path: str) -> str:
         """The dotted name by which people and other files refer to the file."""
         return path.rpartition(".")[0].replace("/", ".")

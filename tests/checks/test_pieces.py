@@ -207,3 +207,131 @@ def test_a_models_indexes_name_the_columns_that_the_schema_must_change(checkout_
     found = cut(patched(checkout_of({"shop.py": SHOP}).base, {"shop.py": SHOP.replace("    def save", meta)}))
     [indexes] = [piece for piece in found if not piece.unrelated]
     assert (indexes.name, indexes.kind, "total" in indexes.keys_on) == ("Order.Meta.indexes", "column", True)
+
+
+DEPLOY = """\
+env:
+  DAYS: 30
+  REGION: eu
+jobs:
+  ship:
+    steps:
+    - uses: actions/checkout@v4
+    - name: Tidy
+      if: github.ref == 'main'
+      run: psql ${{ secrets.URL }} -c "SELECT prune($DAYS)"
+    - run: ./notify --channel ops
+"""
+COMPOSE = "services:\n  db:\n    image: postgres:16\n    shm_size: 1g\n  proxy:\n    image: traefik:3.1\n"
+IMAGE = "FROM python:3.12\nENV PAGE=20\nENV COLOUR=red\nRUN apt-get install \\\n  curl\n"
+AROUND = {
+    ".github/workflows/deploy.yml": DEPLOY,
+    "compose.yml": COMPOSE,
+    "Dockerfile": IMAGE,
+    "prune.py": "import os\nSIZE = os.environ['PAGE']\n",
+    "static/site.css": "a { color: red }",
+    "locale/fr/django.po": 'msgstr "Oui"',
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_unrelated"),
+    [
+        ("static/site.css", "red", "blue", True),
+        ("locale/fr/django.po", "Oui", "Si", True),
+        ("Dockerfile", "3.12", "3.13", True),
+        ("Dockerfile", "red", "blue", True),
+        ("Dockerfile", "curl", "wget", True),
+        ("Dockerfile", "curl", "libpq-dev postgresql-client", False),
+        ("Dockerfile", "PAGE=20", "PAGE=50", False),
+        ("Dockerfile", "ENV COLOUR=red", "ENV TZ=Asia/Tokyo", False),
+        ("Dockerfile", "ENV COLOUR=red", "RUN python prune.py", False),
+        ("compose.yml", "3.1", "3.2", True),
+        ("compose.yml", "1g", "2g", False),
+        (".github/workflows/deploy.yml", "@v4", "@v5", True),
+        (".github/workflows/deploy.yml", "ops", "all", True),
+        (".github/workflows/deploy.yml", "eu", "us", True),
+        (".github/workflows/deploy.yml", "DAYS: 30", "DAYS: 3", False),
+        (".github/workflows/deploy.yml", "      if: github.ref == 'main'\n", "", False),
+    ],
+)
+def test_a_file_around_the_code_is_unrelated_unless_its_edit_leads_to_a_database(
+    checkout_of, path, old, new, is_unrelated
+):
+    (piece,) = cut(patched(checkout_of(AROUND).base, {path: AROUND[path].replace(old, new)}))
+    assert (bool(piece.unrelated), bool(piece.blind_spot) and not piece.unrelated) == (is_unrelated, not is_unrelated)
+
+
+PAGE = """\
+{% load i18n %}<h1>{% trans "Orders" %}</h1>
+{% for order in orders %}
+  <p class="a">{{ order.total }}</p>
+{% endfor %}
+"""
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "lines"),
+    [
+        ("templates/orders.html", 'class="a"', 'class="b"', None),
+        ("templates/orders.html", '"Orders" %}', '"Sales" %}{# why #}<img src="{% static "a.png" %}">', None),
+        ("templates/orders.html", "order.total", "order.customer.name", [1, 3]),
+        ("templates/orders.html", "{% endfor %}", "{% empty %}\n{{ none }}{% endfor %}", [1, 5]),
+        ("templates/orders.csv", 'class="a"', 'class="b"', [1]),
+    ],
+)
+def test_a_template_is_a_function_whose_statements_are_its_tags(checkout_of, path, old, new, lines):
+    base = checkout_of({path: PAGE, "views.py": "from django.shortcuts import render\n"}).base
+    (piece,) = cut(patched(base, {path: PAGE.replace(old, new)}))
+    assert (None if piece.unrelated else [code.lines.start for code in piece.must_run]) == lines
+
+
+@pytest.mark.parametrize("path", ["templates/report.txt", "report.sql.j2"])
+def test_a_template_that_builds_a_statement_has_no_markup(checkout_of, path):
+    base = checkout_of({path: "SELECT a FROM {{ table }}", "views.py": "import jinja2\n"}).base
+    (piece,) = cut(patched(base, {path: "SELECT b FROM {{ table }}"}))
+    assert piece.blind_spot and not piece.unrelated
+
+
+WORDY = """\
+def pay(order: Order, note="") -> None:
+    if order.state == "on its way":
+        raise Refused("Too late")
+    try:
+        order.events.filter(text="was paid twice").order_by("id").delete()
+        order.lock("for update nowait")
+    except Busy as error:
+        log.warning("Busy: %s", order)
+        raise error
+    order.state = "has been paid"
+    return reply("Thank you for your order", status="done")
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_inert"),
+    [
+        ("Too late", "Shipped", True),
+        ("Thank you for your order", "Thanks, we have your order.", True),
+        ('warning("Busy: %s", order)', 'exception(f"{order} is busy")', True),
+        ("Order, note", "Order | None, note: str", True),
+        ("raise error", "raise", True),
+        ('%s", order)', '%s", order.customer)', False),
+        ("on its way", "on the way", False),
+        ("was paid twice", "was paid again", False),
+        ("for update nowait", "for share nowait", False),
+        ("has been paid", "has been settled", False),
+        ('"done"', '"paid"', False),
+        ("Refused(", "Failed(", False),
+    ],
+)
+def test_wording_is_inert_unless_code_may_go_by_it(checkout_of, old, new, is_inert):
+    base = checkout_of({"pay.py": WORDY, "report.py": 'PAID = "has been paid"'}).base
+    (piece,) = cut(patched(base, {"pay.py": WORDY.replace(old, new)}))
+    assert bool(piece.inert) == is_inert
+
+
+def test_a_reworded_line_beside_another_edit_need_not_run(checkout_of):
+    edited = WORDY.replace("Too late", "Shipped").replace('"done"', '"paid"')
+    (piece,) = cut(patched(checkout_of({"pay.py": WORDY}).base, {"pay.py": edited}))
+    assert (piece.inert, [code.lines.start for code in piece.must_run]) == ("", [2, 11])

@@ -7,6 +7,7 @@ from harness.checks.suite.observe import EntryNote
 from harness.core.replay import Line
 from harness.evidence.replay.differences import words_in
 from harness.languages.piece import Code, Piece
+from harness.languages.registry import is_program
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class TestCalls:
         """Calls of its neighbours, those with the most parameters in common first, and then the ends of `tests`."""
         code = piece.must_run[0]
         name, words = piece.name if piece.kind == "function" else code.function, set(words_in(piece.after))
-        owner = name.rpartition(".")[0]
+        owner, name = name.rpartition(".")[0], name if is_program(code.path) else ""
         neighbours = {
             note.entry: note
             for note in reversed(self._notes)

@@ -19,9 +19,10 @@ def check(runs: Runs) -> Iterator[CheckResult]:
     context = runs.context
     replays = Replays([call for each in map(runs.replays, runs.suites) if each for call in each.calls])
     # Any changed code that was not replayed may be what the constraint's own code calls.
-    if all(replays.has_examined(piece) and not piece.blind_spot for piece in context.code):
+    code = [piece for piece in context.code if not piece.inert]
+    if all(replays.has_examined(piece) and not piece.blind_spot for piece in code):
         entries = context.ledger.entries
-        shown = {e: _evidence(e.keeps, replays.calls, context.code, runs.findings) for e in entries if e.keeps}
+        shown = {e: _evidence(e.keeps, replays.calls, code, runs.findings) for e in entries if e.keeps}
         yield CheckResult(kept={entry: evidence for entry, evidence in shown.items() if evidence})
 
 

@@ -120,7 +120,7 @@ class _Replayer:
     @functools.cached_property
     def pieces(self) -> list[Piece]:
         code = self.sides.context.code_of(self.sides.suite)
-        return [piece for piece in code if piece.kind in ("function", "value")]
+        return [piece for piece in code if piece.kind in ("function", "value") and not piece.inert]
 
     @functools.cached_property
     def _calls(self) -> TestCalls:

@@ -18,7 +18,7 @@ from harness.workspace.cache import fingerprint
 from harness.workspace.process import Completed
 from harness.workspace.tree import Tree, TreeEntry
 
-_FORMAT = "1"
+_FORMAT = "2"
 _MOST_KEPT = 8
 _RUN, _FILES, _SOURCES = "run.json", "files", "sources/"
 _OF_A_BASE, _OF_A_PATCH = ".base.zip", ".patch.zip"

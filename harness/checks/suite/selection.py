@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from harness.checks.deployment import is_for_deployment
 from harness.checks.suite.layout import configures_tests, files_naming
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.reach_map import EVERY_FILE, Functions, ReachMap, covering
@@ -81,7 +82,8 @@ class Selection:
     def _is_mapped(self, piece: Piece) -> bool:
         if piece.kind == "test":
             return holds_tests(piece.path) and is_program(piece.path)
-        if piece.unrelated:
+        # What a deployment file says of the tests is a part of the project, and so of the map's key.
+        if piece.unrelated or is_for_deployment(piece.path):
             return not configures_tests(piece.path)
         if piece.kind != "function" or piece.blind_spot:
             # Whatever reads a new constant has changed as well.

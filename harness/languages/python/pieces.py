@@ -5,6 +5,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.languages.cutting import IMPORTED_FOR_EFFECT, ONLY_IMPORTS, RUNS_ON_IMPORT, UNUSED, Cutter, read_by
@@ -15,6 +16,7 @@ from harness.languages.python.definitions import Function, reads_variable, state
 from harness.languages.python.headings import only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
 from harness.languages.python.references import is_module, readers
+from harness.languages.python.wording import Wording
 from harness.languages.records import SqlLiteral
 from harness.languages.references import References
 from harness.sql.parse import parse_any
@@ -23,6 +25,7 @@ from harness.workspace.change import FileChange
 _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
 # Django, SQLAlchemy and their relatives.
 _DECLARES_KEYS = re.compile(r"\.(?:__table_args__|Meta\.(?:constraints|indexes|unique_together|index_together))$")
+_READS_TYPES = re.compile(r"(?m)^\s*(?:from|import) (?:fastapi|pydantic|typer|ninja|litestar|strawberry|sqlmodel)\b")
 _DECLARES_A_COLUMN = re.compile(r"\b(?:models\.\w*(?:Field|ForeignKey)|Column|mapped_column)\(|\bMapped\[")
 
 
@@ -54,6 +57,33 @@ class _Cutter(Cutter[Binding]):
 
     def only_sql_changed(self, old: Binding, new: Binding) -> bool:
         return outline(old.nodes) != outline(new.nodes) and self._without_sql(old) == self._without_sql(new)
+
+    def only_wording_changed(self, old: Binding, new: Binding) -> bool:
+        conditions = [[part for part in each.parts if isinstance(part, str)] for each in (old, new)]
+        return conditions[0] == conditions[1] and self._is_reworded(old.nodes, new.nodes)
+
+    def _is_reworded(self, old: list[ast.stmt], new: list[ast.stmt]) -> bool:
+        reads_types = any(_READS_TYPES.search(text) for text in (self.file.before, self.file.after))
+        with suppress(RecursionError):
+            before, after = (Wording(nodes, reads_types=reads_types) for nodes in (old, new))
+            return before.rest == after.rest and not self.is_known_elsewhere(before.prose - after.prose)
+        return False
+
+    def _only_reworded(self, old: Binding, new: Binding) -> set[range]:
+        """The lines of the new statements that only log, or that reword an old one."""
+        before, after = (
+            {node: lines for each in side.nodes for node, lines in statements(each) if not hasattr(node, "body")}
+            for side in (old, new)
+        )
+        kept = set(map(outline, before)) & set(map(outline, after))
+        gone, come = ([node for node in side if outline(node) not in kept] for side in (before, after))
+        # An edit to the block around one has to be reached by the block's own heading.
+        return {
+            after[node]
+            for node in come
+            if self._is_reworded([], [node])
+            or any(self._is_reworded([each], [node]) for each in gone if each.col_offset == node.col_offset)
+        }
 
     def examinable(self, piece: Piece, binding: Binding, old: Binding | None, new: Binding | None) -> Piece:
         if binding.kind == "function":
@@ -93,7 +123,10 @@ class _Cutter(Cutter[Binding]):
         if old and only_enters_its_decorators(old.nodes, new.nodes):
             return replace(piece, must_run=new_body[:1])  # The other lines are only indented.
         blind_spot = piece.blind_spot or (unseen_in_heading(old.nodes[-1], new.nodes[-1]) if old else None)
-        return self.with_changed_statements(replace(piece, blind_spot=blind_spot), old_body, new_body)
+        piece = self.with_changed_statements(replace(piece, blind_spot=blind_spot), old_body, new_body)
+        reworded = self._only_reworded(old, new) if old else set()
+        first, *changed = piece.must_run
+        return replace(piece, must_run=[first, *(code for code in changed if code.lines not in reworded)])
 
     def _body(self, binding: Binding | None) -> list[Code]:
         functions = [node for node in (binding.nodes if binding else ()) if isinstance(node, Function)]

@@ -24,6 +24,9 @@ from harness.languages.python.pieces import pieces_of
 from harness.languages.python.repair import possible_repairs
 from harness.languages.reader import SourceReader
 from harness.languages.records import Definition, SqlLiteral
+from harness.languages.references import References
+
+_RENDERS = re.compile(r"(?m)^\s*(?:from|import) (?:django|flask|jinja2|(?:fastapi|starlette)\.templating)\b")
 
 
 class PythonReader(SourceReader):
@@ -53,6 +56,9 @@ class PythonReader(SourceReader):
     changed_tests = staticmethod(test_source.changed_tests)
     changes_only_tests = staticmethod(test_source.changes_only_tests)
     assertions = staticmethod(test_source.assertions)
+
+    def renders_templates(self, references: References) -> bool:
+        return any(path.endswith(".py") and _RENDERS.search(text) for path, text in references.texts.items())
 
     def module_name(self, path: str) -> str:
         return super().module_name(path).removesuffix(".__init__")

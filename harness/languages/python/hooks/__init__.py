@@ -40,3 +40,9 @@ def install() -> None:
         from .tracer import Tracer
 
         Tracer().install()
+    if OPTIONS["map"] or not all(
+        path.endswith(".py") for path in (OPTIONS["replay"] or {}).get("lines", OPTIONS["watch"])
+    ):
+        from . import templates
+
+        templates.install()

@@ -31,6 +31,7 @@ class Follower:
 
 _paths: dict[str, str] = {}
 """By file name. Empty for a file that nobody asks about."""
+_stand_ins: dict[str, str] = {}
 _on_enter: Callable[[FrameType, str], None] | None = None
 _followed: Container[str] = ()
 _follower_of: Callable[[FrameType, str], Follower | None] = lambda frame, path: None  # noqa: E731
@@ -49,6 +50,12 @@ def follow_calls(paths: Container[str], follower_of: Callable[[FrameType, str], 
     global _followed, _follower_of
     _followed, _follower_of = paths, follower_of
     _install()
+
+
+def name_for(path: str) -> str:
+    """The file name to give to code that stands for a file in another language."""
+    _stand_ins[f"<{path}>"] = path
+    return f"<{path}>"
 
 
 def is_intact() -> bool:
@@ -100,8 +107,8 @@ def _install() -> None:
 
 def _path_of(file: str) -> str:
     _paths[file] = ""  # Finding the path makes calls too.
-    if file.endswith(".py") and "site-packages" not in file:
-        path = repository_path(file)
+    if file in _stand_ins or (file.endswith(".py") and "site-packages" not in file):
+        path = _stand_ins.get(file) or repository_path(file)
         _paths[file] = path if path in _followed or (_on_enter and not path.startswith("..")) else ""
     return _paths[file]
 

@@ -153,7 +153,7 @@ def in_other_order(arguments: dict[str, Any]) -> dict[str, Any]:
         elif type(value) is dict:
             other[name] = dict(reversed(list(value.items())))
     names = [name for name, value in other.items() if type(value) in (int, str) or hasattr(value, "__dict__")]
-    pairs = ((a, b) for a, b in zip(names, names[1:]) if type(other[a]) is type(other[b]))  # noqa: B905, RUF007
+    pairs = ((a, b) for a, b in zip(names, names[1:]) if type(other[a]) is type(other[b]))
     for a, b in [*pairs][:1]:
         other[a], other[b] = other[b], other[a]
     return other

@@ -37,7 +37,7 @@ def tree(value: Any, depth: int = _DEEPEST) -> Any:
     if value is None:
         return None
     if isinstance(value, datetime.datetime) and value.tzinfo:
-        value = value.astimezone(datetime.UTC)
+        value = value.astimezone(datetime.timezone.utc)
     if isinstance(value, (bool, datetime.date, datetime.time, datetime.timedelta, uuid.UUID)):
         return str(value)
     if isinstance(value, (numbers.Real, decimal.Decimal)):
