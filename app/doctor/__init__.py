@@ -26,5 +26,5 @@ def diagnose(repository: Path, settings: Settings, *, run: bool, progress: Calla
 def _examine_model_if_set(settings: Settings) -> Item:
     if settings.api_key or settings.base_url or settings.model:
         return examine_model(settings)
-    detail = "None is set. `review` needs none. For `fix` and `analyze`, set OPENAI_API_KEY."
+    detail = "None is set. `review` and `analyze` need none. For `fix`, set OPENAI_API_KEY and QUERYWRIGHT_MODEL."
     return Item(section="Model", name="model", state="note", detail=detail)

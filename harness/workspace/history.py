@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.workspace.checkout import COMMITTER, UNTRACKED, Checkout, set_head, users_git
@@ -17,12 +18,21 @@ def rewound(checkout: Checkout, ref: str) -> Checkout:
     try:
         commit = users_git(source, "merge-base", "--end-of-options", ref, "HEAD").decode().strip()
     except GitError as error:
-        raise QuerywrightError(
-            f"{ref} and HEAD have no common commit in {source} ({error}). Name a branch or commit with --base, "
-            "and fetch enough history."
-        ) from error
+        raise QuerywrightError(_why_no_base(source, ref, error)) from error
     set_head(base := tree_at(checkout, commit))
     return replace(checkout, base=base, commit=commit)
+
+
+def _why_no_base(source: Path, ref: str, error: GitError) -> str:
+    try:
+        users_git(source, "rev-parse", "--verify", "HEAD")
+    except GitError as cause:
+        return f"{source} has no commit to compare with ({cause}). Name a git repository with --repo."
+    try:
+        users_git(source, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    except GitError:
+        return f"{source} has no branch or commit {ref}. With --base, name the one that the change is meant for."
+    return f"{ref} and HEAD have no common commit in {source} ({error}). Fetch more history, or name another --base."
 
 
 def copy_history(checkout: Checkout, store: TreeStore) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from app.demo.scripted_model import Raw, call
 from harness.checks.pieces import cut
+from harness.core.errors import QuerywrightError
 from harness.review import review_change
 from tests.support import by_name, commit_all, contents, git, write_files
 
@@ -133,3 +134,14 @@ def test_the_change_is_cut_into_pieces_once(repo, monkeypatch, files):
         monkeypatch.setattr(f"{module}.cut", counted_cut)
     result = review_change(write_files(repo, files), "main")
     assert (counted_cut.call_count, {entry.path for entry in result.changes}) == (1, set(files))
+
+
+def test_a_base_that_cannot_be_found_is_refused_with_its_own_cause(repo, tmp_path):
+    with pytest.raises(QuerywrightError, match="has no branch or commit master"):
+        review_change(repo, "master")
+    with pytest.raises(QuerywrightError, match="has no commit to compare with"):
+        review_change(write_files(tmp_path / "plain", {"a.py": ""}), "main")
+    git(repo, "checkout", "-q", "--orphan", "apart")
+    git(repo, "commit", "-qm", "apart")
+    with pytest.raises(QuerywrightError, match="main and HEAD have no common commit"):
+        review_change(repo, "main")
