@@ -1,6 +1,10 @@
 """Recall, false alarms, replay and speed of `compare` on labelled pairs, beside a uniform-random generator.
 
 python benchmarks/compare.py CASE_FOLDER [--only postgresql|clickhouse|verieql] [--baseline-seconds N]
+
+Every witness is replayed in a new database with the plain driver. The baseline draws each value independently and does
+not read the queries, but shares the product's foreign keys, repairs and judging. VeriEQL's labels come from a bounded
+check, and are about rows only.
 """
 
 import argparse

@@ -4,6 +4,10 @@
 
 FOLDER holds a project's SQL migrations, and FIRST is the place of the first one to rehearse, from 1. Each runs on
 the schema that the earlier ones build. Whether a hazard is true takes reading, so that is not counted here.
+
+The published figure is for onlook-dev/onlook at ab9333d4 (0006 to 0018), usekaneo/kaneo at 367132d0 (0030 to 0042), and
+the last 14 of documenso/documenso at 75330166. One statement often has several hazards, so they do not pair up with
+squawk's warnings.
 """
 
 import argparse

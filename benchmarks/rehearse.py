@@ -3,6 +3,8 @@
 The folder holds migrations.jsonl, one object a line with `id`, `schema`, `migration` and `hazards`. Every witness is
 also replayed with psql. squawk names rules rather than hazards, so `SQUAWK_RULES` says what each rule warns of; its
 rules on style and timeouts, which nearly every migration trips, count for nothing.
+
+`benchmarks/cases` is such a folder. The engine was developed on those, so they guard it and do not measure it.
 """
 
 import argparse

@@ -1,4 +1,9 @@
-"""Loads and saves an issue's state under `refs/querywright/ISSUE` in the repository. Each save is one small commit."""
+"""Loads and saves an issue's state under `refs/querywright/ISSUE` in the repository. Each save is one small commit.
+
+That ref starts no workflow, and `git clone` does not fetch it. If GitHub refuses it, the patch is still published, but
+each later round starts without the earlier constraints and cases. An answer to a question then needs the label added
+again, and a patch that needs approval has to be applied by hand.
+"""
 
 import json
 from dataclasses import dataclass

@@ -2,6 +2,9 @@
 
 It reads both from GitHub, whatever event woke the round. What has been dealt with is remembered by digests among the
 state's `seen` ids, so nothing is paid for twice.
+
+A job that fails on the target too is left alone until it passes there. A second round for CI needs both another failure
+and a change that a person made or asked for. Commit statuses are not read.
 """
 
 import hashlib

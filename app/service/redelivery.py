@@ -1,4 +1,7 @@
-"""Asks GitHub to send again what the receiver missed. GitHub never does so by itself."""
+"""Asks GitHub to send again what the receiver missed. GitHub never does so by itself.
+
+What the receiver itself refused is not asked for again, since it would be refused again.
+"""
 
 import asyncio
 from datetime import UTC, datetime, timedelta

@@ -1,6 +1,7 @@
 """Has an agent solve database tasks, and judges its patches with hidden checkers: python -m benchmarks.solve
 
-The model is named as for `querywright fix`, by OPENAI_BASE_URL, OPENAI_API_KEY and QUERYWRIGHT_MODEL.
+The model is named as for `querywright fix`, by OPENAI_BASE_URL, OPENAI_API_KEY and QUERYWRIGHT_MODEL. The
+method is in benchmarks/solve/__init__.py.
 """
 
 import argparse

@@ -1,4 +1,11 @@
-"""The output folder, which has one folder AGENT/TASK for each run."""
+"""The output folder, which has one folder AGENT/TASK for each run.
+
+`attempt.json` and `patch.diff` hold the agent's ending and its patch, and `verdict.json` the judge's word. Delete the
+folder to make the run again, or only the verdict to judge it again. Querywright also leaves `result.json` and its trace
+in `runs/`, mini-swe-agent leaves `trajectory.json`, and `log.txt` has the progress.
+
+Several copies of the benchmark can share an output folder, and the same command resumes.
+"""
 
 import fcntl
 import shutil

@@ -76,7 +76,9 @@ def print_growth(state: Path, runs: int, size: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=benchmarks.speed.__doc__)
+    parser = argparse.ArgumentParser(
+        description=benchmarks.speed.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("peer", type=Path, help="a virtual environment that has mini-swe-agent")
     parser.add_argument("--runs", type=int, default=5, help="how many runs each median is taken over")
     parser.add_argument("--sizes", type=int, nargs="*", default=[USUAL_FILES * 10, USUAL_FILES * 100])

@@ -1,4 +1,9 @@
-"""The lifecycle of an analysis."""
+"""The lifecycle of an analysis.
+
+A statement's text only raises a suspicion, and a finding needs legal rows on which the fault shows. Only
+`sql_injection` may lack them, and its message then says so. Python is followed inside one file, and callers are not
+traced. The project's own linter is not run, since it would need the project's environment.
+"""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -1,4 +1,9 @@
-"""Sets aside what a person has accepted, and what the repository has switched off."""
+"""Sets aside what a person has accepted, and what the repository has switched off.
+
+A decision covers one finding or one piece, so a piece that has a finding and was also examined only in part needs two.
+A finding is switched off by path only if all the changed code behind it lies there. Switching off is for reviews, and
+never for a model's patch.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Whether an execution showed that the patch does what it is for."""
+"""Whether an execution showed that the patch does what it is for.
+
+For a fix, the case or a test must fail on the base and pass on the patch. It must call the changed code, and changed
+SQL must reach the server. Failing for lack of a name that the patch adds counts only for a feature. Beside a fix, a
+feature or a gain in speed, results may change, so a refactoring is then shown only to have run.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""The languages, and which one a file or a project has. A language is a package in this folder that sets `LANGUAGE`."""
+"""The languages, and which one a file or a project has. A language is a package in this folder that sets `LANGUAGE`.
+
+Each other part of that package is imported on first use. `reader.py` sets `READER`, a `SourceReader`. `toolchain.py`
+sets `TOOLCHAIN`, a `Toolchain`. `runner.py` sets `RUNNER`, a `TestRunner`, whose hooks read `RunOptions` as JSON and
+write what `checks/suite/observe.py` reads. What a reader does not override finds nothing, and without `pieces` its
+files stay unexamined. A new language also needs its contracts in `pyproject.toml`.
+"""
 
 import functools
 import importlib

@@ -1,4 +1,7 @@
-"""What every migration tool answers. The defaults describe a file that psql runs whole."""
+"""What every migration tool answers. The defaults describe a file that psql runs whole.
+
+Read the real tool's source for these answers, since a wrong transaction gives wrong locks.
+"""
 
 import re
 from abc import ABC, abstractmethod

@@ -1,4 +1,9 @@
-"""Database servers that the user supplies, or that a CI run names, and what may be done with them."""
+"""Database servers that the user supplies, or that a CI run names, and what may be done with them.
+
+A run gets a new database if the role may create one, or else a new schema, or else the supplied database as it stands,
+which is a gap. The evidence engines start from the project's schema and never from the server's rows. No ClickHouse
+login can be confined, since grants do not keep a dictionary's source or a table's engine from calling other hosts.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress

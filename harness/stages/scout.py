@@ -1,4 +1,9 @@
-"""A read-only pass that turns the task into one concrete case, before any patch exists."""
+"""A read-only pass that turns the task into one concrete case, before any patch exists.
+
+A case is dropped if a quote is false, or if it does not show the fault on the base. Its rows stand for existing data,
+so a patch's new migrations run on them before its script does. A reference is dropped, with a gap, if it disagrees on
+the case's own rows or calls the changed code.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""Checks each submission, and accepts it or holds it: sends it back to the writer, a limited number of times."""
+"""Checks each submission, and accepts it or holds it: sends it back to the writer, a limited number of times.
+
+A finding or an unexamined piece holds a submission. The writer must mend a changed result or declare it intended with a
+quote from the task, and in a refactoring must mend it. It may dispute what `core/kinds.py` allows. A ruling covers one
+finding's id, so it lapses with the code behind it. After the same hold twice, or too many in all, the patch is
+delivered as unverified.
+"""
 
 import re
 from collections.abc import Sequence

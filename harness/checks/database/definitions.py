@@ -1,4 +1,12 @@
-"""Views, functions, triggers, defaults and table engines are compared by what they do on a database of each side."""
+"""Views, functions, triggers, defaults and table engines are compared by what they do on a database of each side.
+
+It does not matter how the change was written, and an equal rewrite is the same. A column that is added at the end of a
+view is no difference. A removed function counts only if code or another object still names it.
+
+An object stays unexamined if nothing can set it off, if its code loses a lock, or if it is edited and uses NOTIFY,
+dblink, HTTP or DDL. So does one that differs and uses a column that the migration fills, since the rows are loaded into
+each schema and not migrated.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""Asks the framework whether the models and the migrations agree, and reports what only the patch brings in."""
+"""Asks the framework whether the models and the migrations agree, and reports what only the patch brings in.
+
+The framework's own settings apply. So Django reports a new `help_text`, and Alembic passes over server defaults unless
+`env.py` asks for them.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

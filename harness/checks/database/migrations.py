@@ -1,4 +1,10 @@
-"""Every new migration is rehearsed, and run on rows up and down. A framework's is taken as what it really sends."""
+"""Every new migration is rehearsed, and run on rows up and down. A framework's is taken as what it really sends.
+
+The project's own command applies a migration in code, and the statements that the server received are rehearsed in
+their transactions. One that reads or writes rows stays unexamined if it changes none of the generated ones, unless a
+round's case has rows that meet it. Where only a schema file is edited there is nothing to rehearse, so removing or
+retyping a table or a column is unexamined.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack

@@ -1,4 +1,11 @@
-"""Plans the application's statements at production size on both sides, and reports a cost that has begun to grow."""
+"""Plans the application's statements at production size on both sides, and reports a cost that has begun to grow.
+
+A statement is a finding only if it outgrows all that it is held against. So a report that always read the whole table
+is none, and neither is new code, a dropped index that another covers, or a statement that only tests send. A dropped
+index stays unexamined if no statement on its table was seen.
+
+A statement that already scanned one table can begin to scan a second without a finding.
+"""
 
 import functools
 import re

@@ -1,4 +1,9 @@
-"""Every changed query goes through `compare`, whether it stands in a file or an ORM built it."""
+"""Every changed query goes through `compare`, whether it stands in a file or an ORM built it.
+
+A captured statement is compared with the values that it was sent with. An order that the base settles and the patch
+leaves open is a finding here, though `compare` by itself only notes it. Where the patch changes the schema, both
+statements run on the patched one if they can.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Races each changed read-then-write against itself, using the statements that the code really sent."""
+"""Races each changed read-then-write against itself, using the statements that the code really sent.
+
+This is for code that replay cannot call. A long call is not raced, and stays unexamined. A test that wraps the code in
+a transaction hides whether production has one. A race that the base has too is only a gap, unless the task is about
+concurrency.
+"""
 
 import itertools
 import re

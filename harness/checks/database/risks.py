@@ -1,4 +1,8 @@
-"""New statements have no base to be compared with, so they are searched for the risks that `analyze` knows."""
+"""New statements have no base to be compared with, so they are searched for the risks that `analyze` knows.
+
+A finding needs a witness, and stands at the code that holds or sends the statement. A query that a function only builds
+is put down to that function if it names one of the query's aggregates, and its paging is left to the caller.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,11 @@
-"""Runs migrations up, down and up again, on rows, and reports what the way back fails on, leaves behind or destroys."""
+"""Runs migrations up, down and up again, on rows, and reports what the way back fails on, leaves behind or destroys.
+
+The finding is the first of these: going down fails; the catalog is not what it was; values are lost that going up had
+kept; going up again fails.
+
+The order of columns does not count, nor do the names of constraints, indexes and sequences, nor the loss of what the
+migration itself added. A role, a schema, an extension or an enum's value may stay.
+"""
 
 import difflib
 import functools

@@ -1,4 +1,9 @@
-"""For a task that asks for tests: whether they pass alone, what they cover, and which mutants they catch."""
+"""For a task that asks for tests: whether they pass alone, what they cover, and which mutants they catch.
+
+The same mutants are always tried, spread over kinds and lines, each on fresh databases. One caught mutant is needed for
+`verified`. Survivors and low coverage are only gaps, since a survivor may be equivalent. A runner that names no single
+tests cannot verify new ones.
+"""
 
 import time
 from collections import Counter

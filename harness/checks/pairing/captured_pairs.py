@@ -1,4 +1,8 @@
-"""Pairs the statements that the same test sent on the two sides. That is for code that replay cannot call."""
+"""Pairs the statements that the same test sent on the two sides. That is for code that replay cannot call.
+
+A read that selects other columns, or is sent more or less often, is not compared, since only the code knows what
+becomes of its rows. A statement that only gains or loses a column along with the schema needs no comparison.
+"""
 
 import difflib
 import re

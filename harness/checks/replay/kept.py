@@ -1,4 +1,9 @@
-"""The constraints that something stays as it is, where replay showed that it does."""
+"""The constraints that something stays as it is, where replay showed that it does.
+
+A model decides that a constraint says so. All of the patch's code must have been replayed, and its calls searched to
+the end. Results are then kept if nothing differed and nothing was left out as chance. The number of queries is kept if
+the patch sends no more on multiplied rows, and atomicity if failing each write leaves no new half-done work.
+"""
 
 from collections.abc import Iterator, Sequence
 

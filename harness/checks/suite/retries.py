@@ -1,4 +1,8 @@
-"""Whether the patch is why a test failed. It is run again on both sides: alone, with its file, then with all."""
+"""Whether the patch is why a test failed. It is run again on both sides: alone, with its file, then with all.
+
+A test that also passes on the patch and fails on the base is a gap. So a patch that makes a test fail only now and then
+may get no finding. A runner that names no single tests is run again whole.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""How each kind of changed object is set off on ClickHouse: the same INSERTs on both sides, and then a read."""
+"""How each kind of changed object is set off on ClickHouse: the same INSERTs on both sides, and then a read.
+
+A changed engine, key or TTL is read after a merge, and fewer rows are a loss of data. A reordered key or a longer TTL
+is no difference. A column's TTL, and a table whose rows lie in another system, cannot be set off.
+"""
 
 import re
 from collections.abc import Sequence

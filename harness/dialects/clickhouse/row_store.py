@@ -2,6 +2,9 @@
 
 Rows are loaded as the generator loads them: versions of a row stay in unmerged parts, and what a materialized view
 feeds is filled through that view. With no trigger to note a write, the statement log tells when there was one.
+
+There are no transactions or row locks, so no write is failed and no call is raced. Rows that a test puts straight into
+a materialized view's target are left out.
 """
 
 import json

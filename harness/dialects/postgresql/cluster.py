@@ -1,4 +1,8 @@
-"""Which statements reach past the database that they run in: to roles, other databases or the server's machine."""
+"""Which statements reach past the database that they run in: to roles, other databases or the server's machine.
+
+Leaving them out keeps ordinary dumps and migrations away from the rest of a server. It is no defence against SQL that
+is written to escape through a superuser's functions.
+"""
 
 import re
 

@@ -1,4 +1,9 @@
-"""Reads which PostgreSQL a project needs from its container image, or from its schema."""
+"""Reads which PostgreSQL a project needs from its container image, or from its schema.
+
+The official image sorts by en_US.utf8, and one without a version in its tag is the newest. Syntax that only a newer
+server has, such as a virtual column, asks for that server. Only the major version is matched, and databases are always
+in UTF-8.
+"""
 
 import re
 from collections.abc import Callable, Iterable

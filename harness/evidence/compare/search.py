@@ -1,4 +1,13 @@
-"""The search: draw data sets, mutate the fruitful ones, and shrink each difference to a witness."""
+"""The search: draw data sets, mutate the fruitful ones, and shrink each difference to a witness.
+
+The amount of work is fixed, so the same files and seed give the same witnesses however busy the machine is. There is
+one witness for each shape of data that matters, and no row can be taken from it without losing the difference.
+
+Whatever could hide a difference is a shortfall, which makes the result incomplete: a deadline, a table that got no row,
+queries that mostly failed or never gave a row, a query that cannot be parsed, and what `blind_spots` names. A deferred
+constraint trigger that needs several tables' rows at once can leave those tables empty. Queries run as the owner, so
+row-level security is not exercised.
+"""
 
 import functools
 import itertools

@@ -1,4 +1,9 @@
-"""Finds why a witness shows a difference, by removing its NULLs, equal values and so on until the difference goes."""
+"""Finds why a witness shows a difference, by removing its NULLs, equal values and so on until the difference goes.
+
+A shape is named only if the difference was gone without it: once unmerged parts had merged, a NULL had a value, a tie
+or equal values differed, the rows that joined one row no longer all did, or an empty table had a row. A difference with
+no such cause is put down to particular values, or to any data if it showed on every data set.
+"""
 
 import itertools
 from collections import Counter

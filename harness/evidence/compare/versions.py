@@ -1,4 +1,12 @@
-"""Compares two versions of a schema by what one exercise does on each."""
+"""Compares two versions of a schema by what one exercise does on each.
+
+Only the tables and columns that both sides have are compared. So a new trigger that fills only new ones is no
+difference, and one that changes an old column, or refuses or drops a write, is. An error from a changed constraint is
+left to the rehearsal and the integrity check.
+
+Which lines of a body ran is not observed. An error's text and code are not compared, and nor is what concurrent calls
+do.
+"""
 
 import re
 from collections.abc import Iterator

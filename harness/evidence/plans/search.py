@@ -1,4 +1,8 @@
-"""Which statements outgrow what they replace, and what would mend them."""
+"""Which statements outgrow what they replace, and what would mend them.
+
+Growth is what counts: how a cost at production size compares with the same statement's on smaller tables. Nothing is
+run or sampled, so the verdict is the same on every machine.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

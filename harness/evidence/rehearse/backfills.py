@@ -2,6 +2,9 @@
 
 A column is a *source* of the filled one if changing it alone changes what is filled in. A row that stays empty is a
 hazard only if its sources hold something. One that a condition on another column leaves out is left out on purpose.
+
+So these are reported: one source is NULL and another is not; one value of an enum, or a number between two others, gets
+nothing while the others do; equal rows are treated differently. Only sources in the same table are considered.
 """
 
 import re

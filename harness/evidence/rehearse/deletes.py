@@ -1,4 +1,8 @@
-"""What deleting a row does to one that refers to it, and when a change to that is a hazard."""
+"""What deleting a row does to one that refers to it, and when a change to that is a hazard.
+
+A new CASCADE or SET NULL on an existing column is one. A new column's own cascade is not, and nor is SET NULL in place
+of a cascade. Of the cascades that an ORM carries out, only Django's are tried.
+"""
 
 from typing import Literal
 

@@ -1,4 +1,8 @@
-"""A ReplacingMergeTree keeps every version of a row until its parts happen to merge."""
+"""A ReplacingMergeTree keeps every version of a row until its parts happen to merge.
+
+A read is taken as meant if it picks a version itself, as with argMax, LIMIT 1 BY or row_number, or if repeats cannot
+matter to it, as with DISTINCT, uniqExact, max or a set for IN.
+"""
 
 import functools
 import re

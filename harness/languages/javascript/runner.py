@@ -1,4 +1,13 @@
-"""Runs Vitest, Jest, Mocha, `node --test` and scripts, with `hooks/` loaded through NODE_OPTIONS."""
+"""Runs Vitest, Jest, Mocha, `node --test` and scripts, with `hooks/` loaded through NODE_OPTIONS.
+
+The hooks enter each process through NODE_OPTIONS. They add probes to the repository's modules as those are compiled,
+and find the source's lines through its source map. Where statements must be told apart by test, tests run one at a
+time. A test's id is its file and its titles, as in `test/orders.test.ts::orders::are listed`.
+
+Replay cannot call what only `beforeAll`, HTTP/2 or HTTPS reaches. It does not reset what a process keeps in memory, and
+a test's fake timers stay in force. A transaction that the test holds is committed, and the application's savepoints
+within it become real transactions.
+"""
 
 import json
 import re

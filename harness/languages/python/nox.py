@@ -1,4 +1,7 @@
-"""What a session of a noxfile would install, set and run, read without running the file."""
+"""What a session of a noxfile would install, set and run, read without running the file.
+
+Its loops and imported helpers are therefore left out.
+"""
 
 import ast
 import posixpath

@@ -2,6 +2,9 @@
 
 Code that adds filters one `if` at a time can send many statements. Two are followed: with every such branch taken, and
 with none.
+
+A hole is taken to be harmless if its argument is annotated as a number, a date or a UUID, is named like a number, is
+looked up in a list or matched with a pattern, or passes through a function.
 """
 
 import ast

@@ -1,4 +1,9 @@
-"""Follows a shell script without running it, and gives the commands that it would run, with folder and variables."""
+"""Follows a shell script without running it, and gives the commands that it would run, with folder and variables.
+
+A function counts where it is called, and a `for` loop once for each value. `if` and `case` count by the branch that the
+known values select. An `if` that asks about files or programs takes its first branch, and a `case` on a value that only
+a real run has is left out.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,9 @@
-"""A rehearsal from start to end. ClickHouse cannot roll back, so each data set costs a database, and they are few."""
+"""A rehearsal from start to end. ClickHouse cannot roll back, so each data set costs a database, and they are few.
+
+Every mutation is waited for, and parts are merged and TTLs applied before both readings. Values are compared column by
+column, so two rows that swap values go unseen, as do rows that arrive meanwhile. Sources keep all their generated rows,
+so a backfill from a table whose old rows are deleted in production passes, with a gap that says so.
+"""
 
 import functools
 import graphlib

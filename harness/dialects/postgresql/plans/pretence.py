@@ -1,6 +1,10 @@
 """Makes the tables of a disposable database seem large to the planner, although they hold no more rows than before.
 
 The planner multiplies the density in pg_class by the length of a relation's file, so the files are extended with holes.
+
+A condition on a unique column is taken to find one row. One on a column with few values, such as a boolean or an enum,
+finds an even share of the table, and IS NULL on a moment finds half. Any other finds its share by the repository's
+sizes, or else a few rows.
 """
 
 import math

@@ -1,4 +1,10 @@
-"""The search as a whole: which starting rows, which schedules, and what to say at the end."""
+"""The search as a whole: which starting rows, which schedules, and what to say at the end.
+
+Statements commute until one side commits, waits or releases a lock, so about n times m schedules cover transactions of
+n and m statements. Apart from `pauses`, sides change only between statements or where one waits, so other gaps inside a
+function are not explored. A script's own timeouts are switched off, since their expiry would depend on the machine's
+speed.
+"""
 
 import functools
 import re

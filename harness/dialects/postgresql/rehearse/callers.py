@@ -1,4 +1,8 @@
-"""What stops working for code that was written against the old schema."""
+"""What stops working for code that was written against the old schema.
+
+That is a table, view or column that is removed or renamed, or an INSERT that now lacks a required column, the key that
+its ON CONFLICT names, or a free value from its sequence. Callers of functions are not checked.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,12 @@
-"""A rehearsal from start to end."""
+"""A rehearsal from start to end.
+
+Only the tables that the migration locks, names or alters get rows, with their ancestors. It runs on plain rows for
+locks and scans, then on each hostile value in turn, and then on mixed data sets. Most runs are rolled back, and what
+they find is shrunk and confirmed on a new copy.
+
+Durations and the wait for a lock are not measured. The migration's own timeouts are switched off, since their expiry
+would depend on the machine's speed. Without a superuser, a block is observed as one statement.
+"""
 
 import itertools
 import re

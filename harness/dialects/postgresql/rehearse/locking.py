@@ -1,4 +1,9 @@
-"""Turns observed locks and scans into each statement's effect, and into `blocks_writes`."""
+"""Turns observed locks and scans into each statement's effect, and into `blocks_writes`.
+
+That is an existing table which is scanned or rewritten while the session holds a SHARE or stronger lock on it, also one
+from earlier in the transaction. A look-up by key is no scan. A loop whose first batch takes all the generated rows
+counts as one.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""Whether a value is still the same value in a column of another type."""
+"""Whether a value is still the same value in a column of another type.
+
+One that converts back unchanged is kept, as 1.5 is when it becomes 1.5000. '007' that becomes 7 is changed, and so is a
+renamed enum label.
+"""
 
 import json
 import re

@@ -1,4 +1,14 @@
-"""Existing rows that a role can read or write in a new schema, and could not in the old one."""
+"""Existing rows that a role can read or write in a new schema, and could not in the old one.
+
+Each role that the schema names tries every command on generated rows, as several users or tenants and as a stranger. A
+wider policy or grant on an existing table is a hazard even if it is meant. A grant on a new table is none, and nor are
+default privileges.
+
+A new column holds its default and a new table is empty, so access that a backfill gives is not seen. A role named like
+`anon` gets no claim but its role, and every other is taken to have a signed-in user. An object stays unexamined if no
+row met its new policy, if a function builds its SQL as it runs, or if a role gains a membership that it must SET ROLE
+to use.
+"""
 
 from collections.abc import Iterator, Sequence
 

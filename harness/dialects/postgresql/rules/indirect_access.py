@@ -1,4 +1,7 @@
-"""Existing rows that a role reaches through a view or a SECURITY DEFINER function, and could not reach before."""
+"""Existing rows that a role reaches through a view or a SECURITY DEFINER function, and could not reach before.
+
+One that only counts or transforms what it reads is not seen to show it.
+"""
 
 import re
 from collections import Counter

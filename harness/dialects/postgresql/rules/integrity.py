@@ -1,4 +1,9 @@
-"""Rows that the old schema refuses and the new one takes, and deletes that now reach other rows."""
+"""Rows that the old schema refuses and the new one takes, and deletes that now reach other rows.
+
+A dropped or weaker key, check, NOT NULL, exclusion or domain is a hazard, and so is an enum that becomes free text. A
+rule that is replaced by its equal or a stricter one is none, also as NOT VALID or DEFERRABLE. A constraint stays
+unexamined if no generated row broke its old version.
+"""
 
 import re
 from collections.abc import Sequence

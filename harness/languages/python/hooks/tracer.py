@@ -1,4 +1,7 @@
-"""Notes which functions and lines of the watched files run. It needs no coverage package."""
+"""Notes which functions and lines of the watched files run. It needs no coverage package.
+
+It follows threads and child processes, but misses a child that is started with `-I` or an emptied environment.
+"""
 
 from __future__ import annotations
 
