@@ -1,10 +1,11 @@
 // The process's connections to PostgreSQL. They are followed at their sockets, which is the same for every driver.
 'use strict';
 
-const { Socket } = require('node:net');
+const net = require('node:net');
 
 const { now, setImmediate, setTimeout, wrap } = require('../run.cjs');
 
+const { Socket } = net;
 const PROTOCOL_VERSION = 3;
 // A message has one byte for its type, and four for its length.
 const HEADER = 5;
@@ -42,6 +43,7 @@ class Connection {
   #socket;
   #unread = Buffer.alloc(0);
   #outermostSavepoint = '';
+  #awaitsSync = false;
   #question;
 
   /** @param {Socket} socket */
@@ -51,14 +53,12 @@ class Connection {
       connections.delete(socket);
       this.#question?.resolve([]);
     });
-    wrap(socket, 'push', (push) => (bytes, ...rest) => {
-      const isOurs = Boolean(this.#question);
-      if (bytes) this.#receive(bytes);
-      return (bytes && isOurs) || push.call(socket, bytes, ...rest);
-    });
+    wrap(socket, 'push', (push) => (bytes, ...rest) => (bytes && this.receive(bytes)) || push.call(socket, bytes, ...rest));
   }
 
-  #receive(bytes) {
+  /** @returns {boolean} Whether they answer a question of ours, and so are not for the driver. */
+  receive(bytes) {
+    const areOurs = Boolean(this.#question);
     let messages;
     [messages, this.#unread] = split(Buffer.concat([this.#unread, bytes]));
     for (const [type, body] of messages) {
@@ -71,12 +71,17 @@ class Connection {
       this.#question?.resolve(this.#question.rows);
       this.#question = undefined;
     }
+    return areOurs;
   }
 
   /** What is to be sent for what a driver writes. */
   sending(bytes) {
     const [messages, rest] = split(bytes);
-    this.unanswered += messages.filter(([type]) => type === 'Q' || type === 'S').length;
+    for (const [type] of messages) {
+      // A driver may ask for a statement's types first, and send the Sync that ends it only after the answer.
+      if (type === 'Q' || (/[PBS]/.test(type) && !this.#awaitsSync)) this.unanswered++;
+      if (/[PBS]/.test(type)) this.#awaitsSync = type !== 'S';
+    }
     return this.wasTheTests
       ? Buffer.concat([...messages.map(([type, body]) => message(type, this.#withoutSavepoint(type, body))), rest])
       : bytes;
@@ -107,7 +112,19 @@ class Connection {
 const isStartup = (bytes) =>
   bytes.length > 8 && bytes.readUInt32BE(0) === bytes.length && bytes.readUInt16BE(4) === PROTOCOL_VERSION;
 
+/** With `onread`, as postgres.js has it, a socket hands what it reads to a callback and not to its stream. */
+const followingOnread =
+  (connect) =>
+  (settings, ...rest) => {
+    const { callback } = settings?.onread ?? {};
+    if (!callback) return connect(settings, ...rest);
+    const ours = (size, buffer) => connections.get(socket)?.receive(buffer.subarray(0, size)) || callback(size, buffer);
+    const socket = connect({ ...settings, onread: { ...settings.onread, callback: ours } }, ...rest);
+    return socket;
+  };
+
 function install() {
+  for (const name of ['connect', 'createConnection']) wrap(net, name, followingOnread);
   wrap(
     Socket.prototype,
     'write',
