@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from harness.checks.dependencies import is_manifest
 from harness.checks.unrelated_files import is_for_people, why_unrelated
+from harness.languages import prisma_models
 from harness.languages.piece import Piece, UnexaminedReason, digest
 from harness.languages.references import References
 from harness.languages.registry import is_program, languages, reader_of
@@ -89,6 +90,8 @@ def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], re
         if is_known or (path in schema_paths and path not in change.base.files):
             return [whole_sql_file(file, "migration")]
         return [whole_sql_file(file, "schema")] if path in schema_paths else list(query_pieces(file, references))
+    if path.endswith(prisma_models.SUFFIX):
+        return prisma_models.model_pieces(file, references)
     if is_template(path) and not (is_known or is_program(path)):
         is_followed = any(language.reader.renders_templates(references) for language in languages())
         return [template_piece(file, is_followed=is_followed)]

@@ -20,7 +20,7 @@ from harness.languages.piece import Piece
 from harness.migrations.operations import words_in
 from harness.migrations.tool import Tool
 from harness.migrations.trees import migrations_of
-from harness.project.failures import cause_in
+from harness.project.failures import LOG_BYTES, cause_in
 from harness.project.files import Files
 from harness.project.schemas import SchemaError
 from harness.workspace.copies import fresh_copy
@@ -61,7 +61,7 @@ def _drift(evidence: Evidence, tool: Tool, tree: Tree) -> list[str] | None:
         if not (command := tool.drift_command(command_of(tool, project, root), Files(root / project.path))):
             return None
         with evidence.prepared.test_env(tree, root=root) as test_env:
-            done = test_env.run(command, evidence.seconds())
+            done = test_env.run(command, evidence.seconds(), output_bytes=LOG_BYTES)
     if done.killed or (steps := tool.drift_in(done.output)) is None:
         cause = f"it was {done.ending}" if done.killed else cause_in(done.output)
         raise QuerywrightError(f"{tool.name} could not compare the models with the migrations: {cause}.")

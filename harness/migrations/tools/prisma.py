@@ -1,16 +1,19 @@
 """Prisma Migrate gives each migration a folder, sorts the folders as text, and opens no transaction of its own."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from harness.migrations.files import File
+from harness.migrations.files import File, ProjectFiles
+from harness.migrations.prisma_schema import OBJECTS_QUERY, blocks_in, declared_objects
 from harness.migrations.sending import as_one_string, sent_as
 from harness.migrations.tool import Clue, Tool, as_text
 from harness.sql.files import SqlFile
 from harness.sql.script import split_statements
 
 _VERSION = re.compile(r'"prisma"\s*:\s*"[\^~>= ]*(\d+)(?:\.(\d+))?')
+_MARK = "querywright_drift"
 _SPLITS_SINCE = (7, 4)
 # A file that its parser cannot read is still sent whole.
 _UNPARSED = re.compile(r"DO\b|DROP INDEX CONCURRENTLY\b")
@@ -44,6 +47,18 @@ class Prisma(Tool):
         statements = split_statements(file.text)
         is_split = _version(file) >= _SPLITS_SINCE and not any(_UNPARSED.match(each.outline(3)) for each in statements)
         return sent_as(file, statements if is_split else as_one_string(statements, transaction=False), _HOW)
+
+    def drift_command(self, command: str, project: ProjectFiles) -> str | None:
+        """Prints the models, and then what the database has. Types and defaults are not compared."""
+        models = shlex.join(project.matching(r"[^/]+\.prisma"))
+        listing = f'psql -X -At "$DATABASE_URL" -c {shlex.quote(OBJECTS_QUERY)}'
+        return f"awk 1 {models} && echo {_MARK} && {listing} && echo {_MARK}" if models else None
+
+    def drift_in(self, output: str) -> list[str] | None:
+        models, *built = output.split(f"{_MARK}\n")
+        if len(built) != 2:
+            return None
+        return sorted(set(declared_objects(blocks_in(models))) - set(built[0].splitlines()))
 
 
 def _version(file: File) -> tuple[int, int]:
