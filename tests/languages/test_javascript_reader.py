@@ -1,5 +1,6 @@
 """What the JavaScript reader finds without running anything."""
 
+import json
 import textwrap
 from types import SimpleNamespace
 
@@ -250,3 +251,76 @@ def test_tests_are_known_by_their_titles():
     assert READER.changed_tests(added) == {"counts"} and READER.changes_only_tests(added)
     for more in (before.replace("reset", "seed"), before + "it.each([1])('is %i', () => {});"):
         assert not READER.changes_only_tests(FileChange("a.test.ts", before, more))
+
+
+WORDY = """\
+export async function close(id) {
+  const [order] = await db.update(orders).set({ note: "closed by the owner" }).where(eq(orders.id, id));
+  if (!order) {
+    throw new HTTPException(404, { message: "No order" });
+  }
+  if (order.state === "waiting for the bank") {
+    logger.warn("late", id);
+    return { hint: `Try again in ${order.wait} minutes` };
+  }
+  return order;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_inert"),
+    [
+        ("No order", "No such order", True),
+        ("Try again in", "Please come back in", True),
+        ('logger.warn("late", id);', "console.error(`order ${id} is late`, error.message);", True),
+        ('    logger.warn("late", id);\n', "", True),
+        ("404", "400", False),
+        ("order.wait", "order.age", False),
+        ("by the owner", "by the seller", False),
+        ("for the bank", "for the shop", False),
+        ('"late", id', '"late", await purge(id)', False),
+        ('"late", id', '"late", order.owner.name', False),
+    ],
+)
+def test_only_wording_and_idle_log_lines_need_not_run(old, new, is_inert):
+    (piece,) = cut(old, new, WORDY)
+    assert bool(piece.inert) == is_inert
+
+
+def test_a_reworded_statement_need_not_run_beside_a_real_change():
+    after = WORDY.replace("No order", "No such order").replace("return order;", "return order.id;")
+    (piece,) = cut(WORDY, after, WORDY)
+    assert lines_to_run(piece) == [2, 10]
+
+
+def _manifest(name, *needs, **fields):
+    return json.dumps({"name": name, "dependencies": dict.fromkeys(needs, "*"), **fields})
+
+
+MONOREPO = {
+    "api/package.json": _manifest("api", "pg", "mail"),
+    "api/src/public/routes.ts": "import { db } from '../db'",
+    "api/static/menu.js": "document.title = 'Select one from the list'",
+    "api/assets/rates.js": "export const vat = 20",
+    "api/src/tax.ts": "import { vat } from '../assets/rates'; import { cut } from '../../kit/cut'",
+    "api/src/button.tsx": "// A button.\n'use client'",
+    "mail/package.json": _manifest("mail", "react-dom"),
+    "kit/package.json": _manifest("kit", "vue"),
+    "web/package.json": _manifest("web", "react-dom", "api"),
+    "web/page.tsx": "import type { App } from 'api'",
+    "site/package.json": _manifest("site", "react-dom", "api"),
+    "site/loader.tsx": "import { orders } from 'api/src/orders'",
+    "cli/package.json": _manifest("cli", bin="main.js"),
+    "tool/package.json": _manifest("tool", bin="main.js"),
+    "tool/main.js": "exec('psql -f fix')",
+    "util/package.json": _manifest("util"),
+}
+
+
+def test_code_is_apart_only_with_a_sign_of_it_and_no_way_to_a_database():
+    references = type("References", (), {"texts": MONOREPO})()
+    apart = {path for path, text in MONOREPO.items() if READER.why_apart(path, FileChange(path, "", text), references)}
+    assert apart == {"api/static/menu.js", "api/src/button.tsx", "web/package.json", "web/page.tsx", "cli/package.json"}
+    was_connected = FileChange("web/page.tsx", "import { Pool } from 'pg'", "")
+    assert not READER.why_apart("web/page.tsx", was_connected, references)

@@ -49,7 +49,7 @@ def _words(node: Node, instead: Mapping[Node, Node | None], with_types: bool) ->
     elif not node.child_count:
         yield text_of(node)
     else:
-        parts = list(_significant(node))
+        parts = [each for each in _significant(node) if instead.get(each, each)]
         is_lone_statement = (
             node.type == "statement_block" and len(parts) == 1 and node.parent and _is_branch(node.parent)
         )

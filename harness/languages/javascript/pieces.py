@@ -24,6 +24,7 @@ from harness.languages.javascript.definitions import EXPORTS, reads, statements
 from harness.languages.javascript.literals import sql_literals
 from harness.languages.javascript.outline import outline
 from harness.languages.javascript.syntax import ancestors, children, field, line_of, parse, text_of
+from harness.languages.javascript.wording import Wording, only_logs
 from harness.languages.piece import Code, Piece, UnexaminedReason, digest
 from harness.languages.records import MODULE_LEVEL, SqlLiteral
 from harness.languages.references import References
@@ -68,6 +69,30 @@ class _Cutter(Cutter[JsBinding]):
             self._whole_statements
         )
 
+    def only_wording_changed(self, old: JsBinding, new: JsBinding) -> bool:
+        # The outline has no types, and a framework may read those of a decorated signature.
+        before, after = (Wording(each.nodes, each.apart) for each in (old, new))
+        is_typed_alike = old.without(before.left_out) == new.without(after.left_out)
+        return not (old.source or new.source) and is_typed_alike and self._is_reworded(before, after)
+
+    def _is_reworded(self, before: Wording, after: Wording) -> bool:
+        return before.rest == after.rest and not self.is_known_elsewhere(before.texts - after.texts)
+
+    def _only_reworded(self, old: JsBinding, new: JsBinding) -> set[range]:
+        """The lines of the new statements that only log, or that reword an old one."""
+        before, after = (
+            {node: lines for each in side.functions for node, lines in statements(each)} for side in (old, new)
+        )
+        # Only the statements of an edit may stand in for each other, since a moved one runs at another time.
+        reworded, others = set[range](), set[range]()
+        for node, lines in after.items():
+            edits = [gone for gone, come in self.file.edits if come.start < lines.stop and come.stop > lines.start]
+            replaced = [each for each, own in before.items() if any(set(own) & set(gone) for gone in edits)]
+            earlier = [[each] for each in replaced if outline(each) != outline(node) and _depth(each) == _depth(node)]
+            is_reworded = edits and any(self._is_reworded(Wording(each), Wording([node])) for each in ([], *earlier))
+            (reworded if is_reworded else others).add(lines)
+        return reworded - others
+
     def examinable(self, piece: Piece, binding: JsBinding, old: JsBinding | None, new: JsBinding | None) -> Piece:
         name = piece.name.rpartition(".")[2]
         if any(each.declares_schema for each in (old, new) if each):
@@ -107,7 +132,14 @@ class _Cutter(Cutter[JsBinding]):
         if not new:
             return replace(piece, must_run_on_base=old_body[:1] or [Code(piece.path, piece.old_lines[0])])
         blind_spot = _unseen_in_heading(old, new) if old else None
-        return self.with_changed_statements(replace(piece, blind_spot=blind_spot), old_body, new_body)
+        piece = self.with_changed_statements(replace(piece, blind_spot=blind_spot), old_body, new_body)
+        reworded, (first, *changed) = self._only_reworded(old, new) if old else set(), piece.must_run
+        logs = {lines for each in (old.functions if old else ()) for node, lines in statements(each) if only_logs(node)}
+        return replace(
+            piece,
+            must_run=[first, *(code for code in changed if code.lines not in reworded)],
+            must_run_on_base=[code for code in piece.must_run_on_base if code.lines not in logs],
+        )
 
     def _is_in_new_class(self, piece: Piece, binding: JsBinding) -> bool:
         return (binding.kind == "class" or binding.owner is not None) and piece.name.partition(".")[0] not in self.old
@@ -122,6 +154,10 @@ class _Cutter(Cutter[JsBinding]):
     @functools.cached_property
     def _whole_statements(self) -> list[Node]:
         return [node for node, text in self.literals.items() if text.whole and parse_any(text.text).is_query]
+
+
+def _depth(node: Node) -> int:
+    return sum(1 for _ in ancestors(node))
 
 
 def _exported(name: str) -> str:

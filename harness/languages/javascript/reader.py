@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from harness.core.text import one_line
 from harness.languages.javascript import facts as index_facts
 from harness.languages.javascript import injection, settings, test_source, texts
+from harness.languages.javascript.apart import why_apart
 from harness.languages.javascript.definitions import changed_definitions, code_at, definitions, reads, statements
 from harness.languages.javascript.literals import literal_text, sql_literals
 from harness.languages.javascript.mutants import mutants
@@ -27,6 +28,7 @@ class JavaScriptReader(SourceReader):
     )
 
     pieces = staticmethod(pieces_of)
+    why_apart = staticmethod(why_apart)
     definitions = staticmethod(definitions)
     changed_definitions = staticmethod(changed_definitions)
     code_at = staticmethod(code_at)
