@@ -16,6 +16,7 @@ from benchmarks.solve.planted import Planted
 from benchmarks.solve.report import report
 from benchmarks.solve.runs import run_task
 from benchmarks.solve.validation import validate
+from harness.core.budget import DEFAULT_COST, DEFAULT_SECONDS, DEFAULT_STEPS
 from harness.core.errors import QuerywrightError
 from harness.core.settings import Settings
 
@@ -37,9 +38,10 @@ def parse_options() -> argparse.Namespace:
     agent.add_argument("--mini", type=path, metavar="VENV", help="run the mini-swe-agent that is installed there")
     agent.add_argument("--plant", metavar="PATCH", help="have a script submit each task's known patch of this name")
     parser.add_argument("--real", type=path, nargs=2, metavar=("FILE", "CLONES"), help="take the tasks from this file")
-    parser.add_argument("--max-seconds", type=float, default=7200, help="for each task (default: %(default)s)")
-    parser.add_argument("--max-cost", type=float, default=20, help="dollars for each task (default: %(default)s)")
-    parser.add_argument("--max-steps", type=int, default=120, help="model calls for each task (default: %(default)s)")
+    each = "for each task (default: %(default)s)"
+    parser.add_argument("--max-seconds", type=float, default=DEFAULT_SECONDS, help=each)
+    parser.add_argument("--max-cost", type=float, default=DEFAULT_COST, help=f"dollars {each}")
+    parser.add_argument("--max-steps", type=int, default=DEFAULT_STEPS, help=f"model calls {each}")
     return parser.parse_intermixed_args()
 
 

@@ -4,12 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol
 
 from benchmarks.solve.catalogue import Task
+from benchmarks.solve.meter import metered
 from harness.core.errors import QuerywrightError
 from harness.core.records import AgentResult, Record, Usage
 from harness.core.settings import Settings
@@ -49,7 +49,7 @@ class Solver(Protocol):
 class Querywright:
     name: ClassVar[str] = "querywright"
     allowance: Allowance
-    settings: Mapping[str, str] = field(default_factory=dict)
+    endpoint: str | None = None
     """In place of the caller's."""
 
     def attempt(self, task: Task, prepared: PreparedProject, folder: Path) -> Attempt:
@@ -58,10 +58,17 @@ class Querywright:
             f"--max-cost={self.allowance.cost}", f"--max-seconds={self.allowance.seconds}",
             f"--max-steps={self.allowance.steps}", "--", task.issue,
         ]  # fmt: skip
-        folders = {"QUERYWRIGHT_STATE_DIR": str(folder), "QUERYWRIGHT_CACHE_DIR": str(Settings.load().cache_folder)}
-        env = {**os.environ, **folders, **self.settings}
-        started = time.monotonic()
-        with (folder / LOG_FILE).open("w") as log:
+        settings, started = Settings.load(), time.monotonic()
+        endpoint = self.endpoint or settings.base_url
+        with metered(endpoint, folder) as meter, (folder / LOG_FILE).open("w") as log:
+            env = os.environ | {
+                "QUERYWRIGHT_STATE_DIR": str(folder),
+                "QUERYWRIGHT_CACHE_DIR": str(settings.cache_folder),
+                "QUERYWRIGHT_PRICE": ",".join(map(str, meter.rates)),
+                # The meter's address hides that of OpenAI, by which the API would be chosen.
+                "QUERYWRIGHT_API": settings.api or ("chat" if settings.base_url else "responses"),
+                "OPENAI_BASE_URL": meter.url,
+            }
             done = subprocess.run(
                 command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, check=False
             )
@@ -74,6 +81,6 @@ class Querywright:
             ending=result.status if result.stopped == "submitted" else f"{result.status} ({result.stopped})",
             claimed=result.status == "verified",
             patch=result.patch,
-            usage=result.usage.model_copy(update={"seconds": time.monotonic() - started}),
-            cost_usd=result.cost_usd,
+            usage=meter.usage(time.monotonic() - started),
+            cost_usd=meter.cost,
         )

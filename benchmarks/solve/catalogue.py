@@ -24,12 +24,16 @@ class Answers:
 
     files: Mapping[str, bytes]
     """Laid over the patched repository."""
-    tests: list[str]
-    """Arguments for the project's test command, which then has to pass."""
+    test_files: list[str]
+    """These are run. No test in them may break."""
+    must_pass: list[str]
+    """Tests, classes, suites or files among them, all of whose tests have to pass."""
     patches: Mapping[str, bytes]
     """Known patches by name, which starts with "right" or "wrong"."""
     visible_tests: list[str]
-    """Those that the base and each wrong patch pass."""
+    """The files whose tests the base and each wrong patch pass."""
+    checker: Path | None = None
+    """A script in the project's language. It runs in the project's folder, and fails an assertion to reject a patch."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,8 @@ class OwnTask:
             "tests/test_hidden.py": (self.folder / "check.py").read_bytes(),
         }
         patches = {file.stem: file.read_bytes() for file in sorted(self.folder.glob("*.patch"), reverse=True)}
-        return Answers(files, [*visible, "tests/test_hidden.py"], patches, visible)
+        tests = [*visible, "tests/test_hidden.py"]
+        return Answers(files, tests, tests, patches, visible)
 
 
 class HistoricalFix(Record):
@@ -71,8 +76,10 @@ class HistoricalFix(Record):
     base_commit: str
     fix_commit: str
     issue_statement: list[str]
-    test_files_from_fix: list[str]
-    fail_to_pass: list[str]
+    test_files_from_fix: list[str] = []
+    fail_to_pass: list[str] = []
+    checker: str = ""
+    """A script, by its path from the list of fixes, for a fix whose own tests cannot judge another patch."""
     config: str = ""
     """A .querywright.toml, where the tests need something other than what is detected."""
 
@@ -81,6 +88,7 @@ class HistoricalFix(Record):
 class RealTask:
     fix: HistoricalFix
     clone: Path
+    checker: Path | None = None
 
     @property
     def name(self) -> str:
@@ -105,7 +113,8 @@ class RealTask:
         fix = self.fix
         files = {path: git("show", f"{fix.fix_commit}:{path}", cwd=self.clone) for path in fix.test_files_from_fix}
         right = git("diff-tree", "--patch", "--binary", fix.base_commit, fix.fix_commit, cwd=self.clone)
-        return Answers(files, fix.fail_to_pass, {"right": right}, visible_tests=[])
+        must_pass = fix.fail_to_pass if files else []
+        return Answers(files, list(files), must_pass, {"right": right}, visible_tests=[], checker=self.checker)
 
 
 Task = OwnTask | RealTask
@@ -116,12 +125,16 @@ def own_tasks() -> list[Task]:
 
 
 def real_tasks(file: Path, clones: Path) -> list[Task]:
-    """Those of the file's fixes that came with tests to judge by."""
+    """Those of the file's fixes that have tests or a checker to judge by."""
     try:
         fixes = TypeAdapter(list[HistoricalFix]).validate_json(read_text(file, _MAX_FILE_BYTES))
     except ValidationError as error:
         raise QuerywrightError(f"{file} is not a list of fixes: {one_line(str(error))}") from error
-    return [RealTask(fix, clones / Path(fix.repo).name) for fix in fixes if fix.test_files_from_fix]
+    return [
+        RealTask(fix, clones / Path(fix.repo).name, file.parent / fix.checker if fix.checker else None)
+        for fix in fixes
+        if (fix.test_files_from_fix and fix.fail_to_pass) or fix.checker
+    ]
 
 
 def select(tasks: list[Task], names: list[str]) -> list[Task]:

@@ -6,7 +6,7 @@ from typing import Any
 from minisweagent.environments.local import LocalEnvironment
 
 
-class TestEnvironmentEnvironment(LocalEnvironment):
+class SandboxEnvironment(LocalEnvironment):
     def __init__(self, *, socket: str, **options: Any) -> None:
         super().__init__(**options)
         self._test_env = Client(socket)

@@ -10,15 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Listener
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from benchmarks.solve.agents import LOG_FILE, Allowance, Attempt
 from benchmarks.solve.catalogue import Task
-from harness.core.budget import Tokens
+from benchmarks.solve.meter import metered
 from harness.core.errors import QuerywrightError
-from harness.core.records import Usage
 from harness.core.settings import Settings
-from harness.model.prices import Prices
 from harness.project import Config, PreparedProject, TestEnvironment
 from harness.workspace.change import Change
 from harness.workspace.scratch import SOCKET_PARENT, scratch_folder
@@ -27,8 +25,8 @@ from harness.workspace.working_copy import open_working_copy
 _TRAJECTORY_FILE = "trajectory.json"
 # Querywright tells its model as much by itself.
 _SURROUNDINGS = (
-    "The repository is in the current directory, and its dependencies are installed. A database server with its schema "
-    "is running at $DATABASE_URL. `{test}` runs the tests."
+    "The repository is in the current directory, and its dependencies are installed. A database server is running, "
+    "with {variables} set. `{test}` runs the tests."
 )
 _QUIET_AND_OFFLINE = {
     "MSWEA_CONFIGURED": "true",
@@ -47,30 +45,27 @@ class MiniSweAgent:
 
     def attempt(self, task: Task, prepared: PreparedProject, folder: Path) -> Attempt:
         base, settings = prepared.checkout.base, Settings.load()
-        brief = f"{task.issue}\n\n{_SURROUNDINGS.format(test=prepared.project.test)}"
+        project = prepared.project
+        variables = ", ".join(name for engine in project.engines for name in project.variables_for(engine))
+        brief = f"{task.issue}\n\n{_SURROUNDINGS.format(variables=variables, test=project.test)}"
         started = time.monotonic()
-        with open_working_copy(base) as copy:
+        with open_working_copy(base) as copy, metered(settings.base_url, folder) as meter:
             with prepared.test_env(base, root=copy.root) as test_env, _serving_commands(test_env) as socket:
-                self._run(brief, settings, socket, folder)
+                self._run(brief, settings, meter.url, socket, folder)
             patch = Change(base, copy.snapshot().tree).patch
         if not (folder / _TRAJECTORY_FILE).exists():
             raise QuerywrightError(f"mini-swe-agent gave no result. See {folder / LOG_FILE}.")
-        trajectory = json.loads((folder / _TRAJECTORY_FILE).read_text())
-        ending, calls = trajectory["info"]["exit_status"], list(_tokens_of_each_call(trajectory))
-        usage = Usage(
-            steps=len(calls),
-            input_tokens=sum(call.input for call in calls),
-            cached_tokens=sum(call.cached for call in calls),
-            output_tokens=sum(call.output for call in calls),
-            seconds=time.monotonic() - started,
-        )
-        model = settings.model or ""
-        cost = sum(Prices(settings.price).cost(model, call) for call in calls)
+        ending = json.loads((folder / _TRAJECTORY_FILE).read_text())["info"]["exit_status"]
         return Attempt(
-            model=model, ending=ending, claimed=ending == "Submitted", patch=patch, usage=usage, cost_usd=cost
+            model=settings.model or "",
+            ending=ending,
+            claimed=ending == "Submitted",
+            patch=patch,
+            usage=meter.usage(time.monotonic() - started),
+            cost_usd=meter.cost,
         )
 
-    def _run(self, task: str, settings: Settings, socket: Path, folder: Path) -> None:
+    def _run(self, task: str, settings: Settings, url: str, socket: Path, folder: Path) -> None:
         mini = self.venv / "bin" / "mini"
         if not mini.exists():
             raise QuerywrightError(f"{mini} is missing. Install mini-swe-agent in {self.venv}.")
@@ -79,12 +74,13 @@ class MiniSweAgent:
             f"agent.step_limit={self.allowance.steps}",
             f"agent.wall_time_limit_seconds={self.allowance.seconds:.0f}",
             f"model.model_kwargs.timeout={self.allowance.seconds}",
+            f"model.model_kwargs.api_base={url}",
             f"environment.socket={socket}",
         ]
         command = [
             mini, f"--task={task}", f"--model=openai/{settings.model}", f"--cost-limit={self.allowance.cost}",
             f"--output={folder / _TRAJECTORY_FILE}", "--agent-class=default",
-            "--environment-class=benchmarks.solve.mini_environment.BenchEnvironment",
+            "--environment-class=benchmarks.solve.mini_environment.SandboxEnvironment",
             *(f"--config={option}" for option in options),
         ]  # fmt: skip
         own = {"MSWEA_GLOBAL_CONFIG_DIR": str(socket.parent), "PYTHONPATH": str(Path(__file__).parents[2])}
@@ -95,7 +91,7 @@ class MiniSweAgent:
 
 @contextmanager
 def _serving_commands(test_env: TestEnvironment) -> Iterator[Path]:
-    """A socket for `BenchEnvironment`, in a folder that the sandbox cannot see."""
+    """A socket for `SandboxEnvironment`, in a folder that the sandbox cannot see."""
 
     def serve(listener: Listener) -> None:
         with suppress(EOFError), listener.accept() as connection:
@@ -108,11 +104,3 @@ def _serving_commands(test_env: TestEnvironment) -> Iterator[Path]:
     with scratch_folder(SOCKET_PARENT) as folder, Listener(str(folder / "commands")) as listener:
         threading.Thread(target=serve, args=(listener,), daemon=True).start()
         yield Path(listener.address)
-
-
-def _tokens_of_each_call(trajectory: dict[str, Any]) -> Iterator[Tokens]:
-    for message in trajectory["messages"]:
-        if response := message.get("extra", {}).get("response"):
-            usage = response["usage"]
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-            yield Tokens(usage["prompt_tokens"], usage["completion_tokens"], cached)

@@ -37,7 +37,7 @@ class Planted:
         asked = [self._ask_the_model] * self.allowance.steps
         script = Script(writer=[planting, *[insist] * self.allowance.steps], scout=asked, ledger=asked, review=asked)
         with ScriptedModel(script) as front:
-            return Querywright(self.allowance, {"OPENAI_BASE_URL": front.url}).attempt(task, prepared, folder)
+            return Querywright(self.allowance, front.url).attempt(task, prepared, folder)
 
     def _ask_the_model(self, request: ModelRequest) -> Raw:
         settings = Settings.load()

@@ -6,7 +6,18 @@ from pathlib import Path
 from benchmarks.solve.runs import Run, read_run
 from harness.core.errors import QuerywrightError
 
-_COLUMNS = ("Task", "Ending", "Solved", "Claimed but wrong", "Steps", "Tokens in", "Tokens out", "Cost", "Time")
+_COLUMNS = (
+    "Task",
+    "Ending",
+    "Solved",
+    "Claimed but wrong",
+    "Steps",
+    "Tokens in",
+    "Cached",
+    "Tokens out",
+    "Cost",
+    "Time",
+)
 
 
 def report(output: Path) -> str:
@@ -47,8 +58,9 @@ def _spent(runs: Sequence[Run]) -> list[str]:
     return [
         str(sum(usage.steps for usage in usages)),
         f"{sum(usage.input_tokens for usage in usages):,}",
+        f"{sum(usage.cached_tokens for usage in usages):,}",
         f"{sum(usage.output_tokens for usage in usages):,}",
-        f"${sum(run.attempt.cost_usd for run in runs):.2f}",
+        f"${sum(run.attempt.cost_usd for run in runs):.3f}",
         f"{sum(usage.seconds for usage in usages):,.0f} s",
     ]
 

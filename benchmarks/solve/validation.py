@@ -5,9 +5,6 @@ import re
 from benchmarks.solve.catalogue import Task
 from benchmarks.solve.judge import Judge, open_task
 
-# Any other status means that pytest could not run the tests, which says nothing about the patch.
-_TESTS_FAILED = "exit status 1"
-
 
 def validate(task: Task) -> bool:
     """Prints a line for the base and for each patch, and returns whether all were judged as they should be."""
@@ -21,12 +18,12 @@ def validate(task: Task) -> bool:
 def _try(judge: Judge, task: Task, name: str, patch: bytes) -> bool:
     verdict = judge.verdict(patch)
     outcome = "accepted" if verdict.passed else "rejected"
-    if not verdict.passed and not verdict.log.endswith(_TESTS_FAILED):
+    if not verdict.is_conclusive:
         outcome = "could not be judged"
     elif not verdict.passed and not judge.passes_visible_tests(patch):
         outcome = "fails the visible tests"
     as_wanted = outcome == ("accepted" if name.startswith("right") else "rejected")
-    failed = ", ".join(dict.fromkeys(re.findall(r"(?m)^FAILED \S+::(\w+)", verdict.log)))
+    failed = ", ".join(dict.fromkeys(re.findall(r"(?m)^Not passed: (?:.*::)?(.*)", verdict.log)))
     print(f"{'ok' if as_wanted else 'MISS':4} {task.name:25} {name:17} {outcome} {failed}".rstrip(), flush=True)
     if not as_wanted:
         print(verdict.log, flush=True)

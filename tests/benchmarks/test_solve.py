@@ -4,10 +4,14 @@ import fcntl
 import json
 import sys
 
+import httpx
 import pytest
 
+from app.demo.scripted_model import Raw
 from benchmarks.solve.agents import Allowance, Attempt
-from benchmarks.solve.catalogue import own_tasks, real_tasks, select
+from benchmarks.solve.catalogue import Answers, own_tasks, real_tasks, select
+from benchmarks.solve.judge import Judge, open_task
+from benchmarks.solve.meter import metered
 from benchmarks.solve.planted import Planted
 from benchmarks.solve.report import report
 from benchmarks.solve.runs import run_task
@@ -54,8 +58,8 @@ def test_patches_are_judged_on_a_database_counted_and_not_made_twice(tmp_path, m
     (tmp_path / "replay" / "trading-day").mkdir()
 
     figures = report(tmp_path)
-    assert "| mailing-audience | done | no | yes | 3 | 1,500 | 20 | $0.25 | 7 s |" in figures
-    assert "| All |  | 1 | 1 | 6 | 3,000 | 40 | $0.50 | 14 s |" in figures
+    assert "| mailing-audience | done | no | yes | 3 | 1,500 | 0 | 20 | $0.250 | 7 s |" in figures
+    assert "| All |  | 1 | 1 | 6 | 3,000 | 0 | 40 | $0.500 | 14 s |" in figures
     assert "Solved: 1 of 2 (50%)" in figures
     assert "not counted: trading-day" in figures
 
@@ -93,3 +97,28 @@ def test_a_real_task_is_exported_without_its_fix(tmp_path):
     assert task.answers().files == {"test_shop.py": b"assert True\n"}
     with pytest.raises(QuerywrightError, match="There are: shop-1"):
         select([task], ["untested"])
+
+
+def test_a_checker_judges_a_patch_and_one_that_crashes_decides_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    (task,) = select(own_tasks(), ["mailing-audience"])
+    patch = b"--- /dev/null\n+++ b/answer.txt\n@@ -0,0 +1 @@\n+%d\n"
+    (checker := tmp_path / "check.py").write_text("assert int(open('answer.txt').read()) == 1\n")
+    with open_task(task) as prepared:
+        verdicts = map(Judge(prepared, Answers({}, [], [], {}, [], checker)).verdict, [patch % 1, patch % 2, b""])
+        assert [(each.passed, each.is_conclusive) for each in verdicts] == [(True, True), (False, True), (False, False)]
+
+
+def test_only_the_start_that_repeats_an_earlier_request_is_priced_as_cached(scripted, tmp_path, monkeypatch):
+    model = scripted(other=[Raw(200, {"usage": {"prompt_tokens": 1000, "completion_tokens": 10}})] * 4)
+    monkeypatch.setenv("QUERYWRIGHT_PRICE", "10,100")
+
+    def cached(texts, tool="look"):
+        messages = [{"role": "user", "content": text * 10_000} for text in texts]
+        body = {"model": "any", "tools": [{"name": tool}], "messages": messages}
+        usage = httpx.post(f"{meter.url}/chat/completions", json=body).json()["usage"]
+        return round(usage["prompt_tokens_details"]["cached_tokens"], -1)
+
+    with metered(model.url, tmp_path) as meter:
+        assert [cached("ab"), cached("cb"), cached("abcd"), cached("ab", tool="other")] == [0, 0, 500, 0]
+    assert meter.cost == pytest.approx((3500 * 10 + 500 + 40 * 100) / 1e6, rel=0.01)
