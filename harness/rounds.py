@@ -15,11 +15,11 @@ from harness.core.trace import Trace, open_trace
 from harness.model.client import LazyClient
 from harness.options import AgentOptions, new_budget
 from harness.stages.attempt import Candidate
-from harness.stages.background import Excerpts
 from harness.stages.checkpoint import Checkpoint, Requirements
 from harness.stages.context import RunContext
 from harness.stages.feedback import ASKS_FOR_CHANGE, Feedback, read_feedback
 from harness.stages.finalize import finalize, unstarted
+from harness.stages.handover import Handover
 from harness.stages.ledger import known_requirements
 from harness.stages.lessons import learn
 from harness.stages.memory import check_again, remember
@@ -109,7 +109,7 @@ def _later_round(run: RunContext, required: Requirements) -> Candidate | None:
     if not (needs_writer or checkpoint.lessons or only_check):
         return None
     with run.prepared() as run:
-        required, read = scout_feedback(run, required) if feedback.asks == "results" else (required, Excerpts())
+        required, read = scout_feedback(run, required) if feedback.asks == "results" else (required, Handover())
         checkpoint.keep(required)
         required = resume_cases(run, required)
         return write(run, required, read) if needs_writer else check_again(run, required)

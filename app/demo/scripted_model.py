@@ -16,10 +16,9 @@ MODEL_NAME = "scripted"
 
 Json = dict[str, Any]
 
-# Each stage is the only one that is offered its closing tool.
+# The scout and the writer list the same tools, and are told their roles. Any other stage is known by its closing tool.
+_ROLE = re.compile(r"^You are now the (scout|writer)\b", re.MULTILINE)
 _STAGE_TOOLS = {
-    "submit": "writer",
-    "report_case": "scout",
     "record_constraints": "ledger",
     "report_review": "review",
     "record_feedback": "feedback",
@@ -57,6 +56,8 @@ class ModelRequest:
     @property
     def stage(self) -> str:
         offered = [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        if "submit" in offered:
+            return str(_ROLE.findall(text_of(self._since_role[0]["content"]))[-1])
         return next((_STAGE_TOOLS[name] for name in offered if name in _STAGE_TOOLS), "other")
 
     @property
@@ -65,13 +66,19 @@ class ModelRequest:
 
     @property
     def results(self) -> list[str]:
-        """What the tools have answered so far."""
-        answers = [m for m in self.messages if m.get("role") == "tool" or m.get("type") == "function_call_output"]
+        """What the tools have answered in this stage."""
+        answers = [m for m in self._since_role if m.get("role") == "tool" or m.get("type") == "function_call_output"]
         return [text_of(answer.get("content", answer.get("output"))) for answer in answers]
 
     @property
     def text(self) -> str:
         return "\n".join(text_of(message.get("content") or message.get("output")) for message in self.messages)
+
+    @property
+    def _since_role(self) -> list[Json]:
+        messages = self.messages
+        told = (at for at, m in enumerate(messages) if m.get("role") == "user" and _ROLE.search(text_of(m["content"])))
+        return messages[max(told, default=0) :]
 
 
 Step = Say | Raw | Callable[[ModelRequest], Say | Raw]

@@ -62,7 +62,7 @@ class Chat:
         groups: list[list[Json]] = [
             [{"role": "system", "content": transcript.instructions}],
             [{"role": "user", "content": transcript.opening}],
-            *(list(_messages(model, turn, without)) for turn in transcript.turns),
+            *(list(_messages(model, turn, without)) for turn in transcript.history),
         ]
         if caches_only_when_asked(model) and without.isdisjoint(CACHE_MARK):
             # The instructions serve other conversations too. The end of the last request is marked again, because
@@ -79,7 +79,7 @@ class Chat:
         return {"prompt_cache_key": cache_key} if self._by_openai else {}
 
     def optional_fields(self, model: str, transcript: Transcript) -> set[str]:
-        added = {name for turn in transcript.turns for item in _added(model, turn.reply) for name in item}
+        added = {name for turn in transcript.history for item in _added(model, turn.reply) for name in item}
         return added | set(CACHE_MARK if caches_only_when_asked(model) else ())
 
     def reply(self, model: str, body: JsonValue) -> ModelReply:

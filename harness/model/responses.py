@@ -39,7 +39,7 @@ class Responses:
         items: list[JsonValue] = [
             {"role": "developer", "content": transcript.instructions},
             {"role": "user", "content": transcript.opening},
-            *(item for turn in transcript.turns for item in _items(model, turn)),
+            *(item for turn in transcript.history for item in _items(model, turn)),
         ]
         # Strict mode, the default here, would make every optional argument required.
         return {

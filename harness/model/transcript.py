@@ -1,6 +1,7 @@
 """A conversation with the model. It only grows, which suits prompt caching, until it outgrows the context window."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
@@ -54,23 +55,35 @@ class Turn:
 class Transcript:
     instructions: str
     brief: str
-    """The task and its ledger, which are never trimmed."""
+    """The task, which is never trimmed."""
     background: str = ""
     """Helpful at the start, such as the list of files, and the last thing to be trimmed."""
     turns: list[Turn] = field(default_factory=list)
+    inherited: Sequence[Turn] = ()
+    """Turns of an earlier stage, which the provider has cached. They come before `turns`, and are trimmed first."""
+    role: str = ""
+    """What this stage is to do. It follows the inherited turns, and is never trimmed."""
 
     @property
     def opening(self) -> str:
-        return f"{self.brief}\n\n{self.background}".strip()
+        return "\n\n".join(filter(None, [self.brief, self.background, "" if self.inherited else self.role]))
+
+    @property
+    def history(self) -> list[Turn]:
+        """All that follows the opening."""
+        handover = [replace(last, notes=[*last.notes, self.role]) for last in self.inherited[-1:]]
+        return [*self.inherited[:-1], *handover, *self.turns]
 
     @property
     def size(self) -> int:
         """In characters."""
-        return len(self.instructions) + len(self.opening) + sum(turn.size for turn in self.turns)
+        return len(self.instructions) + len(self.opening) + sum(turn.size for turn in self.history)
 
     def shrink(self, target: int) -> bool:
         """Trim in one batch, oldest and bulkiest first, and say whether anything went."""
         before = self.size
+        if self.inherited:
+            self.inherited, self.background = (), _DROPPED_NOTE
         for turn in self.turns[:-_RECENT_TURNS]:
             _shorten(turn, _KEPT_OF_OLD_OUTPUT)
         while self.size > target and len(self.turns) > _RECENT_TURNS:

@@ -1,6 +1,6 @@
 """What is fixed for one run, and given to every stage. A stage returns what it works out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -80,9 +80,9 @@ class RunContext:
         return Sandbox.required(self.settings)
 
     def conversation(
-        self, stage: str, budget: Budget, opening: Transcript, tools: Sequence[Callable[..., str]], ends: type[AnswerT]
+        self, stage: str, budget: Budget, opening: Transcript, toolbox: Toolbox[AnswerT]
     ) -> Conversation[AnswerT]:
-        return Conversation(stage, self.model.connect(), self.trace, budget, opening, Toolbox(tools, ends))
+        return Conversation(stage, self.model.connect(), self.trace, budget, opening, toolbox)
 
     def set_up(self) -> None:
         """Build the environments into the cache, so that a `SetupError` comes before any model is paid."""

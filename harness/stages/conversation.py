@@ -19,7 +19,7 @@ from harness.model.transcript import ToolCall, Transcript, Turn
 from harness.report.details import illustration
 from harness.report.remedies import remedy
 from harness.stages.findings_text import edited_from, listing
-from harness.tools.toolbox import AnswerT, Toolbox
+from harness.tools.toolbox import FAILED, AnswerT, Toolbox
 
 Accepted = TypeVar("Accepted")
 
@@ -67,6 +67,11 @@ class Conversation(Generic[AnswerT]):
             self._skip_rest("your reply was cut off at the output limit. Do it in smaller pieces")
             return None
         for call in reply.calls[:_MOST_CALLS_A_TURN]:
+            if call.name == self.toolbox.answer_tool and any(
+                each.startswith(FAILED) for each in self.last_turn.results
+            ):
+                self._skip_rest("an earlier call in this turn failed")
+                return None
             self.trace.progress(self.stage, f"{call.name} {_subject(call)}")
             if not isinstance(result := self.toolbox.call(call), str):
                 return result
@@ -81,8 +86,8 @@ class Conversation(Generic[AnswerT]):
     def tell(self, note: str) -> None:
         self.last_turn.notes.append(note)
 
-    def until_accepted(self, accept: Callable[[AnswerT], Accepted], tries: int = 3) -> Accepted:
-        """Go on until `accept` takes an answer. It refuses one by raising `ToolError`.
+    def until_accepted(self, accept: Callable[[AnswerT], Accepted], tries: int = 3, advice: str = "") -> Accepted:
+        """Go on until `accept` takes an answer. It refuses one by raising `ToolError`, which `advice` follows.
 
         Raises `Unanswered` if the model answers in prose, keeps being refused, or uses up the stage's budget.
         """
@@ -93,7 +98,7 @@ class Conversation(Generic[AnswerT]):
                     try:
                         return accept(answer)
                     except ToolError as error:
-                        self.respond(f"Not accepted. {error}")
+                        self.respond(f"Not accepted. {error}\n{advice}".strip())
                         refusal, tries = one_line(str(error), 200), tries - 1
                 elif not self.last_turn.reply.calls:
                     if len(self.transcript.turns) == 1 or not self.transcript.turns[-2].reply.calls or refusal:

@@ -17,7 +17,7 @@ from harness.stages.conversation import Unanswered, prompt
 from harness.stages.inspection import reading_tools
 from harness.stages.ledger import Quoting, StatedConstraint, grounded_entries, misquoted
 from harness.stages.rules import rules_in
-from harness.tools.toolbox import StageAnswer
+from harness.tools.toolbox import StageAnswer, Toolbox
 
 # From the least work to the most.
 Asks = Literal["nothing", "answer", "edit", "results"]
@@ -97,7 +97,7 @@ def _ask(run: RunContext, required: Requirements) -> FeedbackAnswer:
     brief = prompt("feedback_brief", task=run.task, ledger=ledger, cases=cases, summary=run.memory.summary, diff=diff)
     transcript = Transcript(prompt("feedback"), run.trace.redact(brief))
     with reading_tools(run, run.start) as tools:
-        conversation = run.conversation("feedback", budget, transcript, tools, FeedbackAnswer)
+        conversation = run.conversation("feedback", budget, transcript, Toolbox(tools, FeedbackAnswer))
         return conversation.until_sound(lambda stated: _flaws(run, stated))
 
 

@@ -28,7 +28,7 @@ from harness.stages.conversation import Unanswered, prompt
 from harness.stages.lessons import lesson_entries
 from harness.stages.parts import parts_of
 from harness.stages.rules import rules_in
-from harness.tools.toolbox import StageAnswer
+from harness.tools.toolbox import StageAnswer, Toolbox
 
 _SHARE_OF_BUDGET = 0.2
 _MOST_STEPS = 2
@@ -44,7 +44,7 @@ class StatedConstraint(BaseModel):
     text: str
     quote: Annotated[str, Field(description="The task's exact words")]
     rule: RuleKind | None = None
-    keeps: Annotated[Invariant | None, Field(description="If all that it demands is that this stays as it is")] = None
+    keeps: Annotated[Invariant | None, Field(description="If it only demands that this stays as it is")] = None
     names: Annotated[list[str] | None, Field(description="The paths or names that `rule` or `keeps` is about")] = None
 
 
@@ -77,7 +77,7 @@ def draw_up_ledger(run: RunContext, required: Requirements) -> Requirements:
     """Add the model's reading of the task to what is known without it."""
     budget = run.budget.portion(_SHARE_OF_BUDGET, most_steps=_MOST_STEPS)
     transcript = Transcript(prompt("ledger"), prompt("task", task=run.task))
-    conversation = run.conversation("ledger", budget, transcript, [], LedgerAnswer)
+    conversation = run.conversation("ledger", budget, transcript, Toolbox([], LedgerAnswer))
     try:
         stated = conversation.until_sound(lambda stated: misquoted([*stated.constraints, *stated.parts], run.task.says))
     except Unanswered as reason:

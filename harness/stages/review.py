@@ -16,12 +16,12 @@ from harness.core.rounds import Opinion, Review
 from harness.core.text import clip, one_line, squeeze
 from harness.languages.registry import is_program_or_sql
 from harness.model.transcript import Transcript
-from harness.stages.background import background, edited_files
+from harness.stages.background import around_edits, overview
 from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
 from harness.stages.conversation import Unanswered, prompt
 from harness.stages.inspection import database_tools, reading_tools
-from harness.tools.toolbox import StageAnswer
+from harness.tools.toolbox import StageAnswer, Toolbox, answer_spec
 from harness.workspace.change import Change, FileChange
 from harness.workspace.tree import Tree
 
@@ -67,8 +67,7 @@ class ChangeRuling(BaseModel):
 
 
 class ReviewAnswer(StageAnswer):
-    """Give your verdict on each numbered constraint, changed result and dispute, and any other defect that you can
-    point to."""
+    """Give your verdict on each numbered item, and any other defect that you can point to."""
 
     tool = "report_review"
     constraints: list[Verdict]
@@ -121,10 +120,13 @@ def review(run: RunContext, required: Requirements, budget: Budget, request: Rev
     )
     with reading_tools(run, change.patched) as tools:
         tools += database_tools(run, lambda: change.patched, budget)
-        transcript = Transcript(prompt("review"), run.trace.redact(brief), background(run, edited_files(run, change)))
-        conversation = run.conversation(
-            "review", budget.portion(1, most_steps=_MOST_STEPS), transcript, tools, ReviewAnswer
-        )
+        known = "\n\n".join([overview(run, with_files=False), around_edits(run, change)]).strip()
+        transcript = Transcript(prompt("review", request=request), run.trace.redact(brief), known)
+        unused = [
+            name for name, asked in (("changes", request.differences), ("disputes", request.disputes)) if not asked
+        ]
+        toolbox = Toolbox(tools, ReviewAnswer, [answer_spec(ReviewAnswer, without=unused)])
+        conversation = run.conversation("review", budget.portion(1, most_steps=_MOST_STEPS), transcript, toolbox)
         try:
             stated = conversation.until_sound(lambda stated: _flaws(run, ledger, request, stated))
         except (Unanswered, Stop) as reason:

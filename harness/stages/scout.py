@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from harness.checks.suite.cases import TriedCase, prepared_of, running_case
 from harness.checks.suite.layout import is_production
@@ -21,16 +21,16 @@ from harness.core.ledger import TaskPart, quotes
 from harness.core.records import Case
 from harness.core.text import squeeze
 from harness.languages.registry import reader_of
-from harness.model.transcript import Transcript
 from harness.project import SchemaError
-from harness.stages.background import Excerpts, background
 from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
 from harness.stages.conversation import Unanswered, prompt
+from harness.stages.handover import Handover
 from harness.stages.inspection import database_tools, reading_tools
 from harness.stages.parts import needs_own_case
+from harness.stages.write import writer_tools
 from harness.tools.index import IndexTool
-from harness.tools.toolbox import StageAnswer
+from harness.tools.toolbox import StageAnswer, Toolbox
 
 _SHARE_OF_BUDGET = 0.3
 _SHARE_OF_ALL_PARTS = 0.5
@@ -39,34 +39,35 @@ _LEAST_STEPS = 4
 _LEAST_SECONDS = 15
 _REFERENCE_SECONDS = 10
 _LEAST_TOKENS = Tokens(input=12_000, output=1_500)
+_HOW_TO_MEND = 'Call it again. Optional fields that you leave out keep their values, and "" clears one.'
 _ENTRY = re.compile(r"\w+(?:\.\w+)*:\w+(?:\.\w+)?")
 
 
 class ProposedCase(StageAnswer):
-    """Hand in the case, with a script or a command. It is run on today's code at once, and you hear
-    if it is not usable."""
+    """Hand in the scout's case. It is run on today's code at once."""
 
     tool = "report_case"
-    title: Annotated[str, Field(description="The situation, in a few words")]
-    task_quote: Annotated[str, Field(description="The task's exact words for the demand or fault shown")]
-    code_path: Annotated[str, Field(description="The production file that the case exercises")]
-    code_quote: Annotated[str, Field(description="An exact line from that file")]
-    expected: Annotated[str, Field(description="The whole standard output once the task is done")]
-    rows: Annotated[str, Field(description="SQL that inserts the fewest rows needed")] = ""
-    script: Annotated[str, Field(description="Source that calls production code and prints")] = ""
-    command: Annotated[str, Field(description="A shell command, in place of a script")] = ""
+    title: Annotated[str, Field(description="A few words")]
+    task_quote: Annotated[str, Field(description="The task's exact words for what it shows")]
+    code_path: Annotated[str, Field(description="The production file that it exercises")]
+    code_quote: Annotated[str, Field(description="An exact line of that file")]
+    expected: str
+    rows: Annotated[str, Field(description="SQL")] = ""
+    script: str = ""
+    command: Annotated[str, Field(description="For a shell, in place of a script")] = ""
     base_error: Annotated[str, Field(description="Part of the error, if today's code is meant to raise")] = ""
-    reference: Annotated[str, Field(description="A slow but obvious SELECT for what the task asks")] = ""
-    reference_function: Annotated[str, Field(description="Or source that defines `reference`, slow but obvious")] = ""
-    reference_entry: Annotated[str, Field(description="What that stands for, as `module:function`")] = ""
+    reference: str = ""
+    reference_function: str = ""
+    reference_entry: str = ""
 
-    @model_validator(mode="after")
-    def _runs_one_thing(self) -> Self:
-        if bool(self.script) == bool(self.command):
-            raise ToolError("Give either `script` or `command`.")
-        if self.reference_function and not (self.script and _ENTRY.fullmatch(self.reference_entry)):
-            raise ToolError("`reference_function` needs a `script`, and a `reference_entry` like `shop.bills:total`.")
-        return self
+    def over(self, earlier: Self | None) -> Self:
+        """With what it leaves out taken from a refused one, since writing is the dearest thing that a model does."""
+        if not earlier:
+            return self
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return earlier.model_copy(
+            update={"script": "", "command": ""} | given if self.script or self.command else given
+        )
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,9 @@ class _WantedCase:
         return f' for "{self.part.text}"' if self.part else " for the feedback" if self.about_notes else ""
 
 
-def scout_task(run: RunContext, required: Requirements) -> tuple[Requirements, Excerpts]:
+def scout_task(run: RunContext, required: Requirements) -> tuple[Requirements, Handover]:
     """Adds one case for the task, or one for each of its fixes. New tests are checked by mutants, and need none."""
-    ledger, read = required.ledger, Excerpts()
+    ledger, read = required.ledger, Handover()
     if ledger.kinds == ["test"]:
         return required, read
     parts: Sequence[TaskPart | None] = [step for step in ledger.steps if needs_own_case(step, ledger)] or [None]
@@ -95,13 +96,13 @@ def scout_task(run: RunContext, required: Requirements) -> tuple[Requirements, E
     return required, read
 
 
-def scout_feedback(run: RunContext, required: Requirements) -> tuple[Requirements, Excerpts]:
+def scout_feedback(run: RunContext, required: Requirements) -> tuple[Requirements, Handover]:
     """Adds a case for the new results that the notes ask for."""
     # If the notes retired the case of one part, the new case becomes that part's.
     titles = {case.title for case in required.cases}
     without_case = [step for step in required.ledger.steps if step.case and step.case not in titles]
     wanted = _WantedCase(must_fail=True, part=without_case[0] if len(without_case) == 1 else None, about_notes=True)
-    required, read = _scout(run, required, Excerpts(), wanted, _SHARE_OF_BUDGET)
+    required, read = _scout(run, required, Handover(), wanted, _SHARE_OF_BUDGET)
     # New results make a refactoring a fix, unless the notes only want the base's results back.
     restores = required.case and required.case.before.passed
     if not (required.ledger.changes_results or restores):
@@ -118,8 +119,8 @@ def resume_cases(run: RunContext, required: Requirements) -> Requirements:
 
 
 def _scout(
-    run: RunContext, required: Requirements, read: Excerpts, wanted: _WantedCase, share: float
-) -> tuple[Requirements, Excerpts]:
+    run: RunContext, required: Requirements, read: Handover, wanted: _WantedCase, share: float
+) -> tuple[Requirements, Handover]:
     model, budget = run.model.connect(), run.budget.portion(share, most_steps=_MOST_STEPS)
     if (
         budget.max_steps < _LEAST_STEPS
@@ -130,22 +131,27 @@ def _scout(
         run.checkpoint.add_lasting_gap(gap)
         return required, read
     run.trace.progress("scout", f"Looking for a concrete case{wanted.subject}")
-    brief = prompt("scout_brief", task=run.task, wanted=wanted, cases=required.cases, changed=run.so_far.paths)
-    transcript = Transcript(
-        prompt("scout", must_fail=wanted.must_fail, guides=_guides(run)), brief, background(run, read)
-    )
+    role = prompt("scout", wanted=wanted, guides=_guides(run), cases=required.cases, changed=run.so_far.paths)
+    latest: ProposedCase | None = None
+
+    def accept(proposed: ProposedCase) -> TriedCase:
+        nonlocal latest
+        latest = proposed.over(latest)
+        return _try(run, required, wanted, latest)
+
     with reading_tools(run, run.start) as tools:
         tools += [IndexTool(lambda: run.start, run.cache).find_code, *database_tools(run, lambda: run.start, budget)]
-        conversation = run.conversation("scout", budget, transcript, tools, ProposedCase)
+        toolbox = Toolbox(tools, ProposedCase, writer_tools(run))
+        conversation = run.conversation("scout", budget, read.opening(run, role), toolbox)
         try:
-            tried = conversation.until_accepted(lambda proposed: _try(run, required, wanted, proposed))
+            tried = conversation.until_accepted(accept, advice=_HOW_TO_MEND)
         except Unanswered as reason:
             run.checkpoint.add_lasting_gap(f"The scout gave no usable case{wanted.subject}. {reason}")
             run.trace.progress("scout", "No usable case")
         else:
-            required, read = _with_case(required, tried, wanted.part), read.with_files(run, [tried.case.code_path])
+            required = _with_case(required, tried, wanted.part)
             run.trace.progress("scout", f"The case ran on the base: {tried.case.title}")
-    return required, read.with_results_of(transcript)
+    return required, read.after(conversation.transcript, toolbox.specs)
 
 
 def _guides(run: RunContext) -> list[str]:
@@ -163,6 +169,10 @@ def _with_case(required: Requirements, tried: TriedCase, part: TaskPart | None) 
 
 
 def _try(run: RunContext, required: Requirements, wanted: _WantedCase, proposed: ProposedCase) -> TriedCase:
+    if bool(proposed.script) == bool(proposed.command):
+        raise ToolError("Give either `script` or `command`.")
+    if proposed.reference_function and not (proposed.script and _ENTRY.fullmatch(proposed.reference_entry)):
+        raise ToolError("`reference_function` needs a `script`, and a `reference_entry` like `shop.bills:total`.")
     # Checks and findings know a case by its title, so each needs its own.
     title, taken = squeeze(proposed.title), {case.title for case in (*run.memory.cases, *required.cases)}
     tidied = {

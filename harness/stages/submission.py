@@ -46,10 +46,8 @@ class SubmittedReply(BaseModel):
 
 
 class Submission(StageAnswer):
-    """Hand in your change to be checked on a fresh copy. `summary` tells the pull request's reader, in two or three
-    sentences, what was wrong and what you changed. After a hold, `intended` lists the changed results that the
-    task calls for, and `disputes` any other finding that you think is mistaken. `replies` answers the
-    task's new notes, if it has any."""
+    """Hand in your change to be checked. `summary` tells the pull request's reader in two sentences what was wrong and
+    what you changed. `intended` and `disputes` answer a hold."""
 
     tool = "submit"
     summary: str

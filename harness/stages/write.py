@@ -10,12 +10,13 @@ from harness.core.budget import Budget, Stop
 from harness.core.errors import QuerywrightError, ToolError
 from harness.core.records import Question, Stopped
 from harness.core.text import one_line
-from harness.model.transcript import Transcript
+from harness.model.transcript import ToolSpec, Transcript
 from harness.stages.attempt import Candidate, check_context, unchecked
-from harness.stages.background import Excerpts, background
+from harness.stages.background import small_files
 from harness.stages.checkpoint import Requirements
 from harness.stages.context import RunContext
 from harness.stages.conversation import prompt
+from harness.stages.handover import Handover
 from harness.stages.inspection import SANDBOX_ROOT, database_tools
 from harness.stages.recall import code_of_task, conventions, past_work
 from harness.stages.repetition import LoopDetector
@@ -28,6 +29,7 @@ from harness.tools.index import IndexTool
 from harness.tools.reading import ReadTools
 from harness.tools.replay import ReplayTool
 from harness.tools.shell import Shell
+from harness.tools.toolbox import FAILED, Toolbox, answer_spec, function_spec
 from harness.workspace.change import Change
 from harness.workspace.files import Folder
 from harness.workspace.tree import Tree
@@ -44,7 +46,7 @@ _READING_TOOLS = (
 )
 
 
-def write(run: RunContext, required: Requirements, read: Excerpts, count: int = 1) -> Candidate:
+def write(run: RunContext, required: Requirements, read: Handover, count: int = 1) -> Candidate:
     """The best of that many independent drafts, which share the budget."""
     drafts: list[Candidate] = []
     for left in range(count, 0, -1):
@@ -58,23 +60,38 @@ def write(run: RunContext, required: Requirements, read: Excerpts, count: int = 
     return best_draft(run, drafts)
 
 
-def _opening(run: RunContext, required: Requirements, read: Excerpts) -> Transcript:
-    code, adds_tests = code_of_task(run, required.cases, read.files), required.ledger.kinds == ["test"]
-    rules, past = conventions(run.policy, code, run.checkpoint.add_gaps), past_work(run, required.cases, code)
-    brief = prompt("write_brief", run=run, task=run.task, required=required, conventions=rules, past=past)
-    if run.so_far.paths or adds_tests:  # Then a scout may not have run, or not have read these files.
-        read = read.with_files(run, code)
-    instructions = prompt(
-        "write_tests" if adds_tests else "write",
-        ledger=required.ledger,
-        may_add_tests=may_add_tests(run, required.ledger),
+def writer_tools(run: RunContext) -> list[ToolSpec]:
+    """What `_Writer._tools` will offer. The scout lists them too, so that the writer finds its reading cached."""
+    functions: list[Callable[..., str]] = [
+        ReadTools.read_file, ReadTools.search, IndexTool.find_code, EditTools.edit_file, EditTools.create_file,
+        EditTools.move_file, EditTools.delete_file, Shell.run_command, Shell.poll_command,
+        *database_tools(run, lambda: run.start, run.budget), _Writer.ask,
+        *([ReplayTool.replay_change] if any(map(replay_engine, run.suites)) else []),
+    ]  # fmt: skip
+    return [*map(function_spec, functions), answer_spec(Submission, without=() if run.to_answer else ["replies"])]
+
+
+def _opening(run: RunContext, required: Requirements, read: Handover) -> Transcript:
+    code, ledger = code_of_task(run, required.cases, read.files), required.ledger
+    role = prompt(
+        "write_brief",
+        run=run,
+        task=run.task,
+        required=required,
+        ledger=ledger,
+        may_add_tests=may_add_tests(run, ledger),
+        conventions=conventions(run.policy, code, run.checkpoint.add_gaps),
+        past=past_work(run, required.cases, code),
     )
-    return Transcript(instructions, run.trace.redact(brief), background(run, read))
+    if read.turns:
+        return read.opening(run, role)
+    sure_to_open = code if run.so_far.paths or ledger.kinds == ["test"] else [c.code_path for c in required.cases]
+    return read.opening(run, role, small_files(run, sure_to_open))
 
 
 class _Writer:
     def __init__(
-        self, run: RunContext, required: Requirements, read: Excerpts, budget: Budget, copy: WorkingCopy
+        self, run: RunContext, required: Requirements, read: Handover, budget: Budget, copy: WorkingCopy
     ) -> None:
         self._run = run
         self._required = required
@@ -82,8 +99,8 @@ class _Writer:
         self._budget = budget.portion(_WRITERS_SHARE)
         self._budget.max_steps = budget.steps_left - (budget.steps_left >= _STEPS_THAT_ALLOW_A_RESERVE)
         self._shell = Shell(run.projects, copy, self._tree, self._budget, run.survey.config.limits.command_seconds)
-        opening = _opening(run, required, read)
-        self._conversation = run.conversation("write", self._budget, opening, self._tools(), Submission)
+        toolbox = Toolbox(self._tools(), Submission, read.tools or writer_tools(run))
+        self._conversation = run.conversation("write", self._budget, _opening(run, required, read), toolbox)
         self._submissions = SubmissionHandler(run, required, budget)
         self._loops = LoopDetector()
         self._states = [Snapshot(run.start)]
@@ -115,8 +132,7 @@ class _Writer:
         return best_state(self._run, self._required, self._submissions.attempts, states, stopped)
 
     def ask(self, question: str, options: list[str] | None = None) -> str:
-        """Ask the task's author one question, with options, when the code cannot tell you which of several
-        results they want. This may end the run until they answer, so it is a last resort."""
+        """A last resort, which may end the run: ask the task's author which of several results they want."""
         if self._run.task.questions >= MOST_QUESTIONS:
             raise ToolError("No questions are left. Take the most likely reading, and name it in your summary.")
         if not question.strip():
@@ -151,7 +167,7 @@ class _Writer:
         try:
             hold = self._submissions.handle(submission, self._final_snapshot())
         except ToolError as error:
-            hold = f"Error: {error}"
+            hold = f"{FAILED}{error}"
         self._conversation.respond(hold or "The draft is final.")
         return hold is None
 

@@ -27,9 +27,8 @@ class ReplayTool:
     budget: Budget
 
     def replay_change(self) -> str:
-        """Call the original code and yours as the tests and the case do, on hundreds of generated sets of rows, with
-        failing writes and two calls at once. Shows the rows on which they differ, and the changed lines that no call
-        reached. It runs the tests first, so it takes about as long as submitting."""
+        """Call the original code and yours on generated rows, and show where they differ and which changed lines were
+        not reached. As slow as submit, which does it too."""
         context = self.current_change(min(_MOST_SECONDS, self.budget.seconds_left * _SHARE_OF_TIME))
         if not context.code:
             raise ToolError("No production code has changed, so there is nothing to replay.")

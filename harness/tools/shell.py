@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from harness.core.budget import Budget
 from harness.core.errors import ToolError
+from harness.core.text import clip
 from harness.project import PreparedProject, SchemaError, TestEnvironment
 from harness.workspace.process import Process
 from harness.workspace.tree import Tree
@@ -15,6 +16,7 @@ from harness.workspace.working_copy import WorkingCopy
 
 _MOST_IN_BACKGROUND = 4
 _POLL_SECONDS = 15
+_SHOWN_CHARACTERS = 8000
 # The kernel's limit on one argument is 128 KiB.
 _COMMAND_BYTES = 100_000
 
@@ -44,8 +46,8 @@ class Shell:
         self._background: dict[str, Process] = {}
 
     def run_command(self, command: str, background: bool | None = None) -> str:
-        """Run a bash command in the repository's root, with the project's environment and databases and no network.
-        Each command has its own processes and ports. With `background`, it returns an id for poll_command."""
+        """Run bash in the repository's root, with the project's environment and databases. Each command has its own
+        processes and ports."""
         if not command.strip() or "\0" in command or len(command.encode()) > _COMMAND_BYTES:
             raise ToolError(f"`command` must be text of 1 to {_COMMAND_BYTES:,} bytes, without NUL.")
         if background and self.running >= _MOST_IN_BACKGROUND:
@@ -68,7 +70,7 @@ class Shell:
             process.kill("you stopped it")
         if process.wait(min(_POLL_SECONDS, self._budget.seconds_left)):
             return _ended(process, 0)
-        return f"{process.output.take()}\n[still running]".lstrip("\n")
+        return f"{clip(process.output.take(), _SHOWN_CHARACTERS)}\n[still running]".lstrip("\n")
 
     @property
     def running(self) -> int:
@@ -104,4 +106,4 @@ class Shell:
 
 def _ended(process: Process, seconds: float) -> str:
     done = process.finish(seconds)
-    return f"{done.output.rstrip()}\n[{done.ending}]".lstrip("\n")
+    return f"{clip(done.output.rstrip(), _SHOWN_CHARACTERS)}\n[{done.ending}]".lstrip("\n")

@@ -21,9 +21,8 @@ class SqlTool:
     budget: Budget
 
     def run_sql(self, sql: str, database: str | None = None) -> str:
-        """Run SQL statements against the project's current schema. Nothing is kept, so put any rows that you need
-        in the same call. `database` is an engine or a project's folder, where there are several. If the answer
-        says that the server is read-only, give "private" for a writable copy."""
+        """Run SQL on the project's current schema. Nothing is kept, so insert any rows in the same call. `database` is
+        an engine or a project's folder, or "private" if the server is read-only."""
         candidates = [prepared for prepared in self.projects if prepared.project.databases]
         if not candidates:
             raise ToolError("This project has no database.")

@@ -41,12 +41,10 @@ def dispute(quote="must return 0"):
 
 
 def test_the_case_alone_can_show_a_fix(run_fix):
-    result, model = run_fix(FIX_ONLY, scout=[case()], ledger=[LEDGER], review=[verdict()])
+    result, _ = run_fix(FIX_ONLY, scout=[case()], ledger=[LEDGER], review=[verdict()])
     assert (result.status, result.gaps) == ("verified", [])
     assert "ZeroDivisionError" in result.case.before.error
     assert [(c.status, c.evidence) for c in result.constraints] == [("shown", "the case"), ("reviewed", "Why.")]
-    offered = {tool["function"]["name"] for tool in model.requests_of("scout")[0].body["tools"]}
-    assert offered == {"read_file", "search", "find_code", "run_sql", "report_case"}
 
 
 @pytest.mark.parametrize(
@@ -66,8 +64,8 @@ def test_a_false_or_broken_case_is_dropped(run_fix, changes, reason):
     assert "An empty list" not in model.requests_of("writer")[0].text
 
 
-def test_the_scout_may_mend_its_case(run_fix):
-    result, _ = run_fix(FIX_ONLY, scout=[case(base_error=None), case()])
+def test_the_scout_may_mend_its_case_without_writing_all_of_it_again(run_fix):
+    result, _ = run_fix(FIX_ONLY, scout=[case(base_error=None), case(script=None)])
     assert result.status == "verified"
 
 
@@ -239,9 +237,28 @@ def test_equal_drafts_are_chosen_by_pooled_tests_and_then_by_the_medoid(run_fix)
     ]
 
 
-def test_the_writer_gets_what_the_scout_read_and_the_reviewer_only_the_patched_files(run_fix):
-    scout = [call("search", pattern="assertEqual"), call("read_file", path="test_stats.py"), case()]
-    _, model = run_fix(FIX_ONLY, scout=scout, max_steps=20)
-    found = [STATS.strip(), "test_stats.py:8:", "[test_stats.py, lines", FIXED_STATS.strip()]
-    assert [each in model.requests_of("writer")[0].text for each in found] == [True, True, True, False]
-    assert [each in model.requests_of("review")[0].text for each in found] == [False, False, False, True]
+def test_the_writer_goes_on_from_the_scouts_reading_and_the_reviewer_starts_anew(run_fix):
+    reference = {
+        "reference_function": "def reference(values):\n    return 'kept back'",
+        "reference_entry": "stats:mean",
+    }
+    scout = [
+        call("search", pattern="assertEqual"),
+        call("create_file", path="early.py", content=""),
+        call("read_file", path="stats.py"),
+        case(**reference),
+    ]
+    result, model = run_fix(FIX_ONLY, scout=scout, max_steps=30)
+    scouting, writing = model.requests_of("scout"), model.requests_of("writer")[0]
+    assert "You have no tool named 'create_file'" in scouting[2].results[-1] and result.files == ["stats.py"]
+    assert (writing.body["tools"], writing.messages[:4]) == (scouting[1].body["tools"], scouting[1].messages)
+    assert "kept back" not in str(writing.body) and "early.py" not in str(writing.body)
+    found = [STATS.strip(), "8:", FIXED_STATS.strip()]
+    assert [each in writing.text for each in found] == [True, True, False]
+    assert [each in model.requests_of("review")[0].text for each in found] == [False, False, True]
+
+
+def test_a_submission_does_not_follow_a_failed_edit_in_its_turn(run_fix):
+    edit = call("edit_file", path="stats.py", old="no such text", new="")
+    _, model = run_fix([Say(calls=[*edit.calls, *SUBMIT.calls])])
+    assert model.requests_of("writer")[1].results[1] == "Not run: an earlier call in this turn failed."

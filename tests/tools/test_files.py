@@ -105,6 +105,16 @@ def test_no_path_leads_outside_the_copy(tool, tmp_path):
 
 def test_reading_and_searching(tool):
     assert tool("read_file", path="a.py", start_line=2, end_line=2) == "[a.py, lines 2-2 of 3]\ntwo"
-    assert tool("search", pattern="-1") == "db/q.sql:1:SELECT -1"
+    assert tool("search", pattern="-1") == "db/q.sql\n1:SELECT -1"
+    assert tool("search", pattern="one", path="a.py", context=1) == "a.py\n1:one\n2-two"
     tool("create_file", path="long.txt", content="a line of text\n" * 10_000)
-    assert "read on with start_line=2668]" in tool("read_file", path="long.txt")
+    assert "read on with start_line=668]" in tool("read_file", path="long.txt")
+    assert "read on with start_line=2668]" in tool("read_file", path="long.txt", end_line=9000)
+
+
+def test_a_long_file_of_code_comes_as_an_outline_unless_lines_are_asked_for(tool):
+    body = "        x = 1\n" * 500
+    tool("create_file", path="b.py", content=f"import os\nclass A:\n    def f(self):\n{body}    def g(self):\n{body}")
+    lines = tool("read_file", path="b.py").splitlines()
+    assert lines[1:2] + lines[3:] == ["import os", "2-1004 A", "3-503 .f", "504-1004 .g"]
+    assert tool("read_file", path="b.py", start_line=1, end_line=1004).count("x = 1") == 1000
