@@ -12,6 +12,7 @@ from harness.checks.pieces import cut
 from harness.checks.suite.layout import LESSONS_FILE, is_production
 from harness.checks.suite.observe import Exercised, RunOptions
 from harness.checks.suite.runner import Suite
+from harness.checks.suite.selection import Selection
 from harness.checks.target import CodeRegion, named_parts
 from harness.core.comparison import Comparison
 from harness.core.ledger import ChangeKind, Ledger, LedgerEntry
@@ -22,6 +23,7 @@ from harness.languages.records import MODULE_LEVEL
 from harness.languages.registry import is_program, reader_of
 from harness.project.testing import belongs_to_tests
 from harness.workspace.change import Change, FileChange
+from harness.workspace.tree import Tree
 
 QUERIES, REHEARSAL = "queries", "migration rehearsal"
 """The names of the checks that execute changed SQL."""
@@ -94,6 +96,16 @@ class CheckContext:
     def code(self) -> list[Piece]:
         """The pieces that have to be examined."""
         return [piece for piece in self.pieces if not piece.unrelated]
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        return Selection(self.change, self.pieces)
+
+    @functools.cached_property
+    def unfixed(self) -> Tree:
+        """The base with the patch's tests."""
+        tests = [piece.path for piece in self.pieces if piece.kind == "test"]
+        return self.change.base.with_files_of(self.change.patched, tests)
 
     def code_of(self, suite: Suite) -> list[Piece]:
         """What lies outside every project may concern any."""

@@ -55,6 +55,7 @@ class LimitsTable(_Table):
     memory_mb: int = Field(8192, gt=0)
     processes: int = Field(512, gt=0)
     disk_mb: int = Field(8192, gt=0)
+    cores: int | None = Field(None, gt=0, le=64)
 
 
 class ProjectTable(_Table):

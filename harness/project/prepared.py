@@ -332,7 +332,9 @@ def prepare_project(
 ) -> Iterator[PreparedProject]:
     """Do the slow, cacheable preparation, which lies outside a round's clock: the environment and the base's schema."""
     cache = project_cache(settings)
-    limits = ResourceLimits(config.limits.memory_mb, config.limits.processes, config.limits.disk_mb)
+    limits = ResourceLimits(
+        config.limits.memory_mb, config.limits.processes, config.limits.disk_mb, config.limits.cores
+    )
     with ExitStack() as kept:
         environment = environment or kept.enter_context(
             open_environment(project, checkout, sandbox, settings, progress)

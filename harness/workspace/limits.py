@@ -18,6 +18,8 @@ class ResourceLimits:
     memory_mb: int = 8192
     processes: int = 512
     disk_mb: int = 8192
+    cores: int | None = None
+    """How many a run of the tests is split over. None for all."""
 
 
 class ResourceMeter:

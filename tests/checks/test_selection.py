@@ -103,7 +103,7 @@ class Shared(unittest.TestCase):
     def test_second(self):
         assert self.value == 1
 """
-FILES = {"shop.py": SHOP, "test_prices.py": TESTS, "test_shared.py": CLASS_TESTS, "page.html": "a", "README.md": "a"}
+FILES = {"shop.py": SHOP, "test_prices.py": TESTS, "test_shared.py": CLASS_TESTS, "page.json": "1", "README.md": "a"}
 FILES |= {"helpers.py": "from test_numbers import two\n", "test_numbers.py": "def two():\n    return 2\n"}
 FILES["run.py"] = "import unittest\n\nunittest.main(None)\n"
 COMMANDS = {
@@ -149,7 +149,7 @@ def test_every_test_that_a_change_can_affect_runs(checkout_of, suites_of, comman
         {"shop.py": SHOP.replace("RATE = 2", "RATE = 3")},
         {"shop.py": SHOP.replace("@guarded\n", "@guarded\n@guarded\n")},
         {"shop.py": SHOP.replace("(dict):\n", "(dict):\n    def keys(self):\n        return []\n\n")},
-        {"page.html": "b"},
+        {"page.json": "2"},
         {"conftest.py": "x = 1"},
     ):
         assert running(edits) == ALL, edits

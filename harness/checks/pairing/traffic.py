@@ -22,6 +22,7 @@ MOST_STATEMENTS = 60_000
 MOST_CALLS_A_TEST = 30
 _MOST_CHARACTERS = 60_000_000
 _LONGEST_QUERY = 50_000
+_LONGEST_RUN_SECONDS = 10**6
 _CURSOR = re.compile(r"(?is)^DECLARE\s.*?\sCURSOR\s.*?FOR\s")
 _DEFINES = re.compile(r"(?i)(?:CREATE|ALTER|DROP|DO|RENAME|SET\s+(?:\w+\s+)?search_path)\b")
 _ENDS = re.compile(r"(?i)(?:(COMMIT|END)|ROLLBACK(?!\s+TO)|ABORT)\b")
@@ -97,6 +98,21 @@ class Traffic:
         within = {call for calls in whole._calls_by_test.values() for call in calls}
         set_up = [Span("test", SET_UP, call.start, call.end) for call in whole.calls if call not in within]
         return replace(whole, spans=[*spans, *set_up], passed=whole.passed | {SET_UP}) if set_up else whole
+
+    @classmethod
+    def one_after_another(cls, runs: Sequence["Traffic"]) -> "Traffic":
+        """Of runs that overlapped, each on servers of its own. They are moved apart in time."""
+        sent, spans = list[Sent](), list[Span]()
+        for number, run in enumerate(runs):
+            later = 2 * number * _LONGEST_RUN_SECONDS
+            for transaction in {each.transaction for each in run.sent if each.transaction}:
+                transaction.ended_at += later
+            sent += (
+                replace(each, received=replace(each.received, time=each.received.time + later)) for each in run.sent
+            )
+            spans += (replace(span, start=span.start + later, end=span.end + later) for span in run.spans)
+        passed = frozenset[str]().union(*(run.passed for run in runs))
+        return cls(sent, spans, passed, cut_off=any(run.cut_off for run in runs))
 
     def of_tests(self, tests: Collection[str]) -> "Traffic":
         """As if only those tests had run, on the schema that the whole run gave them."""
@@ -195,7 +211,8 @@ class Traffic:
             undone = each.transaction and each.transaction.ending == "rollback" and each.transaction.ended_at <= at
             return each.transaction is statement.transaction or not undone
 
-        earlier = itertools.takewhile(lambda each: each is not statement, self.sent)
+        earlier: Iterable[Sent] = itertools.takewhile(lambda each: each is not statement, self.sent)
+        earlier = itertools.dropwhile(lambda each: at - each.received.time > _LONGEST_RUN_SECONDS, earlier)
         return [each for each in earlier if each.defines and each.received.engine == engine and stands(each)]
 
 

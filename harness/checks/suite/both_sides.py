@@ -12,8 +12,9 @@ from harness.checks.pairing.changes import received
 from harness.checks.pairing.traffic import SET_UP, Traffic
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.reach_map import covering
-from harness.checks.suite.runner import SMALL_SUITE
-from harness.checks.suite.sides import SuiteRuns
+from harness.checks.suite.runner import SMALL_SUITE, is_large, timings_of
+from harness.checks.suite.sides import SuiteRuns, start_on_base
+from harness.languages.piece import Code
 from harness.workspace.tree import Tree
 
 _SHARE_OF_TIME = 0.5
@@ -39,39 +40,52 @@ class BothSides:
 def run_both_sides(sides: SuiteRuns) -> BothSides:
     context = sides.context
     code = context.code_of(sides.suite)
-    removed = [statement for piece in code for statement in piece.must_run_on_base]
+    removed = [statement for piece in code if not piece.inert for statement in piece.must_run_on_base]
     if not (code and sides.suite.prepared.project.databases and sides.after.reach.statements):
-        return BothSides([_on_base(sides, context.change.base, ())] if removed else [])
-    # Tests that ran in parallel, or on a supplied server, left no log that can be sorted by test.
-    after = sides.after if sides.after.traffic else _run(sides, context.change.patched, context.watching)
-    traffic = after.traffic or Traffic()
+        return BothSides([_on_base(sides, context.change.base, sides.sparing)] if removed else [])
+    # Tests that ran on a supplied server left no log that can be sorted by test.
+    after = (
+        sides.after
+        if sides.after.traffic
+        else _run(sides, context.change.patched, context.watching.with_tests_of(sides.sparing))
+    )
+    traffic, ran = after.traffic or Traffic(), (after.tests or {}).keys() - after.carried
     tests = _reaching(sides, traffic) if after.tests else []
-    # In a small suite the base runs them all, which spares the patch a second run of only some.
-    only = tests if traffic.cut_off or after.carried or len(after.tests or ()) > SMALL_SUITE else []
-    if only and (traffic.cut_off or set(only) != (after.tests or {}).keys() - after.carried):
-        after = _run(sides, context.change.patched, context.watching.but(only_tests=only))
-    before = [_on_base(sides, sides.unfixed, only)]
+    # Both sides run the same tests in the same order, or else their keys would differ.
+    is_mirrored = not traffic.cut_off and ran >= set(tests) and (sides.sparing.skip_tests or len(ran) <= SMALL_SUITE)
+    chosen = sides.sparing if is_mirrored else RunOptions(only_tests=tests)
+    if chosen.only_tests and (traffic.cut_off or set(tests) != ran):
+        start_on_base(context, sides.suite, sides.command, sides.unfixed, chosen)
+        after = _run(sides, context.change.patched, context.watching.with_tests_of(chosen))
+    before = [_on_base(sides, sides.unfixed, chosen)]
     sides.known_on_unfixed = before[0].observed
     unloaded = [test for test in tests if before[0].observed.outcome(test) is None and test not in sides.written]
     unreached = [each for each in removed if not before[0].observed.reach.coverage.ran(each.path, each.lines)]
-    if (unloaded or unreached) and (only or sides.unfixed.id != context.change.base.id):
-        before.append(_on_base(sides, context.change.base, () if unreached else only))
+    if (unloaded or unreached) and (chosen.only_tests or sides.unfixed.id != context.change.base.id):
+        before.append(_on_base(sides, context.change.base, _running_on_base(sides, unreached) if unreached else chosen))
     return BothSides(before, after, tests)
 
 
-def _on_base(sides: SuiteRuns, tree: Tree, only: Sequence[str]) -> BaseRun:
-    options, baseline = sides.context.watching_base.but(only_tests=only), sides.suite.baseline()
-    again = functools.cache(lambda: _run(sides, tree, options.but(seed=1)).traffic or Traffic())
-    is_same_run = not (options.watch or only) and tree.id == sides.context.change.base.id
-    if is_same_run and baseline and baseline.complete and baseline.traffic and not baseline.carried:
-        return BaseRun(baseline, again)
-    return BaseRun(_run(sides, tree, options, remember=True), again)
+def _running_on_base(sides: SuiteRuns, statements: Sequence[Code]) -> RunOptions:
+    """Leaves out the tests that the base's map shows not to run the files of those statements."""
+    if sides.sparing.skip_tests or not (known := sides.suite.baseline()) or not is_large(known):
+        return sides.sparing
+    paths = {code.path for code in statements}
+    if any(paths & ran.keys() for ran in known.map.by_file.values()):
+        return sides.sparing
+    return RunOptions(skip_tests=sorted(test for test, ran in known.map.by_test.items() if paths.isdisjoint(ran)))
 
 
-def _run(sides: SuiteRuns, tree: Tree, options: RunOptions, *, remember: bool = False) -> Observed:
-    run = sides.suite.for_engines.run_once if remember else sides.suite.for_engines.run
-    return run(
-        sides.command, tree, options.but(timeline=True, serial=True), sides.context.seconds_left * _SHARE_OF_TIME
+def _on_base(sides: SuiteRuns, tree: Tree, tests: RunOptions) -> BaseRun:
+    reseeded = sides.context.watching_base.with_tests_of(tests).but(seed=1)
+    again = functools.cache(lambda: _run(sides, tree, reseeded).traffic or Traffic())
+    return BaseRun(start_on_base(sides.context, sides.suite, sides.command, tree, tests)(), again)
+
+
+def _run(sides: SuiteRuns, tree: Tree, options: RunOptions) -> Observed:
+    options, seconds = options.but(timeline=True, serial=True), sides.context.seconds_left * _SHARE_OF_TIME
+    return sides.suite.for_engines.run(
+        sides.command, tree, options, seconds, split_by=timings_of(sides.suite.baseline())
     )
 
 
@@ -85,8 +99,9 @@ def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
         tests |= {later.name for span, later in itertools.pairwise(spans) if span.name == SET_UP}
     sent = {test: {each.text for each in statements} for test, statements in traffic.by_test.items()}
     tests |= {test for test, texts in sent.items() if received(context.sql, texts)}
-    if not all(any(code.function for code in piece.must_run) for piece in context.code_of(sides.suite)):
+    pieces = (piece for piece in context.code_of(sides.suite) if not piece.inert)
+    if not all(any(code.function for code in (*piece.must_run, *piece.must_run_on_base)) for piece in pieces):
         known = sides.after.map
         shapes = {test: {sql.pattern for sql in known.queries_of(test)} for test in sides.after.having("passed")}
         tests |= set(results if len(results) <= SMALL_SUITE else covering(shapes) or results)
-    return sorted((tests | set(sides.written)) & results.keys()) or sorted(results)[:1]
+    return sorted((tests | set(sides.written)) & results.keys()) or sorted(results.keys() - sides.after.carried)[:1]

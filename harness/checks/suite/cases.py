@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from harness.checks.context import CheckContext
 from harness.checks.pairing.changes import ChangedSql
 from harness.checks.pairing.traffic import Sent, Span, Traffic
+from harness.checks.suite.launcher import has_log
 from harness.checks.suite.observe import EntryNote, Exercised, LineCoverage, RunOptions, gather, start_observed
-from harness.checks.suite.runner import Suite, has_log
+from harness.checks.suite.runner import Suite
 from harness.core.errors import QuerywrightError
 from harness.core.records import Case, CaseReport, Observation
 from harness.core.text import clip, squeeze, tail

@@ -72,7 +72,7 @@ class RunOptions(Record):
     skip_tests: Sequence[str] = ()
     """Those whose outcome is known. They are left out of the run and of its report."""
     skip_files: Sequence[str] = ()
-    """All their tests are skipped, so they need not be imported."""
+    """Their tests are left out too, and they need not be imported."""
     map: bool = False
     """Note the functions that each test runs."""
     stand_ins: Sequence[str] = ()
@@ -96,6 +96,9 @@ class RunOptions(Record):
 
     def but(self, **changes: object) -> "RunOptions":
         return self.model_copy(update=changes)
+
+    def with_tests_of(self, other: "RunOptions") -> "RunOptions":
+        return self.but(only_tests=other.only_tests, skip_tests=other.skip_tests, skip_files=other.skip_files)
 
 
 @dataclass(frozen=True)

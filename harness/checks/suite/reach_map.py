@@ -57,16 +57,23 @@ class ReachMap:
     def queries_of(self, test: str) -> list[Sql]:
         return [self.queries[key] for key in self.sent.get(test, ()) if key in self.queries]
 
+    @classmethod
+    def joined(cls, parts: Sequence["ReachMap"]) -> "ReachMap":
+        """Of runs of different tests."""
+        files = {file for each in parts for file in each.by_file}
+        return cls(
+            {test: ran for each in parts for test, ran in each.by_test.items()},
+            {file: _joined(each.by_file.get(file, {}) for each in parts) for file in files},
+            {test: keys for each in parts for test, keys in each.sent.items()},
+            {key: example for each in parts for key, example in each.examples.items()},
+        )
+
     def with_tests_of(self, earlier: "ReachMap", tests: Collection[str]) -> "ReachMap":
         """For a run that left those tests out."""
         kept = {test: earlier.sent[test] for test in tests if test in earlier.sent}
-        files = self.by_file.keys() | earlier.by_file.keys()
-        return ReachMap(
-            {**{test: earlier.by_test[test] for test in tests if test in earlier.by_test}, **self.by_test},
-            {file: _joined(each.by_file.get(file, {}) for each in (self, earlier)) for file in files},
-            {**kept, **self.sent},
-            {**{key: earlier.examples[key] for keys in kept.values() for key in keys}, **self.examples},
-        )
+        by_test = {test: earlier.by_test[test] for test in tests if test in earlier.by_test}
+        examples = {key: earlier.examples[key] for keys in kept.values() for key in keys}
+        return ReachMap.joined([ReachMap(by_test, earlier.by_file, kept, examples), self])
 
 
 class ReachRecorder:

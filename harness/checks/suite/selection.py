@@ -57,16 +57,21 @@ class Selection:
                 found.update(covering(in_file)[:_MOST_LENDERS])
         return found
 
+    def sparing(self, known: Observed | None, spared: Set[str]) -> RunOptions:
+        """Has a run leave those tests out."""
+        if not (known and known.tests):
+            return RunOptions()
+        keeps_names = known.complete and not any(map(_may_break_an_import, self.pieces))
+        files = {known.tests[test].file for test in spared} - {known.tests[t].file for t in known.tests.keys() - spared}
+        return RunOptions(skip_tests=sorted(spared), skip_files=sorted(files - {""}) if keeps_names else ())
+
     def run(
         self, known: Observed, spared: Set[str], options: RunOptions, run: Callable[[RunOptions], Observed]
     ) -> Observed:
         """Of the patched tree, with the results of the spared tests taken over from the base's run."""
         if not (spared and known.tests):
             return run(options)
-        # Importing a test file can fail once a name comes or goes.
-        keeps_names = known.complete and all(piece.before and piece.after for piece in self.pieces)
-        files = {known.tests[test].file for test in spared} - {known.tests[t].file for t in known.tests.keys() - spared}
-        seen = run(options.but(skip_tests=sorted(spared), skip_files=sorted(files) if keeps_names else ()))
+        seen = run(options.with_tests_of(self.sparing(known, spared)))
         if seen.tests is None:
             return seen
         carried = frozenset(spared - seen.tests.keys())
@@ -143,6 +148,12 @@ class Selection:
 
         by_test, by_file = ({name: moved(ran) for name, ran in each.items()} for each in (known.by_test, known.by_file))
         return replace(known, by_test=by_test, by_file=by_file)
+
+
+def _may_break_an_import(piece: Piece) -> bool:
+    """A name that goes may be missed, and one that is newly imported may close a circle."""
+    is_new_import = piece.is_new and piece.kind not in ("function", "test")
+    return is_program(piece.path) and (is_new_import or not piece.after)
 
 
 def _definitions(file: FileChange, *, on_base: bool) -> list[Definition]:

@@ -1,7 +1,7 @@
 """One project's tests on the base and on the patch, which several checks then read."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.checks.context import CheckContext
@@ -13,8 +13,7 @@ from harness.checks.suite.layout import (
 )
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.retries import Retried, retry
-from harness.checks.suite.runner import SMALL_SUITE, Suite, is_large, with_time_of_carried
-from harness.checks.suite.selection import Selection
+from harness.checks.suite.runner import SMALL_SUITE, Suite, is_large, timings_of, with_time_of_carried
 from harness.languages.registry import is_program, reader_of
 from harness.project import detect_projects, read_config
 from harness.project.testing import holds_tests
@@ -38,6 +37,8 @@ class SuiteRuns:
     before: Observed | None
     """None if the base has no tests."""
     after: Observed
+    sparing: RunOptions = field(default_factory=RunOptions)
+    """Which tests were left out of the run on the patch."""
     retried: dict[tuple[str, str], Retried] = field(default_factory=dict)
     """By tree and test."""
     known_on_unfixed: Observed | None = None
@@ -52,7 +53,7 @@ class SuiteRuns:
         return self.suite.run(self.command, tree, options, self.context.seconds_left * _SHARE_OF_TIME, self.context.sql)
 
     def run_unfixed(self, options: RunOptions) -> Observed:
-        return self.suite.run_once(self.command, self.unfixed, options, self.context.seconds_left * _SHARE_OF_TIME)
+        return self.suite.start_once(self.command, self.unfixed, options, self.context.seconds_left * _SHARE_OF_TIME)()
 
     def retry(self, tests: Sequence[str], tree: Tree, failed_in: Observed) -> list[Retried]:
         """What more runs say of tests that failed on that tree. None is retried a second time."""
@@ -64,12 +65,9 @@ class SuiteRuns:
         retry(retried, on_patch, on_base, with_suite=not failed_in.carried)
         return retried
 
-    @functools.cached_property
+    @property
     def unfixed(self) -> Tree:
-        """The base with the patch's tests."""
-        change = self.context.change
-        tests = [piece.path for piece in self.context.pieces if piece.kind == "test"]
-        return change.base.with_files_of(change.patched, tests)
+        return self.context.unfixed
 
     @functools.cached_property
     def written(self) -> list[str]:
@@ -121,17 +119,40 @@ def run_sides(context: CheckContext, suite: Suite) -> SuiteRuns | None:
     if not (command := suite.prepared.project.test or _command_for_new_tests(suite, context.change.patched)):
         return None
     watch = {**context.watching.watch, **{part.path: None for part in context.named_target if is_program(part.path)}}
-    options = context.watching.but(watch=watch, timeline=True, map=True, test_files=context.test_files)
-    selection, spared = Selection(context.change, context.pieces), set[str]()
+    options = context.watching.but(watch=watch, timeline=True, map=True, serial=True, test_files=context.test_files)
+    selection, spared = context.selection, set[str]()
     # New tests are measured against what all the others reach.
     if selection.is_possible and "test" not in context.ledger.kinds:
         known = suite.whole_baseline(context.seconds_left * _SHARE_OF_TIME)
         spared = selection.unaffected(known) - selection.lenders(known) if known and is_large(known) else set()
     run, before = functools.partial(_run, context, suite, command), suite.baseline()
+    sparing = selection.sparing(before, spared)
+    is_compared = before and before.reach.statements and suite.prepared.project.databases and context.code_of(suite)
+    if before and is_compared and (spared or (before.complete and len(before.tests or ()) <= SMALL_SUITE)):
+        start_on_base(context, suite, command, context.unfixed, sparing)  # It will be needed, and can run meanwhile.
     after = selection.run(before, spared, options, run) if before else run(options)
     if after.complete and not context.task:
         suite.remember(context.change.patched, with_time_of_carried(after))  # It may be the next review's base.
-    return SuiteRuns(context, suite, command, suite.completed_baseline or before, after)
+    return SuiteRuns(context, suite, command, suite.completed_baseline or before, after, sparing)
+
+
+def start_on_base(
+    context: CheckContext, suite: Suite, command: str, tree: Tree, tests: RunOptions
+) -> Callable[[], Observed]:
+    """Those tests on the base's code, with what the patch changes watched. Gives what waits for the run."""
+    options, baseline = context.watching_base.with_tests_of(tests).but(timeline=True, serial=True), suite.baseline()
+    is_same_run = not (options.watch or options.only_tests) and tree.id == context.change.base.id
+    if (
+        is_same_run
+        and baseline
+        and baseline.complete
+        and baseline.traffic
+        and not baseline.carried
+        and not is_large(baseline)
+    ):
+        return lambda: baseline
+    seconds = context.seconds_left * _SHARE_OF_TIME
+    return suite.for_engines.start_once(command, tree, options, seconds, timings_of(baseline))
 
 
 def run_first(context: CheckContext, suite: Suite) -> Iterator[SuiteRuns]:
@@ -139,7 +160,7 @@ def run_first(context: CheckContext, suite: Suite) -> Iterator[SuiteRuns]:
     before, project = suite.baseline(), suite.prepared.project
     if not (project.test and before and before.tests is not None):
         return
-    parts, selection = [], Selection(context.change, context.pieces)
+    parts, selection = [], context.selection
     if is_large(before) and before.complete and 2 * len(selection.unaffected(before)) > len(before.tests):
         return  # The run that follows is hardly larger.
     if written := {path: names for path, names in written_functions(context.change).items() if project.holds(path)}:
@@ -153,7 +174,9 @@ def run_first(context: CheckContext, suite: Suite) -> Iterator[SuiteRuns]:
 
 def _run(context: CheckContext, suite: Suite, command: str, options: RunOptions) -> Observed:
     seconds = min(context.seconds_left * _SHARE_FOR_THE_SUITE, _patience(suite.baseline()))
-    return suite.run(command, context.change.patched, options, seconds, context.sql)
+    return suite.run(
+        command, context.change.patched, options, seconds, context.sql, split_by=timings_of(suite.baseline())
+    )
 
 
 def _patience(before: Observed | None) -> float:

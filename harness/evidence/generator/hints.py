@@ -73,6 +73,10 @@ class Hints:
     def names(self) -> set[str]:
         return {name for phrase in self.phrases for name in phrase.names}
 
+    @cached_property
+    def compared_names(self) -> set[str]:
+        return {name for phrase in self.phrases if phrase.compares for name in phrase.names}
+
     def about(self, names: set[str]) -> list[Phrase]:
         return [phrase for phrase in self.phrases if not names.isdisjoint(phrase.names)]
 

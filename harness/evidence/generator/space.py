@@ -29,10 +29,10 @@ class DataSpace:
 
     def matters(self, column: str) -> bool:
         """Whether the SQL names it."""
-        return bool(self.hints.about({column.lower()}))
+        return column.lower() in self.hints.names
 
     def is_compared(self, column: str) -> bool:
-        return any(phrase.compares for phrase in self.hints.about({column.lower()}))
+        return column.lower() in self.hints.compared_names
 
 
 def gather(

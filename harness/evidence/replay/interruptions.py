@@ -16,7 +16,7 @@ from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.sql.parse import Sql
 
 _MOST_EDGES = 2
-_LONG_WALKS, _MOST_REPEATS = 4, 12
+_LONG_WALKS, _MOST_WALKS, _MOST_REPEATS = 4, 64, 12
 _Tried = tuple[Scenario, Outcomes]
 
 
@@ -51,7 +51,7 @@ class Interruptions:
         old, new = outcomes
         if new.tables:
             self._writing.setdefault((len(new.tables), min(new.writes, MOST_WRITES), old.writes), (scenario, outcomes))
-        if new.tables and old.writes and len(self._edges) < _MOST_EDGES:
+        if new.tables and old.writes and len(self._edges) < _MOST_EDGES and self._walks < _MOST_WALKS:
             self._walks += 1
             self._look_for_an_edge(scenario, outcomes, _MOST_REPEATS if self._walks <= _LONG_WALKS else 1)
 

@@ -12,7 +12,7 @@ from _pytest.reports import CollectReport
 
 from . import reach
 from .entries import begin_test_body, end_test_body
-from .report import OPTIONS, JUnitReport, claim_process, is_selected, repository_path
+from .report import OPTIONS, JUnitReport, claim_process, is_selected, need_not_import, repository_path
 from .timeline import begin_test, end_test, give_up
 
 _NO_TESTS_COLLECTED = 5
@@ -59,8 +59,7 @@ class Selector:
     def pytest_make_collect_report(self, collector: Any) -> Any:
         if type(collector) is not pytest.Module:
             return None
-        file = _file(self._config, collector.nodeid)
-        is_other = file in OPTIONS["skip_files"] or (OPTIONS["alone"] and file not in OPTIONS["only_files"])
+        is_other = need_not_import(_file(self._config, collector.nodeid))
         return CollectReport(collector.nodeid, "passed", None, []) if is_other else None
 
     @pytest.hookimpl(hookwrapper=True)

@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 OPTIONS: dict[str, Any] = json.loads(Path(os.environ["QUERYWRIGHT_RUN_OPTIONS"]).read_text())
 
 _ONLY_TESTS, _SKIP_TESTS = set(OPTIONS["only_tests"]), set(OPTIONS["skip_tests"])
+_SKIP_FILES = set(OPTIONS["skip_files"])
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _WRITE_EVERY_SECONDS = 1.0
 _MESSAGE_CHARACTERS = 4000
@@ -33,7 +34,12 @@ def is_selected(test: str, file: str) -> bool:
     tests, files, functions = _ONLY_TESTS, OPTIONS["only_files"], OPTIONS["only_functions"]
     if functions and re.split(r"::|\.", test.partition("[")[0])[-1] not in functions:
         return False
-    return test not in _SKIP_TESTS and (not tests or test in tests) and (not files or file in files)
+    is_skipped = test in _SKIP_TESTS or file in _SKIP_FILES
+    return not is_skipped and (not tests or test in tests) and (not files or file in files)
+
+
+def need_not_import(file: str) -> bool:
+    return file in _SKIP_FILES or (OPTIONS["alone"] and file not in OPTIONS["only_files"])
 
 
 def claim_process() -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import reach
 from .entries import begin_test_body, end_test_body
-from .report import OPTIONS, JUnitReport, claim_process, is_selected, repository_path
+from .report import OPTIONS, JUnitReport, claim_process, is_selected, need_not_import, repository_path
 from .timeline import begin_test, end_test, give_up
 
 _OUTCOMES = {
@@ -21,6 +21,7 @@ _OUTCOMES = {
     "addSkip": "skipped",
     "addExpectedFailure": "xfail",
 }
+_borrowed_by: dict[type, str] = {}
 
 
 def install() -> None:
@@ -47,6 +48,25 @@ def install() -> None:
         return result
 
     unittest.TextTestRunner.run = run  # type: ignore[method-assign,assignment]
+    _spare_imports(unittest.TestLoader)
+
+
+def _spare_imports(loader: Any) -> None:
+    """Importing all of a large project's test files takes far longer than running a few of them."""
+    matches, load = loader._match_path, loader.loadTestsFromModule
+
+    def match_path(self: Any, name: str, path: str, pattern: str) -> bool:
+        return matches(self, name, path, pattern) and not need_not_import(repository_path(path))
+
+    def load_module(self: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+        suite = load(self, module, *args, **kwargs)
+        # A class from a helper runs only if the file that borrows it is imported, so it counts as that file's.
+        for kind in set(map(type, _tests(suite))) if not hasattr(module, "__path__") else ():
+            if not kind.__module__.rpartition(".")[2].startswith(("test", "loader")):
+                _borrowed_by.setdefault(kind, module.__name__)
+        return suite
+
+    loader._match_path, loader.loadTestsFromModule = match_path, load_module
 
 
 def _members(suite: Any) -> list[Any]:
@@ -71,7 +91,7 @@ def _select(suite: Any) -> bool:
 
 
 def _file(test: Any) -> str:
-    module = type(test).__module__
+    module = _borrowed_by.get(type(test), type(test).__module__)
     path = getattr(sys.modules.get(module), "__file__", None)
     return repository_path(path) if path and not module.startswith("unittest.") else ""
 
