@@ -19,8 +19,9 @@ Our own tasks and their checkers are model-written. Each is a folder tasks/STACK
 `check.py`, and patches named `right*` and `wrong*`.
 
 `--real FILE CLONES` takes historical fixes in their place. FILE is a JSON list of objects with `id`, `repo`,
-`base_commit`, `fix_commit`, `issue_statement`, `test_files_from_fix`, `fail_to_pass` and an optional `config`. The
-judge lays the fix's tests over the patch, and none of the named ones may fail or be skipped. These serve:
+`base_commit`, `fix_commit`, `issue_statement`, `test_files_from_fix`, `fail_to_pass`, and an optional `config` or
+`checker`. The judge lays the fix's tests over the patch, and none of the named ones may fail or be skipped. These
+serve:
 
     dimagi/django-cte                  4a77a64  7c6dc8f  its `config` installs Django 5.2
     piccolo-orm/piccolo                f4bf25a  db69230
