@@ -26,7 +26,7 @@ def repository(file_count: int = USUAL_FILES, *, with_database: bool = False) ->
 
 def run_querywright(state: Path, file_count: int = USUAL_FILES, *, with_database: bool = False) -> Measured:
     env = {"PATH": SYSTEM_PATH, "QUERYWRIGHT_STATE_DIR": str(state), "QUERYWRIGHT_MODEL": _MODEL}
-    env["QUERYWRIGHT_PRICE"] = ""
+    env |= {"QUERYWRIGHT_PRICE": "", "PYTHONPATH": str(Path(__file__).parents[2])}
     script = Script(writer=[step.ours for step in steps()])
     with repository(file_count, with_database=with_database) as folder:
         run = measure(lambda _: [QUERYWRIGHT, "fix", TASK, "--json"], script, folder, env)

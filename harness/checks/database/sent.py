@@ -94,7 +94,9 @@ def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:
     if len(captures) == len(evidence.cases) and not any(capture.after.sent for capture in captures):
         if evidence.prepared.project.test or evidence.cases:
             remedy = "See with `querywright doctor` which database they are given."
-            yield from doubted(pieces, "The tests sent no statement to the database.", remedy)
+            reason = "The tests sent no statement to the database."
+            for piece in pieces:  # The writer can add a test that sends its SQL. Without any, the setup is in question.
+                yield from doubted([piece], reason, remedy, is_up_to_the_writer=bool(piece.sql_after))
     elif not all(capture.is_whole for capture in captures):
         yield from doubted(pieces, "Time ended the tests that reach it before both sides had run.", MORE_TIME)
     elif any(side.cut_off for capture in captures for side in (capture.before, capture.after)):
