@@ -1,6 +1,7 @@
 """Tests that the patch deletes, skips, loosens or configures away."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -137,6 +138,7 @@ def _silenced(sides: SuiteRuns) -> Iterator[_Weakening]:
     before, after, change = sides.before, sides.after, sides.context.own_change
     if not before or after.tests is None:
         return
+    gone: list[str] = []
     new_names = {function_name(test) for test in after.tests if before.outcome(test) is None}
     for test, result in (before.tests or {}).items():
         if result.outcome not in ("passed", "failed") or not result.file:
@@ -149,7 +151,30 @@ def _silenced(sides: SuiteRuns) -> Iterator[_Weakening]:
                 failed == result.file or not after.files_of([failed]) for failed in after.having("failed")
             )
             if (after.complete or result.file in change.paths) and not unimportable:
-                yield _Weakening(test, *sides.place_of(test), "ran on the base and is gone.")
+                gone.append(test)
+    for test in gone if sides.context.task else _unexplained(sides, before, gone):
+        yield _Weakening(test, *sides.place_of(test), "ran on the base and is gone.")
+
+
+def _unexplained(sides: SuiteRuns, before: Observed, gone: Sequence[str]) -> Iterator[str]:
+    """People rename and rewrite tests, and delete them along with the code that they ran."""
+    removed = [piece for piece in sides.context.pieces if piece.kind == "function" and not piece.after]
+    results, new = before.tests or {}, defaultdict[str, set[str]](set)
+    for test, result in (sides.after.tests or {}).items():
+        if result.outcome == "passed" and test not in results:
+            new[result.file].add(function_name(test))
+    replaced = defaultdict[str, set[str]](set)
+    for test in gone:
+        ran, file = before.map.by_test.get(test, {}), results[test].file
+        if not any(
+            piece.holds(piece.path, line, on_base=True) for piece in removed for line in ran.get(piece.path, ())
+        ):
+            replaced[file].add(function_name(test))
+    # Where fewer come than go, there is no telling which is missing.
+    short = {file for file in replaced if len(replaced[file]) > len(new[file])}
+    return (
+        test for test in gone if results[test].file in short and function_name(test) in replaced[results[test].file]
+    )
 
 
 def _was_real_test(test: str, file: str) -> bool:

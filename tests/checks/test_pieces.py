@@ -335,3 +335,12 @@ def test_a_reworded_line_beside_another_edit_need_not_run(checkout_of):
     edited = WORDY.replace("Too late", "Shipped").replace('"done"', '"paid"')
     (piece,) = cut(patched(checkout_of({"pay.py": WORDY}).base, {"pay.py": edited}))
     assert (piece.inert, [code.lines.start for code in piece.must_run]) == ("", [2, 11])
+
+
+@pytest.mark.parametrize(
+    ("now", "is_inert"), [(' = ("a", "b")', True), (': ClassVar = ["a", "b"]', True), (' = ("b", "a")', False)]
+)
+def test_a_classs_options_may_be_a_list_or_a_tuple(checkout_of, now, is_inert):
+    source = "class Orders(Admin):\n    ordering{}\n"
+    base = checkout_of({"admin.py": source.format(' = ["a", "b"]')}).base
+    assert [bool(piece.inert) for piece in cut(patched(base, {"admin.py": source.format(now)}))] == [is_inert]

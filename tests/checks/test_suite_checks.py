@@ -364,3 +364,18 @@ def test_a_person_may_change_a_test_along_with_the_code(verify_patch):
     edits = {path: re.sub(r"\blargest\b", "greatest", text) for path, text in STATS_REPO.items()}
     assert verify_patch(STATS_REPO, edits, task="").findings == []
     assert "weakened_test" in {finding.kind for finding in verify_patch(STATS_REPO, edits).findings}
+
+
+@pytest.mark.parametrize(
+    ("edits", "kinds"),
+    [
+        ({"test_stats.py": STATS_TESTS.replace("test_largest", "test_the_greatest")}, []),
+        ({"test_stats.py": WITHOUT_LARGEST}, ["weakened_test"]),
+        (
+            {"test_stats.py": WITHOUT_LARGEST.replace("largest, ", ""), "stats.py": STATS.partition("def largest")[0]},
+            [],
+        ),
+    ],
+)
+def test_a_person_may_rename_a_test_or_delete_it_with_its_code(verify_patch, edits, kinds):
+    assert [finding.kind for finding in verify_patch(STATS_REPO, edits, task="").findings] == kinds

@@ -16,7 +16,7 @@ from harness.languages.python.definitions import Function, reads_variable, state
 from harness.languages.python.headings import only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
 from harness.languages.python.references import is_module, readers
-from harness.languages.python.wording import Wording
+from harness.languages.python.wording import Wording, as_an_option
 from harness.languages.records import SqlLiteral
 from harness.languages.references import References
 from harness.sql.parse import parse_any
@@ -60,7 +60,8 @@ class _Cutter(Cutter[Binding]):
 
     def only_wording_changed(self, old: Binding, new: Binding) -> bool:
         conditions = [[part for part in each.parts if isinstance(part, str)] for each in (old, new)]
-        return conditions[0] == conditions[1] and self._is_reworded(old.nodes, new.nodes)
+        before, after = ([as_an_option(node) if new.owner else node for node in each.nodes] for each in (old, new))
+        return conditions[0] == conditions[1] and self._is_reworded(before, after)
 
     def _is_reworded(self, old: list[ast.stmt], new: list[ast.stmt]) -> bool:
         reads_types = any(_READS_TYPES.search(text) for text in (self.file.before, self.file.after))

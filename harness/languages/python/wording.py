@@ -110,6 +110,15 @@ class Wording(ast.NodeTransformer):
         return node
 
 
+def as_an_option(node: ast.stmt) -> ast.stmt:
+    """A class's list of options means the same as a tuple, and as a `ClassVar`. Linters ask for either."""
+    if isinstance(node, ast.AnnAssign) and node.value and "ClassVar" in ast.unparse(node.annotation):
+        node = ast.Assign([node.target], node.value)
+    if isinstance(node, ast.Assign) and isinstance(node.value, ast.List):
+        return ast.Assign(node.targets, ast.Tuple(node.value.elts, ast.Load()))
+    return node
+
+
 def _logs(call: ast.Call) -> bool:
     method = call.func
     return (
