@@ -8,7 +8,7 @@ production file in Python, JavaScript, TypeScript or SQL are taken. The clones a
 for each review, and a later run goes on from there. Whether a finding is true takes reading, so that is not counted.
 
 `--put-back` takes fixes: it reviews the undoing of each one's production code, without the fix's tests. A bug counts as
-caught by a finding with a witness that is not a failing test. What the project's tests and squawk say stands beside that.
+caught by a finding with a witness that is not a failing test. The project's tests and squawk are counted beside it.
 
 `--suite` first times each project's own test command on the range's first base, in one process and without our hooks.
 That also installs it, so the first review's time holds no setup.

@@ -2,8 +2,8 @@
 
     python -m benchmarks.verdict [--functions N] [--docs-in CLONE]
 
-The project has ten times N functions, each with a query and a test of its own. Each edit keeps its function's results, so
-that no search ends early. `--docs-in` takes the docs' figure in a clone of your choice, which is left as it is.
+The project has ten times N functions, each with a query and a test of its own. Each edit keeps its function's results,
+so that no search ends early. `--docs-in` takes the docs' figure in a clone of your choice, which is left as it is.
 """
 
 import argparse
@@ -72,7 +72,7 @@ def main() -> None:
             seconds[edited] = _review_seconds(project)
         ratio = seconds[many] / seconds[few]
         print(
-            f"{few} functions: {seconds[few]:.1f} s. {many}: {seconds[many]:.1f} s, or {ratio:.1f} times. The target is 12."
+            f"{few} functions: {seconds[few]:.1f} s. {many}: {seconds[many]:.1f} s, or {ratio:.1f} times (target: 12)."
         )
 
 
