@@ -6,7 +6,8 @@ in the same sandbox, with the same packages and schema. Environments are built b
 
 The judge applies the patch to a fresh copy, puts the original tests back, and runs them and a checker that the agent
 never sees. A task is solved if the judge accepts the patch, whatever the agent said of it. A patch is claimed if
-Querywright called it `verified`, or if mini-swe-agent submitted it. Both agents' tokens are priced alike.
+Querywright called it `verified`, or if mini-swe-agent submitted it. Both agents' tokens are priced alike, by
+`meter.py`, and the budget is Querywright's default.
 
     python -m benchmarks.solve --output runs [TASK ...]
     python -m venv ~/mini && ~/mini/bin/pip install mini-swe-agent==2.4.6 litellm==1.81.10

@@ -78,6 +78,7 @@ class HistoricalFix(Record):
     issue_statement: list[str]
     test_files_from_fix: list[str] = []
     fail_to_pass: list[str] = []
+    """Such as tests/test_a.py::TestB::test_c or tests/a.test.ts::suite::title. A start of one names all under it."""
     checker: str = ""
     """A script, by its path from the list of fixes, for a fix whose own tests cannot judge another patch."""
     config: str = ""
