@@ -1,7 +1,6 @@
 """Holds the patch to the task's rules on what may change, and to what a patch can carry at all."""
 
 import fnmatch
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -130,5 +129,4 @@ def _undeliverable(change: Change) -> Iterator[Finding]:
 
 
 def _leaves_repository(path: str, tree: Tree) -> bool:
-    target = tree.store.git("cat-file", "blob", tree.files[path].blob).decode(errors="replace")
-    return posixpath.normpath(posixpath.join(posixpath.dirname(path), target)).split("/")[0] in ("", "..")
+    return tree.link_target(path).split("/")[0] in ("", "..")

@@ -51,10 +51,7 @@ def conventions(policy: Tree, paths: Sequence[str], add_gap: Callable[[str], Non
 
 
 def _behind_link(tree: Tree, path: str) -> str:
-    if tree.files[path].mode != SYMLINK:
-        return path
-    target = tree.store.git("cat-file", "blob", tree.files[path].blob).decode(errors="replace")
-    return posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+    return tree.link_target(path) if tree.files[path].mode == SYMLINK else path
 
 
 def past_work(run: RunContext, cases: Sequence[Case], paths: Sequence[str]) -> list[PastWork]:

@@ -2,16 +2,17 @@
 
 import fnmatch
 import os
+import shutil
 import stat
 from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.workspace.git import GitError, git, split_paths
 from harness.workspace.scratch import scratch_folder
-from harness.workspace.tree import SUBMODULE, Tree, TreeEntry, TreeStore
+from harness.workspace.tree import BRANCH, SUBMODULE, Tree, TreeEntry, TreeStore
 
 MAX_FILES = 200_000
 MAX_BYTES = 4 * 2**30
@@ -39,6 +40,8 @@ class Checkout:
     """The one in `source` that the base comes from."""
     left_out: Set[str] = frozenset()
     """The names in `source` itself that the snapshot lacks, such as ignored files."""
+    untracked: Set[str] = frozenset()
+    """The files in `source` that git neither tracks nor ignores."""
 
     def holds(self, path: str) -> bool:
         """Whether the file or link, or anything in the folder, came with the repository and not from its user."""
@@ -54,19 +57,18 @@ def open_checkout(source: Path) -> Iterator[Checkout]:
     with scratch_folder() as folder:
         store = TreeStore.create(folder / "store")
         listing = _list_files(store, source)
-        paths = _within_limits(source, listing.paths)
-        with store.index() as index:
-            store.stage(index, source, paths)
-            store.set_entries(index, listing.absent_submodules)
-            base = store.write_tree(index)
+        stored = store.add_files(source, _within_limits(source, listing.paths), must_be_read=lambda _: True)
+        base = store.tree_of(stored | listing.absent_submodules)
         set_head(base)
         left_out = {child.name for child in source.iterdir()} - listing.paths - base.folders
-        yield Checkout(source, base, _build_products(source, base), listing.tracked, left_out=left_out)
+        products = _build_products(source, base)
+        yield Checkout(source, base, products, listing.tracked, left_out=left_out, untracked=listing.untracked)
 
 
 @dataclass
 class _Listing:
-    paths: set[str] = field(default_factory=set)
+    untracked: frozenset[str]
+    paths: set[str]
     tracked: set[str] = field(default_factory=set)
     absent_submodules: dict[str, TreeEntry] = field(default_factory=dict)
 
@@ -75,9 +77,8 @@ def _list_files(store: TreeStore, folder: Path) -> _Listing:
     tracked: list[str] = []
     with suppress(GitError):
         tracked = split_paths(users_git(folder, "ls-files", "-z", "--stage"))
-    if not tracked:
-        return _Listing(set(split_paths(store.git(*UNTRACKED, work_tree=folder))))
-    listing = _Listing(set(split_paths(users_git(folder, *UNTRACKED))))
+    untracked = split_paths(users_git(folder, *UNTRACKED) if tracked else store.git(*UNTRACKED, work_tree=folder))
+    listing = _Listing(frozenset(untracked), set(untracked))
     for row in tracked:
         facts, path = row.split("\t", 1)
         mode, blob, _ = facts.split()
@@ -132,16 +133,16 @@ def _within_limits(source: Path, paths: set[str]) -> list[str]:
 
 def set_head(base: Tree) -> None:
     """Make the base HEAD, so that `git diff` and `git status` answer as expected inside the sandbox."""
-    commit = base.store.git(*COMMITTER, "commit-tree", "-m", "base", base.id).decode().strip()
-    base.store.git("update-ref", "HEAD", commit)
-    base.store.git("read-tree", base.id)
+    store = base.store
+    (store.folder / BRANCH).write_bytes(store.git(*COMMITTER, "commit-tree", "-m", "base", base.id))
+    shutil.copyfile(store.index_of(base), store.folder / "index")
 
 
 def _build_products(source: Path, base: Tree) -> list[str]:
-    packages = {PurePosixPath(path).parent for path in base.files if path.endswith("/__init__.py")}
-    candidates = (package / child.name for package in packages for child in (source / package).iterdir())
+    packages = [path.removesuffix("/__init__.py") for path in base.files if path.endswith("/__init__.py")]
+    candidates = (f"{package}/{child.name}" for package in packages for child in os.scandir(source / package))
     return sorted(
-        str(path)
+        path
         for path in candidates
-        if str(path) not in base.files and any(fnmatch.fnmatch(path.name, pattern) for pattern in _BUILD_PRODUCTS)
+        if path not in base.files and any(fnmatch.fnmatch(path.rpartition("/")[2], each) for each in _BUILD_PRODUCTS)
     )

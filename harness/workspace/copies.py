@@ -1,12 +1,12 @@
 """Folders that hold exactly a tree's files."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.workspace.objects import blob_id
 from harness.workspace.scratch import scratch_folder
 from harness.workspace.spares import Leftover, borrowed
 from harness.workspace.tree import Tree
@@ -32,11 +32,6 @@ def fresh_copy(tree: Tree) -> Iterator[Path]:
     with scratch_folder() as scratch, borrowed(home.with_name("spares"), scratch) as spare:
         kept = spare.keep_only(is_intact)
         if missing := b"".join(os.fsencode(path) + b"\0" for path in tree.files if path not in kept):
-            with tree.store.index(tree) as index:
-                command = ("checkout-index", "--force", "-z", "--stdin")
-                tree.store.git(*command, work_tree=spare.root, index=index, stdin=missing)
+            command = ("checkout-index", "--force", "-z", "--stdin")
+            tree.store.git(*command, work_tree=spare.root, index=tree.store.index_of(tree), stdin=missing)
         yield spare.root
-
-
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -1,10 +1,8 @@
 """Runs git with no configuration but ours, so that nothing in a repository can make it run code."""
 
-import functools
 import os
-import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
@@ -46,14 +44,16 @@ def git(*arguments: str | Path, cwd: Path, env: Mapping[str, str] | None = None,
     return done.stdout
 
 
-@functools.cache
-def into_one_pack() -> tuple[str, ...]:
-    """Options for `update-index`. It streams "big" files into a pack, which is far less work than a file for each.
-
-    Before git 2.37 each file would get a pack of its own.
-    """
-    version = [int(number) for number in re.findall(rb"\d+", git("version", cwd=Path("/")))]
-    return ("-c", "core.bigFileThreshold=1") if version >= [2, 37] else ()
+def read_blobs(run_git: Callable[..., bytes], blobs: Sequence[str]) -> Iterator[bytes]:
+    """Their contents, in that order, from one process."""
+    request = "".join(f"{blob}\n" for blob in blobs).encode()
+    reply, position = run_git("cat-file", "--batch=%(objectsize)", stdin=request) if blobs else b"", 0
+    for blob in blobs:
+        start = reply.index(b"\n", position) + 1
+        if not (size := reply[position : start - 1]).isdigit():
+            raise GitError(f"git cannot read the object {blob}. Fetch it, or check the repository with `git fsck`.")
+        position = start + int(size) + 1
+        yield reply[start : position - 1]
 
 
 def split_paths(output: bytes) -> list[str]:

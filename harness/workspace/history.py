@@ -1,12 +1,13 @@
 """Earlier states of a folder, read from its repository's history."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
-from harness.workspace.checkout import COMMITTER, UNTRACKED, Checkout, set_head, users_git
-from harness.workspace.git import GitError, split_paths
+from harness.workspace.checkout import COMMITTER, Checkout, set_head, users_git
+from harness.workspace.git import GitError, read_blobs, split_paths
 from harness.workspace.tree import SUBMODULE, Tree, TreeEntry, TreeStore
 
 _ABSENT = "000000"
@@ -82,13 +83,24 @@ def tree_at(checkout: Checkout, commit: str, wanted: Callable[[str], bool] = lam
 
     Only what git calls changed is taken back, so line ends and filters make no difference of their own.
     """
-    source, now = checkout.source, checkout.base
-    entries: dict[str, TreeEntry | None] = dict.fromkeys(filter(wanted, split_paths(users_git(source, *UNTRACKED))))
+    now = checkout.base
+    entries: dict[str, TreeEntry | None] = dict.fromkeys(sorted(filter(wanted, checkout.untracked)))
+    earlier = {path: entry for path, entry in _differences(checkout.source, now, commit).items() if wanted(path)}
+    blobs = [entry.blob for entry in earlier.values() if entry]
+    contents = dict(zip(blobs, read_blobs(functools.partial(users_git, checkout.source), blobs), strict=True))
+    for path, entry in earlier.items():
+        entries[path] = entry and TreeEntry(entry.mode, now.store.add_blob(contents[entry.blob]))
+    return now.with_entries(entries)
+
+
+@functools.lru_cache(maxsize=4)
+def _differences(source: Path, snapshot: Tree, commit: str) -> Mapping[str, TreeEntry | None]:
+    """The commit's entries where the folder has others. `snapshot` ties the answer to one checkout of the folder."""
     listing = ("diff", "--raw", "-z", "--no-renames", "--no-abbrev", "--relative", "--end-of-options", commit, "--")
     fields = split_paths(users_git(source, *listing))
+    entries: dict[str, TreeEntry | None] = {}
     for facts, path in zip(fields[::2], fields[1::2], strict=True):
         mode, _, blob = facts.removeprefix(":").split()[:3]
-        if mode != SUBMODULE and wanted(path):
-            content = None if mode == _ABSENT else users_git(source, "cat-file", "blob", blob)
-            entries[path] = None if content is None else TreeEntry(mode, now.store.add_blob(content))
-    return now.with_entries({path: entry for path, entry in entries.items() if entry or path in now.files})
+        if mode != SUBMODULE:
+            entries[path] = None if mode == _ABSENT else TreeEntry(mode, blob)
+    return entries

@@ -1,17 +1,31 @@
 """Immutable states of the code, kept as git trees in a private repository."""
 
 import functools
+import io
 import os
+import posixpath
+import shutil
+import stat
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from harness.workspace.git import NO_CONVERSIONS, git, into_one_pack, split_paths
+from harness.core.errors import QuerywrightError, ToolError
+from harness.workspace.files import Folder
+from harness.workspace.git import NO_CONVERSIONS, git, read_blobs, split_paths
+from harness.workspace.objects import PackWriter, new_pack, write_blob
 
 SYMLINK = "120000"
 SUBMODULE = "160000"
+BRANCH = "refs/heads/base"
+
+_NEW_STORE = {
+    "HEAD": f"ref: {BRANCH}\n",
+    "config": "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tcompression = 0\n",
+    "info/attributes": NO_CONVERSIONS,
+}
 
 
 @dataclass(frozen=True)
@@ -25,15 +39,15 @@ class TreeStore:
     """A git folder that no command can write to, so running git with it is safe."""
 
     folder: Path
+    _packed: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @classmethod
     def create(cls, folder: Path) -> "TreeStore":
-        git("init", "--quiet", "--template=", "--initial-branch=base", folder, cwd=folder.parent)
         store = cls(folder / ".git")
-        (store.folder / "info").mkdir()
-        (store.folder / "info" / "attributes").write_text(NO_CONVERSIONS)
-        with (store.folder / "config").open("a") as config:
-            config.write("[core]\n\tcompression = 0\n")
+        for name in ("objects/pack", "refs/heads", "info"):
+            (store.folder / name).mkdir(parents=True)
+        for name, text in _NEW_STORE.items():
+            (store.folder / name).write_text(text)
         return store
 
     def git(
@@ -51,16 +65,36 @@ class TreeStore:
         path = self.folder.parent.with_name(f"index-{uuid.uuid4().hex}")
         try:
             if tree:
-                self.git("read-tree", tree.id, index=path)
+                shutil.copyfile(self.index_of(tree), path)
             yield path
         finally:
             path.unlink(missing_ok=True)
 
-    def stage(self, index: Path, work_tree: Path, paths: Iterable[str]) -> None:
-        listing = b"".join(os.fsencode(path) + b"\0" for path in paths)
-        if listing:
-            command = (*into_one_pack(), "update-index", "--add", "--replace", "-z", "--stdin")
-            self.git(*command, work_tree=work_tree, index=index, stdin=listing)
+    def index_of(self, tree: "Tree") -> Path:
+        """The tree's index, for git to read and never to write. It has no file times, so it suits any copy."""
+        if not (kept := self._kept_index(tree.id)).exists():
+            with self.index() as index:
+                self.git("read-tree", tree.id, index=index)
+                index.rename(kept)
+        return kept
+
+    def _kept_index(self, tree: str) -> Path:
+        return self.folder.parent.with_name(f"index-of-{tree}")
+
+    def add_files(self, root: Path, paths: Iterable[str], must_be_read: Callable[[str], bool]) -> dict[str, TreeEntry]:
+        """Store files and links. No link is followed, even if a command swaps one in meanwhile.
+
+        A path that cannot be read is left out, unless it `must_be_read`.
+        """
+        entries = {}
+        with new_pack(self.folder / "objects", self._packed) as pack:
+            for path in paths:
+                try:
+                    entries[path] = _packed(pack, Folder(root), path)
+                except ToolError as error:
+                    if must_be_read(path):
+                        raise QuerywrightError(f"Cannot read a file of the code. {error}") from error
+        return entries
 
     def set_entries(self, index: Path, entries: Mapping[str, TreeEntry | None]) -> None:
         """Put entries into an index. None removes the path."""
@@ -70,7 +104,15 @@ class TreeStore:
             self.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=listing)
 
     def add_blob(self, content: bytes) -> str:
-        return self.git("hash-object", "-w", "--stdin", stdin=content).decode().strip()
+        return write_blob(self.folder / "objects", content)
+
+    def tree_of(self, entries: Mapping[str, TreeEntry | None], start: "Tree | None" = None) -> "Tree":
+        """The tree that has these entries, besides those of `start`."""
+        with self.index(start) as index:
+            self.set_entries(index, entries)
+            tree = self.write_tree(index)
+            index.rename(self._kept_index(tree.id))
+        return tree
 
     def write_tree(self, index: Path) -> "Tree":
         return Tree(self, self.git("write-tree", index=index).decode().strip())
@@ -92,22 +134,16 @@ class Tree:
 
     @functools.cached_property
     def folders(self) -> Set[str]:
-        parents = {path.rpartition("/")[0] for path in self.files}
-        return {str(folder) for parent in map(PurePosixPath, parents) for folder in (parent, *parent.parents)}
+        folders = {"."} if self.files else set()
+        for path in self.files:
+            while (path := path.rpartition("/")[0]) and path not in folders:
+                folders.add(path)
+        return folders
 
     def read_many(self, paths: Iterable[str]) -> dict[str, bytes]:
         """The contents of those paths that are regular files here."""
         found = [path for path in paths if path in self.files and self.files[path].mode not in (SYMLINK, SUBMODULE)]
-        if not found:
-            return {}
-        request = "".join(f"{self.files[path].blob}\n" for path in found)
-        reply = self.store.git("cat-file", "--batch=%(objectsize)", stdin=request.encode())
-        contents, position = {}, 0
-        for path in found:
-            start = reply.index(b"\n", position) + 1
-            end = start + int(reply[position:start])
-            contents[path], position = reply[start:end], end + 1
-        return contents
+        return dict(zip(found, read_blobs(self.store.git, [self.files[path].blob for path in found]), strict=True))
 
     def read(self, path: str) -> bytes:
         """A file's bytes, or none if there is no such file."""
@@ -117,15 +153,19 @@ class Tree:
         """A file as text, for reading and never for writing back."""
         return self.read(path).decode("utf-8-sig", errors="replace")
 
+    def link_target(self, path: str) -> str:
+        """Where a link leads, as a path from the root."""
+        target = self.store.git("cat-file", "blob", self.files[path].blob).decode(errors="replace")
+        return posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+
     def write_to(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        with self.store.index(self) as index:
-            self.store.git("checkout-index", "--all", "--force", work_tree=folder, index=index)
+        self.store.git("checkout-index", "--all", "--force", work_tree=folder, index=self.store.index_of(self))
 
     def with_entries(self, entries: Mapping[str, TreeEntry | None]) -> "Tree":
-        with self.store.index(self) as index:
-            self.store.set_entries(index, entries)
-            return self.store.write_tree(index)
+        """None removes the path."""
+        edits = tuple((path, entry) for path, entry in entries.items() if entry != self.files.get(path))
+        return _edited(self, edits) if edits else self
 
     def with_files_of(self, other: "Tree", paths: Iterable[str]) -> "Tree":
         """This tree, with those paths as the other has them, or lacks them."""
@@ -134,3 +174,22 @@ class Tree:
     def with_content(self, path: str, content: bytes) -> "Tree":
         mode = self.files[path].mode if path in self.files else "100644"
         return self.with_entries({path: TreeEntry(mode, self.store.add_blob(content))})
+
+
+@functools.lru_cache(maxsize=8)
+def _edited(tree: Tree, edits: tuple[tuple[str, TreeEntry | None], ...]) -> Tree:
+    """A run asks for the same few trees again and again, and each has its files listed only once."""
+    return tree.store.tree_of(dict(edits), tree)
+
+
+def _packed(pack: PackWriter, folder: Folder, path: str) -> TreeEntry:
+    if target := folder.link_target(path):
+        return TreeEntry(SYMLINK, pack.add(io.BytesIO(content := os.fsencode(target)), len(content)))
+    with folder.opened(path) as file:
+        facts = os.fstat(file.fileno())
+        try:
+            blob = pack.add(file, facts.st_size)
+        except EOFError:  # A command has cut it short meanwhile.
+            file.seek(0)
+            blob = pack.add(io.BytesIO(content := file.read(facts.st_size)), len(content))
+    return TreeEntry("100755" if facts.st_mode & stat.S_IXUSR else "100644", blob)

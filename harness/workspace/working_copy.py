@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from harness.core.decisions import is_in_the_way_of_decisions
-from harness.core.errors import QuerywrightError, ToolError
 from harness.workspace.checkout import UNTRACKED
-from harness.workspace.copies import blob_id, fresh_copy
+from harness.workspace.copies import fresh_copy
 from harness.workspace.files import MAX_FILE_BYTES, Folder
 from harness.workspace.git import split_paths
-from harness.workspace.scratch import scratch_folder
+from harness.workspace.objects import blob_id
 from harness.workspace.tree import Tree
 
 # What a generator such as `makemigrations` or a here-document plausibly writes on purpose.
@@ -50,7 +49,6 @@ class WorkingCopy:
 
     def snapshot(self, test_litter: Collection[str] = ()) -> Snapshot:
         """The copy as a tree. `test_litter` is what running the tests changes on the base."""
-        store = self.base.store
         changed = _changed_paths(self.base, self.root, self._index) | self.written
         present = {path for path in changed if self._is_stageable(path)}
         kept = {
@@ -60,26 +58,10 @@ class WorkingCopy:
             and not is_in_the_way_of_decisions(path)  # Only a person accepts anything.
             and (path in self.written or self._belongs_to_patch(path, test_litter))
         }
-        with store.index(self.base) as index, scratch_folder() as staging:
-            copied = set(self._copy_out(kept & present, staging))
-            store.set_entries(index, dict.fromkeys(kept - copied))
-            store.stage(index, staging, copied)
-            return Snapshot(store.write_tree(index), tuple(sorted(changed - kept)))
-
-    def _copy_out(self, paths: set[str], staging: Path) -> Iterator[str]:
-        """Copy the files for git to read. In place, a background command could swap a folder for a link to the host."""
-        own = Folder(self.root)
-        for path in sorted(paths, reverse=True):  # So no link is made before a path that leads through it.
-            try:
-                if target := own.link_target(path):
-                    (staging / path).parent.mkdir(parents=True, exist_ok=True)
-                    (staging / path).symlink_to(target)
-                else:
-                    Folder(staging).copy_from(own, path)
-                yield path
-            except ToolError as error:
-                if self._is_stageable(path):  # It is still there, so leaving it out would lose work.
-                    raise QuerywrightError(f"Cannot add a file to the patch. {error}") from error
+        # Leaving out a file that is still there would lose work.
+        stored = self.base.store.add_files(self.root, sorted(kept & present), must_be_read=self._is_stageable)
+        tree = self.base.with_entries(dict.fromkeys(sorted(kept - stored.keys())) | stored)
+        return Snapshot(tree, tuple(sorted(changed - kept)))
 
     def _belongs_to_patch(self, path: str, test_litter: Collection[str]) -> bool:
         if path in test_litter:
