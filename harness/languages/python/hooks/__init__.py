@@ -10,8 +10,10 @@ import sys
 def install() -> None:
     if "QUERYWRIGHT_RUN_OPTIONS" not in os.environ:
         return
+    from . import collector
     from .report import OPTIONS, claim_process
 
+    collector.install()
     if OPTIONS["report"]:
         from . import unittest_runner
 

@@ -1,4 +1,4 @@
-"""The pytest plugin. It needs no flag, so it also works behind `make test` or a script."""
+"""The pytest plugin. It needs no flag, so it also works behind `make test` or a script. PYTEST_DONT_REWRITE"""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from _pytest.reports import CollectReport
 
-from . import reach
+from . import collector, reach
 from .entries import begin_test_body, end_test_body
 from .report import OPTIONS, JUnitReport, claim_process, is_selected, need_not_import, repository_path
 from .timeline import begin_test, end_test, give_up
@@ -64,6 +64,7 @@ class Selector:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        collector.begin_tests()
         reach.begin_test(_file(self._config, item.nodeid))
         yield
         reach.end_test(item.nodeid)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Container
+from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
 from typing import Any
 
@@ -15,6 +16,11 @@ from .report import repository_path
 
 _MONITORING: Any = getattr(sys, "monitoring", None)
 _TOOL = 4
+# Slow to import, and they call none of a project's code meanwhile. Django does: it reads the settings.
+_PLAIN_LIBRARIES = frozenset(
+    "_pytest aiohttp alembic asyncpg boto3 botocore clickhouse_connect fastapi flask httpx numpy pandas psycopg "
+    "psycopg2 pydantic pytest redis requests sqlalchemy starlette".split()
+)
 
 
 class Follower:
@@ -73,19 +79,49 @@ def take_back() -> None:
         sys.settrace(_trace)
 
 
+def pause() -> None:
+    """In this thread, until `take_back`. Under `sys.settrace` all code runs slower, also what nobody asks about."""
+    if sys.gettrace() is _trace:
+        sys.settrace(None)
+
+
 def stop() -> None:
     _MONITORING.set_events(_TOOL, 0) if _MONITORING else sys.settrace(None)
 
 
 class _OnImport:
-    """Finds no module. An import is only the moment to take tracing back from `coverage run`."""
+    """An import is the moment to take tracing back from `coverage run`, or to pause it for a library."""
 
     @staticmethod
-    def find_spec(*arguments: object, **options: object) -> None:
+    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
         global _took_over
         if "Tracer" in repr(sys.gettrace()):
             _took_over = True
             take_back()
+        if sys.gettrace() is not _trace or name.partition(".")[0] not in _PLAIN_LIBRARIES:
+            return None
+        spec: Any = _untraced(_spec_by_others)(name, path, target)
+        if spec and type(spec.loader) is SourceFileLoader and "site-packages" in spec.origin:
+            spec.loader.exec_module = _untraced(spec.loader.exec_module)  # type: ignore[method-assign]
+        return spec
+
+
+def _spec_by_others(name: str, path: Any, target: Any) -> Any:
+    others = (each for each in sys.meta_path if each is not _OnImport and hasattr(each, "find_spec"))
+    return next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+
+
+def _untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: object) -> Any:
+        was_traced = sys.gettrace() is _trace
+        pause()
+        try:
+            return function(*arguments)
+        finally:
+            if was_traced and not sys.gettrace():
+                sys.settrace(_trace)
+
+    return call
 
 
 def _install() -> None:

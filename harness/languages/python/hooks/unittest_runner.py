@@ -8,7 +8,7 @@ import unittest
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import reach
+from . import collector, reach
 from .entries import begin_test_body, end_test_body
 from .report import OPTIONS, JUnitReport, claim_process, is_selected, need_not_import, repository_path
 from .timeline import begin_test, end_test, give_up
@@ -28,6 +28,7 @@ def install() -> None:
     original_run = unittest.TextTestRunner.run
 
     def run(runner: Any, suite: Any) -> Any:
+        collector.begin_tests()
         if not claim_process():
             return original_run(runner, suite)
         if hasattr(suite, "subsuites"):

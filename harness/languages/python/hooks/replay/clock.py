@@ -25,7 +25,7 @@ class Clock:
         modules = [vars(each) for each in list(sys.modules.values()) if inspect.ismodule(each)]
         for module in [vars(time), *(each for each in modules if role_of(each.get("__file__") or ""))]:
             module.update({name: originals[id(value)] for name, value in module.items() if id(value) in originals})
-        utc = datetime.UTC
+        utc = datetime.timezone.utc
         _replace(datetime.datetime, "now", lambda cls, tz=None: cls.fromtimestamp(self.now(), tz))
         _replace(datetime.datetime, "utcnow", lambda cls: cls.fromtimestamp(self.now(), utc).replace(tzinfo=None))
         _replace(datetime.date, "today", lambda cls: cls.fromtimestamp(self.now()))

@@ -23,3 +23,4 @@ def install() -> None:
     """At the start of the process, since a server's threads may be older than the test."""
     noters = {path: _LineNoter(path) for path in OPTIONS["replay"]["lines"]}
     tracing.follow_calls(noters, lambda frame, path: noters[path])
+    tracing.pause()  # This thread takes it back at the entry, and until then the test's set-up runs at full speed.
