@@ -1,9 +1,10 @@
 import os
 import shutil
+import time
 
 import pytest
 
-from harness.dialects.private import data_from
+from harness.dialects.private import data_from, save_data
 from harness.workspace.checkout import open_checkout
 from harness.workspace.copies import fresh_copy
 from tests.support import write_files
@@ -91,3 +92,27 @@ def test_a_copy_of_another_tree_keeps_only_what_they_share(tmp_path):
         with fresh_copy(patched) as reused, fresh_copy(patched) as new:
             assert state(reused) == state(new)
             assert (reused / "kept.py").stat().st_mtime == 0 != (new / "kept.py").stat().st_mtime
+
+
+@pytest.mark.parametrize("use", [edit_and_hide_it, link_out, swap_kinds, replace_a_folder, change_modes])
+def test_saved_data_shares_only_untouched_files_with_its_image_and_leaves_that_alone(use, tmp_path):
+    first, second = write_files(tmp_path / "first", FILES), tmp_path / "second"
+    os.utime(first / "other/b.py", (0, 0))
+    with data_from(first, tmp_path / "shelf", tmp_path) as root:
+        new = state(root)
+        use(root, write_files(tmp_path / "outside", {"b.py": "theirs"}))
+        used = state(root)
+        save_data(root, second)
+    for image, wanted in ((second, used), (first, new)):
+        with data_from(image, tmp_path / "shelf", tmp_path) as root:
+            assert state(root) == wanted
+
+
+def test_saved_data_takes_no_room_for_the_files_that_its_image_has(tmp_path):
+    first, second = write_files(tmp_path / "first", FILES), tmp_path / "second"
+    with data_from(first, tmp_path / "shelf", tmp_path) as root:
+        later = time.time() + 60  # A file that was copied in the last instant cannot be told from an edited one.
+        os.utime(root.with_name("origin"), (later, later))
+        (root / "a.py").write_text("longer")
+        save_data(root, second)
+    assert [(second / name).samefile(first / name) for name in ("kept.py", "pkg/b.py", "a.py")] == [True, True, False]
