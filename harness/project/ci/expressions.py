@@ -16,7 +16,8 @@ UNKNOWN = "\ufffc"
 
 Context = Mapping[str, object]
 
-_EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|(?!\$\{\{|\}\})[^'])*+)\}\}")
+# An atomic group, since `*+` on a group with a lookahead matches wrongly before Python 3.11.5.
+_EMBEDDED = re.compile(r"\$\{\{((?>(?:'[^']*'|(?!\$\{\{|\}\})[^'])*))\}\}")
 _NUMBER = r"0x[\da-fA-F]{1,16}|-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _TOKEN = re.compile(rf"'(?:[^']|'')*'|[=!<>]=|&&|\|\||(?:{_NUMBER})(?![\w-])|[\w*-]+|\S")
 _CONSTANTS = {"true": True, "false": False, "null": None}
