@@ -12,8 +12,8 @@ from contextlib import suppress
 # Each group gets a process. A name that ends in a dot stands for a package and all that is in it.
 GROUPS = (
     ("harness.", "app."),
-    ("openai.resources.chat", "openai.resources.responses"),
-    ("chdb.session", "pandas", "pyarrow"),
+    ("openai.resources.chat", "openai.resources.responses", "sqlglot.optimizer.", "uvicorn.protocols.", "rattler"),
+    ("chdb.session", "pandas", "pyarrow", "clickhouse_connect.driver."),
     # Lent to a repository that has no environment of its own.
     ("_pytest.", "alembic.command", "sqlalchemy.orm", "sqlalchemy.dialects.postgresql", "django.test.runner"),
     (
@@ -33,6 +33,7 @@ GROUPS = (
         "flask.testing",
         "fastapi.testclient",
         "anyio._backends._asyncio",
+        "anyio._core.",
         "sqlalchemy.ext.asyncio",
         "asyncpg",
         "psycopg2",

@@ -146,7 +146,8 @@ def _examined(run: RunContext, *, opinion: bool, is_from_fork: bool) -> tuple[Ve
         # Preparing a project changes the pieces only if it drops a detected schema that does not load.
         projects = [prepared.project for prepared in run.projects] or run.survey.projects
         trees, deadline = (change.base, change.patched), time.monotonic() + run.budget.seconds_left
-        schema = frozenset(path for project in projects for tree in trees for path in schema_paths(project, tree))
+        found = (schema_paths(project, tree, among=change.paths) for project in projects for tree in trees)
+        schema = frozenset(path for paths in found for path in paths)
         return CheckContext(
             "", Ledger(), change, run.suites, deadline, installed=run.installed, known_pieces=cut_once(schema)
         )

@@ -1,6 +1,7 @@
 """The files among which a migration lies: a project's, a folder's, or none but itself."""
 
 import configparser
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,11 +37,11 @@ class File:
     is_given_as_sql: bool = False
     """Whatever its name ends in."""
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.path.name
 
-    @property
+    @functools.cached_property
     def is_sql(self) -> bool:
         return self.is_given_as_sql or self.path.suffix.lower() == ".sql"
 
@@ -50,8 +51,14 @@ class File:
 
     def above(self, *names: str) -> Iterator["File"]:
         """The files of those names in this one's folder and in the folders around it, the nearest first."""
-        paths = (folder / name for folder in self.path.parents for name in names)
-        return (File(path, self.files) for path in paths if self.files.has(str(path)))
+        paths = (folder + name for folder in _folders_around(str(self.path)) for name in names)
+        return (File(PurePosixPath(path), self.files) for path in paths if self.files.has(path))
+
+
+def _folders_around(path: str) -> list[str]:
+    """Each with its closing slash. It is asked of every file in a repository, for which pathlib is too slow."""
+    inner = [path[: place + 1] for place in reversed(range(len(path))) if path[place] == "/"]
+    return inner if path.startswith("/") else [*inner, ""]
 
 
 class DiskFiles:

@@ -24,6 +24,7 @@ class Migrations:
     def __init__(self, files: FileReader, *, given_as_sql: bool = False) -> None:
         self._files, self._given_as_sql = files, given_as_sql
         self._tools: dict[str, Tool | None] = {}
+        self._inputs: dict[str, bool] = {}
 
     def __contains__(self, path: str) -> bool:
         return self._tool(path) is not None
@@ -50,8 +51,10 @@ class Migrations:
 
     def is_input(self, path: str) -> bool:
         """Whether the file has a say in what a migration tool builds."""
-        file = self._file(path)
-        return any(tool.is_input(file) for tool in TOOLS) or path in self
+        if path not in self._inputs:
+            file = self._file(path)
+            self._inputs[path] = any(tool.is_input(file) for tool in TOOLS) or path in self
+        return self._inputs[path]
 
     def only_keeps_track(self, path: str, before: "Migrations") -> bool:
         return any(tool.only_keeps_track(before._file(path), self._file(path)) for tool in TOOLS)

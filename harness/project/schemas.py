@@ -3,7 +3,7 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
@@ -38,14 +38,19 @@ class SchemaError(QuerywrightError):
     """All that the command printed, if one failed."""
 
 
-def schema_paths(project: Project, tree: Tree) -> list[str]:
-    """The schema files and migrations that the tree's databases are built from."""
+def schema_paths(project: Project, tree: Tree, among: Iterable[str] | None = None) -> list[str]:
+    """The schema files and migrations that the tree's databases are built from. `among` spares a look at others."""
+    asked = tree.files.keys() if among is None else tree.files.keys() & among
     paths = [path for group in _schema_groups(project, tree) for path in group]
     if project.migrate:
-        paths += [path for path in tree.files if project.holds(path) and migrations_of(tree).is_input(path)]
+        paths += [path for path in tree.files if path in asked and _is_input(project, tree, path)]
     commands = " ".join([*project.provision, project.migrate or ""])
     named = (_in_repository(project, word) for word in re.findall(r"[\w./-]+\.sql\b", commands))
-    return list(dict.fromkeys([*paths, *(path for path in named if path in tree.files)]))
+    return [path for path in dict.fromkeys([*paths, *named]) if path in asked]
+
+
+def _is_input(project: Project, tree: Tree, path: str) -> bool:
+    return project.holds(path) and migrations_of(tree).is_input(path)
 
 
 def schema_inputs(project: Project, tree: Tree) -> dict[str, str]:

@@ -27,10 +27,16 @@ for point in (p for d in distributions() for p in d.entry_points if p.group == "
             print("broken", point.name)
 """
 # uv unpacks Python's bundled pip far quicker than ensurepip. Debian's Python keeps it elsewhere, or lacks it.
-_MAKE_VENV = """
-bundled=$("$0" -Ic 'import ensurepip; print(*ensurepip.__path__)' 2>/dev/null) &&
+_LIST_BUNDLED_WHEELS = """
+import ensurepip, glob, sys, sysconfig
+folder = sysconfig.get_config_var("WHEEL_PKG_DIR") or ensurepip.__path__[0] + "/_bundled"
+for name in ["pip", "setuptools"] if sys.version_info < (3, 12) else ["pip"]:
+    print(max(glob.glob(folder + "/" + name + "-*.whl")))
+"""
+_MAKE_VENV = f"""
+bundled=$("$0" -Ic '{_LIST_BUNDLED_WHEELS}' 2>/dev/null) &&
   "$0" -m venv --without-pip "$VIRTUAL_ENV" &&
-  UV_COMPILE_BYTECODE=0 "$1" pip install --quiet --no-config --no-index "$bundled"/_bundled/*.whl 2>/dev/null ||
+  UV_COMPILE_BYTECODE=0 "$1" pip install --quiet --no-config --no-index $bundled 2>/dev/null ||
   "$0" -m venv --clear "$VIRTUAL_ENV" || "$1" venv --seed --clear -p "$0" "$VIRTUAL_ENV"
 """
 

@@ -26,6 +26,8 @@ def keyed_values(source: str, keys: Collection[str], env: Mapping[str, str]) -> 
             pairs = {(keyword.arg or "").lower(): keyword.value for keyword in node.keywords}
         else:
             continue
+        if pairs.keys().isdisjoint(keys):
+            continue
         yield KeyedValues(
             called=ast.unparse(node.func) if isinstance(node, ast.Call) else "",
             code={key: ast.unparse(pairs[key]) for key in keys if key in pairs},
