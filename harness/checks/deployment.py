@@ -1,4 +1,4 @@
-"""Whether an edit to a Dockerfile, a workflow, a Makefile or the like may reach a database.
+"""Whether an edit to a Dockerfile, a workflow, a Makefile, a script or the like may reach a database.
 
 Nothing runs such a file here. It gets at a database in three ways: it names one or its tools, it starts one of the
 repository's programs, or it sets a variable that one of those reads.
@@ -33,6 +33,8 @@ _VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]+\b(?=\"?\s*(?:[:?+]?=|:))|(?<=^ENV )\w+
 _WORD = re.compile(r"[\w.-]+")
 # Neither a comment nor a hash names anything.
 _SAYS_NOTHING = re.compile(r"(?:^|\s)#.*|\b[\da-f]{32,}\b")
+_SCRIPTS = re.compile(r"(?:^|/)(?:scripts?|bin|ci|\.github|docs?)/.*\.(?:py|[cm]?[jt]sx?)$|\.(?:ba)?sh$")
+_IMPORTED = re.compile(r"""(?m)^\s*(?:from|import)\s+(\.+|\w+)|\b(?:from|import|require)\s*\(?\s*["']([^"']+)""")
 
 
 def is_for_deployment(path: str) -> bool:
@@ -62,6 +64,42 @@ def may_reach_a_database(file: FileChange, references: References) -> bool:
             ):
                 return True
     return False
+
+
+def is_a_script_apart(file: FileChange, references: References) -> bool:
+    """A script that names no database, and that neither uses the project's code nor is used by it."""
+    if not _SCRIPTS.search(file.path):
+        return False
+    scripts = {path: text for path, text in references.texts.items() if _SCRIPTS.search(path)}
+    code = {path: text for path, text in references.texts.items() if is_program_or_sql(path) and path not in scripts}
+    own_names = {part.partition(".")[0] for path in code for part in path.split("/")}
+    linked, texts = {file.path}, [file.before, file.after]
+    for text in texts:  # It grows by the scripts that this one uses.
+        imported = {each for pair in _IMPORTED.findall(text) for each in pair if each}
+        # A path that leads up, an alias and a member of the workspace may all be the project's code.
+        if any(name.startswith(("..", "@/", "~", "#")) or posixpath.basename(name) in own_names for name in imported):
+            return False
+        words = set(_WORD.findall(text))
+        if (
+            _NAMES_A_DATABASE.search(text)
+            or _STARTS_THE_PROJECT.search(text)
+            or words & set(map(posixpath.basename, code))
+        ):
+            return False
+        named = [path for path in scripts.keys() - linked if _names(text, path)]
+        linked.update(named)
+        texts += (scripts[path] for path in named)
+    users = [
+        *code.values(),
+        *(text for path, text in scripts.items() if path not in linked and _NAMES_A_DATABASE.search(text)),
+    ]
+    return not any(_names(text, file.path) for text in users)
+
+
+def _names(text: str, path: str) -> bool:
+    name = posixpath.basename(path)
+    stem = re.escape(name.partition(".")[0])
+    return name in text or bool(re.search(rf"""/{stem}(?:\.\w+)?["']|\b(?:from|import) (?:[\w.]*\.)?{stem}\b""", text))
 
 
 def _with_their_blocks(lines: Sequence[str], indexes: Iterable[int]) -> str:

@@ -3,16 +3,16 @@
 import re
 
 from harness.checks.dependencies import changes_dependencies, is_manifest
-from harness.checks.deployment import is_for_deployment, may_reach_a_database
+from harness.checks.deployment import is_a_script_apart, is_for_deployment, may_reach_a_database
 from harness.core.decisions import is_decision_file
 from harness.core.sizes import SIZES_FILE
 from harness.languages.references import References
-from harness.migrations.trees import migrations_of
+from harness.migrations.trees import is_migration, migrations_of
 from harness.project.config import FILE_NAME as CONFIG_FILE
 from harness.workspace.change import Change, FileChange
 
 _DOCS = re.compile(
-    r"(?i)\.(?:md|mdx|rst|adoc|png|jpe?g|gif|ico|webp|pdf)$|(?:^|/)docs?/.*\.txt$"
+    r"(?i)\.(?:md|mdx|rst|adoc|png|jpe?g|gif|ico|webp|pdf)$|(?:^|/)docs?/.*\.(?:txt|json|ya?ml)$"
     r"|(?:^|/)(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUTORS|CHANGES|CHANGELOG|HISTORY|NEWS)(?:\.txt)?$"
 )
 _LOOKS = re.compile(
@@ -27,6 +27,7 @@ _FOR_DEVELOPERS = re.compile(
     r"|mailmap|editorconfig|flake8|pylintrc|coveragerc|git-blame-ignore-revs|pre-commit-config\.yaml"
     r"|readthedocs\.ya?ml|prettier[\w.]+|(?:eslint|stylelint|oxlint|markdownlint)[\w.-]+))$"
     r"|(?:^|/)(?:(?:eslint|prettier|commitlint|stylelint)\.config\.\w+|biome\.jsonc?|renovate\.json5?|\.?codecov\.yml)$"
+    r"|(?:^|/)(?:(?:turbo|nx|lerna|knip|cspell)\.jsonc?|release\.config\.\w+|\.releaserc[\w.]*)$"
     r"|^\.github/(?!workflows/|actions/|scripts/).*\.(?:ya?ml|json5?)$|(?:^|/)\.(?:vscode|idea|husky|tx|changeset)/"
 )
 _HAS_ACCESS = re.compile(r"\bsecrets\b|id-token|self-hosted")
@@ -57,4 +58,6 @@ def why_unrelated(change: Change, path: str, file: FileChange | None, references
         return "It is a workflow without secrets, so it reaches no database but its own."
     if file and is_for_deployment(path) and not may_reach_a_database(file, references):
         return "It builds or deploys, and what changes names no database, script or variable of the project's."
+    if file and not is_migration(path, change.patched, change.base) and is_a_script_apart(file, references):
+        return "It is a script that names no database, and that has nothing to do with the project's code."
     return ""

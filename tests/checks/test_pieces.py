@@ -344,3 +344,26 @@ def test_a_classs_options_may_be_a_list_or_a_tuple(checkout_of, now, is_inert):
     source = "class Orders(Admin):\n    ordering{}\n"
     base = checkout_of({"admin.py": source.format(' = ["a", "b"]')}).base
     assert [bool(piece.inert) for piece in cut(patched(base, {"admin.py": source.format(now)}))] == [is_inert]
+
+
+SCRIPTS = {
+    "shop/orders.py": "from scripts.shared import rate\n",
+    "scripts/shared.py": "rate = 1\n",
+    "scripts/load.sh": "psql -f rows.txt\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_unrelated"),
+    [
+        ("scripts/notes.py", "import json\nprint(json.dumps(1))\n", True),
+        ("scripts/tag.sh", "git tag v1\n", True),
+        ("scripts/tag.sh", "./load.sh\n", False),
+        ("scripts/tag.sh", "python shop/orders.py\n", False),
+        ("scripts/notes.py", "from shop import orders\norders.prune()\n", False),
+        ("scripts/notes.mjs", "import { prune } from '../src/store.js';\nprune();\n", False),
+        ("scripts/shared.py", "rate = 2\n", False),
+    ],
+)
+def test_a_script_is_unrelated_if_nothing_links_it_to_a_database(checkout_of, path, text, is_unrelated):
+    assert all(piece.unrelated for piece in cut(patched(checkout_of(SCRIPTS).base, {path: text}))) == is_unrelated

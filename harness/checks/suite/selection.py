@@ -90,6 +90,8 @@ class Selection:
         # What a deployment file says of the tests is a part of the project, and so of the map's key.
         if piece.unrelated or is_for_deployment(piece.path):
             return not configures_tests(piece.path)
+        if piece.inert:
+            return True
         if piece.kind != "function" or piece.blind_spot:
             # Whatever reads a new constant has changed as well.
             is_read = piece.must_run and all(code.function for code in piece.must_run)
@@ -112,13 +114,15 @@ class Selection:
 
     @functools.cached_property
     def _whole_files(self) -> set[str]:
-        """The edited test files, and the files that may use one of those, or a name that is removed."""
+        """The edited test files, and the files that may use one of those, or a name that is removed or reworded."""
         tree, found = self.change.patched, set[str]()
         for piece in self.pieces:
             module = PurePosixPath(piece.path)
             module_name = module.parent.name if module.stem in ("__init__", "index") else module.stem
             if piece.kind == "test":
                 found |= {piece.path, *filter(holds_tests, files_naming(tree, module_name))}
+            elif piece.inert and piece.kind != "function":
+                found |= {piece.path, *files_naming(tree, piece.name.partition(".")[0])}
             elif piece.name and not piece.after:
                 found |= set(files_naming(tree, module_name, piece.name.rpartition(".")[2])) - {piece.path}
         return found

@@ -12,6 +12,7 @@ from harness.languages.sql_texts import looks_like_sql
 
 _LOGGER = re.compile(r"(?i)_*(?:\w+_)?log(?:ger|ging)?")
 _LEVELS = ("debug", "info", "warn", "warning", "error", "exception", "critical")
+_TELEMETRY = re.compile(r"(?i)sentry(?:_sdk)?|\w*statsd|metrics|span|tracer|posthog|warnings|traceback")
 _TRANSLATES = re.compile(r"_|\w*gettext\w*")
 _FOR_PEOPLE = ("help", "help_text", "label", "description", "summary", "verbose_name", "short_description")
 # What these are given may be looked for among stored rows, or be a piece of SQL.
@@ -120,12 +121,10 @@ def as_an_option(node: ast.stmt) -> ast.stmt:
 
 
 def _logs(call: ast.Call) -> bool:
-    method = call.func
-    return (
-        isinstance(method, ast.Attribute)
-        and method.attr in _LEVELS
-        and bool(_LOGGER.fullmatch(last_name(method.value)))
-    )
+    if not isinstance(method := call.func, ast.Attribute):
+        return False
+    owner = last_name(method.value)
+    return bool(_TELEMETRY.fullmatch(owner) or (method.attr in _LEVELS and _LOGGER.fullmatch(owner)))
 
 
 def _inserted(node: ast.expr) -> list[ast.expr]:
