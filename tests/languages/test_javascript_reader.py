@@ -2,11 +2,11 @@
 
 import json
 import textwrap
-from types import SimpleNamespace
 
 import pytest
 
 from harness.languages.queries import queries_in
+from harness.languages.references import References
 from harness.languages.registry import reader_of
 from harness.workspace.change import FileChange
 
@@ -54,10 +54,15 @@ module.exports = { list, close() { return pool.end(); } };
 """
 
 
+class Texts(References):
+    def __init__(self, texts):
+        self.texts = texts
+
+
 def cut(old, new, source=SHOP):
     assert old in source
     after = source.replace(old, new, 1)
-    references = SimpleNamespace(texts={"shop.ts": after}, mentions=lambda name: name in after)
+    references = Texts({"shop.ts": after})
     return READER.pieces(FileChange("shop.ts", source, after), references, is_migration=False)
 
 
@@ -131,7 +136,7 @@ def test_what_running_lines_cannot_show_has_a_reason(old, new, words):
 def test_an_export_that_another_file_still_uses_cannot_just_go():
     after = SHOP.replace("export async", "async").replace("{ list, ", "{ ")
     texts = {"shop.ts": after, "page.ts": "import { list } from './shop';\nconst show = () => list(1);"}
-    (piece,) = READER.pieces(FileChange("shop.ts", SHOP, after), SimpleNamespace(texts=texts), is_migration=False)
+    (piece,) = READER.pieces(FileChange("shop.ts", SHOP, after), Texts(texts), is_migration=False)
     assert [(code.path, code.function) for code in piece.must_run] == [("page.ts", "show")]
 
 
@@ -319,8 +324,17 @@ MONOREPO = {
 
 
 def test_code_is_apart_only_with_a_sign_of_it_and_no_way_to_a_database():
-    references = type("References", (), {"texts": MONOREPO})()
+    references = Texts(MONOREPO)
     apart = {path for path, text in MONOREPO.items() if READER.why_apart(path, FileChange(path, "", text), references)}
     assert apart == {"api/static/menu.js", "api/src/button.tsx", "web/package.json", "web/page.tsx", "cli/package.json"}
     was_connected = FileChange("web/page.tsx", "import { Pool } from 'pg'", "")
     assert not READER.why_apart("web/page.tsx", was_connected, references)
+
+
+def test_a_value_is_read_only_where_its_changed_members_and_its_own_file_can_be():
+    before = "const size = 1;\nexport const tables = { a };\nexport function page() { return size; }"
+    after = before.replace("1", "2").replace("{ a }", "{ a, b }")
+    other = "const old = () => tables.a + size;\nconst added = () => tables.b;\nconst all = () => drizzle(tables);"
+    pieces = READER.pieces(FileChange("a.ts", before, after), Texts({"a.ts": after, "b.ts": other}), is_migration=False)
+    found = {piece.name: [code.function for code in piece.must_run] for piece in pieces}
+    assert found == {"size": ["page"], "tables": ["added", "all"]}

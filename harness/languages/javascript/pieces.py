@@ -18,12 +18,12 @@ from harness.languages.cutting import (
     read_by,
 )
 from harness.languages.fallback import other_file
-from harness.languages.javascript import SUFFIXES
 from harness.languages.javascript.bindings import JsBinding, JsBindings, bound_names
-from harness.languages.javascript.definitions import EXPORTS, reads, statements
+from harness.languages.javascript.definitions import EXPORTS, statements
 from harness.languages.javascript.literals import sql_literals
 from harness.languages.javascript.outline import outline
-from harness.languages.javascript.syntax import ancestors, children, field, line_of, parse, text_of
+from harness.languages.javascript.readers import changed_keys, readers
+from harness.languages.javascript.syntax import ancestors, children, field, parse, text_of
 from harness.languages.javascript.wording import Wording, only_logs
 from harness.languages.piece import Code, Piece, UnexaminedReason, digest
 from harness.languages.records import MODULE_LEVEL, SqlLiteral
@@ -110,10 +110,8 @@ class _Cutter(Cutter[JsBinding]):
         if binding.kind in ("statement", "class") or name in (MODULE_LEVEL, EXPORTS):
             return replace(piece, blind_spot=RUNS_ON_IMPORT)
         is_local = binding.kind == "import" and not name.startswith("<")
-        return read_by(
-            piece,
-            _readers(self.references, _exported(name), piece.path if is_local else None),
-        )
+        keys = changed_keys(old, new) if old and new else None
+        return read_by(piece, readers(self.references, _exported(name), piece.path, is_local=is_local, keys=keys))
 
     def _import(self, piece: Piece) -> Piece:
         """For an import or an export that is only added or only removed. Code that still uses a lost one must run."""
@@ -121,9 +119,9 @@ class _Cutter(Cutter[JsBinding]):
             return replace(piece, blind_spot=IMPORTED_FOR_EFFECT)
         name, users = _exported(piece.name), list[Code]()
         if not piece.after and name == piece.name:
-            users = _readers(self.references, name, piece.path)
+            users = readers(self.references, name, piece.path, is_local=True)
         elif not piece.after and (name in self.new or name not in self.old):
-            users = [each for each in _readers(self.references, name, None) if each.path != piece.path]
+            users = [each for each in readers(self.references, name, "") if each.path != piece.path]
         return replace(piece, must_run=users) if users else replace(piece, unrelated=ONLY_IMPORTS)
 
     def _function(self, piece: Piece, old: JsBinding | None, new: JsBinding | None) -> Piece:
@@ -196,26 +194,3 @@ def _defaults(binding: JsBinding) -> Iterator[tuple[str, str]]:
         holder = name.parent
         if holder and holder.type != "pair_pattern" and (value := field(holder, "right", "value")):
             yield text_of(name), outline(value)
-
-
-def _readers(references: References, name: str, within: str | None) -> list[Code]:
-    """The statements of functions that read the name, or another value that is made from it."""
-    names, found = [name], list[Code]()
-    for each in names:  # It grows on the way.
-        for path, text in references.texts.items():
-            if path.endswith(SUFFIXES) and each in text and within in (None, path):
-                uses = [{node, *ancestors(node)} for node in reads(parse(text), each)]
-                for holder, binding in JsBindings(parse(text)).found.items() if uses else ():
-                    own = holder.rpartition(".")[2]
-                    found += (code for around in uses for code in _reading(path, own, binding, around))
-                    is_made = binding.kind == "value" and any(not each.isdisjoint(binding.nodes) for each in uses)
-                    names += [own] if is_made and own not in (*names, EXPORTS) else []
-    return list(dict.fromkeys(found))
-
-
-def _reading(path: str, name: str, binding: JsBinding, around: set[Node]) -> Iterator[Code]:
-    """The innermost statement among the nodes around a use. A default takes effect when its function is called."""
-    for function in around.intersection(binding.functions):
-        body = statements(function)
-        for _, lines in [each for each in body if each[0] in around][-1:] or body[:1]:
-            yield Code(path, lines, name, line_of(function))

@@ -5,6 +5,9 @@ const { FileReport, isFileSelected, isOurRun, reportNothing } = require('../repo
 const { options, readFileSync, wrap } = require('../run.cjs');
 const tests = require('../tests.cjs');
 
+// With Mocha's own 2 s, a busy machine and our probes would decide which tests fail.
+const LEAST_TIMEOUT_MILLISECONDS = 10_000;
+
 const reports = new Map();
 const ids = new Map();
 
@@ -24,6 +27,15 @@ function mocha(Mocha) {
   Mocha.prototype.parallelMode = function () {
     return this;
   };
+  wrap(
+    Mocha.Runnable.prototype,
+    'timeout',
+    (timeout) =>
+      function (...given) {
+        const result = timeout.apply(this, given);
+        return !given.length && result > 0 ? Math.max(result, LEAST_TIMEOUT_MILLISECONDS) : result;
+      },
+  );
   wrap(
     Mocha.prototype,
     'loadFilesAsync',
