@@ -12,7 +12,7 @@ const DEEPEST = 8;
 const MOST_MEMBERS = 5000;
 const OWN = ['own'];
 const LONGEST_ARGUMENT = 200;
-const LONGEST_TEXT = 40;
+const LONGEST_TEXT = 60;
 
 const isObject = (value) => typeof value === 'object' && value !== null && !types.isProxy(value);
 const isPlain = (value) => isObject(value) && !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype);
