@@ -4,8 +4,10 @@ import pytest
 
 from harness.evidence.deadline import OutOfTime
 from harness.evidence.replay.differences import without_new_columns
+from harness.evidence.replay.scenarios import edited_words
 from harness.evidence.replay.search import ReplaySearch
 from harness.report.details import illustration
+from harness.sql.parse import parse_any
 from tests.replay.stacks import DJANGO, FASTAPI, FLASK, PSYCOPG, ROWS, SQLALCHEMY
 from tests.support import by_name, states
 
@@ -262,6 +264,11 @@ def test_titles():
 """
     files = {**PSYCOPG, "desk.py": source, "test_desk.py": test}
     assert found(review(files, "desk.py", "rows[:9]", "rows[:1]", data_sets=4))
+
+
+def test_a_witness_favours_the_column_at_which_the_statements_differ():
+    old, new = ([parse_any(f"SELECT id, note, logged FROM audits WHERE logged {sign} 1")] for sign in ("<=", "<"))
+    assert edited_words(old, new) & {"id", "note", "logged"} == {"logged"}
 
 
 def test_only_a_key_for_a_new_column_is_left_out_of_a_result():

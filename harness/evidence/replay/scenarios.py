@@ -25,6 +25,12 @@ _MOST_CHANGEABLE_ROWS = 60
 _DAYS = ("2031-12-31", "2032-01-01", "2032-01-31", "2032-02-29", "2032-03-14", "2032-03-28", "2032-07-01", "2032-10-31")
 
 
+def edited_words(old: Sequence[Sql], new: Sequence[Sql]) -> set[str]:
+    """Those at or beside a place where the statements differ. An ORM names every column, so most words tell nothing."""
+    before, after = ({pair for each in side for pair in itertools.pairwise(each.words)} for side in (old, new))
+    return {word.lower() for pair in before ^ after for word in pair}
+
+
 class Scenarios:
     def __init__(
         self,
@@ -54,6 +60,7 @@ class Scenarios:
         changed = [each for side in sent for each in side if each.shape not in shapes[0] & shapes[1]]
         writes = [each for side in sent for each in side if each.writes]
         self.focus = {word.lower() for each in changed or writes for word in each.words}
+        self.edited = edited_words(*sent)
         words = (pair for side in sent for each in side for pair in itertools.pairwise(each.tokens))
         self._sizes = sorted({int(b.text) for a, b in words if a.syntax in ("limit", "offset") and b.text.isdecimal()})
         self._seeded_rows = [Row(table, dict(row)) for table in space.pools for row in self._seeded.get(table.name, ())]

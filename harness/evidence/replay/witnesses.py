@@ -45,12 +45,13 @@ def _is_generated(row: Row, own: list[Row]) -> bool:
 
 
 def _grid(table: Table, rows: list[Row], own: list[Row], scenarios: Scenarios) -> Grid:
-    """Its key, the columns with values that the test did not give them, and those that the statements compare."""
+    """Its key, the columns that the change is about, those with values that are not the test's, and compared ones."""
 
     def interest(name: str) -> int:
         is_new = any(row.values[name] not in [each.values[name] for each in own] for row in rows)
         is_key = bool(table.keys) and name in table.keys[0]
-        return 8 * is_key + 3 * is_new + 2 * scenarios.space.is_compared(name) + (name.lower() in scenarios.focus)
+        is_edited, is_named = (name.lower() in words for words in (scenarios.edited, scenarios.focus))
+        return 12 * is_key + 4 * is_edited + 3 * is_new + 2 * scenarios.space.is_compared(name) + is_named
 
     ranked = sorted(table.columns, key=interest, reverse=True)
     chosen = ranked[:_FEW_COLUMNS] + [name for name in ranked[_FEW_COLUMNS:_MOST_COLUMNS] if interest(name) > 1]

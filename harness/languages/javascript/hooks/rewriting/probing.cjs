@@ -5,7 +5,7 @@ const path = require('node:path');
 
 const { append, notesEntries, options } = require('../run.cjs');
 const { Origins, withMapMoved } = require('./origins.cjs');
-const { Edits, isFunction, nameOf, nodesOf, parse } = require('./syntax.cjs');
+const { Edits, childrenOf, isFunction, nameOf, nodesOf, parse } = require('./syntax.cjs');
 const { probe, probeCalls, probeForBorrowing } = require('./test-calls.cjs');
 
 // Vitest and Jest make a function of each module.
@@ -46,7 +46,7 @@ function withProbes(source, file, mark) {
   if (hasCalls) probeCalls(module);
   if (options.replay) probeForBorrowing(module);
   const rewritten = `${module.edits.applyTo(source)}\n${mark}`;
-  parse(rewritten); // Better no probes than a module that does not load.
+  parse(rewritten, { locations: false }); // Better no probes than a module that does not load.
   return withMapMoved(rewritten, source, module.edits.sorted);
 }
 
@@ -121,12 +121,7 @@ function probeSpan(node, calls, timer, edits) {
 
 function returnsIn(node) {
   if (node.type === 'ReturnStatement') return node.argument ? [node] : [];
-  return isFunction(node)
-    ? []
-    : Object.values(node)
-        .flat()
-        .filter((child) => typeof child?.type === 'string')
-        .flatMap(returnsIn);
+  return isFunction(node) ? [] : childrenOf(node).flatMap(returnsIn);
 }
 
 function probeLines({ nodes, functions, origins, edits }) {

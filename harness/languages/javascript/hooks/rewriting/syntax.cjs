@@ -16,32 +16,42 @@ const LENIENT = {
   allowReturnOutsideFunction: true,
   allowSuperOutsideMethod: true,
   checkPrivateFields: false,
-  locations: true,
   preserveParens: true,
 };
 
 /** @param {string} source */
-function parse(source) {
+function parse(source, { locations = true } = {}) {
   try {
-    return acorn.parse(source, { ...LENIENT, sourceType: 'script' });
+    return acorn.parse(source, { ...LENIENT, locations, sourceType: 'script' });
   } catch {
-    return acorn.parse(source, { ...LENIENT, sourceType: 'module' });
+    return acorn.parse(source, { ...LENIENT, locations, sourceType: 'module' });
   }
 }
 
-const isFunction = (node) => /^(Arrow)?Function/.test(node.type);
+const FUNCTIONS = new Set(['ArrowFunctionExpression', 'FunctionDeclaration', 'FunctionExpression']);
+const isFunction = (node) => FUNCTIONS.has(node.type);
+
+/** Every module of a project passes through here, so it makes no array that it does not need. */
+function childrenOf(node) {
+  const found = [];
+  for (const key in node) {
+    const value = node[key];
+    if (typeof value !== 'object' || !value || key === 'parent' || key === 'scope') continue;
+    if (typeof value.type === 'string') found.push(value);
+    else if (Array.isArray(value)) for (const each of value) if (each) found.push(each);
+  }
+  return found;
+}
 
 /** All nodes, outer ones first. Each is given its `parent`, and as `scope` the function around it. */
 function nodesOf(node, found = []) {
   found.push(node);
-  for (const child of Object.values(node).flat()) {
-    if (typeof child?.type === 'string' && !Object.hasOwn(child, 'parent')) {
-      Object.defineProperties(child, {
-        parent: { value: node },
-        scope: { value: isFunction(node) ? node : node.scope },
-      });
-      nodesOf(child, found);
-    }
+  const scope = isFunction(node) ? node : node.scope;
+  for (const child of childrenOf(node)) {
+    if (child.parent) continue; // A shorthand's key is also its value.
+    child.parent = node;
+    child.scope = scope;
+    nodesOf(child, found);
   }
   return found;
 }
@@ -140,4 +150,15 @@ class Edits {
   }
 }
 
-module.exports = { Edits, isFunction, lastName, nameOf, nodesOf, parametersOf, parametersOfFunction, parse, unwrapped };
+module.exports = {
+  Edits,
+  childrenOf,
+  isFunction,
+  lastName,
+  nameOf,
+  nodesOf,
+  parametersOf,
+  parametersOfFunction,
+  parse,
+  unwrapped,
+};
