@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, Protocol, TypeVar
 
@@ -79,9 +79,11 @@ class Cutter(ABC, Generic[_Part]):
         """Also true where only log lines, or types that nothing reads, come or go."""
         return False
 
-    def is_known_elsewhere(self, texts: Iterable[str]) -> bool:
-        """For the texts that a rewording does away with. Code that still has one may compare with it."""
-        return any(text in source for text in texts for source in self.references.texts.values())
+    def is_known_elsewhere(self, old: Set[str], new: Set[str]) -> bool:
+        """Whether other code has a text that a rewording does away with, and so may compare with it."""
+        sources = self.references.texts.values()
+        # An old text may live on as a part of a new one.
+        return any(sum(each.count(text) for each in sources) > sum(text in each for each in new) for text in old - new)
 
     def pieces(self) -> Iterator[Piece]:
         for name in {**self.new, **self.old}:

@@ -277,6 +277,7 @@ export async function close(id) {
     ("old", "new", "is_inert"),
     [
         ("No order", "No such order", True),
+        ("No order", "No order was found", True),
         ("Try again in", "Please come back in", True),
         ('logger.warn("late", id);', "console.error(`order ${id} is late`, error.message);", True),
         ('    logger.warn("late", id);\n', "", True),

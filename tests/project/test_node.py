@@ -53,7 +53,7 @@ def test_ci_is_followed_through_scripts_to_the_runner(detect):
     }
     node = {"uses": "actions/setup-node@v4", "with": {"node-version": "22.x"}}
     files = {"package.json": package(needs=("knex", "typescript"), **scripts), "tsconfig.json": "{}"}
-    files |= workflow([node, "npm i -g npm", "npm ci", "npm run db:migrate", "npm test -- --exit"])
+    files |= workflow([node, "npm i -g npm", "npm ci", "npm install", "npm run db:migrate", "npm test -- --exit"])
     project = detect(files | {".env.test": "MODE=test\n"})
     assert (project.language, project.version, project.setup) == ("JavaScript", "22", "npm ci")
     assert (project.test, project.migrate, project.prepare) == (

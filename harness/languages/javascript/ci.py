@@ -72,7 +72,10 @@ def follow_ci(draft: ProjectDraft, repository: Files, job: JobCommands) -> dict[
     workspace = workspace_of(repository, path)
     root, tested = workspace.root.folder, [package_at(repository, each.folder) for each in job.tests]
     involved = {root, path, *(each.folder for each in (*tested, *workspace.needed_by(tested)))}
-    installs = [in_folder(each, root) for each in job.installs if _is_for_the_project(each, involved)]
+    locked = {each.folder for each in job.installs if each.text.startswith("npm ci")}
+    # A Makefile often installs once more, which after `npm ci` only takes time.
+    needed = (each for each in job.installs if not (each.text == "npm install" and each.folder in locked))
+    installs = [in_folder(each, root) for each in needed if _is_for_the_project(each, involved)]
     if installs and not draft.has("setup"):
         draft.offer(source, setup="\n".join(dict.fromkeys(installs)), setup_folder=root)
     builds = [each for each in job.builds if not _builds_a_site(repository, each)]

@@ -76,7 +76,7 @@ class _Cutter(Cutter[JsBinding]):
         return not (old.source or new.source) and is_typed_alike and self._is_reworded(before, after)
 
     def _is_reworded(self, before: Wording, after: Wording) -> bool:
-        return before.rest == after.rest and not self.is_known_elsewhere(before.texts - after.texts)
+        return before.rest == after.rest and not self.is_known_elsewhere(before.texts, after.texts)
 
     def _only_reworded(self, old: JsBinding, new: JsBinding) -> set[range]:
         """The lines of the new statements that only log, or that reword an old one."""

@@ -67,7 +67,7 @@ class _Cutter(Cutter[Binding]):
         reads_types = any(_READS_TYPES.search(text) for text in (self.file.before, self.file.after))
         with suppress(RecursionError):
             before, after = (Wording(nodes, reads_types=reads_types) for nodes in (old, new))
-            return before.rest == after.rest and not self.is_known_elsewhere(before.prose - after.prose)
+            return before.rest == after.rest and not self.is_known_elsewhere(before.prose, after.prose)
         return False
 
     def _only_reworded(self, old: Binding, new: Binding) -> set[range]:

@@ -1,12 +1,13 @@
 // Passes source code through `rewrite` at each place where Node or a test runner compiles it.
 'use strict';
 
+const fs = require('node:fs');
 const Module = require('node:module');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
 const vm = require('node:vm');
 
-const { rewrite, rewriteLoaded, withoutTypes } = require('./rewriting/rewrite.cjs');
+const { isRewritten, rewrite, rewriteLoaded, withoutTypes } = require('./rewriting/rewrite.cjs');
 const { observesCode, wrap } = require('./run.cjs');
 
 const [major, minor] = process.versions.node.split('.').map(Number);
@@ -69,11 +70,28 @@ function hookModules() {
   if (HAS_HOOKS_IN_THREAD) {
     inThread();
   } else if (register) {
-    wrap(Module, 'register', followedBy(inOwnThread));
-    inOwnThread();
+    // A thread of hooks is asked about every module of every package, which slows a large application's start.
+    const hasLoader = /--(experimental-)?loader/.test(`${process.execArgv} ${process.env.NODE_OPTIONS}`);
+    let inPlace;
+    if (!hasLoader && major === 20) rewriteAsNodeReads();
+    else if (!hasLoader && major === 22 && minor >= 22) inPlace = inThread();
+    else inOwnThread();
+    wrap(Module, 'register', (theirs) => (...given) => {
+      inPlace?.deregister();
+      return followedBy(inOwnThread)(theirs)(...given);
+    });
     // What `require` loads of ES modules passes no such hook. Mocha uses `import` where it sees no choice.
     if (/mocha/.test(process.argv[1])) Object.defineProperty(process.features, 'require_module', { value: false });
   }
+}
+
+/** Node 20 reads ES modules with `fs.promises.readFile`, until a loader is registered. */
+function rewriteAsNodeReads() {
+  wrap(fs.promises, 'readFile', (readFile) => (file, ...rest) => {
+    const content = readFile(file, ...rest);
+    const isImport = file instanceof URL && isRewritten(file.href) && new Error().stack.includes('modules/esm/load');
+    return isImport ? content.then((source) => rewrite(source.toString(), file.href)) : content;
+  });
 }
 
 module.exports = { install };

@@ -87,11 +87,16 @@ function withoutTypes({ source, format }, file) {
   }
 }
 
+/** @param {string} url */
+function isRewritten(url) {
+  const file = url.startsWith('file:') && absolutePath(url);
+  return Boolean(file) && (isObserved(file) || LIBRARIES.some(([pattern]) => pattern.test(file)));
+}
+
 /** @param {{format?: string, source?: string | Uint8Array}} loaded What a `load` hook gave. @param {string} url */
 function rewriteLoaded(loaded, url) {
-  if (!(loaded.source && url.startsWith('file:') && /^(module|commonjs)/.test(loaded.format))) return loaded;
+  if (!(loaded.source && /^(module|commonjs)/.test(loaded.format) && isRewritten(url))) return loaded;
   const file = absolutePath(url);
-  if (!(isObserved(file) || LIBRARIES.some(([pattern]) => pattern.test(file)))) return loaded;
   const { source, format } = withoutTypes(
     { source: Buffer.from(loaded.source).toString(), format: loaded.format },
     file,
@@ -99,4 +104,4 @@ function rewriteLoaded(loaded, url) {
   return { ...loaded, format, source: rewrite(source, file) };
 }
 
-module.exports = { rewrite, rewriteLoaded, withoutTypes };
+module.exports = { isRewritten, rewrite, rewriteLoaded, withoutTypes };
