@@ -13,6 +13,7 @@ from harness.core.trace import Trace
 from harness.languages.registry import is_dependency_file
 from harness.project import Config, Project, SetupError, detect_projects, prepare_project, read_config
 from harness.project.config import FILE_NAME as CONFIG_FILE
+from harness.project.config import config_in
 from harness.project.environment import Environment, PatchedEnvironment
 from harness.project.provider import environment_key, installs_from, open_environment
 from harness.workspace.cache import Cache
@@ -22,7 +23,7 @@ from harness.workspace.copies import fresh_copy
 from harness.workspace.history import tree_at
 from harness.workspace.sandbox import Sandbox
 from harness.workspace.scratch import sweep_abandoned
-from harness.workspace.tree import Tree
+from harness.workspace.tree import SYMLINK, Tree
 
 _BASELINES_SHARE_OF_TIME = 0.2
 _SCHEMAS_SHARE_OF_TIME = 0.4
@@ -42,14 +43,19 @@ class Survey:
     """Likewise, for the projects whose dependencies an approved patch changes."""
 
 
-def survey(checkout: Checkout, configured_by: Tree | None = None) -> Survey:
+def survey(checkout: Checkout, configured_by: Tree | None = None, *, detect: bool = True) -> Survey:
     """The configuration is the base's, unless the target branch or a person's own change brings one.
 
     Failing that, a file that git ignores counts. It is read where it lies, and stays out of the copies of the code.
+    A caller that will run nothing can do without the projects, which take long to `detect` in a large repository.
     """
     tree = checkout.base.with_files_of(configured_by, [CONFIG_FILE]) if configured_by else checkout.base
+    entry = tree.files.get(CONFIG_FILE)
+    is_ignored = CONFIG_FILE in checkout.left_out and not entry
+    if not (detect or (entry and entry.mode == SYMLINK)):
+        config = read_config(checkout.source) if is_ignored else config_in(tree.read(CONFIG_FILE))
+        return Survey(checkout, config, [], configured_by)
     with fresh_copy(tree) as root:
-        is_ignored = CONFIG_FILE in checkout.left_out and CONFIG_FILE not in tree.files
         config = read_config(checkout.source if is_ignored else root)
         return Survey(checkout, config, detect_projects(root, config), configured_by)
 
