@@ -56,6 +56,11 @@ def squeeze(text: str) -> str:
     return " ".join(text.split())
 
 
+def lower_words(text: str) -> set[str]:
+    """Its names and numbers, in lower case."""
+    return set(re.findall(r"\w+", text.lower()))
+
+
 def one_line(text: str, limit: int = 300) -> str:
     line = squeeze(text)
     return line if len(line) <= limit else line[: limit - 1] + "…"

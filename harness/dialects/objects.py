@@ -37,7 +37,7 @@ class SchemaObject:
     @property
     def bare_name(self) -> str:
         """In lower case, without its schema, quotes and arguments."""
-        return self.name.partition("(")[0].rpartition(".")[2].strip('"').lower()
+        return bare_name(self.name.partition("(")[0])
 
 
 @dataclass(frozen=True)
@@ -121,3 +121,8 @@ class RuleSearch:
     shortfalls: list[tuple[ObjectChange, str]] = field(default_factory=list)
     examined: list[ObjectChange] = field(default_factory=list)
     data_sets: int = 0
+
+
+def bare_name(name: str) -> str:
+    """A table's or a function's name in lower case, without its schema, quotes and arguments."""
+    return (name.partition("(")[0] if name.endswith(")") else name).rpartition(".")[2].strip('"').lower()

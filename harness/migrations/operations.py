@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from harness.core.text import lower_words
 from harness.migrations.tool import MigrationFile
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
@@ -15,8 +16,8 @@ _IN_CODE = {
 
 
 def line_of(migration: MigrationFile, statement: str, *, up: bool) -> int | None:
-    operations = [(each.line, words_in(each.text)) for each in migration.tool.operations(migration.file, up=up)]
-    wanted = words_in(statement)
+    operations = [(each.line, names_and_parts(each.text)) for each in migration.tool.operations(migration.file, up=up)]
+    wanted = names_and_parts(statement)
     wanted |= {word for own in wanted for word in _IN_CODE.get(own, "").split()}
     uses = Counter(word for _, words in operations for word in words)
     # A word tells more the fewer operations have it. Of two that fit alike, the shorter has less else to do.
@@ -24,6 +25,6 @@ def line_of(migration: MigrationFile, statement: str, *, up: bool) -> int | None
     return -max(fits)[2] if fits else None
 
 
-def words_in(text: str) -> set[str]:
+def names_and_parts(text: str) -> set[str]:
     """Whole names and their parts, since a framework builds the names of tables and keys from those in its code."""
-    return {word.lower() for word in (*re.findall(r"\w+", text), *_WORD.findall(text))}
+    return lower_words(text) | {part.lower() for part in _WORD.findall(text)}

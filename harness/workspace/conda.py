@@ -27,10 +27,6 @@ class NoSuchPackageError(FetchError):
     """The channel answered, but it has no such versions, or none that go together."""
 
 
-def is_fetched(specs: Sequence[str], settings: Settings) -> bool:
-    return Cache(settings.cache_folder).has(_KIND, _key(specs))
-
-
 @contextmanager
 def conda_prefix(specs: Sequence[str], settings: Settings, progress: Callable[[str], None]) -> Iterator[Path]:
     """A folder with the packages, such as "postgresql 18.*", and all that they need. Mount it read-only, in place.

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.core.settings import Settings
-from harness.workspace.conda import FetchError, NoSuchPackageError, conda_prefix, is_fetched
+from harness.workspace.cache import Cache
+from harness.workspace.conda import FetchError, NoSuchPackageError, conda_prefix
 from harness.workspace.sandbox import free_port
 from tests.workspace.conda_channel import make_channel
 
@@ -34,14 +35,18 @@ def test_the_named_version_comes_with_what_it_needs_and_no_script_runs(settings,
     assert not (tmp_path / "script-ran").exists()
 
 
+def fetched(settings):
+    return list(Cache(settings.cache_folder).last_uses())
+
+
 def test_two_runs_fetch_once_and_a_later_one_needs_no_channel(settings, tmp_path):
     said = []
-    assert not is_fetched(["tool 2.*"], settings)
+    assert not fetched(settings)
     with ThreadPoolExecutor() as pool:
         [prefix] = set(pool.map(lambda _: fetch(["tool 2.*"], settings, said.append), range(2)))
     shutil.rmtree(tmp_path / "channel")
     assert fetch(["tool 2.*"], settings, said.append) == prefix
-    assert is_fetched(["tool 2.*"], settings)
+    assert fetched(settings) == [prefix.name]
     assert said == ["Looking up tool 2 on conda-forge", "Downloading tool 2 (0 MB), which happens once"]
 
 
@@ -50,7 +55,7 @@ def test_without_a_network_the_message_names_the_packages_and_no_secret(settings
     with pytest.raises(FetchError, match=r"lacks tool 2, helper, which.*QUERYWRIGHT_CONDA_CHANNEL") as caught:
         fetch(["tool 2.*", "helper"], Settings(cache_dir=settings.cache_dir, conda_channel=mirror))
     assert "hunter2" not in str(caught.value) and "s3cret" not in str(caught.value)
-    assert not is_fetched(["tool 2.*", "helper"], settings)
+    assert not fetched(settings)
 
 
 def test_the_users_proxy_is_asked(settings, monkeypatch):

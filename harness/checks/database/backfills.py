@@ -12,8 +12,8 @@ from harness.checks.database.hazards import Sighted
 from harness.checks.database.migration_scripts import Place, Step, likeliest_step
 from harness.checks.database.releases import Pass, Release
 from harness.core.rehearsal import Hazard
-from harness.core.text import listed
-from harness.dialects.objects import SchemaObject
+from harness.core.text import listed, lower_words
+from harness.dialects.objects import SchemaObject, bare_name
 from harness.evidence.generator.tables import DataSet, Row, Table
 from harness.evidence.rehearse import safer
 from harness.evidence.rehearse.backfills import backfill_harms
@@ -71,7 +71,7 @@ class _Search:
         self._sent = {step.sql.shape: step.sql for step in release.steps}
         self._source = release.source
         code = release.source or "\n".join(step.sql.text for step in release.steps)
-        self._words = {word.lower() for word in re.findall(r"\w+", code)}
+        self._words = lower_words(code)
         self._words |= {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", word).lower() for word in re.findall(r"\w+", code)}
         self._words |= {part for word in self._words for part in word.split("__")}
         self._strings = [match[2] for match in _CONSTANT.finditer(code) if match[2]]
@@ -80,7 +80,7 @@ class _Search:
     def hints(self, columns: Sequence[SchemaObject]) -> list[str]:
         """What it sent, and its source's constants as if each column that it names were compared with them."""
         tables = {table for sql in self._sent.values() for table in sql.tables}
-        named = {each.bare_name for each in columns if _bare(each.owner) in tables} & self._words
+        named = {each.bare_name for each in columns if bare_name(each.owner) in tables} & self._words
         return [*(sql.text for sql in self._sent.values()), *(self._comparison(name) for name in sorted(named))]
 
     def run(self, rows: MigrationRows, witnesses: Sequence[str]) -> bool:
@@ -115,8 +115,8 @@ class _Search:
     def _used(self, rows: MigrationRows) -> list[Table]:
         """The tables that it reads or writes, and not those that it only alters. Behind a function, that may be any."""
         text = " ".join(sql.text for sql in self._sent.values() if not sql.definition)
-        words = set(re.findall(r"\w+", text.lower()))
-        return [table for table in rows.space.targets if _bare(table.name) in words] or rows.space.targets
+        words = lower_words(text)
+        return [table for table in rows.space.targets if bare_name(table.name) in words] or rows.space.targets
 
     def _has_rows(self, data: DataSet, table: str) -> bool:
         return any(row.table.name == table for row in (*data.rows, *self._rows.space.existing))
@@ -221,7 +221,3 @@ def _row_like(data: DataSet, table: str, values: RowValues) -> Row | None:
 
 def _is_without_nulls(row: Row) -> bool:
     return None not in row.values.values()
-
-
-def _bare(name: str) -> str:
-    return name.rpartition(".")[2].strip('"').lower()

@@ -8,7 +8,6 @@ dblink, HTTP or DDL. So does one that differs and uses a column that the migrati
 each schema and not migrated.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -23,7 +22,8 @@ from harness.core.comparison import Comparison, Witness
 from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding, Outcome
-from harness.core.text import counted, listed, one_line
+from harness.core.text import counted, listed, lower_words, one_line
+from harness.dialects.objects import bare_name
 from harness.evidence.compare.exercises import Exercise
 from harness.evidence.compare.queries import DRAWN
 from harness.evidence.compare.versions import ONLY_THE_LOAD, compare_versions
@@ -157,9 +157,9 @@ def _filled_by_the_migration(change: SchemaChange, exercise: Exercise) -> str:
         made.name for each in statements if (made := each.definition) and made.kind == "table" and made.query_span
     }
     is_program = any(not source.path.lower().endswith(".sql") for source in sources)
-    words = {word.lower() for text in exercise.code[1] for word in re.findall(r"\w+", text)}
+    words = lower_words(" ".join(exercise.code[1]))
     for added in (each.after for each in change.changes if each.after and not each.before):
-        table = added.owner.rpartition(".")[2].strip('"').lower()
+        table = bare_name(added.owner)
         holds_data = added.kind == "table" or (added.kind == "column" and change.before.has("table", added.owner))
         if holds_data and added.bare_name in words and (is_program or table in written):
             return added.name

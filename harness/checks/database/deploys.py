@@ -12,6 +12,7 @@ from harness.checks.pairing.traffic import Traffic
 from harness.core.rehearsal import Hazard
 from harness.core.text import counted, one_line
 from harness.dialects.database import Database
+from harness.dialects.objects import bare_name
 from harness.evidence.rehearse import safer
 from harness.sql.parse import Sql
 
@@ -94,4 +95,4 @@ def _about(hazard: Hazard, sent: Iterable[Sql], database: Database) -> list[Sql]
 
 
 def _table_of(hazard: Hazard) -> str:
-    return (hazard.table or "").rpartition(".")[2].strip('"').lower()
+    return bare_name(hazard.table or "")

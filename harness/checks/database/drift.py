@@ -4,7 +4,6 @@ The framework's own settings apply. So Django reports a new `help_text`, and Ale
 `env.py` asks for them.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -15,9 +14,9 @@ from harness.checks.database.tool_releases import command_of
 from harness.checks.runs import per_database
 from harness.core.errors import QuerywrightError
 from harness.core.records import Finding
-from harness.core.text import listed, one_line
+from harness.core.text import listed, lower_words, one_line
 from harness.languages.piece import Piece
-from harness.migrations.operations import words_in
+from harness.migrations.operations import names_and_parts
 from harness.migrations.tool import Tool
 from harness.migrations.trees import migrations_of
 from harness.project.failures import LOG_BYTES, cause_in
@@ -82,10 +81,10 @@ def _findings(tool: Tool, steps: Sequence[str], pieces: Sequence[Piece]) -> list
 
 def _fit(piece: Piece, step: str) -> tuple[bool, int, int]:
     """A column that the step names, and else whatever has most of its words."""
-    words, (owner, _, name) = words_in(step), piece.name.lower().rpartition(".")
-    is_named = piece.kind == "column" and bool({name, f"{name}_id"} & set(re.findall(r"\w+", step.lower())))
+    words, (owner, _, name) = names_and_parts(step), piece.name.lower().rpartition(".")
+    is_named = piece.kind == "column" and bool({name, f"{name}_id"} & lower_words(step))
     return (
         is_named,
         is_named and owner in step.lower(),
-        len(words & words_in(f"{piece.name} {piece.after or piece.before}")),
+        len(words & names_and_parts(f"{piece.name} {piece.after or piece.before}")),
     )

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from harness.dialects.objects import bare_name
 from harness.languages.piece import Piece
 from harness.migrations import MigrationFile, as_its_tool_sends
 from harness.migrations.sending import one_by_one
@@ -68,7 +69,7 @@ def from_files(migrations: Mapping[Piece, MigrationFile]) -> Iterator[MigrationS
 
 def likeliest_step(steps: Iterable[Step], names: Iterable[str], kinds: Sequence[str] = ()) -> Step | None:
     """The last of those that hold most of the names, and of those, one of the `kinds` if there is any."""
-    wanted = {name.rpartition(".")[2].strip('"').lower() for name in names}
+    wanted = {bare_name(name) for name in names}
 
     def fit(step: Step) -> tuple[int, bool]:
         # A block of code is one string to the parser.

@@ -8,7 +8,6 @@ A statement that already scanned one table can begin to scan a second without a 
 """
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -27,9 +26,9 @@ from harness.core.engines import Engine
 from harness.core.errors import QuerywrightError
 from harness.core.plans import Plan
 from harness.core.records import Check, Finding
-from harness.core.text import counted, one_line
+from harness.core.text import counted, lower_words, one_line
 from harness.dialects.database import Database
-from harness.dialects.objects import ObjectKind, SchemaObject
+from harness.dialects.objects import ObjectKind, SchemaObject, bare_name
 from harness.evidence.deadline import Deadline, OutOfTime
 from harness.evidence.plans.planner import Planner
 from harness.evidence.plans.search import Side, explained, slower
@@ -122,9 +121,9 @@ class PlanSearch:
     @functools.cached_property
     def _affected(self) -> set[str]:
         """The relations whose plans may change, with the views and functions that read them."""
-        names = {_bare(each.owner or each.name) for each in (*self._lost, *(e.subject for e in self._objects))}
+        names = {bare_name(each.owner or each.name) for each in (*self._lost, *(e.subject for e in self._objects))}
         readers = [each for change in self._changes for kind in ("view", "function") for each in change.after.all(kind)]
-        while more := {each.bare_name for each in readers if names & _names_in(each.definition)} - names:
+        while more := {each.bare_name for each in readers if names & lower_words(each.definition)} - names:
             names |= more
         return names
 
@@ -164,7 +163,7 @@ class PlanSearch:
         planner = patch.first_planner() if self._lost else None
         lookups = planner.key_lookups() if planner else []
         cascaded = {each.table for each in lookups if each.cascades}
-        lookups = [each for each in lookups if each.table in {_bare(index.owner) for index in self._lost}]
+        lookups = [each for each in lookups if each.table in {bare_name(index.owner) for index in self._lost}]
         deletes = [e for e in self.subjects.naming({each.parent for each in lookups}) if "delete" in e.after.words]
         found = []
         for lookup in lookups:
@@ -195,10 +194,10 @@ class PlanSearch:
 
     def _pieces(self, subject: PlanSubject, before: Plan, after: Plan) -> list[Piece]:
         """The index that the base's plan used, else the changed code, else the changed object that it is most about."""
-        old_words, words = _names_in(" ".join(before.lines)), _names_in(" ".join([after.statement, *after.lines]))
+        old_words, words = lower_words(" ".join(before.lines)), lower_words(" ".join([after.statement, *after.lines]))
 
         def fit(each: ChangedObject) -> tuple[bool, ...]:
-            is_on_table = _bare(each.subject.owner) == _bare(after.table)
+            is_on_table = bare_name(each.subject.owner) == bare_name(after.table)
             was_used = each.subject.kind == "index" and each.subject.bare_name in old_words
             return was_used, each.subject.bare_name in words, is_on_table, bool(each.subject.columns & words)
 
@@ -209,7 +208,7 @@ class PlanSearch:
     def _claims(self, planned: set[Sql]) -> Iterator[Claim]:
         for change in self._changes:
             for each in change.asking("plans"):
-                table, index = _bare(each.subject.owner), each.before
+                table, index = bare_name(each.subject.owner), each.before
                 if index and any(_covers(other, index) for other in change.after.of("index", index.owner)):
                     yield each.answered("plans", "Another index starts with the same columns.")
                 elif count := sum(table in sql.tables for sql in planned):
@@ -240,11 +239,3 @@ def _covers(index: SchemaObject, other: SchemaObject) -> bool:
     own, wanted = (each.definition.removeprefix("UNIQUE ") for each in (index, other))
     is_longer = wanted.endswith(")") and own.startswith((wanted.removesuffix(")") + ", ", wanted + " INCLUDE"))
     return own == wanted or (is_longer and " WHERE " not in own)
-
-
-def _bare(name: str) -> str:
-    return SchemaObject("table", name, "").bare_name
-
-
-def _names_in(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower()))

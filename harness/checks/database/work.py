@@ -1,6 +1,5 @@
 """For a task about speed: the plan and the work of each affected query, before and after, at two sizes."""
 
-import re
 from collections.abc import Iterator
 
 from harness.checks.context import CheckResult, Demonstration
@@ -9,7 +8,7 @@ from harness.checks.pairing.pair import Pair, Sighting
 from harness.checks.runs import per_database
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding
-from harness.core.text import one_line
+from harness.core.text import lower_words, one_line
 from harness.core.work import WorkComparison
 from harness.evidence.work import MeasuredQuery, measure_work
 from harness.migrations.trees import is_migration
@@ -41,7 +40,7 @@ def _affected(evidence: Evidence) -> list[Pair]:
         if f.path in schema or is_migration(f.path, context.change.patched)
         for line in f.added_lines.values()
     ]
-    words = set(re.findall(r"\w+", " ".join(lines).lower()))
+    words = lower_words(" ".join(lines))
     pairs: dict[str, Pair] = {}
     for capture in evidence.captures:
         old = {each.sql.shape: each for sent in capture.before.queries.values() for each in sent}

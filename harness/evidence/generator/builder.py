@@ -34,6 +34,10 @@ class DataProfile:
     """Whether a row may be its own parent where it could have none."""
 
 
+PLAIN_VALUES = DataProfile(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
+"""No repeats, NULLs or edge cases."""
+
+
 @dataclass(frozen=True)
 class _ColumnProfile:
     sameness: float

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from harness.dialects.objects import bare_name
 from harness.evidence.replay.differences import Noise, differences, noise_between
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.messages import CallCommand, CallReply
-from harness.evidence.replay.mutations import bare_name
 from harness.evidence.replay.sides import BothCalls, CallOutcome, ReplaySide, Scenario
 
 MOST_WRITES = 12

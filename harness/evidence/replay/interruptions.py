@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from harness.core.kinds import FindingKind
+from harness.dialects.objects import bare_name
 from harness.evidence.deadline import Deadline
 from harness.evidence.replay.differences import Noise
 from harness.evidence.replay.hazards import MOST_WRITES, CallRaces, Interruption, SecondCall, half_done
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.judge import CallJudge, Outcomes
-from harness.evidence.replay.mutations import bare_name
 from harness.evidence.replay.other_writer import lost_write, needs_no_lock
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from random import Random
 
+from harness.dialects.objects import bare_name
 from harness.evidence.generator.builder import DataProfile, DataSetBuilder
 from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import NUMBERS, DataSet, ForeignKey, Row, TableColumn, Value
@@ -177,7 +178,3 @@ def has_whole_references(rows: Iterable[Row], tables: Set[str], others: Iterable
             if None not in row.pick(key.columns) and row.pick(key.columns) not in known[key]:
                 return False
     return True
-
-
-def bare_name(table: str) -> str:
-    return table.rpartition(".")[2].strip('"').lower()

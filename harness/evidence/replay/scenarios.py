@@ -10,12 +10,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
 
+from harness.dialects.objects import bare_name
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.pools import Pool
 from harness.evidence.generator.tables import DataSet, Row
 from harness.evidence.replay.interfaces import RowStore, Tables
 from harness.evidence.replay.messages import StoppedCall
-from harness.evidence.replay.mutations import Mutator, bare_name, has_whole_references, moved_by
+from harness.evidence.replay.mutations import Mutator, has_whole_references, moved_by
 from harness.evidence.replay.sides import Scenario
 from harness.sql.parse import Sql
 

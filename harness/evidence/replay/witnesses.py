@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from harness.core.comparison import Grid
 from harness.core.replay import CallWitness
+from harness.dialects.objects import bare_name
 from harness.evidence.generator.tables import Row, Table
 from harness.evidence.replay.interfaces import RowStore
 from harness.evidence.replay.messages import StoppedCall
-from harness.evidence.replay.mutations import bare_name
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import Scenario
 
@@ -22,7 +22,7 @@ def call_witness(
     rows, own = (scenarios.rows_of(each).by_table() for each in (scenario, scenarios.own))
     is_moved = abs(scenario.clock - scenarios.own.clock) > _DAY_SECONDS
     tables = [table for table in rows if table in scenarios.space.targets]
-    named = [table for table in tables if bare_name(table.name).lower() in scenarios.focus]
+    named = [table for table in tables if bare_name(table.name) in scenarios.focus]
     varied = [table for table in tables if any(_is_generated(row, own.get(table, [])) for row in rows[table])]
     shown = named or varied or tables
     return CallWitness.model_validate(

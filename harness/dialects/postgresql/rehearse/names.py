@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import psycopg
 
+from harness.dialects.objects import bare_name
+
 # A column counts as redefined when a fact about it stops being true. Each label of an enum is a fact by itself, so that
 # a new label redefines nothing.
 _FACTS_OF_ITS_TYPE = """
@@ -41,7 +43,7 @@ class NamedRelation:
     @property
     def word(self) -> str:
         """Its name as `parse` gives it."""
-        return self.name.rpartition(".")[2].strip('"').lower()
+        return bare_name(self.name)
 
     @property
     def is_table(self) -> bool:

@@ -8,8 +8,9 @@ import itertools
 from collections.abc import Collection, Iterator
 from random import Random
 
+from harness.dialects.objects import bare_name
 from harness.dialects.postgresql.generator import PostgresGenerator
-from harness.evidence.generator.builder import DataProfile, DataSetBuilder
+from harness.evidence.generator.builder import PLAIN_VALUES, DataSetBuilder
 from harness.evidence.generator.pools import Pool, distinct
 from harness.evidence.generator.tables import DataSet, Row, Table, TableColumn, Value
 from harness.sql.parse import Parsed, parse
@@ -23,7 +24,6 @@ _PROBES_A_COLUMN = 20
 _COMBINATIONS = 40
 _MOST_NEAR_VALUES = 16
 _LONGEST_TEXT = 100_000
-_PLAIN = DataProfile(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
 
 # Values that a query takes in its stride but a conversion to another type does not.
 _HARD_TO_CONVERT = {
@@ -71,7 +71,7 @@ class Samples:
 
     def _plain_rows(self, count: int) -> DataSet:
         random = Random(0)
-        builder = DataSetBuilder(self._space, random, _PLAIN)
+        builder = DataSetBuilder(self._space, random, PLAIN_VALUES)
         for table in self._space.targets:
             for number in range(sum(row.table is table for row in builder.rows), count):
                 pools = self._space.pools[table].items()
@@ -96,7 +96,7 @@ class Samples:
         else:
             is_plain = isinstance(statement, Parsed) and statement.kind == "insert" and not statement.reads
         words = identifiers(text) if is_plain and "rename" not in self._space.hints.names else set()
-        return [table for table in self._space.targets if table.name.rpartition(".")[2].strip('"').lower() in words]
+        return [table for table in self._space.targets if bare_name(table.name) in words]
 
     def _is_implied(self, column: TableColumn) -> bool:
         """A migration need not name the key that it inserts into or partitions by."""
@@ -147,6 +147,6 @@ class Samples:
 
     def _with_twin(self, data: DataSet, row: Row, changes: dict[str, Value]) -> DataSet:
         """With a second row that differs from this one only in `changes`, and where a key forces it to."""
-        builder = DataSetBuilder(self._space, Random(0), _PLAIN, data.rows)
+        builder = DataSetBuilder(self._space, Random(0), PLAIN_VALUES, data.rows)
         builder.add(row.table, row.having(changes).values)
         return DataSet(tuple(builder.rows))

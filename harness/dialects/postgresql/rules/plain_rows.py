@@ -6,10 +6,8 @@ from random import Random
 
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.rules.versions import SchemaVersion
-from harness.evidence.generator.builder import DataProfile, DataSetBuilder
+from harness.evidence.generator.builder import PLAIN_VALUES, DataSetBuilder
 from harness.evidence.generator.tables import DataSet, ForeignKey, Row, Table
-
-_PLAIN = DataProfile(sameness=(0.0,), nulls=(0.0,), constants=0.0, edges=0.0)
 
 
 class NotShown(Exception):
@@ -35,7 +33,7 @@ class ParentAndChild:
 
 def two_rows(generator: PostgresGenerator) -> TwoRows:
     [table], random = generator.space.targets, Random(0)
-    builder = DataSetBuilder(generator.space, random, replace(_PLAIN, one_child=frozenset(table.foreign_keys)))
+    builder = DataSetBuilder(generator.space, random, replace(PLAIN_VALUES, one_child=frozenset(table.foreign_keys)))
     drawn = table.linking_columns | {name for key in table.keys if len(key) == 1 for name in key}
     pools = {
         name: pool.plain for name, pool in generator.space.pools[table].items() if pool.plain and name not in drawn
@@ -53,7 +51,7 @@ def two_rows(generator: PostgresGenerator) -> TwoRows:
 def parent_and_child(generator: PostgresGenerator, children: Table, key: ForeignKey) -> ParentAndChild:
     """`key` need not be a foreign key of the generator's schema yet."""
     parents, random = generator.space.tables[key.parent], Random(0)
-    builder = DataSetBuilder(generator.space, random, _PLAIN)
+    builder = DataSetBuilder(generator.space, random, PLAIN_VALUES)
     # The child takes its other references from an earlier row, so that they lead to other parents.
     if (earlier := builder.add(children)) and (parent := builder.add(parents)):
         reference = dict(zip(key.columns, parent.pick(key.parent_columns), strict=True))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.dialects.objects import ObjectChange, SchemaObject, SchemaPair
+from harness.dialects.objects import ObjectChange, SchemaObject, SchemaPair, bare_name
 from harness.dialects.postgresql.catalog import PostgresDependencies
 from harness.dialects.postgresql.rules.roles import COMMANDS, POLICY_COMMANDS, Command, member_of
 from harness.dialects.postgresql.rules.versions import SchemaVersion
@@ -117,7 +117,7 @@ def _causes(changes: Sequence[ObjectChange], subject: SchemaObject, *rules: Post
     def concerns(changed: SchemaObject) -> bool:
         if changed.kind == "schema":
             return changed.name.lower() in words or (changed.name == "public" and "." not in subject.name)
-        return changed.kind in ("role", "membership") or SchemaObject("table", changed.owner, "").bare_name in words
+        return changed.kind in ("role", "membership") or bare_name(changed.owner) in words
 
     return [each for each in changes if concerns(each.subject)]
 
