@@ -14,6 +14,7 @@ from harness.workspace.cache import Cache
 SCHEMA = """
 CREATE TABLE logs (at DateTime, tag String, n Int32, note String) ENGINE = MergeTree ORDER BY at
     TTL at + INTERVAL 30 DAY;
+CREATE TABLE visits (page Nullable(String), seconds Nullable(Int32), id UInt32) ENGINE = MergeTree ORDER BY id;
 CREATE VIEW a_note AS SELECT note FROM logs;
 """
 ROLLUP = """CREATE TABLE tags (tag String, n Int64) ENGINE = SummingMergeTree ORDER BY tag;
@@ -85,3 +86,9 @@ def test_a_server_that_does_not_answer_is_not_a_failure_on_the_rows(rehearse, mo
     with pytest.raises(QuerywrightError, match=r"0\.sql, line 1: no answer") as raised:
         rehearse("ALTER TABLE logs ADD COLUMN extra Int8")
     assert not isinstance(raised.value, SqlError)
+
+
+def test_a_dropped_table_is_one_loss_whatever_its_columns(rehearse):
+    (found,) = rehearse("DROP TABLE visits")
+    (loss,) = [hazard for hazard in found.hazards if hazard.kind == "data_loss"]
+    assert loss.message.startswith("The rows of visits are destroyed")

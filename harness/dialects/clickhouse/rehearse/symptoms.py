@@ -100,6 +100,10 @@ def lost_values(before: DatabaseContents, after: DatabaseContents) -> Iterator[S
         if gone and not any(gone <= gain for gain in gains):
             lost.setdefault(table, []).append((name, next(iter(gone))))
     for table, ((name, value), *others) in lost.items():
+        if table not in after.relations:  # One loss, whichever of its columns a data set has values in.
+            message = f"The rows of {table} are destroyed, such as one whose {name} is {one_line(repr(value), 60)}."
+            yield _symptom("data_loss", table, None, message, safer.DROPPED)
+            continue
         more = f" Values of {listed([other for other, _ in others])} are lost too." if others else ""
         message = f"{table}.{name} held {one_line(repr(value), 60)}, which is lost or changed.{more}"
         yield _symptom("data_loss", table, name, message, safer.KEEP_VALUES)
