@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +11,8 @@ from harness.accept import remember_review
 from harness.checks.account import doubted
 from harness.checks.context import CheckContext, CheckResult
 from harness.checks.deciding import Switches, decisions_added_by
-from harness.checks.pieces import cut
+from harness.checks.pieces import cut, is_only_read_by_people
 from harness.checks.review_result import SETUP, review_result
-from harness.checks.unrelated_files import is_for_people
 from harness.checks.verification import Verification, read, verify
 from harness.core.decisions import DECISIONS_FOLDER, Decision, is_decision_file
 from harness.core.errors import QuerywrightError
@@ -26,7 +25,6 @@ from harness.core.secrets import Redactor
 from harness.core.settings import Settings
 from harness.core.text import clip, counted
 from harness.core.trace import open_trace
-from harness.languages.piece import Piece
 from harness.model.client import LazyClient
 from harness.options import AgentOptions, new_budget
 from harness.project import Config, SetupError
@@ -90,7 +88,7 @@ def review_change(
             own = [path for path in whole.added if not_reviewed and now.source / path == not_reviewed.resolve()]
             head = now.base.with_entries(dict.fromkeys([*filed, *own])) if filed or own else now.base
             rules = policy_at(now, policy) if policy else head
-            found = survey(checkout, rules, detect=opinion or not _is_only_for_people(Change(checkout.base, head)))
+            found = survey(checkout, rules, detect=opinion or not all(map(is_only_read_by_people, whole.paths)))
             task = Task(clip(description, _DESCRIPTION_CHARACTERS))
             budget, model, checkpoint = new_budget(limits, found.config), LazyClient(settings, trace), Checkpoint(head)
             by_a_person = RoundInfo(approved=True)  # So the dependencies that the change names are installed.
@@ -112,15 +110,6 @@ def review_change(
         if not policy:  # With one, the folder is a round's own clone, in which nobody accepts anything.
             remember_review(now.source, result, filed, settings)
         return result
-
-
-def _needs_no_run(pieces: Iterable[Piece]) -> bool:
-    return all(piece.unrelated and piece.kind != "test" for piece in pieces)
-
-
-def _is_only_for_people(change: Change) -> bool:
-    """Such files are told by their names, whatever the projects are."""
-    return all(map(is_for_people, change.paths)) and _needs_no_run(cut(change))
 
 
 def _for_a_fork(settings: Settings, cache: Path) -> Settings:
@@ -164,8 +153,8 @@ def _examined(run: RunContext, *, opinion: bool, is_from_fork: bool) -> tuple[Ve
             "", Ledger(), change, run.suites, deadline, installed=run.installed, known_pieces=cut_once(schema)
         )
 
-    if not opinion and _needs_no_run(context(run).pieces):
-        return read(context(run), report), Review()
+    if not opinion and all(piece.unrelated and piece.kind != "test" for piece in context(run).pieces):
+        return read(context(run), report), Review()  # There is nothing to run.
     try:
         if is_from_fork:
             _require_fit_for_a_fork(run.settings)

@@ -110,6 +110,11 @@ def _within_limits(piece: Piece) -> Piece:
     return Piece(piece.path, piece.name, "other", piece.before, piece.after, piece.lines, blind_spot=doubt)
 
 
+def is_only_read_by_people(path: str) -> bool:
+    """Whether its name alone tells that a change to it leaves nothing to run."""
+    return is_for_people(path) and not _is_test(path)
+
+
 def _is_test(path: str) -> bool:
     return belongs_to_tests(_without_shipped_folders(path))
 
