@@ -143,3 +143,13 @@ def test_the_clock_moves_chance_is_shared_and_arguments_are_borrowed(review, mon
     )
     assert _calls(checked) == {("extend(7)", "values"), ("stock(1)", "grain")}, checked.gaps
     assert states(checked.account())["Desk.receipt"] == "same"
+
+
+@pytest.mark.slow
+def test_a_new_test_is_held_to_the_mutants_of_a_query(verify_patch):
+    added = f"""{POSTGRES_JS["test/desk.test.ts"]}import assert from 'node:assert/strict'
+test('has stock', async () => {{ assert.deepEqual([...(await new Desk(sql).stock(2))], []) }})
+"""
+    checked = verify_patch(POSTGRES_JS, {"test/desk.test.ts": added}, task="Add tests for `stock`.", kind="test")
+    assert checked.shown_kinds == ["test"], (checked.checks, checked.gaps)
+    assert ("mutant", "desk.ts", 19) in {(each.kind, each.path, each.line) for each in checked.advice}
