@@ -316,6 +316,7 @@ def pay(order: Order, note="") -> None:
         ('warning("Busy: %s", order)', 'exception(f"{order} is busy")', True),
         ("Order, note", "Order | None, note: str", True),
         ("raise error", "raise", True),
+        ('"done")\n', '"done")\n    return None\n', True),
         ('%s", order)', '%s", order.customer)', False),
         ("on its way", "on the way", False),
         ("was paid twice", "was paid again", False),

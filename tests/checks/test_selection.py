@@ -140,6 +140,10 @@ def test_every_test_that_a_change_can_affect_runs(checkout_of, suites_of, comman
     assert running({"test_numbers.py": "def two():\n    return 3\n"}) == always | {"tax"}
     assert running(edited("price")) == always | {"price"}
     assert running({"shop.py": SHOP + "\n\ndef added():\n    return 1\n"}) == always
+    with_a_rate = SHOP.replace("(dict):\n", "(dict):\n    SHARE = 1\n\n").replace(
+        "total(self):\n        return 1", "total(self):\n        return self.SHARE"
+    )
+    assert running({"shop.py": with_a_rate}) == always
     assert running({"test_shared.py": CLASS_TESTS + "\n# More\n"}) == always | {"first", "second"}
     assert running({"shop.py": SHOP.replace("def exported():\n    return 1\n", "")}) == always | {"first", "second"}
     assert always | {"first", "second"} <= running(edited("for_the_class"))

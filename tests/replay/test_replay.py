@@ -275,3 +275,14 @@ def test_only_a_key_for_a_new_column_is_left_out_of_a_result():
     before, after = [{"id": "1", "title": None}], [{"id": "1", "title": None, "dueAt": None, "secret": None}]
     kept = without_new_columns(after, before, {"due_at", "title"})
     assert kept == [{"id": "1", "title": None, "secret": None}]
+
+
+def test_a_borrowed_object_is_read_from_its_row_and_not_as_the_test_left_it(review):
+    source = (
+        DJANGO["shop/models.py"] + "\n\ndef copies(book):\n    return Book.objects.filter(title=book.title).count()\n"
+    )
+    set_up = DJANGO["shop/tests.py"].partition("    def test_books")[0]
+    tests = set_up + '    def test_rename(self):\n        Book.objects.update(title="Emma")\n'
+    files = {**DJANGO, "shop/models.py": source, "shop/tests.py": tests}
+    checked = review(files, "shop/models.py", ".count()", ".count() * 2", data_sets=1)
+    assert [(each.details.witness.before, each.details.witness.after) for each in checked.findings] == [("1", "2")]

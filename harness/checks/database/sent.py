@@ -57,21 +57,21 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
 def _other_values(evidence: Evidence) -> Iterator[Finding]:
     """Those that `compare` was not given, because no changed constant explains them."""
     compared = {pair.after.shape for pair in evidence.captured.pairs}
+
+    def matters(seen: Sighting) -> bool:
+        # What a test sends after a call only follows from what the call returned, unless it is a delayed write.
+        if seen.sent.sql.shape in compared or not (seen.calls or seen.sent.sql.kind in ("update", "delete")):
+            return False
+        return not (evidence.is_overruled(seen) or _was_compared_as_written(evidence, seen))
+
     for capture in evidence.captures:
-        for each in changed_values(capture.before, capture.after, capture.base_again):
+        for each in changed_values(capture.before, capture.after, capture.base_again, matters):
             old, new = each.before.sent.sql, each.after.sent.sql
-            # What a test sends after a call only follows from what the call returned, unless it is a delayed write.
-            is_known = (
-                new.shape in compared
-                or evidence.is_overruled(each.after)
-                or _was_compared_as_written(evidence, each.after)
-            )
-            if not is_known and (each.after.calls or new.kind in ("update", "delete")):
-                behind, tables = evidence.suspects(each.after), listed(sorted(new.relations))
-                what = f"another value for `{each.column}`" if each.column else "another value"
-                message = f"In {each.after.test}, the code sends {what} to {tables}."
-                witness = f"-- before\n{one_line(old.text, 2000)};\n-- after\n{one_line(new.text, 2000)};"
-                yield found_in(behind, "values", message, witness, f"{each.column} {new.pattern}")
+            behind, tables = evidence.suspects(each.after), listed(sorted(new.relations))
+            what = f"another value for `{each.column}`" if each.column else "another value"
+            message = f"In {each.after.test}, the code sends {what} to {tables}."
+            witness = f"-- before\n{one_line(old.text, 2000)};\n-- after\n{one_line(new.text, 2000)};"
+            yield found_in(behind, "values", message, witness, f"{each.column} {new.pattern}")
 
 
 def _was_compared_as_written(evidence: Evidence, seen: Sighting, *, on_base: bool = False) -> bool:

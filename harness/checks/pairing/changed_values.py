@@ -21,7 +21,9 @@ class ChangedValue:
     after: Sighting
 
 
-def changed_values(before: Traffic, after: Traffic, base_again: Callable[[], Traffic]) -> Iterator[ChangedValue]:
+def changed_values(
+    before: Traffic, after: Traffic, base_again: Callable[[], Traffic], matters: Callable[[Sighting], bool]
+) -> Iterator[ChangedValue]:
     """A value counts only if the test had sent the same up to the call, and a second run of the base sends it again."""
     for test in (test for test in after.queries if test in before.queries and after.calls_in(test)):
         if after.is_threaded(test) or before.is_threaded(test):
@@ -31,10 +33,12 @@ def changed_values(before: Traffic, after: Traffic, base_again: Callable[[], Tra
                 continue
             if new.received.time < after.calls_in(test)[0].start:
                 break  # The test's own rows are random.
+            if not matters(seen := Sighting(after, new, test)):
+                continue  # Which spares the second run.
             again = [each.sql for each in base_again().queries.get(test, ()) if each.sql.words == old.sql.words]
             if steady := [i for i in differing if any(sql.tokens[i].text == old.sql.tokens[i].text for sql in again)]:
                 column = column_beside(new.sql, steady[0])
-                yield ChangedValue(column, Sighting(before, old, test), Sighting(after, new, test))
+                yield ChangedValue(column, Sighting(before, old, test), seen)
 
 
 def _twins(old: list[Sent], new: list[Sent]) -> Iterator[tuple[Sent, Sent]]:

@@ -63,6 +63,6 @@ def files_naming(tree: Tree, *words: str) -> list[str]:
     return [path for path, source in _programs(tree).items() if all(each.search(source) for each in patterns)]
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(2)
 def _programs(tree: Tree) -> dict[str, bytes]:
     return tree.read_many(filter(is_program, tree.files))

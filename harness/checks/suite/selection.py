@@ -4,6 +4,7 @@ It vouches for the bodies of functions, and for test files. After any other edit
 """
 
 import functools
+import re
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -19,6 +20,8 @@ from harness.project.testing import holds_tests
 from harness.workspace.change import Change, FileChange
 
 _MOST_LENDERS = 8
+# These neither register a function nor stand between it and its callers.
+_PLAIN = re.compile(r"\s*@(?:staticmethod|classmethod)\s*")
 _WHOLE_FILE = range(2**31)
 
 
@@ -95,18 +98,26 @@ class Selection:
         if piece.kind != "function" or piece.blind_spot:
             # Whatever reads a new constant has changed as well.
             is_read = piece.must_run and all(code.function for code in piece.must_run)
-            return piece.kind == "value" and piece.is_new and "." not in piece.name and bool(is_read)
-        # A decorator may turn a caller away, or register the function. A new method may override an inherited one.
+            return piece.kind == "value" and piece.is_new and bool(is_read) and not self._may_override(piece)
+        # A decorator may turn a caller away, or register the function.
         old, new = (self._decorated_headings(piece, on_base=on_base) for on_base in (True, False))
+        return old == new and not (piece.is_new and self._may_override(piece))
+
+    def _may_override(self, piece: Piece) -> bool:
+        """For a new member of a class. One whose name the patch brings, and uses itself, was made for that use."""
         owner, _, name = piece.name.rpartition(".")
-        may_override = piece.is_new and owner and (name.endswith("__") or not name.startswith("_"))
-        return old == new and not may_override
+        if not owner or name.endswith("__"):
+            return bool(owner)
+        use = re.compile(rf"\b{re.escape(name)}\b")
+        is_used = any(use.search(each.after) for each in self.pieces if each.name.rpartition(".")[2] != name)
+        return not ((is_used or name.startswith("_")) and not files_naming(self.change.base, name))
 
     def _decorated_headings(self, piece: Piece, *, on_base: bool) -> list[list[str]]:
         file = self._files[piece.path]
         lines = (file.before if on_base else file.after).split("\n")
         own = (each for each in _definitions(file, on_base=on_base) if each.name == piece.name)
-        return [lines[each.lines.start - 1 : each.body.start - 1] for each in own if each.lines.start < each.line]
+        headings = (each for each in own if not all(map(_PLAIN.fullmatch, lines[each.lines.start - 1 : each.line - 1])))
+        return [lines[each.lines.start - 1 : each.body.start - 1] for each in headings]
 
     @functools.cached_property
     def _files(self) -> dict[str, FileChange]:

@@ -65,7 +65,8 @@ class ReplaySearch:
         self._lines: tuple[Counter[Line], Counter[Line]] = (Counter(), Counter())
         self._witnesses: dict[str, CallWitness] = {}
         self._parents = [own]
-        self._interruptions = Interruptions(calls, self._judge, code.rivals if stop.calls_rivals else lambda _: ())
+        self._interruptions = Interruptions(calls, self._judge, self._rivals)
+        self._sends_the_same = False
         self._reached = 0
         self._reads_clock = self._uses_servers_clock = False
         self._counts: list[QueryCount] = []
@@ -80,6 +81,8 @@ class ReplaySearch:
             raise NotReplayable("it disagrees with the patch on the case's own rows")
         self._interruptions.unlocked = no_longer_locked(*self._last_sent)
         begins = any(each.kind in ("begin", "start") for each in self._last_sent[0])
+        old, new = ([each.text for each in side] for side in self._last_sent)
+        self._sends_the_same = old == new
         uses_the_database = any(self._sent) or bool(self._stop.references)
         late: list[str] = []
         with until_out_of_time(late, self._deadline.statement_seconds):
@@ -119,6 +122,11 @@ class ReplaySearch:
             shortfalls=shortfalls,
             caveats=[f"Not compared, since it differs between two runs: {', '.join(varying[:8])}."] if varying else [],
         )
+
+    def _rivals(self, tables: Set[str]) -> Sequence[str]:
+        """A call that still sends the same statements, in the same transactions, meets other functions as it did."""
+        is_unchanged = self._sends_the_same and self._sent[0].keys() == self._sent[1].keys()
+        return self._code.rivals(tables) if self._stop.calls_rivals and not is_unchanged else ()
 
     def _statements(self) -> list[list[Sql]]:
         return [side.test.statements() for side in (self._calls.base, self._calls.patch)]

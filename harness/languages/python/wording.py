@@ -87,10 +87,16 @@ class Wording(ast.NodeTransformer):
                 each.annotation = each.annotation if _holds_a_call(each.annotation) else None
         was, self._is_in_function = self._is_in_function, True
         self.generic_visit(node)
+        if isinstance(last := node.body[-1], ast.Return) and not last.value:
+            node.body.pop()
         self._is_in_function = was
         return node
 
     visit_FunctionDef = visit_AsyncFunctionDef = _function
+
+    def visit_Return(self, node: ast.Return) -> ast.AST:
+        is_none = isinstance(node.value, ast.Constant) and node.value.value is None
+        return ast.Return(None) if is_none else self.generic_visit(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         return node  # Its annotations may declare fields.

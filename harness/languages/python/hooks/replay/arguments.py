@@ -32,9 +32,9 @@ def sqlalchemy_state(value: object) -> Any:
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, references: list[dict[str, str]]) -> None:
+    def __init__(self, file: io.BytesIO, references: list[dict[str, str]], is_borrowed: bool) -> None:
         super().__init__(file)
-        self._references = references
+        self._references, self._is_borrowed = references, is_borrowed
 
     def persistent_id(self, value: Any) -> Any:
         if kind_of(value) or is_instance(value, "unittest.mock", "NonCallableMock"):
@@ -45,7 +45,8 @@ class _Pickler(pickle.Pickler):
             names = [field.attname for field in value._meta.concrete_fields if field.attname in vars(value)]
             unsaved = {name: vars(value)[name] for name in names if vars(value)[name] != vars(stored).get(name)}
             number = self._number(value._meta.db_table, value._meta.pk.column, value.pk)
-            return "django", type(value), number, unsaved
+            # A borrowed object was not prepared for this call, so where it differs from its row it is only stale.
+            return "django", type(value), number, {} if self._is_borrowed else unsaved
         if (state := sqlalchemy_state(value)) and state.identity and len(state.identity) == 1:
             column = state.mapper.primary_key[0]
             return "sqlalchemy", type(value), self._number(column.table.name, column.name, *state.identity), {}
@@ -78,14 +79,14 @@ class _Unpickler(pickle.Unpickler):
         return value
 
 
-def encode(arguments: dict[str, Any], own: Sequence[str]) -> tuple[str, list[dict[str, str]]]:
+def encode(arguments: dict[str, Any], own: Sequence[str], *, is_borrowed: bool) -> tuple[str, list[dict[str, str]]]:
     """The arguments as text, and the rows that they refer to. Those named in `own` are not copied."""
     references: list[dict[str, str]] = []
 
     def packed(value: Any) -> Any:
         file = io.BytesIO()
         try:
-            _Pickler(file, references).dump(value)
+            _Pickler(file, references, is_borrowed).dump(value)
         except Exception:
             if type(value) is dict:
                 return {key: packed(each) for key, each in value.items()}

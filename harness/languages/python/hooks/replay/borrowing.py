@@ -22,7 +22,7 @@ _PLAIN: dict[str, Callable[[], object]] = {
     "float": lambda: 10.0,
     "Decimal": lambda: decimal.Decimal(10),
     "date": datetime.date.today,
-    "datetime": lambda: datetime.datetime.now(datetime.UTC),
+    "datetime": lambda: datetime.datetime.now(datetime.timezone.utc),
     "timedelta": lambda: datetime.timedelta(days=1),
 }
 _TYPES_BY_NAME = (

@@ -101,7 +101,7 @@ class Worker:
         if self._is_borrowed:
             self._own = borrowed(self._function, self._owner, self._own if OPTIONS["replay"]["entry"] else kwargs)
         the_frameworks = [name for name in ("self", "app", "cli") if self._entry in FRAMEWORK_ENTRIES]
-        text, references = arguments.encode(self._own, the_frameworks)
+        text, references = arguments.encode(self._own, the_frameworks, is_borrowed=self._is_borrowed)
         await self._connections.end_transactions(commit=False)
         stop = {"arguments": text, "references": references, "clock": self._clock.now(), "choices": column_choices()}
         return {**stop, "call": _described(self._entry, self._own), "calls_rivals": True}
@@ -202,7 +202,7 @@ class Worker:
             if inspect.iscoroutinefunction(function) != self.is_async:
                 raise LookupError("only one of the two is a coroutine")
             own = borrowed(function, owner, self._own)
-            text, references = arguments.encode(own, ())
+            text, references = arguments.encode(own, (), is_borrowed=True)
             given = {"arguments": text, "keys": [each["key"] for each in references], "numbers": {}, "flips": 0}
             self._rivals[name] = Callee(name, function, own), given
         return self._rivals[name]
