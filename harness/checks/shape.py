@@ -109,7 +109,7 @@ def _off_limits(context: CheckContext) -> Iterator[Finding]:
 def _beyond_tests(context: CheckContext) -> Iterator[Finding]:
     for path in filter(is_production, context.own_change.paths) if context.ledger.kinds == ["test"] else ():
         # A new test may need a marker, or a package that only tests use.
-        if not (configures_tests(path) or path in changed_manifests(context.change)):
+        if not (configures_tests(path, context.change) or path in changed_manifests(context.change)):
             message = "The task asks for tests only. Leave this file as it was, and name a fault in the summary."
             yield Finding(kind="tests_only", path=path, message=message)
 

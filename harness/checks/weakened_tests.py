@@ -11,9 +11,10 @@ from harness.checks.runs import per_suite
 from harness.checks.suite.layout import (
     configures_tests,
     edited_tests,
-    files_naming,
     function_name,
     is_defined_as,
+    is_file_of_tests,
+    tests_importing,
     written_functions,
 )
 from harness.checks.suite.observe import Observed, RunOptions
@@ -22,7 +23,7 @@ from harness.checks.suite.sides import SuiteRuns
 from harness.core.records import Finding
 from harness.core.text import listed, tail
 from harness.languages.registry import reader_of
-from harness.project.testing import belongs_to_tests, holds_tests
+from harness.project.testing import belongs_to_tests
 from harness.workspace.change import Change, FileChange
 
 NAME = "existing tests kept"
@@ -50,9 +51,9 @@ def check(sides: SuiteRuns) -> Iterator[CheckResult]:
 
 def _result(sides: SuiteRuns) -> CheckResult:
     change, before = sides.context.own_change, sides.before
-    touched = [path for path in change.paths if belongs_to_tests(path) or configures_tests(path)]
-    edited = [path for path in touched if holds_tests(path) and path in change.base.files]
-    reconfigured = any(map(configures_tests, touched))
+    touched = [path for path in change.paths if belongs_to_tests(path) or configures_tests(path, change)]
+    edited = [path for path in touched if path in change.base.files and is_file_of_tests(path, change.base)]
+    reconfigured = any(configures_tests(path, change) for path in touched)
     if not before:
         return CheckResult()
     if not reconfigured and _only_adds_tests(change):
@@ -85,8 +86,10 @@ def _files_at_stake(sides: SuiteRuns, edited: list[str], *, reconfigured: bool) 
     """Empty for all. A file that neither changed nor names one that did has already run just as the base has it."""
     if reconfigured:
         return [] if sides.after.complete else edited
-    naming = (path for each in edited for path in files_naming(sides.context.change.patched, PurePosixPath(each).stem))
-    return list(dict.fromkeys([*edited, *filter(holds_tests, naming)]))
+    naming = (
+        path for each in edited for path in tests_importing(sides.context.change.patched, PurePosixPath(each).stem)
+    )
+    return list(dict.fromkeys([*edited, *naming]))
 
 
 def _findings(sides: SuiteRuns, found: Iterable[_Weakening]) -> list[Finding]:

@@ -27,6 +27,14 @@ class SourceReader:
     defines_tests: re.Pattern[str] | None = None
     """Matches source that really holds tests. Without it, the file's name decides."""
 
+    def is_only_a_suite(self, source: str) -> bool:
+        """Whether a file in a folder of tests holds tests, and nothing that serves other files."""
+        return False
+
+    def may_import(self, source: str, module: str) -> bool:
+        """For source that has the module's name as a word."""
+        return True
+
     def pieces(self, file: FileChange, references: References, *, is_migration: bool) -> list[Piece]:
         return [other_file(file)]
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.checks.context import CheckContext
 from harness.checks.pieces import cut
-from harness.checks.suite import runner
+from harness.checks.suite import layout, runner
 from harness.checks.suite.selection import Selection
 from harness.checks.suite.sides import run_sides
 from harness.checks.tests import judge_tests
@@ -173,6 +173,19 @@ def test_a_later_commit_runs_only_what_changed_since_and_finds_its_moved_functio
     check = judge_tests(sides).check
     assert names(check.new_failures) == {"tax"}
     assert check.detail == "1 passed, 1 newly failing; 4 more passed on the base, and run nothing that changed"
+
+
+def test_a_mocha_file_of_any_name_is_told_from_a_helper_by_its_content(checkout_of):
+    suite = "describe('users', () => { get('/v1/users'); });\n"
+    files = {"test/users.js": suite, "test/forms.js": suite, "test/all.js": f"require('./users');\n{suite}"}
+    base = checkout_of(files | {"test/hooks.js": f"before(reset);\n{suite}"}).base
+
+    def selection(path):
+        change = patched(base, {path: base.text(path) + suite})
+        return Selection(change, cut(change))
+
+    assert selection("test/users.js").is_possible and not selection("test/hooks.js").is_possible
+    assert layout.tests_importing(base, "users") == ["test/all.js"]
 
 
 def test_a_remembered_failure_does_not_excuse_the_patchs(checkout_of, suites_of):

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from harness.checks.mutation.mutants import sql_mutants
 from harness.checks.pairing.changes import Heard
+from harness.checks.suite.layout import is_file_of_tests
 from harness.checks.suite.observe import Observed
 from harness.checks.suite.sides import SuiteRuns
 from harness.checks.target import CodeRegion, parts_run, testable_files
@@ -16,7 +17,6 @@ from harness.languages.registry import reader_of
 from harness.languages.sql_texts import SqlText, sql_texts
 from harness.migrations import Migrations
 from harness.migrations.trees import migrations_of
-from harness.project.testing import holds_tests
 
 _NO_QUERY = re.compile(r"(?i)CREATE|ALTER|DROP|SET|GRANT|COMMENT|BEGIN|COMMIT|\\")
 
@@ -87,7 +87,8 @@ def _queries(sources: dict[str, str], schema: list[str], migrations: Migrations)
 def _parts_reached(
     sides: SuiteRuns, alone: Observed, sources: dict[str, str], sent: list[tuple[str, SqlText]]
 ) -> list[CodeRegion]:
-    tests = [file for file in sides.context.change.texts if holds_tests(file.path)]
+    change = sides.context.change
+    tests = [file for file in change.texts if is_file_of_tests(file.path, change.patched)]
     words = set(re.findall(r"\w+", " ".join(line for file in tests for line in file.added_lines.values())))
     queries = [CodeRegion(path, found.lines, found.called) for path, found in sent if path.endswith(".sql")]
     return parts_run(alone.reach.coverage, sources, words) + queries

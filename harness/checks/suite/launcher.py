@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from harness.checks.pairing.changes import ChangedSql
+from harness.checks.suite.layout import is_file_of_tests
 from harness.checks.suite.observe import Observed, RunOptions, TestResult, gather, start_observed, tests_so_far
 from harness.checks.suite.progress import now_and_then
 from harness.checks.suite.shares import joined, shares_of
 from harness.languages.registry import is_program
 from harness.project import PreparedProject, TestEnvironment
-from harness.project.testing import holds_tests
 from harness.workspace.process import Process
 from harness.workspace.tree import Tree
 from harness.workspace.working_copy import changed_paths
@@ -157,7 +157,9 @@ class Launcher:
 
     def _test_files(self, tree: Tree) -> list[str]:
         return [
-            path for path in tree.files if holds_tests(path) and is_program(path) and self.prepared.project.holds(path)
+            path
+            for path in tree.files
+            if is_file_of_tests(path, tree) and is_program(path) and self.prepared.project.holds(path)
         ]
 
     @property

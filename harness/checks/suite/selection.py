@@ -10,13 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from harness.checks.deployment import is_for_deployment
-from harness.checks.suite.layout import configures_tests, files_naming
+from harness.checks.suite.layout import configures_tests, files_naming, is_file_of_tests, tests_importing
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.reach_map import EVERY_FILE, Functions, ReachMap, covering
 from harness.languages.piece import Piece
 from harness.languages.records import Definition
 from harness.languages.registry import is_program, reader_of
-from harness.project.testing import holds_tests
 from harness.workspace.change import Change, FileChange
 
 _MOST_LENDERS = 8
@@ -89,10 +88,10 @@ class Selection:
 
     def _is_mapped(self, piece: Piece) -> bool:
         if piece.kind == "test":
-            return holds_tests(piece.path) and is_program(piece.path)
+            return self._holds_tests(piece.path) and is_program(piece.path)
         # What a deployment file says of the tests is a part of the project, and so of the map's key.
         if piece.unrelated or is_for_deployment(piece.path):
-            return not configures_tests(piece.path)
+            return not configures_tests(piece.path, self.change)
         if piece.inert:
             return True
         if piece.kind != "function" or piece.blind_spot:
@@ -131,7 +130,7 @@ class Selection:
             module = PurePosixPath(piece.path)
             module_name = module.parent.name if module.stem in ("__init__", "index") else module.stem
             if piece.kind == "test":
-                found |= {piece.path, *filter(holds_tests, files_naming(tree, module_name))}
+                found |= {piece.path, *tests_importing(tree, module_name)}
             elif piece.inert and piece.kind != "function":
                 found |= {piece.path, *files_naming(tree, piece.name.partition(".")[0])}
             elif piece.name and not piece.after:
@@ -140,7 +139,10 @@ class Selection:
 
     @functools.cached_property
     def _test_files(self) -> set[str]:
-        return set(filter(holds_tests, self._whole_files))
+        return set(filter(self._holds_tests, self._whole_files))
+
+    def _holds_tests(self, path: str) -> bool:
+        return is_file_of_tests(path, self.change.base, self.change.patched)
 
     @functools.cached_property
     def _lines(self) -> dict[str, list[range]]:

@@ -9,6 +9,7 @@ from harness.checks.suite.layout import (
     edited_tests,
     function_name,
     is_defined_as,
+    is_file_of_tests,
     written_functions,
 )
 from harness.checks.suite.observe import Observed, RunOptions
@@ -105,7 +106,8 @@ class SuiteRuns:
     def complete_base(self, files: Sequence[str] | None = None) -> None:
         """Run those of the files on the base that the baseline did not get to. Without `files`, all."""
         if files is None:
-            files = [path for path in self.context.change.base.files if holds_tests(path)]
+            base = self.context.change.base
+            files = [path for path in base.files if is_file_of_tests(path, base)]
         if self.before and not self.before.complete and files:
             finished = set(self.before.files_of(self.before.having("passed", "failed", "skipped")))
             finished -= set(self.before.files_of(self.before.having("unrun")))

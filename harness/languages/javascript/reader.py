@@ -15,6 +15,10 @@ from harness.languages.javascript.syntax import FUNCTIONS, STRINGS, brackets_mat
 from harness.languages.reader import SourceReader
 from harness.languages.records import Diagnostic, SqlLiteral
 
+_OPENS_A_SUITE = re.compile(r"(?m)^(?:describe|suite|it|test)\b[\w.]*\(")
+# In Mocha, a hook outside any suite runs for the tests of all files.
+_SERVES_OTHERS = re.compile(r"(?m)^(?:before|after|setup|teardown|global|export|module\.exports)")
+
 
 class JavaScriptReader(SourceReader):
     linter = "syntax"
@@ -59,6 +63,13 @@ class JavaScriptReader(SourceReader):
                 yield Diagnostic("syntax", path, line_of(node), f"{what}.")
 
     lint = errors
+
+    def is_only_a_suite(self, source: str) -> bool:
+        return bool(_OPENS_A_SUITE.search(source)) and not _SERVES_OTHERS.search(source)
+
+    def may_import(self, source: str, module: str) -> bool:
+        named = rf"""\b(?:from|import|require)\b[^\n]*/{re.escape(module)}(?:\.\w+|/index[.\w]*|/)?["'`]"""
+        return bool(re.search(named, source))
 
     def module_name(self, path: str) -> str:
         return super().module_name(path).removesuffix(".index")

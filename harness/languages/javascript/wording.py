@@ -24,7 +24,13 @@ from harness.languages.javascript.syntax import (
 )
 from harness.languages.sql_texts import looks_like_sql
 
-_LOGS = re.compile(r"(?:\w+\.)*(?:console|[#_]?\w*[lL]ogger|log)\??\.(?:log|trace|debug|verbose|info|warn|error|fatal)")
+_LOGS = re.compile(
+    r"(?:\w+\.)*(?:(?:console|[#_]?\w*[lL]ogger|log)\??\.(?:log|trace|debug|verbose|info|warn|error|fatal)"
+    # Telemetry.
+    r"|Sentry\.(?:capture\w+|addBreadcrumb|set(?:User|Tags?|Extras?|Context))|posthog\??\.(?:capture|identify)"
+    r"|(?:statsd|metrics)\??\.(?:increment|decrement|timing|gauge|histogram|distribution|count)"
+    r"|span\??\.(?:setAttributes?|addEvent|setStatus|recordException|end))"
+)
 # What these are given may be stored, looked for among stored rows, or be a piece of SQL.
 _USES_THE_TEXT = re.compile(
     r"(?i)\w*(?:where|having|filter|sql|raw|unsafe|query|exec|orderBy|insert|update|upsert|split|replace|match)\w*"
@@ -49,7 +55,7 @@ class Wording:
     def _take_out(self, node: Node) -> Iterator[Node]:
         if node in self._apart:
             yield from self._take_out(kept) if (kept := self._apart[node]) else ()
-        elif only_logs(node):
+        elif only_logs(node) or node.type == "jsx_text":
             self.left_out[node] = None
         elif node.type in STRINGS and self._is_wording(node):
             self.left_out[node] = None
