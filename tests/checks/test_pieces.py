@@ -64,6 +64,7 @@ def cut_edit(checkout_of):
         (".github/workflows/ci.yml", "", "on: push"),
         ("pyproject.toml", '"a"\n', '"a"\n[tool.ruff]\nline-length = 99\n'),
         ("shop.py", "The newest orders.", "Orders."),
+        ("shop.py", "IntegerField()\n", "IntegerField()\n    rank: int\n"),
         ("shop.py", "MOST = 10", "# At most.\nMOST = (\n    10\n)"),
         ("shop.py", "\n", "\r\n"),
         ("shop.py", "from db", "\ufefffrom db"),

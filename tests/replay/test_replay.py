@@ -286,3 +286,10 @@ def test_a_borrowed_object_is_read_from_its_row_and_not_as_the_test_left_it(revi
     files = {**DJANGO, "shop/models.py": source, "shop/tests.py": tests}
     checked = review(files, "shop/models.py", ".count()", ".count() * 2", data_sets=1)
     assert [(each.details.witness.before, each.details.witness.after) for each in checked.findings] == [("1", "2")]
+
+
+def test_a_field_that_only_a_framework_reads_is_replayed_through_the_users_of_its_class(review):
+    schema = "import pydantic\n\n\nclass Loan(pydantic.BaseModel):\n    left: int\n\n\napp = "
+    source = FASTAPI["api.py"].replace("app = ", schema).replace('/loans")', '/loans", response_model=Loan)')
+    files = {**FASTAPI, "api.py": source}
+    assert found(review(files, "api.py", "left: int", "left: float", data_sets=4)) == ["contract"]

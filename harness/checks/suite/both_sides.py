@@ -14,7 +14,7 @@ from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.reach_map import covering
 from harness.checks.suite.runner import SMALL_SUITE, is_large, timings_of
 from harness.checks.suite.sides import SuiteRuns, start_on_base
-from harness.languages.piece import Code
+from harness.languages.piece import Code, Piece
 from harness.workspace.tree import Tree
 
 _SHARE_OF_TIME = 0.5
@@ -100,8 +100,14 @@ def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
     sent = {test: {each.text for each in statements} for test, statements in traffic.by_test.items()}
     tests |= {test for test, texts in sent.items() if received(context.sql, texts)}
     pieces = (piece for piece in context.code_of(sides.suite) if not piece.inert)
-    if not all(any(code.function for code in (*piece.must_run, *piece.must_run_on_base)) for piece in pieces):
+    if not all(map(_stands_in_functions, pieces)):
         known = sides.after.map
         shapes = {test: {sql.pattern for sql in known.queries_of(test)} for test in sides.after.having("passed")}
         tests |= set(results if len(results) <= SMALL_SUITE else covering(shapes) or results)
     return sorted((tests | set(sides.written)) & results.keys()) or sorted(results.keys() - sides.after.carried)[:1]
+
+
+def _stands_in_functions(piece: Piece) -> bool:
+    """Whether it takes effect only where a watched function is called."""
+    is_for_a_framework = piece.kind == "value" and piece.blind_spot
+    return not is_for_a_framework and any(code.function for code in (*piece.must_run, *piece.must_run_on_base))

@@ -96,7 +96,7 @@ class Selection:
             return True
         if piece.kind != "function" or piece.blind_spot:
             # Whatever reads a new constant has changed as well.
-            is_read = piece.must_run and all(code.function for code in piece.must_run)
+            is_read = piece.must_run and not piece.blind_spot and all(code.function for code in piece.must_run)
             return piece.kind == "value" and piece.is_new and bool(is_read) and not self._may_override(piece)
         # A decorator may turn a caller away, or register the function.
         old, new = (self._decorated_headings(piece, on_base=on_base) for on_base in (True, False))

@@ -22,6 +22,7 @@ from harness.languages.references import References
 from harness.sql.parse import parse_any
 from harness.workspace.change import FileChange
 
+_MOST_USERS = 12
 _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
 # Django, SQLAlchemy and their relatives.
 _DECLARES_KEYS = re.compile(r"\.(?:__table_args__|Meta\.(?:constraints|indexes|unique_together|index_together))$")
@@ -95,6 +96,8 @@ class _Cutter(Cutter[Binding]):
             return replace(piece, unrelated="It only describes the module.")
         if binding.owner and any(_declares_a_column(each, binding.owner) for each in (old, new) if each):
             return replace(piece, kind="column")
+        if all(map(self._only_declares_a_type, (old, new))):
+            return replace(piece, unrelated="It only tells a type checker of an attribute.")
         if new and not old and (not self.file.before or self._is_in_new_class(piece, binding)):
             # Whatever uses it has changed as well.
             return replace(piece, must_run=[Code(piece.path, lines) for lines in new.lines])
@@ -158,7 +161,23 @@ class _Cutter(Cutter[Binding]):
         is_local = binding.kind == "import" or bool(
             binding.owner and (binding.owner.bases or binding.owner.name == "Meta")
         )
-        return read_by(piece, readers(self.references, piece.name.rpartition(".")[2], piece.path if is_local else None))
+        found = readers(self.references, piece.name.rpartition(".")[2], piece.path if is_local else None)
+        piece = read_by(piece, found)
+        if binding.owner and not found:
+            # Replaying the code that uses a form or a schema may show what its field does. Showing nothing says little,
+            # since replay sends no other input.
+            users = readers(self.references, piece.name.partition(".")[0])
+            return replace(piece, must_run=users if len(users) <= _MOST_USERS else [])
+        return piece
+
+    def _only_declares_a_type(self, binding: Binding | None) -> bool:
+        """A dataclass, pydantic and others make a field of an annotation. Django's models do not."""
+        if not binding:
+            return True
+        if not (owner := binding.owner) or owner.decorator_list or owner.keywords:
+            return False
+        is_plain = [ast.unparse(base) for base in owner.bases] == ["models.Model"]
+        return is_plain and all(isinstance(node, ast.AnnAssign) and not node.value for node in binding.nodes)
 
     def _is_in_new_class(self, piece: Piece, binding: Binding) -> bool:
         """A class within an old one, such as a model's `Meta`, changes the old one."""
