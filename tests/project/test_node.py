@@ -198,7 +198,8 @@ def test_only_an_edit_that_an_install_reads_asks_for_another(repository):
     with open_checkout(root) as checkout:
         same = environment_key(project, checkout.base)
         assert key("package.json", manifest("2", test="mocha")) == key("package-lock.json", lock("2", "8")) == same
-        assert key("package-lock.json", lock("1", "9")) != same
+        assert key("package-lock.json", lock("1", "9")) != same == key("example/package-lock.json", lock("1", "9"))
+        assert key("lib/package-lock.json", lock("1", "9")) != same
         assert key("package.json", manifest(prepare="sh x")) != same
         assert key("lib/package.json", package(fetch="b")) != same
 

@@ -17,6 +17,7 @@ DEPENDENCY_FILE = re.compile(
 )
 
 _NPM_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
+_LOCKS = (*_NPM_LOCKS, "pnpm-lock.yaml", "yarn.lock")
 _DECIDE_WHAT_LOADS = (
     *DEPENDENCY_KEYS,
     *"overrides resolutions pnpm workspaces packageManager type main exports imports".split(),
@@ -43,6 +44,8 @@ def dependencies_in(path: str, text: str) -> list[object] | None:
 
 
 def setup_inputs(project: Project, tree: Tree, paths: Sequence[str]) -> dict[str, str]:
+    apart = _installed_apart(project, tree, paths)
+    paths = [path for path in paths if not path.startswith(apart)]
     wanted = (path for path in paths if posixpath.basename(path) in (MANIFEST, *_NPM_LOCKS))
     texts = {path: content.decode("utf-8-sig", errors="replace") for path, content in tree.read_many(wanted).items()}
     manifests = {path: _parsed(text) or {} for path, text in texts.items() if posixpath.basename(path) == MANIFEST}
@@ -57,6 +60,26 @@ def setup_inputs(project: Project, tree: Tree, paths: Sequence[str]) -> dict[str
         steering = [*map(manifest.get, _ALSO_STEER_AN_INSTALL), _scripts_started(manifest, commands)]
         inputs[path] = json.dumps([dependencies_in(path, text), steering])
     return inputs
+
+
+def _installed_apart(project: Project, tree: Tree, paths: Sequence[str]) -> tuple[str, ...]:
+    """The folders with a lock file of their own that nothing leads the setup to, such as an example or a submodule."""
+    root = posixpath.normpath(project.setup_folder or project.path)
+    locked = {posixpath.dirname(path) for path in paths if posixpath.basename(path) in _LOCKS}
+    own_lock = [
+        path for path in paths if posixpath.basename(path) in _LOCKS and (posixpath.dirname(path) or ".") == root
+    ]
+    if not own_lock:
+        return ()
+    # A lock file names the members of its workspace, and each package that comes from a folder.
+    read = [
+        *own_lock,
+        *(path for path in paths if posixpath.dirname(path) not in locked),
+        posixpath.normpath(f"{root}/{MANIFEST}"),
+    ]
+    named = b" ".join([(project.setup or "").encode(), *tree.read_many(read).values()])
+    inner = (folder for folder in locked if folder and not f"{root}/".startswith(f"{folder}/"))
+    return tuple(f"{folder}/" for folder in inner if posixpath.basename(folder).encode() not in named)
 
 
 def _parsed(text: str) -> dict[str, Any] | None:
