@@ -264,3 +264,12 @@ def test_past_the_deadline_a_query_is_unexamined(review, monkeypatch):
     monkeypatch.setattr(evidence, "_LEAST_SECONDS", 10_000)
     checked = review({"bank.py": BANK.replace("coins > 1", "1 < coins")})
     assert "The time limit was reached" in unexamined(checked.account())
+
+
+def test_a_statement_that_the_server_refused_needs_no_comparison_with_the_one_that_mends_it(review):
+    source = (
+        BANK
+        + '\n\ndef add(db, id):\n    return db.execute("SELECT " + {!r} + " FROM wallets WHERE id = 1 ORDER BY id")\n'
+    )
+    checked = review({"bank.py": source.format("coins")}, {**FILES, **ADDS, "bank.py": source.format("coin")})
+    assert (states(checked.account()), checked.short_of_more_than(set())) == ({"add": "same"}, [])

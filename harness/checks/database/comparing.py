@@ -25,6 +25,8 @@ from harness.sql.files import SqlFile
 from harness.sql.parse import parse
 from harness.workspace.change import Change
 
+BASE = "the base"
+"""The name of the file in errors about that side's statement."""
 _ON_PATCHED_SCHEMA = "Both ran on the patched schema, so `before` may not be what the base gives on its own."
 _ON_BASE_SCHEMA = "Both ran on the base's schema, so `after` may not be what the patch gives on its own."
 _STATEMENT_CHARACTERS = 3000
@@ -79,7 +81,7 @@ def compare_pair(schemas: Schemas, change: Change, pair: Pair, seconds: float) -
     engines = [seen.sent.received.engine] if seen else schemas.prepared.project.engines
     places = [(change.patched, engine, seen) for engine in engines]
     places += [(change.base, engine, pair.seen_before) for engine in engines if not pair.setup]
-    files = SqlFile("the base", pair.before.text), SqlFile("the patch", pair.after.text)
+    files = SqlFile(BASE, pair.before.text), SqlFile("the patch", pair.after.text)
     errors, sent = [], _as_sent(pair)
     for tree, engine, sighting in places:
         try:

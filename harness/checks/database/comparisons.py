@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from harness.checks.account import Claim, Examined, doubted
 from harness.checks.context import CheckResult
-from harness.checks.database.comparing import compare_pair, finding_of
+from harness.checks.database.comparing import BASE, compare_pair, finding_of
 from harness.checks.database.consequence import consequence
 from harness.checks.database.evidence import Evidence
 from harness.checks.pairing.pair import Pair
@@ -15,6 +15,7 @@ from harness.core.details import RowDetails
 from harness.core.errors import QuerywrightError
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import counted, one_line
+from harness.dialects.errors import SqlError, TimeLimitError
 from harness.languages.piece import Piece
 
 COMPARE_BY_HAND = "Write out both versions, and try them with `querywright compare`."
@@ -26,6 +27,7 @@ class Comparisons:
     claims: list[Claim] = field(default_factory=list)
     _outcomes: dict[tuple[str, ...], Comparison | str] = field(default_factory=dict)
     _findings: dict[tuple[object, ...], Finding] = field(default_factory=dict)
+    _refused_on_base: set[str] = field(default_factory=set)
     _gaps: list[str] = field(default_factory=list)
     _counted: list[tuple[Pair, Comparison]] = field(default_factory=list)
 
@@ -37,11 +39,19 @@ class Comparisons:
                 self._outcomes[key] = compare_pair(evidence.schemas, evidence.context.change, pair, evidence.seconds())
             except QuerywrightError as error:
                 self._outcomes[key] = one_line(str(error))
+                if isinstance(error, SqlError) and not isinstance(error, TimeLimitError) and error.file == BASE:
+                    self._refused_on_base.add(pair.before.text)
         return self._outcomes[key]
 
     def record(self, pair: Pair, pieces: Sequence[Piece], *, vouches: bool) -> None:
         """`vouches` says that finding nothing leaves nothing of the pieces to be examined."""
         if isinstance(comparison := self.compare(pair), str):
+            if pair.before.text in self._refused_on_base and _mends_its_test(pair):
+                # It never gave a row, so there is nothing that the new one has to keep.
+                del self._outcomes[pair.before.text, pair.after.text, pair.setup]
+                how = "The server refuses the base's statement, and a test passes with the new one."
+                self.claims += [Examined(piece, how) for piece in pieces if vouches]
+                return
             self.claims += doubted(pieces, f"A changed statement was not compared: {comparison}", COMPARE_BY_HAND)
             return
         self._counted.append((pair, comparison))
@@ -85,6 +95,11 @@ class Comparisons:
         return CheckResult(
             check, findings, self._gaps, None, comparisons, bool(unfinished), unpaired=unpaired, claims=self.claims
         )
+
+
+def _mends_its_test(pair: Pair) -> bool:
+    old, new = pair.seen_before, pair.seen_after
+    return bool(old and new and old.test not in old.traffic.passed and new.test in new.traffic.passed)
 
 
 def _only_adds_columns(witness: Witness) -> bool:
