@@ -116,6 +116,8 @@ class Comparison(SearchResult):
     before_returned_rows: int
     """On how many of the data sets the query returned a row, or wrote one."""
     after_returned_rows: int
+    found_no_rows: bool = False
+    """No generated row made a difference to either query."""
     undetermined: list[str] = []
     """What a query leaves to the server's choice. That is never counted as a difference."""
     open_choices: list[str] = []

@@ -273,3 +273,12 @@ def test_a_statement_that_the_server_refused_needs_no_comparison_with_the_one_th
     )
     checked = review({"bank.py": source.format("coins")}, {**FILES, **ADDS, "bank.py": source.format("coin")})
     assert (states(checked.account()), checked.short_of_more_than(set())) == ({"add": "same"}, [])
+
+
+@pytest.mark.parametrize(("calls", "state"), [((0, 1), "same"), ((1,), "unexamined")])
+def test_a_variant_that_no_row_can_match_is_covered_by_the_same_edit_in_another(review, calls, state):
+    rare = '" AND md5(coins::text) = md5(md5(id::text))" * id'
+    source = BANK + f'\n\ndef add(db, id):\n    return db.execute("SELECT id FROM " + "wallets WHERE {{}}" + {rare})\n'
+    tests = TESTS + "".join(f"\n    def test_{n}(self):\n        bank.add(psycopg.connect(), {n})\n" for n in calls)
+    files = {**FILES, "test_bank.py": tests, "bank.py": source.format("coins > 1")}
+    assert states(review({"bank.py": source.format("1 < coins")}, files).account()) == {"add": state}

@@ -293,3 +293,18 @@ def test_a_field_that_only_a_framework_reads_is_replayed_through_the_users_of_it
     source = FASTAPI["api.py"].replace("app = ", schema).replace('/loans")', '/loans", response_model=Loan)')
     files = {**FASTAPI, "api.py": source}
     assert found(review(files, "api.py", "left: int", "left: float", data_sets=4)) == ["contract"]
+
+
+def test_a_coroutine_that_a_test_hands_to_asyncio_is_an_entry(review):
+    source = """import asyncpg
+
+
+async def titles(branch):
+    db = await asyncpg.connect()
+    rows = await db.fetch("SELECT title FROM books WHERE branch = $1 ORDER BY id", branch)
+    await db.close()
+    return [row["title"] for row in rows]
+"""
+    test = f'import asyncio, psycopg, api\ndef test_it():\n    psycopg.connect(autocommit=True).execute("{ROWS}")\n'
+    files = {**FASTAPI, "api.py": source, "test_api.py": test + "    assert asyncio.run(api.titles(1))\n"}
+    assert found(review(files, "api.py", "in rows]", "in rows[:2]]", data_sets=4)) == ["grain"]

@@ -1,7 +1,7 @@
 """Runs a check's pairs of statements through `compare`, and turns the outcomes into findings and claims."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.checks.account import Claim, Examined, doubted
@@ -28,6 +28,9 @@ class Comparisons:
     _outcomes: dict[tuple[str, ...], Comparison | str] = field(default_factory=dict)
     _findings: dict[tuple[object, ...], Finding] = field(default_factory=dict)
     _refused_on_base: set[str] = field(default_factory=set)
+    _short: list[tuple[Pair, Comparison, Sequence[Piece]]] = field(default_factory=list)
+    _settled: set[tuple[Piece, str]] = field(default_factory=set)
+    """The edits that were compared in full, in at least one statement of that piece."""
     _gaps: list[str] = field(default_factory=list)
     _counted: list[tuple[Pair, Comparison]] = field(default_factory=list)
 
@@ -57,8 +60,9 @@ class Comparisons:
         self._counted.append((pair, comparison))
         self._gaps += [f"On {pair.label}: {caveat}" for caveat in comparison.caveats]
         if comparison.shortfalls:
-            reason = f"Its comparison fell short: {' '.join(comparison.shortfalls)}"
-            self.claims += doubted(pieces, reason, COMPARE_BY_HAND)
+            self._short.append((pair, comparison, pieces))
+        else:
+            self._settled |= {(piece, _edit(pair)) for piece in pieces}
         if lost := sorted(pair.before.locks - pair.after.locks):
             reason = f"A statement loses `{lost[0].upper()}`, and no check shows that nothing depended on it."
             self.claims += doubted(pieces, reason, "Try the transactions that use those rows with `querywright race`.")
@@ -80,12 +84,23 @@ class Comparisons:
                 )
             self._findings.setdefault(key, finding.model_copy(update={"subject": subject, "pieces": ids}))
 
+    def _fallen_short(self) -> Iterator[Comparison]:
+        """Code that adds filters as it is asked sends one edit in many statements, and some match no generated row."""
+        for pair, comparison, pieces in self._short:
+            reason = f"Its comparison fell short: {' '.join(comparison.shortfalls)}"
+            is_variant = not pair.path and len(comparison.shortfalls) == 1 and comparison.found_no_rows
+            if is_variant and all((piece, _edit(pair)) in self._settled for piece in pieces):
+                self._gaps.append(f"On {pair.label}: no generated row met its conditions. Another shows the same edit.")
+            else:
+                self.claims += doubted(pieces, reason, COMPARE_BY_HAND)
+                yield comparison
+
     def result(self, name: str, unpaired: int = 0) -> CheckResult:
         if not self._counted and all(isinstance(each, Comparison) for each in self._outcomes.values()):
             return CheckResult(unpaired=unpaired, claims=self.claims)
         findings = list(self._findings.values())
         comparisons = list({id(each): each for _, each in self._counted}.values())
-        unfinished = sum(not comparison.complete for comparison in comparisons)
+        unfinished = len({id(each) for each in self._fallen_short()})
         outcome: Outcome = "failed" if findings else "skipped" if unfinished or not comparisons else "passed"
         data_sets = counted(sum(comparison.data_sets for comparison in comparisons), "generated data set")
         detail = f"{counted(len(self._counted), 'changed statement')} compared with the base's on {data_sets}: "

@@ -239,6 +239,7 @@ class DifferenceSearch:
             data_sets=self._tried,
             before_returned_rows=self._returned_rows[0],
             after_returned_rows=self._returned_rows[1],
+            found_no_rows=not (witnesses or self._fruitful or self.time_limits or self._failures),
             undetermined=undetermined,
             open_choices=self._oracle.open_choices(),
             masked=list(dict.fromkeys(self._oracle.mask.values())),

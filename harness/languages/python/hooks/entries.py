@@ -104,7 +104,15 @@ def _entries(innermost: FrameType) -> list[tuple[str, list[str]]]:
     """With the names of their parameters. Several where the stack cannot tell."""
     frames = list(frames_in_test(innermost))[::-1]
     if not any(role_of(frame.f_code.co_filename) == "test" for frame in frames):
-        return [(entry, []) for entry in ASGI_ENTRIES if entry.partition(":")[0] in sys.modules]
+        requests: list[tuple[str, list[str]]] = [
+            (each, []) for each in ASGI_ENTRIES if each.partition(":")[0] in sys.modules
+        ]
+        # A coroutine that is handed to `asyncio.run` is the outermost frame of its task.
+        return requests + _outermost(frames[:1])
+    return _outermost(frames)
+
+
+def _outermost(frames: list[FrameType]) -> list[tuple[str, list[str]]]:
     for frame in frames:
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
         if (module, code.co_name) in _BY_FRAME:
