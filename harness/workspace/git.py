@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
@@ -42,18 +42,6 @@ def git(*arguments: str | Path, cwd: Path, env: Mapping[str, str] | None = None,
         command = next(word for word in map(str, arguments) if word != "-c" and "=" not in word)
         raise GitError(f"git {command} failed: {one_line(done.stderr.decode(errors='replace'))}")
     return done.stdout
-
-
-def read_blobs(run_git: Callable[..., bytes], blobs: Sequence[str]) -> Iterator[bytes]:
-    """Their contents, in that order, from one process."""
-    request = "".join(f"{blob}\n" for blob in blobs).encode()
-    reply, position = run_git("cat-file", "--batch=%(objectsize)", stdin=request) if blobs else b"", 0
-    for blob in blobs:
-        start = reply.index(b"\n", position) + 1
-        if not (size := reply[position : start - 1]).isdigit():
-            raise GitError(f"git cannot read the object {blob}. Fetch it, or check the repository with `git fsck`.")
-        position = start + int(size) + 1
-        yield reply[start : position - 1]
 
 
 def split_paths(output: bytes) -> list[str]:

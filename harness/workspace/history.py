@@ -1,13 +1,13 @@
 """Earlier states of a folder, read from its repository's history."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError
 from harness.workspace.checkout import COMMITTER, Checkout, set_head, users_git
-from harness.workspace.git import GitError, read_blobs, split_paths
+from harness.workspace.git import GitError, split_paths
 from harness.workspace.tree import SUBMODULE, Tree, TreeEntry, TreeStore
 
 _ABSENT = "000000"
@@ -87,7 +87,7 @@ def tree_at(checkout: Checkout, commit: str, wanted: Callable[[str], bool] = lam
     entries: dict[str, TreeEntry | None] = dict.fromkeys(sorted(filter(wanted, checkout.untracked)))
     earlier = {path: entry for path, entry in _differences(checkout.source, now, commit).items() if wanted(path)}
     blobs = [entry.blob for entry in earlier.values() if entry]
-    contents = dict(zip(blobs, read_blobs(functools.partial(users_git, checkout.source), blobs), strict=True))
+    contents = dict(zip(blobs, _read_blobs(checkout.source, blobs), strict=True))
     for path, entry in earlier.items():
         entries[path] = entry and TreeEntry(entry.mode, now.store.add_blob(contents[entry.blob]))
     return now.with_entries(entries)
@@ -104,3 +104,15 @@ def _differences(source: Path, snapshot: Tree, commit: str) -> Mapping[str, Tree
         if mode != SUBMODULE:
             entries[path] = None if mode == _ABSENT else TreeEntry(mode, blob)
     return entries
+
+
+def _read_blobs(source: Path, blobs: Sequence[str]) -> Iterator[bytes]:
+    """Their contents, in that order, from one process."""
+    request = "".join(f"{blob}\n" for blob in blobs).encode()
+    reply, position = users_git(source, "cat-file", "--batch=%(objectsize)", stdin=request) if blobs else b"", 0
+    for blob in blobs:
+        start = reply.index(b"\n", position) + 1
+        if not (size := reply[position : start - 1]).isdigit():
+            raise GitError(f"git cannot read the object {blob} in {source}. Fetch it, or run `git fsck` there.")
+        position = start + int(size) + 1
+        yield reply[start : position - 1]

@@ -1,4 +1,7 @@
-"""Writes blobs in git's own formats (see gitformat-pack). Git takes several times as long over a checkout's files."""
+"""Writes and reads blobs in git's own formats (see gitformat-pack).
+
+Git takes several times as long over a checkout's files, and would be started for every read.
+"""
 
 import hashlib
 import itertools
@@ -6,7 +9,7 @@ import struct
 import uuid
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -22,30 +25,66 @@ def blob_id(content: bytes) -> str:
     return _sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
-def write_blob(objects: Path, content: bytes) -> str:
-    """As a file of its own, which suits a lone blob."""
-    blob = blob_id(content)
-    (folder := objects / blob[:2]).mkdir(exist_ok=True)
-    draft = objects / f"tmp_{uuid.uuid4().hex}"
-    draft.write_bytes(zlib.compress(b"blob %d\0%b" % (len(content), content), 0))
-    draft.rename(folder / blob[2:])
-    return blob
-
-
 class _Place(NamedTuple):
     offset: int
+    start: int
+    """Of the deflated content, which follows the entry's header."""
+    end: int
     checksum: int
 
 
+class Blobs:
+    """Those of one git folder. Nothing else may put blobs into its packs."""
+
+    def __init__(self, objects: Path) -> None:
+        self._objects = objects
+        self._packed: dict[str, tuple[Path, _Place]] = {}
+
+    def add(self, content: bytes) -> str:
+        """As a file of its own, which suits a lone blob."""
+        blob = blob_id(content)
+        (folder := self._objects / blob[:2]).mkdir(exist_ok=True)
+        draft = self._objects / f"tmp_{uuid.uuid4().hex}"
+        draft.write_bytes(zlib.compress(b"blob %d\0%b" % (len(content), content), 0))
+        draft.rename(folder / blob[2:])
+        return blob
+
+    def read(self, blob: str) -> bytes:
+        if blob not in self._packed:
+            return zlib.decompress((self._objects / blob[:2] / blob[2:]).read_bytes()).partition(b"\0")[2]
+        pack, place = self._packed[blob]
+        with pack.open("rb") as file:
+            file.seek(place.start)
+            return zlib.decompress(file.read(place.end - place.start))
+
+    @contextmanager
+    def new_pack(self) -> Iterator["PackWriter"]:
+        """It leaves out what an earlier pack has."""
+        stem = self._objects / "pack" / f"pack-{uuid.uuid4().hex}"
+        pack, draft, index = (stem.with_suffix(suffix) for suffix in (".pack", ".draft", ".idx"))
+        try:
+            with pack.open("w+b") as file:
+                yield (writer := PackWriter(file, self._packed))
+                content = writer.finish()
+            if writer.places:
+                draft.write_bytes(content)
+                draft.rename(index)  # From here on git sees the pack.
+                self._packed.update({blob: (pack, place) for blob, place in writer.places.items()})
+        finally:
+            if not index.exists():
+                pack.unlink(missing_ok=True)
+
+
 class PackWriter:
-    def __init__(self, file: BinaryIO, known: set[str]) -> None:
+    def __init__(self, file: BinaryIO, known: Container[str]) -> None:
         self._file, self._known = file, known
+        file.seek(_HEADER.size)
         self.places: dict[str, _Place] = {}
 
     def add(self, source: BinaryIO, size: int) -> str:
         """Gives the id of the source's first bytes. Raises EOFError if it has fewer."""
         offset, digest, deflate = self._file.tell(), _sha1(b"blob %d\0" % size), zlib.compressobj(0)
-        checksum = self._write(_entry_header(size), 0)
+        checksum = self._write(header := _entry_header(size), 0)
         while size and (chunk := source.read(min(size, _CHUNK_BYTES))):
             size -= len(chunk)
             digest.update(chunk)
@@ -54,7 +93,7 @@ class PackWriter:
         if size or (blob := digest.hexdigest()) in self._known or blob in self.places:
             self._file.seek(offset)
         else:
-            self.places[blob] = _Place(offset, checksum)
+            self.places[blob] = _Place(offset, offset + len(header), self._file.tell(), checksum)
         if size:
             raise EOFError
         return blob
@@ -75,25 +114,6 @@ class PackWriter:
     def _write(self, data: bytes, checksum: int) -> int:
         self._file.write(data)
         return zlib.crc32(data, checksum)
-
-
-@contextmanager
-def new_pack(objects: Path, known: set[str]) -> Iterator[PackWriter]:
-    """`known` are the blobs that are there already. They are left out, and the new ones join them."""
-    stem = objects / "pack" / f"pack-{uuid.uuid4().hex}"
-    pack, draft = stem.with_suffix(".pack"), stem.with_suffix(".draft")
-    try:
-        with pack.open("w+b") as file:
-            file.seek(_HEADER.size)
-            yield (writer := PackWriter(file, known))
-            index = writer.finish()
-        if writer.places:
-            draft.write_bytes(index)
-            draft.rename(stem.with_suffix(".idx"))  # From here on git sees the pack.
-            known.update(writer.places)
-    finally:
-        if not stem.with_suffix(".idx").exists():
-            pack.unlink(missing_ok=True)
 
 
 def _entry_header(size: int) -> bytes:

@@ -9,13 +9,13 @@ import stat
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import QuerywrightError, ToolError
 from harness.workspace.files import Folder
-from harness.workspace.git import NO_CONVERSIONS, git, read_blobs, split_paths
-from harness.workspace.objects import PackWriter, new_pack, write_blob
+from harness.workspace.git import NO_CONVERSIONS, git, split_paths
+from harness.workspace.objects import Blobs, PackWriter
 
 SYMLINK = "120000"
 SUBMODULE = "160000"
@@ -39,7 +39,6 @@ class TreeStore:
     """A git folder that no command can write to, so running git with it is safe."""
 
     folder: Path
-    _packed: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @classmethod
     def create(cls, folder: Path) -> "TreeStore":
@@ -49,6 +48,10 @@ class TreeStore:
         for name, text in _NEW_STORE.items():
             (store.folder / name).write_text(text)
         return store
+
+    @functools.cached_property
+    def blobs(self) -> Blobs:
+        return Blobs(self.folder / "objects")
 
     def git(
         self, *arguments: str | Path, work_tree: Path | None = None, index: Path | None = None, stdin: bytes = b""
@@ -87,7 +90,7 @@ class TreeStore:
         A path that cannot be read is left out, unless it `must_be_read`.
         """
         entries = {}
-        with new_pack(self.folder / "objects", self._packed) as pack:
+        with self.blobs.new_pack() as pack:
             for path in paths:
                 try:
                     entries[path] = _packed(pack, Folder(root), path)
@@ -104,7 +107,7 @@ class TreeStore:
             self.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=listing)
 
     def add_blob(self, content: bytes) -> str:
-        return write_blob(self.folder / "objects", content)
+        return self.blobs.add(content)
 
     def tree_of(self, entries: Mapping[str, TreeEntry | None], start: "Tree | None" = None) -> "Tree":
         """The tree that has these entries, besides those of `start`."""
@@ -143,7 +146,7 @@ class Tree:
     def read_many(self, paths: Iterable[str]) -> dict[str, bytes]:
         """The contents of those paths that are regular files here."""
         found = [path for path in paths if path in self.files and self.files[path].mode not in (SYMLINK, SUBMODULE)]
-        return dict(zip(found, read_blobs(self.store.git, [self.files[path].blob for path in found]), strict=True))
+        return {path: self.store.blobs.read(self.files[path].blob) for path in found}
 
     def read(self, path: str) -> bytes:
         """A file's bytes, or none if there is no such file."""
@@ -155,7 +158,7 @@ class Tree:
 
     def link_target(self, path: str) -> str:
         """Where a link leads, as a path from the root."""
-        target = self.store.git("cat-file", "blob", self.files[path].blob).decode(errors="replace")
+        target = self.store.blobs.read(self.files[path].blob).decode(errors="replace")
         return posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
 
     def write_to(self, folder: Path) -> None:

@@ -4,9 +4,11 @@ import random
 import pytest
 
 from harness.workspace import objects
-from harness.workspace.git import GitError, read_blobs
+from harness.workspace.checkout import open_checkout
+from harness.workspace.git import GitError
+from harness.workspace.history import tree_at
 from harness.workspace.tree import TreeStore
-from tests.support import git, write_files
+from tests.support import commit_all, git, write_files
 
 SIZES = [0, 1, 15, 16, 2047, 2048, 65_535, 65_536, 2**20, 2**20 + 1]
 
@@ -29,22 +31,31 @@ def test_git_finds_a_pack_sound_and_would_have_made_the_same_tree(store, tmp_pat
     git(source, "init", "-q")
     git(source, "add", "-A")
     assert (tree.id, tree.read_many(files)) == (git(source, "write-tree").decode().strip(), files)
+    assert store.git("cat-file", "blob", f"{tree.id}:twin/{SIZES[-1]}") == files[f"a/{SIZES[-1]}"]
     store.git("fsck", "--full", "--strict", tree.id)
 
 
 def test_nothing_is_stored_twice_nor_of_a_source_that_ends_early(store):
-    known = set()
     for _ in range(2):
-        with objects.new_pack(store.folder / "objects", known) as pack:
+        with store.blobs.new_pack() as pack:
             with pytest.raises(EOFError):
                 pack.add(io.BytesIO(b"short" * 100), 1000)
             blob = pack.add(io.BytesIO(b"whole, and then more"), 5)
 
     (index,) = store.folder.glob("objects/pack/*.idx")
     store.git("verify-pack", index)
-    assert (known, list(read_blobs(store.git, [blob])), len(list(index.parent.iterdir()))) == ({blob}, [b"whole"], 2)
+    assert store.git("cat-file", "blob", blob) == store.blobs.read(blob) == b"whole"
+    assert len(list(index.parent.iterdir())) == 2
 
 
-def test_a_missing_blob_is_named(store):
-    with pytest.raises(GitError, match=f"cannot read the object {'1' * 40}"):
-        list(read_blobs(store.git, [store.add_blob(b"here"), "1" * 40]))
+def test_git_and_the_store_read_each_others_lone_blobs(store):
+    theirs = store.git("hash-object", "-w", "--stdin", stdin=b"a\0b").decode().strip()
+    assert (store.blobs.read(theirs), store.git("cat-file", "blob", store.add_blob(b"c\0d"))) == (b"a\0b", b"c\0d")
+
+
+def test_a_blob_that_the_users_repository_lacks_is_named(tmp_path):
+    source = commit_all(write_files(tmp_path, {"a.py": "old"}))
+    blob = objects.blob_id(b"old")
+    write_files(source, {"a.py": None, f".git/objects/{blob[:2]}/{blob[2:]}": None})
+    with open_checkout(source) as checkout, pytest.raises(GitError, match=f"cannot read the object {blob}"):
+        tree_at(checkout, "HEAD")
