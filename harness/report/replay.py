@@ -84,11 +84,18 @@ def _without_bodies(before: JsonValue, after: JsonValue) -> tuple[JsonValue, Jso
     """Responses with different statuses have nothing in common, and an error's page says nothing."""
     if is_response(before) and is_response(after) and before["status"] != after["status"]:
         return _in_brief(before), _in_brief(after)
+    if is_response(before) and is_response(after) and before.get("headers") == after.get("headers"):
+        return _without_headers(before), _without_headers(after)
     return before, after
 
 
+def _without_headers(response: Fields) -> Fields:
+    return {key: value for key, value in response.items() if key != "headers"}
+
+
 def _in_brief(response: Fields) -> str:
-    return inline({key: value for key, value in response.items() if value and len(inline(value)) <= WIDTH})
+    fields = _without_headers(response).items()
+    return inline({key: value for key, value in fields if value and len(inline(value)) <= WIDTH})
 
 
 def _with_writes(tree: JsonValue) -> JsonValue:

@@ -68,6 +68,7 @@ class Stack:
     package_type: str = "module"
 
 
+NO_HEADERS = {"(class)": "Headers"}
 STACKS = {
     "Vitest": Stack("vitest", "vitest run --bail 1"),
     # A script that sets NODE_OPTIONS must not lose the hooks.
@@ -193,7 +194,12 @@ _REFERENCE = "import { double } from './src/shop.ts'\nasync function reference(p
 @pytest.mark.parametrize(
     ("entry", "reference", "call", "result"),
     [
-        ("POST /carts/*", "", "POST /carts/7", {"status": "200", "location": None, "body": '"10'}),
+        (
+            "POST /carts/*",
+            "",
+            "POST /carts/7",
+            {"status": "200", "location": None, "headers": NO_HEADERS, "body": '"10'},
+        ),
         ("src/shop.ts:checkout", _REFERENCE, "checkout([ 2, 3 ])", "4"),
     ],
 )

@@ -41,6 +41,12 @@ exports.server = (db) =>
   express().use(express.json()).post('/titles', async (request, response) => {
     response.json(await db('books').where({ branch: request.body.branch }).orderBy('id').pluck('title'));
   });
+
+exports.counter = (db) =>
+  express().get('/books', async (request, response) => {
+    const [{ count }] = await db('books').where('copies', '>', 0).count();
+    response.set('X-Total-Count', count).json([]);
+  });
 """,
         "test/desk.test.js": f"""\
 const knex = require('knex')({{ client: 'pg', connection: process.env.DATABASE_URL }});
@@ -58,6 +64,7 @@ after(() => knex.destroy());
 it('lends', () => desk.lend(db, 7));
 it('takes', () => desk.take(db, 7));
 it('clears', () => desk.clear(db));
+it('counts', () => request(desk.counter(db)).get('/books'));
 it('lists', () => request(desk.server(db)).post('/titles').send({{ branch: 1 }}).expect(['Dune']));
 """,
     },
@@ -122,9 +129,11 @@ def test_calls_and_requests_leave_the_tests_transaction(review):
         *(".forUpdate()", ""),
         *("=> transacting(db, (trx)", "=> Promise.resolve(db).then((trx)"),
         *(".where({ branch: request.body.branch })", ""),
+        *("'>', 0", "'>', 3"),
         data_sets=24,
     )
     wanted = {("lend(<knex>, 7)", "atomicity"), ("take(<knex>, 7)", "race"), ("POST /titles", "grain")}
+    wanted.add(("GET /books", "values"))  # Only a header shows it.
     # `lend` also goes wrong beside the `take` that has lost its lock.
     assert _calls(checked) - {("lend(<knex>, 7)", "race")} == wanted, checked.gaps
     assert states(checked.account())["clear"] == "unexamined"

@@ -3,12 +3,14 @@
 // A string that starts with a quotation mark is a text. Any other is a value as it is printed.
 'use strict';
 
+const { createHash } = require('node:crypto');
 const { types } = require('node:util');
 
 const DEEPEST = 10;
 const MOST_ITEMS = 5000;
 const MESSAGE_CHARACTERS = 300;
 const CRASHES = /^(Type|Range|Reference|Syntax)Error$/;
+const CARRIES_DATA = /^(etag|last-modified|link|content-(range|disposition)|x-(?!.*(id|time|limit-.*)$).*)$/;
 const SERVER_ERROR = 500;
 
 /** The message says why a call cannot be made. */
@@ -56,9 +58,20 @@ function response(status, headers, body) {
     result: {
       status: String(status),
       location: tree(headers.location?.replace(/^\w+:\/\/[^/]+/, '')),
+      headers: headersWithData(headers, body),
       body: tree(content),
     },
   };
+}
+
+/** As an object of a class, so that a header which only one side sends is no difference. */
+function headersWithData(headers, body) {
+  // A framework's ETag is a digest of the body, and would differ where that is only reworded.
+  const digests = ['md5', 'sha1', 'sha256'].map((name) => createHash(name).update(body).digest());
+  const marks = digests.flatMap((each) => [each.toString('hex'), each.toString('base64')]);
+  const isDigest = (value) => marks.some((mark) => value.includes(mark.slice(0, 20)));
+  const kept = Object.entries(headers).filter(([name, value]) => CARRIES_DATA.test(name) && !isDigest(String(value)));
+  return { '(class)': 'Headers', ...Object.fromEntries(kept.map(([name, value]) => [name, tree(String(value))])) };
 }
 
 const firstLine = (text) => text.trim().split('\n')[0].slice(0, MESSAGE_CHARACTERS);

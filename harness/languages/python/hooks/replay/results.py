@@ -8,6 +8,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import enum
+import hashlib
 import inspect
 import itertools
 import json
@@ -20,6 +21,7 @@ from typing import Any
 from .arguments import is_django_object, sqlalchemy_state
 from .connections import is_instance, kind_of
 
+_CARRIES_DATA = re.compile(r"etag|last-modified|link|content-(range|disposition)|x-(?!.*(id|time|limit-.*)$).*")
 _DEEPEST = 8
 _MOST_ITEMS = 5000
 
@@ -107,7 +109,17 @@ def _stored_object(value: Any, depth: int) -> dict[str, Any]:
 
 def response(status: int, headers: Any, body: bytes) -> dict[str, Any]:
     content = json.loads(body) if body and "json" in headers.get("Content-Type", "") else body
-    return {"status": str(status), "location": tree(headers.get("Location")), "body": tree(content)}
+    heading = {"status": str(status), "location": tree(headers.get("Location"))}
+    return {**heading, "headers": _headers_with_data(headers, body), "body": tree(content)}
+
+
+def _headers_with_data(headers: Any, body: bytes) -> dict[str, Any]:
+    """As an object of a class, so that a header which only one side sends is no difference."""
+    # A framework's ETag is a digest of the body, and would differ where that is only reworded.
+    digests = [hashlib.new(name, body or b"").hexdigest() for name in ("md5", "sha1")]
+    kept = {name.lower(): str(value) for name, value in headers.items() if _CARRIES_DATA.fullmatch(name.lower())}
+    own = {name: tree(value) for name, value in kept.items() if not any(each in value for each in digests)}
+    return {"(class)": "Headers", **own}
 
 
 async def of_entry(entry: str, value: Any) -> Any:
