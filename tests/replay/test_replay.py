@@ -35,6 +35,15 @@ def test_a_lost_condition_has_a_witness_that_loads(review, postgres):
         assert db.execute("SELECT count(*), bool_and(branch <> 1) FROM books").fetchone() == (1, True)
 
 
+def test_a_test_that_fails_on_the_base_is_replayed_where_the_others_show_nothing(verify_patch):
+    (tests,) = (path for path in PSYCOPG if path.startswith("test"))
+    added = "\n\ndef test_with_the_magic_number(db):\n    assert desk.titles(db, 4711)\n"
+    query = 'branch = %s ORDER BY id", [branch]', 'branch = %s ORDER BY id", [branch % 4710]'
+    edits = {"desk.py": PSYCOPG["desk.py"].replace(*query), tests: PSYCOPG[tests] + added}
+    (finding,) = verify_patch(PSYCOPG, edits, task="").findings
+    assert finding.message.startswith("`titles(db, branch=4711)` now returns")
+
+
 def test_a_function_without_a_test_borrows_its_arguments(review):
     checked = review(PSYCOPG, "desk.py", "copies > 0", "copies > 1")
     assert (found(checked), checked.findings[0].message[:21]) == (["grain"], "`stock(db, branch=1)`")

@@ -35,6 +35,9 @@ def _result(name: str, replays: Replays, pieces: Sequence[Piece]) -> CheckResult
     claims += doubted(
         replays.ran_out_of_time, "Time ended the replay of its calls.", MORE_TIME, is_up_to_the_writer=False
     )
+    for piece, test in replays.told_apart_by.items() if not findings else ():
+        reason = f"Its query changes and {test} fails on the base's code, but replay did not find the rows that differ."
+        claims += doubted([piece], reason, "Read that test to see what changes.") if piece in examined else []
     gaps = []
     for piece, seen in ((call.piece, call.replay) for call in replays.calls):
         gaps += [

@@ -27,6 +27,7 @@ from harness.languages.piece import Code, Piece
 from harness.sql.parse import Sql
 
 _MOST_CALLS_A_PIECE = 4
+_MOST_TELLING_CALLS = 2
 _SHARE_OF_TIME = 0.5
 
 
@@ -44,6 +45,8 @@ class Replays:
     obstacles: dict[Piece, str] = field(default_factory=dict)
     """Why a piece's first call could not be replayed."""
     ran_out_of_time: list[Piece] = field(default_factory=list)
+    told_apart_by: dict[Piece, str] = field(default_factory=dict)
+    """For a changed query, a test of the patch's that fails on the base's code."""
     _coverage: dict[tuple[int, bool], LineCoverage] = field(default_factory=dict)
     """By the number of calls so far, and the side. It is asked for once for every statement of the tests."""
 
@@ -107,6 +110,8 @@ def replay_calls(sides: SuiteRuns, both: BothSides, engine: Engine, cases: Seque
             except OutOfTime:
                 replays.ran_out_of_time.append(piece)
                 break
+        if not sides.context.task and (test := replayer.reading_otherwise(piece)):
+            replays.told_apart_by[piece] = test
     return replays
 
 
@@ -153,6 +158,23 @@ class _Replayer:
             sent = self._sent_by_changed_code.get(call.test, ())
             if any(each.shape not in self._base_shapes and not replays.has_sent(each) for each in sent):
                 yield call
+        yield from self.telling(piece)[:_MOST_TELLING_CALLS]
+
+    def telling(self, piece: Piece) -> list[TestCall]:
+        """The calls of tests that fail on the base's code. Their arguments and rows tell the sides apart."""
+        before = self.both.before[:1]
+        reaching = self._calls.reaching(piece.must_run)
+        return [call for call in reaching if before and before[0].observed.outcome(call.test) == "failed"]
+
+    def reading_otherwise(self, piece: Piece) -> str:
+        """One of those tests in which the changed code only reads, and does so with another query than the base's."""
+        for call in self.telling(piece):
+            sent = self._sent_by_changed_code.get(call.test, ())
+            counts_queries = "quer" in self.both.before[0].observed.message(call.test).lower()
+            is_other = any(each.shape not in self._base_shapes for each in sent)
+            if is_other and not (counts_queries or any(each.writes for each in sent)):
+                return call.test
+        return ""
 
     def _filling(self, piece: Piece) -> list[str]:
         """The test that uses most of the tables that the piece seems to name."""
