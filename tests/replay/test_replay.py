@@ -1,5 +1,7 @@
 """Whole changes, each with green tests, through the real processes and servers."""
 
+import re
+
 import pytest
 
 from harness.evidence.deadline import OutOfTime
@@ -317,3 +319,14 @@ async def titles(branch):
     test = f'import asyncio, psycopg, api\ndef test_it():\n    psycopg.connect(autocommit=True).execute("{ROWS}")\n'
     files = {**FASTAPI, "api.py": source, "test_api.py": test + "    assert asyncio.run(api.titles(1))\n"}
     assert found(review(files, "api.py", "in rows]", "in rows[:2]]", data_sets=4)) == ["grain"]
+
+
+def test_what_django_caches_in_a_table_is_no_data_and_two_lookups_are_no_query_for_each_row(review):
+    cache = 'CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "kept"}}\n'
+    files = {**DJANGO, "settings.py": DJANGO["settings.py"] + cache}
+    files["shop/views.py"] = re.sub(
+        r"\[\[book.*", 'list(found.order_by("id").values_list("title"))})', files["shop/views.py"]
+    )
+    caching = '    __import__("django.core.cache").core.cache.cache.set_many({"a": 1, "b": 2})\n    return JsonResponse'
+    checked = review(files, "shop/views.py", "    return JsonResponse", caching, data_sets=8)
+    assert_clean(checked, "books")

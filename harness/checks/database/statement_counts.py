@@ -1,5 +1,6 @@
 """Statements a test on base and patch, so that a query that is now sent once for each row shows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from harness.checks.pairing.traffic import Sent, Traffic
 from harness.checks.runs import per_database
 from harness.core.records import Check, Finding
 from harness.core.text import counted, listed, one_line
+from harness.languages.piece import Piece
 
 NAME = "statement counts"
+_LOOP = re.compile(r"(?i)\b(?:(?:async)?for(?:each)?|while|comprehension|(?:flat)?map|reduce)\b")
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,12 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     )
     found = (_finding(evidence, test, runs) for test in reversed(changed) for runs in test.repeats)
     known = {piece.id for piece in evidence.senders if evidence.replays.has_found("n_plus_one", piece)}
-    findings = {(each.subject, each.pieces): each for each in found if known.isdisjoint(each.pieces)}
+    fixed = {piece.id for piece in evidence.senders if _sends_a_fixed_number(evidence, piece)}
+    findings = {
+        (each.subject, each.pieces): each
+        for each in found
+        if known.isdisjoint(each.pieces) and not fixed.issuperset(each.pieces)
+    }
     same = f"as many on the patch as on the base, in {counted(len(tests), 'run')} of a test or case"
     figures = f"base → patch, in {listed(list(map(str, changed)), 3)}" if changed else same
     detail = f"SQL statements sent to the database, {figures}"
@@ -71,6 +79,13 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     fewer = changed and all(len(test.after) < len(test.before) for test in changed)
     shown = Demonstration("less work", f"fewer statements ({changed[0]})") if fewer else None
     yield CheckResult(check, list(findings.values()), demonstration=shown)
+
+
+def _sends_a_fixed_number(evidence: Evidence, piece: Piece) -> bool:
+    """Replay multiplies the rows and not the arguments, so only code without a loop is cleared by it."""
+    counts = [call.replay.query_counts for call in evidence.replays.calls if call.piece is piece]
+    is_flat = counts and all(len({count.after - count.before for count in each}) == 1 for each in counts)
+    return bool(is_flat) and not _LOOP.search(piece.after)
 
 
 def _counted(capture: Capture) -> Iterator[_Counted]:

@@ -13,6 +13,7 @@ import psycopg
 from psycopg.types.datetime import IntervalLoader
 
 from harness.core.text import one_line
+from harness.dialects.objects import bare_name
 from harness.dialects.postgresql.catalog import PostgresCatalog
 from harness.dialects.postgresql.generator import PostgresGenerator
 from harness.dialects.postgresql.types import literal
@@ -91,6 +92,12 @@ class PostgresRowStore(RowStore):
 
     def _run(self, script: str) -> psycopg.Cursor:
         return self._connection.execute(script.encode(), prepare=False)
+
+    def ignore(self, tables: Sequence[str]) -> None:
+        for table in [name for name in self._columns if bare_name(name) in map(bare_name, tables)]:
+            self._run(f"DROP TRIGGER querywright ON {table}")
+            del self._columns[table]
+        self.columns = {table: self.columns[table] for table in self._columns}
 
     def snapshot(self) -> Tables:
         self._rows, self._written = self._read(self._columns), set()

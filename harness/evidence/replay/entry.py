@@ -30,6 +30,8 @@ def replay(
             raise NotReplayable(problem)
         base, patch = sides = sides or [ReplaySide(test, open_store(test)) for test in tests]
         for side in sides:
+            if stop.cache_tables and side.store.has_transactions:
+                side.store.ignore(stop.cache_tables)
             side.defaults = side.store.snapshot()
         base.store.number_like(patch.store)
         calls = BothCalls(base, patch, stop.arguments)

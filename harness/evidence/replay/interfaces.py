@@ -55,7 +55,7 @@ class RowStore(ABC):
 
     has_transactions: ClassVar[bool] = True
     """Without them there is no atomicity or lock to lose. Then no write is failed or held, no call is raced, and no
-    connection is looked at, so `fail`, `hold`, `waiting`, `release` and `leftovers_query` are never used."""
+    connection is looked at, so `fail`, `hold`, `ignore`, `waiting`, `release` and `leftovers_query` go unused."""
     effort: ClassVar[ReplayEffort] = ReplayEffort()
     columns: Mapping[str, Sequence[str]]
     """Of every table."""
@@ -81,6 +81,10 @@ class RowStore(ABC):
     @abstractmethod
     def written(self) -> tuple[Tables, int]:
         """The committed rows of each table that was written since the load, and how many writes were attempted."""
+
+    def ignore(self, tables: Sequence[str]) -> None:
+        """From now on those tables are neither loaded nor compared, and their writes do not count."""
+        raise NotImplementedError
 
     def by_meaning(self, table: str, row: StoredRow) -> StoredRow:
         """With one spelling for values that have several, since a driver may write one back in another."""

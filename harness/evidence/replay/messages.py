@@ -27,6 +27,8 @@ class StoppedCall(Record):
     clock: float = 0
     choices: dict[str, list[str]] = {}
     """By `table.column`, the values that the application allows."""
+    cache_tables: list[str] = []
+    """Those in which a framework keeps its cache. It empties them itself before each call."""
     had_a_transaction: bool = False
     """One of the test's was committed, and the application may still count on it."""
     calls_rivals: bool = False

@@ -56,6 +56,11 @@ def _takes_nothing(function: Any) -> bool:
     return not function.__wrapped__.__code__.co_argcount
 
 
+def cache_tables() -> list[str]:
+    caches = loaded("django.core.cache", "caches")
+    return [cache._table for cache in caches.all() if hasattr(cache, "cache_model_class")] if caches else []
+
+
 def column_choices() -> dict[str, list[str]]:
     """By `table.column`, the values that Django's models allow, which the database does not know."""
     apps = loaded("django.apps", "apps")

@@ -21,7 +21,7 @@ from . import arguments, results
 from .borrowing import borrowed
 from .clock import Clock
 from .connections import Connections, awaited, loaded, release
-from .frameworks import ProcessState, column_choices, current_flask_app, in_another_thread
+from .frameworks import ProcessState, cache_tables, column_choices, current_flask_app, in_another_thread
 from .lines import LINES
 
 
@@ -104,7 +104,12 @@ class Worker:
         text, references = arguments.encode(self._own, the_frameworks, is_borrowed=self._is_borrowed)
         await self._connections.end_transactions(commit=False)
         stop = {"arguments": text, "references": references, "clock": self._clock.now(), "choices": column_choices()}
-        return {**stop, "call": _described(self._entry, self._own), "calls_rivals": True}
+        return {
+            **stop,
+            "call": _described(self._entry, self._own),
+            "calls_rivals": True,
+            "cache_tables": cache_tables(),
+        }
 
     async def _call(self, command: dict[str, Any]) -> dict[str, Any]:
         self._state.reset()
