@@ -20,6 +20,8 @@ class SourceReader:
     linter = ""
     """The name of what `lint` runs."""
     finds_undefined_names = False
+    refuses_circular_imports = True
+    """Whether a module that loads in one test can fail in another, which imports its neighbours in another order."""
     imports_a_driver = _NOTHING
     """Matches source that uses a database."""
     builds_a_risky_query = _NOTHING

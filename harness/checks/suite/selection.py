@@ -170,7 +170,8 @@ class Selection:
 def _may_break_an_import(piece: Piece) -> bool:
     """A name that goes may be missed, and one that is newly imported may close a circle."""
     is_new_import = piece.is_new and piece.kind not in ("function", "test")
-    return is_program(piece.path) and (is_new_import or not piece.after)
+    is_at_risk = is_program(piece.path) and reader_of(piece.path).refuses_circular_imports
+    return is_at_risk and (is_new_import or not piece.after)
 
 
 def _definitions(file: FileChange, *, on_base: bool) -> list[Definition]:

@@ -22,6 +22,7 @@ _SERVES_OTHERS = re.compile(r"(?m)^(?:before|after|setup|teardown|global|export|
 
 class JavaScriptReader(SourceReader):
     linter = "syntax"
+    refuses_circular_imports = False
     imports_a_driver = re.compile(
         r"""(?:\bfrom|\bimport\(?|\brequire\()\s*["'](?:pg|pg-promise|postgres|slonik|knex|objection|kysely|typeorm"""
         r"""|sequelize|drizzle-orm|@(?:prisma|mikro-orm|clickhouse|neondatabase|supabase|databases))["'/]"""
