@@ -330,3 +330,30 @@ def test_what_django_caches_in_a_table_is_no_data_and_two_lookups_are_no_query_f
     caching = '    __import__("django.core.cache").core.cache.cache.set_many({"a": 1, "b": 2})\n    return JsonResponse'
     checked = review(files, "shop/views.py", "    return JsonResponse", caching, data_sets=8)
     assert_clean(checked, "books")
+
+
+def test_a_tests_own_timeouts_do_not_end_its_replay(review):
+    source = """import asyncio, asyncpg
+
+
+async def count(db):
+    await asyncio.sleep(0.1)
+    return await db.fetchval("SELECT count(*) FROM books")
+"""
+    test = """import asyncio, asyncpg, pytest, api
+
+
+async def counted():
+    db = await asyncpg.connect()
+    async with asyncio.timeout(2):
+        await api.count(db)
+
+
+@pytest.mark.timeout(2)
+def test_count():
+    asyncio.run(counted())
+"""
+    config = FASTAPI[".querywright.toml"].replace("-m pytest", "-m pytest -p timeout")
+    files = {**FASTAPI, ".querywright.toml": config, "api.py": source, "test_api.py": test}
+    assert_clean(checked := review(files, "api.py", "return await", "return 0 + await", data_sets=20), "count")
+    assert checked.gaps == []

@@ -14,6 +14,10 @@ _CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint",
 # What drivers, pools and frameworks send for their own sake.
 _HOUSEKEEPING = ("show", "deallocate", "discard", "close", "fetch", "move", "explain", "describe", "exists")
 _PING = re.compile(r"select \?$|select (?:\w+ \. )?(?:version|current_\w+) ")
+# A driver looks up the types that it meets, and asyncpg switches the JIT off meanwhile.
+_BY_A_DRIVER = re.compile(
+    r"(?is)(?:WITH|SELECT)\b(?!.*\b(?:INSERT|UPDATE|DELETE)\b).*(?:\bpg_catalog\.pg_type\b|\bset_config\('jit')"
+)
 _TAKES_A_LOCK = re.compile(r"lock\b|select (?:pg_catalog \. )?pg_(?:try_)?advisory")
 # Ids, times and whatever else comes out differently each time that a test runs.
 _GENERATED = re.compile(r".*\d", re.DOTALL)
@@ -116,10 +120,12 @@ def other_statements(side: Traffic, other: Traffic, *, is_gain: bool) -> Iterato
                 if gist not in known and not (is_gain and _TAKES_A_LOCK.match(each.sql.shape)):
                     yield Sighting(side, each, test)
             unparsed = (Sighting(side, each, test) for each in sent if isinstance(each.sql, Unparsed))
-            yield from (seen for seen in unparsed if seen.calls)
+            yield from (seen for seen in unparsed if seen.calls and not _BY_A_DRIVER.match(seen.sent.text))
 
 
 def _counts(sent: Sent) -> bool:
+    if _BY_A_DRIVER.match(sent.text):
+        return False
     sql = sent.sql
     is_about_the_server = sql.is_read and sql.relations and (sent.is_bookkeeping or not sql.is_query)
     return not (sent.is_query or is_about_the_server or sql.kind in _CONTROL + _HOUSEKEEPING or _PING.match(sql.shape))

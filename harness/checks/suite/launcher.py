@@ -41,6 +41,7 @@ class Job:
     is_awaited: bool = True
     """One that holds nobody up says nothing."""
     _started: list[tuple[TestEnvironment, Process]] = field(default_factory=list)
+    _seen: dict[str, TestResult] = field(default_factory=dict)
     _stopped: str = ""
 
     def add(self, test_env: TestEnvironment, process: Process) -> None:
@@ -53,9 +54,14 @@ class Job:
         for _, process in list(self._started):
             process.kill(self._stopped)
 
+    def count(self, tests: Mapping[str, TestResult]) -> None:
+        self._seen = {**self._seen, **tests}
+
     def progress(self) -> str:
-        running = [test_env for test_env, process in list(self._started) if process.running]
-        outcomes = [result.outcome for each in running for result in (tests_so_far(each) or {}).values()]
+        for test_env, process in list(self._started):
+            if process.running:
+                self.count(tests_so_far(test_env) or {})
+        outcomes = [result.outcome for result in self._seen.values()]
         done = len(outcomes) - outcomes.count("unrun")
         # Some runners do not know their tests beforehand.
         count = f": {done:,} of {len(outcomes):,} done" if done < len(outcomes) else f": {done:,} done" * bool(done)
@@ -123,7 +129,9 @@ class Launcher:
         running.add(test_env, process := start_observed(test_env, command, options))
         with contextlib.nullcontext() if job else self._telling(running):
             done = process.finish(seconds)
-        return gather(test_env, done, options, sql)
+        observed = gather(test_env, done, options, sql)
+        running.count(observed.tests or {})
+        return observed
 
     def start_once(
         self, command: str, tree: Tree, options: RunOptions, seconds: float, split_by: Timings | None = None

@@ -38,6 +38,8 @@ def pytest_cmdline_main(config: Any) -> Iterator[None]:
 
 
 def pytest_configure(config: Any) -> None:
+    if OPTIONS["replay"] and config.pluginmanager.hasplugin("timeout"):
+        config.pluginmanager.unregister(name="timeout")  # A stopped test lasts as long as its replay.
     is_worker = hasattr(config, "workerinput")
     if is_worker or claim_process():
         config.option.maxfail = 0

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
 import ctypes
 import datetime
 import gc
+import heapq
 import inspect
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..entries import role_of
+
+_LONGER_THAN_ANY_REPLAY = 10**6
 
 
 class Clock:
@@ -45,3 +51,17 @@ def _replace(builtin: type, name: str, method: Any) -> None:
     """In the class itself, which every module shares. Python offers no way to assign to a built-in class."""
     gc.get_referents(vars(builtin))[0][name] = classmethod(method)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(builtin))
+
+
+@contextmanager
+def timers_held() -> Iterator[None]:
+    """A timeout that the test has set in its event loop would otherwise cancel the replay."""
+    loop: Any = asyncio._get_running_loop()
+    held, started = list(getattr(loop, "_scheduled", ())), loop.time() if loop else 0
+    for timer in held:
+        timer._when += _LONGER_THAN_ANY_REPLAY
+    yield
+    if held:
+        for timer in held:
+            timer._when -= _LONGER_THAN_ANY_REPLAY - (loop.time() - started)
+        heapq.heapify(loop._scheduled)

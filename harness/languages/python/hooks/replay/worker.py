@@ -19,7 +19,7 @@ from ..report import OPTIONS
 from ..seeding import seed
 from . import arguments, results
 from .borrowing import borrowed
-from .clock import Clock
+from .clock import Clock, timers_held
 from .connections import Connections, awaited, loaded, release
 from .frameworks import ProcessState, cache_tables, column_choices, current_flask_app, in_another_thread
 from .lines import LINES
@@ -65,13 +65,17 @@ class Worker:
         """Until the harness lets the test go on to its next call of the entry."""
         self.is_serving = True
         logging.disable(logging.CRITICAL)
+        with timers_held():
+            await self._serve(args, kwargs)
+        self.is_serving = False
+
+    async def _serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._reply(await self._or_problem(self._stop(args, kwargs)))
         while (command := json.loads(await self._read()))["do"] != "resume":
             if command["do"] == "race":
                 self._start(command)
             else:
                 self._reply(await self._or_problem(getattr(self, f"_{command['do']}")(command)))
-        self.is_serving = False
 
     async def _read(self) -> bytes:
         if self.is_async and self._tasks:  # The callers in a race need the event loop meanwhile.
