@@ -42,6 +42,12 @@ exports.server = (db) =>
     response.json(await db('books').where({ branch: request.body.branch }).orderBy('id').pluck('title'));
   });
 
+const listing = (all) => `SELECT id FROM books ${all ? '' : `WHERE id IN (SELECT id FROM books WHERE copies > 0)`}`;
+exports.shelf = (db) =>
+  express().get('/:which', async (request, response) => {
+    response.json((await db.raw(listing(request.params.which === 'all'))).rows);
+  });
+
 exports.counter = (db) =>
   express().get('/books', async (request, response) => {
     const [{ count }] = await db('books').where('copies', '>', 0).count();
@@ -64,6 +70,8 @@ after(() => knex.destroy());
 it('lends', () => desk.lend(db, 7));
 it('takes', () => desk.take(db, 7));
 it('clears', () => desk.clear(db));
+it('has all', () => request(desk.shelf(db)).get('/all'));
+it('has some', () => request(desk.shelf(db)).get('/some'));
 it('counts', () => request(desk.counter(db)).get('/books'));
 it('lists', () => request(desk.server(db)).post('/titles').send({{ branch: 1 }}).expect(['Dune']));
 """,
@@ -130,10 +138,12 @@ def test_calls_and_requests_leave_the_tests_transaction(review):
         *("=> transacting(db, (trx)", "=> Promise.resolve(db).then((trx)"),
         *(".where({ branch: request.body.branch })", ""),
         *("'>', 0", "'>', 3"),
+        *("copies > 0)", "copies > 3)"),
         data_sets=24,
     )
     wanted = {("lend(<knex>, 7)", "atomicity"), ("take(<knex>, 7)", "race"), ("POST /titles", "grain")}
     wanted.add(("GET /books", "values"))  # Only a header shows it.
+    wanted.add(("GET /some", "grain"))  # The first test runs the changed line, and sends nothing that changed.
     # `lend` also goes wrong beside the `take` that has lost its lock.
     assert _calls(checked) - {("lend(<knex>, 7)", "race")} == wanted, checked.gaps
     assert states(checked.account())["clear"] == "unexamined"

@@ -168,10 +168,12 @@ class Evidence:
     def is_overruled(self, seen: Sighting, *, on_base: bool = False) -> bool:
         """Whether replay has judged the calls behind a statement, which says more than comparing the statement."""
         replays, suspects = self.replays, self.suspects(seen, on_base=on_base)
-        if any(map(replays.shows_a_difference, self.sent_by(seen, on_base=on_base))):
+        if any(map(replays.shows_a_difference, senders := self.sent_by(seen, on_base=on_base))):
             return True
-        # What is sent outside the changed code follows from what that returned.
-        is_covered = not seen.calls or replays.has_sent(seen.sent.sql) or seen.sent.sql.shape in self._shared_shapes
+        # What is sent outside the changed code follows from what that returned, unless its text stands there.
+        is_covered = (
+            not (seen.calls or senders) or replays.has_sent(seen.sent.sql) or seen.sent.sql.shape in self._shared_shapes
+        )
         # A test that fails on one side takes another way there, and replay has said what that amounts to.
         is_covered |= any(seen.test in each.before.passed ^ each.after.passed for each in self.captures)
         return all(replays.shows_a_difference(each) or (is_covered and replays.has_entered(each)) for each in suspects)

@@ -91,7 +91,8 @@ def _returned(witness: CallWitness) -> str:
         fields = {"no longer returns": old.keys() - new.keys(), "now also returns": new.keys() - old.keys()}
         return " and ".join(f"{how} {listed(sorted(names))}" for how, names in fields.items() if names)
     if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) >= _VALUE:
-        return f"now returns another text{_other_words(old, new)}"
+        place = f" in {name}" if name not in ("", "body") else ""
+        return f"now returns another text{place}{_other_words(old, new)}"
     if not name and max(len(inline(before)), len(inline(after))) <= _VALUE:
         old, new = before, after
     return f"now returns {_value(new, name)}, where it returned {_value(old)}"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from harness.checks.pairing.changes import fragments, holds_all
 from harness.checks.pairing.traffic import Traffic
 from harness.checks.replay.calls import TestCall, TestCalls, lines_of
 from harness.checks.replay.rivals import rivals_of
@@ -158,7 +159,26 @@ class _Replayer:
             sent = self._sent_by_changed_code.get(call.test, ())
             if any(each.shape not in self._base_shapes and not replays.has_sent(each) for each in sent):
                 yield call
+        yield from self._sending_what_it_built(piece, reaching, replays)
         yield from self.telling(piece)[:_MOST_TELLING_CALLS]
+
+    def _sending_what_it_built(self, piece: Piece, reaching: Sequence[TestCall], replays: Replays) -> list[TestCall]:
+        """Code that only builds a query has returned before that is sent, so all that is known is the test.
+
+        The fewer calls a test makes, the likelier each is the one. It mostly makes that one last.
+        """
+        calls = Counter(call.test for call in reaching)
+        queries = self.both.after.traffic.queries if self.both.after and self.both.after.traffic else {}
+        old, new = ({fragments(each.text) for each in side} for side in (piece.sql_before, piece.sql_after))
+        unsent = {
+            test
+            for test in calls
+            if not self._sent_by_changed_code.get(test)
+            for each in queries.get(test, ())
+            if not replays.has_sent(each.sql)
+            if each.sql.shape not in self._base_shapes or any(holds_all(each.text, text) for text in new - old if text)
+        }
+        return sorted((call for call in reversed(reaching) if call.test in unsent), key=lambda call: calls[call.test])
 
     def telling(self, piece: Piece) -> list[TestCall]:
         """The calls of tests that fail on the base's code. Their arguments and rows tell the sides apart."""
