@@ -17,7 +17,7 @@ from harness.sql.tokens import Token, placeholders, tokenize
 
 Position = Literal["quoted", "value", "order", "other"]
 
-_START = re.compile(r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+(?:select|with|insert|update|delete)\s")
+_START = re.compile(r"(?is)(?>(?:\s|--[^\n]*\n|/\*.*?\*/|\()*)(?:select|with|insert|update|delete)\s")
 _SENTENCE = re.compile(r"\s*[A-Z][a-z]")
 _ANY_SQL = re.compile(r"(?i)\b(?:select|insert|update|delete)\b")
 _FILLED_IN = re.compile(r"(\{\{.*?\}\}|\{[%#].*?[%#]\}|(?<!')\{\w*\})", re.DOTALL)

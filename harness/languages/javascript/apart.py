@@ -36,7 +36,7 @@ _IMPORT = re.compile(
 )
 _OWN_MODULE = re.compile(r"[.~#$]|@/")
 _SERVED_FOLDER = re.compile(r"(?:^|.*?/)(?:static|public|assets)/")
-_FOR_THE_CLIENT = re.compile(r"""(?:\s+|//[^\n]*|/\*.*?\*/)*+["']use client["']""", re.DOTALL)
+_FOR_THE_CLIENT = re.compile(r"""(?>(?:\s+|//[^\n]*|/\*.*?\*/)*)["']use client["']""", re.DOTALL)
 
 
 def why_apart(path: str, file: FileChange | None, references: References) -> str:

@@ -16,7 +16,7 @@ UNKNOWN = "\ufffc"
 
 Context = Mapping[str, object]
 
-# An atomic group, since `*+` on a group with a lookahead matches wrongly before Python 3.11.5.
+# An atomic group, since `*+` on a group can match wrongly before Python 3.11.5.
 _EMBEDDED = re.compile(r"\$\{\{((?>(?:'[^']*'|(?!\$\{\{|\}\})[^'])*))\}\}")
 _NUMBER = r"0x[\da-fA-F]{1,16}|-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _TOKEN = re.compile(rf"'(?:[^']|'')*'|[=!<>]=|&&|\|\||(?:{_NUMBER})(?![\w-])|[\w*-]+|\S")

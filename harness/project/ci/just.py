@@ -16,7 +16,7 @@ from harness.project.files import Files
 
 _STRING = r""""[^"\n]*"|'[^'\n]*'"""
 _ASSIGNMENT = re.compile(r"(?m)^(export |alias |set )?([\w-]+)[ \t]*:=(.*)")
-_HEADER = re.compile(rf"""@?([\w-]++)((?:{_STRING}|[^:"'])*+):(?!=)([^#]*)""")
+_HEADER = re.compile(rf"""@?([\w-]++)((?>(?:{_STRING}|[^:"'])*)):(?!=)([^#]*)""")
 _PARAMETER = re.compile(rf"([+*]?)(\$?)([\w-]+)(?:=({_STRING}|\S+))?")
 _TERM = re.compile(rf"{_STRING}|#.*|[\w-]+(?:\([^()]*\))?|\S")
 _ELSEWHERE = re.compile(r"\[(?:windows|macos)\]")

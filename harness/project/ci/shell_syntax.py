@@ -31,8 +31,8 @@ _WORDS = set(
 )
 _KEYWORDS = set("if then elif else fi for in while until do done case esac function ( ) { } ;; ;& ;;&".split())
 _HERE_DOCUMENT = re.compile(
-    r"""(?<!<)<<(?P<strips_tabs>-?)[ \t]*+(?P<delimiter>(?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])++)"""
-    r"""(?P<rest>(?:[ \t]\#[^\n]*|'[^']*'|"(?:\\.|[^"\\])*+"|\\.|[^\n])*+)""",
+    r"""(?<!<)<<(?P<strips_tabs>-?)[ \t]*+(?P<delimiter>(?>(?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])+))"""
+    r"""(?P<rest>(?>(?:[ \t]\#[^\n]*|'[^']*'|"(?:\\.|[^"\\])*+"|\\.|[^\n])*))""",
     re.DOTALL,
 )
 _CHUNK = 64
