@@ -42,7 +42,7 @@ def test_the_server_that_a_project_names_is_shown(repository):
 
 def test_no_model_is_needed_unless_one_is_set():
     done = doctor(SAMPLE)
-    assert (done.exit_code, "For `fix` and `analyze`, set OPENAI_API_KEY" in done.stdout) == (0, True)
+    assert (done.exit_code, "For `fix`, set OPENAI_API_KEY" in done.stdout) == (0, True)
     done = doctor(SAMPLE, QUERYWRIGHT_MODEL="any")
     assert (done.exit_code, "OPENAI_API_KEY is not set" in done.stdout) == (1, True)
 

@@ -16,7 +16,7 @@ from harness.languages.python.definitions import Function, reads_variable, state
 from harness.languages.python.headings import only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
 from harness.languages.python.references import is_module, readers
-from harness.languages.python.wording import Wording, as_an_option
+from harness.languages.python.wording import WordingRemover, as_an_option
 from harness.languages.records import SqlLiteral
 from harness.languages.references import References
 from harness.sql.parse import parse_any
@@ -67,7 +67,7 @@ class _Cutter(Cutter[Binding]):
     def _is_reworded(self, old: list[ast.stmt], new: list[ast.stmt]) -> bool:
         reads_types = any(_READS_TYPES.search(text) for text in (self.file.before, self.file.after))
         with suppress(RecursionError):
-            before, after = (Wording(nodes, reads_types=reads_types) for nodes in (old, new))
+            before, after = (WordingRemover(nodes, reads_types=reads_types) for nodes in (old, new))
             return before.rest == after.rest and not self.is_known_elsewhere(before.prose, after.prose)
         return False
 

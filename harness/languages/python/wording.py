@@ -22,7 +22,7 @@ _COMPARES = re.compile(
 )
 
 
-class Wording(ast.NodeTransformer):
+class WordingRemover(ast.NodeTransformer):
     """Takes the wording out of some statements."""
 
     def __init__(self, nodes: Sequence[ast.stmt], *, reads_types: bool) -> None:
