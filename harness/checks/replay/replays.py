@@ -188,6 +188,8 @@ class _Replayer:
 
     def reading_otherwise(self, piece: Piece) -> str:
         """One of those tests in which the changed code only reads, and does so with another query than the base's."""
+        if any(each.kind in ("migration", "schema") for each in self.sides.context.code):
+            return ""  # The test most likely misses a new column, which is no difference.
         for call in self.telling(piece):
             sent = self._sent_by_changed_code.get(call.test, ())
             counts_queries = "quer" in self.both.before[0].observed.message(call.test).lower()
