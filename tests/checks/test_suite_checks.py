@@ -3,11 +3,12 @@ import re
 import pytest
 
 from app.demo.show import sample_files
-from harness.checks.suite import runner, sides
-from harness.checks.suite.observe import Observed
+from harness.checks.suite import launcher, runner, sides
+from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.observe import TestResult as Ended
 from harness.checks.suite.retries import Retried, retry
 from harness.core.text import tail
+from tests.checks.conftest import patched
 from tests.support import (
     CONFIG,
     EMPTY_TEST,
@@ -379,3 +380,16 @@ def test_a_person_may_change_a_test_along_with_the_code(verify_patch):
 )
 def test_a_person_may_rename_a_test_or_delete_it_with_its_code(verify_patch, edits, kinds):
     assert [finding.kind for finding in verify_patch(STATS_REPO, edits, task="").findings] == kinds
+
+
+@both_runners
+def test_one_test_that_hangs_fails_and_lets_the_others_run(suites_of, checkout_of, monkeypatch, config):
+    monkeypatch.setattr(launcher, "LEAST_TEST_SECONDS", 0.3)
+    [suite] = suites_of(files := {**STATS_REPO, ".querywright.toml": config})
+    monkeypatch.setattr(suite, "_slowest", 0.001)
+    hangs = patched(
+        checkout_of(files).base, {"stats.py": STATS.replace("max(values)", "__import__('time').sleep(600)")}
+    )
+    run = suite.run(suite.prepared.project.test, hangs.patched, RunOptions(), 60)
+    [failed] = run.having("failed")
+    assert (run.complete, len(run.having("passed")), "seems to hang" in run.message(failed)) == (True, 1, True)

@@ -157,7 +157,7 @@ def _finding(each: Unpaired, behind: list[Piece]) -> Finding:
     tables, how = listed(sorted(each.sql.writes)), "now makes" if each.only_in == "patch" else "no longer makes"
     message = f"In {each.seen.test}, the code {how} this write to {tables}."
     return found_in(
-        behind, "values", message, f"{one_line(each.sql.text, 2000)};", f"{each.only_in} {each.sql.pattern}"
+        behind, "values", message, f"{one_line(each.sql.text, 2000)};", f"{each.only_in} {each.sql.kind} {tables}"
     )
 
 

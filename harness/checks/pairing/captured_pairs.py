@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from harness.checks.pairing.columns import column_beside, inserted_columns, listed_rows, selected_width
+from harness.checks.pairing.columns import assigned_width, column_beside, inserted_columns, listed_rows, selected_width
 from harness.checks.pairing.pair import Pair, Pairing, Sighting, Unpaired, best_matches, likeness_between
 from harness.checks.pairing.traffic import Sent, Traffic
 from harness.sql.edits import Edit
@@ -21,6 +21,7 @@ from harness.workspace.change import FileChange
 
 # Ids, and whatever else comes out differently each time that a test runs.
 _GENERATED = re.compile(r"[{\[]?[\d, ]+[}\]]?|.*[0-9a-f]{8}.*", re.IGNORECASE | re.DOTALL)
+_COLUMNS_OF_A_WHOLE_ROW = 3
 _CLOCK_DRIFT_SECONDS = 1800
 
 
@@ -135,6 +136,8 @@ def _versions(
         # Where a test fails on one side, the two go different ways through code that did not change.
         familiar = x.sql.shape in after.shapes and y.sql.shape in before.shapes
         is_other = (familiar and not same_way) or _inserts_other_columns(x.sql, y.sql)
+        # A save of the whole row writes back what it has read, which generated rows would not hold.
+        is_other |= abs(assigned_width(x.sql) - assigned_width(y.sql)) >= _COLUMNS_OF_A_WHOLE_ROW
         # Other columns, or one query in place of many, tell nothing until code has made its result of them.
         is_other |= selected_width(x.sql) != selected_width(y.sql)
         is_other |= same_way and x.sql.is_read and times[0][x.sql.shape] != times[1][y.sql.shape]

@@ -16,6 +16,11 @@ def selected_width(sql: Sql) -> int:
     return len(tree.expressions) if isinstance(tree := _tree(sql), exp.Select) else 0
 
 
+def assigned_width(sql: Sql) -> int:
+    """How many columns an UPDATE sets."""
+    return len(tree.expressions) if isinstance(tree := _tree(sql), exp.Update) else 0
+
+
 def differ_only_in(columns: Set[str], a: Sql, b: Sql) -> bool:
     """Whether one statement is the other with some of those columns selected, inserted or set as well."""
     if not columns:

@@ -85,6 +85,8 @@ def _returned(witness: CallWitness) -> str:
     if witness.kind == "order":
         return "now returns the same items in another order"
     name, old, new = next(unequal_parts(before, after), ("", before, after))
+    field = witness.aspect.rpartition(".")[2]
+    name = name or (field if field.isidentifier() and field not in ("returns", "body") else "")
     if isinstance(old, list) and isinstance(new, list):
         return f"now returns {counted(len(new), 'item')}{f' in {name}' if name else ''}, where it returned {len(old):,}"
     if isinstance(old, dict) and isinstance(new, dict) and old and new:

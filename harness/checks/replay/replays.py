@@ -14,7 +14,7 @@ from harness.checks.replay.stopped_case import stopped_case
 from harness.checks.replay.stopped_test import StoppedProcess, stopped_test
 from harness.checks.suite.both_sides import BothSides
 from harness.checks.suite.cases import CheckedCase
-from harness.checks.suite.observe import LineCoverage, ReplayOptions, RunOptions
+from harness.checks.suite.observe import LineCoverage, Observed, ReplayOptions, RunOptions
 from harness.checks.suite.sides import SuiteRuns
 from harness.core.engines import Engine
 from harness.core.kinds import FindingKind
@@ -27,7 +27,7 @@ from harness.evidence.replay.search import ChangedCode
 from harness.languages.piece import Code, Piece
 from harness.sql.parse import Sql
 
-_MOST_CALLS_A_PIECE = 4
+_MOST_CALLS_A_PIECE = 5
 _MOST_TELLING_CALLS = 2
 _SHARE_OF_TIME = 0.5
 
@@ -146,19 +146,20 @@ class _Replayer:
         return TestCalls([*sorted(notes, key=lambda note: ranks[note.test]), *by_cases])
 
     def wanted(self, piece: Piece, replays: Replays) -> Iterator[TestCall]:
-        """For its lines that no replay has aimed at, and then for the statements that only the patch sends."""
+        """For the statements that only the patch sends, and then for its lines that no replay has aimed at."""
         if not (reaching := self._calls.reaching(piece.must_run)):
             yield from self._calls.borrowing(piece, self._filling(piece)) if replays.unseen(piece) else ()
             return
         aimed_at = {line for each in replays.calls if each.replay.uses_the_database for line in each.call.stop_lines}
         unseen = [code for code in replays.unseen(piece) if code in piece.must_run]
+        # Writes come first, since those are raced too.
+        for writes in (True, False):
+            for call in reaching:
+                if any(bool(sql.writes) == writes and not replays.has_sent(sql) for sql in self._new_in(call.test)):
+                    yield call
         if not replays.has_entered(piece):
             yield from reaching
         yield from self._calls.reaching([code for code in unseen if lines_of([code]).isdisjoint(aimed_at)])
-        for call in reaching:
-            sent = self._sent_by_changed_code.get(call.test, ())
-            if any(each.shape not in self._base_shapes and not replays.has_sent(each) for each in sent):
-                yield call
         yield from self._sending_what_it_built(piece, reaching, replays)
         yield from self.telling(piece)[:_MOST_TELLING_CALLS]
 
@@ -179,6 +180,11 @@ class _Replayer:
             if each.sql.shape not in self._base_shapes or any(holds_all(each.text, text) for text in new - old if text)
         }
         return sorted((call for call in reversed(reaching) if call.test in unsent), key=lambda call: calls[call.test])
+
+    def _new_in(self, test: str) -> list[Sql]:
+        """What the changed code sends in that test on the patch alone. A set-up may send the same on both sides."""
+        old = {sql.shape for sql in self._sent_on_base.get(test, ())}
+        return [sql for sql in self._sent_by_changed_code.get(test, ()) if sql.shape not in old]
 
     def telling(self, piece: Piece) -> list[TestCall]:
         """The calls of tests that fail on the base's code. Their arguments and rows tell the sides apart."""
@@ -221,11 +227,11 @@ class _Replayer:
     @functools.cached_property
     def _sent_by_changed_code(self) -> dict[str, list[Sql]]:
         """By test, on the patch."""
-        after = (self.both.after and self.both.after.traffic) or Traffic()
-        return {
-            test: [each.sql for call in after.calls_in(test) for each in after.during(call) if each.is_query]
-            for test in after.queries
-        }
+        return _sent_in_calls(self.both.after)
+
+    @functools.cached_property
+    def _sent_on_base(self) -> dict[str, list[Sql]]:
+        return {test: sent for run in reversed(self.both.before) for test, sent in _sent_in_calls(run.observed).items()}
 
     def run(self, piece: Piece, call: TestCall) -> Replay:
         context, suite = self.sides.context, self.sides.suite.private
@@ -285,6 +291,14 @@ class _Replayer:
         files = self.sides.context.production
         old, new = (_words(texts) for texts in ([file.before for file in files], [file.after for file in files]))
         return frozenset([*(old - new), *(new - old)])
+
+
+def _sent_in_calls(run: Observed | None) -> dict[str, list[Sql]]:
+    traffic = (run and run.traffic) or Traffic()
+    return {
+        test: [each.sql for call in traffic.calls_in(test) for each in traffic.during(call) if each.is_query]
+        for test in traffic.queries
+    }
 
 
 def _words(texts: Sequence[str]) -> Counter[str]:

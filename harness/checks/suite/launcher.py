@@ -21,6 +21,8 @@ from harness.workspace.working_copy import changed_paths
 
 _MOST_REMEMBERED = 2
 _MOST_CORES = 8
+_SLOWDOWN_OF_A_TEST = 10
+LEAST_TEST_SECONDS = 90.0
 ENDED = "the run ended"
 _T = TypeVar("_T")
 
@@ -82,6 +84,8 @@ class Launcher:
         self.litter: set[str] = set()
         """What the tests write into the repository. Known once the baseline has run."""
         self._once: dict[tuple[str, ...], tuple[Job, Future[Observed]]] = {}
+        self._slowest = 0.0
+        """How long the base's slowest test takes, once that is known."""
         self._litter_turn = threading.Lock()
 
     def run(
@@ -97,6 +101,9 @@ class Launcher:
     ) -> Observed:
         """Without `split_by`, the tests run in one process and in their own order."""
         running = job or Job()
+        self._slowest = max([self._slowest, *(result.seconds for result in (split_by or {}).values())])
+        patience = _SLOWDOWN_OF_A_TEST * self._slowest if self._slowest else seconds / 3
+        options = options.but(test_seconds=max(LEAST_TEST_SECONDS, patience))
 
         def run_share(share: RunOptions) -> Observed:
             with self.prepared.test_env(tree) as test_env:

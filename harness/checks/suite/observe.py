@@ -86,6 +86,8 @@ class RunOptions(Record):
     """With a timeline, each test's random numbers come from this and its name."""
     most_calls: int = MOST_CALLS_A_TEST
     """How many calls of each function the timeline notes in one test."""
+    test_seconds: float = 0
+    """After which one test is failed as hanging, if its runner has no such limit of its own. 0 for never."""
     serial: bool = False
     """Run one test at a time, whatever the project's settings say."""
     test_files: Sequence[str] = ()

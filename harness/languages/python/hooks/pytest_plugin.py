@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from _pytest.reports import CollectReport
 
-from . import collector, reach
+from . import collector, reach, watchdog
 from .entries import begin_test_body, end_test_body
 from .report import OPTIONS, JUnitReport, claim_process, is_selected, need_not_import, repository_path
 from .timeline import begin_test, end_test, give_up
@@ -68,7 +68,9 @@ class Selector:
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
         collector.begin_tests()
         reach.begin_test(_file(self._config, item.nodeid))
+        watchdog.begin_test()
         yield
+        watchdog.end_test()
         reach.end_test(item.nodeid)
 
     @pytest.hookimpl(hookwrapper=True)

@@ -8,7 +8,7 @@ import unittest
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import collector, reach
+from . import collector, reach, watchdog
 from .entries import begin_test_body, end_test_body
 from .report import OPTIONS, JUnitReport, claim_process, is_selected, need_not_import, repository_path
 from .timeline import begin_test, end_test, give_up
@@ -121,8 +121,10 @@ def _recording(result: Any, report: JUnitReport) -> Any:
         reach.begin_test(_file(test))
         begin_test(test.id())
         begin_test_body(test.id())
+        watchdog.begin_test()
 
     def stop_test(test: Any) -> None:
+        watchdog.end_test()
         end_test_body(vars(test))
         end_test(test.id())
         reach.end_test(test.id())
