@@ -31,7 +31,7 @@ class CallWitness(Record):
     is_generated: bool = False
     """Some rows are not the test's. They meet the schema's constraints, but the application may never write them."""
     write: int = 0
-    """For `atomicity`, which of the call's writes failed. For a `race`, before which one the first caller waited."""
+    """For `atomicity` and `error`, which of the call's writes failed. For a `race`, before which a caller waited."""
     in_other_order: bool = False
     """For a `race`: the second caller passed the same values in another order."""
     rival: str = ""

@@ -369,3 +369,9 @@ SCRIPTS = {
 )
 def test_a_script_is_unrelated_if_nothing_links_it_to_a_database(checkout_of, path, text, is_unrelated):
     assert all(piece.unrelated for piece in cut(patched(checkout_of(SCRIPTS).base, {path: text}))) == is_unrelated
+
+
+def test_a_handler_that_goes_has_to_have_run_on_the_base(checkout_of):
+    source = "def save(row):\n    try:\n        row.save()\n    except Busy:\n        return None\n"
+    (piece,) = cut(patched(checkout_of({"a.py": source}).base, {"a.py": "def save(row):\n    row.save()\n"}))
+    assert [code.lines.start for code in piece.must_run_on_base] == [4]

@@ -36,6 +36,8 @@ def _effect(witness: CallWitness) -> str:
         return f"now leaves a part of its work committed{f' in {tables}' if tables else ''} when {cause} fails"
     if aspect == "raises":
         old, new = map(_error, (witness.before, witness.after))
+        if witness.write:
+            return f"now raises {new} when write {witness.write} meets{str(witness.after).partition(':')[2]}"
         return f"now raises {new}" + (f" in place of {old}" if old else "") if new else f"no longer raises {old}"
     if aspect == "tables":
         return _in_a_table(witness.before, witness.after, place)

@@ -1,6 +1,7 @@
 """Replays calls until every changed line and statement has been seen, or no call is left that might show one."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -30,6 +31,7 @@ from harness.sql.parse import Sql
 _MOST_CALLS_A_PIECE = 5
 _MOST_TELLING_CALLS = 2
 _SHARE_OF_TIME = 0.5
+_CATCHES = re.compile(r"(?i)except|catch|suppress|retry")
 
 
 @dataclass(frozen=True)
@@ -284,7 +286,14 @@ class _Replayer:
         changed = piece.must_run[1:] if piece.kind == "function" else piece.must_run
         lines = lines_of(changed or (() if piece.must_run_on_base else piece.must_run))
         rivals = functools.partial(rivals_of, piece, known=self.sides.after.map, tree=self.sides.context.change.patched)
-        return ChangedCode(lines, lines_of(piece.must_run_on_base), self._wording, "sort" in piece.before, rivals)
+        return ChangedCode(
+            lines,
+            lines_of(piece.must_run_on_base),
+            self._wording,
+            "sort" in piece.before,
+            rivals,
+            bool(_CATCHES.search(piece.before)),
+        )
 
     @functools.cached_property
     def _wording(self) -> frozenset[str]:

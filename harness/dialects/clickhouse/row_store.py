@@ -99,7 +99,7 @@ class ClickHouseRowStore(RowStore):
         self._spellings = other._spellings
 
     def load(
-        self, tables: Tables, *, seed: int = 0, exactly: bool = False, fail: int = 0, hold: int = 0
+        self, tables: Tables, *, seed: int = 0, exactly: bool = False, fail: int = 0, sqlstate: str = "", hold: int = 0
     ) -> Tables | None:
         if seed:
             # What the server's clock gives must differ between two runs, so as to be seen as chance.

@@ -114,7 +114,7 @@ class PostgresRowStore(RowStore):
         self._next_keys = {name: other._next_keys.get(name, own) for name, own in self._next_keys.items()}
 
     def load(
-        self, tables: Tables, *, seed: int = 0, exactly: bool = False, fail: int = 0, hold: int = 0
+        self, tables: Tables, *, seed: int = 0, exactly: bool = False, fail: int = 0, sqlstate: str = "", hold: int = 0
     ) -> Tables | None:
         stale = [
             name
@@ -131,8 +131,9 @@ class PostgresRowStore(RowStore):
             name: min(last + _KEYS_LEFT_FREE * (1 + seed), most - 1) for name, (last, most) in self._next_keys.items()
         }
         numbering = ", ".join(f"({literal(name)}, {key})" for name, key in {**keys, "querywright.writes": 0}.items())
+        plan = f"fail = {fail}, code = {literal(sqlstate or 'io_error')}, hold = {hold}"
         steps = [*emptying, *self._inserts({name: tables[name] for name in stale}), *self._refreshing]
-        steps += ["DELETE FROM querywright.written", f"UPDATE querywright.plan SET fail = {fail}, hold = {hold}"]
+        steps += ["DELETE FROM querywright.written", f"UPDATE querywright.plan SET {plan}"]
         steps += [f"SELECT count(setval(name, key)) FROM (VALUES {numbering}) next (name, key)"]
         try:
             self._rows |= self._read(stale, first=steps + [f"SELECT pg_advisory_lock({_HOLD})"] * bool(hold))

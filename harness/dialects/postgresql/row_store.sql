@@ -2,7 +2,7 @@
 CREATE SCHEMA querywright;
 CREATE SEQUENCE querywright.writes MINVALUE 0;
 CREATE TABLE querywright.written (name text);
-CREATE TABLE querywright.plan AS SELECT 0 AS fail, 0 AS hold;
+CREATE TABLE querywright.plan AS SELECT 0 AS fail, ''::text AS code, 0 AS hold;
 
 CREATE FUNCTION querywright.on_write() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
@@ -13,7 +13,7 @@ BEGIN
     IF pg_trigger_depth() = 1 THEN
         number := nextval('querywright.writes');
         IF number = (SELECT fail FROM querywright.plan) THEN
-            RAISE EXCEPTION 'Querywright made this write fail' USING ERRCODE = 'io_error';
+            RAISE EXCEPTION 'Querywright made this write fail' USING ERRCODE = (SELECT code FROM querywright.plan);
         ELSIF number = (SELECT hold FROM querywright.plan) THEN
             PERFORM pg_advisory_xact_lock_shared(7170, 7170);
         END IF;

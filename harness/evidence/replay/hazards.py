@@ -19,6 +19,12 @@ MOST_WRITES = 12
 _DEADLOCK = "40P01"
 # After these the caller is expected to try again.
 _CLEAN_ABORTS = ("40001", "55P03")
+_BY_ANOTHER_SESSION = {
+    "23505": "a duplicate key",
+    "23503": "a reference to a row that is gone",
+    "40001": "a serialization failure",
+    _DEADLOCK: "a deadlock",
+}
 _STALL_SECONDS = 20
 _POLL_SECONDS = 0.002
 
@@ -46,6 +52,16 @@ def half_done(
     for write, tables in new.items() if len(new) > len(old) else ():
         if not any(_are_alike(tables, each, noise) for each in old.values()):
             return Interruption(write, old.get(write, {}), tables)
+    return None
+
+
+def no_longer_survived(calls: BothCalls, scenario: Scenario, writes: int) -> Interruption | None:
+    """A refusal that another session can cause, which the base deals with and the patch lets through."""
+    for write, sqlstate in itertools.product(range(1, min(writes, MOST_WRITES) + 1), _BY_ANOTHER_SESSION):
+        if outcomes := calls.run(scenario, fail=write, sqlstate=sqlstate):
+            old, new = (each.reply for each in outcomes)
+            if new.raised and not (old.raised or old.problem):
+                return Interruption(write, None, f'"{new.raised}: {_BY_ANOTHER_SESSION[sqlstate]} ({sqlstate})')
     return None
 
 

@@ -70,12 +70,12 @@ class RowStore(ABC):
 
     @abstractmethod
     def load(
-        self, tables: Tables, *, seed: int = 0, exactly: bool = False, fail: int = 0, hold: int = 0
+        self, tables: Tables, *, seed: int = 0, exactly: bool = False, fail: int = 0, sqlstate: str = "", hold: int = 0
     ) -> Tables | None:
         """Make these the rows, with no trigger firing, and give them as the server spells them. None if it refuses.
 
         `seed` moves the keys of new rows. `exactly` stores the rows in the given order, which takes longer. The write
-        with the number `fail` raises an error, and the one with the number `hold` waits for `release`.
+        with the number `fail` raises an error, of `sqlstate` if given, and that with `hold` waits for `release`.
         """
 
     @abstractmethod

@@ -7,7 +7,14 @@ from harness.core.kinds import FindingKind
 from harness.dialects.objects import bare_name
 from harness.evidence.deadline import Deadline
 from harness.evidence.replay.differences import Noise
-from harness.evidence.replay.hazards import MOST_WRITES, CallRaces, Interruption, SecondCall, half_done
+from harness.evidence.replay.hazards import (
+    MOST_WRITES,
+    CallRaces,
+    Interruption,
+    SecondCall,
+    half_done,
+    no_longer_survived,
+)
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.judge import CallJudge, Outcomes
 from harness.evidence.replay.other_writer import lost_write, needs_no_lock
@@ -87,6 +94,12 @@ class Interruptions:
         # These come last, since a function that is called with borrowed arguments may never return.
         if for_rivals and not (race or self.unraced):
             yield from self._against_rivals(*for_rivals[0], unlocked, deadline)
+
+    def unhandled(self) -> Iterator[InterruptedCall]:
+        """For sides that send the same statements. Otherwise the patch may have ruled the refusal out."""
+        for scenario, (old, new) in list(self._writing.values())[:1]:
+            if old.writes == new.writes and (seen := no_longer_survived(self.calls, scenario, new.writes)):
+                yield InterruptedCall("error", "raises", scenario, (old, new), seen)
 
     def _against_rivals(
         self, scenario: Scenario, outcomes: Outcomes, noise: Noise, unlocked: Set[str], deadline: Deadline

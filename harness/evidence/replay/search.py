@@ -1,5 +1,6 @@
 """The search as a whole: which scenarios are tried, and what is said at the end."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
@@ -46,6 +47,8 @@ class ChangedCode:
     """Whether the base's version of the changed code sorts anything itself."""
     rivals: Callable[[Set[str]], Sequence[str]] = lambda _: ()
     """The project's other functions that may write to those tables."""
+    changes_a_handler: bool = False
+    """Whether the base's version catches errors, so that the patch may have changed which."""
     has_reference: bool = False
     """A reference stands in the base's place. It speaks for the whole call, and only for what that gives."""
 
@@ -282,7 +285,9 @@ class ReplaySearch:
             self._note("n_plus_one", *last, kind="n_plus_one", aspect="statements", before=before, after=after)
 
     def _interrupt(self) -> None:
-        for each in self._interruptions.hazards(self._scenarios, self._deadline):
+        found = self._interruptions.hazards(self._scenarios, self._deadline)
+        is_alike = self._code.changes_a_handler and self._sent[0].keys() == self._sent[1].keys()
+        for each in itertools.chain(self._interruptions.unhandled() if is_alike else (), found):
             self._note(each.kind, each.scenario, each.outcomes, kind=each.kind, aspect=each.aspect, **vars(each.seen))
 
 

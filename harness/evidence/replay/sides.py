@@ -50,7 +50,7 @@ class ReplaySide:
     defaults: Tables = field(default_factory=dict)
     """The test's own rows, for the columns and tables that only this side has."""
 
-    def load(self, tables: Tables, **options: int) -> bool:
+    def load(self, tables: Tables, **options: int | str) -> bool:
         loaded = self.store.load({**self.defaults, **self._with_own_columns(tables)}, **options)  # type: ignore[arg-type]
         self.rows = loaded or self.rows
         return loaded is not None
@@ -89,7 +89,7 @@ class BothCalls:
         given = {"arguments": self.arguments, "keys": list(scenario.keys), "clock": scenario.clock}
         return CallCommand.model_validate(given | {"numbers": scenario.numbers, "flips": scenario.flips} | options)
 
-    def run(self, scenario: Scenario, seed: int = 0, **loading: int) -> tuple[CallOutcome, CallOutcome] | None:
+    def run(self, scenario: Scenario, seed: int = 0, **loading: int | str) -> tuple[CallOutcome, CallOutcome] | None:
         """The base's outcome and the patch's. None if either schema refuses the rows."""
         # The base gets the rows as the patch's server spelled them, since a value may be an expression.
         if not (

@@ -130,7 +130,19 @@ class _Cutter(Cutter[Binding]):
         piece = self.with_changed_statements(replace(piece, blind_spot=blind_spot), old_body, new_body)
         reworded = self._only_reworded(old, new) if old else set()
         first, *changed = piece.must_run
+        if old and (lost := self._lost_handlers(old, new)):
+            piece = replace(piece, must_run_on_base=list(dict.fromkeys([*piece.must_run_on_base, *lost])))
         return replace(piece, must_run=[first, *(code for code in changed if code.lines not in reworded)])
+
+    def _lost_handlers(self, old: Binding, new: Binding) -> list[Code]:
+        """Running what stands in their place does not show what now becomes of the error."""
+        before, after = (
+            [each for node in side.nodes for each in ast.walk(node) if isinstance(each, ast.ExceptHandler)]
+            for side in (old, new)
+        )
+        lost = [each for each in before if outline(each.type) not in {outline(kept.type) for kept in after}]
+        headings = (range(each.lineno, each.lineno + 1) for each in lost if len(after) < len(before))
+        return [Code(self.file.path, lines, getattr(old.nodes[0], "name", "")) for lines in headings]
 
     def _body(self, binding: Binding | None) -> list[Code]:
         functions = [node for node in (binding.nodes if binding else ()) if isinstance(node, Function)]
