@@ -282,6 +282,7 @@ export async function close(id) {
         ('logger.warn("late", id);', "console.error(`order ${id} is late`, error.message);", True),
         ('    logger.warn("late", id);\n', "", True),
         ("  return order;", "  Sentry.addBreadcrumb({ data: { id } });\n  return order;", True),
+        ("  return order;", "  Sentry.init({ beforeSend: (event) => scrub(event) });\n  return order;", True),
         ("404", "400", False),
         ("order.wait", "order.age", False),
         ("by the owner", "by the seller", False),

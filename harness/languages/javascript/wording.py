@@ -36,6 +36,7 @@ _USES_THE_TEXT = re.compile(
     r"(?i)\w*(?:where|having|filter|sql|raw|unsafe|query|exec|orderBy|insert|update|upsert|split|replace|match)\w*"
     r"|values|set|save|create|createMany|find\w*|eq|ne|\w*like|inArray|includes|has|indexOf|\w+sWith|test|default(?:To)?"
 )
+_MAY_QUERY = re.compile(r"\b(?:await|then|async)\b")
 _ONLY_FORMATS = re.compile(r"String|JSON\.stringify|(?:util\.)?inspect")
 _IS_ALWAYS_THERE = re.compile(r"this|process(?:\.env)?|e|err|error|JSON|util")
 
@@ -100,6 +101,8 @@ def _uses_the_text(node: Node) -> bool:
 def only_logs(statement: Node) -> bool:
     """With arguments that can neither do anything nor fail, as reading a field of a missing row would."""
     call = children(statement)[0] if statement.type == "expression_statement" else None
+    if call and text_of(callee(call)) == "Sentry.init":  # Its callbacks only decide what is reported.
+        return not _MAY_QUERY.search(text_of(call))
     if not (call and call.type == "call_expression" and _LOGS.fullmatch(text_of(callee(call)))):
         return False
     return all(_is_idle(node) for given in arguments(call) for node in descendants(given))
