@@ -52,8 +52,9 @@ function withProbes(source, file, mark) {
 
 /** Without a source map, the name is all that tells. */
 function isBuiltFromWatchedFile({ own, paths }) {
-  const isBuilt = paths[0] === own && /(^|\/)(dist|build|lib|out)\/.*\.[cm]?js$/.test(own);
-  return isBuilt && [...watched.keys()].some((each) => stemOf(each) === stemOf(own));
+  const folder = paths[0] === own && /^(.*?\/)??(dist|build|lib|out)\/(?=.*\.[cm]?js$)/.exec(own)?.[0];
+  // Where the watched file lies in that folder too, as is common for `lib`, the folder holds sources.
+  return Boolean(folder) && [...watched.keys()].some((each) => stemOf(each) === stemOf(own) && !each.startsWith(folder));
 }
 
 /** Compilers export a name through a function, which they map to the line of its definition. */
