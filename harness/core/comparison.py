@@ -24,6 +24,8 @@ class Grid(Record):
     rows: list[Cells] = []
     left_out: list[str] = []
     """The table's other columns."""
+    edited: list[str] = []
+    """The columns at which the change edits a statement. A narrow view keeps these."""
 
 
 def unmatched_rows(grid: Grid, other: Grid) -> list[int]:

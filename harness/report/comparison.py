@@ -103,13 +103,14 @@ def _beside(title: str, grid: Grid, other: Grid) -> list[str]:
 def titled_grid(
     title: str, grid: Grid, marked: Set[tuple[int, int]] = frozenset(), other: Grid | None = None
 ) -> list[str]:
-    """A wide grid is cut down to its first column, the marked ones, and the briefest of the rest.
+    """A wide grid is cut down to its first column, the marked or edited ones, and the briefest of the rest.
 
     `other` is set beside it, and so has to lose the same columns.
     """
     rows = grid.rows + (other.rows if other and other.columns == grid.columns else [])
     widths = [max(len(shown(cell)) for cell in column) + 3 for column in zip(grid.columns, *rows, strict=True)]
     wanted = {column for _, column in marked}
+    wanted |= {place for place, name in enumerate(grid.columns) if name in grid.edited}
     kept = sorted(range(len(widths)), key=lambda place: (place > 0, place not in wanted, widths[place]))
     if len(kept) > _MOST_COLUMNS and (other or marked):
         kept = kept[: _MOST_COLUMNS - 3]

@@ -4,10 +4,13 @@ import re
 
 import pytest
 
+from harness.core.comparison import Grid
 from harness.evidence.deadline import OutOfTime
+from harness.evidence.generator.pools import Pool
 from harness.evidence.replay.differences import without_new_columns
-from harness.evidence.replay.scenarios import edited_words
+from harness.evidence.replay.scenarios import edited_words, only_lists
 from harness.evidence.replay.search import ReplaySearch
+from harness.report.comparison import titled_grid
 from harness.report.details import illustration
 from harness.sql.parse import parse_any
 from tests.replay.stacks import DJANGO, FASTAPI, FLASK, PSYCOPG, ROWS, SQLALCHEMY
@@ -280,6 +283,14 @@ def test_titles():
 def test_a_witness_favours_the_column_at_which_the_statements_differ():
     old, new = ([parse_any(f"SELECT id, note, logged FROM audits WHERE logged {sign} 1")] for sign in ("<=", "<"))
     assert edited_words(old, new) & {"id", "note", "logged"} == {"logged"}
+    wide = Grid(name="a", columns=[*"abcd", "logged"], rows=[[*["x" * 25] * 4, "y" * 30]], edited=["logged"])
+    assert "logged" in titled_grid("a", wide)[1]
+
+
+def test_a_json_column_stays_a_list_if_the_test_only_has_lists():
+    pool = Pool(['{"a": 1}', '["a"]'], edges=["null"])
+    assert list(only_lists(pool, ['["read"]']).values) == ['["read"]', '["a"]', "[]"]
+    assert only_lists(pool, ['["read"]', "{}"]) == only_lists(pool, []) == pool
 
 
 def test_only_a_key_for_a_new_column_is_left_out_of_a_result():

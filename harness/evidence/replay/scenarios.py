@@ -5,6 +5,7 @@ from nothing, which breaks the test's coincidences, such as equal keys in two ta
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -28,8 +29,16 @@ _DAYS = ("2031-12-31", "2032-01-01", "2032-01-31", "2032-02-29", "2032-03-14", "
 
 def edited_words(old: Sequence[Sql], new: Sequence[Sql]) -> set[str]:
     """Those at or beside a place where the statements differ. An ORM names every column, so most words tell nothing."""
-    before, after = ({pair for each in side for pair in itertools.pairwise(each.words)} for side in (old, new))
-    return {word.lower() for pair in before ^ after for word in pair}
+    before, after = (Counter(pair for each in side for pair in itertools.pairwise(each.words)) for side in (old, new))
+    return {word.lower() for pair in (before - after) + (after - before) for word in pair}
+
+
+def only_lists(pool: Pool, own: Sequence[str]) -> Pool:
+    """For a JSON column that holds a list in all the test's rows. Code that takes one apart fails on anything else."""
+    if not own or not all(each.startswith("[") for each in own):
+        return pool
+    lists = pool.mapped(lambda value: value if value.startswith("[") else None)
+    return replace(lists, plain=list(dict.fromkeys([*own, *lists.plain, "[]"])))
 
 
 class Scenarios:
@@ -49,6 +58,9 @@ class Scenarios:
         self.space = space = replace(space, targets=[table for table in space.targets if shared.get(table.name)])
         self._fixed = {(t.name, name) for t in space.pools for name in t.columns if name not in shared.get(t.name, ())}
         for table, pools in space.pools.items():
+            for name in (name for name in pools if table.columns[name].type.family == "json"):
+                held = (row.get(name) for row in own.tables.get(table.name, ()))
+                pools[name] = only_lists(pools[name], [each for each in held if each])
             allowed = {name: stop.choices.get(f"{bare_name(table.name)}.{name}") for name in pools}
             pools.update({name: Pool(values) for name, values in allowed.items() if values})
         self._with_choices = {

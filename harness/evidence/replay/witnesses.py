@@ -57,4 +57,6 @@ def _grid(table: Table, rows: list[Row], own: list[Row], scenarios: Scenarios) -
     chosen = ranked[:_FEW_COLUMNS] + [name for name in ranked[_FEW_COLUMNS:_MOST_COLUMNS] if interest(name) > 1]
     columns = [name for name in table.columns if name in chosen]
     left_out = [name for name in table.columns if name not in chosen]
-    return Grid(name=table.name, columns=columns, rows=[row.pick(columns) for row in rows], left_out=left_out)
+    edited = [name for name in columns if name.lower() in scenarios.edited]
+    picked = [row.pick(columns) for row in rows]
+    return Grid(name=table.name, columns=columns, rows=picked, left_out=left_out, edited=edited)
