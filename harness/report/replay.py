@@ -53,7 +53,8 @@ def call_lines(witness: CallWitness) -> list[str]:
     elif witness.kind == "reference":
         legend = f"{what}, by the reference (-) and by the patch (+)"
     elif witness.write:
-        legend = f"{what if aspect == 'raises' else 'What stays committed'} when write {witness.write} fails, before (-) and after (+)"
+        what = what if aspect == "raises" else "What stays committed"
+        legend = f"{what} when write {witness.write} fails, before (-) and after (+)"
     before, after = _without_bodies(witness.before, witness.after)
     before, after = _with_writes(before), _with_writes(after)
     dull = _equal_fields(before, after)

@@ -371,9 +371,9 @@ def test_count():
 
 
 def test_a_refusal_that_is_no_longer_caught_is_found(review):
-    write = 'db.execute("INSERT INTO loans (book) VALUES (7)")'
-    caught = f"    try:\n        {write}\n    except psycopg.errors.ForeignKeyViolation:\n        return []\n"
+    write = 'db.execute("INSERT INTO branches (name) VALUES (gen_random_uuid())")'
+    caught = f"    try:\n        {write}\n    except psycopg.errors.UniqueViolation:\n        return []\n"
     source = "import psycopg\n" + PSYCOPG["desk.py"].replace("def shelf(db):\n", f"def shelf(db):\n{caught}")
     checked = review({**PSYCOPG, "desk.py": source}, "desk.py", caught, f"    {write}\n", data_sets=4)
     assert found(checked) == ["error"]
-    assert "ForeignKeyViolation when write 1 meets a reference to a row that is gone" in checked.findings[0].message
+    assert "UniqueViolation when write 1 meets a duplicate key" in checked.findings[0].message

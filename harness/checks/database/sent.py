@@ -43,7 +43,7 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
         behind = evidence.sent_by(each.seen, on_base=on_base)
         if each.only_in and behind and not each.sql.is_read and not _counterparts(evidence, each):
             finding = _finding(each, behind)
-            findings.setdefault((finding.subject, finding.pieces), finding)
+            findings.setdefault((finding.subject, behind[0]), finding)
         else:
             reason = f"`{one_line(each.sql.without_values, 120)}` was not compared: {each.reason}."
             claims += doubted(evidence.suspects(each.seen, on_base=on_base), reason, _KEEP_IT_APART)

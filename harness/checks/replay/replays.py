@@ -283,7 +283,8 @@ class _Replayer:
 
     def _code(self, piece: Piece) -> ChangedCode:
         # The first statement may only stand for the function's call.
-        changed = piece.must_run[1:] if piece.kind == "function" else piece.must_run
+        is_edited = len(piece.must_run) == 1 and piece.line in piece.must_run[0].lines
+        changed = piece.must_run[1:] if piece.kind == "function" and not is_edited else piece.must_run
         lines = lines_of(changed or (() if piece.must_run_on_base else piece.must_run))
         rivals = functools.partial(rivals_of, piece, known=self.sides.after.map, tree=self.sides.context.change.patched)
         return ChangedCode(
