@@ -68,7 +68,9 @@ def _by_test(sides: SuiteRuns) -> CheckResult:
     unknown = [test for test in failing if test not in old and _unrun_on_base(sides, test)]
     suspects = [test for test in failing if test not in old and test not in unknown]
     retried = sides.retry(suspects, sides.context.change.patched, after)
-    flaky, blamed = [each for each in retried if each.is_flaky], [each for each in retried if not each.is_flaky]
+    unknown += [each.test for each in retried if each.is_unsettled]
+    flaky = [each for each in retried if each.is_flaky]
+    blamed = [each for each in retried if not (each.is_flaky or each.is_unsettled)]
     new = [each.test for each in blamed]
 
     findings = [_failure(sides, each) for each in blamed]
@@ -118,7 +120,7 @@ def _obstacle(sides: SuiteRuns, passed: int, unknown: list[str]) -> str | None:
     if not passed:
         return "No test passed, on the patch or otherwise, so the tests say nothing about it."
     if unknown:
-        return f"{listed(unknown)} failed on the patch, and there was no time to run that on the base."
+        return f"{listed(unknown)} failed on the patch, and there was no time to find out whether the patch is why."
     if not sides.after.complete:
         return "Not every test ran, and any of the others may fail on the patch."
     return None

@@ -8,6 +8,7 @@ from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.observe import TestResult as Ended
 from harness.checks.suite.retries import Retried, retry
 from harness.core.text import tail
+from harness.workspace.process import Completed
 from tests.checks.conftest import patched
 from tests.support import (
     CONFIG,
@@ -143,12 +144,20 @@ def test_a_failure_counts_only_if_reruns_put_it_down_to_the_patch(on_patch, on_b
     outcomes = {"P": "passed", "F": "failed", "?": "unrun"}
 
     def runner_of(script):
-        return lambda orders: Observed(None, {"t": Ended("a.py", outcomes[script.pop(0)])}, None)
+        return lambda orders: Observed(
+            Completed(0, "", "", 1, None), {"t": Ended("a.py", outcomes[script.pop(0)])}, None
+        )
 
     test = Retried("t", "a.py", passed_on_base=on_base is not None)
     for _ in range(2):  # What is settled is not run again.
         retry([test], *map(runner_of, scripts))
-    assert (test.is_flaky, scripts) == (flaky, [[], []])
+    assert (test.is_flaky, test.is_unsettled, scripts) == (flaky, False, [[], []])
+
+
+def test_a_rerun_that_time_ends_settles_nothing():
+    cut_short = Observed(Completed(137, "", "", 1, "it ran longer than 1 s"), {"t": Ended("a.py", "unrun")}, None)
+    retry([test := Retried("t", "a.py", passed_on_base=True)], lambda _: cut_short, None)
+    assert (test.is_flaky, test.is_unsettled) == (False, True)
 
 
 @pytest.mark.parametrize(

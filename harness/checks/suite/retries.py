@@ -33,6 +33,7 @@ class Retried:
     passed_on_base: bool
     on_patch: list[Rerun] = field(default_factory=list)
     on_base: list[Rerun] = field(default_factory=list)
+    was_cut_short: bool = False
 
     @property
     def is_flaky(self) -> bool:
@@ -41,6 +42,11 @@ class Retried:
         if "with the suite" in base_failed or (passed and base_failed):
             return True
         return "with its file" in passed and not self._is_blamed
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Time ended its reruns, which says nothing against the patch."""
+        return self.was_cut_short and not (self.is_flaky or self._is_blamed)
 
     @property
     def next_company(self) -> Company | None:
@@ -75,7 +81,8 @@ def retry(tests: Sequence[Retried], on_patch: Runner, on_base: Runner, *, with_s
             if company != "with the suite" or not with_suite:
                 run = on_patch(_options(company, unsettled))
                 for each in unsettled:
-                    each.on_patch.append(Rerun(company, run.outcome(each.test)))
+                    each.on_patch.append(Rerun(company, outcome := run.outcome(each.test)))
+                    each.was_cut_short |= bool(run.done.killed) and outcome not in ("passed", "failed")
             if failing := [each for each in unsettled if each.passed_on_base and each.on_patch[-1].outcome == "failed"]:
                 run = on_base(_options(company, failing))
                 for each in failing:
