@@ -54,6 +54,13 @@ def test_a_function_without_a_test_borrows_its_arguments(review):
     assert (found(checked), checked.findings[0].message[:21]) == (["grain"], "`stock(db, branch=1)`")
 
 
+def test_a_branch_for_missing_rows_is_reached_without_luck(verify_patch, monkeypatch):
+    monkeypatch.setattr("harness.evidence.replay.search.DATA_SETS", 1)
+    code = PSYCOPG["desk.py"].replace("    return [title", "    if not rows:\n        return [1]\n    return [title")
+    edits = {"desk.py": code.replace("return [1]", "return [2]")}
+    assert found(verify_patch(PSYCOPG | {"desk.py": code}, edits, task="")) == ["values"]
+
+
 def test_a_number_of_another_type_changes_the_contract(review):
     old = 'copies > 0", [branch]).fetchall()'
     checked = review(PSYCOPG, "desk.py", "id, copies FROM", "id, copies::numeric FROM", old, f"{old}[:]", data_sets=4)

@@ -108,6 +108,11 @@ class Scenarios:
         data = self._mutator(random).mutated(self.rows_of(parent))
         return self.with_rows(self._rebound(parent, data, random) if random.random() < 0.2 else parent, data)
 
+    def with_each_table_emptied(self) -> list[Scenario]:
+        data = self.rows_of(self.own)
+        filled = (rows for table, rows in data.by_table().items() if table in self.space.targets)
+        return [each for rows in filled if (each := self.with_rows(self.own, data.without(rows)))]
+
     def generated(self, number: int, random: Random) -> Scenario | None:
         data = draft(self.space, random, number, layers=self._store.effort.layers)
         return self.with_rows(self._rebound(self.own, data, random), data)

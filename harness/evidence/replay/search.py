@@ -152,6 +152,10 @@ class ReplaySearch:
 
     def _search(self) -> None:
         learning, every = _LEARNING * self._data_sets // DATA_SETS, self._store.effort.generated_every
+        # Code that creates what is missing runs only without the test's rows, which chance seldom takes away.
+        for emptied in self._scenarios.with_each_table_emptied() if not self._reached else ():
+            self._deadline.check()
+            self._try(emptied)
         for number in range(self._data_sets):
             self._deadline.check()
             if number == 2 * _LEARNING and self._reached < _LEAST_RUNS_OF_A_LINE:
