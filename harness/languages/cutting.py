@@ -75,6 +75,10 @@ class Cutter(ABC, Generic[_Part]):
     def orders(self) -> tuple[Sequence[str], Sequence[str]]:
         """The parts whose place can matter, such as routes, before and after."""
 
+    def only_sql_text_changed(self, old: _Part, new: _Part) -> bool:
+        """For a language whose templates bind what they insert."""
+        return False
+
     def only_wording_changed(self, old: _Part, new: _Part) -> bool:
         """Also true where only log lines, or types that nothing reads, come or go."""
         return False
@@ -122,6 +126,7 @@ class Cutter(ABC, Generic[_Part]):
             sql_before=[text for text in self.old_sql if piece.holds(piece.path, text.line, on_base=True)],
             sql_after=[text for text in self.new_sql if piece.holds(piece.path, text.line)],
             only_sql=bool(old and new and self.only_sql_changed(old, new)),
+            only_sql_text=bool(old and new and self.only_sql_text_changed(old, new)),
         )
 
     def _is_edited(self, lines: range) -> bool:

@@ -72,6 +72,8 @@ class Piece:
     """For a model's list of indexes and constraints, the words that come or go. Some name columns."""
     only_sql: bool = False
     """Nothing in it changed but the text of whole statements, so comparing those examines it."""
+    only_sql_text: bool = False
+    """The same, where the statements may be templates. What they insert is unchanged, but only running shows it."""
     edits: str = ""
     """For a file that holds many things: a digest of what changed in it, which others' edits to it leave alone."""
 

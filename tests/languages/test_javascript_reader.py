@@ -296,6 +296,14 @@ def test_only_wording_and_idle_log_lines_need_not_run(old, new, is_inert):
     assert bool(piece.inert) == is_inert
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "is_only_text"), [("IS NULL", "IS NOT NULL", True), ("${id}", "${id + 1}", False)]
+)
+def test_a_template_changes_only_its_text_if_it_inserts_the_same(old, new, is_only_text):
+    (piece,) = cut(old, new, "const get = (id) => all(sql`SELECT a FROM t WHERE id = ${id} AND gone IS NULL`);")
+    assert (piece.only_sql, piece.only_sql_text) == (False, is_only_text)
+
+
 def test_a_reworded_statement_need_not_run_beside_a_real_change():
     after = WORDY.replace("No order", "No such order").replace("return order;", "return order.id;")
     (piece,) = cut(WORDY, after, WORDY)

@@ -52,7 +52,7 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
 
     columns = evidence.one_sided_columns
     sent = [pair for pair in evidence.captured.pairs if not differ_only_in(columns, pair.before, pair.after)]
-    for pair in (pair for pair in sent if not (pair.seen_after and evidence.is_overruled(pair.seen_after))):
+    for pair in (pair for pair in sent if not _is_sent_pair_overruled(comparisons, pair)):
         for pieces in _causes(evidence, pair):
             if not any(piece in pieces and _covers(static, pair) for piece, static in written):
                 # A changed statement shows what a changed default or setting does, if nothing else can be the cause.
@@ -84,10 +84,21 @@ def _is_judged(evidence: Evidence, piece: Piece) -> bool:
 def _is_overruled(comparisons: Comparisons, piece: Piece, pair: Pair) -> bool:
     """Where only its SQL changed, other parameters than the replayed call's may still give other rows."""
     replays = comparisons.evidence.replays
-    if replays.shows_a_difference(piece) or not piece.only_sql:
+    if replays.shows_a_difference(piece) or not (piece.only_sql or piece.only_sql_text):
         return _is_judged(comparisons.evidence, piece)
     found = comparisons.compare(pair)
     return replays.has_examined(piece) and (isinstance(found, str) or set(found.kinds) <= {"contract"})
+
+
+def _is_sent_pair_overruled(comparisons: Comparisons, pair: Pair) -> bool:
+    """Where the code around a template is unchanged, nothing makes up for the other rows that it now gives."""
+    evidence = comparisons.evidence
+    if not (pair.seen_after and evidence.is_overruled(pair.seen_after)):
+        return False
+    senders = evidence.sent_by(pair.seen_after)
+    if not senders or any(map(evidence.replays.shows_a_difference, senders)):
+        return True
+    return not all(each.only_sql_text for each in senders) or _is_overruled(comparisons, senders[0], pair)
 
 
 def _account_for_unpaired(

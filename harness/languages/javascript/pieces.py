@@ -23,7 +23,7 @@ from harness.languages.javascript.definitions import EXPORTS, statements
 from harness.languages.javascript.literals import sql_literals
 from harness.languages.javascript.outline import outline
 from harness.languages.javascript.readers import changed_keys, readers
-from harness.languages.javascript.syntax import ancestors, children, field, parse, text_of
+from harness.languages.javascript.syntax import ancestors, children, descendants, field, parse, string_parts, text_of
 from harness.languages.javascript.wording import Wording, only_logs
 from harness.languages.piece import Code, Piece, UnexaminedReason, digest
 from harness.languages.records import MODULE_LEVEL, SqlLiteral
@@ -68,6 +68,14 @@ class _Cutter(Cutter[JsBinding]):
         return bool(self._whole_statements) and old.without(self._whole_statements) == new.without(
             self._whole_statements
         )
+
+    def only_sql_text_changed(self, old: JsBinding, new: JsBinding) -> bool:
+        def rest(binding: JsBinding) -> list[str]:
+            own = [node for each in binding.nodes for node in descendants(each) if node in self.literals]
+            inserted = (part for node in own for part in string_parts(node) if isinstance(part, Node))
+            return [binding.without(own), *(outline(part, dict.fromkeys(own)) for part in inserted)]
+
+        return bool(self.literals) and rest(old) == rest(new)
 
     def only_wording_changed(self, old: JsBinding, new: JsBinding) -> bool:
         # The outline has no types, and a framework may read those of a decorated signature.
