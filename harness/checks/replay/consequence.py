@@ -49,8 +49,13 @@ def _error(raised: JsonValue) -> str:
 
 
 def _in_a_race(witness: CallWitness) -> str:
-    calls = witness.after.values() if isinstance(witness.after, dict) else ()
-    if errors := [each["raises"] for each in calls if isinstance(each, dict) and each.get("raises")]:
+    serial, at_once = (
+        [each["raises"] for each in calls.values() if isinstance(each, dict) and each.get("raises")]
+        if isinstance(calls, dict)
+        else []
+        for calls in (witness.before, witness.after)
+    )
+    if errors := [each for each in at_once if each not in serial] or at_once[len(serial) :]:
         return f"raise {_error(errors[0])}"
     for name, old, new in unequal_parts(witness.before, witness.after):
         if name == "returns":

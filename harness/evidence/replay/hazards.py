@@ -130,6 +130,15 @@ class CallRaces:
 
     def new_anomaly(self, scenario: Scenario, writes: tuple[int, int], second: SecondCall) -> Interruption | None:
         """An outcome of the patch's that no serial order gives, where the base has none. `writes` has each side's."""
+        if not self._only_on_the_patch(scenario, writes, second):
+            return None
+        # These rows may lead to random values that the test's did not, and a write that nobody awaits may come late.
+        self.learn_noise(scenario, second)
+        return self._only_on_the_patch(scenario, writes, second)
+
+    def _only_on_the_patch(
+        self, scenario: Scenario, writes: tuple[int, int], second: SecondCall
+    ) -> Interruption | None:
         new = next(self._anomalies(self.calls.patch, scenario, writes[1], second), None)
         return new if new and not any(self._anomalies(self.calls.base, scenario, writes[0], second)) else None
 
