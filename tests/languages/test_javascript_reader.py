@@ -304,6 +304,13 @@ def test_a_template_changes_only_its_text_if_it_inserts_the_same(old, new, is_on
     assert (piece.only_sql, piece.only_sql_text) == (False, is_only_text)
 
 
+def test_every_branch_of_a_removed_helper_that_was_called_has_to_run_on_the_base():
+    helper = "async function earlier() {\n  if (await db.first())\n    return 1;\n}\n"
+    source = f"{helper}export async function open() {{ return earlier(); }}"
+    pieces = {piece.name: piece for piece in cut(source, "export async function open() { return 2; }", source)}
+    assert [code.lines.start for code in pieces["earlier"].must_run_on_base] == [2, 3]
+
+
 def test_a_reworded_statement_need_not_run_beside_a_real_change():
     after = WORDY.replace("No order", "No such order").replace("return order;", "return order.id;")
     (piece,) = cut(WORDY, after, WORDY)

@@ -108,6 +108,8 @@ class _Cutter(Cutter[JsBinding]):
             return replace(piece, kind="column", declares=spelled[1] if spelled else "")
         if binding.kind == "import" and not (old and new):
             return self._import(piece)
+        if not new and self._lost_its_work(name, binding):
+            return replace(piece, kind="function", must_run_on_base=_body(piece.path, name, binding))
         if not new and self._is_unused(name, binding):
             return replace(piece, unrelated=UNUSED)
         if binding.kind == "function":
@@ -149,6 +151,15 @@ class _Cutter(Cutter[JsBinding]):
 
     def _is_in_new_class(self, piece: Piece, binding: JsBinding) -> bool:
         return (binding.kind == "class" or binding.owner is not None) and piece.name.partition(".")[0] not in self.old
+
+    def _lost_its_work(self, name: str, binding: JsBinding) -> bool:
+        """A removed helper that awaited something for a function that stays. Each of its branches may be missed."""
+        callers = (each for other, each in self.old.items() if other in self.new and each.functions)
+        return (
+            "await" in binding.code.split()
+            and bool(binding.functions)
+            and any(name in each.code.split() for each in callers)
+        )
 
     def _is_unused(self, name: str, binding: JsBinding) -> bool:
         """A framework or a base class may reach what no code names."""
