@@ -87,7 +87,8 @@ class Comparisons:
     def _fallen_short(self) -> Iterator[Comparison]:
         """Code that adds filters as it is asked sends one edit in many statements, and some match no generated row."""
         for pair, comparison, pieces in self._short:
-            reason = f"Its comparison fell short: {' '.join(comparison.shortfalls)}"
+            shown = one_line(pair.after.without_values, 80)
+            reason = f"The comparison of `{shown}` fell short: {' '.join(comparison.shortfalls)}"
             is_variant = not pair.path and len(comparison.shortfalls) == 1 and comparison.found_no_rows
             if is_variant and all((piece, _edit(pair)) in self._settled for piece in pieces):
                 self._gaps.append(f"On {pair.label}: no generated row met its conditions. Another shows the same edit.")

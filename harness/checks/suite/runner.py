@@ -60,11 +60,14 @@ class Suite(Launcher):
 
     def whole_baseline(self, seconds: float) -> Observed | None:
         """For a patch that needs only a few tests once the base's are known. One that was stopped goes on."""
-        self._job.is_awaited = True
+        was_awaited, self._job.is_awaited, deadline = self._job.is_awaited, True, time.monotonic() + seconds
         if not wait([self._baseline], seconds).done:
             self._stop("the time for the base's tests was over")
-        if (so_far := self._baseline.result()) and so_far.done.killed == _WAITED_FOR:
-            self.start_baseline(seconds)
+        so_far, left = self._baseline.result(), deadline - time.monotonic()
+        # One that used up its own time gets this once more, if it is large enough to have been remembered.
+        is_resumable = so_far and so_far.done.killed and is_large(so_far) and not was_awaited
+        if so_far and left > 0 and (so_far.done.killed == _WAITED_FOR or is_resumable):
+            self.start_baseline(left)
         return self._baseline.result()
 
     def remember(self, tree: Tree, run: Observed) -> None:
