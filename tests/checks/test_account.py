@@ -282,3 +282,13 @@ def test_a_variant_that_no_row_can_match_is_covered_by_the_same_edit_in_another(
     tests = TESTS + "".join(f"\n    def test_{n}(self):\n        bank.add(psycopg.connect(), {n})\n" for n in calls)
     files = {**FILES, "test_bank.py": tests, "bank.py": source.format("coins > 1")}
     assert states(review({"bank.py": source.format("1 < coins")}, files).account()) == {"add": state}
+
+
+def test_a_schema_that_the_first_test_builds_is_not_put_down_to_the_patch(review):
+    building = "psycopg.connect(autocommit=True).execute('CREATE TABLE late (a int)')"
+    lazily = f"    def setUp(self):\n        if not BUILT:\n            BUILT.append({building})\n"
+    tests = TESTS.replace("class Bank(unittest.TestCase):\n", "BUILT = []\n\nclass Bank(unittest.TestCase):\n" + lazily)
+    early = "\n    if hasattr(bank, 'add'):\n        def test_a(self):\n            bank.add()\n"
+    edited = BANK.replace("fetchone()[0]", "fetchone()[-1]") + "\n\ndef add():\n    return 1\n"
+    account = review({"bank.py": edited}, {**FILES, "test_bank.py": tests + early}).account()
+    assert states(account) == {"balance": "same", "add": "new"}

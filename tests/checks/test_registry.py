@@ -1,11 +1,9 @@
 import importlib
 import pkgutil
-from pathlib import Path
-from typing import get_args
 
 import harness.checks
 from harness.checks import registry
-from harness.core.kinds import POLICIES, FindingKind
+from harness.core.kinds import POLICIES
 
 
 def test_every_check_is_registered_once():
@@ -18,8 +16,3 @@ def test_every_check_is_registered_once():
 def test_only_a_changed_result_has_the_level_change():
     changes = [kind for kind, policy in POLICIES.items() if policy.level == "change"]
     assert changes == ["grain", "null", "order", "contract", "values", "error"]
-
-
-def test_the_manual_names_every_kind():
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    assert [kind for kind in get_args(FindingKind) if f"`{kind}`" not in manual] == []

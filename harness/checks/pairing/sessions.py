@@ -1,5 +1,6 @@
 """What a session does around its queries: its transactions, its settings and its other statements."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -112,13 +113,16 @@ def _framed(sent: Sequence[Sent]) -> list[_Framed]:
 
 def other_statements(side: Traffic, other: Traffic, *, is_gain: bool) -> Iterator[Sighting]:
     """Settings, calls and DDL that only this side sends, and what changed code sends that cannot be parsed."""
+    anywhere = functools.cache(lambda: {_gist(each) for each in other.sent if each.defines})
     for test, sent in side.by_test.items():
         if test in other.by_test:
             own = {_gist(each): each for each in reversed(sent) if _counts(each)}
             known = {_gist(each) for each in other.by_test[test] if _counts(each)} if own else set()
             for gist, each in own.items():
                 if gist not in known and not (is_gain and _TAKES_A_LOCK.match(each.sql.shape)):
-                    yield Sighting(side, each, test)
+                    seen = Sighting(side, each, test)
+                    # Whichever test comes first may build the schema.
+                    yield from [] if not seen.calls and (each.is_bookkeeping or gist in anywhere()) else [seen]
             unparsed = (Sighting(side, each, test) for each in sent if isinstance(each.sql, Unparsed))
             yield from (seen for seen in unparsed if seen.calls and not _BY_A_DRIVER.match(seen.sent.text))
 

@@ -17,8 +17,9 @@ from harness.sql.parse import Parsed, parse
 from harness.sql.scopes import span
 from harness.sql.script import split_statements
 
-MOMENTS = ("2024-03-31 23:30:00", "2025-01-01 00:30:00")
-"""Late on a Sunday that ends a month after a leap day, and early on a Wednesday that starts a year."""
+MOMENTS = ("2024-03-31 23:30:00", "2025-01-01 00:30:00", "2023-03-01 12:00:00")
+"""Late on a Sunday that ends a month after a leap day, early on a Wednesday that starts a year, and after 28 days
+of February. The first two both come 31 days after the month before."""
 
 
 def concerns_the_clock(edit: QueryDiff, engine: Engine) -> bool:
