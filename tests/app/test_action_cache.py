@@ -58,9 +58,12 @@ def test_only_the_default_branch_restores_and_only_a_push_to_it_saves(event, ref
 @pytest.mark.parametrize(
     ("folder", "docs"),
     [
-        ("/work/_actions/acme/querywright/3f9c01d", "https://github.example/acme/querywright/blob/3f9c01d/docs"),
-        ("/work/_actions/acme/bot/release/v1.2/", "https://github.example/acme/bot/blob/release/v1.2/docs"),
-        ("/work/shop/shop/./vendor/querywright", None),
+        (
+            "/runner/_work/_actions/acme/querywright/3f9c01d",
+            "https://github.example/acme/querywright/blob/3f9c01d/docs",
+        ),
+        ("/runner/_work/_actions/acme/bot/release/v1.2/", "https://github.example/acme/bot/blob/release/v1.2/docs"),
+        ("/runner/_work/shop/shop/./vendor/querywright", None),
     ],
 )
 def test_reports_link_to_the_docs_of_the_copy_that_runs(folder, docs):
