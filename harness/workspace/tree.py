@@ -1,7 +1,6 @@
 """Immutable states of the code, kept as git trees in a private repository."""
 
 import functools
-import io
 import os
 import posixpath
 import shutil
@@ -15,7 +14,7 @@ from pathlib import Path
 from harness.core.errors import QuerywrightError, ToolError
 from harness.workspace.files import Folder
 from harness.workspace.git import NO_CONVERSIONS, git, split_paths
-from harness.workspace.objects import Blobs, PackWriter
+from harness.workspace.objects import Blobs
 
 SYMLINK = "120000"
 SUBMODULE = "160000"
@@ -90,13 +89,12 @@ class TreeStore:
         A path that cannot be read is left out, unless it `must_be_read`.
         """
         entries = {}
-        with self.blobs.new_pack() as pack:
-            for path in paths:
-                try:
-                    entries[path] = _packed(pack, Folder(root), path)
-                except ToolError as error:
-                    if must_be_read(path):
-                        raise QuerywrightError(f"Cannot read a file of the code. {error}") from error
+        for path in paths:
+            try:
+                entries[path] = _stored(self.blobs, Folder(root), path)
+            except ToolError as error:
+                if must_be_read(path):
+                    raise QuerywrightError(f"Cannot read a file of the code. {error}") from error
         return entries
 
     def set_entries(self, index: Path, entries: Mapping[str, TreeEntry | None]) -> None:
@@ -185,14 +183,14 @@ def _edited(tree: Tree, edits: tuple[tuple[str, TreeEntry | None], ...]) -> Tree
     return tree.store.tree_of(dict(edits), tree)
 
 
-def _packed(pack: PackWriter, folder: Folder, path: str) -> TreeEntry:
+def _stored(blobs: Blobs, folder: Folder, path: str) -> TreeEntry:
     if target := folder.link_target(path):
-        return TreeEntry(SYMLINK, pack.add(io.BytesIO(content := os.fsencode(target)), len(content)))
+        return TreeEntry(SYMLINK, blobs.add(os.fsencode(target)))
     with folder.opened(path) as file:
         facts = os.fstat(file.fileno())
         try:
-            blob = pack.add(file, facts.st_size)
+            blob = blobs.add_from(file, facts.st_size)
         except EOFError:  # A command has cut it short meanwhile.
             file.seek(0)
-            blob = pack.add(io.BytesIO(content := file.read(facts.st_size)), len(content))
+            blob = blobs.add(file.read(facts.st_size))
     return TreeEntry("100755" if facts.st_mode & stat.S_IXUSR else "100644", blob)

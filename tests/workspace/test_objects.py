@@ -18,9 +18,7 @@ def store(tmp_path):
     return TreeStore.create(tmp_path / "store")
 
 
-@pytest.mark.parametrize("large_offset", [2**31, 1000])
-def test_git_finds_a_pack_sound_and_would_have_made_the_same_tree(store, tmp_path, monkeypatch, large_offset):
-    monkeypatch.setattr(objects, "_LARGE_OFFSET", large_offset)
+def test_git_finds_the_blobs_sound_and_would_have_made_the_same_tree(store, tmp_path):
     files = {f"{folder}/{size}": random.Random(size).randbytes(size) for folder in ("a", "twin") for size in SIZES}
     source = write_files(tmp_path / "source", files)
     (source / "a/1").chmod(0o744)
@@ -35,20 +33,16 @@ def test_git_finds_a_pack_sound_and_would_have_made_the_same_tree(store, tmp_pat
     store.git("fsck", "--full", "--strict", tree.id)
 
 
-def test_nothing_is_stored_twice_nor_of_a_source_that_ends_early(store):
-    for _ in range(2):
-        with store.blobs.new_pack() as pack:
-            with pytest.raises(EOFError):
-                pack.add(io.BytesIO(b"short" * 100), 1000)
-            blob = pack.add(io.BytesIO(b"whole, and then more"), 5)
+def test_nothing_is_stored_of_a_source_that_ends_early(store):
+    with pytest.raises(EOFError):
+        store.blobs.add_from(io.BytesIO(b"short" * 100), 1000)
+    blob = store.blobs.add_from(io.BytesIO(b"whole, and then more"), 5)
 
-    (index,) = store.folder.glob("objects/pack/*.idx")
-    store.git("verify-pack", index)
     assert store.git("cat-file", "blob", blob) == store.blobs.read(blob) == b"whole"
-    assert len(list(index.parent.iterdir())) == 2
+    assert len([each for each in store.folder.glob("objects/**/*") if each.is_file()]) == 1
 
 
-def test_git_and_the_store_read_each_others_lone_blobs(store):
+def test_git_and_the_store_read_each_others_blobs(store):
     theirs = store.git("hash-object", "-w", "--stdin", stdin=b"a\0b").decode().strip()
     assert (store.blobs.read(theirs), store.git("cat-file", "blob", store.add_blob(b"c\0d"))) == (b"a\0b", b"c\0d")
 
