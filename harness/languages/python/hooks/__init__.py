@@ -31,9 +31,12 @@ def install() -> None:
         seed(0)
         lines.install()
         if OPTIONS["script"] and claim_process():
-            from .replay.script import InterceptOnImport
+            from .importing import after_import
+            from .replay.interception import intercept
 
-            sys.meta_path.insert(0, InterceptOnImport(OPTIONS["replay"]["entry"]))
+            # Not before, since the script may have to set up a framework first.
+            entry = OPTIONS["replay"]["entry"]
+            after_import(entry.partition(":")[0], lambda _: intercept(entry))
     if OPTIONS["map"]:
         from . import reach
 

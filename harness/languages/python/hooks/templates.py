@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import functools
-import importlib.util
 import sys
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 from . import tracing
+from .importing import after_import
 from .report import OPTIONS, repository_path
 
 _FOLLOWED = OPTIONS["replay"]["lines"] if OPTIONS["replay"] else OPTIONS["watch"]
@@ -18,25 +18,8 @@ _NOTE = "_querywright_note"
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _AfterImport({"django.template.base": _follow_django, "jinja2.environment": _follow_jinja}))
-
-
-class _AfterImport:
-    def __init__(self, patches: dict[str, Callable[[Any], None]]) -> None:
-        self._patches = patches
-
-    def find_spec(self, name: str, *_: object) -> Any:
-        if not (patch := self._patches.pop(name, None)) or not (spec := importlib.util.find_spec(name)):
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def exec_module(module: ModuleType) -> None:
-            execute(module)
-            patch(module)
-
-        loader.exec_module = exec_module
-        return spec
+    after_import("django.template.base", _follow_django)
+    after_import("jinja2.environment", _follow_jinja)
 
 
 _CALL = (lambda function, *args, **kwargs: function(*args, **kwargs)).__code__
