@@ -272,7 +272,9 @@ class PreparedProject:
             if keeps_build := self.project.has_builds and not root:
                 building.enter_context(self._builds.turn(tree.id))
                 built = self._builds.restore(tree.id, folder)
-            code = Mount(root or built or stack.enter_context(fresh_copy(tree)), WORKSPACE, writable=True)
+            code = Mount(
+                root or built or stack.enter_context(fresh_copy(tree, with_bytecode=True)), WORKSPACE, writable=True
+            )
             is_patched = self.patched and self.patched.serves_copy(code.source)
             environment = self.patched.environment if self.patched and is_patched else self.environment
             self._add_build_products(code.source, environment)

@@ -34,6 +34,8 @@ class Leftover:
 class Spare:
     folder: Path
     """The parent of `root`, which sandboxed commands cannot see."""
+    has_the_label: bool = False
+    """Its last user gave the same label."""
 
     @property
     def root(self) -> Path:
@@ -52,17 +54,20 @@ class Spare:
 
 
 @contextmanager
-def borrowed(pool: Path, scratch: Path) -> Iterator[Spare]:
-    """Moves a copy from the pool, if it has one, into the scratch folder. It goes back unless an error is raised."""
+def borrowed(pool: Path, scratch: Path, label: str = "") -> Iterator[Spare]:
+    """Moves a copy from the pool, if it has one, into the scratch folder. It goes back unless an error is raised.
+
+    One that was last borrowed with the same label is taken first.
+    """
     spare = Spare(scratch / "spare")
     pool.mkdir(exist_ok=True)
-    for idle in pool.iterdir():
+    for idle in sorted(pool.iterdir(), key=lambda idle: (idle.suffix[1:] != label, idle.suffix != "")):
         with suppress(OSError):  # Another thread took it first.
-            idle.rename(spare.folder)
+            spare = Spare(idle.rename(spare.folder), has_the_label=bool(label) and idle.suffix[1:] == label)
             break
     yield spare
     with suppress(OSError):
-        spare.folder.rename(pool / uuid.uuid4().hex)
+        spare.folder.rename(pool / f"{uuid.uuid4().hex}.{label}".rstrip("."))
 
 
 def _sweep(name: str, parent: int | None, prefix: str, is_intact: Callable[[Leftover], bool]) -> Iterator[str]:

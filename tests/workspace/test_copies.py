@@ -94,6 +94,17 @@ def test_a_copy_of_another_tree_keeps_only_what_they_share(tmp_path):
             assert (reused / "kept.py").stat().st_mtime == 0 != (new / "kept.py").stat().st_mtime
 
 
+def test_bytecode_serves_only_the_tree_whose_copy_compiled_it(tmp_path):
+    compiled = "pkg/__pycache__/b.cpython-312.pyc"
+    with open_checkout(write_files(tmp_path, FILES)) as checkout:
+        patched, found = checkout.base.with_content("a.py", b"AAAA"), []
+        for tree, is_asked_for in ((checkout.base, True), (checkout.base, True), (patched, True), (patched, False)):
+            with fresh_copy(tree, with_bytecode=is_asked_for) as root:
+                found.append([each.name for each in root.glob("pkg/__pycache__/*")])
+                write_files(root, {compiled: "code", "pkg/__pycache__/other.py": "code"})
+        assert found == [[], ["b.cpython-312.pyc"], [], []]
+
+
 @pytest.mark.parametrize("use", [edit_and_hide_it, link_out, swap_kinds, replace_a_folder, change_modes])
 def test_saved_data_shares_only_untouched_files_with_its_image_and_leaves_that_alone(use, tmp_path):
     first, second = write_files(tmp_path / "first", FILES), tmp_path / "second"
