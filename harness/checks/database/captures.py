@@ -1,7 +1,6 @@
 """What the servers received on both sides, from the cases and from the tests that reach the change."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.checks.context import CheckContext
@@ -15,8 +14,8 @@ from harness.project import PreparedProject
 class Capture:
     before: Traffic
     after: Traffic
-    base_again: Callable[[], Traffic]
-    """A second run of the base, which tells what differs by chance. It is made when it is first asked for."""
+    base_again: Callable[[Sequence[str]], Traffic]
+    """Runs those tests a second time on the base, which tells what differs by chance."""
     is_whole: bool = True
     """False where time ended a run, so that a statement's absence means nothing."""
     rows: str = ""
@@ -28,7 +27,10 @@ def capture_case(context: CheckContext, prepared: PreparedProject, checked: Chec
     case = checked.tried.case
     after = checked.after if checked.after.traffic else run_on_patch(context, prepared, case)
     before = checked.tried if checked.tried.traffic else run_on_base(context, prepared, case)
-    again = functools.cache(lambda: run_on_base(context, prepared, case).traffic or Traffic())
+
+    def again(_: Sequence[str]) -> Traffic:
+        return run_on_base(context, prepared, case).traffic or Traffic()
+
     return Capture(before.traffic or Traffic(), after.traffic or Traffic(), again, True, case.rows, after.on_case_rows)
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.checks.pairing.columns import column_beside
@@ -22,23 +22,27 @@ class ChangedValue:
 
 
 def changed_values(
-    before: Traffic, after: Traffic, base_again: Callable[[], Traffic], matters: Callable[[Sighting], bool]
+    before: Traffic, after: Traffic, base_again: Callable[[Sequence[str]], Traffic], matters: Callable[[Sighting], bool]
 ) -> Iterator[ChangedValue]:
     """A value counts only if the test had sent the same up to the call, and a second run of the base sends it again."""
+    pairs = [(old, seen) for old, seen in _with_other_values(before, after) if matters(seen)]
+    second = base_again(sorted({seen.test for _, seen in pairs})) if pairs else Traffic()
+    for old, seen in pairs:
+        again = [each.sql for each in second.queries.get(seen.test, ()) if each.sql.words == old.sql.words]
+        differing = _differing(old.sql, seen.sent.sql)
+        if steady := [i for i in differing if any(sql.tokens[i].text == old.sql.tokens[i].text for sql in again)]:
+            yield ChangedValue(column_beside(seen.sent.sql, steady[0]), Sighting(before, old, seen.test), seen)
+
+
+def _with_other_values(before: Traffic, after: Traffic) -> Iterator[tuple[Sent, Sighting]]:
     for test in (test for test in after.queries if test in before.queries and after.calls_in(test)):
         if after.is_threaded(test) or before.is_threaded(test):
             continue
         for old, new in _twins(before.queries[test], after.queries[test]):
-            if not (differing := _differing(old.sql, new.sql)):
-                continue
-            if new.received.time < after.calls_in(test)[0].start:
-                break  # The test's own rows are random.
-            if not matters(seen := Sighting(after, new, test)):
-                continue  # Which spares the second run.
-            again = [each.sql for each in base_again().queries.get(test, ()) if each.sql.words == old.sql.words]
-            if steady := [i for i in differing if any(sql.tokens[i].text == old.sql.tokens[i].text for sql in again)]:
-                column = column_beside(new.sql, steady[0])
-                yield ChangedValue(column, Sighting(before, old, test), seen)
+            if _differing(old.sql, new.sql):
+                if new.received.time < after.calls_in(test)[0].start:
+                    break  # The test's own rows are random.
+                yield old, Sighting(after, new, test)
 
 
 def _twins(old: list[Sent], new: list[Sent]) -> Iterator[tuple[Sent, Sent]]:

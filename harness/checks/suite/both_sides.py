@@ -3,7 +3,6 @@
 Which tests those are depends on the change and the suite alone, and never on how fast they run.
 """
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,13 +17,14 @@ from harness.languages.piece import Code, Piece
 from harness.workspace.tree import Tree
 
 _SHARE_OF_TIME = 0.5
+_FEW_TESTS = 20
 
 
 @dataclass(frozen=True)
 class BaseRun:
     observed: Observed
-    again: Callable[[], Traffic]
-    """Repeats it once, with other random numbers."""
+    again: Callable[[Sequence[str]], Traffic]
+    """Repeats those of its tests, with other random numbers."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ def run_both_sides(sides: SuiteRuns) -> BothSides:
     is_mirrored = not traffic.cut_off and ran >= set(tests) and (sides.sparing.skip_tests or len(ran) <= SMALL_SUITE)
     chosen = sides.sparing if is_mirrored else RunOptions(only_tests=tests)
     if chosen.only_tests and (traffic.cut_off or set(tests) != ran):
-        start_on_base(context, sides.suite, sides.command, sides.unfixed, chosen)
+        start_on_base(context, sides.suite, sides.command, context.unfixed, chosen)
         after = _run(sides, context.change.patched, context.watching.with_tests_of(chosen))
-    before = [_on_base(sides, sides.unfixed, chosen)]
+    before = [_on_base(sides, context.unfixed, chosen)]
     sides.known_on_unfixed = before[0].observed
     unloaded = [test for test in tests if before[0].observed.outcome(test) is None and test not in sides.written]
     unreached = [each for each in removed if not before[0].observed.reach.coverage.ran(each.path, each.lines)]
-    if (unloaded or unreached) and (chosen.only_tests or sides.unfixed.id != context.change.base.id):
+    if (unloaded or unreached) and (chosen.only_tests or context.unfixed.id != context.change.base.id):
         before.append(_on_base(sides, context.change.base, _running_on_base(sides, unreached) if unreached else chosen))
     return BothSides(before, after, tests)
 
@@ -77,9 +77,15 @@ def _running_on_base(sides: SuiteRuns, statements: Sequence[Code]) -> RunOptions
 
 
 def _on_base(sides: SuiteRuns, tree: Tree, tests: RunOptions) -> BaseRun:
-    reseeded = sides.context.watching_base.with_tests_of(tests).but(seed=1)
-    again = functools.cache(lambda: _run(sides, tree, reseeded).traffic or Traffic())
-    return BaseRun(start_on_base(sides.context, sides.suite, sides.command, tree, tests)(), again)
+    first = start_on_base(sides.context, sides.suite, sides.command, tree, tests)()
+
+    def again(wanted: Sequence[str]) -> Traffic:
+        # One test may count on another's rows, and among few, little is saved by leaving that out.
+        are_enough = len(first.tests or ()) > _FEW_TESTS and all(map(first.outcome, wanted))
+        chosen = RunOptions(only_tests=wanted, skip_files=tests.skip_files) if are_enough else tests
+        return _run(sides, tree, sides.context.watching_base.with_tests_of(chosen).but(seed=1)).traffic or Traffic()
+
+    return BaseRun(first, again)
 
 
 def _run(sides: SuiteRuns, tree: Tree, options: RunOptions) -> Observed:

@@ -54,7 +54,9 @@ class SuiteRuns:
         return self.suite.run(self.command, tree, options, self.context.seconds_left * _SHARE_OF_TIME, self.context.sql)
 
     def run_unfixed(self, options: RunOptions) -> Observed:
-        return self.suite.start_once(self.command, self.unfixed, options, self.context.seconds_left * _SHARE_OF_TIME)()
+        return self.suite.start_once(
+            self.command, self.context.unfixed, options, self.context.seconds_left * _SHARE_OF_TIME
+        )()
 
     def retry(self, tests: Sequence[str], tree: Tree, failed_in: Observed) -> list[Retried]:
         """What more runs say of tests that failed on that tree. None is retried a second time."""
@@ -65,10 +67,6 @@ class SuiteRuns:
         on_patch, on_base = (functools.partial(self.run, each) for each in (tree, self.context.change.base))
         retry(retried, on_patch, on_base, with_suite=not failed_in.carried)
         return retried
-
-    @property
-    def unfixed(self) -> Tree:
-        return self.context.unfixed
 
     @functools.cached_property
     def written(self) -> list[str]:
@@ -81,7 +79,7 @@ class SuiteRuns:
     @property
     def on_unfixed(self) -> Observed | None:
         """Tells which of the patch's tests fail on the base's code."""
-        if self.unfixed.id == self.context.change.base.id:
+        if self.context.unfixed.id == self.context.change.base.id:
             return self.known_on_unfixed or self.before
         if not self.known_on_unfixed and (self.after.tests is None or self.written):
             self.known_on_unfixed = self.run_unfixed(RunOptions(only_tests=self.written))
