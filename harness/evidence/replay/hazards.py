@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from harness.dialects.objects import bare_name
 from harness.evidence.replay.differences import Noise, differences, noise_between
 from harness.evidence.replay.interfaces import NotReplayable
-from harness.evidence.replay.messages import CallCommand, CallReply
+from harness.evidence.replay.messages import CallCommand, CallReply, OtherCommand
 from harness.evidence.replay.sides import BothCalls, CallOutcome, ReplaySide, Scenario
 
 MOST_WRITES = 12
@@ -78,16 +78,23 @@ class Callers:
 
     def start(self, command: CallCommand) -> None:
         """It returns once each call has ended, or waits for a lock where that may happen."""
-        self._side.test.send(command.model_copy(update={"do": "race", "is_first": not self._started}))
+        side, as_a_caller = self._side, {"do": "race", "is_first": not self._started, "is_held": self._may_block}
+        # A call may have ended though one of its writes is held, if it does not await that.
+        unawaited = side.store.waiting() if self._may_block and len(self.replies) == self._started > 0 else 0
+        side.test.send(command.model_copy(update=as_a_caller))
         self._started += 1
-        self._wait(may_block=self._may_block)
+        self._wait(lambda: side.store.waiting() - unawaited if self._may_block else 0)
 
     def finish(self) -> None:
-        self._wait(may_block=False)
+        """Once nothing is held any more."""
+        self._wait(lambda: 0)
+        if self._may_block:
+            self._side.test.send(OtherCommand(do="settle"))
+            self._side.test.receive(CallReply)
 
-    def _wait(self, *, may_block: bool) -> None:
+    def _wait(self, blocked: Callable[[], int]) -> None:
         began, side = time.monotonic(), self._side
-        while len(self.replies) + (side.store.waiting() if may_block else 0) < self._started:
+        while len(self.replies) + max(blocked(), 0) < self._started:
             if side.test.has_replied(_POLL_SECONDS):
                 reply = side.test.receive(CallReply)
                 self.replies[reply.caller] = reply

@@ -49,14 +49,16 @@ class CallCommand(Record):
     seed: int = 0
     is_first: bool = False
     caller: int = 0
+    is_held: bool = False
+    """In a race, one write waits for the harness, so it is not to be waited for."""
     in_other_order: bool = False
     rival: str = ""
     """In a race, another function to call, as `path:name`. It borrows its arguments from the test."""
 
 
 class OtherCommand(Record):
-    do: Literal["finish", "ask", "resume"]
-    """End the open transactions, run `query` on every connection, or let the test go on."""
+    do: Literal["finish", "ask", "settle", "resume"]
+    """End the open transactions, run `query` on every connection, wait for unawaited writes, or let the test go on."""
     commit: bool = False
     query: str = ""
 

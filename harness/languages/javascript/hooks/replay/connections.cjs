@@ -10,6 +10,7 @@ const PROTOCOL_VERSION = 3;
 // A message has one byte for its type, and four for its length.
 const HEADER = 5;
 const MOST_MILLISECONDS_TO_SETTLE = 2000;
+const MILLISECONDS_TO_MEET_A_LOCK = 100;
 const SAVEPOINT = /^\s*(SAVEPOINT|RELEASE|ROLLBACK\s+TO)(?:\s+SAVEPOINT)?\s+([^\s;]+)[\s;]*$/i;
 
 /** @type {Map<Socket, Connection>} */
@@ -144,14 +145,21 @@ const idle = () => all().filter((each) => !each.unanswered);
 
 /** Waits for the statements that a call has started without waiting for them. `others` were busy before it. */
 async function settle(others) {
-  const deadline = now() + MOST_MILLISECONDS_TO_SETTLE;
+  for (const each of await stillBusy(others, MOST_MILLISECONDS_TO_SETTLE)) each.isOverdue = true;
+}
+
+/** One of those statements may wait for a lock that the harness holds. */
+const settleUnlessHeld = () => stillBusy([], MILLISECONDS_TO_MEET_A_LOCK);
+
+async function stillBusy(others, milliseconds) {
+  const deadline = now() + milliseconds;
   const awaited = () => busy().filter((each) => !(each.isOverdue || others.includes(each)));
   for (let quietTurns = 0; quietTurns < 2 && now() < deadline;) {
     const isBusy = awaited().length > 0;
     quietTurns = isBusy ? 0 : quietTurns + 1;
     await new Promise((resolve) => (isBusy ? setTimeout(resolve, 1) : setImmediate(resolve)));
   }
-  for (const each of awaited()) each.isOverdue = true;
+  return awaited();
 }
 
 /** @param {boolean} commit */
@@ -180,5 +188,6 @@ module.exports = {
   leaveTheTestsTransaction,
   of: (socket) => connections.get(socket),
   settle,
+  settleUnlessHeld,
   transactionsOfTheTest: () => all().filter((each) => each.wasTheTests).length,
 };

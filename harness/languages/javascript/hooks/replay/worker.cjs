@@ -105,6 +105,12 @@ const COMMANDS = {
     return {};
   },
 
+  async settle() {
+    await connections.settle([]);
+    await connections.endTransactions(true);
+    return {};
+  },
+
   ask: async (command) => ({ result: await connections.askEach(command.query) }),
 };
 
@@ -145,7 +151,8 @@ async function race(command, own) {
     );
   } finally {
     if (!--racers) {
-      await connections.settle([]);
+      if (command.is_held) await connections.settleUnlessHeld();
+      else await connections.settle([]);
       await connections.endTransactions(true);
       clock.freeze(undefined);
     }

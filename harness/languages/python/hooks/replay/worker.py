@@ -161,6 +161,10 @@ class Worker:
         await self._connections.end_transactions(command["commit"])
         return {}
 
+    async def _settle(self, command: dict[str, Any]) -> dict[str, Any]:
+        """Python's drivers send a statement only while its caller waits."""
+        return {}
+
     async def _ask(self, command: dict[str, Any]) -> dict[str, Any]:
         return {"result": await self._connections.ask_each(command["query"])}
 
