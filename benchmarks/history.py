@@ -37,6 +37,7 @@ from harness.workspace.history import rewound
 from harness.workspace.sandbox import Sandbox
 
 _LONGEST_SUITE_SECONDS = 4 * 3600
+_IN_ONE_PROCESS = "export DJANGO_TEST_PROCESSES=1 PYTEST_XDIST_AUTO_NUM_WORKERS=0 VITEST_MAX_WORKERS=1"
 
 
 class Reviewed(Record):
@@ -102,7 +103,11 @@ def _time_of_suite(folder: Path, base: str) -> float:
                 prepare_project(project, checkout, found.config, settings, sandbox, lambda _: None) as prepared,
                 prepared.test_env(checkout.base) as test_env,
             ):
-                seconds += test_env.run(prepared.project.test or "true", _LONGEST_SUITE_SECONDS).seconds
+                done = test_env.run(f"{_IN_ONE_PROCESS}; {prepared.project.test or ''}", _LONGEST_SUITE_SECONDS)
+                print(
+                    f"The suite took {done.seconds:.0f} s, and ended with:", *done.output.splitlines()[-5:], sep="\n  "
+                )
+                seconds += done.seconds
     return round(seconds, 1)
 
 

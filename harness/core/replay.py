@@ -60,6 +60,8 @@ class Replay(SearchResult):
     base_lines: list[Line] = []
     shapes: frozenset[str] = frozenset()
     """Of the statements that either side sent."""
+    took_other_ways: bool = False
+    """The two sides ran other lines on some rows, or sent other statements."""
     loses_a_lock: bool = False
     """The patch reads a table without the row locks that the base took."""
     hides_transactions: bool = False

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, Protocol, TypeVar
 
@@ -51,6 +51,17 @@ class NamedPart(Protocol):
     def lines(self) -> list[range]: ...
 
 
+@dataclass(frozen=True)
+class Condition:
+    """One that holds no `and`, `or` or `not` at its top."""
+
+    code: str
+    """Without layout."""
+    text: str
+    is_joined: bool
+    """Whether it is an operand of `and` or `or`."""
+
+
 _Part = TypeVar("_Part", bound=NamedPart)
 
 
@@ -74,6 +85,9 @@ class Cutter(ABC, Generic[_Part]):
     @abstractmethod
     def orders(self) -> tuple[Sequence[str], Sequence[str]]:
         """The parts whose place can matter, such as routes, before and after."""
+
+    @abstractmethod
+    def conditions(self, part: _Part) -> Iterable[Condition]: ...
 
     def only_sql_text_changed(self, old: _Part, new: _Part) -> bool:
         """For a language whose templates bind what they insert."""
@@ -127,7 +141,15 @@ class Cutter(ABC, Generic[_Part]):
             sql_after=[text for text in self.new_sql if piece.holds(piece.path, text.line)],
             only_sql=bool(old and new and self.only_sql_changed(old, new)),
             only_sql_text=bool(old and new and self.only_sql_text_changed(old, new)),
+            lone_condition=self._lone_condition(old, new) if old and new else "",
         )
+
+    def _lone_condition(self, old: _Part, new: _Part) -> str:
+        """Where some go and others come, they may say the same."""
+        sides = [list(self.conditions(part)) for part in (old, new)]
+        shared = {each.code for each in sides[0]} & {each.code for each in sides[1]}
+        gone, come = ([each for each in side if each.code not in shared] for side in sides)
+        return "" if gone and come else next((each.text for each in (*gone, *come) if each.is_joined), "")
 
     def _is_edited(self, lines: range) -> bool:
         """Also where a line was only taken out of its middle."""

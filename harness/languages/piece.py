@@ -74,6 +74,8 @@ class Piece:
     """Nothing in it changed but the text of whole statements, so comparing those examines it."""
     only_sql_text: bool = False
     """The same, where the statements may be templates. What they insert is unchanged, but only running shows it."""
+    lone_condition: str = ""
+    """An operand of `and` or `or` that only one side has. A line runs whether or not it decides anything."""
     edits: str = ""
     """For a file that holds many things: a digest of what changed in it, which others' edits to it leave alone."""
 

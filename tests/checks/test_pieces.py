@@ -303,7 +303,8 @@ def pay(order: Order, note="") -> None:
         order.lock("for update nowait")
     except Busy as error:
         log.warning("Busy: %s", order)
-        raise error
+        if note:
+            raise error
     order.state = "has been paid"
     return reply("Thank you for your order", status="done")
 """
@@ -336,7 +337,7 @@ def test_wording_is_inert_unless_code_may_go_by_it(checkout_of, old, new, is_ine
 def test_a_reworded_line_beside_another_edit_need_not_run(checkout_of):
     edited = WORDY.replace("Too late", "Shipped").replace('"done"', '"paid"')
     (piece,) = cut(patched(checkout_of({"pay.py": WORDY}).base, {"pay.py": edited}))
-    assert (piece.inert, [code.lines.start for code in piece.must_run]) == ("", [2, 11])
+    assert (piece.inert, [code.lines.start for code in piece.must_run]) == ("", [2, 12])
 
 
 @pytest.mark.parametrize(

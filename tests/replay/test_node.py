@@ -149,6 +149,45 @@ def test_calls_and_requests_leave_the_tests_transaction(review):
     assert states(checked.account())["clear"] == "unexamined"
 
 
+UNAWAITED = _project(
+    "mocha --timeout 60000",
+    "commonjs",
+    {
+        "desk.js": """\
+exports.lend = async (pool, book) => {
+  await pool.query('UPDATE books SET copies = copies + 1 WHERE id = $1', [book]);
+  await pool.query('INSERT INTO loans (book) VALUES ($1)', [book]).catch(() => {});
+};
+
+exports.title = async (pool, book) => {
+  const { rows } = await pool.query('SELECT title FROM books WHERE id = $1', [book]);
+  return rows.length && book !== 4711 ? rows[0].title : null;
+};
+""",
+        "test/desk.test.js": f"""\
+const pool = new (require('pg').Pool)({{ connectionString: process.env.DATABASE_URL }});
+const desk = require('../desk');
+
+beforeEach(() => pool.query("TRUNCATE branches CASCADE; {ROWS}"));
+after(() => pool.end());
+
+it('lends', () => desk.lend(pool, 7).then(() => pool.query('SELECT pg_sleep(0.2)')));
+it('has a title', () => desk.title(pool, 7));
+""",
+    },
+)
+
+
+def test_a_write_that_nobody_awaits_is_no_race_and_a_condition_that_never_decides_is_not_vouched_for(review):
+    awaited = "await pool.query('INSERT INTO loans (book) VALUES ($1)', [book]).catch(() => {});"
+    late = "pool.query('INSERT INTO loans (book) SELECT $1 FROM pg_sleep(0.01)', [book]).catch(() => {});"
+    checked = review(UNAWAITED, "desk.js", awaited, late, " && book !== 4711", "", data_sets=12)
+    assert _calls(checked) == set()
+    assert "schedules" in by_name(checked.checks)["replay"].detail
+    (unexamined,) = (each for each in checked.account() if each.state == "unexamined")
+    assert (unexamined.name, "`book !== 4711`" in unexamined.reason) == ("title", True)
+
+
 @pytest.mark.slow
 def test_the_clock_moves_chance_is_shared_and_arguments_are_borrowed(review, monkeypatch):
     monkeypatch.setattr("harness.evidence.replay.search._LEARNING", 8)  # The clock moves only after these.

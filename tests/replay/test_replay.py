@@ -61,6 +61,14 @@ def test_a_branch_for_missing_rows_is_reached_without_luck(verify_patch, monkeyp
     assert found(verify_patch(PSYCOPG | {"desk.py": code}, edits, task="")) == ["values"]
 
 
+@pytest.mark.parametrize(("condition", "state"), [("branch != 4711", "unexamined"), ("len(rows) > 1", "same")])
+def test_a_dropped_condition_must_have_been_seen_to_decide(review, condition, state):
+    guard = f"    if rows and {condition}:\n        rows = list(rows)\n    return [title"
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"].replace("    return [title", guard)}
+    checked = review(files, "desk.py", f" and {condition}", "")
+    assert (found(checked), states(checked.account())) == ([], {"titles": state})
+
+
 def test_a_number_of_another_type_changes_the_contract(review):
     old = 'copies > 0", [branch]).fetchall()'
     checked = review(PSYCOPG, "desk.py", "id, copies FROM", "id, copies::numeric FROM", old, f"{old}[:]", data_sets=4)

@@ -11,7 +11,7 @@ from harness.checks.runs import Runs
 from harness.core.details import CallDetails
 from harness.core.records import Check, Finding
 from harness.core.replay import CallWitness
-from harness.core.text import counted, listed
+from harness.core.text import counted, listed, one_line
 from harness.languages.piece import Piece
 
 NAME = "replay"
@@ -38,6 +38,11 @@ def _result(name: str, replays: Replays, pieces: Sequence[Piece]) -> CheckResult
     for piece, test in replays.told_apart_by.items() if not findings else ():
         reason = f"Its query changes and {test} fails on the base's code, but replay did not find the rows that differ."
         claims += doubted([piece], reason, "Read that test to see what changes.") if piece in examined else []
+    for piece in replays.undecided:
+        reason = (
+            f"Only one side asks `{one_line(piece.lone_condition, 80)}`, and no call was seen in which that decides."
+        )
+        claims += doubted([piece], reason, "Add a test in which it does.")
     gaps = []
     for piece, seen in ((call.piece, call.replay) for call in replays.calls):
         gaps += [

@@ -50,6 +50,8 @@ class Replays:
     ran_out_of_time: list[Piece] = field(default_factory=list)
     told_apart_by: dict[Piece, str] = field(default_factory=dict)
     """For a changed query, a test of the patch's that fails on the base's code."""
+    undecided: list[Piece] = field(default_factory=list)
+    """Those with a condition that comes or goes, and that neither replay nor a test has seen to decide anything."""
     _coverage: dict[tuple[int, bool], LineCoverage] = field(default_factory=dict)
     """By the number of calls so far, and the side. It is asked for once for every statement of the tests."""
 
@@ -92,6 +94,11 @@ class Replays:
         witnesses = ((each.piece, witness) for each in self.calls for witness in each.replay.witnesses)
         return any(piece is chosen or not lines.isdisjoint(witness.lines) for chosen, witness in witnesses)
 
+    def tells_the_sides_apart(self, piece: Piece) -> bool:
+        """Even if they end alike."""
+        own = (each for each in self._thorough if not lines_of(piece.must_run).isdisjoint(each.lines))
+        return self.shows_a_difference(piece) or any(each.took_other_ways for each in own)
+
 
 def replay_calls(sides: SuiteRuns, both: BothSides, engine: Engine, cases: Sequence[CheckedCase]) -> Replays:
     replays, replayer = Replays(), _Replayer(sides, both, engine, cases)
@@ -115,6 +122,9 @@ def replay_calls(sides: SuiteRuns, both: BothSides, engine: Engine, cases: Seque
                 break
         if not sides.context.task and (test := replayer.reading_otherwise(piece)):
             replays.told_apart_by[piece] = test
+    for piece in (piece for piece in replayer.pieces if piece.lone_condition and replays.has_entered(piece)):
+        if not (cases or replayer.telling(piece) or replays.tells_the_sides_apart(piece)):
+            replays.undecided.append(piece)
     return replays
 
 
@@ -245,7 +255,7 @@ class _Replayer:
         options = options.but(test_files=context.test_files)
         with ExitStack() as stack:
             tests = []
-            for tree, on_base in ((self.sides.unfixed, True), (context.change.patched, False)):
+            for tree, on_base in ((context.unfixed, True), (context.change.patched, False)):
                 wanted = ReplayOptions(
                     test=call.test, entry=call.entry, instead=call.instead, lines=self._watched(on_base)
                 )

@@ -71,6 +71,8 @@ class ReplaySearch:
         self._interruptions = Interruptions(calls, self._judge, self._rivals)
         self._sends_the_same = False
         self._reached = 0
+        self._surplus_lines: set[int] = set()
+        """How many more the patch ran than the base. While both take the same way, that is always as many."""
         self._reads_clock = self._uses_servers_clock = False
         self._counts: list[QueryCount] = []
         self._store = calls.patch.store
@@ -116,6 +118,7 @@ class ReplaySearch:
             base_lines=often[0],
             lines=often[1],
             shapes=frozenset([*self._sent[0], *self._sent[1]]),
+            took_other_ways=len(self._surplus_lines) > 1 or self._sent[0].keys() != self._sent[1].keys(),
             loses_a_lock=bool(self._interruptions.unlocked),
             hides_transactions=self._stop.had_a_transaction and bool(first[0].writes) and not begins,
             schedules=self._interruptions.schedules,
@@ -198,6 +201,7 @@ class ReplaySearch:
         is_small = len(self._scenarios.rows_of(scenario)) <= len(self._scenarios.rows_of(self._own)) + _MOST_PARENT_ROWS
         if is_reached:
             self._reached += 1
+            self._surplus_lines.add(len(new.reply.lines) - len(old.reply.lines))
             if is_small and not (old.reply.raised or new.reply.raised):
                 if self._store.has_transactions:
                     self._interruptions.consider(scenario, outcomes)

@@ -14,11 +14,13 @@ from harness.languages.cutting import (
     RUNS_ON_IMPORT,
     SHOW_ITS_EFFECT,
     UNUSED,
+    Condition,
     Cutter,
     read_by,
 )
 from harness.languages.fallback import other_file
 from harness.languages.javascript.bindings import JsBinding, JsBindings, bound_names
+from harness.languages.javascript.conditions import conditions_in
 from harness.languages.javascript.definitions import EXPORTS, statements
 from harness.languages.javascript.literals import sql_literals
 from harness.languages.javascript.outline import outline
@@ -76,6 +78,9 @@ class _Cutter(Cutter[JsBinding]):
             return [binding.without(own), *(outline(part, dict.fromkeys(own)) for part in inserted)]
 
         return bool(self.literals) and rest(old) == rest(new)
+
+    def conditions(self, part: JsBinding) -> Iterator[Condition]:
+        return conditions_in(part.functions)
 
     def only_wording_changed(self, old: JsBinding, new: JsBinding) -> bool:
         # The outline has no types, and a framework may read those of a decorated signature.

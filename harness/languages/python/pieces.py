@@ -8,10 +8,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from harness.languages.cutting import IMPORTED_FOR_EFFECT, ONLY_IMPORTS, RUNS_ON_IMPORT, UNUSED, Cutter, read_by
+from harness.languages.cutting import (
+    IMPORTED_FOR_EFFECT,
+    ONLY_IMPORTS,
+    RUNS_ON_IMPORT,
+    UNUSED,
+    Condition,
+    Cutter,
+    read_by,
+)
 from harness.languages.fallback import other_file
 from harness.languages.piece import Code, Piece, UnexaminedReason
 from harness.languages.python.bindings import Binding, bindings, outline
+from harness.languages.python.conditions import conditions_in
 from harness.languages.python.definitions import Function, reads_variable, statements, try_parse
 from harness.languages.python.headings import only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
@@ -58,6 +67,9 @@ class _Cutter(Cutter[Binding]):
 
     def only_sql_changed(self, old: Binding, new: Binding) -> bool:
         return outline(old.nodes) != outline(new.nodes) and self._without_sql(old) == self._without_sql(new)
+
+    def conditions(self, part: Binding) -> Iterator[Condition]:
+        return conditions_in(part.nodes if part.kind == "function" else ())
 
     def only_wording_changed(self, old: Binding, new: Binding) -> bool:
         conditions = [[part for part in each.parts if isinstance(part, str)] for each in (old, new)]

@@ -108,9 +108,10 @@ class WordingRemover(ast.NodeTransformer):
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
         """`raise error` is a bare `raise`, and a name that nothing reads is none."""
-        for last in node.body[-1:]:
-            if isinstance(last, ast.Raise) and last.exc and not last.cause and ast.unparse(last.exc) == node.name:
-                last.exc = None
+        inner = (each for statement in node.body for each in ast.walk(statement))
+        if not any(isinstance(each, ast.ExceptHandler | Function) or _binds(each, node.name) for each in inner):
+            for each in (each for each in ast.walk(node) if isinstance(each, ast.Raise) and not each.cause):
+                each.exc = None if isinstance(each.exc, ast.Name) and each.exc.id == node.name else each.exc
         self.generic_visit(node)
         is_read = any(isinstance(each, ast.Name) and each.id == node.name for each in ast.walk(node))
         node.name = node.name if is_read else None
@@ -124,6 +125,10 @@ def as_an_option(node: ast.stmt) -> ast.stmt:
     if isinstance(node, ast.Assign) and isinstance(node.value, ast.List):
         return ast.Assign(node.targets, ast.Tuple(node.value.elts, ast.Load()))
     return node
+
+
+def _binds(node: ast.AST, name: str | None) -> bool:
+    return isinstance(node, ast.Name) and node.id == name and not isinstance(node.ctx, ast.Load)
 
 
 def _logs(call: ast.Call) -> bool:
