@@ -7,12 +7,15 @@ import pytest
 
 from harness.checks.context import CheckContext
 from harness.checks.pieces import cut
-from harness.checks.suite import layout, runner
+from harness.checks.suite import both_sides, layout, runner
+from harness.checks.suite.sample import sample_of
 from harness.checks.suite.selection import Selection
 from harness.checks.suite.sides import run_sides
 from harness.checks.tests import judge_tests
 from harness.core.ledger import Ledger
 from tests.checks.conftest import patched
+from tests.replay.stacks import PSYCOPG
+from tests.support import by_name
 
 SHOP = """\
 import functools
@@ -218,3 +221,18 @@ def test_a_newer_python_is_watched_in_its_own_way_to_the_same_effect(conda_forge
         seen.append((after.map.by_test, after.reach.coverage.lines, entries))
     assert seen[0] == seen[1]
     assert ("test_prices.Prices.test_price", "shop:price", 7) in entries
+
+
+def test_a_sample_of_many_tests_has_the_one_that_sends_something_else(verify_patch, monkeypatch):
+    samples = []
+    monkeypatch.setattr(both_sides, "sample_of", lambda *given: samples.append(sample_of(*given)) or samples[0])
+    (path,) = (path for path in PSYCOPG if path.startswith("test"))
+    many = "\n\n@pytest.mark.parametrize('n', range(50))\ndef test_many(db, n):\n    desk.stock(db, n)\n"
+    files = PSYCOPG | {path: PSYCOPG[path] + many}
+    erases = "def stock(db, branch):\n    db.execute('DELETE FROM loans' if branch == 37 else 'SELECT 1')\n"
+    checked = verify_patch(files, {"desk.py": files["desk.py"].replace("def stock(db, branch):\n", erases)}, task="")
+    checks = by_name(checked.checks)
+    assert checks["tests"].detail.startswith("50 passed")
+    assert "in test_desk.py::test_many[37] 4 → 5" in checks["statement counts"].detail
+    assert checked.findings[0].message.startswith("`stock(db, branch=37)` now deletes")
+    assert len(samples[0]) < 10

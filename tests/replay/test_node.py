@@ -184,8 +184,8 @@ def test_a_write_that_nobody_awaits_is_no_race_and_a_condition_that_never_decide
     checked = review(UNAWAITED, "desk.js", awaited, late, " && book !== 4711", "", data_sets=12)
     assert _calls(checked) == set()
     assert "schedules" in by_name(checked.checks)["replay"].detail
-    (unexamined,) = (each for each in checked.account() if each.state == "unexamined")
-    assert (unexamined.name, "`book !== 4711`" in unexamined.reason) == ("title", True)
+    title = by_name(checked.account())["title"]
+    assert title.state == "unexamined" and "`book !== 4711`" in title.reason
 
 
 @pytest.mark.slow

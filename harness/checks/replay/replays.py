@@ -15,7 +15,7 @@ from harness.checks.replay.stopped_case import stopped_case
 from harness.checks.replay.stopped_test import StoppedProcess, stopped_test
 from harness.checks.suite.both_sides import BothSides
 from harness.checks.suite.cases import CheckedCase
-from harness.checks.suite.observe import LineCoverage, Observed, ReplayOptions, RunOptions
+from harness.checks.suite.observe import LineCoverage, Observed, ReplayOptions, RunOptions, TestOutcome
 from harness.checks.suite.sides import SuiteRuns
 from harness.core.engines import Engine
 from harness.core.kinds import FindingKind
@@ -143,8 +143,8 @@ class _Replayer:
     @functools.cached_property
     def _calls(self) -> TestCalls:
         """Of tests that pass on the patch and load on the base. Those that pass there too come first."""
-        after, before = self.sides.after, [run.observed for run in self.both.before[:1]]
-        on_base = {note.test: before[0].outcome(note.test) if before else None for note in after.entries}
+        after = self.sides.after
+        on_base = {note.test: self._outcome_on_base(note.test) for note in after.entries}
         notes = [note for note in after.entries if after.outcome(note.test) == "passed" and on_base[note.test]]
         sent = self._sent_by_changed_code
 
@@ -156,6 +156,13 @@ class _Replayer:
         ranks = {test: preference(test) for test in on_base}
         by_cases = [note for case in self.cases for note in case.entries]
         return TestCalls([*sorted(notes, key=lambda note: ranks[note.test]), *by_cases])
+
+    def _outcome_on_base(self, test: str) -> TestOutcome | None:
+        """For one that did not run beside the patch, the base's own run speaks."""
+        if not self.both.before:
+            return None
+        outcome, is_left_out = self.both.before[0].observed.outcome(test), test not in (self.both.tests or [test])
+        return outcome or (self.sides.before.outcome(test) if is_left_out and self.sides.before else None)
 
     def wanted(self, piece: Piece, replays: Replays) -> Iterator[TestCall]:
         """For the statements that only the patch sends, and then for its lines that no replay has aimed at."""

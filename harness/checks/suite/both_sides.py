@@ -1,6 +1,6 @@
 """The tests that reach a change, run on both sides with the changed code watched.
 
-Which tests those are depends on the change and the suite alone, and never on how fast they run.
+Where very many reach it, a sample stands for them: see `sample.py`.
 """
 
 import itertools
@@ -12,12 +12,12 @@ from harness.checks.pairing.traffic import SET_UP, Traffic
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.reach_map import covering
 from harness.checks.suite.runner import SMALL_SUITE, is_large, timings_of
+from harness.checks.suite.sample import FEW_TESTS, sample_of
 from harness.checks.suite.sides import SuiteRuns, start_on_base
 from harness.languages.piece import Code, Piece
 from harness.workspace.tree import Tree
 
 _SHARE_OF_TIME = 0.5
-_FEW_TESTS = 20
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,12 @@ def run_both_sides(sides: SuiteRuns) -> BothSides:
     traffic, ran = after.traffic or Traffic(), (after.tests or {}).keys() - after.carried
     tests = _reaching(sides, traffic) if after.tests else []
     # Both sides run the same tests in the same order, or else their keys would differ.
-    is_mirrored = not traffic.cut_off and ran >= set(tests) and (sides.sparing.skip_tests or len(ran) <= SMALL_SUITE)
-    chosen = sides.sparing if is_mirrored else RunOptions(only_tests=tests)
+    is_mirrored = sides.ran_few_tests and len(ran) <= SMALL_SUITE and not traffic.cut_off and ran >= set(tests)
+    if not is_mirrored and len(tests) > FEW_TESTS:
+        tests = sorted(
+            {*sample_of(tests, after, sides.suite.baseline(), code), *sides.written, *_for_frameworks(sides)}
+        )
+    chosen = sides.sparing if is_mirrored else _only(tests, sides.after)
     if chosen.only_tests and (traffic.cut_off or set(tests) != ran):
         start_on_base(context, sides.suite, sides.command, context.unfixed, chosen)
         after = _run(sides, context.change.patched, context.watching.with_tests_of(chosen))
@@ -64,6 +68,12 @@ def run_both_sides(sides: SuiteRuns) -> BothSides:
     if (unloaded or unreached) and (chosen.only_tests or context.unfixed.id != context.change.base.id):
         before.append(_on_base(sides, context.change.base, _running_on_base(sides, unreached) if unreached else chosen))
     return BothSides(before, after, tests)
+
+
+def _only(tests: Sequence[str], among: Observed) -> RunOptions:
+    """Without importing the files of the others."""
+    files = {result.file for result in (among.tests or {}).values()} - {"", *among.files_of(tests)}
+    return RunOptions(only_tests=tests, skip_files=sorted(files) if tests and is_large(among) else ())
 
 
 def _running_on_base(sides: SuiteRuns, statements: Sequence[Code]) -> RunOptions:
@@ -81,8 +91,8 @@ def _on_base(sides: SuiteRuns, tree: Tree, tests: RunOptions) -> BaseRun:
 
     def again(wanted: Sequence[str]) -> Traffic:
         # One test may count on another's rows, and among few, little is saved by leaving that out.
-        are_enough = len(first.tests or ()) > _FEW_TESTS and all(map(first.outcome, wanted))
-        chosen = RunOptions(only_tests=wanted, skip_files=tests.skip_files) if are_enough else tests
+        are_enough = len(first.tests or ()) > FEW_TESTS and all(map(first.outcome, wanted))
+        chosen = _only(wanted, sides.after) if are_enough else tests
         return _run(sides, tree, sides.context.watching_base.with_tests_of(chosen).but(seed=1)).traffic or Traffic()
 
     return BaseRun(first, again)
@@ -96,7 +106,7 @@ def _run(sides: SuiteRuns, tree: Tree, options: RunOptions) -> Observed:
 
 
 def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
-    """Those that call the changed code or send the changed SQL. Where that cannot tell, also one for each statement."""
+    """Those that call the changed code or send the changed SQL."""
     context, results = sides.context, sides.after.tests or {}
     spans = sorted((span for span in traffic.spans if span.kind == "test"), key=lambda span: span.start)
     tests = {span.name for span in spans if traffic.calls_in(span.name)}
@@ -105,12 +115,21 @@ def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
         tests |= {later.name for span, later in itertools.pairwise(spans) if span.name == SET_UP}
     sent = {test: {each.text for each in statements} for test, statements in traffic.by_test.items()}
     tests |= {test for test, texts in sent.items() if received(context.sql, texts)}
-    pieces = (piece for piece in context.code_of(sides.suite) if not piece.inert)
-    if not all(map(_stands_in_functions, pieces)):
-        known = sides.after.map
-        shapes = {test: {sql.pattern for sql in known.queries_of(test)} for test in sides.after.having("passed")}
-        tests |= set(results if len(results) <= SMALL_SUITE else covering(shapes) or results)
-    return sorted((tests | set(sides.written)) & results.keys()) or sorted(results.keys() - sides.after.carried)[:1]
+    tests |= {*_for_frameworks(sides), *sides.written}
+    return sorted(tests & results.keys()) or sorted(results.keys() - sides.after.carried)[:1]
+
+
+def _for_frameworks(sides: SuiteRuns) -> Sequence[str]:
+    """Where calls cannot tell which tests a piece reaches, one for each statement."""
+    if all(_stands_in_functions(piece) for piece in sides.context.code_of(sides.suite) if not piece.inert):
+        return []
+    results, known = list(sides.after.tests or {}), sides.after.map
+    if len(results) <= SMALL_SUITE:
+        return results
+    return (
+        covering({test: {sql.pattern for sql in known.queries_of(test)} for test in sides.after.having("passed")})
+        or results
+    )
 
 
 def _stands_in_functions(piece: Piece) -> bool:

@@ -15,6 +15,7 @@ from harness.checks.suite.layout import (
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.retries import Retried, retry
 from harness.checks.suite.runner import SMALL_SUITE, Suite, is_large, timings_of, with_time_of_carried
+from harness.checks.suite.sample import FEW_TESTS
 from harness.languages.registry import is_program, reader_of
 from harness.project import detect_projects, read_config
 from harness.project.testing import holds_tests
@@ -40,6 +41,8 @@ class SuiteRuns:
     after: Observed
     sparing: RunOptions = field(default_factory=RunOptions)
     """Which tests were left out of the run on the patch."""
+    ran_few_tests: bool = True
+    """So few that all of them run on the base's code too."""
     retried: dict[tuple[str, str], Retried] = field(default_factory=dict)
     """By tree and test."""
     known_on_unfixed: Observed | None = None
@@ -128,12 +131,13 @@ def run_sides(context: CheckContext, suite: Suite) -> SuiteRuns | None:
     run, before = functools.partial(_run, context, suite, command), suite.baseline()
     sparing = selection.sparing(before, spared)
     is_compared = before and before.reach.statements and suite.prepared.project.databases and context.code_of(suite)
-    if before and is_compared and (spared or (before.complete and len(before.tests or ()) <= SMALL_SUITE)):
+    are_few = not before or not is_large(before) or len((before.tests or {}).keys() - spared) <= FEW_TESTS
+    if before and is_compared and are_few and (spared or before.complete):
         start_on_base(context, suite, command, context.unfixed, sparing)  # It will be needed, and can run meanwhile.
     after = selection.run(before, spared, options, run) if before else run(options)
     if after.complete and not context.task:
         suite.remember(context.change.patched, with_time_of_carried(after))  # It may be the next review's base.
-    return SuiteRuns(context, suite, command, suite.completed_baseline or before, after, sparing)
+    return SuiteRuns(context, suite, command, suite.completed_baseline or before, after, sparing, are_few)
 
 
 def start_on_base(
