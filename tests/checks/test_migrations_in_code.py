@@ -94,3 +94,15 @@ def test_alembic_is_asked_for_drift_without_a_template_for_revisions(verify_patc
     (finding,) = verify_patch(files, {"tables.py": TABLES.format(", sa.Column('town', sa.Text)")}, task="").findings
     assert (finding.kind, finding.path, finding.line) == ("drift", "tables.py", 3)
     assert "op.add_column('letters', sa.Column('town'" in finding.message
+
+
+def test_an_sql_file_is_rehearsed_beside_a_migration_that_no_command_applies(verify_patch):
+    files = {**DJANGO, ".querywright.toml": 'schema = ["db/migrations"]\n'}
+    files["db/migrations/001_first.sql"] = "CREATE TABLE letters (id int PRIMARY KEY, flat text);"
+    edits = {
+        "db/migrations/002_require.sql": "ALTER TABLE letters ALTER flat SET NOT NULL;",
+        "post/migrations/0002_same.py": MIGRATION.format("", ["0001_first"], "migrations.RunSQL('SELECT 1')"),
+    }
+    checked = verify_patch(files, edits, task="")
+    assert "fails_on_data" in {each.kind for each in checked.findings}
+    assert {each.path: each.state for each in checked.account()}["post/migrations/0002_same.py"] == "unexamined"

@@ -49,6 +49,15 @@ def test_a_test_that_fails_on_the_base_is_replayed_where_the_others_show_nothing
     assert finding.message.startswith("`titles(db, branch=4711)` now returns")
 
 
+def test_a_new_test_that_fails_early_on_the_base_blames_nothing_on_the_calls_that_follow(verify_patch):
+    untested = "\n\ndef mark(db, book):\n    db.execute('UPDATE books SET fine = 1 WHERE id = %s', [book])\n"
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"] + untested}
+    edited = files["desk.py"].replace("id = %s', [book]", "id = %s', (book,)") + "\n\ndef one():\n    return 1\n"
+    added = "\n\ndef test_marks(db):\n    assert desk.one()\n    desk.mark(db, 7)\n"
+    checked = verify_patch(files, {"desk.py": edited, "test_desk.py": files["test_desk.py"] + added}, task="")
+    assert (found(checked), states(checked.account())["mark"]) == ([], "same")
+
+
 def test_a_function_without_a_test_borrows_its_arguments(review):
     checked = review(PSYCOPG, "desk.py", "copies > 0", "copies > 1")
     assert (found(checked), checked.findings[0].message[:21]) == (["grain"], "`stock(db, branch=1)`")

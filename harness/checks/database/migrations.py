@@ -103,7 +103,14 @@ class _Rehearsing:
         scripts = list(from_files({piece: each for piece, each in self.migrations.items() if not each.is_code}))
         if programs := {piece: each for piece, each in self.migrations.items() if each.is_code}:
             root = self.stack.enter_context(fresh_copy(self.evidence.context.change.patched))
-            self.by_tool = ToolRelease(self.evidence, self.dialect.engine, programs, root)
+            try:
+                self.by_tool = ToolRelease(self.evidence, self.dialect.engine, programs, root)
+            except QuerywrightError as error:
+                if not scripts:
+                    raise
+                # The SQL files may belong to another tool, and are rehearsed all the same.
+                self._claims += doubted(programs, f"It was not rehearsed: {one_line(str(error))}", _TRY_IT)
+                self.migrations = {piece: each for piece, each in self.migrations.items() if piece not in programs}
         if self.migrations:
             (self._in_turn if self.dialect.copies_databases else self._together)(scripts)
         for script, seen in self._rehearsed:

@@ -114,6 +114,7 @@ def _unobserved(evidence: Evidence, pieces: list[Piece]) -> Iterator[Claim]:
         )
         one_sided = [piece for piece in pieces if piece.kind == "function" and not piece.is_new]
         one_sided = [piece for piece in one_sided if piece in ran_after and piece not in ran_before]
+        one_sided = [piece for piece in one_sided if not evidence.replays.shows_a_difference(piece)]
         reason = "No test ran the base's version of it, so nothing was compared."
         yield from doubted(one_sided, reason, "Add a test that calls it in a way that the base understands too.")
 
@@ -128,7 +129,11 @@ def _is_accounted_for(evidence: Evidence, each: Unpaired) -> bool:
         return True
     capture = next(c for c in evidence.captures if seen.traffic is (c.before if on_base else c.after))
     other_side = capture.after if on_base else capture.before
-    if seen.test not in other_side.passed and all(piece.is_new for piece in evidence.sent_by(seen, on_base=on_base)):
+    calls = other_side.calls_in(seen.test)
+    ran_there = {piece for call in calls for piece in evidence.called(call, on_base=not on_base)}
+    senders = [piece for piece in evidence.sent_by(seen, on_base=on_base) if not piece.is_new]
+    is_unreached = all(piece.kind == "function" and piece not in ran_there for piece in senders)
+    if seen.test not in other_side.passed and is_unreached and not (on_base and senders):
         return True  # The test is new, or stopped early on the other side.
     if not each.sql.is_read or (on_base and (each.sql.locks or counterparts)):
         return False

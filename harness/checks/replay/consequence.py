@@ -108,8 +108,9 @@ def _returned(witness: CallWitness) -> str:
 
 
 def _other_words(old: str, new: str) -> str:
-    was, now = (dict.fromkeys(words_in(text)) for text in (old, new))
+    was, now = (Counter(words_in(text)) for text in (old, new))
     own = {"with": [word for word in now if word not in was], "without": [word for word in was if word not in now]}
+    own = own if any(own.values()) else {"with more of": list(now - was), "with less of": list(was - now)}
     said = [f"{how} {listed([_value(word) for word in words], 3)}" for how, words in own.items() if words]
     return f", {' and '.join(said)}" if said else ""
 

@@ -166,7 +166,10 @@ class _Replayer:
 
     def wanted(self, piece: Piece, replays: Replays) -> Iterator[TestCall]:
         """For the statements that only the patch sends, and then for its lines that no replay has aimed at."""
-        if not (reaching := self._calls.reaching(piece.must_run)):
+        reaching = self._calls.reaching(piece.must_run)
+        if not any(self._gets_there_on_base(piece, call.test) for call in reaching):
+            # The patch may also have put the function behind the call at which such a test fails.
+            yield from reaching[:1]
             yield from self._calls.borrowing(piece, self._filling(piece)) if replays.unseen(piece) else ()
             return
         aimed_at = {line for each in replays.calls if each.replay.uses_the_database for line in each.call.stop_lines}
@@ -181,6 +184,13 @@ class _Replayer:
         yield from self._calls.reaching([code for code in unseen if lines_of([code]).isdisjoint(aimed_at)])
         yield from self._sending_what_it_built(piece, reaching, replays)
         yield from self.telling(piece)[:_MOST_TELLING_CALLS]
+
+    def _gets_there_on_base(self, piece: Piece, test: str) -> bool:
+        """A test of the patch's may fail there before it calls the function."""
+        base = self.both.before[0].observed if self.both.before else None
+        if not (base and base.traffic and base.outcome(test) == "failed" and piece.kind == "function"):
+            return True
+        return any(piece.holds(span.path, span.line, on_base=True) for span in base.traffic.calls_in(test))
 
     def _sending_what_it_built(self, piece: Piece, reaching: Sequence[TestCall], replays: Replays) -> list[TestCall]:
         """Code that only builds a query has returned before that is sent, so all that is known is the test.
