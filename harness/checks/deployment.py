@@ -33,7 +33,7 @@ _VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]+\b(?=\"?\s*(?:[:?+]?=|:))|(?<=^ENV )\w+
 _WORD = re.compile(r"[\w.-]+")
 # Neither a comment nor a hash names anything.
 _SAYS_NOTHING = re.compile(r"(?:^|\s)#.*|\b[\da-f]{32,}\b")
-_SCRIPTS = re.compile(r"(?:^|/)(?:scripts?|bin|ci|\.github|docs?)/.*\.(?:py|[cm]?[jt]sx?)$|\.(?:ba)?sh$")
+_SCRIPTS = re.compile(r"(?:^|/)(?:scripts?|bin|ci|\.\w+|docs?)/.*\.(?:py|[cm]?[jt]sx?)$|\.(?:ba)?sh$")
 _IMPORTED = re.compile(r"""(?m)^\s*(?:from|import)\s+(\.+|\w+)|\b(?:from|import|require)\s*\(?\s*["']([^"']+)""")
 
 

@@ -1,6 +1,7 @@
 """Cuts a change into pieces, and sets apart those that cannot concern the database."""
 
 import difflib
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -93,9 +94,13 @@ def _of_code(change: Change, file: FileChange, schema_paths: Collection[str], re
     if path.endswith(prisma_models.SUFFIX):
         return prisma_models.model_pieces(file, references)
     if is_template(path) and not (is_known or is_program(path)):
-        is_followed = any(language.reader.renders_templates(references) for language in languages())
-        return [template_piece(file, is_followed=is_followed)]
+        return [template_piece(file, is_followed=_renders_templates(references))]
     return reader_of(path).pieces(file, references, is_migration=is_known)
+
+
+@functools.lru_cache(1)
+def _renders_templates(references: References) -> bool:
+    return any(language.reader.renders_templates(references) for language in languages())
 
 
 def _why_apart(path: str, file: FileChange | None, references: References) -> str:

@@ -14,9 +14,9 @@ def other_file(file: FileChange) -> Piece:
     from pygments.lexers import find_lexer_class_for_filename  # It is slow to load, and most changes never need it.
 
     lexer = find_lexer_class_for_filename(file.path)
-    what = f"written in {lexer.name}" if lexer and lexer.name != "Text only" else "a kind of file"
+    what = f"written in {lexer.name}," if lexer and lexer.name != "Text only" else "a kind of file"
     doubt = UnexaminedReason(
-        f"It is {what}, which no check can follow to the database.",
+        f"It is {what} which no check can follow to the database.",
         "Read it yourself. If it changes a query or a migration, try that with `querywright compare` or `rehearse`.",
     )
     before, after = ("\n".join(_code_lines(file.path, text)) if lexer else text for text in (file.before, file.after))

@@ -376,3 +376,10 @@ def test_a_handler_that_goes_has_to_have_run_on_the_base(checkout_of):
     source = "def save(row):\n    try:\n        row.save()\n    except Busy:\n        return None\n"
     (piece,) = cut(patched(checkout_of({"a.py": source}).base, {"a.py": "def save(row):\n    row.save()\n"}))
     assert [code.lines.start for code in piece.must_run_on_base] == [4]
+
+
+def test_a_local_variable_of_the_same_name_reads_no_value(checkout_of):
+    other = "def own():\n    lines = 1\n    return lines\n\n\ndef theirs(lines):\n    return limits.lines + lines\n"
+    files = {"limits.py": "lines = 1\n", "other.py": other}
+    (piece,) = cut(patched(checkout_of(files).base, {"limits.py": "lines = 2\n"}))
+    assert [code.function for code in piece.must_run] == ["theirs"]

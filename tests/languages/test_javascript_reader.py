@@ -349,6 +349,12 @@ def test_code_is_apart_only_with_a_sign_of_it_and_no_way_to_a_database():
     assert not READER.why_apart("web/page.tsx", was_connected, references)
 
 
+@pytest.mark.parametrize(("driver", "is_apart"), [("left-pad", True), ("pg", False)])
+def test_a_lock_file_is_apart_where_every_package_is_a_front_end(driver, is_apart):
+    files = {"package.json": _manifest("all", workspaces=["web"]), "web/package.json": _manifest("web", "vue", driver)}
+    assert bool(READER.why_apart("bun.lock", FileChange("bun.lock", "a", "b"), Texts(files))) == is_apart
+
+
 def test_a_value_is_read_only_where_its_changed_members_and_its_own_file_can_be():
     before = "const size = 1;\nexport const tables = { a };\nexport function page() { return size; }"
     after = before.replace("1", "2").replace("{ a }", "{ a, b }")

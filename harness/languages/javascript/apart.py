@@ -35,6 +35,7 @@ _IMPORT = re.compile(
     r"""\b(?P<types>(?:import|export) type\b[^;"']*?)?\b(?:from|import|require)\s*\(?\s*["'](?P<name>[^"'\s]+)["']"""
 )
 _OWN_MODULE = re.compile(r"[.~#$]|@/")
+_LISTS_PACKAGES = re.compile(r"(?:^|/)(?:package(?:-lock)?\.json|pnpm-lock\.yaml|yarn\.lock|bun\.lockb?)$")
 _SERVED_FOLDER = re.compile(r"(?:^|.*?/)(?:static|public|assets)/")
 _FOR_THE_CLIENT = re.compile(r"""(?>(?:\s+|//[^\n]*|/\*.*?\*/)*)["']use client["']""", re.DOTALL)
 
@@ -79,6 +80,12 @@ class _Packages:
 
     def why_apart(self, path: str) -> str:
         package = self._holding(path)
+        if (
+            _LISTS_PACKAGES.search(path)
+            and self._clients
+            and self._clients | self._workspaces == self._by_folder.keys()
+        ):
+            return "It names packages of which none has a way to a database."
         if package and package.folder in self._clients and not self._is_served_by_another_language(path, package):
             return f"It belongs to {package.name or package.folder or 'a package'}, which has no way to a database."
         if not path.endswith(_CODE):
@@ -111,8 +118,8 @@ class _Packages:
         return {package.folder for package in map(self._holding, others) if package} | {""}
 
     @functools.cached_property
-    def _clients(self) -> set[str]:
-        """The folders of the front ends and programs that neither use a package with a database nor are used by one."""
+    def _connected(self) -> set[str]:
+        """The folders of the packages that have a database, use one that has, or are used by one."""
         uses = {folder: set[str]() for folder in self._by_folder}
         named = {
             folder: {self._by_name[name].folder for name in each.dependencies & self._by_name.keys()}
@@ -132,11 +139,21 @@ class _Packages:
             connected |= more
         while more := {each for folder in connected for each in uses[folder] | named[folder]} - connected:
             connected |= more
+        return connected
+
+    @functools.cached_property
+    def _clients(self) -> set[str]:
+        """The folders of the other front ends and programs."""
         return {
             folder
             for folder, each in self._by_folder.items()
-            if folder not in connected and (each.dependencies & _USER_INTERFACES or (folder and "bin" in each.manifest))
+            if folder not in self._connected
+            and (each.dependencies & _USER_INTERFACES or (folder and "bin" in each.manifest))
         }
+
+    @property
+    def _workspaces(self) -> set[str]:
+        return {folder for folder, each in self._by_folder.items() if "workspaces" in each.manifest} - self._connected
 
     def _packages_imported(self, path: str) -> Iterator[str]:
         for name in self._imports(path):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harness.languages.piece import Code
 from harness.languages.python.bindings import bindings
-from harness.languages.python.definitions import functions, line_range, own_nodes, parse, reads, statements
+from harness.languages.python.definitions import Function, functions, line_range, own_nodes, parse, reads, statements
 from harness.languages.references import References
 
 
@@ -26,11 +26,24 @@ def readers(references: References, name: str, within: str | None = None) -> lis
 
 def _reading(path: str, module: ast.Module, name: str) -> Iterator[Code]:
     for _, function in functions(module):
+        if _has_its_own(function, name):
+            continue
         body = sorted(statements(function), key=lambda found: found[1].start)
         reading = [lines for statement, lines in body if any(reads(node, name) for node in own_nodes(statement))]
         # A default or a decorator takes effect when the function is called.
         reading += [lines for _, lines in body[:1] if any(reads(node, name) for node in own_nodes(function))]
         yield from (Code(path, lines, function.name, line_range(function).start) for lines in reading)
+
+
+def _has_its_own(function: Function, name: str) -> bool:
+    """Whether the name is only ever a parameter or a local variable there."""
+    inner = [node for statement in function.body for node in ast.walk(statement)]
+    is_bound = any(each.arg == name for each in ast.walk(function.args) if isinstance(each, ast.arg)) or any(
+        isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store) for node in inner
+    )
+    others = (node for node in inner if not isinstance(node, ast.Name))
+    is_shared = any(reads(node, name) or isinstance(node, ast.Global) for node in others)
+    return is_bound and not is_shared and not any(reads(node, name) for node in own_nodes(function))
 
 
 def _made_from(module: ast.Module, name: str) -> Iterator[str]:
