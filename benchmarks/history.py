@@ -104,9 +104,8 @@ def _time_of_suite(folder: Path, base: str) -> float:
                 prepared.test_env(checkout.base) as test_env,
             ):
                 done = test_env.run(f"{_IN_ONE_PROCESS}; {prepared.project.test or ''}", _LONGEST_SUITE_SECONDS)
-                print(
-                    f"The suite took {done.seconds:.0f} s, and ended with:", *done.output.splitlines()[-5:], sep="\n  "
-                )
+                if done.killed:
+                    raise SystemExit(f"The suite of {folder.name} was {done.ending}.")
                 seconds += done.seconds
     return round(seconds, 1)
 

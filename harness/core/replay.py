@@ -20,6 +20,8 @@ class CallWitness(Record):
     before: JsonValue
     """The base's side of that. A string that starts with a quotation mark is a text, and any other a printed value."""
     after: JsonValue
+    part: str = ""
+    """The field in which they really differ. Others may differ by chance, as a new row's id does."""
     tables: list[Grid]
     """The rows that the call starts from, in the columns that matter."""
     background: list[str] = []

@@ -74,6 +74,10 @@ class Piece:
     """Nothing in it changed but the text of whole statements, so comparing those examines it."""
     only_sql_text: bool = False
     """The same, where the statements may be templates. What they insert is unchanged, but only running shows it."""
+    model: str = ""
+    """For a value that is an ORM's query or manager, the model whose rows it selects. Its table's name ends in that."""
+    only_defines: bool = False
+    """For a new class: nothing happens until other code uses it."""
     lone_condition: str = ""
     """An operand of `and` or `or` that only one side has. A line runs whether or not it decides anything."""
     edits: str = ""

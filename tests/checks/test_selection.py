@@ -8,11 +8,15 @@ import pytest
 from harness.checks.context import CheckContext
 from harness.checks.pieces import cut
 from harness.checks.suite import both_sides, layout, runner
+from harness.checks.suite.observe import Observed
+from harness.checks.suite.observe import TestResult as Result
+from harness.checks.suite.reach_map import Example, ReachMap
 from harness.checks.suite.sample import sample_of
 from harness.checks.suite.selection import Selection
 from harness.checks.suite.sides import run_sides
 from harness.checks.tests import judge_tests
 from harness.core.ledger import Ledger
+from harness.workspace.process import Completed
 from tests.checks.conftest import patched
 from tests.replay.stacks import PSYCOPG
 from tests.support import by_name
@@ -236,3 +240,26 @@ def test_a_sample_of_many_tests_has_the_one_that_sends_something_else(verify_pat
     assert "in test_desk.py::test_many[37] 4 → 5" in checks["statement counts"].detail
     assert checked.findings[0].message.startswith("`stock(db, branch=37)` now deletes")
     assert len(samples[0]) < 10
+
+
+def test_a_queryset_or_a_manager_reaches_the_tests_that_use_its_table(checkout_of):
+    models = "class Book(Model):\n    pass\n\n\nclass Loan(Model):\n    pass\n"
+    files = {"models.py": models, "views.py": "class Books(View):\n    queryset = Book.objects.all()\n"}
+    files |= {"test_a.py": "def test_a(): pass", "test_fields.py": "def test_fields(): Book"}
+    tables = {"books": "shop_book", "loans": "shop_loan", "fields": "shop_loan"}
+    tests = {
+        name: Result("test_fields.py" if name == "fields" else "test_a.py", "passed") for name in [*tables, "none"]
+    }
+    examples = {name: Example("postgresql", f'SELECT 1 FROM "{table}"', {}) for name, table in tables.items()}
+    reach = ReachMap({name: {} for name in tests}, {}, {name: [name] for name in tables}, examples)
+    known = Observed(Completed(0, "", "", 0, None), tests, None, map=reach)
+
+    def running(path, old, new):
+        change = patched(checkout_of(files).base, {path: files[path].replace(old, new, 1)})
+        return tests.keys() - Selection(change, cut(change)).unaffected(known)
+
+    manager = "class OpenManager(Manager):\n    def all(self):\n        return 1\n\n\nclass Book(Model):\n    objects = OpenManager()\n"
+    assert running("views.py", ".all()", ".filter(open=True)") == {"books", "fields", "none"}
+    assert running("models.py", "class Book(Model):\n", manager) == {"books", "fields", "none"}
+    assert running("views.py", "Book.objects", "Loan.objects") == tests.keys()
+    assert running("models.py", "class Book(Model):\n", manager.replace("(Manager)", "(Plugin)")) == tests.keys()

@@ -170,6 +170,8 @@ class Evidence:
         replays, suspects = self.replays, self.suspects(seen, on_base=on_base)
         if any(map(replays.shows_a_difference, senders := self.sent_by(seen, on_base=on_base))):
             return True
+        if any(each.kind == "function" and replays.has_entered(each) for each in senders):
+            suspects = [each for each in suspects if each.kind != "value"]  # They took part in the replayed calls.
         # What is sent outside the changed code follows from what that returned, unless its text stands there.
         is_covered = (
             not (seen.calls or senders) or replays.has_sent(seen.sent.sql) or seen.sent.sql.shape in self._shared_shapes

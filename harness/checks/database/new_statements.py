@@ -51,9 +51,7 @@ class NewStatements:
 
     def on_base(self, sql: Parsed) -> Iterator[tuple[Parsed, Query | None]]:
         """The same statement where the base sends or holds it, as in an old function that new code calls."""
-        yield from (
-            (old, None) for old in self._sent_by_base.values() if isinstance(old, Parsed) and _are_one(old, sql)
-        )
+        yield from ((old, None) for old in self._sent_by_base(sql) if isinstance(old, Parsed) and _are_one(old, sql))
         for path, source in self._base_sources.items():
             if all(table in source.lower() for table in sql.tables):
                 yield from ((old, query) for old, query in self._in_file(path, source) if _are_one(old, sql))
@@ -79,7 +77,7 @@ class NewStatements:
         earlier = {pair.after.shape: pair.before for pair in evidence.captured.pairs}
         for traffic in (capture.after for capture in evidence.captures):
             for test, sent in ((test, sent) for test, queries in traffic.queries.items() for sent in queries):
-                if isinstance(sql := sent.sql, Parsed) and sql.pattern not in self._sent_by_base:
+                if isinstance(sql := sent.sql, Parsed) and self._is_new(sql):
                     seen = Sighting(traffic, sent, test)
                     senders = evidence.sent_by(seen)
                     for piece in (senders or self._builders(sql, seen))[:1]:
@@ -100,16 +98,25 @@ class NewStatements:
         called = dict.fromkeys(piece for call in calls for piece in self.evidence.called(call))
         return [piece for piece in called if labels & {*words_in(piece.after)} - {*words_in(piece.before)}]
 
+    def _is_new(self, sql: Sql) -> bool:
+        if sql.pattern in self._captured_on_base:
+            return False
+        return all(old.pattern != sql.pattern for old in self._sent_by_base(sql))
+
+    def _sent_by_base(self, like: Sql) -> list[Sql]:
+        baseline = self.evidence.suite.baseline()
+        mapped = baseline.map.queries_like(like).values() if baseline else ()
+        return list(({sql.pattern: sql for sql in mapped} | self._captured_on_base).values())
+
     @functools.cached_property
-    def _sent_by_base(self) -> dict[str, Sql]:
+    def _captured_on_base(self) -> dict[str, Sql]:
         baseline = self.evidence.suite.baseline()
         # A runner that names no tests leaves no map.
         runs = [
             baseline.traffic if baseline and not baseline.map.sent else None,
             *(capture.before for capture in self.evidence.captures),
         ]
-        seen = [each.sql for run in runs if run for sent in run.queries.values() for each in sent]
-        return {sql.pattern: sql for sql in [*(baseline.map.queries.values() if baseline else ()), *seen]}
+        return {each.sql.pattern: each.sql for run in runs if run for sent in run.queries.values() for each in sent}
 
     @functools.cached_property
     def _base_sources(self) -> dict[str, str]:

@@ -59,7 +59,7 @@ def senders_of(seen: Sequence[Sighting], tests: SuiteRuns | None, sources: Mappi
 
 def _tests_sending(seen: Sighting, run: Observed) -> list[str]:
     """Spread over the suite, since neighbours tend to do the same."""
-    keys = {key for key, sql in run.map.queries.items() if sql.pattern == seen.sent.sql.pattern}
+    keys = {key for key, sql in run.map.queries_like(seen.sent.sql).items() if sql.pattern == seen.sent.sql.pattern}
     tests = sorted(test for test, sent in run.map.sent.items() if not keys.isdisjoint(sent))
     return [test for test in [seen.test, *tests[:: len(tests) // _TESTS_A_STATEMENT + 1]] if run.outcome(test)]
 

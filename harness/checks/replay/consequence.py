@@ -91,7 +91,8 @@ def _returned(witness: CallWitness) -> str:
         return f"now answers {after['status']}, where it answered {before['status']}"
     if witness.kind == "order":
         return "now returns the same items in another order"
-    name, old, new = next(unequal_parts(before, after), ("", before, after))
+    parts = sorted(unequal_parts(before, after), key=lambda part: part[0] != witness.part)
+    name, old, new = next(iter(parts), ("", before, after))
     field = witness.aspect.rpartition(".")[2]
     name = name or (field if field.isidentifier() and field not in ("returns", "body") else "")
     if isinstance(old, list) and isinstance(new, list):

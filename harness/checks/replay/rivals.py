@@ -16,10 +16,9 @@ def rivals_of(piece: Piece, tables: Set[str], known: ReachMap, tree: Tree) -> li
 
     A plain INSERT does not count, since that is how tests make their own rows.
     """
-    writers = {key for key, sql in known.queries.items() if sql.tables & tables and (sql.writes or sql.locks)}
-    writers -= {
-        key for key in writers if known.queries[key].kind == "insert" and "conflict" not in known.queries[key].words
-    }
+    queries = {key: sql for table in tables for key, sql in known.queries_naming(table).items()}
+    writers = {key for key, sql in queries.items() if sql.tables & tables and (sql.writes or sql.locks)}
+    writers -= {key for key in writers if queries[key].kind == "insert" and "conflict" not in queries[key].words}
     tests: dict[tuple[str, int], list[bool]] = {}
     for test, ran in known.by_test.items():
         writes = not writers.isdisjoint(known.sent.get(test, ()))

@@ -121,15 +121,19 @@ def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
 
 def _for_frameworks(sides: SuiteRuns) -> Sequence[str]:
     """Where calls cannot tell which tests a piece reaches, one for each statement."""
-    if all(_stands_in_functions(piece) for piece in sides.context.code_of(sides.suite) if not piece.inert):
+    code = sides.context.code_of(sides.suite)
+    pieces = [piece for piece in code if not (piece.inert or piece.only_defines or _stands_in_functions(piece))]
+    if not pieces:
         return []
-    results, known = list(sides.after.tests or {}), sides.after.map
-    if len(results) <= SMALL_SUITE:
-        return results
-    return (
-        covering({test: {sql.pattern for sql in known.queries_of(test)} for test in sides.after.having("passed")})
-        or results
-    )
+    ran, known = [test for test in sides.after.tests or {} if test not in sides.after.carried], sides.after.map
+    if len(sides.after.tests or {}) <= SMALL_SUITE:
+        return ran
+    # A change to a model's queries shows only in the statements that name it.
+    words = [piece.model.lower() for piece in pieces]
+    keys = {key for word in words for key in known.keys_naming(word)}
+    passed = (test for test in ran if sides.after.outcome(test) == "passed")
+    sent = {test: [known.examples[key].query for key in keys.intersection(known.sent.get(test, ()))] for test in passed}
+    return covering({test: {sql.pattern for sql in queries if sql} for test, queries in sent.items()}) or ran
 
 
 def _stands_in_functions(piece: Piece) -> bool:

@@ -37,6 +37,11 @@ class Example:
     text: str
     values: Mapping[str, str]
 
+    @functools.cached_property
+    def query(self) -> Sql | None:
+        sent = Traffic.of([Received(self.engine, self.text, values=self.values)], [], []).sent
+        return next((each.sql for each in reversed(sent) if each.is_query), None)
+
 
 @dataclass(frozen=True)
 class ReachMap:
@@ -48,14 +53,27 @@ class ReachMap:
     """By test, the keys of its statements."""
     examples: Mapping[str, Example] = field(default_factory=dict)
 
-    @functools.cached_property
-    def queries(self) -> Mapping[str, Sql]:
-        """By key. Only those that read or write the application's rows."""
-        logs = {key: [Received(each.engine, each.text, values=each.values)] for key, each in self.examples.items()}
-        return {key: one.sql for key, log in logs.items() for one in Traffic.of(log, [], []).sent if one.is_query}
-
     def queries_of(self, test: str) -> list[Sql]:
-        return [self.queries[key] for key in self.sent.get(test, ()) if key in self.queries]
+        """Only those that read or write the application's rows."""
+        return [sql for key in self.sent.get(test, ()) if key in self.examples and (sql := self.examples[key].query)]
+
+    def keys_naming(self, word: str) -> set[str]:
+        """Of the statements whose text holds the word. A large suite has far too many to parse them all."""
+        if word not in self._keys_by_word:
+            self._keys_by_word[word] = {key for key, each in self.examples.items() if word.lower() in each.text.lower()}
+        return self._keys_by_word[word]
+
+    @functools.cached_property
+    def _keys_by_word(self) -> dict[str, set[str]]:
+        return {}
+
+    def queries_naming(self, word: str) -> dict[str, Sql]:
+        """By key."""
+        return {key: sql for key in sorted(self.keys_naming(word)) if (sql := self.examples[key].query)}
+
+    def queries_like(self, sql: Sql) -> dict[str, Sql]:
+        """Those that may be the same statement, since they name one of its tables."""
+        return self.queries_naming(max(sorted(sql.relations), key=len, default=""))
 
     @classmethod
     def joined(cls, parts: Sequence["ReachMap"]) -> "ReachMap":

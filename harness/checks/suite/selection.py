@@ -1,6 +1,7 @@
 """Which tests a change cannot affect, as far as an earlier run's map can vouch for that.
 
-It vouches for the bodies of functions, and for test files. After any other edit, every test runs.
+It vouches for the bodies of functions, for test files, and for an ORM's querysets and managers, which reach the tests
+that use their table. After any other edit, every test runs.
 """
 
 import functools
@@ -41,7 +42,20 @@ class Selection:
             for test, result in (known.tests or {}).items()
             for ran in [known.map.by_test.get(test, {})]
             if {result.file, EVERY_FILE} & files or self._meets(ran) or not self._test_files.isdisjoint(ran)
-        }
+        } | self._using_a_model(known)
+
+    def _using_a_model(self, known: Observed) -> set[str]:
+        """Also the tests that send nothing, or that name the model, since they may look at a query and not send it."""
+        found, tests = set[str](), known.tests or {}
+        for model in {piece.model for piece in self.pieces if piece.model and not piece.inert}:
+            keys, files = known.map.keys_naming(f'_{model}"'), set(files_naming(self.change.patched, model))
+            found |= {
+                test
+                for test, result in tests.items()
+                for sent in [known.map.sent.get(test, ())]
+                if not (keys and sent) or result.file in files or not keys.isdisjoint(sent)
+            }
+        return found
 
     def unaffected(self, known: Observed) -> set[str]:
         """Those that will end as they did. Without a change, that is all that ended."""
@@ -92,7 +106,7 @@ class Selection:
         # What a deployment file says of the tests is a part of the project, and so of the map's key.
         if piece.unrelated or is_for_deployment(piece.path):
             return not configures_tests(piece.path, self.change)
-        if piece.inert:
+        if piece.inert or piece.model or piece.only_defines:
             return True
         if piece.kind != "function" or piece.blind_spot:
             # Whatever reads a new constant has changed as well.
@@ -105,6 +119,8 @@ class Selection:
     def _may_override(self, piece: Piece) -> bool:
         """For a new member of a class. One whose name the patch brings, and uses itself, was made for that use."""
         owner, _, name = piece.name.rpartition(".")
+        if any(each.only_defines and (each.path, each.name) == (piece.path, owner) for each in self.pieces):
+            return False
         if not owner or name.endswith("__"):
             return bool(owner)
         use = re.compile(rf"\b{re.escape(name)}\b")

@@ -232,7 +232,10 @@ class ReplaySearch:
         before, after = (first.before, first.after) if is_whole else (each.aspects[first.path[0]] for each in outcomes)
         aspect = ".".join(first.path if is_whole else first.path[:1])
         kind_of_finding = "atomicity" if cause == "atomicity" else first.kind
-        self._note(cause, scenario, outcomes, kind=kind_of_finding, aspect=aspect, before=before, after=after)
+        part = "" if is_whole else next((key for key in reversed(first.path[1:]) if key.isidentifier()), "")
+        self._note(
+            cause, scenario, outcomes, kind=kind_of_finding, aspect=aspect, before=before, after=after, part=part
+        )
 
     def _shrunk(self, scenario: Scenario, holds: Callable[[Scenario], bool]) -> Scenario:
         steps = iter(range(_MOST_SHRINKING_STEPS, 0, -1))

@@ -24,6 +24,7 @@ from harness.languages.python.conditions import conditions_in
 from harness.languages.python.definitions import Function, reads_variable, statements, try_parse
 from harness.languages.python.headings import only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
+from harness.languages.python.querysets import model_of, only_defines
 from harness.languages.python.references import is_module, readers
 from harness.languages.python.wording import WordingRemover, as_an_option
 from harness.languages.records import SqlLiteral
@@ -112,7 +113,8 @@ class _Cutter(Cutter[Binding]):
             return replace(piece, unrelated="It only tells a type checker of an attribute.")
         if new and not old and (not self.file.before or self._is_in_new_class(piece, binding)):
             # Whatever uses it has changed as well.
-            return replace(piece, must_run=[Code(piece.path, lines) for lines in new.lines])
+            defined = [Code(piece.path, lines) for lines in new.lines]
+            return replace(piece, must_run=defined, only_defines=all(map(only_defines, new.nodes)))
         if _DECLARES_KEYS.search(piece.name):
             words = [Counter(re.findall(r"\w+", code)) for code in (piece.before, piece.after)]
             return replace(piece, kind="column", keys_on=frozenset((words[0] - words[1]) + (words[1] - words[0])))
@@ -126,7 +128,7 @@ class _Cutter(Cutter[Binding]):
             return replace(piece, unrelated=UNUSED)
         if binding.kind in ("statement", "class"):
             return replace(piece, blind_spot=RUNS_ON_IMPORT)
-        return self._value(piece, binding)
+        return self._value(replace(piece, model=model_of(old, new, self.references)), binding)
 
     def _function(self, piece: Piece, binding: Binding, old: Binding | None, new: Binding | None) -> Piece:
         old_body, new_body = self._body(old), self._body(new)
