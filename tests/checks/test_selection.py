@@ -170,6 +170,8 @@ def test_a_later_commit_runs_only_what_changed_since_and_finds_its_moved_functio
     files = {**FILES, ".querywright.toml": COMMANDS["unittest"] + '[env]\nHISTORY = "1"\n'}
     assert not suites_of(files)[0].baseline().carried
 
+    assert names(suites_of({**files, "README.md": "b"})[0].baseline().carried) == ALL
+
     longer = SHOP.replace("    return 10\n", "    a = 5\n    b = 5\n    c = a + b\n    d = c\n    return d\n")
     later = {**files, "shop.py": longer}
     [suite] = suites_of(later)
@@ -258,7 +260,8 @@ def test_a_queryset_or_a_manager_reaches_the_tests_that_use_its_table(checkout_o
         change = patched(checkout_of(files).base, {path: files[path].replace(old, new, 1)})
         return tests.keys() - Selection(change, cut(change)).unaffected(known)
 
-    manager = "class OpenManager(Manager):\n    def all(self):\n        return 1\n\n\nclass Book(Model):\n    objects = OpenManager()\n"
+    manager = "class OpenManager(Manager):\n    def all(self):\n        return 1\n\n\n"
+    manager += "class Book(Model):\n    objects = OpenManager()\n"
     assert running("views.py", ".all()", ".filter(open=True)") == {"books", "fields", "none"}
     assert running("models.py", "class Book(Model):\n", manager) == {"books", "fields", "none"}
     assert running("views.py", "Book.objects", "Loan.objects") == tests.keys()

@@ -53,6 +53,9 @@ class ReachMap:
     """By test, the keys of its statements."""
     examples: Mapping[str, Example] = field(default_factory=dict)
 
+    def has_run(self, path: str) -> bool:
+        return any(path in ran for each in (self.by_test, self.by_file) for ran in each.values())
+
     def queries_of(self, test: str) -> list[Sql]:
         """Only those that read or write the application's rows."""
         return [sql for key in self.sent.get(test, ()) if key in self.examples and (sql := self.examples[key].query)]

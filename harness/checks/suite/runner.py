@@ -141,6 +141,8 @@ class Suite(Launcher):
             change = Change(known.tree, base)
             schema = {path for tree in (known.tree, base) for path in self.prepared.schema_paths(tree)}
             selection = Selection(change, cut(change, schema))
+            if selection.is_idle and known.observed.complete and not any(map(known.observed.map.has_run, change.paths)):
+                return known.observed
             spared = selection.unaffected(known.observed)
             run = with_time_of_carried(selection.run(known.observed, spared, options, on_base))
         else:

@@ -34,6 +34,13 @@ class Selection:
     def is_possible(self) -> bool:
         return all(map(self._is_mapped, self.pieces))
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it cannot matter to any test, as where only docs or a front end differ."""
+        return self.is_possible and all(
+            each.unrelated and not each.name and each.kind != "test" for each in self.pieces
+        )
+
     def reaching(self, known: Observed) -> set[str]:
         """The tests of the base's run that are known to meet the change."""
         files = {file for file, ran in known.map.by_file.items() if self._meets(ran)} | self._test_files
