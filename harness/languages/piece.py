@@ -76,6 +76,8 @@ class Piece:
     """The same, where the statements may be templates. What they insert is unchanged, but only running shows it."""
     model: str = ""
     """For a value that is an ORM's query or manager, the model whose rows it selects. Its table's name ends in that."""
+    may_send: bool = True
+    """False where all the code that must run lies in packages without a database."""
     only_defines: bool = False
     """For a new class: nothing happens until other code uses it."""
     lone_condition: str = ""
@@ -94,6 +96,9 @@ class Piece:
     @property
     def label(self) -> str:
         return f"`{self.name}` in {self.path}" if self.name else self.path
+
+    def is_of_table(self, table: str) -> bool:
+        return bool(self.model) and table.endswith(f"_{self.model.lower()}")
 
     def holds(self, path: str | None, line: int | None, *, on_base: bool = False) -> bool:
         if path != self.path or not self.name:

@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from harness.languages.javascript.apart import may_send_statements
 from harness.languages.queries import queries_in
 from harness.languages.references import References
 from harness.languages.registry import reader_of
@@ -353,6 +354,11 @@ def test_code_is_apart_only_with_a_sign_of_it_and_no_way_to_a_database():
 def test_a_lock_file_is_apart_where_every_package_is_a_front_end(driver, is_apart):
     files = {"package.json": _manifest("all", workspaces=["web"]), "web/package.json": _manifest("web", "vue", driver)}
     assert bool(READER.why_apart("bun.lock", FileChange("bun.lock", "a", "b"), Texts(files))) == is_apart
+
+
+def test_only_a_package_with_a_way_to_a_database_may_send_statements():
+    senders = {path for path in MONOREPO if may_send_statements(path, Texts(MONOREPO))}
+    assert {path.partition("/")[0] for path in senders} == {"api", "site", "tool"}
 
 
 def test_a_value_is_read_only_where_its_changed_members_and_its_own_file_can_be():

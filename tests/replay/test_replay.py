@@ -401,3 +401,32 @@ def test_a_refusal_that_is_no_longer_caught_is_found(review):
     checked = review({**PSYCOPG, "desk.py": source}, "desk.py", caught, f"    {write}\n", data_sets=4)
     assert found(checked) == ["error"]
     assert "UniqueViolation when write 1 meets a duplicate key" in checked.findings[0].message
+
+
+LISTS = """
+class Shelf(ListView):
+    queryset = Book.objects.exclude(state="out").order_by("id")
+
+    def get(self, request):
+        return JsonResponse({"titles": [book.title for book in self.get_queryset()]})
+
+
+class Desk(Shelf):
+    queryset = Book.objects.exclude(state="out").order_by("id")
+
+
+urlpatterns += [path("shelf/", Shelf.as_view())]
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "state"), [('filter(Q(state__lt="out") | Q(state__gt="out"))', "same"), ("all()", "differs")]
+)
+def test_one_edit_to_the_querysets_of_several_views_is_examined_by_its_statement(verify_patch, edit, state):
+    views = (
+        f"from django.db.models import Q\nfrom django.views.generic import ListView\n{DJANGO['shop/views.py']}{LISTS}"
+    )
+    tests = DJANGO["shop/tests.py"] + "\n    def test_shelf(self):\n        self.client.get('/shelf/')\n"
+    files = DJANGO | {"shop/views.py": views, "shop/tests.py": tests}
+    checked = verify_patch(files, {"shop/views.py": views.replace('exclude(state="out")', edit)}, task="")
+    assert states(checked.account()) == {"Shelf.queryset": state, "Desk.queryset": state}

@@ -31,6 +31,7 @@ class Comparisons:
     _short: list[tuple[Pair, Comparison, Sequence[Piece]]] = field(default_factory=list)
     _settled: set[tuple[Piece, str]] = field(default_factory=set)
     """The edits that were compared in full, in at least one statement of that piece."""
+    _differing: set[tuple[Piece, str]] = field(default_factory=set)
     _gaps: list[str] = field(default_factory=list)
     _counted: list[tuple[Pair, Comparison]] = field(default_factory=list)
 
@@ -48,6 +49,14 @@ class Comparisons:
 
     def record(self, pair: Pair, pieces: Sequence[Piece], *, vouches: bool) -> None:
         """`vouches` says that finding nothing leaves nothing of the pieces to be examined."""
+        edits = {(piece, _edited_words(pair)) for piece in pieces}
+        if (
+            not pair.path
+            and pair.after.is_read
+            and pair.before.pattern != pair.after.pattern
+            and edits <= self._differing
+        ):
+            return  # An ORM sends one edit in many statements, and one witness of it will do.
         if isinstance(comparison := self.compare(pair), str):
             if pair.before.text in self._refused_on_base and _mends_its_test(pair):
                 # It never gave a row, so there is nothing that the new one has to keep.
@@ -58,6 +67,7 @@ class Comparisons:
             self.claims += doubted(pieces, f"A changed statement was not compared: {comparison}", COMPARE_BY_HAND)
             return
         self._counted.append((pair, comparison))
+        self._differing |= edits if comparison.witnesses else set()
         self._gaps += [f"On {pair.label}: {caveat}" for caveat in comparison.caveats]
         if comparison.shortfalls:
             self._short.append((pair, comparison, pieces))
@@ -125,7 +135,11 @@ def _only_adds_columns(witness: Witness) -> bool:
 
 def _edit(pair: Pair) -> str:
     """What tells the two statements apart, and on which tables, without the values of one run."""
+    tables = [word for word in dict.fromkeys(pair.after.pattern.split()) if word in pair.after.tables]
+    return f"[{tables}, {_edited_words(pair)}]"
+
+
+def _edited_words(pair: Pair) -> str:
     old, new = (sql.pattern.split() for sql in (pair.before, pair.after))
     edits = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    tables = [word for word in dict.fromkeys(new) if word in pair.after.tables]
-    return str([tables, [(old[a:b], new[c:d]) for tag, a, b, c, d in edits if tag != "equal"]])
+    return str([(old[a:b], new[c:d]) for tag, a, b, c, d in edits if tag != "equal"])

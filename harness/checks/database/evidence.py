@@ -158,10 +158,14 @@ class Evidence:
 
     def suspects(self, seen: Sighting, *, on_base: bool = False) -> list[Piece]:
         """Those that may be why a statement changed. An ORM may send it long after the call that built it."""
-        if known := self.sent_by(seen, on_base=on_base):
-            return known
+        known, tables = self.sent_by(seen, on_base=on_base), seen.sent.sql.tables
+        querysets = [each for each in self.senders if any(map(each.is_of_table, tables))]
         calls = seen.traffic.calls_in(seen.test)
         called = {piece for call in calls for piece in self.called(call, on_base=on_base)}
+        if querysets and all(piece.is_new or piece.model for piece in known or called):
+            return list(dict.fromkeys([*querysets, *known]))
+        if known:
+            return known
         unwatched = {piece for piece in self.senders if not any(code.function for code in piece.must_run)}
         return [piece for piece in self.senders if piece in (called or unwatched)] or self.senders or self.pieces
 

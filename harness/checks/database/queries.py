@@ -57,12 +57,20 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
             if not any(piece in pieces and _covers(static, pair) for piece, static in written):
                 # A changed statement shows what a changed default or setting does, if nothing else can be the cause.
                 vouches = len(pieces) == 1 and pieces[0].kind in ("function", "value", "query")
+                vouches |= _are_one_edit_to_querysets(pieces)
                 comparisons.record(pair, pieces, vouches=vouches)
 
     heard = Heard(each.text for capture in evidence.captures for each in capture.after.sent)
     _account_for_unpaired(comparisons, left, sent, heard)
     _account_for_unsent(comparisons, [each for each in evidence.senders if not models.holds(each)], written, heard)
     yield comparisons.result(QUERIES, len(evidence.unpaired) + (0 if sent else len(left)))
+
+
+def _are_one_edit_to_querysets(pieces: Sequence[Piece]) -> bool:
+    """Several views may each hold the same queryset. New code counts with the old code that now uses it."""
+    old = [piece for piece in pieces if not piece.is_new]
+    is_one = len({(piece.before, piece.after) for piece in old}) <= 1
+    return is_one and any(piece.model for piece in pieces) and all(piece.model for piece in old)
 
 
 def _compare_model(comparisons: Comparisons, models: DbtModels, piece: Piece) -> None:

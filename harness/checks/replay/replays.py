@@ -170,7 +170,8 @@ class _Replayer:
         if not any(self._gets_there_on_base(piece, call.test) for call in reaching):
             # The patch may also have put the function behind the call at which such a test fails.
             yield from reaching[:1]
-            yield from self._calls.borrowing(piece, self._filling(piece)) if replays.unseen(piece) else ()
+            if piece.may_send and replays.unseen(piece):
+                yield from self._calls.borrowing(piece, self._filling(piece))
             return
         aimed_at = {line for each in replays.calls if each.replay.uses_the_database for line in each.call.stop_lines}
         unseen = [code for code in replays.unseen(piece) if code in piece.must_run]

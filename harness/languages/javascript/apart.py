@@ -49,6 +49,10 @@ def why_apart(path: str, file: FileChange | None, references: References) -> str
     return _packages(references).why_apart(path)
 
 
+def may_send_statements(path: str, references: References) -> bool:
+    return _packages(references).may_send(path)
+
+
 def _names_a_database(path: str, text: str) -> bool:
     if posixpath.basename(path) == MANIFEST:
         return any(map(_DATABASE_LIKE.search, _package(path, text).dependencies))
@@ -102,6 +106,10 @@ class _Packages:
             else ""
         )
 
+    def may_send(self, path: str) -> bool:
+        package = self._holding(path)
+        return not package or package.folder in self._senders
+
     def _holding(self, path: str) -> Package | None:
         while path not in self._by_folder and path not in ("", "/"):
             path = posixpath.dirname(path)
@@ -118,26 +126,39 @@ class _Packages:
         return {package.folder for package in map(self._holding, others) if package} | {""}
 
     @functools.cached_property
-    def _connected(self) -> set[str]:
-        """The folders of the packages that have a database, use one that has, or are used by one."""
+    def _uses(self) -> dict[str, set[str]]:
+        """By folder, the packages that each one imports."""
         uses = {folder: set[str]() for folder in self._by_folder}
+        for path in self._texts:
+            if path.endswith(_CODE) and (package := self._holding(path)):
+                uses[package.folder].update(self._packages_imported(path))
+            elif re.search(r"(?:^|/)[jt]sconfig[\w.]*\.json$", path) and (package := self._holding(path)):
+                uses[package.folder].update(self._packages_behind_aliases(path))
+        return uses
+
+    @functools.cached_property
+    def _senders(self) -> set[str]:
+        """The folders of the packages that have a database, or that use one that has."""
+        packages = self._by_folder.items()
+        found = {folder for folder, each in packages if any(map(_DATABASE_LIKE.search, each.dependencies))}
+        for path, text in self._texts.items():
+            package = path.endswith(_CODE) and self._holding(path)
+            if package and package.folder not in found and _names_a_database(path, text):
+                found.add(package.folder)
+        # A front end often names the server's package for its types alone, so here only imports count.
+        while more := {folder for folder, used in self._uses.items() if used & found} - found:
+            found |= more
+        return found
+
+    @functools.cached_property
+    def _connected(self) -> set[str]:
+        """With the packages that those use."""
         named = {
             folder: {self._by_name[name].folder for name in each.dependencies & self._by_name.keys()}
             for folder, each in self._by_folder.items()
         }
-        connected = {
-            folder for folder, each in self._by_folder.items() if any(map(_DATABASE_LIKE.search, each.dependencies))
-        }
-        for path in self._texts:
-            if path.endswith(_CODE) and (package := self._holding(path)):
-                uses[package.folder].update(self._packages_imported(path))
-                connected.update([package.folder] if _names_a_database(path, self._texts[path]) else [])
-            elif re.search(r"(?:^|/)[jt]sconfig[\w.]*\.json$", path) and (package := self._holding(path)):
-                uses[package.folder].update(self._packages_behind_aliases(path))
-        # A front end often names the server's package for its types alone, so here only imports count.
-        while more := {folder for folder, used in uses.items() if used & connected} - connected:
-            connected |= more
-        while more := {each for folder in connected for each in uses[folder] | named[folder]} - connected:
+        connected = set(self._senders)
+        while more := {each for folder in connected for each in self._uses[folder] | named[folder]} - connected:
             connected |= more
         return connected
 

@@ -19,6 +19,7 @@ from harness.languages.cutting import (
     read_by,
 )
 from harness.languages.fallback import other_file
+from harness.languages.javascript.apart import may_send_statements
 from harness.languages.javascript.bindings import JsBinding, JsBindings, bound_names
 from harness.languages.javascript.conditions import conditions_in
 from harness.languages.javascript.definitions import EXPORTS, statements
@@ -51,7 +52,10 @@ def pieces_of(file: FileChange, references: References, *, is_migration: bool) -
     sides = JsBindings(old), JsBindings(new)
     cutter = _Cutter(file, references, sides[0].found, sides[1].found, *texts, sides, old_sql | new_sql)
     # A function's own piece speaks for an export that comes or goes with it.
-    pieces = list(cutter.pieces())
+    pieces = [
+        replace(each, may_send=any(may_send_statements(code.path, references) for code in each.must_run))
+        for each in cutter.pieces()
+    ]
     names = {piece.name for piece in pieces}
     pieces = [each for each in pieces if not (each.unrelated and _exported(each.name) in names - {each.name})]
     return pieces or [Piece(file.path, "", "other", digest(file.before), digest(file.after), unrelated=_ERASED)]
