@@ -21,6 +21,10 @@ IMPORTED_FOR_EFFECT = UnexaminedReason(
 RUNS_ON_IMPORT = UnexaminedReason(
     "It takes effect when the file is imported, so running it does not show what it changes.", SHOW_ITS_EFFECT
 )
+CHECKS_INPUT = UnexaminedReason(
+    "It says which input is accepted, and replay sends only the tests' own.",
+    "Add a test with input that it now treats otherwise.",
+)
 ONLY_IMPORTS = "It only imports a name. The code that uses the name is accounted for apart."
 UNUSED = "It is removed, and no code names it."
 _ONLY_WORDING = "Only its messages, its logging or types that nothing reads changed."

@@ -383,3 +383,19 @@ def test_a_local_variable_of_the_same_name_reads_no_value(checkout_of):
     files = {"limits.py": "lines = 1\n", "other.py": other}
     (piece,) = cut(patched(checkout_of(files).base, {"limits.py": "lines = 2\n"}))
     assert [code.function for code in piece.must_run] == ["theirs"]
+
+
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        (
+            "a.py",
+            "class Spec(BaseModel):\n    slug: str = Field(max_length=100)\n\n\ndef f(spec):\n    return spec.slug\n",
+        ),
+        ("a.py", "class Spec(BaseModel):\n    slug: constr(max_length=100)\n\n\ndef f(spec):\n    return spec.slug\n"),
+        ("a.ts", "const spec = z.string().max(100);\nexport function f(slug) { return spec.parse(slug); }\n"),
+    ],
+)
+def test_running_the_readers_of_a_validator_does_not_vouch_for_it(checkout_of, path, source):
+    (piece,) = cut(patched(checkout_of({path: source}).base, {path: source.replace("100", "200")}))
+    assert piece.must_run and "which input is accepted" in piece.blind_spot.reason

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tree_sitter import Node
 
 from harness.languages.cutting import (
+    CHECKS_INPUT,
     IMPORTED_FOR_EFFECT,
     ONLY_IMPORTS,
     RUNS_ON_IMPORT,
@@ -36,6 +37,8 @@ from harness.workspace.change import FileChange
 
 # As in `integer("owner_id")` and `@Column({ name: "owner_id" })`.
 _SPELLED_NAME = re.compile(r"""(?:^\w+\s*[:=]\s*[\w.]+\(|\bname:)\s*["'](\w+)["']""")
+# As zod, valibot, yup, Joi and TypeBox build one.
+_VALIDATOR = re.compile(r"(?<![\w.])(?:z|v|yup|Joi|Type)\s*\.\s*(?:[Oo]bject|[Ss]tring|[Nn]umber|[Aa]rray|enum|pipe)\(")
 _ERASED = "Only comments, layout or types changed."
 _UNREADABLE = UnexaminedReason("It is minified, or has syntax that our parser does not know.", "Check it by hand.")
 
@@ -130,7 +133,9 @@ class _Cutter(Cutter[JsBinding]):
             return replace(piece, blind_spot=RUNS_ON_IMPORT)
         is_local = binding.kind == "import" and not name.startswith("<")
         keys = changed_keys(old, new) if old and new else None
-        return read_by(piece, readers(self.references, _exported(name), piece.path, is_local=is_local, keys=keys))
+        piece = read_by(piece, readers(self.references, _exported(name), piece.path, is_local=is_local, keys=keys))
+        is_a_validator = old and new and _VALIDATOR.search(" ".join(map(text_of, new.nodes)))
+        return replace(piece, blind_spot=CHECKS_INPUT) if is_a_validator else piece
 
     def _import(self, piece: Piece) -> Piece:
         """For an import or an export that is only added or only removed. Code that still uses a lost one must run."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.languages.cutting import (
+    CHECKS_INPUT,
     IMPORTED_FOR_EFFECT,
     ONLY_IMPORTS,
     RUNS_ON_IMPORT,
@@ -21,7 +22,7 @@ from harness.languages.fallback import other_file
 from harness.languages.piece import Code, Piece, UnexaminedReason
 from harness.languages.python.bindings import Binding, bindings, outline
 from harness.languages.python.conditions import conditions_in
-from harness.languages.python.definitions import Function, reads_variable, statements, try_parse
+from harness.languages.python.definitions import Function, last_name, reads_variable, statements, try_parse
 from harness.languages.python.headings import only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
 from harness.languages.python.querysets import model_of, only_defines
@@ -128,7 +129,8 @@ class _Cutter(Cutter[Binding]):
             return replace(piece, unrelated=UNUSED)
         if binding.kind in ("statement", "class"):
             return replace(piece, blind_spot=RUNS_ON_IMPORT)
-        return self._value(replace(piece, model=model_of(old, new, self.references)), binding)
+        piece = self._value(replace(piece, model=model_of(old, new, self.references)), binding)
+        return replace(piece, blind_spot=CHECKS_INPUT) if old and new and _declares_a_field(old, new) else piece
 
     def _function(self, piece: Piece, binding: Binding, old: Binding | None, new: Binding | None) -> Piece:
         old_body, new_body = self._body(old), self._body(new)
@@ -202,7 +204,7 @@ class _Cutter(Cutter[Binding]):
             return True
         if not (owner := binding.owner) or owner.decorator_list or owner.keywords:
             return False
-        is_plain = [ast.unparse(base) for base in owner.bases] == ["models.Model"]
+        is_plain = [ast.unparse(base) for base in owner.bases] in (["models.Model"], ["Protocol"])
         return is_plain and all(isinstance(node, ast.AnnAssign) and not node.value for node in binding.nodes)
 
     def _is_in_new_class(self, piece: Piece, binding: Binding) -> bool:
@@ -240,6 +242,17 @@ def _ordered(found: Mapping[str, Binding]) -> Iterator[str]:
         is_decorated = any(getattr(node, "decorator_list", None) for node in binding.nodes)
         if binding.kind in ("value", "statement") or (is_decorated and not binding.owner):
             yield name
+
+
+def _declares_a_field(old: Binding, new: Binding) -> bool:
+    """Of a form, a serializer or the like. Code that reads its value has only met input that passed it."""
+    if not (new.owner and new.owner.bases):
+        return False
+    types = [[outline(getattr(node, "annotation", None)) for node in each.nodes] for each in (old, new)]
+    is_validated = re.search(r"BaseModel|Schema|SQLModel", " ".join(map(ast.unparse, new.owner.bases)))
+    values = (getattr(node, "value", None) for each in (old, new) for node in each.nodes)
+    is_a_field = any(isinstance(each, ast.Call) and last_name(each.func).endswith("Field") for each in values)
+    return is_a_field or bool(is_validated and types[0] != types[1])
 
 
 def _declares_a_column(binding: Binding, owner: ast.ClassDef) -> bool:
