@@ -183,6 +183,9 @@ def test_a_later_commit_runs_only_what_changed_since_and_finds_its_moved_functio
     assert names(check.new_failures) == {"tax"}
     assert check.detail == "1 passed, 1 newly failing; 4 more passed on the base, and run nothing that changed"
 
+    merged = {**later, "shop.py": change.patched.text("shop.py"), "README.md": "c"}
+    assert names(suites_of(merged)[0].baseline().carried) == ALL
+
 
 def test_a_mocha_file_of_any_name_is_told_from_a_helper_by_its_content(checkout_of):
     suite = "describe('users', () => { get('/v1/users'); });\n"

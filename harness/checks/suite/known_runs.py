@@ -1,5 +1,6 @@
 """Keeps what a large suite did on a tree, so that a later review runs only what has changed since."""
 
+import json
 import os
 import uuid
 import zipfile
@@ -15,12 +16,13 @@ from harness.checks.suite.reach_map import ReachMap
 from harness.languages.registry import is_program
 from harness.project import PreparedProject
 from harness.workspace.cache import fingerprint
+from harness.workspace.change import Change
 from harness.workspace.process import Completed
 from harness.workspace.tree import Tree, TreeEntry
 
-_FORMAT = "2"
+_FORMAT = "3"
 _MOST_KEPT = 8
-_RUN, _FILES, _SOURCES = "run.json", "files", "sources/"
+_RUN, _FILES, _EDITS, _SOURCES = "run.json", "files", "edits.json", "sources/"
 _OF_A_BASE, _OF_A_PATCH = ".base.zip", ".patch.zip"
 
 
@@ -42,7 +44,7 @@ class KnownRun:
 
 
 class KnownRuns:
-    """A patch's code could write any map, so that one serves only its own tree, once that is a base."""
+    """A patch's code could write any map, so that one serves only once a base has all of the patch's edits."""
 
     def __init__(self, prepared: PreparedProject) -> None:
         self._prepared = prepared
@@ -50,9 +52,11 @@ class KnownRuns:
     def nearest(self, tree: Tree) -> KnownRun | None:
         """The run that has most files in common with a base."""
         with self._folder(tree) as folder:
-            with suppress(FileNotFoundError):
-                (folder / (tree.id + _OF_A_PATCH)).replace(folder / (tree.id + _OF_A_BASE))
             # Another run may drop a file at any time, and without one the tests simply run.
+            for patch in folder.glob(f"*{_OF_A_PATCH}"):
+                with suppress(OSError, ValueError, zipfile.BadZipFile):
+                    if _is_merged(patch, tree):
+                        patch.replace(folder / patch.name.replace(_OF_A_PATCH, _OF_A_BASE))
             with suppress(OSError, ValueError, zipfile.BadZipFile):
                 if files := list(folder.glob(f"*{_OF_A_BASE}")):
                     return _read(min(files, key=lambda file: len(_differences(file, tree))), tree)
@@ -61,16 +65,17 @@ class KnownRuns:
     def keep(self, tree: Tree, run: Observed, litter: Sequence[str]) -> None:
         assert run.tests is not None
         stored = _Stored(run.done, run.tests, run.reach.statements, run.map, litter)
-        is_base = tree.id == self._prepared.checkout.base.id
+        edits = {path: tree.files.get(path) for path in Change(self._prepared.checkout.base, tree).paths}
         with self._folder(tree) as folder:
             draft = folder / uuid.uuid4().hex
             with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 archive.writestr(_RUN, TypeAdapter(_Stored).dump_json(stored))
                 archive.writestr(_FILES, "\0".join(_listing(tree)).encode(errors="surrogateescape"))
+                archive.writestr(_EDITS, json.dumps({path: entry and entry.blob for path, entry in edits.items()}))
                 sources = tree.read_many(filter(is_program, tree.files))
                 for blob, content in {tree.files[path].blob: content for path, content in sources.items()}.items():
                     archive.writestr(_SOURCES + blob, content)
-            draft.replace(folder / (tree.id + (_OF_A_BASE if is_base else _OF_A_PATCH)))
+            draft.replace(folder / (tree.id + (_OF_A_PATCH if edits else _OF_A_BASE)))
             with suppress(FileNotFoundError):
                 for kind in (_OF_A_BASE, _OF_A_PATCH):
                     for file in sorted(folder.glob(f"*{kind}"), key=os.path.getmtime)[:-_MOST_KEPT]:
@@ -82,6 +87,12 @@ class KnownRuns:
         project = prepared.project.model_dump_json(exclude={"gaps"})
         key = fingerprint(_FORMAT, project, prepared.surroundings_key(tree))
         return prepared.cache.entry("test-runs", key, lambda _: None)
+
+
+def _is_merged(patch: Path, tree: Tree) -> bool:
+    with zipfile.ZipFile(patch) as archive:
+        edits = json.loads(archive.read(_EDITS))
+    return all(blob == (tree.files[path].blob if path in tree.files else None) for path, blob in edits.items())
 
 
 def _listing(tree: Tree) -> list[str]:
