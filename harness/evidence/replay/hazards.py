@@ -2,9 +2,10 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import IntEnum
 
 from pydantic import JsonValue
 
@@ -36,6 +37,15 @@ class Interruption:
     after: JsonValue
     in_other_order: bool = False
     rival: str = ""
+
+
+class _Harm(IntEnum):
+    """Of an outcome that no serial order gives."""
+
+    NONE = 0
+    OTHER_ANSWER = 1
+    ERROR = 2
+    OTHER_ROWS = 3
 
 
 def half_done(
@@ -136,7 +146,7 @@ class CallRaces:
     schedules: int = 0
 
     def new_anomaly(self, scenario: Scenario, writes: tuple[int, int], second: SecondCall) -> Interruption | None:
-        """An outcome of the patch's that no serial order gives, where the base has none. `writes` has each side's."""
+        """An outcome of the patch's that no serial order gives, where the base has none as bad. `writes` is by side."""
         if not self._only_on_the_patch(scenario, writes, second):
             return None
         # These rows may lead to random values that the test's did not, and a write that nobody awaits may come late.
@@ -146,8 +156,16 @@ class CallRaces:
     def _only_on_the_patch(
         self, scenario: Scenario, writes: tuple[int, int], second: SecondCall
     ) -> Interruption | None:
-        new = next(self._anomalies(self.calls.patch, scenario, writes[1], second), None)
-        return new if new and not any(self._anomalies(self.calls.base, scenario, writes[0], second)) else None
+        on_base = None
+        for harm, seen in self._anomalies(self.calls.patch, scenario, writes[1], second):
+            if on_base is None:
+                harms = (each for each, _ in self._anomalies(self.calls.base, scenario, writes[0], second))
+                on_base = max(harms, default=_Harm.NONE)
+            if harm > on_base:
+                return seen
+            if on_base is _Harm.OTHER_ROWS:
+                break
+        return None
 
     def writes_of(self, rival: str, scenario: Scenario, tables: Set[str]) -> int:
         """How many it makes by itself. 0 unless it changes one of those tables, and ends well on both sides."""
@@ -163,7 +181,7 @@ class CallRaces:
 
     def _anomalies(
         self, side: ReplaySide, scenario: Scenario, writes: int, second: SecondCall
-    ) -> Iterator[Interruption]:
+    ) -> Iterator[tuple[_Harm, Interruption]]:
         is_twin = second == SecondCall()
         orders = ((0, 1),) if is_twin else ((0, 1), (1, 0))
         serial = [self._play(side, scenario, order, 0, second) for order in orders]
@@ -177,7 +195,15 @@ class CallRaces:
             is_serial = any(self._is_same(option, each) for option in options for each in serial)
             if not is_serial or any(reply.sqlstate == _DEADLOCK for reply in replies):
                 rival = second.rival and (replies[1].call or second.rival)
-                yield Interruption(write, _shown(*serial[0]), _shown(*seen), second.in_other_order, rival)
+                shown = Interruption(write, _shown(*serial[0]), _shown(*seen), second.in_other_order, rival)
+                yield self._harm(seen, serial), shown
+
+    def _harm(self, seen: _Played, serial: Sequence[_Played]) -> _Harm:
+        replies, tables = seen
+        if {each.raised for each in replies} - {"", *(each.raised for own, _ in serial for each in own)}:
+            return _Harm.ERROR  # Its caller is told, so the rows that it did not write are no further harm.
+        is_stored_alike = any(_are_alike(tables, own, self.noise) for _, own in serial)
+        return _Harm.OTHER_ANSWER if is_stored_alike else _Harm.OTHER_ROWS
 
     def _is_same(self, first: _Played, second: _Played) -> bool:
         for a, b in zip(first[0], second[0], strict=True):
