@@ -78,6 +78,28 @@ def test_a_dropped_condition_must_have_been_seen_to_decide(review, condition, st
     assert (found(checked), states(checked.account())) == ([], {"titles": state})
 
 
+def test_a_race_that_now_raises_is_found_though_the_base_answered_wrongly_in_it(review):
+    drop = """
+
+def drop(db, book):
+    if not db.execute("SELECT FROM books WHERE id = %s", [book]).fetchall():
+        return "unknown"
+    gone = db.execute("DELETE FROM books WHERE id = %s RETURNING id", [book]).fetchall()
+    return "dropped" if gone[:1] is not None else ""
+"""
+    tests = PSYCOPG["test_desk.py"] + "\n\ndef test_drop(db):\n    desk.drop(db, 8)\n"
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"] + drop, "test_desk.py": tests}
+    checked = review(files, "desk.py", "gone[:1]", "gone[0]", data_sets=8)
+    assert found(checked) == ["race"]
+    assert "IndexError" in checked.findings[0].message
+
+
+def test_a_new_word_that_some_row_holds_too_is_still_wording(review):
+    page = 'return "<ul class=narrow> on the shelf " + " ".join(title for (title,) in rows)'
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"].replace("return [title for (title,) in rows]", page)}
+    assert_clean(review(files, "desk.py", "class=narrow>", "class=Harbour>"), "titles")
+
+
 def test_a_number_of_another_type_changes_the_contract(review):
     old = 'copies > 0", [branch]).fetchall()'
     checked = review(PSYCOPG, "desk.py", "id, copies FROM", "id, copies::numeric FROM", old, f"{old}[:]", data_sets=4)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from harness.evidence.replay.differences import (
     Noise,
     TreeDifference,
-    TreePath,
     differences,
     noise_between,
     without_new_columns,
@@ -27,7 +26,9 @@ class CallJudge:
         """The places that were seen to differ by chance, so that they are not looked into again."""
         self.base_sorts = False
         """Unless the base asks for an order somewhere, any order is as good as another."""
-        self._text_edits: dict[TreePath, set[frozenset[str] | None]] = defaultdict(set)
+        self._text_edits: dict[str, set[frozenset[str] | None]] = defaultdict(set)
+        """By aspect, the words in which the sides differed on each data set. None where they were equal."""
+        self._rewordings: set[tuple[str, frozenset[str] | None]] = set()
 
     def apparent(self, scenario: Scenario, outcomes: Outcomes, noise: Noise | None = None) -> list[TreeDifference]:
         old, new = (each.reply for each in outcomes)
@@ -76,15 +77,24 @@ class CallJudge:
     def noise_of(first: Outcomes, again: Outcomes) -> Noise:
         return noise_between(first[0].aspects, again[0].aspects) | noise_between(first[1].aspects, again[1].aspects)
 
-    def is_about_data(self, difference: TreeDifference) -> bool:
+    def is_about_data(self, difference: TreeDifference, outcomes: Outcomes) -> bool:
         """Texts that differ alike on every data set differ in their wording, as far as anyone can tell."""
         if difference.words is None:
             return True
-        self._text_edits[difference.path[:1]].add(difference.words)
-        return len(self._text_edits[difference.path[:1]]) > 1
+        aspect = difference.path[0]
+        self._text_edits[aspect].add(edit := self._edited_words(aspect, outcomes))
+        # A row may happen to hold a word of the patch's, which was then not taken for wording.
+        return len(self._text_edits[aspect]) > 1 and (aspect, edit) not in self._rewordings
 
     def note_equal_texts(self, outcomes: Outcomes) -> None:
-        """For a data set on which the change ran and nothing differed."""
+        """For a data set on which the change ran and nothing differed, but perhaps the patch's own words."""
         for aspect, value in outcomes[1].aspects.items():
             if value and _WORD.search(str(value)):
-                self._text_edits[aspect,].add(None)
+                edit = self._edited_words(aspect, outcomes) or None
+                self._text_edits[aspect].add(edit)
+                self._rewordings.add((aspect, edit))
+
+    def _edited_words(self, aspect: str, outcomes: Outcomes) -> frozenset[str]:
+        before, after = (each.aspects[aspect] for each in outcomes)
+        found = differences({aspect: before}, {aspect: after}, self.noise)
+        return frozenset(word for each in found for word in each.words or ())

@@ -213,7 +213,7 @@ class ReplaySearch:
                 self._judge.note_equal_texts(outcomes)
             self._look_at_commits(scenario, outcomes)
         elif (cause := _cause(found[0], outcomes)) not in self._witnesses and any(
-            map(self._judge.is_about_data, found)
+            self._judge.is_about_data(each, outcomes) for each in found
         ):
             self._confirm(scenario, cause)
 
