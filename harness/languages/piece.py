@@ -76,6 +76,8 @@ class Piece:
     """The same, where the statements may be templates. What they insert is unchanged, but only running shows it."""
     model: str = ""
     """For a value that is an ORM's query or manager, the model whose rows it selects. Its table's name ends in that."""
+    users: Sequence[tuple[str, str]] = ()
+    """For a value that takes effect only where functions name it or its class: those, by path and name."""
     may_send: bool = True
     """False where all the code that must run lies in packages without a database."""
     only_defines: bool = False

@@ -147,6 +147,7 @@ def test_every_test_that_a_change_can_affect_runs(checkout_of, suites_of, comman
     assert running({"test_numbers.py": "def two():\n    return 3\n"}) == always | {"tax"}
     assert running(edited("price")) == always | {"price"}
     assert running({"shop.py": SHOP + "\n\ndef added():\n    return 1\n"}) == always
+    assert running({"shop.py": SHOP.replace("RATE = 2", "RATE = 3")}) == always | {"tax"}
     with_a_rate = SHOP.replace("(dict):\n", "(dict):\n    SHARE = 1\n\n").replace(
         "total(self):\n        return 1", "total(self):\n        return self.SHARE"
     )
@@ -157,7 +158,8 @@ def test_every_test_that_a_change_can_affect_runs(checkout_of, suites_of, comman
     for edits in (
         edited("at_import"),
         edited("beneath_a_cache"),
-        {"shop.py": SHOP.replace("RATE = 2", "RATE = 3")},
+        {"shop.py": SHOP.replace("RATE = 2", "RATE = 3\nTWICE = 2 * RATE")},
+        {"shop.py": SHOP.replace("START = at_import()", "START = 2 * at_import()")},
         {"shop.py": SHOP.replace("@guarded\n", "@guarded\n@guarded\n")},
         {"shop.py": SHOP.replace("(dict):\n", "(dict):\n    def keys(self):\n        return []\n\n")},
         {"page.json": "2"},
@@ -269,3 +271,22 @@ def test_a_queryset_or_a_manager_reaches_the_tests_that_use_its_table(checkout_o
     assert running("models.py", "class Book(Model):\n", manager) == {"books", "fields", "none"}
     assert running("views.py", "Book.objects", "Loan.objects") == tests.keys()
     assert running("models.py", "class Book(Model):\n", manager.replace("(Manager)", "(Plugin)")) == tests.keys()
+
+
+@pytest.mark.parametrize(
+    ("use", "users"),
+    [
+        ("def add(request):\n    return Signup(request)\n", ["add"]),
+        ("class Invite(SignupForm):\n    pass\n\n\ndef add():\n    return Invite()\n", ["add"]),
+        ("def add():\n    return Signup()\n\n\nclass Page(View):\n    form = Signup\n", []),
+        ("@app.post('/')\ndef add(body: Signup):\n    return Signup\n", []),
+        ("def add():\n    return Signup()\n\n\nFORMS = ['forms.SignupForm']\n", []),
+    ],
+)
+def test_a_forms_field_is_mapped_only_where_nothing_but_functions_name_the_form(checkout_of, use, users):
+    form = "class SignupForm(forms.Form):\n    name = forms.CharField(max_length=9)\n"
+    base = checkout_of(
+        {"forms.py": form, "views.py": f"from forms import SignupForm as Signup, SignupForm\n{use}"}
+    ).base
+    (piece,) = cut(patched(base, {"forms.py": form.replace("9", "8")}))
+    assert [name for _, name in piece.users] == users

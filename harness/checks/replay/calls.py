@@ -46,7 +46,8 @@ class TestCalls:
         """Calls of its neighbours, those with the most parameters in common first, and then the ends of `tests`."""
         code = piece.must_run[0]
         name, words = piece.name if piece.kind == "function" else code.function, set(words_in(piece.after))
-        owner, name = name.rpartition(".")[0], name if is_program(code.path) else ""
+        # A route's handler goes by its address, and has no name by which to call it.
+        owner, name = name.rpartition(".")[0], name if is_program(code.path) and "/" not in name else ""
         neighbours = {
             note.entry: note
             for note in reversed(self._notes)

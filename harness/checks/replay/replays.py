@@ -1,6 +1,7 @@
 """Replays calls until every changed line and statement has been seen, or no call is left that might show one."""
 
 import functools
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,7 @@ from harness.sql.parse import Sql
 
 _MOST_CALLS_A_PIECE = 5
 _MOST_TELLING_CALLS = 2
+_MOST_FAILURES_A_FOLDER = 3
 _SHARE_OF_TIME = 0.5
 _CATCHES = re.compile(r"(?i)except|catch|suppress|retry")
 
@@ -80,6 +82,12 @@ class Replays:
         return is_chosen or (
             bool(piece.must_run) and all(seen.ran(code.path, code.lines) for code in piece.must_run[:2])
         )
+
+    def may_borrow_for(self, piece: Piece) -> bool:
+        """Neighbours mostly take the same kinds of argument, and each try starts two processes."""
+        folder = posixpath.dirname(piece.path)
+        beside = {each for each in self.obstacles if posixpath.dirname(each.path) == folder and each is not piece}
+        return sum(not self.has_entered(each) for each in beside) < _MOST_FAILURES_A_FOLDER
 
     def has_sent(self, sql: Sql) -> bool:
         return any(sql.shape in each.shapes for each in self._thorough)
@@ -170,7 +178,7 @@ class _Replayer:
         if not any(self._gets_there_on_base(piece, call.test) for call in reaching):
             # The patch may also have put the function behind the call at which such a test fails.
             yield from reaching[:1]
-            if piece.may_send and replays.unseen(piece):
+            if piece.may_send and replays.unseen(piece) and replays.may_borrow_for(piece):
                 yield from self._calls.borrowing(piece, self._filling(piece))
             return
         aimed_at = {line for each in replays.calls if each.replay.uses_the_database for line in each.call.stop_lines}

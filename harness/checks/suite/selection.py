@@ -1,7 +1,7 @@
 """Which tests a change cannot affect, as far as an earlier run's map can vouch for that.
 
-It vouches for the bodies of functions, for test files, and for an ORM's querysets and managers, which reach the tests
-that use their table. After any other edit, every test runs.
+It vouches for the bodies of functions, for test files, for values that only functions use, and for an ORM's querysets
+and managers, which reach the tests that use their table. After any other edit, every test runs.
 """
 
 import functools
@@ -17,11 +17,12 @@ from harness.checks.suite.reach_map import EVERY_FILE, Functions, ReachMap, cove
 from harness.languages.piece import Piece
 from harness.languages.records import Definition
 from harness.languages.registry import is_program, reader_of
+from harness.project.testing import belongs_to_tests
 from harness.workspace.change import Change, FileChange
 
 _MOST_LENDERS = 8
 # These neither register a function nor stand between it and its callers.
-_PLAIN = re.compile(r"\s*@(?:staticmethod|classmethod)\s*")
+_PLAIN = re.compile(r"\s*@(?:staticmethod|classmethod|property)\s*")
 _WHOLE_FILE = range(2**31)
 
 
@@ -113,7 +114,7 @@ class Selection:
         # What a deployment file says of the tests is a part of the project, and so of the map's key.
         if piece.unrelated or is_for_deployment(piece.path):
             return not configures_tests(piece.path, self.change)
-        if piece.inert or piece.model or piece.only_defines:
+        if piece.inert or piece.users or piece.model or piece.only_defines:
             return True
         if piece.kind != "function" or piece.blind_spot:
             # Whatever reads a new constant has changed as well.
@@ -156,6 +157,8 @@ class Selection:
                 found |= {piece.path, *tests_importing(tree, module_name)}
             elif piece.inert and piece.kind != "function":
                 found |= {piece.path, *files_naming(tree, piece.name.partition(".")[0])}
+            elif piece.users:
+                found |= set(filter(belongs_to_tests, files_naming(tree, piece.name.partition(".")[0])))
             elif piece.name and not piece.after:
                 found |= set(files_naming(tree, module_name, piece.name.rpartition(".")[2])) - {piece.path}
         return found
@@ -173,6 +176,9 @@ class Selection:
         lines = {path: [_WHOLE_FILE] for path in self._whole_files - self._test_files}
         for piece in self.pieces:
             lines.setdefault(piece.path, []).extend(piece.old_lines if piece.kind == "function" else ())
+            for path, name in piece.users:
+                old = reader_of(path).definitions(self.change.base.text(path))
+                lines.setdefault(path, []).extend(each.lines for each in old if each.name == name)
         return lines
 
     def _meets(self, ran: Functions) -> bool:

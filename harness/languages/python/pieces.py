@@ -27,6 +27,7 @@ from harness.languages.python.headings import only_enters_its_decorators, unseen
 from harness.languages.python.literals import sql_literals
 from harness.languages.python.querysets import model_of, only_defines
 from harness.languages.python.references import is_module, readers
+from harness.languages.python.users import users_of
 from harness.languages.python.wording import WordingRemover, as_an_option
 from harness.languages.records import SqlLiteral
 from harness.languages.references import References
@@ -127,6 +128,8 @@ class _Cutter(Cutter[Binding]):
             return replace(piece, unrelated="It only holds a model's options, which are accounted for apart.")
         if not new and self._is_unused(piece, binding):
             return replace(piece, unrelated=UNUSED)
+        if binding.kind == "value":
+            piece = replace(piece, users=users_of(piece.path, piece.name, self.new, self.references))
         if binding.kind in ("statement", "class"):
             return replace(piece, blind_spot=RUNS_ON_IMPORT)
         piece = self._value(replace(piece, model=model_of(old, new, self.references)), binding)
