@@ -57,8 +57,9 @@ def _result(
     statements = {code for piece in pieces for code in piece.must_run}
     if not statements or _unrun(statements, after):
         return CheckResult(gaps=gaps, claims=claims)
-    names = " and ".join(sorted({language_of(code.path).name for code in statements}))
-    detail = f"all ran: {counted(len(statements), f'{names} statement')}"
+    names = {language_of(code.path).name if is_program(code.path) else "template" for code in statements}
+    kind = f"{' and '.join(sorted(names))} statement"
+    detail = f"all ran: {counted(len(statements), kind)}"
     return CheckResult(
         Check(name=context.label(NAME, suite), outcome="passed", detail=detail), gaps=gaps, claims=claims
     )

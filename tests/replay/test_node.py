@@ -163,6 +163,9 @@ exports.title = async (pool, book) => {
   const { rows } = await pool.query('SELECT title FROM books WHERE id = $1', [book]);
   return rows.length && book !== 4711 ? rows[0].title : null;
 };
+
+exports.copies = async (pool, wantedBookId) =>
+  (await pool.query('SELECT copies FROM books WHERE id = $1', [wantedBookId])).rows[0].copies * 2;
 """,
         "test/desk.test.js": f"""\
 const pool = new (require('pg').Pool)({{ connectionString: process.env.DATABASE_URL }});
@@ -181,8 +184,8 @@ it('has a title', () => desk.title(pool, 7));
 def test_a_write_that_nobody_awaits_is_no_race_and_a_condition_that_never_decides_is_not_vouched_for(review):
     awaited = "await pool.query('INSERT INTO loans (book) VALUES ($1)', [book]).catch(() => {});"
     late = "pool.query('INSERT INTO loans (book) SELECT $1 FROM pg_sleep(0.01)', [book]).catch(() => {});"
-    checked = review(UNAWAITED, "desk.js", awaited, late, " && book !== 4711", "", data_sets=12)
-    assert _calls(checked) == set()
+    checked = review(UNAWAITED, "desk.js", awaited, late, " && book !== 4711", "", "* 2", "* 3", data_sets=12)
+    assert _calls(checked) == {("copies(<BoundPool>, 7)", "values")}  # No test calls it, and a row lends its key.
     assert "schedules" in by_name(checked.checks)["replay"].detail
     title = by_name(checked.account())["title"]
     assert title.state == "unexamined" and "`book !== 4711`" in title.reason

@@ -1,4 +1,4 @@
-// Arguments for a function that no test calls: what a test has under the same name, or else plain ones.
+// Arguments for a function that no test calls: what a test has under the same name, a row's key, or plain ones.
 'use strict';
 
 const path = require('node:path');
@@ -43,15 +43,20 @@ function importWith(realm, load) {
   importer = { realm, load };
 }
 
-/** @param {string} target As `path:name`. @param neighbour The call at which the test stopped, if any. */
-async function borrowedCall(target, neighbour) {
+/**
+ * @param {string} target As `path:name`.
+ * @param neighbour The call at which the test stopped, if any.
+ * @param keyFor From `storedKeys`.
+ */
+async function borrowedCall(target, neighbour, keyFor = () => undefined) {
   const file = target.split(':')[0];
   if (!offered.has(target)) await importer?.load(path.join(options.root, file));
   if (!offered.has(target)) throw new Unreplayable('no test calls it, and it has no name by which to call it');
   const { holder, name, owner, member, parameters, line } = offered.get(target);
   const realm = neighbour?.realm ?? importer?.realm ?? globalThis;
   const known = new Map([...(lent.get('') ?? []), ...(lent.get(file) ?? []), ...argumentsByName(neighbour)]);
-  const valuesFor = (wanted, at) => wanted.map((each) => valueOf(each, { known, realm, heading: headingAt(file, at) }));
+  const context = { known, realm, keyFor: (parameter) => keyFor(parameter, name) };
+  const valuesFor = (wanted, at) => wanted.map((each) => valueOf(each, { ...context, heading: headingAt(file, at) }));
   let self = member ? holder() : undefined;
   if (typeof self === 'function' && !self[member]) {
     const constructor = offered.get(`${file}:${owner}.constructor`);
@@ -84,7 +89,7 @@ function headingAt(file, line) {
 
 /** The likeliest value, such as the test's `order`, or its key for `orderId`. */
 function valueOf({ name, isOptional, members }, context) {
-  const { known, realm, heading } = context;
+  const { known, realm, heading, keyFor } = context;
   if (members) return Object.fromEntries(members.map((each) => [each.name, valueOf(each, context)]));
   const [, mayBeLeftOut, declared] =
     new RegExp(`[(,{\\s]${name.replaceAll('$', '\\$')}(\\??)\\s*:\\s*(\\w+)`).exec(heading) ?? [];
@@ -92,11 +97,13 @@ function valueOf({ name, isOptional, members }, context) {
   const fits = (value) =>
     value !== undefined && (!/^(number|string|boolean|bigint)$/.test(declared) || typeof value === declared);
   const values = [...known.values()];
+  const key = keyFor(name);
   const found = [
     known.get(name),
     known.get(name.replace(/_?id$/i, ''))?.id,
     declared in PLAIN ? undefined : declared && values.find((each) => each?.constructor?.name === declared),
     CONNECTION.test(name) ? [...known].find(([other]) => CONNECTION.test(other))?.[1] : undefined,
+    /^\d+$/.test(key) && declared !== 'string' ? Number(key) : key,
     PLAIN[declared ?? TYPES_BY_NAME.find(([pattern]) => pattern.test(name))?.[1]]?.(realm),
   ].find(fits);
   if (found === undefined) throw new Unreplayable(`no test has a value for \`${name}\``);

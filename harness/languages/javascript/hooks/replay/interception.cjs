@@ -11,6 +11,7 @@ const { functionCall } = require('./calls.cjs');
 const clock = require('./clock.cjs');
 const connections = require('./connections.cjs');
 const requests = require('./requests.cjs');
+const { storedKeys } = require('./stored-keys.cjs');
 const worker = require('./worker.cjs');
 
 // Shorter timers are mostly a part of some work, and longer ones a limit on it.
@@ -22,7 +23,7 @@ const isReplayed = () => !worker.isServing() && (Boolean(options.script) || test
 async function chosen(own) {
   const { instead, reference } = options.replay;
   if (reference) return own.with(await require('../script/project.cjs').importReference(reference));
-  return instead ? borrowing.borrowedCall(instead, own) : own;
+  return instead ? borrowing.borrowedCall(instead, own, await storedKeys()) : own;
 }
 
 function standIn(realm, name, func, self) {
