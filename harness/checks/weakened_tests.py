@@ -155,6 +155,9 @@ def _silenced(sides: SuiteRuns) -> Iterator[_Weakening]:
             )
             if (after.complete or result.file in change.paths) and not unimportable:
                 gone.append(test)
+    # A file that has new tests though nobody edited it makes up their names as it runs.
+    varying = {result.file for test, result in after.tests.items() if before.outcome(test) is None} - set(change.paths)
+    gone = [test for test in gone if (before.tests or {})[test].file not in varying]
     for test in gone if sides.context.task else _unexplained(sides, before, gone):
         yield _Weakening(test, *sides.place_of(test), "ran on the base and is gone.")
 

@@ -172,6 +172,14 @@ def test_a_clipped_error_starts_at_a_line_or_a_word(text, end):
     assert tail(text, 13) == end
 
 
+def test_a_test_with_a_random_name_is_not_gone(verify_patch):
+    random = "import os, time, unittest\n\nclass Random(unittest.TestCase):\n    pass\n\n"
+    random += "setattr(Random, f'test_{time.time_ns()}', lambda self: self.assertTrue(os.sep))\n"
+    checked = verify_patch({**STATS_REPO, "test_random.py": random}, {"stats.py": GOOD_FIX["stats.py"]})
+    assert by_name(checked.checks)["tests"].outcome == "passed"
+    assert "weakened_test" not in {each.kind for each in checked.findings}
+
+
 WITHOUT_LARGEST = STATS_TESTS[: STATS_TESTS.index("\n    def test_largest")]
 
 
