@@ -50,13 +50,12 @@ def run_both_sides(sides: SuiteRuns) -> BothSides:
         else _run(sides, context.change.patched, context.watching.with_tests_of(sides.sparing))
     )
     traffic, ran = after.traffic or Traffic(), (after.tests or {}).keys() - after.carried
-    tests = _reaching(sides, traffic) if after.tests else []
+    for_frameworks = _for_frameworks(sides)
+    tests = _reaching(sides, traffic, is_anywhere=bool(for_frameworks)) if after.tests else []
     # Both sides run the same tests in the same order, or else their keys would differ.
     is_mirrored = sides.ran_few_tests and len(ran) <= SMALL_SUITE and not traffic.cut_off and ran >= set(tests)
     if not is_mirrored and len(tests) > FEW_TESTS:
-        tests = sorted(
-            {*sample_of(tests, after, sides.suite.baseline(), code), *sides.written, *_for_frameworks(sides)}
-        )
+        tests = sorted({*sample_of(tests, after, sides.suite.baseline(), code), *sides.written, *for_frameworks})
     chosen = sides.sparing if is_mirrored else _only(tests, sides.after)
     if chosen.only_tests and (traffic.cut_off or set(tests) != ran):
         start_on_base(context, sides.suite, sides.command, context.unfixed, chosen)
@@ -105,8 +104,8 @@ def _run(sides: SuiteRuns, tree: Tree, options: RunOptions) -> Observed:
     )
 
 
-def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
-    """Those that call the changed code or send the changed SQL."""
+def _reaching(sides: SuiteRuns, traffic: Traffic, *, is_anywhere: bool) -> list[str]:
+    """Those that call the changed code or send the changed SQL. All that ran, where a framework may use it anywhere."""
     context, results = sides.context, sides.after.tests or {}
     spans = sorted((span for span in traffic.spans if span.kind == "test"), key=lambda span: span.start)
     tests = {span.name for span in spans if traffic.calls_in(span.name)}
@@ -115,12 +114,12 @@ def _reaching(sides: SuiteRuns, traffic: Traffic) -> list[str]:
         tests |= {later.name for span, later in itertools.pairwise(spans) if span.name == SET_UP}
     sent = {test: {each.text for each in statements} for test, statements in traffic.by_test.items()}
     tests |= {test for test, texts in sent.items() if received(context.sql, texts)}
-    tests |= {*_for_frameworks(sides), *sides.written}
+    tests |= {*sides.written, *(results.keys() - sides.after.carried if is_anywhere else ())}
     return sorted(tests & results.keys()) or sorted(results.keys() - sides.after.carried)[:1]
 
 
 def _for_frameworks(sides: SuiteRuns) -> Sequence[str]:
-    """Where calls cannot tell which tests a piece reaches, one for each statement."""
+    """Where calls cannot tell which tests a piece reaches, those that send the most kinds of statement."""
     code = sides.context.code_of(sides.suite)
     pieces = [piece for piece in code if not (piece.inert or piece.only_defines or _stands_in_functions(piece))]
     if not pieces:
@@ -133,7 +132,9 @@ def _for_frameworks(sides: SuiteRuns) -> Sequence[str]:
     keys = {key for word in words for key in known.keys_naming(word)}
     passed = (test for test in ran if sides.after.outcome(test) == "passed")
     sent = {test: [known.examples[key].query for key in keys.intersection(known.sent.get(test, ()))] for test in passed}
-    return covering({test: {sql.pattern for sql in queries if sql} for test, queries in sent.items()}) or ran
+    chosen = covering({test: {sql.pattern for sql in queries if sql} for test, queries in sent.items()}) or ran
+    # Any statement may break on a new schema. Anything else stays unexamined unless a changed statement shows it.
+    return chosen if any(piece.kind in ("migration", "schema", "column") for piece in pieces) else chosen[:FEW_TESTS]
 
 
 def _stands_in_functions(piece: Piece) -> bool:

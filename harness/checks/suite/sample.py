@@ -25,7 +25,7 @@ def sample_of(tests: Sequence[str], after: Observed, before: Observed | None, pi
     known = before.map.sent if before else {}
     for test in tests:
         old, new = set(known.get(test, ())), set(after.map.sent.get(test, ()))
-        needed[test] |= {(key, key in new) for key in (old ^ new if old else new)}
+        needed[test] |= {(key, key in new) for key in (old ^ new if old else ())}
         if before and before.outcome(test) != after.outcome(test) and test in known:
             needed[test].add(test)
     traffic = after.traffic or Traffic()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.checks.context import CheckContext
+from harness.checks.suite.launcher import Timings
 from harness.checks.suite.layout import (
     edited_tests,
     function_name,
@@ -53,8 +54,9 @@ class SuiteRuns:
         """Whether the patched tests were stopped after far longer than the base's took."""
         return bool(self.after.done.killed) and self.after.done.seconds >= _patience(self.suite.baseline())
 
-    def run(self, tree: Tree, options: RunOptions) -> Observed:
-        return self.suite.run(self.command, tree, options, self.context.seconds_left * _SHARE_OF_TIME, self.context.sql)
+    def run(self, tree: Tree, options: RunOptions, split_by: Timings | None = None) -> Observed:
+        seconds = self.context.seconds_left * _SHARE_OF_TIME
+        return self.suite.run(self.command, tree, options, seconds, self.context.sql, split_by=split_by)
 
     def run_unfixed(self, options: RunOptions) -> Observed:
         return self.suite.start_once(
@@ -113,7 +115,9 @@ class SuiteRuns:
             finished = set(self.before.files_of(self.before.having("passed", "failed", "skipped")))
             finished -= set(self.before.files_of(self.before.having("unrun")))
             if wanted := [file for file in files if file not in finished and file in self.context.change.base.files]:
-                self.before = _joined(self.before, self.run(self.context.change.base, RunOptions(only_files=wanted)))
+                timings = {test: each for test, each in (self.after.tests or {}).items() if each.file in wanted}
+                rest = self.run(self.context.change.base, RunOptions(only_files=wanted), timings or None)
+                self.before = _joined(self.before, rest)
                 self.suite.completed_baseline = self.before
 
 
