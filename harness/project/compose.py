@@ -11,6 +11,7 @@ from harness.project.files import Files, items, table
 from harness.project.services import Container, published_ports
 
 _COMPOSE_FILE = r"(?:docker-)?compose[\w.-]*\.ya?ml"
+_OWN = re.compile(r"(?!PATH$|HOME$)[A-Za-z_]\w*$")
 
 
 def compose_containers(files: Files) -> list[Container]:
@@ -24,6 +25,22 @@ def compose_containers(files: Files) -> list[Container]:
             if found := [each for each in _services(files, path) if each.database or each.redis]:
                 return found
     return []
+
+
+def env_files_of_service(repository: Files, folder: str) -> dict[str, str]:
+    """What the committed `env_file`s hold for the service that the root's compose file builds from that folder."""
+    for path in (path for path in repository.matching(r"(?:docker-)?compose\.ya?ml") if "/" not in path):
+        with repository.bounded(path):
+            for service in map(table, table(repository.yaml(path), "services").values()):
+                context = as_text(table(service, "build").get("context", service.get("build")))
+                if context and posixpath.normpath(context) == folder:
+                    env = _environment(repository, "", [{"env_file": service.get("env_file")}], {})
+                    return {
+                        name: value
+                        for name, value in env.items()
+                        if value and UNKNOWN not in value and _OWN.match(name)
+                    }
+    return {}
 
 
 def _services(files: Files, path: str) -> Iterator[Container]:

@@ -19,7 +19,7 @@ from harness.project.ci.choice import commands_by_project
 from harness.project.ci.commands import JobCommands, all_of, in_folder
 from harness.project.ci.expressions import UNKNOWN
 from harness.project.ci.shell import Command, ShellReader
-from harness.project.compose import compose_containers
+from harness.project.compose import compose_containers, env_files_of_service
 from harness.project.config import FILE_NAME, Config, ProjectTable
 from harness.project.draft import LAYOUT, ProjectDraft
 from harness.project.files import Files
@@ -105,7 +105,8 @@ def _detect(repository: Files, table: ProjectTable, ci: JobCommands | None) -> P
     draft.offer(FILE_NAME, **table.model_dump(include=keys, exclude_none=True))
     draft.offer(FILE_NAME, version=getattr(table, language.toolchain.version_key))
     ci = ci or language.toolchain.job_without_ci(repository, files, table.path)
-    env = _take_from_ci(draft, repository, files, ci) if ci else {}
+    # Without such a job, CI may run the tests inside one of compose's containers.
+    env = _take_from_ci(draft, repository, files, ci) if ci else env_files_of_service(repository, table.path)
     language.toolchain.follow_layout(draft, repository, files)
     draft.offer(LAYOUT, test=usual_test_command(files))
     containers = _containers(repository, files, ci)

@@ -355,3 +355,10 @@ def test_damaged_files_never_crash_detection(detect):
                 )
             files[name] = text
         assert detect(files).path == "."
+
+
+def test_tests_that_ci_runs_in_a_container_get_its_env_file(detect):
+    services = "  db: {image: 'postgres:16'}\n  api: {build: {context: ./backend}, env_file: [.env]}\n"
+    files = {"docker-compose.yml": f"services:\n{services}", ".env": "PROJECT_NAME=Shop\nPATH=/bin\nEMPTY=\n"}
+    project = detect(files | {"backend/requirements.txt": "psycopg\n", "backend/tests/test_a.py": ""})
+    assert (project.path, project.env) == ("backend", {"PROJECT_NAME": "Shop"})
