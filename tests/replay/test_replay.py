@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.core.comparison import Grid
+from harness.dialects.postgresql.row_store import PostgresRowStore
 from harness.evidence.deadline import OutOfTime
 from harness.evidence.generator.pools import Pool
 from harness.evidence.replay.differences import without_new_columns
@@ -98,6 +99,30 @@ def test_a_new_word_that_some_row_holds_too_is_still_wording(review):
     page = 'return "<ul class=narrow> on the shelf " + " ".join(title for (title,) in rows)'
     files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"].replace("return [title for (title,) in rows]", page)}
     assert_clean(review(files, "desk.py", "class=narrow>", "class=Harbour>"), "titles")
+
+
+def test_a_value_on_which_the_base_crashes_too_is_no_new_error(review):
+    zoned = """
+
+def zones(db):
+    rows = db.execute("SELECT title, copies FROM books").fetchall()
+    [zoneinfo.ZoneInfo("UTC" if title in ("Dune", "Emma") else "No/Zone") for title, copies in rows if copies > 2]
+"""
+    tests = PSYCOPG["test_desk.py"] + "\n\ndef test_zones(db):\n    desk.zones(db)\n"
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"] + zoned, "test_desk.py": tests}
+    assert found(review(files, "desk.py", "copies > 2]", "copies >= 0]", data_sets=60)) == []
+
+
+def test_an_order_in_which_only_the_two_servers_differ_is_no_difference(review, monkeypatch):
+    def number_like(store, other, usual=PostgresRowStore.number_like):
+        """Only the base's store is asked this, so that its server alone sorts the other way."""
+        store._run("CREATE OR REPLACE FUNCTION sign() RETURNS int LANGUAGE sql AS 'SELECT -1'")
+        usual(store, other)
+
+    monkeypatch.setattr(PostgresRowStore, "number_like", number_like)
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"].replace("%s ORDER BY id", "%s ORDER BY id * sign()")}
+    files["schema.sql"] += "CREATE FUNCTION sign() RETURNS int LANGUAGE sql AS 'SELECT 1';"
+    assert found(review(files, "desk.py", "[title for (title,) in rows]", "[row[0] for row in rows]")) == []
 
 
 def test_a_number_of_another_type_changes_the_contract(review):

@@ -148,6 +148,14 @@ class PostgresRowStore(RowStore):
         self._written |= (written := self._columns.keys() & names)
         return self._read(sorted(written)) if written else {}, writes
 
+    def answers(self, statements: Sequence[Sql]) -> list[object]:
+        found: list[object] = []
+        with self._connection.transaction(force_rollback=True):
+            for each in statements:
+                with suppress(psycopg.Error), self._connection.transaction():
+                    found.append(cursor.fetchall() if (cursor := self._run(each.text)).description else None)
+        return found
+
     def by_meaning(self, table: str, row: StoredRow) -> StoredRow:
         values = ((each, row[each.name]) for each in self._columns[table] if each.name in row)
         return {column.name: text and self._respelled(column.type, text) for column, text in values}

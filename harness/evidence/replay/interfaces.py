@@ -94,6 +94,10 @@ class RowStore(ABC):
         """The rows in the opposite order, as far as that keeps their meaning."""
         return {name: rows[::-1] for name, rows in tables.items()}
 
+    def answers(self, statements: Sequence[Sql]) -> list[object]:
+        """What the statements give on the loaded rows, which stay as they are. Empty where that cannot be had."""
+        return []
+
     def blind_spots(self, before: Sequence[Sql], after: Sequence[Sql]) -> list[str]:
         """Why finding nothing would not vouch for a change from the one side's statements to the other's."""
         return []

@@ -1,6 +1,7 @@
 """The search as a whole: which scenarios are tried, and what is said at the end."""
 
 import itertools
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
@@ -14,7 +15,7 @@ from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
-from harness.evidence.replay.differences import TreeDifference
+from harness.evidence.replay.differences import TreeDifference, words_in
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.interruptions import Interruptions, no_longer_locked
 from harness.evidence.replay.judge import CallJudge, Outcomes
@@ -32,6 +33,9 @@ _LEAST_REACHED = 0.1
 _LEAST_RUNS_OF_A_LINE = 4
 _MOST_SHRINKING_STEPS = 120
 _MOST_PARENT_ROWS = 25
+_SAYS_LITTLE = re.compile(
+    r"(?:Type|Value|Key|Index|Attribute|Lookup|Range|Reference|ZeroDivision|Data|Database)?Error|HTTP.*"
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class ReplaySearch:
         self._sent: tuple[dict[str, Sql], dict[str, Sql]] = ({}, {})
         self._lines: tuple[Counter[Line], Counter[Line]] = (Counter(), Counter())
         self._witnesses: dict[str, CallWitness] = {}
+        self._shared_crashes: set[str] = set()
+        self._crash_of_the_witness = ""
         self._parents = [own]
         self._interruptions = Interruptions(calls, self._judge, self._rivals)
         self._sends_the_same = False
@@ -103,6 +109,9 @@ class ReplaySearch:
             except NotReplayable as error:
                 shortfalls.append(f"Replay ended early: {error}.")
         shortfalls += late
+        # The base crashes so on other generated rows, so they hold a value that the application does not write.
+        if self._crash_of_the_witness in self._shared_crashes and self._witnesses["error"].is_generated:
+            del self._witnesses["error"]
         if uses_the_database and not shortfalls and self._reached < self._data_sets * _LEAST_REACHED:
             shortfalls.append(f"The change was reached on only {counted(self._reached, 'data set')}.")
         if not self._code.has_reference:
@@ -190,6 +199,8 @@ class ReplaySearch:
         if old.reply.problem or new.reply.problem or (self._code.has_reference and old.reply.is_crash):
             return
         self._reads_clock |= old.reply.read_clock or new.reply.read_clock
+        if _crash(old.reply) and _crash(old.reply) == _crash(new.reply):
+            self._shared_crashes.add(_crash(new.reply))
         is_new = any(
             not seen[line] for seen, each in zip(self._lines, outcomes, strict=True) for line in each.reply.lines
         )
@@ -221,6 +232,8 @@ class ReplaySearch:
         if not (confirmed := self._judge.confirmed(scenario)) or _cause(confirmed[0][0], confirmed[2]) != cause:
             return
         kind, scenario = confirmed[0][0].kind, confirmed[1]
+        if kind == "order" and self._servers_disagree_on_order(scenario):
+            return
 
         def differs(smaller: Scenario) -> bool:
             outcomes = self._calls.run(smaller, exactly=kind == "order")
@@ -231,11 +244,25 @@ class ReplaySearch:
         is_whole = len(first.path) == 1 or first.path[0] == "tables" or first.words is not None
         before, after = (first.before, first.after) if is_whole else (each.aspects[first.path[0]] for each in outcomes)
         aspect = ".".join(first.path if is_whole else first.path[:1])
+        if cause == "error":
+            self._crash_of_the_witness = _crash(outcomes[1].reply)
         kind_of_finding = "atomicity" if cause == "atomicity" else first.kind
         part = "" if is_whole else next((key for key in reversed(first.path[1:]) if key.isidentifier()), "")
         self._note(
             cause, scenario, outcomes, kind=kind_of_finding, aspect=aspect, before=before, after=after, part=part
         )
+
+    def _servers_disagree_on_order(self, scenario: Scenario) -> bool:
+        """Each side has a server of its own, which may plan a query without ORDER BY in its own way."""
+        self._statements()
+        self._calls.run(scenario, exactly=True)
+        old, new = self._statements()
+        shared = [each for each in new if each.is_query and each.text in {other.text for other in old}]
+        sides = self._calls.base, self._calls.patch
+        if not all(side.load(scenario.tables, exactly=True) for side in sides):
+            return False
+        before, after = (str(side.store.answers(shared)) for side in sides)
+        return before != after and Counter(words_in(before)) == Counter(words_in(after))
 
     def _shrunk(self, scenario: Scenario, holds: Callable[[Scenario], bool]) -> Scenario:
         steps = iter(range(_MOST_SHRINKING_STEPS, 0, -1))
@@ -300,6 +327,11 @@ class ReplaySearch:
         is_alike = self._code.changes_a_handler and self._sent[0].keys() == self._sent[1].keys()
         for each in itertools.chain(self._interruptions.unhandled() if is_alike else (), found):
             self._note(each.kind, each.scenario, each.outcomes, kind=each.kind, aspect=each.aspect, **vars(each.seen))
+
+
+def _crash(reply: CallReply) -> str:
+    """The name of an error that says by itself which value is wrong, such as an unknown time zone. Else empty."""
+    return reply.raised if reply.is_crash and not _SAYS_LITTLE.fullmatch(reply.raised) else ""
 
 
 def _is_about_rows(sql: Sql) -> bool:
