@@ -50,7 +50,7 @@ describe('shop v1.0', () => {
     assert.equal(sum, 6)
   })
   it('fails', () => { assert.equal(double(1), 3) })
-  it('fails', () => { throw new TypeError('boom') })
+  it('fails', () => { throw new TypeError(`boom ${double(1)}`) })
   it.skip('waits', () => {})
 })
 """
@@ -143,7 +143,7 @@ def test_a_runner_tells_what_each_test_did_and_runs_only_what_is_asked(name, tmp
     assert coverage.whole and {line for _, line in coverage.lines} - {1} == {3, 8, 9, 12, 15, 16}
     assert {function for _, function in coverage.functions} == {"<module>", "double", "total", "checkout"}
     ran = {note.test: set(note.functions.get(shop, ())) for note in observe._read_rows(reports / "map", ReachNote)}
-    assert (ran[adds], ran[fails], ran[f"{fails}[2]"]) == ({3, 7, 12, 14}, {3}, set())
+    assert (ran[adds], ran[fails], ran[f"{fails}[2]"]) == ({3, 7, 12, 14}, {3}, {3})
 
     spans = observe._read_rows(reports / "timeline", Span)
     test, call = (max((s for s in spans if s.name == each), key=lambda s: s.end) for each in (adds, "total"))

@@ -51,6 +51,7 @@ function holderOfTurn() {
 
 /** Before the file is imported. @param {string} path */
 function beginFile(path) {
+  endTest();
   process.env.QUERYWRIGHT_REPORTING = '1';
   if (isSerial) takeTurn();
   file = path;
