@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from harness.core.replay import CallWitness, Line, QueryCount, Replay
-from harness.core.text import counted
+from harness.core.text import counted, squeeze
 from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
@@ -257,7 +257,7 @@ class ReplaySearch:
         self._statements()
         self._calls.run(scenario, exactly=True)
         old, new = self._statements()
-        shared = [each for each in new if each.is_query and each.text in {other.text for other in old}]
+        shared = [each for each in new if each.is_query and squeeze(each.text) in {squeeze(other.text) for other in old}]
         sides = self._calls.base, self._calls.patch
         if not all(side.load(scenario.tables, exactly=True) for side in sides):
             return False
