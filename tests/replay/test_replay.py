@@ -5,7 +5,6 @@ import re
 import pytest
 
 from harness.core.comparison import Grid
-from harness.dialects.postgresql.row_store import PostgresRowStore
 from harness.evidence.deadline import OutOfTime
 from harness.evidence.generator.pools import Pool
 from harness.evidence.replay.differences import without_new_columns
@@ -113,16 +112,12 @@ def zones(db):
     assert found(review(files, "desk.py", "copies > 2]", "copies >= 0]", data_sets=60)) == []
 
 
-def test_an_order_in_which_only_the_two_servers_differ_is_no_difference(review, monkeypatch):
-    def number_like(store, other, usual=PostgresRowStore.number_like):
-        """Only the base's store is asked this, so that its server alone sorts the other way."""
-        store._run("CREATE OR REPLACE FUNCTION sign() RETURNS int LANGUAGE sql AS 'SELECT -1'")
-        usual(store, other)
-
-    monkeypatch.setattr(PostgresRowStore, "number_like", number_like)
-    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"].replace("%s ORDER BY id", "%s ORDER BY id * sign()")}
-    files["schema.sql"] += "CREATE FUNCTION sign() RETURNS int LANGUAGE sql AS 'SELECT 1';"
-    assert found(review(files, "desk.py", "[title for (title,) in rows]", "[row[0] for row in rows]")) == []
+def test_an_order_that_only_the_bases_plan_gives_is_no_difference(review):
+    old = """rows = db.execute("SELECT title FROM books WHERE branch = %s ORDER BY id", [branch]).fetchall()"""
+    grouped = """db.execute("SELECT 1 FROM branches ORDER BY id")
+    rows = db.execute("SELECT title FROM books GROUP BY title").fetchall()"""
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"].replace(old, grouped)}
+    assert found(review(files, "desk.py", "GROUP BY title", "GROUP BY title ORDER BY title", data_sets=12)) == []
 
 
 def test_a_number_of_another_type_changes_the_contract(review):

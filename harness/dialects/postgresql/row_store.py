@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal
@@ -31,6 +31,7 @@ SET lock_timeout = '10s'; SET timezone = UTC; SET IntervalStyle = postgres; SET 
 """
 # Without indexes, the order of a result without ORDER BY is that of the rows, which can be reversed.
 _SERVER = {"deadlock_timeout": "50ms", "enable_indexscan": "off", "enable_indexonlyscan": "off"}
+_OTHER_PLANS = (("enable_hashagg", "enable_hashjoin"), ("enable_sort", "enable_mergejoin", "enable_nestloop"))
 _COLUMNS = """
 SELECT attrelid::regclass::text, attname::text, quote_ident(attname), attgenerated <> '',
        pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass::text,
@@ -83,9 +84,7 @@ class PostgresRowStore(RowStore):
         views = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated ORDER BY oid"
         self._refreshing = [f"REFRESH MATERIALIZED VIEW {view}" for (view,) in self._run(views)]
         self._run(Path(__file__).with_suffix(".sql").read_text())
-        for name, value in _SERVER.items():
-            self._run(f"ALTER SYSTEM SET {name} = '{value}'")
-        self._run("SELECT pg_reload_conf()")
+        self._configure(_SERVER)
         self._rows: dict[str, Sequence[StoredRow]] = {}
         self._written: set[str] = set()
         self._next_keys: dict[str, tuple[int, int]] = {}
@@ -148,13 +147,19 @@ class PostgresRowStore(RowStore):
         self._written |= (written := self._columns.keys() & names)
         return self._read(sorted(written)) if written else {}, writes
 
-    def answers(self, statements: Sequence[Sql]) -> list[object]:
-        found: list[object] = []
-        with self._connection.transaction(force_rollback=True):
-            for each in statements:
-                with suppress(psycopg.Error), self._connection.transaction():
-                    found.append(cursor.fetchall() if (cursor := self._run(each.text)).description else None)
-        return found
+    def other_plans(self) -> Iterator[None]:
+        for settings in _OTHER_PLANS:
+            self._configure(dict.fromkeys(settings, "off"))
+            try:
+                yield
+            finally:
+                self._configure(dict.fromkeys(settings, "on"))
+
+    def _configure(self, settings: Mapping[str, str]) -> None:
+        """Other sessions follow before their next statement, once the server has passed the signal on."""
+        for name, value in settings.items():
+            self._run(f"ALTER SYSTEM SET {name} = '{value}'")
+        self._run("SELECT pg_reload_conf(), pg_sleep(0.02)")
 
     def by_meaning(self, table: str, row: StoredRow) -> StoredRow:
         values = ((each, row[each.name]) for each in self._columns[table] if each.name in row)

@@ -1,7 +1,7 @@
 """What replay needs of a language, and of a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import ClassVar, TypeVar
@@ -94,9 +94,9 @@ class RowStore(ABC):
         """The rows in the opposite order, as far as that keeps their meaning."""
         return {name: rows[::-1] for name, rows in tables.items()}
 
-    def answers(self, statements: Sequence[Sql]) -> list[object]:
-        """What the statements give on the loaded rows, which stay as they are. Empty where that cannot be had."""
-        return []
+    def other_plans(self) -> Iterator[None]:
+        """At each step the server plans queries in another way. At the end it is as before."""
+        return iter(())
 
     def blind_spots(self, before: Sequence[Sql], after: Sequence[Sql]) -> list[str]:
         """Why finding nothing would not vouch for a change from the one side's statements to the other's."""

@@ -65,6 +65,8 @@ class CallJudge:
         left_open = self.apparent(scenario, (first[0], turned[0]), noise)
         unsorted = {each.path[0] for each in left_open if each.kind == "order"}
         undecided = {each.path[0] for each in left_open if each.kind != "order"}
+        if any(each.kind == "order" for own in (first, turned) for each in self.apparent(scenario, own, noise)):
+            unsorted |= self._left_to_the_planner(scenario, first[0], noise)
         for its_scenario, outcomes in ((scenario, first), (backwards, turned)):
             found = [each for each in self.apparent(scenario, outcomes, noise) if each.path[0] not in undecided]
             if found := [each for each in found if not (each.kind == "order" and each.path[0] in unsorted)]:
@@ -72,6 +74,12 @@ class CallJudge:
         if not self.apparent(scenario, first, noise):
             self.noise |= Noise(noise.paths)
         return None
+
+    def _left_to_the_planner(self, scenario: Scenario, usual: CallOutcome, noise: Noise) -> set[str]:
+        """The aspects whose order on the base depends on the plan. The two sides' servers need not choose the same."""
+        others = [self._calls.run(scenario, exactly=True) for _ in self._calls.base.store.other_plans()]
+        found = (each for other in others if other for each in self.apparent(scenario, (usual, other[0]), noise))
+        return {each.path[0] for each in found if each.kind == "order"}
 
     @staticmethod
     def noise_of(first: Outcomes, again: Outcomes) -> Noise:

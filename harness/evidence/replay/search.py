@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from harness.core.replay import CallWitness, Line, QueryCount, Replay
-from harness.core.text import counted, squeeze
+from harness.core.text import counted
 from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.shrinking import shrink
 from harness.evidence.generator.tables import DataSet
-from harness.evidence.replay.differences import TreeDifference, words_in
+from harness.evidence.replay.differences import TreeDifference
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.interruptions import Interruptions, no_longer_locked
 from harness.evidence.replay.judge import CallJudge, Outcomes
@@ -232,8 +232,6 @@ class ReplaySearch:
         if not (confirmed := self._judge.confirmed(scenario)) or _cause(confirmed[0][0], confirmed[2]) != cause:
             return
         kind, scenario = confirmed[0][0].kind, confirmed[1]
-        if kind == "order" and self._servers_disagree_on_order(scenario):
-            return
 
         def differs(smaller: Scenario) -> bool:
             outcomes = self._calls.run(smaller, exactly=kind == "order")
@@ -251,18 +249,6 @@ class ReplaySearch:
         self._note(
             cause, scenario, outcomes, kind=kind_of_finding, aspect=aspect, before=before, after=after, part=part
         )
-
-    def _servers_disagree_on_order(self, scenario: Scenario) -> bool:
-        """Each side has a server of its own, which may plan a query without ORDER BY in its own way."""
-        self._statements()
-        self._calls.run(scenario, exactly=True)
-        old, new = self._statements()
-        shared = [each for each in new if each.is_query and squeeze(each.text) in {squeeze(other.text) for other in old}]
-        sides = self._calls.base, self._calls.patch
-        if not all(side.load(scenario.tables, exactly=True) for side in sides):
-            return False
-        before, after = (str(side.store.answers(shared)) for side in sides)
-        return before != after and Counter(words_in(before)) == Counter(words_in(after))
 
     def _shrunk(self, scenario: Scenario, holds: Callable[[Scenario], bool]) -> Scenario:
         steps = iter(range(_MOST_SHRINKING_STEPS, 0, -1))
