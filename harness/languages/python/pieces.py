@@ -197,8 +197,7 @@ class _Cutter(Cutter[Binding]):
         if binding.owner and not found:
             # Replaying the code that uses a form or a schema may show what its field does. Showing nothing says little,
             # since replay sends no other input.
-            users = readers(self.references, piece.name.partition(".")[0])
-            return replace(piece, must_run=users if len(users) <= _MOST_USERS else [])
+            return replace(piece, must_run=readers(self.references, piece.name.partition(".")[0], most=_MOST_USERS))
         return piece
 
     def _only_declares_a_type(self, binding: Binding | None) -> bool:

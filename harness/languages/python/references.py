@@ -1,6 +1,7 @@
 """Which statements of a repository's functions read a name."""
 
 import ast
+import math
 from collections.abc import Iterator
 
 from harness.languages.piece import Code
@@ -13,13 +14,15 @@ def is_module(references: References, name: str) -> bool:
     return any(f"/{path}".endswith((f"/{name}.py", f"/{name}/__init__.py")) for path in references.texts)
 
 
-def readers(references: References, name: str, within: str | None = None) -> list[Code]:
-    """Also those that read another value that is made from it."""
+def readers(references: References, name: str, within: str | None = None, *, most: float = math.inf) -> list[Code]:
+    """Also those that read another value that is made from it. None at all if there are more than `most`."""
     names, found = [name], list[Code]()
     for each in names:  # It grows on the way.
         for path, text in references.texts.items():
             if path.endswith(".py") and each in text and within in (None, path):
                 found += _reading(path, parse(text), each)
+                if len(set(found)) > most:
+                    return []
                 names += [other for other in _made_from(parse(text), each) if other not in names]
     return list(dict.fromkeys(found))
 
