@@ -32,6 +32,7 @@ class Comparisons:
     _settled: set[tuple[Piece, str]] = field(default_factory=set)
     """The edits that were compared in full, in at least one statement of that piece."""
     _differing: set[tuple[Piece, str]] = field(default_factory=set)
+    """The edits that have a witness."""
     _gaps: list[str] = field(default_factory=list)
     _counted: list[tuple[Pair, Comparison]] = field(default_factory=list)
 
@@ -50,12 +51,8 @@ class Comparisons:
     def record(self, pair: Pair, pieces: Sequence[Piece], *, vouches: bool) -> None:
         """`vouches` says that finding nothing leaves nothing of the pieces to be examined."""
         edits = {(piece, _edited_words(pair)) for piece in pieces}
-        if (
-            not pair.path
-            and pair.after.is_read
-            and pair.before.pattern != pair.after.pattern
-            and edits <= self._differing
-        ):
+        is_a_captured_read = not pair.path and pair.after.is_read and pair.before.pattern != pair.after.pattern
+        if is_a_captured_read and edits <= self._differing:
             return  # An ORM sends one edit in many statements, and one witness of it will do.
         if isinstance(comparison := self.compare(pair), str):
             if pair.before.text in self._refused_on_base and _mends_its_test(pair):

@@ -160,6 +160,8 @@ class Evidence:
         """Those that may be why a statement changed. An ORM may send it long after the call that built it."""
         known, tables = self.sent_by(seen, on_base=on_base), seen.sent.sql.tables
         querysets = [each for each in self.senders if any(map(each.is_of_table, tables))]
+        if known and not querysets:
+            return known
         calls = seen.traffic.calls_in(seen.test)
         called = {piece for call in calls for piece in self.called(call, on_base=on_base)}
         if querysets and all(piece.is_new or piece.model for piece in known or called):
