@@ -50,7 +50,8 @@ class Comparisons:
 
     def record(self, pair: Pair, pieces: Sequence[Piece], *, vouches: bool) -> None:
         """`vouches` says that finding nothing leaves nothing of the pieces to be examined."""
-        edits = {(piece, _edited_words(pair)) for piece in pieces}
+        words = _edited_words(pair)
+        edits = {(piece, words) for piece in pieces}
         is_a_captured_read = not pair.path and pair.after.is_read and pair.before.pattern != pair.after.pattern
         if is_a_captured_read and edits <= self._differing:
             return  # An ORM sends one edit in many statements, and one witness of it will do.

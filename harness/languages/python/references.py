@@ -29,13 +29,12 @@ def readers(references: References, name: str, within: str | None = None, *, mos
 
 def _reading(path: str, module: ast.Module, name: str) -> Iterator[Code]:
     for _, function in functions(module):
-        if _has_its_own(function, name):
-            continue
         body = sorted(statements(function), key=lambda found: found[1].start)
         reading = [lines for statement, lines in body if any(reads(node, name) for node in own_nodes(statement))]
         # A default or a decorator takes effect when the function is called.
         reading += [lines for _, lines in body[:1] if any(reads(node, name) for node in own_nodes(function))]
-        yield from (Code(path, lines, function.name, line_range(function).start) for lines in reading)
+        if reading and not _has_its_own(function, name):
+            yield from (Code(path, lines, function.name, line_range(function).start) for lines in reading)
 
 
 def _has_its_own(function: Function, name: str) -> bool:
