@@ -28,11 +28,13 @@ _USER_ID = "1000"
 _NOBODY = 65534
 
 # Arguments: pairs of port and socket, "--", then the command. It starts once every port listens.
+# A subshell starts each forwarder, since a command that waits for all its children would never end with one among them.
 _FORWARDER = r"""
 while [ "$1" != -- ]; do
-  socat "TCP4-LISTEN:$1,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=256" "UNIX-CONNECT:$2" >/dev/null 2>&1 &
+  listen="TCP4-LISTEN:$1,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=256"
+  forwarder=$(socat "$listen" "UNIX-CONNECT:$2" >/dev/null 2>&1 & echo $!)
   until grep -q "0100007F:$(printf %04X "$1") 00000000:0000 0A" /proc/net/tcp; do
-    kill -0 $! 2>/dev/null || { echo "cannot forward port $1" >&2; exit 125; }
+    kill -0 $forwarder 2>/dev/null || { echo "cannot forward port $1" >&2; exit 125; }
     sleep 0.005
   done
   shift 2

@@ -78,6 +78,12 @@ def test_the_network_holds_only_the_forwarded_ports(shell):
     assert "Connection refused" in done.output
 
 
+def test_a_command_has_no_children_that_it_did_not_start(shell):
+    with scratch_folder(SOCKET_PARENT) as folder, socket.create_server(str(folder / "s"), family=socket.AF_UNIX):
+        waits = "exec perl -e 'alarm 5; print wait'"
+        assert shell(waits, forwards=[Forward(5432, folder / "s")]).output == "-1"
+
+
 @pytest.mark.parametrize("isolated", [True, False])
 def test_a_command_past_its_time_returns_its_output_and_leaves_nothing(shell, isolated):
     mark = unique_sleep()
