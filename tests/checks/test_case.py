@@ -39,3 +39,12 @@ def test_the_start_of_a_long_exception_is_kept(suites_of):
     case = Case(title="", task_quote="", code_path="", code_quote="", script=script, expected="")
     with running_case(case, suite.prepared, suite.prepared.checkout.base, 60, RunOptions()) as (ran, _):
         assert "ValueError: affects a row twice" in ran.observation.error and len(ran.observation.error) < 2100
+
+
+def test_the_tables_that_a_case_makes_are_known_to_its_statements(suites_of):
+    (suite,) = suites_of(FILES)
+    rows, command = "CREATE TABLE own (n int); INSERT INTO own VALUES (1)", "psql -Atc 'SELECT n FROM own'"
+    case = Case(title="", task_quote="", code_path="", code_quote="", rows=rows, command=command, expected="1")
+    with running_case(case, suite.prepared, suite.prepared.checkout.base, 60, RunOptions()) as (ran, _):
+        (read,) = ran.traffic.queries["the case"]
+        assert [each.text for each in ran.traffic.definitions_before(read)] == ["CREATE TABLE own (n int)"]

@@ -200,10 +200,18 @@ def _run(
         whole = Span("test", SOURCE, started_at, float("inf"))
         traffic = replace(
             traffic,
+            sent=[*_definitions_in(case.rows, traffic, started_at - 1), *traffic.sent],
             spans=[whole, *(span for span in traffic.spans if span.kind == "call")],
             passed=frozenset([SOURCE] if done.ok else []),
         )
     return CaseRun(observation, observed.reach, traffic, was_stopped=bool(done.killed), entries=observed.entries)
+
+
+def _definitions_in(rows: str, traffic: Traffic, at: float) -> list[Sent]:
+    """A case may bring tables of its own. The log lacks them, and comparing its statements takes them."""
+    last = [each.received for each in traffic.sent if each.is_query][-1:]
+    loaded = Traffic.of([replace(each, text=rows, time=at, session="", values={}) for each in last], [], [])
+    return [each for each in loaded.sent if each.defines]
 
 
 def _ending(errors: str, frame: re.Pattern[str]) -> str:
