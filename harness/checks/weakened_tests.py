@@ -28,6 +28,7 @@ from harness.workspace.change import Change, FileChange
 
 NAME = "existing tests kept"
 _WITNESS_CHARACTERS = 1500
+_VALUE = re.compile(r"(?<![\w$!+=-])[\w$!+=-]*\d[\w$!+=-]*")
 
 
 @dataclass(frozen=True)
@@ -155,9 +156,10 @@ def _silenced(sides: SuiteRuns) -> Iterator[_Weakening]:
             )
             if (after.complete or result.file in change.paths) and not unimportable:
                 gone.append(test)
-    # A file that has new tests though nobody edited it makes up their names as it runs.
-    varying = {result.file for test, result in after.tests.items() if before.outcome(test) is None} - set(change.paths)
-    gone = [test for test in gone if (before.tests or {})[test].file not in varying]
+    # A file that nobody edited may put random values into its tests' names.
+    new = (test for test, result in after.tests.items() if not before.outcome(test) and result.file not in change.paths)
+    forms = {_VALUE.sub("0", test) for test in new}
+    gone = [test for test in gone if _VALUE.sub("0", test) not in forms]
     for test in gone if sides.context.task else _unexplained(sides, before, gone):
         yield _Weakening(test, *sides.place_of(test), "ran on the base and is gone.")
 

@@ -180,6 +180,14 @@ def test_a_test_with_a_random_name_is_not_gone(verify_patch):
     assert "weakened_test" not in {each.kind for each in checked.findings}
 
 
+def test_a_test_that_the_code_no_longer_makes_is_gone_though_another_comes(verify_patch):
+    made = "import stats, unittest\n\nclass Made(unittest.TestCase):\n    pass\n\nfor name in stats.KINDS:\n"
+    made += "    setattr(Made, f'test_{name}', lambda self: self.assertTrue(stats))\n"
+    files = {**STATS_REPO, "stats.py": STATS_REPO["stats.py"] + "KINDS = ['low', 'high']\n", "test_made.py": made}
+    checked = verify_patch(files, {"stats.py": GOOD_FIX["stats.py"] + "KINDS = ['low', 'middle']\n"})
+    assert "test_high ran on the base and is gone" in " ".join(each.message for each in checked.findings)
+
+
 WITHOUT_LARGEST = STATS_TESTS[: STATS_TESTS.index("\n    def test_largest")]
 
 
