@@ -66,9 +66,8 @@ class Runs:
         """The tests' calls into the changed code, made again on other rows. None where nothing can be replayed."""
         project, tests = suite.prepared.project, self.tests(suite)
         engine, cases = replay_engine(suite), [case for case in self.cases_of(suite) if case.entries]
-        has_calls = cases or (
-            tests and tests.after.tests and tests.after.reach.statements and self.context.watching.functions
-        )
+        has_code = self.context.watching.functions or any(piece.view for piece in self.context.code)
+        has_calls = cases or (tests and tests.after.tests and tests.after.reach.statements and has_code)
         if not (engine and tests and has_calls) or suite.why_not_private:
             return None
         if project.path not in self._replays:

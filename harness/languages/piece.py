@@ -78,6 +78,8 @@ class Piece:
     """For a value that is an ORM's query or manager, the model whose rows it selects. Its table's name ends in that."""
     users: Sequence[tuple[str, str]] = ()
     """For a value that takes effect only where functions name it or its class: those, by path and name."""
+    view: str = ""
+    """The Django view or admin class that it is, or is a part of, if both sides have that."""
     may_send: bool = True
     """False where all the code that must run lies in packages without a database."""
     only_defines: bool = False

@@ -11,7 +11,6 @@ from harness.project.files import Files, items, table
 from harness.project.services import Container, published_ports
 
 _COMPOSE_FILE = r"(?:docker-)?compose[\w.-]*\.ya?ml"
-_OWN = re.compile(r"(?!PATH$|HOME$)[A-Za-z_]\w*$")
 
 
 def compose_containers(files: Files) -> list[Container]:
@@ -38,7 +37,7 @@ def env_files_of_service(repository: Files, folder: str) -> dict[str, str]:
                     return {
                         name: value
                         for name, value in env.items()
-                        if value and UNKNOWN not in value and _OWN.match(name)
+                        if value and UNKNOWN not in value and name.isidentifier()
                     }
     return {}
 

@@ -20,7 +20,7 @@ _MOST_TABLES = 3
 _MOST_FIELDS = 8
 _ASPECTS = {
     "returns": "What it returns", "raises": "What it raises", "prints": "What it prints", "tables": "What it writes",
-    "commits": "What it commits",
+    "commits": "What it commits", "mocks": "What it hands to mocks",
 }  # fmt: skip
 _GENERATED = "Some rows are generated: the schema allows them, but the application may never write them."
 

@@ -399,3 +399,11 @@ def test_a_local_variable_of_the_same_name_reads_no_value(checkout_of):
 def test_running_the_readers_of_a_validator_does_not_vouch_for_it(checkout_of, path, source):
     (piece,) = cut(patched(checkout_of({path: source}).base, {path: source.replace("100", "200")}))
     assert piece.must_run and "which input is accepted" in piece.blind_spot.reason
+
+
+@pytest.mark.parametrize(("user", "is_unrelated"), [("import json", True), ("from fastapi import FastAPI", False)])
+def test_a_typed_dictionary_matters_only_where_a_library_reads_its_types(checkout_of, user, is_unrelated):
+    shape = "class Row(TypedDict):\n    id: {}\n"
+    base = checkout_of({"rows.py": shape.format("int"), "web.py": f"{user}\nfrom rows import Row\n"}).base
+    (piece,) = cut(patched(base, {"rows.py": shape.format("str")}))
+    assert bool(piece.unrelated) == is_unrelated

@@ -472,3 +472,44 @@ def test_one_edit_to_the_querysets_of_several_views_is_examined_by_its_statement
     files = DJANGO | {"shop/views.py": views, "shop/tests.py": tests}
     checked = verify_patch(files, {"shop/views.py": views.replace('exclude(state="out")', edit)}, task="")
     assert states(checked.account()) == {"Shelf.queryset": state, "Desk.queryset": state}
+
+
+def test_a_branch_that_hangs_on_one_cell_is_reached_without_luck(review):
+    guard = "    (due,) = db.execute('SELECT due FROM books WHERE id = %s', [book]).fetchone()\n"
+    guard += "    if due is None:\n        return 'kept'\n    with db.transaction():\n        (copies,)"
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"].replace("    with db.transaction():\n        (copies,)", guard)}
+    checked = review(files, "desk.py", "    if due is None:\n        return 'kept'\n", "", data_sets=1)
+    assert found(checked) == ["values"]
+
+
+NOTIFIED = PSYCOPG | {
+    "sms.py": """\
+def send(to, text, urgent=False): ...
+
+
+def remind(db, book):
+    title, copies = db.execute("SELECT title, copies FROM books WHERE id = %s", [book]).fetchone()
+    send("desk", f"Please bring back {title} soon, of which we have {copies}")
+""",
+    "test_desk.py": PSYCOPG["test_desk.py"]
+    + """
+
+def test_remind(db):
+    import sms, unittest.mock
+
+    with unittest.mock.patch("sms.send") as send:
+        sms.remind(db, 7)
+    assert send.called
+""",
+}
+
+
+def test_what_goes_to_a_mock_is_compared(review):
+    checked = review(NOTIFIED, "sms.py", "{copies}", "{min(copies, 3)}")
+    assert found(checked) == ["values"]
+    assert "now hands other values to what its test mocks, with" in checked.findings[0].message
+
+
+def test_passing_a_mock_the_same_values_in_another_way_is_no_difference(review):
+    checked = review(NOTIFIED, "sms.py", 'send("desk", f"Please', 'send(to="desk", urgent=False, text=f"Kindly')
+    assert_clean(checked, "remind")

@@ -17,12 +17,20 @@ class TestCall:
     """The request handler, command or function that the test calls."""
     instead: str = ""
     """A function that no test calls, which is called there with borrowed arguments."""
+    view: str = ""
+    """A view that no test requests. Its addresses are requested at the end of the test."""
     stop_lines: frozenset[Line] = field(default=frozenset(), compare=False)
     """If the test calls the entry several times, the call that runs one of these is replayed."""
+    base_stop_lines: frozenset[Line] = field(default=frozenset(), compare=False)
 
 
 def lines_of(statements: Sequence[Code]) -> frozenset[Line]:
     return frozenset((code.path, line) for code in statements for line in code.lines)
+
+
+def visit(piece: Piece, test: str) -> TestCall:
+    old, new = (lines_of(statements[:1]) for statements in (piece.must_run_on_base, piece.must_run))
+    return TestCall(test, "", view=f"{piece.path}:{piece.view}", stop_lines=new, base_stop_lines=old)
 
 
 class TestCalls:

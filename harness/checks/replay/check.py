@@ -72,5 +72,7 @@ def _result(name: str, replays: Replays, pieces: Sequence[Piece]) -> CheckResult
 def _finding(call: ReplayedCall, witness: CallWitness, pieces: Sequence[Piece]) -> Finding:
     ran = [piece for piece in pieces if not lines_of(piece.must_run).isdisjoint(witness.lines)]
     behind = list(dict.fromkeys([call.piece, *ran] if call.piece in ran or not ran else ran))
-    subject = f"{call.call.instead or call.call.entry.partition('@')[0]} {witness.aspect.partition('.')[0]}"
+    subject = (
+        f"{call.call.view or call.call.instead or call.call.entry.partition('@')[0]} {witness.aspect.partition('.')[0]}"
+    )
     return found_in(behind, witness.kind, consequence(witness), witness.sql, subject, CallDetails(witness=witness))

@@ -39,6 +39,8 @@ def _effect(witness: CallWitness) -> str:
         if witness.write:
             return f"now raises {new} when write {witness.write} meets{str(witness.after).partition(':')[2]}"
         return f"now raises {new}" + (f" in place of {old}" if old else "") if new else f"no longer raises {old}"
+    if aspect == "mocks":
+        return f"now hands other values to what its test mocks{_other_words(str(witness.before), str(witness.after))}"
     if aspect == "tables":
         return _in_a_table(witness.before, witness.after, place)
     return _PLAIN.get(aspect) or _returned(witness)

@@ -86,7 +86,7 @@ def _replay(context: CheckContext, suite: Suite, case: Case, deadline: Deadline)
 
         nothing: frozenset[tuple[str, int]] = frozenset()
         code = ChangedCode(nothing, nothing, frozenset(), "sort" in case.reference_function, has_reference=True)
-        return replay((stopped(case.reference_function), stopped("")), open_store, code, nothing, deadline)
+        return replay((stopped(case.reference_function), stopped("")), open_store, code, (nothing, nothing), deadline)
 
 
 def _finding(case: Case, witness: CallWitness, pieces: Sequence[Piece]) -> Finding:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from harness.checks.pairing.changes import fragments, holds_all
 from harness.checks.pairing.traffic import Traffic
-from harness.checks.replay.calls import TestCall, TestCalls, lines_of
+from harness.checks.replay.calls import TestCall, TestCalls, lines_of, visit
 from harness.checks.replay.rivals import rivals_of
 from harness.checks.replay.stopped_case import stopped_case
 from harness.checks.replay.stopped_test import StoppedProcess, stopped_test
@@ -33,6 +33,7 @@ _MOST_CALLS_A_PIECE = 5
 _MOST_TELLING_CALLS = 2
 _MOST_FAILURES_A_FOLDER = 3
 _SHARE_OF_TIME = 0.5
+_ASKS = re.compile(r"\b(?:if|elif|while|match|switch|and|or)\b|&&|\|\||\?")
 _CATCHES = re.compile(r"(?i)except|catch|suppress|retry")
 
 
@@ -111,7 +112,7 @@ class Replays:
 def replay_calls(sides: SuiteRuns, both: BothSides, engine: Engine, cases: Sequence[CheckedCase]) -> Replays:
     replays, replayer = Replays(), _Replayer(sides, both, engine, cases)
     tried: set[TestCall] = set()
-    for piece in (piece for piece in replayer.pieces if piece.must_run and not piece.is_new):
+    for piece in (piece for piece in replayer.pieces if piece.view or (piece.must_run and not piece.is_new)):
         for _ in range(_MOST_CALLS_A_PIECE):
             call = next((call for call in replayer.wanted(piece, replays) if call not in tried), None)
             if not call or replays.shows_a_difference(piece):
@@ -178,7 +179,10 @@ class _Replayer:
         if not any(self._gets_there_on_base(piece, call.test) for call in reaching):
             # The patch may also have put the function behind the call at which such a test fails.
             yield from reaching[:1]
-            if piece.may_send and replays.unseen(piece) and replays.may_borrow_for(piece):
+            if piece.view and not replays.has_examined(piece) and replays.may_borrow_for(piece):
+                yield from (visit(piece, test) for test in self._filling(piece))
+            is_callable = piece.must_run and not piece.is_new
+            if is_callable and piece.may_send and replays.unseen(piece) and replays.may_borrow_for(piece):
                 yield from self._calls.borrowing(piece, self._filling(piece))
             return
         aimed_at = {line for each in replays.calls if each.replay.uses_the_database for line in each.call.stop_lines}
@@ -244,7 +248,8 @@ class _Replayer:
 
     def _filling(self, piece: Piece) -> list[str]:
         """The test that uses most of the tables that the piece seems to name."""
-        after, names = self.sides.after, {word.lower().removesuffix("s") for word in words_in(piece.after)}
+        words = [*words_in(piece.after or piece.before), *re.findall(r"[A-Z]?[a-z]+", piece.view)]
+        after, names = self.sides.after, {word.lower().removesuffix("s") for word in words}
 
         def fitness(test: str) -> tuple[int, int]:
             tables = {table for each in after.map.queries_of(test) for table in each.tables}
@@ -283,7 +288,7 @@ class _Replayer:
             tests = []
             for tree, on_base in ((context.unfixed, True), (context.change.patched, False)):
                 wanted = ReplayOptions(
-                    test=call.test, entry=call.entry, instead=call.instead, lines=self._watched(on_base)
+                    test=call.test, entry=call.entry, instead=call.instead, view=call.view, lines=self._watched(on_base)
                 )
                 if case := next((each.tried.case for each in self.cases if each.name == call.test), None):
                     stopped = stopped_case(context, case, suite.prepared, tree, wanted, deadline)
@@ -296,7 +301,9 @@ class _Replayer:
                 assert isinstance(test, StoppedProcess)
                 return stack.enter_context(test.row_store(engine))
 
-            return replay((tests[0], tests[1]), open_store, self._code(piece), call.stop_lines, deadline)
+            return replay(
+                (tests[0], tests[1]), open_store, self._code(piece), (call.base_stop_lines, call.stop_lines), deadline
+            )
 
     def _engine_of(self, piece: Piece) -> Engine:
         """In a project with two databases, the one that the piece uses. One branch of it must not vouch for another."""
@@ -330,7 +337,18 @@ class _Replayer:
             "sort" in piece.before,
             rivals,
             bool(_CATCHES.search(piece.before)),
+            ([lines_of([code]) for code in piece.must_run_on_base], [lines_of([code]) for code in piece.must_run]),
+            self._names_in(piece),
         )
+
+    def _names_in(self, piece: Piece) -> list[str]:
+        change, lines = self.sides.context.change, list[str]()
+        for tree, spans in ((change.base, piece.old_lines), (change.patched, piece.lines)):
+            source = tree.text(piece.path).split("\n")
+            lines += (line for span in spans for line in source[span.start - 1 : span.stop - 1])
+        names = re.findall(r"\w+", " ".join([*filter(_ASKS.search, lines), *lines]))
+        # An ORM's `owner` is the column `owner_id`.
+        return [each for name in dict.fromkeys(names) for each in (name, f"{name}_id")]
 
     @functools.cached_property
     def _wording(self) -> frozenset[str]:

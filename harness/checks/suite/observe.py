@@ -35,6 +35,8 @@ class ReplayOptions(Record):
     """Empty for the end of the test."""
     instead: str = ""
     """The function to call there in the entry's place, with borrowed arguments."""
+    view: str = ""
+    """A Django view, as `path:name`, whose addresses are requested there."""
     reference: str = ""
     """Source that defines `reference`, which is called in the entry's place with the same arguments."""
     lines: Mapping[str, Sequence[int]]

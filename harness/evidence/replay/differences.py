@@ -87,17 +87,18 @@ def differences(
 def without_new_columns(after: JsonValue, before: JsonValue, columns: Set[str]) -> JsonValue:
     """Where rows are plain objects, a column that the patch adds is a new key in each, perhaps as `dueAt`."""
     known = {key for path, _ in _leaves(before, ()) for key in path}
-    names = {_spelling(name) for name in columns}
+    names = {spelling(name) for name in columns}
 
     def kept(tree: JsonValue) -> JsonValue:
         if isinstance(tree, dict):
-            return {key: kept(child) for key, child in tree.items() if key in known or _spelling(key) not in names}
+            return {key: kept(child) for key, child in tree.items() if key in known or spelling(key) not in names}
         return [kept(child) for child in tree] if isinstance(tree, list) else tree
 
     return kept(after)
 
 
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
+    """The same for a column and for a program's name of it."""
     return name.replace("_", "").strip('"').lower()
 
 

@@ -16,12 +16,12 @@ def replay(
     tests: tuple[StoppedTest, StoppedTest],
     open_store: Callable[[StoppedTest], RowStore],
     code: ChangedCode,
-    stop_lines: Set[Line],
+    stop_lines: tuple[Set[Line], Set[Line]],
     deadline: Deadline,
 ) -> Replay:
     """The base's process comes first. Raises `NotReplayable`.
 
-    The first call that runs one of `stop_lines` is replayed. Without any, that is the very first.
+    The first call that runs one of its side's `stop_lines` is replayed. Without any, that is the very first.
     """
     sides: list[ReplaySide] = []
     for _ in range(_MOST_STOPS):
@@ -40,7 +40,9 @@ def replay(
             raise NotReplayable("the base's schema refuses the rows that the test makes")
         if problem := first[0].reply.problem or first[1].reply.problem:
             raise NotReplayable(problem)
-        if not stop_lines or not stop_lines.isdisjoint(first[1].reply.lines):
+        if not any(stop_lines) or any(
+            lines & set(each.reply.lines) for lines, each in zip(stop_lines, first, strict=True)
+        ):
             return ReplaySearch(calls, stop, own, code, deadline).run(first)
         for side in sides:
             side.load(side.defaults)

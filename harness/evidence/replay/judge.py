@@ -39,6 +39,8 @@ class CallJudge:
             was, now = [f'"{each.raised}: {each.message}' if each.raised else None for each in (old, new)]
             return [] if old.is_crash and new.is_crash else [TreeDifference("error", ("raises",), was, now)]
         before, after = (each.aspects for each in outcomes)
+        if old.to_mocks is None:
+            after["mocks"] = None
         if before == after:
             return []
         if added := self._calls.new_columns:

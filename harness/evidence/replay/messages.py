@@ -71,6 +71,8 @@ class CallReply(Record):
     """As the call left them, if it returned nothing."""
     mail: JsonValue = None
     printed: JsonValue = None
+    to_mocks: JsonValue = None
+    """The values that it handed to mocks, as one text. None where that was not watched."""
     raised: str = ""
     message: str = ""
     sqlstate: str = ""

@@ -1,7 +1,7 @@
 """Neighbours of a data set: a row copied, changed, moved to another parent or removed, and all rows multiplied."""
 
 import uuid
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -10,11 +10,14 @@ from random import Random
 from harness.dialects.objects import bare_name
 from harness.evidence.generator.builder import DataProfile, DataSetBuilder
 from harness.evidence.generator.space import DataSpace
-from harness.evidence.generator.tables import NUMBERS, DataSet, ForeignKey, Row, TableColumn, Value
+from harness.evidence.generator.tables import NUMBERS, DataSet, ForeignKey, Row, Table, TableColumn, Value
+from harness.evidence.replay.differences import spelling
 
 _PROFILE = DataProfile(sameness=(0.0, 0.5), nulls=(0.0, 0.0, 0.6), edges=0.3)
 _MOST_ROWS_OF_A_TABLE = 12
 _DEEPEST_COPY = 3
+_MOST_ROWS_TRIED = 4
+_MOST_OTHER_VALUES = 3
 
 
 class Mutator:
@@ -61,8 +64,20 @@ class Mutator:
     def _builder(self, data: DataSet) -> DataSetBuilder:
         return DataSetBuilder(self._space, self._random, _PROFILE, data.rows)
 
-    def _changed(self, data: DataSet, row: Row) -> DataSet:
-        table, random = row.table, self._random
+    def with_one_cell_changed(self, data: DataSet, words: Sequence[str]) -> Iterator[DataSet]:
+        """In each row, for the columns that the words spell, and in their order."""
+        rows = data.by_table()
+        for word in dict.fromkeys(map(spelling, words)):
+            for row in (row for table in self._space.targets for row in rows.get(table, [])[:_MOST_ROWS_TRIED]):
+                for name in (name for name in self._changeable(row.table) if spelling(name) == word):
+                    if row.values[name] is not None and row.table.columns[name].nullable:
+                        yield data.replacing({row: row.having({name: None})})
+                    tries = (self._with_other(data, row, name) for _ in range(4 * _MOST_OTHER_VALUES))
+                    others = {changed.values[name]: each for each, changed in tries}
+                    others.pop(row.values[name], None)
+                    yield from [each for value, each in others.items() if value is not None][:_MOST_OTHER_VALUES]
+
+    def _changeable(self, table: Table) -> list[str]:
         referenced = {
             name
             for child in self._space.tables.values()
@@ -70,23 +85,30 @@ class Mutator:
             if key.parent == table.name
             for name in key.parent_columns
         }
-        names = [name for name in table.columns if name not in referenced and (table.name, name) not in self._fixed]
-        weights = [self._weight(name, (name,) in table.keys) for name in names]
+        return [name for name in table.columns if name not in referenced and (table.name, name) not in self._fixed]
+
+    def _changed(self, data: DataSet, row: Row) -> DataSet:
+        names, random = self._changeable(row.table), self._random
+        weights = [self._weight(name, (name,) in row.table.keys) for name in names]
         for name in random.choices(names, weights, k=random.choice((1, 1, 2, 3))) if names else ():
-            key = next((key for key in table.foreign_keys if name in key.columns), None)
-            if key and random.random() < 0.5:
-                data, changed = self._under_new_parent(data, row, key, _DEEPEST_COPY)
-            elif (
-                not key
-                and (table.name, name) not in self._listed
-                and random.random() < 0.5
-                and (value := self._any_value(table.columns[name]))
-            ):
-                changed = row.having({name: value})
-            else:
-                changed = self._builder(data).redrawn(row, [name])
-            data, row = data.replacing({row: changed}), changed
+            data, row = self._with_other(data, row, name)
         return data
+
+    def _with_other(self, data: DataSet, row: Row, name: str) -> tuple[DataSet, Row]:
+        table, random = row.table, self._random
+        key = next((key for key in table.foreign_keys if name in key.columns), None)
+        if key and random.random() < 0.5:
+            data, changed = self._under_new_parent(data, row, key, _DEEPEST_COPY)
+        elif (
+            not key
+            and (table.name, name) not in self._listed
+            and random.random() < 0.5
+            and (value := self._any_value(table.columns[name]))
+        ):
+            changed = row.having({name: value})
+        else:
+            changed = self._builder(data).redrawn(row, [name])
+        return data.replacing({row: changed}), changed
 
     def _weight(self, column: str, is_key: bool) -> float:
         in_focus, is_compared = column.lower() in self._focus, self._space.is_compared(column)

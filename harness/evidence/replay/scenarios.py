@@ -6,7 +6,7 @@ from nothing, which breaks the test's coincidences, such as equal keys in two ta
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
@@ -112,6 +112,10 @@ class Scenarios:
         data = self.rows_of(self.own)
         filled = (rows for table, rows in data.by_table().items() if table in self.space.targets)
         return [each for rows in filled if (each := self.with_rows(self.own, data.without(rows)))]
+
+    def with_one_cell_changed(self, words: Sequence[str]) -> Iterator[Scenario]:
+        neighbours = self._mutator(Random(0)).with_one_cell_changed(self.rows_of(self.own), words)
+        return filter(None, (self.with_rows(self.own, data) for data in neighbours))
 
     def generated(self, number: int, random: Random) -> Scenario | None:
         data = draft(self.space, random, number, layers=self._store.effort.layers)

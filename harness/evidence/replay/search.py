@@ -33,6 +33,7 @@ _LEAST_REACHED = 0.1
 _LEAST_RUNS_OF_A_LINE = 4
 _MOST_SHRINKING_STEPS = 120
 _MOST_PARENT_ROWS = 25
+_MOST_NEIGHBOURS = 100
 _SAYS_LITTLE = re.compile(
     r"(?:Type|Value|Key|Index|Attribute|Lookup|Range|Reference|ZeroDivision|Data|Database)?Error|HTTP.*"
 )
@@ -53,12 +54,17 @@ class ChangedCode:
     """The project's other functions that may write to those tables."""
     changes_a_handler: bool = False
     """Whether the base's version catches errors, so that the patch may have changed which."""
+    statements: tuple[Sequence[Set[Line]], Sequence[Set[Line]]] = ((), ())
+    """The lines of each statement that is to be run, on the base and on the patch."""
+    names: Sequence[str] = ()
+    """Those in the changed function, with those in its conditions first. Some stand for columns."""
     has_reference: bool = False
     """A reference stands in the base's place. It speaks for the whole call, and only for what that gives."""
 
     def is_reached(self, outcomes: Outcomes) -> bool:
         old, new = (set(each.reply.lines) for each in outcomes)
-        return bool(self.has_reference or old & self.base_lines or new & self.lines)
+        is_anywhere = self.has_reference or not (self.lines or self.base_lines)
+        return bool(is_anywhere or old & self.base_lines or new & self.lines)
 
 
 class ReplaySearch:
@@ -168,6 +174,12 @@ class ReplaySearch:
         for emptied in self._scenarios.with_each_table_emptied() if not self._reached else ():
             self._deadline.check()
             self._try(emptied)
+        # A branch mostly hangs on one cell, which chance seldom picks among all those that a request reads.
+        for neighbour in itertools.islice(self._scenarios.with_one_cell_changed(self._code.names), _MOST_NEIGHBOURS):
+            if self._has_run_everything():
+                break
+            self._deadline.check()
+            self._try(neighbour)
         for number in range(self._data_sets):
             self._deadline.check()
             if number == 2 * _LEARNING and self._reached < _LEAST_RUNS_OF_A_LINE:
@@ -188,6 +200,10 @@ class ReplaySearch:
                 scenario = self._scenarios.at_another_time(scenario, number // 3)
             if scenario and not self._try(scenario) and (scenario := self._scenarios.repaired(scenario, random)):
                 self._try(scenario)
+
+    def _has_run_everything(self) -> bool:
+        sides = zip(self._lines, self._code.statements, strict=True)
+        return all(not lines.isdisjoint(seen) for seen, statements in sides for lines in statements)
 
     def _try(self, scenario: Scenario) -> Outcomes | None:
         if outcomes := self._calls.run(scenario):

@@ -36,7 +36,7 @@ class CallOutcome:
     def aspects(self) -> dict[str, JsonValue]:
         """What is compared between the sides."""
         reply = self.reply
-        shown = {"returns": reply.result, "mail": reply.mail, "prints": reply.printed}
+        shown = {"returns": reply.result, "mail": reply.mail, "prints": reply.printed, "mocks": reply.to_mocks}
         # A call that writes may or may not bring its arguments up to date.
         return {**shown, "tables": self.tables, "arguments": None if self.writes else reply.arguments}
 

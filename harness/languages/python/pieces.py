@@ -39,6 +39,8 @@ _ABOUT_THE_MODULE = ("__all__", "__version__", "__author__", "__doc__")
 # Django, SQLAlchemy and their relatives.
 _DECLARES_KEYS = re.compile(r"\.(?:__table_args__|Meta\.(?:constraints|indexes|unique_together|index_together))$")
 _READS_TYPES = re.compile(r"(?m)^\s*(?:from|import) (?:fastapi|pydantic|typer|ninja|litestar|strawberry|sqlmodel)\b")
+_USES_DJANGO = re.compile(r"(?m)^\s*(?:from|import) (?:django|rest_framework)\b")
+_VIEW = re.compile(r"(?:View|ViewSet|Admin)$")
 _DECLARES_A_COLUMN = re.compile(r"\b(?:models\.\w*(?:Field|ForeignKey)|Column|mapped_column)\(|\bMapped\[")
 
 
@@ -103,6 +105,10 @@ class _Cutter(Cutter[Binding]):
         }
 
     def examinable(self, piece: Piece, binding: Binding, old: Binding | None, new: Binding | None) -> Piece:
+        outermost = piece.name.partition(".")[0]
+        roots = [side.get(outermost) for side in (self.old, self.new)]
+        if _USES_DJANGO.search(self.file.after) and all(root and _is_a_view(root.nodes[-1]) for root in roots):
+            piece = replace(piece, view=outermost)
         if binding.kind == "function":
             return self._function(replace(piece, kind="function"), binding, old, new)
         if binding.kind == "import" and not (old and new):
@@ -111,7 +117,7 @@ class _Cutter(Cutter[Binding]):
             return replace(piece, unrelated="It only describes the module.")
         if binding.owner and any(_declares_a_column(each, binding.owner) for each in (old, new) if each):
             return replace(piece, kind="column")
-        if all(map(self._only_declares_a_type, (old, new))):
+        if all(map(self._only_declares_a_type, (old, new))) or self._is_for_a_type_checker(outermost, roots):
             return replace(piece, unrelated="It only tells a type checker of an attribute.")
         if new and not old and (not self.file.before or self._is_in_new_class(piece, binding)):
             # Whatever uses it has changed as well.
@@ -209,6 +215,14 @@ class _Cutter(Cutter[Binding]):
         is_plain = [ast.unparse(base) for base in owner.bases] in (["models.Model"], ["Protocol"])
         return is_plain and all(isinstance(node, ast.AnnAssign) and not node.value for node in binding.nodes)
 
+    def _is_for_a_type_checker(self, name: str, sides: list[Binding | None]) -> bool:
+        """A `TypedDict` makes plain dictionaries, unless a library checks values against it."""
+        nodes = [node for side in sides if side for node in side.nodes]
+        if not all(isinstance(each, ast.ClassDef) and "TypedDict" in map(last_name, each.bases) for each in nodes):
+            return False
+        naming = (text for text in self.references.texts.values() if name in text)
+        return not any(map(_READS_TYPES.search, [self.file.before, *naming]))
+
     def _is_in_new_class(self, piece: Piece, binding: Binding) -> bool:
         """A class within an old one, such as a model's `Meta`, changes the old one."""
         outermost = piece.name.partition(".")[0]
@@ -244,6 +258,12 @@ def _ordered(found: Mapping[str, Binding]) -> Iterator[str]:
         is_decorated = any(getattr(node, "decorator_list", None) for node in binding.nodes)
         if binding.kind in ("value", "statement") or (is_decorated and not binding.owner):
             yield name
+
+
+def _is_a_view(node: ast.stmt) -> bool:
+    if isinstance(node, ast.ClassDef):
+        return any(map(_VIEW.search, [node.name, *map(last_name, node.bases)]))
+    return isinstance(node, Function) and [each.arg for each in node.args.args[:1]] == ["request"]
 
 
 def _declares_a_field(old: Binding, new: Binding) -> bool:

@@ -54,7 +54,11 @@ def begin_test_body(test: str) -> None:
 def end_test_body(values: dict[str, Any]) -> None:
     """`values` are the test's fixtures, or its attributes."""
     global _test
-    if _is_replayed() and not OPTIONS["replay"]["entry"]:
+    if _is_replayed() and OPTIONS["replay"]["view"]:
+        from .replay.visits import visit
+
+        visit(OPTIONS["replay"]["view"], values)
+    elif _is_replayed() and not OPTIONS["replay"]["entry"]:
         from .replay.interception import stop_here
 
         stop_here(values)

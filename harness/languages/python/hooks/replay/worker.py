@@ -23,6 +23,7 @@ from .clock import Clock, timers_held
 from .connections import Connections, awaited, loaded, release
 from .frameworks import ProcessState, cache_tables, column_choices, current_flask_app, in_another_thread
 from .lines import LINES
+from .mocks import MockCalls
 
 
 def run_to_end(steps: Coroutine[Any, Any, Any]) -> Any:
@@ -59,7 +60,7 @@ class Worker:
         self._writing = threading.Lock()
         folder = Path(OPTIONS["replay"]["folder"])
         self._commands, self._replies = (folder / "commands").open("rb"), (folder / "replies").open("wb")
-        self._clock, self._state = Clock(), ProcessState()
+        self._clock, self._state, self._mocks = Clock(), ProcessState(), MockCalls()
 
     async def serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Until the harness lets the test go on to its next call of the entry."""
@@ -118,6 +119,7 @@ class Worker:
     async def _call(self, command: dict[str, Any]) -> dict[str, Any]:
         self._state.reset()
         self._tasks.clear()
+        self._mocks.clear()
         seed(command["seed"])
         self._clock.frozen_at, self._clock.was_read = command["clock"], False
         LINES.clear()
@@ -129,6 +131,8 @@ class Worker:
         if error := self._state.request_error:
             reply = {**_raised(error), "call": reply["call"]}
         reply.update(mail=results.tree(self._state.mail()), printed=results.tree(printed.getvalue()))
+        if not OPTIONS["replay"]["reference"]:
+            reply["to_mocks"] = results.tree(self._mocks.text())
         if command["is_first"]:
             self._connections.find()
         is_open = self._connections.have_a_transaction()
