@@ -106,7 +106,9 @@ def _detect(repository: Files, table: ProjectTable, ci: JobCommands | None) -> P
     draft.offer(FILE_NAME, version=getattr(table, language.toolchain.version_key))
     ci = ci or language.toolchain.job_without_ci(repository, files, table.path)
     # Without such a job, CI may run the tests inside one of compose's containers.
-    env = _take_from_ci(draft, repository, files, ci) if ci else env_files_of_service(repository, table.path)
+    env = (
+        _take_from_ci(draft, repository, files, ci) if ci else _for_tests(env_files_of_service(repository, table.path))
+    )
     language.toolchain.follow_layout(draft, repository, files)
     draft.offer(LAYOUT, test=usual_test_command(files))
     containers = _containers(repository, files, ci)
@@ -116,6 +118,10 @@ def _detect(repository: Files, table: ProjectTable, ci: JobCommands | None) -> P
         if _DECISIVE_FILE.search(path):
             draft.note(f"{path} could not be read, so nothing was detected from it: {cause}")
     return draft.project
+
+
+def _for_tests(env: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _NOT_FOR_TESTS.fullmatch(name)}
 
 
 def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, ci: JobCommands) -> dict[str, str]:
@@ -135,7 +141,7 @@ def _take_from_ci(draft: ProjectDraft, repository: Files, files: Files, ci: JobC
         )
     if others := [each.repository for each in ci.containers if each.image and not (each.database or each.redis)]:
         draft.note(f"CI also runs {listed(others)} ({source}), which the checks do not have.")
-    env = {name: value for name, value in env.items() if not _NOT_FOR_TESTS.fullmatch(name)}
+    env = _for_tests(env)
     if unknown := [name for name, value in env.items() if UNKNOWN in value]:
         draft.note(f"CI takes {listed(unknown)} from secrets or other steps. Set stand-ins under [env] in {FILE_NAME}.")
     return {name: value for name, value in env.items() if UNKNOWN not in value and name.isidentifier()}
