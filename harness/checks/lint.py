@@ -1,11 +1,13 @@
 """The project's own linter, on base and patch."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator
 
 from harness.checks.context import CheckContext, CheckResult
 from harness.checks.runs import Runs
+from harness.checks.suite.launcher import ENDED, Job, in_background
 from harness.checks.suite.runner import Suite
 from harness.core.records import Check, Finding, Outcome
 from harness.core.text import clip, listed
@@ -23,15 +25,23 @@ _LINTER = re.compile(r"(?i)\b(?:ruff|flake8|pylint|mypy|pyright|isort|eslint|bio
 
 def check(runs: Runs) -> Iterator[CheckResult]:
     context = runs.context
-    for suite in context.suites:
-        if command := suite.prepared.project.lint:
-            yield _lint(context, suite, command)
+    yield from (each.result() for each in runs.linting)
     commands = " ".join(suite.prepared.project.lint or "" for suite in context.suites)
     # A command such as `make lint` names no linter, and may run any.
     named = _linters(commands) - {"lint"}
     if unmet := sorted(name for name in _demanded(context) if not commands or (named and name not in {*named, "lint"})):
         reason = f"The task demands {listed(unmet)}, and no command runs that. Set `lint` in {FILE_NAME}."
         yield CheckResult.skipped("lint", reason)
+
+
+def start(runs: Runs) -> None:
+    """A linter may take as long as the few tests that a change reaches, so it runs beside them."""
+    job = Job(is_awaited=False)
+    for suite in runs.context.suites:
+        if command := suite.prepared.project.lint:
+            runs.linting.append(future := in_background(functools.partial(_lint, runs.context, suite, command, job)))
+            runs.servers.callback(future.exception)
+    runs.servers.callback(job.stop, ENDED)
 
 
 def _linters(text: str) -> set[str]:
@@ -42,10 +52,11 @@ def _demanded(context: CheckContext) -> set[str]:
     return {name for entry in context.ledger.entries if not entry.is_lesson for name in _linters(entry.quote)}
 
 
-def _lint(context: CheckContext, suite: Suite, command: str) -> CheckResult:
+def _lint(context: CheckContext, suite: Suite, command: str, job: Job) -> CheckResult:
     def run(tree: Tree) -> Completed:
         with suite.prepared.test_env(tree) as test_env:
-            return test_env.start(command, output_bytes=_OUTPUT_BYTES).finish(context.seconds_left * _SHARE_OF_TIME)
+            job.add(test_env, process := test_env.start(command, output_bytes=_OUTPUT_BYTES))
+            return process.finish(context.seconds_left * _SHARE_OF_TIME)
 
     def check(outcome: Outcome, detail: str) -> Check:
         return Check(name=name, outcome=outcome, detail=detail, command=command)

@@ -43,11 +43,11 @@ REPLAYING = (
 
 RUNNING = (
     RegisteredCheck("case"),
-    RegisteredCheck("lint"),
     RegisteredCheck("likely_failures", lambda runs: runs.context.task and not runs.context.thorough),
     RegisteredCheck("tests"),
     RegisteredCheck("weakened_tests"),
     *REPLAYING,
+    RegisteredCheck("lint"),
     RegisteredCheck("changed_lines"),
     RegisteredCheck("fail_to_pass", lambda runs: runs.context.task),
     RegisteredCheck("no_database"),

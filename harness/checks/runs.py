@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
@@ -31,6 +32,7 @@ class Runs:
     spared: list[Suite] = field(default_factory=list)
     """Slow suites that are not run, because the patch goes back to the writer anyway."""
     servers: ExitStack = field(default_factory=ExitStack)
+    linting: list[Future[CheckResult]] = field(default_factory=list)
     _tests: dict[str, SuiteRuns | None] = field(default_factory=dict)
     _both_sides: dict[str, BothSides] = field(default_factory=dict)
     _replays: dict[str, "Replays"] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from harness.checks import registry
+from harness.checks import lint, registry
 from harness.checks.account import Unexamined, account_for, identified
 from harness.checks.context import MEND_IT, CheckContext, CheckResult, Purpose
 from harness.checks.runs import Runs
@@ -129,6 +129,7 @@ def _running_checks(runs: Runs) -> Iterator[CheckResult]:
         else:
             for suite in runs.context.suites:
                 suite.prepared.provide_for(runs.context.change.patched)
+            lint.start(runs)
             for check in registry.RUNNING:
                 with now_and_then(functools.partial(_say_what_runs, runs, check)):
                     yield from check.run(runs)

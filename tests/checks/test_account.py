@@ -173,6 +173,14 @@ def test_a_table_that_a_test_names_at_random_has_one_name_on_both_sides(review):
     }
 
 
+def test_more_queries_in_a_test_that_calls_no_changed_code_are_not_the_patchs(review):
+    test = "\n    def test_more(self):\n        db = psycopg.connect(autocommit=True)\n"
+    test += "        for n in range(1 + 3 * hasattr(bank, 'one')):\n"
+    test += "            assert db.execute(f'SELECT count(*) FROM log WHERE wallet = {n}')\n"
+    checked = review({"bank.py": BANK + "\n\ndef one():\n    return 1\n", "test_bank.py": TESTS + test})
+    assert checked.findings == []
+
+
 def test_conditions_that_only_change_places_are_the_same(review):
     def source(first, second):
         return BANK.replace('id = %s FOR SHARE", [id]', f'{first} AND {second}", {{"id": id, "least": 0}}')

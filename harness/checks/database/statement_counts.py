@@ -63,7 +63,8 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     changed = sorted(
         (t for t in tests if len(t.before) != len(t.after)), key=lambda t: -abs(len(t.after) - len(t.before))
     )
-    found = (_finding(evidence, test, runs) for test in reversed(changed) for runs in test.repeats)
+    reached = (test for test in reversed(changed) if _may_be_the_patchs(evidence, test))
+    found = (_finding(evidence, test, runs) for test in reached for runs in test.repeats)
     known = {piece.id for piece in evidence.senders if evidence.replays.has_found("n_plus_one", piece)}
     fixed = {piece.id for piece in evidence.senders if _sends_a_fixed_number(evidence, piece)}
     findings = {
@@ -79,6 +80,14 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     fewer = changed and all(len(test.after) < len(test.before) for test in changed)
     shown = Demonstration("less work", f"fewer statements ({changed[0]})") if fewer else None
     yield CheckResult(check, list(findings.values()), demonstration=shown)
+
+
+def _may_be_the_patchs(evidence: Evidence, test: _Counted) -> bool:
+    """A test that calls none of the changed code may still get what an earlier one left running."""
+    old = (piece for piece in evidence.senders if not (piece.is_new or piece.inert))
+    return bool(test.traffic.calls_in(test.test)) or not all(
+        any(code.function for code in piece.must_run) and not piece.model for piece in old
+    )
 
 
 def _sends_a_fixed_number(evidence: Evidence, piece: Piece) -> bool:
