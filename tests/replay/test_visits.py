@@ -74,6 +74,14 @@ def test_a_view_without_a_test_is_requested(review, old, new, kind, call):
     assert (finding.kind, call in finding.message) == (kind, True)
 
 
+def test_a_query_for_each_row_is_found_in_a_table_that_no_test_fills(review):
+    tests = SITE["shop/tests.py"].replace("self.book = ", "# ").replace("assert Book", "assert Branch")
+    checked = review(
+        SITE | {"shop/tests.py": tests}, "shop/views.py", 'list_select_related = ["branch"]', "", data_sets=12
+    )
+    assert [finding.kind for finding in checked.findings] == ["n_plus_one"]
+
+
 def test_a_view_that_answers_alike_is_examined(review):
     checked = review(SITE, "shop/views.py", "Book.objects.filter(", "super().get_queryset().filter(", data_sets=12)
     assert (checked.findings, states(checked.account())) == ([], {"Shelf.get_queryset": "same"})

@@ -101,8 +101,8 @@ class Scenarios:
         is_whole = all(keys is None or key in keys for key, keys in zip(scenario.keys, stored, strict=True))
         return replace(scenario, tables=tables) if is_whole else None
 
-    def multiplied(self, times: int) -> Scenario | None:
-        return self.with_rows(self.own, self._mutator(Random(times)).multiplied(self.rows_of(self.own), times))
+    def multiplied(self, few: Scenario, times: int) -> Scenario | None:
+        return self.with_rows(few, self._mutator(Random(times)).multiplied(self.rows_of(few), times))
 
     def mutated(self, parent: Scenario, random: Random) -> Scenario | None:
         data = self._mutator(random).mutated(self.rows_of(parent))

@@ -80,6 +80,9 @@ class ReplaySearch:
         self._shared_crashes: set[str] = set()
         self._crash_of_the_witness = ""
         self._parents = [own]
+        self._fullest: Scenario | None = None
+        """Of those with rows in a table that the test leaves empty, the one with the longest result."""
+        self._longest_result = 0
         self._interruptions = Interruptions(calls, self._judge, self._rivals)
         self._sends_the_same = False
         self._reached = 0
@@ -108,8 +111,10 @@ class ReplaySearch:
                     self._look_at_connections(first)
                 self._examine(self._own, first)
                 if uses_the_database:
-                    self._multiply()
+                    self._multiply(self._own)
                     self._search()
+                    if self._fullest and "n_plus_one" not in self._witnesses:
+                        self._multiply(self._fullest)
                     if not self._code.has_reference:
                         self._interrupt()
             except NotReplayable as error:
@@ -139,7 +144,7 @@ class ReplaySearch:
             schedules=self._interruptions.schedules,
             unraced=self._interruptions.unraced,
             failed_writes=self._interruptions.failed_writes,
-            query_counts=self._counts if len(self._counts) == len(_SIZES) else [],
+            query_counts=self._counts,
             shortfalls=shortfalls,
             caveats=[f"Not compared, since it differs between two runs: {', '.join(varying[:8])}."] if varying else [],
         )
@@ -234,6 +239,7 @@ class ReplaySearch:
                     self._interruptions.consider(scenario, outcomes)
                 if abs(scenario.clock - self._own.clock) < self._deadline.seconds:
                     self._parents += [scenario] * (10 if is_new else 1)
+                    self._note_if_fullest(scenario, len(str(new.aspects)))
         found = self._judge.apparent(scenario, outcomes)
         if not found:
             if is_reached:
@@ -243,6 +249,13 @@ class ReplaySearch:
             self._judge.is_about_data(each, outcomes) for each in found
         ):
             self._confirm(scenario, cause)
+
+    def _note_if_fullest(self, scenario: Scenario, length: int) -> None:
+        if length > self._longest_result:
+            if any(rows and not self._own.tables.get(name) for name, rows in scenario.tables.items()):
+                self._fullest, self._longest_result = scenario, length
+            elif scenario is self._own:
+                self._longest_result = length
 
     def _confirm(self, scenario: Scenario, cause: str) -> None:
         if not (confirmed := self._judge.confirmed(scenario)) or _cause(confirmed[0][0], confirmed[2]) != cause:
@@ -299,11 +312,11 @@ class ReplaySearch:
         if {each.partition(" = ")[0] for each in left[1]} - {each.partition(" = ")[0] for each in left[0]}:
             self._note("leftovers", self._own, first, kind="values", aspect="connection", before=left[0], after=left[1])
 
-    def _multiply(self) -> None:
+    def _multiply(self, few: Scenario) -> None:
         """Random rows are too few to show a query for each row, or a threshold."""
-        counts, last = [], None
+        counts, whole, last = [], [], None
         for times in _SIZES:
-            scenario = self._scenarios.multiplied(times)
+            scenario = self._scenarios.multiplied(few, times)
             if scenario and not self._calls.patch.load(scenario.tables):
                 scenario = self._scenarios.repaired(scenario, Random(times))
             self._statements()
@@ -313,14 +326,14 @@ class ReplaySearch:
             self._learn()
             counts.append([sum(each.is_query for each in side) for side in self._last_sent])
             if not any(each.reply.raised or each.reply.problem for each in outcomes):
-                self._counts.append(
-                    QueryCount(before=counts[-1][0], after=counts[-1][1], lines=outcomes[1].reply.lines)
-                )
+                whole.append(QueryCount(before=counts[-1][0], after=counts[-1][1], lines=outcomes[1].reply.lines))
             last = last or (scenario, outcomes)
             self._examine(scenario, outcomes)
+        self._counts = whole if len(whole) == len(_SIZES) else self._counts
         (old_few, new_few), (old_many, new_many) = counts
         if last and (new_many - new_few) - (old_many - old_few) >= (_SIZES[1] - _SIZES[0]) // 2:
-            sizes = [f"with {times} times the test's rows" for times in _SIZES]
+            whose = "the test's" if few is self._own else "the first"
+            sizes = [f"with {times} times {whose} rows" for times in _SIZES]
             before, after = (dict(zip(sizes, map(str, side), strict=True)) for side in zip(*counts, strict=True))
             self._note("n_plus_one", *last, kind="n_plus_one", aspect="statements", before=before, after=after)
 
