@@ -113,6 +113,7 @@ class Shared(unittest.TestCase):
 FILES = {"shop.py": SHOP, "test_prices.py": TESTS, "test_shared.py": CLASS_TESTS, "page.json": "1", "README.md": "a"}
 FILES |= {"helpers.py": "from test_numbers import two\n", "test_numbers.py": "def two():\n    return 2\n"}
 FILES["run.py"] = "import unittest\n\nunittest.main(None)\n"
+FILES["helpers.py"] += "import shop\n\n\ndef total():\n    return 0\n\n\nNOTHING = total()\n"
 COMMANDS = {
     "unittest": 'test = "python run.py"\n',
     "pytest": 'test = "python -m pytest"\n[env]\nPYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n',
@@ -154,6 +155,7 @@ def test_every_test_that_a_change_can_affect_runs(checkout_of, suites_of, comman
     assert running({"shop.py": with_a_rate}) == always
     assert running({"test_shared.py": CLASS_TESTS + "\n# More\n"}) == always | {"first", "second"}
     assert running({"shop.py": SHOP.replace("def exported():\n    return 1\n", "")}) == always | {"first", "second"}
+    assert running({"shop.py": SHOP.replace("    def total(self):\n        return 1", "    pass")}) == always
     assert always | {"first", "second"} <= running(edited("for_the_class"))
     for edits in (
         edited("at_import"),

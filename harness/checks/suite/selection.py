@@ -160,7 +160,8 @@ class Selection:
             elif piece.users:
                 found |= set(filter(belongs_to_tests, files_naming(tree, piece.name.partition(".")[0])))
             elif piece.name and not piece.after:
-                found |= set(files_naming(tree, module_name, piece.name.rpartition(".")[2])) - {piece.path}
+                *owners, name = piece.name.split(".")
+                found |= set(files_naming(tree, owners[-1] if owners else module_name, name)) - {piece.path}
         return found
 
     @functools.cached_property
