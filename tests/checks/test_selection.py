@@ -110,6 +110,7 @@ class Shared(unittest.TestCase):
     def test_second(self):
         assert self.value == 1
 """
+THIRD = "\n    def test_third(self):\n        assert self.value == 1\n"
 FILES = {"shop.py": SHOP, "test_prices.py": TESTS, "test_shared.py": CLASS_TESTS, "page.json": "1", "README.md": "a"}
 FILES |= {"helpers.py": "from test_numbers import two\n", "test_numbers.py": "def two():\n    return 2\n"}
 FILES["run.py"] = "import unittest\n\nunittest.main(None)\n"
@@ -153,7 +154,9 @@ def test_every_test_that_a_change_can_affect_runs(checkout_of, suites_of, comman
         "total(self):\n        return 1", "total(self):\n        return self.SHARE"
     )
     assert running({"shop.py": with_a_rate}) == always
-    assert running({"test_shared.py": CLASS_TESTS + "\n# More\n"}) == always | {"first", "second"}
+    assert running({"test_shared.py": CLASS_TESTS + "\nMORE = 1\n"}) == always | {"first", "second"}
+    assert running({"test_shared.py": CLASS_TESTS + "        assert self\n"}) == always | {"second"}
+    assert running({"test_shared.py": CLASS_TESTS + THIRD}) == always
     assert running({"shop.py": SHOP.replace("def exported():\n    return 1\n", "")}) == always | {"first", "second"}
     assert running({"shop.py": SHOP.replace("    def total(self):\n        return 1", "    pass")}) == always
     assert always | {"first", "second"} <= running(edited("for_the_class"))
@@ -168,6 +171,14 @@ def test_every_test_that_a_change_can_affect_runs(checkout_of, suites_of, comman
         {"conftest.py": "x = 1"},
     ):
         assert running(edits) == ALL, edits
+
+
+@pytest.mark.parametrize("command", ["unittest", "pytest"])
+def test_a_new_test_runs_without_its_neighbours(checkout_of, suites_of, command):
+    files = {**FILES, ".querywright.toml": COMMANDS[command]}
+    [suite], change = suites_of(files), patched(checkout_of(files).base, {"test_shared.py": CLASS_TESTS + THIRD})
+    after = run_sides(CheckContext("", Ledger(), change, [suite], time.monotonic() + 600), suite).after
+    assert names(after.tests.keys() - after.carried) == {"third", "another_program"}
 
 
 def test_a_later_commit_runs_only_what_changed_since_and_finds_its_moved_functions(checkout_of, suites_of):

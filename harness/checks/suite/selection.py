@@ -1,7 +1,7 @@
 """Which tests a change cannot affect, as far as an earlier run's map can vouch for that.
 
-It vouches for the bodies of functions, for test files, for values that only functions use, and for an ORM's querysets
-and managers, which reach the tests that use their table. After any other edit, every test runs.
+It vouches for the bodies of functions, for tests and their files, for values that only functions use, and for an ORM's
+querysets and managers, which reach the tests that use their table. After any other edit, every test runs.
 """
 
 import functools
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from harness.checks.deployment import is_for_deployment
-from harness.checks.suite.layout import configures_tests, files_naming, is_file_of_tests, tests_importing
+from harness.checks.suite.layout import configures_tests, files_naming, function_name, is_file_of_tests, tests_importing
 from harness.checks.suite.observe import Observed, RunOptions
 from harness.checks.suite.reach_map import EVERY_FILE, Functions, ReachMap, covering
 from harness.languages.piece import Piece
@@ -49,7 +49,10 @@ class Selection:
             test
             for test, result in (known.tests or {}).items()
             for ran in [known.map.by_test.get(test, {})]
-            if {result.file, EVERY_FILE} & files or self._meets(ran) or not self._test_files.isdisjoint(ran)
+            if {result.file, EVERY_FILE} & files
+            or self._meets(ran)
+            or not self._test_files.isdisjoint(ran)
+            or (result.file in self._edited_tests and function_name(test) in self._edited_tests[result.file])
         } | self._using_a_model(known)
 
     def _using_a_model(self, known: Observed) -> set[str]:
@@ -87,7 +90,8 @@ class Selection:
             return RunOptions()
         keeps_names = known.complete and not any(map(_may_break_an_import, self.pieces))
         files = {known.tests[test].file for test in spared} - {known.tests[t].file for t in known.tests.keys() - spared}
-        return RunOptions(skip_tests=sorted(spared), skip_files=sorted(files - {""}) if keeps_names else ())
+        files -= {"", *self._edited_tests}
+        return RunOptions(skip_tests=sorted(spared), skip_files=sorted(files) if keeps_names else ())
 
     def run(
         self, known: Observed, spared: Set[str], options: RunOptions, run: Callable[[RunOptions], Observed]
@@ -147,6 +151,16 @@ class Selection:
         return {file.path: file for file in self.change.texts}
 
     @functools.cached_property
+    def _edited_tests(self) -> dict[str, set[str]]:
+        """For the files in which nothing else changes, the names of the tests that come, go or are edited."""
+        paths = {piece.path for piece in self.pieces if piece.kind == "test"}
+        files = (self._files[path] for path in paths & self._files.keys() if self._files[path].after)
+        alone = [file for file in files if is_program(file.path) and reader_of(file.path).changes_only_tests(file)]
+        # One that imports another edited file may inherit its tests.
+        heirs = {heir for path in paths for heir in tests_importing(self.change.patched, PurePosixPath(path).stem)}
+        return {file.path: reader_of(file.path).changed_tests(file) for file in alone if file.path not in heirs}
+
+    @functools.cached_property
     def _whole_files(self) -> set[str]:
         """The edited test files, and the files that may use one of those, or a name that is removed or reworded."""
         tree, found = self.change.patched, set[str]()
@@ -154,7 +168,7 @@ class Selection:
             module = PurePosixPath(piece.path)
             module_name = module.parent.name if module.stem in ("__init__", "index") else module.stem
             if piece.kind == "test":
-                found |= {piece.path, *tests_importing(tree, module_name)}
+                found |= {piece.path, *tests_importing(tree, module_name)} - self._edited_tests.keys()
             elif piece.inert and piece.kind != "function":
                 found |= {piece.path, *files_naming(tree, piece.name.partition(".")[0])}
             elif piece.users:
@@ -175,6 +189,9 @@ class Selection:
     def _lines(self) -> dict[str, list[range]]:
         """On the base."""
         lines = {path: [_WHOLE_FILE] for path in self._whole_files - self._test_files}
+        for path, names in self._edited_tests.items():  # A fixture or a helper may be named like a test.
+            old = _definitions(self._files[path], on_base=True)
+            lines.setdefault(path, []).extend(each.lines for each in old if names.intersection(each.name.split(".")))
         for piece in self.pieces:
             lines.setdefault(piece.path, []).extend(piece.old_lines if piece.kind == "function" else ())
             for path, name in piece.users:

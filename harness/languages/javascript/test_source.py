@@ -32,7 +32,8 @@ def changes_only_tests(file: FileChange) -> bool:
     """A new group may bring hooks and helpers of its own, since they reach no older test."""
     known = {name[:count] for name in _tests(file.before) for count in range(len(name))}
     sides = [_without_tests(source, known) for source in (file.before, file.after)]
-    return sides[0] == sides[1]
+    # One test that is marked `only` switches the others off.
+    return sides[0] == sides[1] and file.before.count(".only") == file.after.count(".only")
 
 
 def assertions(source: str) -> dict[str, int]:

@@ -2,19 +2,30 @@
 
 import ast
 
-from harness.languages.python.definitions import changed_definitions, functions, parse
+from harness.languages.python.bindings import bindings
+from harness.languages.python.definitions import functions, parse, try_parse
+from harness.languages.records import MODULE_LEVEL
 from harness.workspace.change import FileChange
 
 
 def changed_tests(file: FileChange) -> set[str]:
-    return {name for scope in changed_definitions(file) for name in scope.split(".") if name.startswith("test")}
+    return {name for scope in _changed(file) for name in scope if name.startswith("test")}
 
 
 def changes_only_tests(file: FileChange) -> bool:
-    scopes = [scope.split(".") for scope in changed_definitions(file)]
-    others = [scope[0] for scope in scopes if not any(name.startswith("test") for name in scope)]
+    others = [scope[0] for scope in _changed(file) if not any(name.startswith("test") for name in scope)]
     # A new class of tests is no edit to an existing test.
-    return all(name.startswith("Test") and f"class {name}" not in file.before for name in others)
+    return all("Test" in name and f"class {name}" not in file.before for name in others)
+
+
+def _changed(file: FileChange) -> list[list[str]]:
+    """By their code, since a diff may take a new test's last line for its neighbour's. An import may come or go."""
+    if not (module := try_parse(file.after)):
+        return [[MODULE_LEVEL]]
+    old, new = bindings(parse(file.before)), bindings(module)
+    edited = [name for name in old.keys() & new.keys() if old[name].code != new[name].code]
+    lone = [name for name in old.keys() ^ new.keys() if (old | new)[name].kind != "import"]
+    return [name.split(".") for name in (*edited, *lone)]
 
 
 def assertions(source: str) -> dict[str, int]:
