@@ -17,6 +17,7 @@ OPTIONS: dict[str, Any] = json.loads(Path(os.environ["QUERYWRIGHT_RUN_OPTIONS"])
 _ONLY_TESTS, _SKIP_TESTS = set(OPTIONS["only_tests"]), set(OPTIONS["skip_tests"])
 _SKIP_FILES = set(OPTIONS["skip_files"])
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+_MANY_TESTS = 500
 _WRITE_EVERY_SECONDS = 1.0
 _MESSAGE_CHARACTERS = 4000
 
@@ -68,7 +69,9 @@ class JUnitReport:
             self._tests[test] = (file, outcome, message)
         self._seconds.setdefault(test, _now() - self._recorded_at)
         self._recorded_at = _now()
-        if outcome == "failed" or _now() - self._written_at > _WRITE_EVERY_SECONDS:
+        # Each write is of the whole report, which for thousands of tests would take a tenth of the run.
+        pause = _WRITE_EVERY_SECONDS * max(1, len(self._tests) / _MANY_TESTS)
+        if outcome == "failed" or _now() - self._written_at > pause:
             self.write()
 
     def skip_unrun(self) -> None:
