@@ -26,6 +26,7 @@ MOST_STATEMENTS = 2_000
 _MAY_BE_SHIPPED = {"fixtures", "testing", "spec"}
 _NOT_PROGRAMS = (".sql", ".json", ".yaml", ".yml", ".toml", ".csv", ".html")
 _ONLY_COMMENTS = "Only comments, docstrings or layout changed."
+_ONLY_MOVED = "It only moves to another file, or is imported from there, and its names mean the same."
 _SPLIT_IT = "Keep data apart from code, and check it by hand."
 
 
@@ -33,11 +34,24 @@ def cut(change: Change, schema_paths: Collection[str] = ()) -> list[Piece]:
     """Every changed path has at least one piece. `schema_paths` are the files that the databases are built from."""
     references = References(change.patched, lambda path: not (_is_test(path) or is_for_people(path)))
     texts = {file.path: file for file in change.texts}
-    return [
+    pieces = [
         _named_by_its_edits(piece, texts.get(path))
         for path in change.paths
         for piece in _of_path(change, path, texts.get(path), schema_paths, references)
     ]
+    programs = [texts[path] for path in dict.fromkeys(each.path for each in pieces if each.name) if is_program(path)]
+    moved = {
+        place
+        for reader in {reader_of(file.path) for file in programs}
+        for place in reader.only_moved([file for file in programs if reader_of(file.path) is reader], references)
+    }
+    return [_as_moved(each) if (each.path, each.name.partition(".")[0]) in moved else each for each in pieces]
+
+
+def _as_moved(piece: Piece) -> Piece:
+    kind = piece.kind if piece.kind == "function" else "value"
+    place = Piece(piece.path, piece.name, kind, piece.before, piece.after, piece.lines, piece.old_lines, piece.line)
+    return piece if piece.kind == "column" else replace(place, inert=_ONLY_MOVED)
 
 
 def _named_by_its_edits(piece: Piece, file: FileChange | None) -> Piece:

@@ -40,6 +40,10 @@ class SourceReader:
     def pieces(self, file: FileChange, references: References, *, is_migration: bool) -> list[Piece]:
         return [other_file(file)]
 
+    def only_moved(self, files: Sequence[FileChange], references: References) -> Collection[tuple[str, str]]:
+        """By path and outermost name: what only goes to another file, and the imports that follow it."""
+        return ()
+
     def why_apart(self, path: str, file: FileChange | None, references: References) -> str:
         """Why no database work reaches a file of any kind, as in a front end. `file` is None for a binary one."""
         return ""

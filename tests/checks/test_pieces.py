@@ -407,3 +407,38 @@ def test_a_typed_dictionary_matters_only_where_a_library_reads_its_types(checkou
     base = checkout_of({"rows.py": shape.format("int"), "web.py": f"{user}\nfrom rows import Row\n"}).base
     (piece,) = cut(patched(base, {"rows.py": shape.format("str")}))
     assert bool(piece.unrelated) == is_unrelated
+
+
+FEES = "from db import query\n\nRATE = 2\n\n\ndef fee():\n    return RATE * query('SELECT 1 FROM fees')\n"
+BEFORE_THE_MOVE = {
+    "src/shop/old.py": FEES,
+    "src/shop/web.py": "from .old import fee\n\n\ndef page():\n    return fee()\n",
+}
+MOVED = {
+    "src/shop/old.py": None,
+    "src/shop/new.py": FEES,
+    "src/shop/web.py": BEFORE_THE_MOVE["src/shop/web.py"].replace(".old", "shop.new"),
+}
+
+
+@pytest.mark.parametrize(
+    ("edits", "to_examine"),
+    [
+        ({}, set()),
+        (
+            {
+                "src/shop/old.py": "from shop.new import RATE, fee\n",
+                "src/shop/web.py": BEFORE_THE_MOVE["src/shop/web.py"],
+            },
+            set(),
+        ),
+        ({"src/shop/new.py": FEES.replace("RATE = 2", "RATE = 3")}, {"RATE", "fee"}),
+        ({"src/shop/new.py": FEES.replace("from db", "from replica")}, {"fee"}),
+        ({"src/shop/new.py": FEES.replace("def fee", "@task\ndef fee")}, {"fee"}),
+        ({"src/shop/web.py": BEFORE_THE_MOVE["src/shop/web.py"]}, {"fee"}),
+        ({"src/shop/web.py": BEFORE_THE_MOVE["src/shop/web.py"].replace(".old", "other")}, {"fee"}),
+    ],
+)
+def test_a_move_needs_no_examining_while_every_name_means_the_same(checkout_of, edits, to_examine):
+    found = cut(patched(checkout_of(BEFORE_THE_MOVE).base, MOVED | edits))
+    assert {piece.name for piece in found if not (piece.inert or piece.unrelated)} == to_examine

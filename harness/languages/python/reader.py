@@ -19,6 +19,7 @@ from harness.languages.python.definitions import (
     walk,
 )
 from harness.languages.python.literals import sql_literals
+from harness.languages.python.moves import only_moved
 from harness.languages.python.mutants import mutants
 from harness.languages.python.pieces import pieces_of
 from harness.languages.python.repair import possible_repairs
@@ -42,6 +43,7 @@ class PythonReader(SourceReader):
     )
 
     pieces = staticmethod(pieces_of)
+    only_moved = staticmethod(only_moved)
     changed_definitions = staticmethod(changed_definitions)
     built_texts = staticmethod(texts.built_texts)
     facts = staticmethod(index_facts.facts_of)
