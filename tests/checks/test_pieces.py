@@ -442,3 +442,11 @@ MOVED = {
 def test_a_move_needs_no_examining_while_every_name_means_the_same(checkout_of, edits, to_examine):
     found = cut(patched(checkout_of(BEFORE_THE_MOVE).base, MOVED | edits))
     assert {piece.name for piece in found if not (piece.inert or piece.unrelated)} == to_examine
+
+
+@pytest.mark.parametrize(("method", "is_inert"), [("unpaid", True), ("delete", False), ("get_queryset", False)])
+def test_a_first_manager_matters_only_if_it_overrides_something(cut_edit, method, is_inert):
+    queryset = f"class Orders(models.QuerySet):\n    def {method}(self):\n        return self\n\n\n"
+    model = "class Order(models.Model):\n"
+    found = cut_edit("shop.py", model, f"{queryset}{model}    objects = Orders.as_manager()\n")
+    assert [bool(piece.inert) for piece in found if piece.name == "Order.objects"] == [is_inert]

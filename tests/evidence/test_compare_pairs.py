@@ -156,6 +156,11 @@ SAME = {
 JOINED = "FROM customers c JOIN orders o ON o.customer_id = c.id"
 LABELLED = {
     "fan-out": (f"SELECT DISTINCT c.id {JOINED}", f"SELECT c.id {JOINED}", ("grain", "fan-out")),
+    "a column that a subquery joins by": (
+        "SELECT (SELECT count(*) FROM orders i WHERE i.total = o.total) AS n FROM orders o ORDER BY total",
+        "SELECT (SELECT count(DISTINCT total) FROM orders WHERE total = o.total) AS n FROM orders o ORDER BY total, id",
+        ("grain", "equal values"),
+    ),
     "a filter on the parent": (
         "SELECT sum(total) AS t FROM orders WHERE customer_id = 1",
         "SELECT max(total) AS t FROM orders WHERE customer_id = 1",

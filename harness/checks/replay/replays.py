@@ -179,7 +179,11 @@ class _Replayer:
         if not any(self._gets_there_on_base(piece, call.test) for call in reaching):
             # The patch may also have put the function behind the call at which such a test fails.
             yield from reaching[:1]
-            if piece.view and not replays.has_examined(piece) and replays.may_borrow_for(piece):
+            if (
+                piece.view
+                and not (replays.has_examined(piece) or self._shows_in_tests(piece))
+                and replays.may_borrow_for(piece)
+            ):
                 yield from (visit(piece, test) for test in self._filling(piece))
             is_callable = piece.must_run and not piece.is_new
             if is_callable and piece.may_send and replays.unseen(piece) and replays.may_borrow_for(piece):
@@ -197,6 +201,14 @@ class _Replayer:
         yield from self._calls.reaching([code for code in unseen if lines_of([code]).isdisjoint(aimed_at)])
         yield from self._sending_what_it_built(piece, reaching, replays)
         yield from self.telling(piece)[:_MOST_TELLING_CALLS]
+
+    def _shows_in_tests(self, piece: Piece) -> bool:
+        """For a queryset: whether the tests send another statement on its table, which is then compared."""
+        traffic = (self.both.after and self.both.after.traffic) or Traffic()
+        sent = (
+            each.sql for test, queries in traffic.queries.items() if self._outcome_on_base(test) for each in queries
+        )
+        return any(sql.shape not in self._base_shapes and any(map(piece.is_of_table, sql.tables)) for sql in sent)
 
     def _gets_there_on_base(self, piece: Piece, test: str) -> bool:
         """A test of the patch's may fail there before it calls the function."""

@@ -38,7 +38,8 @@ class QueryDiff:
         self.regroups = old.grouping != new.grouping
         self.has_outer_join = old.has_outer_join or new.has_outer_join
         self.keys = {*old.grouping, *new.grouping}
-        self.tie_columns = {*old.sorting, *new.sorting} - self.keys if old.sorting != new.sorting else set()
+        joining = self.keys | old.correlated | new.correlated
+        self.tie_columns = {*old.sorting, *new.sorting} - joining if old.sorting != new.sorting else set()
         """Where the queries sort differently: the names that they sort by, and neither group nor join by."""
 
 
@@ -48,6 +49,10 @@ class _Outline:
         self.columns = Counter(node.name.lower() for node in nodes if isinstance(node, exp.Column))
         self.sources = {node.this.name.lower() for node in nodes if isinstance(node, exp.Table) and node.this}
         self.has_outer_join = any(isinstance(node, exp.Join) and node.side for node in nodes)
+        equal = ((node.left, node.right) for node in nodes if isinstance(node, exp.EQ))
+        pairs = (pair for pair in equal if all(isinstance(each, exp.Column) for each in pair))
+        self.correlated = {each.name.lower() for pair in pairs for each in pair}
+        """The columns by which a WHERE joins, as a subquery's does."""
         self.sorting = [word for node in nodes for word in _sorting(node)]
         """Every ORDER BY, also a window's or an aggregate's, and the functions that rank by one."""
         self.grouping = Counter(word for node in nodes for word in _grouping(node))

@@ -25,7 +25,7 @@ from harness.languages.python.conditions import conditions_in
 from harness.languages.python.definitions import Function, last_name, reads_variable, statements, try_parse
 from harness.languages.python.headings import only_enters_its_decorators, unseen_in_heading
 from harness.languages.python.literals import sql_literals
-from harness.languages.python.querysets import model_of, only_defines
+from harness.languages.python.querysets import model_of, only_adds_methods, only_defines
 from harness.languages.python.references import is_module, readers
 from harness.languages.python.users import users_of
 from harness.languages.python.wording import WordingRemover, as_an_option
@@ -123,6 +123,8 @@ class _Cutter(Cutter[Binding]):
             # Whatever uses it has changed as well.
             defined = [Code(piece.path, lines) for lines in new.lines]
             return replace(piece, must_run=defined, only_defines=all(map(only_defines, new.nodes)))
+        if new and not old and only_adds_methods(new, self.old, self.new):
+            return replace(piece, inert="It only gives the model's manager new methods, which are accounted for apart.")
         if _DECLARES_KEYS.search(piece.name):
             words = [Counter(re.findall(r"\w+", code)) for code in (piece.before, piece.after)]
             return replace(piece, kind="column", keys_on=frozenset((words[0] - words[1]) + (words[1] - words[0])))

@@ -2,12 +2,19 @@
 
 import ast
 import re
+from collections.abc import Mapping
 
 from harness.languages.python.bindings import Binding
 from harness.languages.python.definitions import last_name
 from harness.languages.references import References
 
 _MAKES_QUERIES = re.compile(r"\w*(?:Manager|QuerySet)|as_manager")
+_DJANGOS_OWN = re.compile(
+    r"[_<].*|a?(?:get|get_queryset|(?:get|update)_or_create|create|update|delete|bulk_\w+|in_bulk|count|exists|contains"
+    r"|first|last|earliest|latest|aggregate|iterator|explain)|all|none|filter|exclude|order_by|reverse|distinct|values"
+    r"|values_list|dates|datetimes|annotate|alias|select_\w+|prefetch_related|only|defer|using|extra|raw|union|query"
+    r"|intersection|difference|complex_filter|ordered|db|db_manager|use_in_migrations|contribute_to_class|check"
+)
 _REGISTERS_NOTHING = re.compile(r"\w*(?:Manager|QuerySet|Error|Exception|Enum)|TypedDict|NamedTuple|Protocol|object")
 
 
@@ -42,3 +49,21 @@ def only_defines(node: ast.stmt) -> bool:
     if not isinstance(node, ast.ClassDef) or node.decorator_list or node.keywords:
         return False
     return all(_REGISTERS_NOTHING.fullmatch(last_name(base)) for base in node.bases)
+
+
+def only_adds_methods(manager: Binding, old: Mapping[str, Binding], new: Mapping[str, Binding]) -> bool:
+    """Whether it is a model's first manager, and differs from Django's own only by methods with new names."""
+    match manager.owner, manager.nodes:
+        case ast.ClassDef(bases=[base], body=body), [ast.Assign([ast.Name("objects")], ast.Call(made, [], []))]:
+            name = last_name(made.value if isinstance(made, ast.Attribute) and made.attr == "as_manager" else made)
+        case _:
+            return False
+    values = (getattr(node, "value", None) for node in body)
+    managers = [
+        each for each in values if isinstance(each, ast.Call) and _MAKES_QUERIES.fullmatch(last_name(each.func))
+    ]
+    if last_name(base) != "Model" or len(managers) > 1 or name in old or name not in new:
+        return False
+    bases = [last_name(each) for node in new[name].nodes for each in getattr(node, "bases", ())]
+    members = [each.partition(".")[2] for each in new if each.startswith(f"{name}.")]
+    return bases in (["QuerySet"], ["Manager"]) and not any(map(_DJANGOS_OWN.fullmatch, members))

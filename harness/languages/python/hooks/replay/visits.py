@@ -27,13 +27,15 @@ def visit(target: str, values: dict[str, Any]) -> None:
     """Only with GET, since nothing tells what a form should hold. `values` are the test's."""
     view, objects = resolve(target)[2], [each for each in values.values() if is_django_object(each)]
     routes = (each for each in _routes(get_resolver().url_patterns, "") if _serves(each[1], view))
-    addresses = {address for pattern, callback in routes for address in _address(pattern, callback, objects)}
+    # One without parameters, such as a list's, is the likeliest to answer.
+    plainest = sorted(routes, key=lambda route: (route[0].count("("), len(route[0])))
+    addresses = [address for pattern, callback in plainest for address in _address(pattern, callback, objects)]
     seed(0)
     client = Client(raise_request_exception=False)
     if apps.is_installed("django.contrib.auth") and apps.is_installed("django.contrib.sessions"):
         client.force_login(_administrator())
     intercept("django.test.client:ClientHandler.__call__")
-    for address in sorted(addresses, key=lambda each: (each.count("/"), each))[:_MOST_ADDRESSES]:
+    for address in addresses[:_MOST_ADDRESSES]:
         client.get(address)
 
 
