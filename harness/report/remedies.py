@@ -24,6 +24,8 @@ def remedy(finding: Finding) -> Remedy:
             return Remedy("Safer", hazard.safer)
         case RaceDetails(anomaly=anomaly):
             return Remedy("Safer", _FOR_RACES[anomaly.kind])
+        case CallDetails(witness=call) if call.aspect == "a new reference":
+            return Remedy("Safer", "Lock the row with SELECT ... FOR UPDATE before deleting what refers to it.")
         case CallDetails(witness=call) if call.aspect == "another writer":
             return Remedy("To do", "Write only the columns that change, or lock the row before reading it.")
         case PlanDetails(mends=[mend, *_]):

@@ -45,6 +45,9 @@ def call_lines(witness: CallWitness) -> list[str]:
             f"The call waits before write {witness.write}, while another session commits the value marked (-)."
         )
         legend = "What is left in the end, before (-) and after (+)"
+    elif witness.aspect == "a new reference":
+        lines.append(f"The call waits before write {witness.write}, while another session commits a row.")
+        legend = "That row (-), and what the patch's call then raises (+)"
     elif witness.kind == "race":
         other = ", with the same values in another order," if witness.in_other_order else ""
         lines += [printable(f"The other call is {witness.rival}.")] if witness.rival else []

@@ -513,3 +513,22 @@ def test_what_goes_to_a_mock_is_compared(review):
 def test_passing_a_mock_the_same_values_in_another_way_is_no_difference(review):
     checked = review(NOTIFIED, "sms.py", 'send("desk", f"Please', 'send(to="desk", urgent=False, text=f"Kindly')
     assert_clean(checked, "remind")
+
+
+def test_a_query_for_each_row_is_found_where_only_some_rows_need_it(review):
+    views = DJANGO["shop/views.py"].replace("book.branch.code]", "book.title != 'Dune' and book.branch.code]")
+    checked = review(DJANGO | {"shop/views.py": views}, "shop/views.py", '.select_related("branch")', "")
+    assert found(checked) == ["n_plus_one"]
+
+
+def test_a_delete_without_its_lock_fails_on_a_new_reference(review):
+    lock = "        db.execute('SELECT FROM books WHERE id = %s FOR UPDATE', [book])\n"
+    discard = "\n\ndef discard(db, book):\n    with db.transaction():\n"
+    discard += f"        db.execute('SELECT title FROM books WHERE id = %s', [book])\n{lock}"
+    discard += "        db.execute('DELETE FROM loans WHERE book = %s', [book])\n"
+    discard += "        db.execute('DELETE FROM books WHERE id = %s', [book])\n"
+    test = "\n\ndef test_discard(db):\n    desk.discard(db, 7)\n    assert titles(db, 1) == ['Emma']\n"
+    files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"] + discard, "test_desk.py": PSYCOPG["test_desk.py"] + test}
+    (finding,) = review(files, "desk.py", lock, "").findings
+    assert (finding.kind, finding.details.witness.aspect) == ("race", "a new reference")
+    assert "ForeignKeyViolation" in illustration(finding)

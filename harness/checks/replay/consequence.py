@@ -12,6 +12,7 @@ from harness.evidence.replay.differences import words_in
 _VALUE = 40
 _PLAIN = {
     "another writer": "now undoes what another session writes to the same row meanwhile",
+    "a new reference": "now fails if another session adds a row that refers to one which it deletes",
     "commits": "no longer commits what it writes",
     "statements": "now sends a query for each row",
     "connection": "now leaves a setting or a lock on its connection, where the next user of that will meet it",

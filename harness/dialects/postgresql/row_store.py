@@ -182,8 +182,7 @@ class PostgresRowStore(RowStore):
         self._run("SELECT pg_advisory_unlock_all()")
 
     def write_meanwhile(self, row: Row, column: str, value: Value) -> bool:
-        table = row.table
-        key = " AND ".join(f"{table.columns[name].quoted} = {literal(row.values[name])}" for name in table.keys[0])
+        table, key = row.table, _key_of(row)
         self._written.add(table.name)
         try:
             self._run(
@@ -193,6 +192,16 @@ class PostgresRowStore(RowStore):
         except (psycopg.errors.LockNotAvailable, psycopg.DataError, psycopg.IntegrityError):
             return False
         return True
+
+    def insert_meanwhile(self, row: Row, parent: Row) -> bool:
+        self._written.add(row.table.name)
+        # This session checks no foreign key, so it takes that check's lock by itself.
+        check = f"SELECT FROM {parent.table.name} WHERE {_key_of(parent)} FOR KEY SHARE NOWAIT"
+        with suppress(psycopg.errors.LockNotAvailable, psycopg.DataError, psycopg.IntegrityError):
+            if self._run(check).rowcount:
+                self._run(";".join(["SET LOCAL lock_timeout = '1s'", *self._inserts({row.table.name: [row.values]})]))
+                return True
+        return False
 
     def data_space(self, tables: Sequence[str], statements: Sequence[Sql]) -> DataSpace:
         catalog, hints = PostgresCatalog(self._connection), [each.text for each in statements]
@@ -250,3 +259,8 @@ class PostgresRowStore(RowStore):
         for name, values in cursor.fetchall() if reads else ():
             found[name].append(dict(zip(self.columns[name], values, strict=True)))
         return dict(found)
+
+
+def _key_of(row: Row) -> str:
+    columns = row.table.columns
+    return " AND ".join(f"{columns[name].quoted} = {literal(row.values[name])}" for name in row.table.keys[0])

@@ -113,6 +113,10 @@ class RowStore(ABC):
         """Commit that value while a call is held. False if the row is locked, or the value is refused."""
         raise NotImplementedError
 
+    def insert_meanwhile(self, row: Row, parent: Row) -> bool:
+        """Commit the row while a call is held. False if the parent is locked or gone, or the row is refused."""
+        raise NotImplementedError
+
     @abstractmethod
     def data_space(self, tables: Sequence[str], statements: Sequence[Sql]) -> DataSpace:
         """For making rows of those tables. Its targets are the ones that the statements reach."""

@@ -17,7 +17,7 @@ from harness.evidence.replay.hazards import (
 )
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.judge import CallJudge, Outcomes
-from harness.evidence.replay.other_writer import lost_write, needs_no_lock
+from harness.evidence.replay.other_writer import deleted_rows, failing_delete, lost_write, needs_no_lock
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.sql.parse import Sql
@@ -137,6 +137,11 @@ class Interruptions:
                     return InterruptedCall("race", "two calls", scenario, outcomes, seen)
             if seen := lost_write(self.calls, scenario, outcomes, scenarios.space):
                 return InterruptedCall("race", "another writer", scenario, outcomes, seen)
+            doomed = deleted_rows(outcomes[1], self.unlocked, scenarios.space)
+            if children := [(row, child) for row in doomed for child in scenarios.children_of(row, scenario)]:
+                # What a lock before a DELETE keeps out is a new reference, which no other value stands for.
+                seen = failing_delete(self.calls, scenario, writes, children)
+                return InterruptedCall("race", "a new reference", scenario, outcomes, seen) if seen else None
             if self.unlocked and scenario.tables == scenarios.own.tables:
                 rows = [row for row in scenarios.rows_of(scenario).rows if bare_name(row.table.name) in self.unlocked]
                 if needs_no_lock(self.calls, scenario, writes[1], rows, scenarios.space, noise):
@@ -152,8 +157,11 @@ def no_longer_locked(before: Sequence[Sql], after: Sequence[Sql]) -> frozenset[s
     """The tables that the base locked, and that the patch reads before it has locked or written anything there."""
     unlocked = frozenset[str]()
     locked = {table for each in before if each.locks for table in each.reads}
+    deleted = {table for each in after if each.kind == "delete" for table in each.writes}
+    never_locked = locked - {table for each in after if each.locks for table in each.reads}
     for each in after:
-        if each.is_read and not each.locks and each.reads & locked and each.shape not in {old.shape for old in before}:
-            unlocked |= each.reads & locked
+        if each.is_read and not each.locks:
+            is_new = each.shape not in {old.shape for old in before}
+            unlocked |= each.reads & (locked if is_new else locked & never_locked & deleted)
         locked -= each.tables if each.locks or each.writes else set()
     return unlocked

@@ -16,6 +16,7 @@ from harness.evidence.replay.differences import spelling
 _PROFILE = DataProfile(sameness=(0.0, 0.5), nulls=(0.0, 0.0, 0.6), edges=0.3)
 _MOST_ROWS_OF_A_TABLE = 12
 _DEEPEST_COPY = 3
+_TRIES_FOR_A_CHILD = 8
 _MOST_ROWS_TRIED = 4
 _MOST_OTHER_VALUES = 3
 
@@ -60,6 +61,16 @@ class Mutator:
             for index in range(len(rows) * times - len(rows) if table in self._space.targets else 0)[: 2 * times]:
                 data = self._with_copy(data, rows[index % len(rows)], is_version=False)
         return data
+
+    def children_of(self, parent: Row, data: DataSet) -> Iterator[Row]:
+        """Only such as need no other new row."""
+        for table in self._space.pools:
+            for key in (key for key in table.foreign_keys if key.parent == parent.table.name):
+                reference = dict(zip(key.columns, parent.pick(key.parent_columns), strict=True))
+                for builder in (self._builder(data) for _ in range(_TRIES_FOR_A_CHILD)):
+                    if (child := builder.add(table, reference, firm=True)) and len(builder.rows) == len(data) + 1:
+                        yield child
+                        break
 
     def _builder(self, data: DataSet) -> DataSetBuilder:
         return DataSetBuilder(self._space, self._random, _PROFILE, data.rows)

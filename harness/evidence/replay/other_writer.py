@@ -1,9 +1,10 @@
 """What a call makes of a write by somebody else, which comes between its reads and its own writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from pydantic import JsonValue
 
+from harness.dialects.objects import bare_name
 from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import Row, Value
 from harness.evidence.replay.differences import Noise, differences
@@ -13,6 +14,7 @@ from harness.evidence.replay.messages import CallReply
 from harness.evidence.replay.sides import BothCalls, CallOutcome, ReplaySide, Scenario
 
 _MOST_ROWS = 2
+_MOST_CHILDREN = 4
 _MOST_TRIES = 80
 _Write = tuple[Row, str, Value]
 """A row as it was at the start, one of its columns, and another value for it."""
@@ -77,6 +79,34 @@ def _with_writes_meanwhile(
         callers.start(calls.command(scenario))
         made += [each for each in writes if hold and side.store.write_meanwhile(*each)]
     return made, callers.replies[0]
+
+
+def deleted_rows(outcome: CallOutcome, names: Set[str], space: DataSpace) -> list[Row]:
+    """The first that the call deletes from each of the tables with those names."""
+    tables = (table for table in space.targets if table.keys and bare_name(table.name) in names)
+    emptied = (table for table in tables if not _rows(outcome, table.name, "new"))
+    return [Row(table, each) for table in emptied for each in _rows(outcome, table.name, "old")[:1]]
+
+
+def failing_delete(
+    calls: BothCalls, scenario: Scenario, writes: tuple[int, int], children: Sequence[tuple[Row, Row]]
+) -> Interruption | None:
+    """A row that another session adds to one that is being deleted, and on which only the patch's call fails."""
+
+    def failure(side: ReplaySide, its_writes: int, parent: Row, child: Row) -> Interruption | None:
+        for hold in range(1, min(its_writes, MOST_WRITES) + 1):
+            with held_before(hold, side, scenario) as callers:
+                callers.start(calls.command(scenario))
+                is_added = side.store.insert_meanwhile(child, parent)
+            if is_added and (reply := callers.replies[0]).raised:
+                added: JsonValue = {child.table.name: dict(child.values)}
+                return Interruption(hold, added, f'"{reply.raised}: {reply.message}')
+        return None
+
+    for pair in children[:_MOST_CHILDREN]:
+        if (seen := failure(calls.patch, writes[1], *pair)) and not failure(calls.base, writes[0], *pair):
+            return seen
+    return None
 
 
 def needs_no_lock(

@@ -117,6 +117,10 @@ class Scenarios:
         neighbours = self._mutator(Random(0)).with_one_cell_changed(self.rows_of(self.own), words)
         return filter(None, (self.with_rows(self.own, data) for data in neighbours))
 
+    def children_of(self, parent: Row, scenario: Scenario) -> Iterator[Row]:
+        """A new row for each table that refers to that one."""
+        return self._mutator(Random(0)).children_of(parent, self.rows_of(scenario))
+
     def generated(self, number: int, random: Random) -> Scenario | None:
         data = draft(self.space, random, number, layers=self._store.effort.layers)
         return self.with_rows(self._rebound(self.own, data, random), data)

@@ -34,6 +34,7 @@ _LEAST_RUNS_OF_A_LINE = 4
 _MOST_SHRINKING_STEPS = 120
 _MOST_PARENT_ROWS = 25
 _MOST_NEIGHBOURS = 100
+_MOST_NOTABLE = 12
 _SAYS_LITTLE = re.compile(
     r"(?:Type|Value|Key|Index|Attribute|Lookup|Range|Reference|ZeroDivision|Data|Database)?Error|HTTP.*"
 )
@@ -80,8 +81,8 @@ class ReplaySearch:
         self._shared_crashes: set[str] = set()
         self._crash_of_the_witness = ""
         self._parents = [own]
-        self._fullest: Scenario | None = None
-        """Of those with rows in a table that the test leaves empty, the one with the longest result."""
+        self._notable: list[Scenario] = []
+        """Those that ran a new line, or gave a longer result than any before."""
         self._longest_result = 0
         self._interruptions = Interruptions(calls, self._judge, self._rivals)
         self._sends_the_same = False
@@ -113,8 +114,8 @@ class ReplaySearch:
                 if uses_the_database:
                     self._multiply(self._own)
                     self._search()
-                    if self._fullest and "n_plus_one" not in self._witnesses:
-                        self._multiply(self._fullest)
+                    if "n_plus_one" not in self._witnesses and (asking := self._asking_most()) is not self._own:
+                        self._multiply(asking)
                     if not self._code.has_reference:
                         self._interrupt()
             except NotReplayable as error:
@@ -239,7 +240,9 @@ class ReplaySearch:
                     self._interruptions.consider(scenario, outcomes)
                 if abs(scenario.clock - self._own.clock) < self._deadline.seconds:
                     self._parents += [scenario] * (10 if is_new else 1)
-                    self._note_if_fullest(scenario, len(str(new.aspects)))
+                    length = len(str(new.aspects))
+                    self._notable += [scenario] * (is_new or length > self._longest_result)
+                    self._longest_result = max(self._longest_result, length)
         found = self._judge.apparent(scenario, outcomes)
         if not found:
             if is_reached:
@@ -249,13 +252,6 @@ class ReplaySearch:
             self._judge.is_about_data(each, outcomes) for each in found
         ):
             self._confirm(scenario, cause)
-
-    def _note_if_fullest(self, scenario: Scenario, length: int) -> None:
-        if length > self._longest_result:
-            if any(rows and not self._own.tables.get(name) for name, rows in scenario.tables.items()):
-                self._fullest, self._longest_result = scenario, length
-            elif scenario is self._own:
-                self._longest_result = length
 
     def _confirm(self, scenario: Scenario, cause: str) -> None:
         if not (confirmed := self._judge.confirmed(scenario)) or _cause(confirmed[0][0], confirmed[2]) != cause:
@@ -311,6 +307,18 @@ class ReplaySearch:
             left.append([str(each) for each in held] if isinstance(held, list) else [])
         if {each.partition(" = ")[0] for each in left[1]} - {each.partition(" = ")[0] for each in left[0]}:
             self._note("leftovers", self._own, first, kind="values", aspect="connection", before=left[0], after=left[1])
+
+    def _asking_most(self) -> Scenario:
+        """Where the patch sends most queries beyond the base's. The test's rows may be those that need none."""
+
+        def surplus(scenario: Scenario) -> int:
+            self._deadline.check()
+            self._calls.run(scenario)
+            old, new = (sum(each.is_query for each in side) for side in self._statements())
+            return new - old
+
+        self._statements()
+        return max([self._own, *self._notable[-_MOST_NOTABLE:]], key=surplus)
 
     def _multiply(self, few: Scenario) -> None:
         """Random rows are too few to show a query for each row, or a threshold."""
