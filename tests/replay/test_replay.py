@@ -532,3 +532,25 @@ def test_a_delete_without_its_lock_fails_on_a_new_reference(review):
     (finding,) = review(files, "desk.py", lock, "").findings
     assert (finding.kind, finding.details.witness.aspect) == ("race", "a new reference")
     assert "ForeignKeyViolation" in illustration(finding)
+
+
+def test_a_request_is_replayed_though_its_test_counts_on_the_keys_of_earlier_ones(review):
+    opening = (
+        "\nurlpatterns += [path('open/', lambda request: JsonResponse({'id': Book.objects.create(branch_id=1).id}))]\n"
+    )
+    first = "    def test_books(self):\n"
+    earlier = "        Branch.objects.get_or_create(id=1)\n"
+    earlier += "        for number in range(1, 15):\n"
+    earlier += "            assert self.client.get('/open/').json()['id'] == self.book.id + number\n"
+    files = DJANGO | {"shop/views.py": DJANGO["shop/views.py"] + opening}
+    files["shop/tests.py"] = files["shop/tests.py"].replace(first, first + earlier)
+    assert found(review(files, "shop/views.py", '.filter(state="in")', "")) == ["grain"]
+
+
+def test_rows_are_multiplied_only_where_the_call_still_does_its_work(review):
+    views = DJANGO["shop/views.py"].replace("    found =", "    Book.objects.get(title='Dune')\n    found =")
+    views = views.replace('[[book.title, book.branch.code] for book in found.order_by("id")]', "counts()")
+    views += "\n\ndef counts():\n    from shop.models import Branch\n\n"
+    views += "    return sorted(len(each.book_set.all()) for each in Branch.objects.prefetch_related('book_set'))\n"
+    checked = review(DJANGO | {"shop/views.py": views}, "shop/views.py", "prefetch_related('book_set')", "all()")
+    assert found(checked) == ["n_plus_one"]

@@ -22,6 +22,8 @@ class TestCall:
     stop_lines: frozenset[Line] = field(default=frozenset(), compare=False)
     """If the test calls the entry several times, the call that runs one of these is replayed."""
     base_stop_lines: frozenset[Line] = field(default=frozenset(), compare=False)
+    place: str = field(default="", compare=False)
+    """Where in the test that call is made, if that is known."""
 
 
 def lines_of(statements: Sequence[Code]) -> frozenset[Line]:
@@ -38,17 +40,22 @@ class TestCalls:
         """`notes` are in the order of preference among the tests."""
         # A function that other production code calls is judged by what its callers do, if a test goes through one.
         self._notes = sorted(notes, key=lambda note: (not note.is_request, note.is_direct))
-        self._lines: dict[tuple[str, str], set[Line]] = {}
+        self._lines: dict[tuple[str, str], dict[Line, str]] = {}
+        """By test and entry, each line with the place of the first call that ran it."""
         for note in self._notes:
-            self._lines.setdefault((note.test, note.entry), set()).add((note.path, note.line))
+            self._lines.setdefault((note.test, note.entry), {}).setdefault((note.path, note.line), note.place)
 
     def reaching(self, statements: Sequence[Code]) -> list[TestCall]:
         """Those that run most of the statements come first."""
         wanted = [lines_of([code]) for code in statements]
-        runs = {call: [each & lines for each in wanted if each & lines] for call, lines in self._lines.items()}
+        runs = {
+            call: [ran for each in wanted if (ran := each.intersection(lines))] for call, lines in self._lines.items()
+        }
         # The last statement that it runs tells the call that does the work from one that returns early.
         ranked = sorted((call for call in runs if runs[call]), key=lambda call: -len(runs[call]))
-        return [TestCall(*call, stop_lines=runs[call][-1]) for call in ranked]
+        return [
+            TestCall(*call, stop_lines=runs[call][-1], place=self._lines[call][min(runs[call][-1])]) for call in ranked
+        ]
 
     def borrowing(self, piece: Piece, tests: Sequence[str]) -> Iterator[TestCall]:
         """Calls of its neighbours, those with the most parameters in common first, and then the ends of `tests`."""

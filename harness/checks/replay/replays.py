@@ -300,7 +300,12 @@ class _Replayer:
             tests = []
             for tree, on_base in ((context.unfixed, True), (context.change.patched, False)):
                 wanted = ReplayOptions(
-                    test=call.test, entry=call.entry, instead=call.instead, view=call.view, lines=self._watched(on_base)
+                    test=call.test,
+                    entry=call.entry,
+                    instead=call.instead,
+                    view=call.view,
+                    place=call.place,
+                    lines=self._watched(on_base),
                 )
                 if case := next((each.tried.case for each in self.cases if each.name == call.test), None):
                     stopped = stopped_case(context, case, suite.prepared, tree, wanted, deadline)

@@ -33,6 +33,8 @@ class ReplayOptions(Record):
     test: str
     entry: str
     """Empty for the end of the test."""
+    place: str = ""
+    """As an `EntryNote` has it. Calls from elsewhere in the test do not stop."""
     instead: str = ""
     """The function to call there in the entry's place, with borrowed arguments."""
     view: str = ""
@@ -52,6 +54,8 @@ class EntryNote(Record):
     entry: str
     """After any `@` stands the place in the test, which is no part of its name."""
     parameters: Sequence[str]
+    place: str = ""
+    """For a request in Python, the lines of the test that make it."""
     is_request: bool
     is_direct: bool
     """The entry is that function itself."""

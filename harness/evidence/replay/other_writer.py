@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 
 from pydantic import JsonValue
 
+from harness.core.outcomes import is_response
 from harness.dialects.objects import bare_name
 from harness.evidence.generator.space import DataSpace
 from harness.evidence.generator.tables import Row, Value
@@ -98,15 +99,21 @@ def failing_delete(
             with held_before(hold, side, scenario) as callers:
                 callers.start(calls.command(scenario))
                 is_added = side.store.insert_meanwhile(child, parent)
-            if is_added and (reply := callers.replies[0]).raised:
-                added: JsonValue = {child.table.name: dict(child.values)}
-                return Interruption(hold, added, f'"{reply.raised}: {reply.message}')
+            if is_added and (error := _error_in(callers.replies[0])):
+                return Interruption(hold, {child.table.name: dict(child.values)}, f'"{error}')
         return None
 
     for pair in children[:_MOST_CHILDREN]:
         if (seen := failure(calls.patch, writes[1], *pair)) and not failure(calls.base, writes[0], *pair):
             return seen
     return None
+
+
+def _error_in(reply: CallReply) -> str:
+    """In a race, a framework's error shows only as its page."""
+    if reply.raised:
+        return f"{reply.raised}: {reply.message}"
+    return "HTTP 500" if is_response(reply.result) and reply.result["status"] == "500" else ""
 
 
 def needs_no_lock(

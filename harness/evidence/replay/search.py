@@ -14,7 +14,7 @@ from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.shrinking import shrink
-from harness.evidence.generator.tables import DataSet
+from harness.evidence.generator.tables import DataSet, Table
 from harness.evidence.replay.differences import TreeDifference
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.interruptions import Interruptions, no_longer_locked
@@ -320,11 +320,24 @@ class ReplaySearch:
         self._statements()
         return max([self._own, *self._notable[-_MOST_NOTABLE:]], key=surplus)
 
+    def _multipliable(self, few: Scenario) -> list[Table]:
+        """Not a table in which a second row, such as a user with the same token, keeps the call from its work."""
+
+        def ending(tables: Sequence[Table]) -> tuple[bool, str] | None:
+            scenario = self._scenarios.multiplied(few, 2, tables)
+            outcomes = self._calls.run(scenario) if scenario else None
+            return (self._code.is_reached(outcomes), outcomes[0].reply.raised) if outcomes else None
+
+        filled = [table for table in self._scenarios.space.targets if few.tables.get(table.name)]
+        if ending(filled) in (usual := ending([]), None):
+            return filled
+        return [table for table in filled if ending([table]) in (usual, None)]
+
     def _multiply(self, few: Scenario) -> None:
         """Random rows are too few to show a query for each row, or a threshold."""
-        counts, whole, last = [], [], None
+        counts, whole, last, tables = [], [], None, self._multipliable(few)
         for times in _SIZES:
-            scenario = self._scenarios.multiplied(few, times)
+            scenario = self._scenarios.multiplied(few, times, tables)
             if scenario and not self._calls.patch.load(scenario.tables):
                 scenario = self._scenarios.repaired(scenario, Random(times))
             self._statements()

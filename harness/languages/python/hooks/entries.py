@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import json
 import os
 import sys
@@ -83,6 +84,7 @@ def note(frame: FrameType, path: str, line: int) -> None:
     for entry, parameters in _entries(frame):
         row = {"test": _test, "entry": entry, "parameters": parameters, "is_request": entry in FRAMEWORK_ENTRIES}
         row.update(is_direct=entry.endswith((f":{name}", f".{name}")))
+        row.update(place=place_in_test(frame) if entry in FRAMEWORK_ENTRIES else "")
         row.update(path=path, module=frame.f_globals.get("__name__", ""), line=line)
         with suppress(OSError):  # A daemon closes every file.
             _write(_FILE, json.dumps(row).encode() + b"\n")
@@ -104,6 +106,17 @@ def frames_in_test(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def place_in_test(frame: FrameType) -> str:
+    """The lines of the test and its helpers that lead to a request. Empty where the stack does not show them."""
+    outwards = list(frames_in_test(frame))
+    above = itertools.takewhile(lambda each: not _framework_entry(each), reversed(outwards))
+    return " ".join(str(each.f_lineno) for each in above if role_of(each.f_code.co_filename) == "test")
+
+
+def _framework_entry(frame: FrameType) -> str:
+    return _BY_FRAME.get((frame.f_globals.get("__name__", ""), frame.f_code.co_name), "")
+
+
 def _entries(innermost: FrameType) -> list[tuple[str, list[str]]]:
     """With the names of their parameters. Several where the stack cannot tell."""
     frames = list(frames_in_test(innermost))[::-1]
@@ -119,8 +132,8 @@ def _entries(innermost: FrameType) -> list[tuple[str, list[str]]]:
 def _outermost(frames: list[FrameType]) -> list[tuple[str, list[str]]]:
     for frame in frames:
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
-        if (module, code.co_name) in _BY_FRAME:
-            return [(_BY_FRAME[module, code.co_name], [])]
+        if entry := _framework_entry(frame):
+            return [(entry, [])]
         if role_of(code.co_filename) == "production":
             if code not in _names:
                 _names[code] = _name_in(frame.f_globals, code)

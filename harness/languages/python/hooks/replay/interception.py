@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import tracing
-from ..entries import frames_in_test, function_in, role_of
+from ..entries import frames_in_test, function_in, place_in_test, role_of
 from ..report import OPTIONS, repository_path
 from ..seeding import seed
 from .worker import Worker, run_to_end
@@ -74,5 +74,8 @@ def intercept(target: str) -> None:
 def _is_called_by_the_test(worker: Worker) -> bool:
     if worker.is_serving and OPTIONS["replay"]["reference"]:
         raise RuntimeError("The reference calls the function that it is to check.")
-    callers = frames_in_test(sys._getframe(2))
-    return not worker.is_serving and not any(role_of(frame.f_code.co_filename) == "production" for frame in callers)
+    caller = sys._getframe(2)
+    # Trying the earlier requests would use up keys and mocks on which the test counts.
+    if worker.is_serving or OPTIONS["replay"]["place"] not in ("", place_in_test(caller)):
+        return False
+    return not any(role_of(frame.f_code.co_filename) == "production" for frame in frames_in_test(caller))
