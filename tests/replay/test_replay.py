@@ -529,6 +529,7 @@ def test_a_delete_without_its_lock_fails_on_a_new_reference(review):
     discard += "        db.execute('DELETE FROM books WHERE id = %s', [book])\n"
     test = "\n\ndef test_discard(db):\n    desk.discard(db, 7)\n    assert titles(db, 1) == ['Emma']\n"
     files = PSYCOPG | {"desk.py": PSYCOPG["desk.py"] + discard, "test_desk.py": PSYCOPG["test_desk.py"] + test}
+    files["schema.sql"] += "ALTER TABLE books ADD barcode text UNIQUE;\n"  # A key that names no row.
     (finding,) = review(files, "desk.py", lock, "").findings
     assert (finding.kind, finding.details.witness.aspect) == ("race", "a new reference")
     assert "ForeignKeyViolation" in illustration(finding)
@@ -553,4 +554,10 @@ def test_rows_are_multiplied_only_where_the_call_still_does_its_work(review):
     views += "\n\ndef counts():\n    from shop.models import Branch\n\n"
     views += "    return sorted(len(each.book_set.all()) for each in Branch.objects.prefetch_related('book_set'))\n"
     checked = review(DJANGO | {"shop/views.py": views}, "shop/views.py", "prefetch_related('book_set')", "all()")
+    assert found(checked) == ["n_plus_one"]
+
+
+def test_a_query_for_each_row_of_a_short_page_is_found(review):
+    views = DJANGO["shop/views.py"].replace('order_by("id")]', 'order_by("id")[:10]]')
+    checked = review(DJANGO | {"shop/views.py": views}, "shop/views.py", '.select_related("branch")', "", data_sets=8)
     assert found(checked) == ["n_plus_one"]

@@ -208,7 +208,8 @@ class PostgresCatalog:
                 column.name, column.quoted, described.type, nullable, checks, described.domain_checks, sequence
             )
         plain = [rule for rule in rules if columns.keys() >= set(rule.columns)]
-        keys = tuple(tuple(rule.columns) for rule in plain if rule.kind == "key")
+        unique = (tuple(rule.columns) for rule in plain if rule.kind == "key")
+        keys = tuple(sorted(unique, key=lambda key: any(columns[each].nullable for each in key)))
         keys_out = (rule.foreign_key_in(columns) for rule in rules if rule.kind == "f")
         references = tuple(key for key in keys_out if key.columns)
         return Table(

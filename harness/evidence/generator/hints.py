@@ -78,7 +78,17 @@ class Hints:
         return {name for phrase in self.phrases if phrase.compares for name in phrase.names}
 
     def about(self, names: set[str]) -> list[Phrase]:
-        return [phrase for phrase in self.phrases if not names.isdisjoint(phrase.names)]
+        places = {place for name in names for place in self._places.get(name, ())}
+        return [self.phrases[place] for place in sorted(places)]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Of the phrases that hold each name. An ORM's statements have thousands."""
+        places: dict[str, list[int]] = {}
+        for place, phrase in enumerate(self.phrases):
+            for name in phrase.names:
+                places.setdefault(name, []).append(place)
+        return places
 
     def thresholds(self) -> list[int]:
         """Numbers of rows at which the SQL may change its behaviour, as in HAVING count(*) > 5 or LIMIT 10."""

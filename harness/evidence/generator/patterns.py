@@ -1,5 +1,6 @@
 """Short strings that match a regular expression or a LIKE pattern. Libraries for this make long, unreadable ones."""
 
+import functools
 import re
 import string
 import warnings
@@ -16,7 +17,8 @@ _CATEGORIES = {"DIGIT": r"\d", "NOT_DIGIT": r"\D", "SPACE": r"\s", "NOT_SPACE": 
 _LONGEST_REPEAT = 300
 
 
-def matching_strings(pattern: str, count: int) -> list[str]:
+@functools.lru_cache(1024)
+def matching_strings(pattern: str, count: int) -> tuple[str, ...]:
     """Examples for the text read as each kind of pattern that it could be. The server judges them afterwards."""
     readings = []
     if "%" in pattern or "_" in pattern:
@@ -33,7 +35,7 @@ def matching_strings(pattern: str, count: int) -> list[str]:
         except (re.error, OverflowError):
             continue
         found += [_spell(tree, Random(index), index) for index in range(count)]
-    return list(dict.fromkeys(found))
+    return tuple(dict.fromkeys(found))
 
 
 def _spell(tree: Any, random: Random, variety: int) -> str:

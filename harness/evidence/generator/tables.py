@@ -63,6 +63,7 @@ class Table:
     columns: Mapping[str, TableColumn]
     """Those that an INSERT can set, so no generated ones."""
     keys: tuple[tuple[str, ...], ...] = ()
+    """Those without NULLs come first, so that the first can name a row."""
     foreign_keys: tuple[ForeignKey, ...] = ()
     rules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The columns behind each constraint and unique index, by the name that the server gives in an error."""

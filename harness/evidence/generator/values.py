@@ -82,7 +82,7 @@ def _number_pool(type_: DataType, hints: ColumnHints, size: int) -> Pool:
 def _text_pool(type_: DataType, hints: ColumnHints, size: int) -> Pool:
     letters = string.ascii_lowercase
     plain = [*letters, *map("".join, itertools.product(letters, repeat=2))][:size]
-    exact, near = [], []
+    exact, near = list[str](), list[str]()
     for text in hints.strings:
         examples = matching_strings(text, min(size, 24))
         exact += examples[:3] if re.search(r"[%^\[]", text) and examples else [text]

@@ -35,6 +35,7 @@ _MOST_SHRINKING_STEPS = 120
 _MOST_PARENT_ROWS = 25
 _MOST_NEIGHBOURS = 100
 _MOST_NOTABLE = 12
+_LEAST_OF_A_PAGE = 5
 _SAYS_LITTLE = re.compile(
     r"(?:Type|Value|Key|Index|Attribute|Lookup|Range|Reference|ZeroDivision|Data|Database)?Error|HTTP.*"
 )
@@ -114,8 +115,7 @@ class ReplaySearch:
                 if uses_the_database:
                     self._multiply(self._own)
                     self._search()
-                    if "n_plus_one" not in self._witnesses and (asking := self._asking_most()) is not self._own:
-                        self._multiply(asking)
+                    self._multiply_other_rows()
                     if not self._code.has_reference:
                         self._interrupt()
             except NotReplayable as error:
@@ -308,17 +308,20 @@ class ReplaySearch:
         if {each.partition(" = ")[0] for each in left[1]} - {each.partition(" = ")[0] for each in left[0]}:
             self._note("leftovers", self._own, first, kind="values", aspect="connection", before=left[0], after=left[1])
 
-    def _asking_most(self) -> Scenario:
-        """Where the patch sends most queries beyond the base's. The test's rows may be those that need none."""
+    def _multiply_other_rows(self) -> None:
+        """The test's rows may be those that need no query of their own."""
+        if "n_plus_one" not in self._witnesses:
+            asking_most = max([self._own, *self._notable[-_MOST_NOTABLE:]], key=self._surplus)
+            if asking_most is not self._own:
+                self._multiply(asking_most)
 
-        def surplus(scenario: Scenario) -> int:
-            self._deadline.check()
-            self._calls.run(scenario)
-            old, new = (sum(each.is_query for each in side) for side in self._statements())
-            return new - old
-
+    def _surplus(self, scenario: Scenario) -> int:
+        """How many more queries the patch sends on it than the base."""
+        self._deadline.check()
         self._statements()
-        return max([self._own, *self._notable[-_MOST_NOTABLE:]], key=surplus)
+        self._calls.run(scenario)
+        old, new = (sum(each.is_query for each in side) for side in self._statements())
+        return new - old
 
     def _multipliable(self, few: Scenario) -> list[Table]:
         """Not a table in which a second row, such as a user with the same token, keeps the call from its work."""
@@ -351,8 +354,10 @@ class ReplaySearch:
             last = last or (scenario, outcomes)
             self._examine(scenario, outcomes)
         self._counts = whole if len(whole) == len(_SIZES) else self._counts
-        (old_few, new_few), (old_many, new_many) = counts
-        if last and (new_many - new_few) - (old_many - old_few) >= (_SIZES[1] - _SIZES[0]) // 2:
+        some, many = (new - old for old, new in counts)
+        # A page's size ends the growth early, so it also counts where the first copies show it.
+        is_paged = many >= some and many >= _LEAST_OF_A_PAGE and some - self._surplus(few) >= _SIZES[0] - 1
+        if last and (many - some >= (_SIZES[1] - _SIZES[0]) // 2 or is_paged):
             whose = "the test's" if few is self._own else "the first"
             sizes = [f"with {times} times {whose} rows" for times in _SIZES]
             before, after = (dict(zip(sizes, map(str, side), strict=True)) for side in zip(*counts, strict=True))
