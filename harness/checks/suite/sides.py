@@ -103,7 +103,7 @@ class SuiteRuns:
         if before and (
             stale := [test for test in tests if test in before.carried and before.outcome(test) == "failed"]
         ):
-            again = self.run(self.context.change.base, RunOptions(only_files=before.files_of(stale)))
+            again = self.run(self.context.change.base, RunOptions(only_files=before.files_of(stale), serial=True))
             self.before = self.suite.completed_baseline = _joined(before, again)
 
     def complete_base(self, files: Sequence[str] | None = None) -> None:
