@@ -228,3 +228,12 @@ def test_a_title_keeps_its_dots_and_brackets():
     test = "test/a.test.ts::shop::takes v1.0 [eu][2]"
     assert function_name(test.removesuffix("[2]")) == function_name(test) == "takes v1.0 [eu]"
     assert is_defined_as(test, "shop.takes v1.0 [eu]") and not is_defined_as(test, "0 [us]")
+
+
+def test_a_script_imports_json_as_a_bundler_would(tmp_path, node_modules):
+    project = project_of(STACKS["Vitest"], tmp_path, node_modules)
+    (project.root / "src/words.json").write_text('{"hello": "Hi", "not a name": 2}')
+    source = "import all, { hello } from './src/words.json'\nconsole.log(hello, all['not a name'])\n"
+    (script := tmp_path / RUNNER.script_file).write_text(source)
+    done, _ = project.run(RunOptions(report=False, script=str(script)), f"{RUNNER.interpreter} {script}")
+    assert done.stdout == "Hi 2\n", done.stderr

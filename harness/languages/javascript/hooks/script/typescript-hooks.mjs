@@ -11,7 +11,19 @@ export function resolve(request, context, next) {
   return found ? { url: pathToFileURL(found).href, shortCircuit: true } : next(request, context);
 }
 
+/** A bundler needs no `with { type: 'json' }`, and exports each key too. */
+function jsonModule(file) {
+  const text = readFileSync(file, 'utf8').trim();
+  const keys = text.startsWith('{') ? Object.keys(JSON.parse(text)).filter((key) => key !== 'default') : [];
+  const named = keys
+    .map((key) => JSON.stringify(key))
+    .map((key, at) => `const _${at} = all[${key}]; export { _${at} as ${key} };`);
+  return [`const all = JSON.parse(${JSON.stringify(text)}); export default all;`, ...named].join('\n');
+}
+
 export function load(url, context, next) {
+  if (/^file:.*\.json$/.test(url) && !context.importAttributes?.type)
+    return { format: 'module', source: jsonModule(fileURLToPath(url)), shortCircuit: true };
   if (!(url.startsWith('file:') && typescript.TYPESCRIPT.test(url))) return next(url, context);
   const file = fileURLToPath(url);
   const source = typescript.compile(readFileSync(file, 'utf8'), file, 'module');
