@@ -95,7 +95,7 @@ function compile(source, file, format = 'commonjs') {
 function resolveSource(request, importer) {
   if (!(importer && repositoryPath(importer))) return undefined;
   const compiler = compilerAt(process.cwd());
-  const isFile = (each) => Boolean(statSync(each, { throwIfNoEntry: false })?.isFile());
+  const isFile = (each) => Boolean(existsSync(each) && statSync(each).isFile());
   const stem = path.resolve(path.dirname(importer), request).replace(/\.([cm]?)js$/, '.$1ts');
   const found = /^[./]/.test(request)
     ? [stem, `${stem}.ts`, `${stem}.tsx`, `${stem}/index.ts`].find((each) => TYPESCRIPT.test(each) && isFile(each))
