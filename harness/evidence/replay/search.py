@@ -14,19 +14,19 @@ from harness.dialects.registry import dialect_of
 from harness.evidence.deadline import Deadline, until_out_of_time
 from harness.evidence.generator.hints import read_hints
 from harness.evidence.generator.shrinking import shrink
-from harness.evidence.generator.tables import DataSet, Table
+from harness.evidence.generator.tables import DataSet
 from harness.evidence.replay.differences import TreeDifference
 from harness.evidence.replay.interfaces import NotReplayable
 from harness.evidence.replay.interruptions import Interruptions, no_longer_locked
 from harness.evidence.replay.judge import CallJudge, Outcomes
 from harness.evidence.replay.messages import CallReply, OtherCommand, StoppedCall
+from harness.evidence.replay.multiplying import SIZES, Multiplying
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario
 from harness.evidence.replay.witnesses import call_witness
 from harness.sql.parse import Sql
 
 DATA_SETS = 320
-_SIZES = (3, 60)
 # By then most branches have run, and their statements say more about the rows that matter.
 _LEARNING = 40
 _LEAST_REACHED = 0.1
@@ -34,8 +34,6 @@ _LEAST_RUNS_OF_A_LINE = 4
 _MOST_SHRINKING_STEPS = 120
 _MOST_PARENT_ROWS = 25
 _MOST_NEIGHBOURS = 100
-_MOST_NOTABLE = 12
-_LEAST_OF_A_PAGE = 5
 _SAYS_LITTLE = re.compile(
     r"(?:Type|Value|Key|Index|Attribute|Lookup|Range|Reference|ZeroDivision|Data|Database)?Error|HTTP.*"
 )
@@ -82,9 +80,7 @@ class ReplaySearch:
         self._shared_crashes: set[str] = set()
         self._crash_of_the_witness = ""
         self._parents = [own]
-        self._notable: list[Scenario] = []
-        """Those that ran a new line, or gave a longer result than any before."""
-        self._longest_result = 0
+        self._multiplying = Multiplying(calls, code.is_reached, deadline)
         self._interruptions = Interruptions(calls, self._judge, self._rivals)
         self._sends_the_same = False
         self._reached = 0
@@ -115,7 +111,9 @@ class ReplaySearch:
                 if uses_the_database:
                     self._multiply(self._own)
                     self._search()
-                    self._multiply_other_rows()
+                    is_found = "n_plus_one" in self._witnesses
+                    if not is_found and (few := self._multiplying.asking_most(self._own)) is not self._own:
+                        self._multiply(few)
                     if not self._code.has_reference:
                         self._interrupt()
             except NotReplayable as error:
@@ -155,13 +153,10 @@ class ReplaySearch:
         is_unchanged = self._sends_the_same and self._sent[0].keys() == self._sent[1].keys()
         return self._code.rivals(tables) if self._stop.calls_rivals and not is_unchanged else ()
 
-    def _statements(self) -> list[list[Sql]]:
-        return [side.test.statements() for side in (self._calls.base, self._calls.patch)]
-
     def _learn(self) -> None:
         """From the statements so far: which tables and values matter."""
         known = sum(map(len, self._sent))
-        self._last_sent = self._statements()
+        self._last_sent = self._calls.statements()
         for seen, sent in zip(self._sent, self._last_sent, strict=True):
             seen.update(
                 {each.shape: each for each in reversed(sent) if _is_about_rows(each) and each.shape not in seen}
@@ -240,9 +235,7 @@ class ReplaySearch:
                     self._interruptions.consider(scenario, outcomes)
                 if abs(scenario.clock - self._own.clock) < self._deadline.seconds:
                     self._parents += [scenario] * (10 if is_new else 1)
-                    length = len(str(new.aspects))
-                    self._notable += [scenario] * (is_new or length > self._longest_result)
-                    self._longest_result = max(self._longest_result, length)
+                    self._multiplying.consider(scenario, outcomes, runs_a_new_line=is_new)
         found = self._judge.apparent(scenario, outcomes)
         if not found:
             if is_reached:
@@ -308,42 +301,14 @@ class ReplaySearch:
         if {each.partition(" = ")[0] for each in left[1]} - {each.partition(" = ")[0] for each in left[0]}:
             self._note("leftovers", self._own, first, kind="values", aspect="connection", before=left[0], after=left[1])
 
-    def _multiply_other_rows(self) -> None:
-        """The test's rows may be those that need no query of their own."""
-        if "n_plus_one" not in self._witnesses:
-            asking_most = max([self._own, *self._notable[-_MOST_NOTABLE:]], key=self._surplus)
-            if asking_most is not self._own:
-                self._multiply(asking_most)
-
-    def _surplus(self, scenario: Scenario) -> int:
-        """How many more queries the patch sends on it than the base."""
-        self._deadline.check()
-        self._statements()
-        self._calls.run(scenario)
-        old, new = (sum(each.is_query for each in side) for side in self._statements())
-        return new - old
-
-    def _multipliable(self, few: Scenario) -> list[Table]:
-        """Not a table in which a second row, such as a user with the same token, keeps the call from its work."""
-
-        def ending(tables: Sequence[Table]) -> tuple[bool, str] | None:
-            scenario = self._scenarios.multiplied(few, 2, tables)
-            outcomes = self._calls.run(scenario) if scenario else None
-            return (self._code.is_reached(outcomes), outcomes[0].reply.raised) if outcomes else None
-
-        filled = [table for table in self._scenarios.space.targets if few.tables.get(table.name)]
-        if ending(filled) in (usual := ending([]), None):
-            return filled
-        return [table for table in filled if ending([table]) in (usual, None)]
-
     def _multiply(self, few: Scenario) -> None:
         """Random rows are too few to show a query for each row, or a threshold."""
-        counts, whole, last, tables = [], [], None, self._multipliable(few)
-        for times in _SIZES:
+        counts, whole, last, tables = [], [], None, self._multiplying.tables(few, self._scenarios)
+        for times in SIZES:
             scenario = self._scenarios.multiplied(few, times, tables)
             if scenario and not self._calls.patch.load(scenario.tables):
                 scenario = self._scenarios.repaired(scenario, Random(times))
-            self._statements()
+            self._calls.statements()
             if not (scenario and (outcomes := self._calls.run(scenario))):
                 return
             scenario = replace(scenario, tables=self._calls.patch.rows)
@@ -353,13 +318,10 @@ class ReplaySearch:
                 whole.append(QueryCount(before=counts[-1][0], after=counts[-1][1], lines=outcomes[1].reply.lines))
             last = last or (scenario, outcomes)
             self._examine(scenario, outcomes)
-        self._counts = whole if len(whole) == len(_SIZES) else self._counts
-        some, many = (new - old for old, new in counts)
-        # A page's size ends the growth early, so it also counts where the first copies show it.
-        is_paged = many >= some and many >= _LEAST_OF_A_PAGE and some - self._surplus(few) >= _SIZES[0] - 1
-        if last and (many - some >= (_SIZES[1] - _SIZES[0]) // 2 or is_paged):
+        self._counts = whole if len(whole) == len(SIZES) else self._counts
+        if last and self._multiplying.grows_with_the_rows(few, counts):
             whose = "the test's" if few is self._own else "the first"
-            sizes = [f"with {times} times {whose} rows" for times in _SIZES]
+            sizes = [f"with {times} times {whose} rows" for times in SIZES]
             before, after = (dict(zip(sizes, map(str, side), strict=True)) for side in zip(*counts, strict=True))
             self._note("n_plus_one", *last, kind="n_plus_one", aspect="statements", before=before, after=after)
 

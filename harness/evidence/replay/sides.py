@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from harness.evidence.replay.interfaces import RowStore, StoppedTest, Tables
 from harness.evidence.replay.messages import CallCommand, CallReply, OtherCommand
+from harness.sql.parse import Sql
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,10 @@ class BothCalls:
             side.test.send(self.command(scenario, seed=seed, is_first=not self._has_called))
         self._has_called = True
         return self._outcome(self.base), self._outcome(self.patch)
+
+    def statements(self) -> list[list[Sql]]:
+        """What each side has sent since this was last asked."""
+        return [side.test.statements() for side in (self.base, self.patch)]
 
     def once_more(self, scenario: Scenario) -> CallOutcome:
         """The patch's outcome on the rows that its last call left."""

@@ -54,6 +54,8 @@ class _Move:
 
 def only_moved(files: Sequence[FileChange], references: References) -> set[tuple[str, str]]:
     """By path and outermost name."""
+    if len(files) < 2:
+        return set()
     trees = {file.path: (try_parse(file.before), try_parse(file.after)) for file in files}
     sides = [(_Module(path, bindings(a)), _Module(path, bindings(b))) for path, (a, b) in trees.items() if a and b]
     moves = list(_equal_definitions(sides, references))
