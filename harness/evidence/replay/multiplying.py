@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from harness.evidence.deadline import Deadline
-from harness.evidence.generator.tables import Table
 from harness.evidence.replay.judge import Outcomes
 from harness.evidence.replay.scenarios import Scenarios
 from harness.evidence.replay.sides import BothCalls, Scenario
@@ -33,15 +32,15 @@ class Multiplying:
         """The test's own rows may be those that need no query."""
         return max([own, *self._notable[-_MOST_NOTABLE:]], key=self._surplus)
 
-    def tables(self, few: Scenario, scenarios: Scenarios) -> list[Table]:
+    def tables(self, few: Scenario, scenarios: Scenarios) -> list[str]:
         """Not one in which a second row, such as a user with the same token, keeps the call from its work."""
 
-        def ending(tables: Sequence[Table]) -> tuple[bool, str] | None:
+        def ending(tables: Sequence[str]) -> tuple[bool, str] | None:
             scenario = scenarios.multiplied(few, 2, tables)
             outcomes = self.calls.run(scenario) if scenario else None
             return (self.reaches_the_change(outcomes), outcomes[0].reply.raised) if outcomes else None
 
-        filled = [table for table in scenarios.space.targets if few.tables.get(table.name)]
+        filled = [table.name for table in scenarios.space.targets if few.tables.get(table.name)]
         if ending(filled) in (usual := ending([]), None):
             return filled
         return [table for table in filled if ending([table]) in (usual, None)]

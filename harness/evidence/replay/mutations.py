@@ -55,10 +55,10 @@ class Mutator:
                 data = self._changed(data, random.choice(rows))
         return DataSet(tuple(random.sample(data.rows, len(data))))
 
-    def multiplied(self, data: DataSet, times: int, tables: Sequence[Table]) -> DataSet:
+    def multiplied(self, data: DataSet, times: int, tables: Sequence[str]) -> DataSet:
         """Each copy has its original's parents, so that whatever lists the original lists it too."""
         for table, rows in data.by_table().items():
-            for index in range(len(rows) * times - len(rows) if table in tables else 0)[: 2 * times]:
+            for index in range(len(rows) * times - len(rows) if table.name in tables else 0)[: 2 * times]:
                 data = self._with_copy(data, rows[index % len(rows)], is_version=False)
         return data
 

@@ -14,7 +14,7 @@ from random import Random
 from harness.dialects.objects import bare_name
 from harness.evidence.generator.drafts import draft
 from harness.evidence.generator.pools import Pool
-from harness.evidence.generator.tables import DataSet, Row, Table
+from harness.evidence.generator.tables import DataSet, Row
 from harness.evidence.replay.interfaces import RowStore, Tables
 from harness.evidence.replay.messages import StoppedCall
 from harness.evidence.replay.mutations import Mutator, has_whole_references, moved_by
@@ -101,7 +101,7 @@ class Scenarios:
         is_whole = all(keys is None or key in keys for key, keys in zip(scenario.keys, stored, strict=True))
         return replace(scenario, tables=tables) if is_whole else None
 
-    def multiplied(self, few: Scenario, times: int, tables: Sequence[Table]) -> Scenario | None:
+    def multiplied(self, few: Scenario, times: int, tables: Sequence[str]) -> Scenario | None:
         return self.with_rows(few, self._mutator(Random(times)).multiplied(self.rows_of(few), times, tables))
 
     def mutated(self, parent: Scenario, random: Random) -> Scenario | None:
