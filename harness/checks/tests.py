@@ -67,6 +67,7 @@ def _by_test(sides: SuiteRuns) -> CheckResult:
     old = [test for test in failing if sides.before and sides.before.outcome(test) == "failed"]
     unknown = [test for test in failing if test not in old and _unrun_on_base(sides, test)]
     suspects = [test for test in failing if test not in old and test not in unknown]
+    suspects = _failing_for_their_own_reasons(sides, suspects, old)
     retried = sides.retry(suspects, sides.context.change.patched, after)
     unknown += [each.test for each in retried if each.is_unsettled]
     flaky = [each for each in retried if each.is_flaky]
@@ -97,6 +98,15 @@ def _by_test(sides: SuiteRuns) -> CheckResult:
         gaps.append(obstacle)
     check = _check(sides, "failed" if findings else "skipped" if obstacle else "passed", detail)
     return CheckResult(check.model_copy(update={"old_failures": old, "new_failures": new}), findings, gaps)
+
+
+def _failing_for_their_own_reasons(sides: SuiteRuns, suspects: list[str], old: list[str]) -> list[str]:
+    """Where no test passes on either side, as with a set-up that cannot work here, a new one fails just as well."""
+    after = sides.after
+    if after.having("passed") or not sides.before or sides.before.having("passed"):
+        return suspects
+    endings = {after.message(test).strip().rpartition("\n")[2] for test in old}
+    return [test for test in suspects if after.message(test).strip().rpartition("\n")[2] not in endings]
 
 
 def _unrun_on_base(sides: SuiteRuns, test: str) -> bool:

@@ -188,6 +188,17 @@ def test_a_test_that_the_code_no_longer_makes_is_gone_though_another_comes(verif
     assert "test_high ran on the base and is gone" in " ".join(each.message for each in checked.findings)
 
 
+@pytest.mark.parametrize(("error", "kinds"), [("OSError('no tablespace')", []), ("KeyError(1)", ["test"])])
+def test_a_new_test_is_not_blamed_for_a_set_up_that_fails_every_test(verify_patch, error, kinds):
+    broken = "import unittest\n\nclass {}(unittest.TestCase):\n    def test_it(self):\n        raise {}\n"
+    files = {**STATS_REPO, "test_stats.py": broken.format("Old", "OSError('no tablespace')")}
+    checked = verify_patch(
+        files, {"stats.py": GOOD_FIX["stats.py"], "test_new.py": broken.format("New", error)}, task=""
+    )
+    assert [each.kind for each in checked.findings] == kinds
+    assert by_name(checked.checks)["tests"].outcome == ("failed" if kinds else "skipped")
+
+
 WITHOUT_LARGEST = STATS_TESTS[: STATS_TESTS.index("\n    def test_largest")]
 
 
