@@ -74,8 +74,8 @@ def intercept(target: str) -> None:
 def _is_called_by_the_test(worker: Worker) -> bool:
     if worker.is_serving and OPTIONS["replay"]["reference"]:
         raise RuntimeError("The reference calls the function that it is to check.")
-    caller = sys._getframe(2)
+    caller, place = sys._getframe(2), OPTIONS["replay"]["place"]
     # Trying the earlier requests would use up keys and mocks on which the test counts.
-    if worker.is_serving or OPTIONS["replay"]["place"] not in ("", place_in_test(caller)):
+    if worker.is_serving or (place and place != place_in_test(caller)):
         return False
     return not any(role_of(frame.f_code.co_filename) == "production" for frame in frames_in_test(caller))
